@@ -1,0 +1,1 @@
+"""Step execution, step necessity and the internal signals that go with them."""

@@ -1,0 +1,1 @@
+"""Behavioral measurements: what the model writes, and what edits to it change."""

@@ -1,0 +1,1 @@
+"""Figures and the offline report, from a run's tables."""

@@ -1,0 +1,1 @@
+"""Ordering the work of a study, and storing it."""

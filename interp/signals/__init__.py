@@ -1,0 +1,1 @@
+"""Internal measurements: what hooks read while the model runs."""

@@ -1,0 +1,1 @@
+"""Statistics on a run's tables."""

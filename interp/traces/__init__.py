@@ -1,0 +1,1 @@
+"""Reading a response: its answer, its steps and their spans. Pure text work."""

@@ -1,0 +1,55 @@
+"""A response once it has been read. Every span is a character range of `Trace.text`."""
+
+from dataclasses import dataclass
+
+from interp.tasks.values import Number
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One answer that the response gives.
+
+    `text[start:end]` is the value as written. `text[frame_start:start]` announces it, as in
+    `<answer>`, `\\boxed{` or `The answer is `, and `text[end:frame_end]` closes it.
+    """
+
+    value: Number | str
+    start: int
+    end: int
+    frame_start: int
+    frame_end: int
+
+
+@dataclass(frozen=True)
+class Step:
+    """One written step: `text[start:end]`, with no white space at either end.
+
+    In a procedure, `number` is the step whose variable this text commits, and a value is always
+    there. In a free-form task steps count from 1, and the value is the step's last number, if any.
+    """
+
+    number: int
+    start: int
+    end: int
+    value: Number | None = None
+    value_start: int | None = None
+    value_end: int | None = None
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Steps and answers, each in the order of the text. Steps never overlap one another.
+
+    `steps` includes a procedure's invented extra steps, numbered past its length.
+    `thinking_end` is where `</think>` starts, if the response has it.
+    """
+
+    text: str
+    steps: tuple[Step, ...]
+    answers: tuple[Answer, ...]
+    thinking_end: int | None = None
+
+    @property
+    def answer(self) -> Answer | None:
+        """The answer that counts."""
+        return self.answers[0] if self.answers else None
