@@ -1,0 +1,1 @@
+"""Figures, one file per section of the report. `registry` lists them."""

@@ -1,0 +1,328 @@
+"""One color-blind-safe look for every figure, and the four kinds of plot drawn in it.
+
+Each takes a tidy frame with `estimate` and, where known, `low`, `high` and `n`. `color` names the
+column that separates series, and `panel` the one that separates side-by-side plots; both keep the
+frame's order. A trace's `meta` says which columns its marks stand for, which is how a click in the
+report finds the problems behind a mark.
+"""
+
+import html
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+from plotly.colors import hex_to_rgb
+
+Spec = dict[str, Any]
+
+# Okabe and Ito's palette, with the yellow darkened to show on white.
+COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#3B3B3B", "#8C7A00")
+SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "x", "cross")
+INK, MUTED, GRID = "#1F2933", "#7B8794", "#EBEEF1"
+SEQUENTIAL = ((0, "#F3F7FA"), (0.35, "#9CC7E4"), (0.7, "#1F7DB8"), (1, "#08304F"))
+DIVERGING = ((0, "#8F3B00"), (0.25, "#EDA061"), (0.5, "#F7F7F7"), (0.75, "#6FB0D8"), (1, "#084A78"))
+
+_AXIS = {
+    "gridcolor": GRID,
+    "linecolor": "#C5CCD3",
+    "zeroline": False,
+    "automargin": True,
+    "title": {"standoff": 8, "font": {"size": 12, "color": "#52606D"}},
+}
+LAYOUT: Spec = {
+    "font": {"family": "Inter, Helvetica, Arial, sans-serif", "size": 12, "color": INK},
+    "colorway": COLORS,
+    "paper_bgcolor": "white",
+    "plot_bgcolor": "white",
+    "hoverlabel": {"bgcolor": "white", "font": {"color": INK}},
+    "legend": {"orientation": "h", "x": 0, "y": 1, "yref": "container", "yanchor": "top"},
+    "xaxis": {**_AXIS, "showgrid": False, "showline": True},
+    "yaxis": _AXIS,
+}
+_PANELS_PER_ROW = 3
+
+
+@dataclass(frozen=True)
+class Axis:
+    """An axis of values. A `rate` runs from 0 to 100%; `reference` is marked with a line."""
+
+    title: str
+    rate: bool = False
+    reference: float | None = None
+
+
+def label(value: object) -> str:
+    """A value as Plotly text, which would otherwise be read as HTML or TeX."""
+    return html.escape(str(value), quote=False).replace("$", "&#36;")
+
+
+def lines(
+    frame: pd.DataFrame,
+    x: str,
+    x_title: str,
+    y: Axis | Mapping[str, Axis],
+    color: str | None = None,
+    panel: str | None = None,
+    controls: tuple[str, ...] = (),
+) -> go.Figure:
+    """Lines with interval bands. `y` may give each panel its own axis; `controls` are grey."""
+
+    def traces(rows: pd.DataFrame, shade: str, index: int) -> Iterator[Spec]:
+        rows = rows.sort_values(x)
+        known = rows.dropna(subset=["low", "high"]) if "low" in rows else rows[:0]
+        if len(known) > 1:
+            yield {
+                "type": "scatter",
+                "x": _list(known[x]) + _list(known[x])[::-1],
+                "y": _list(known["high"]) + _list(known["low"])[::-1],
+                "mode": "none",
+                "fill": "toself",
+                "fillcolor": "rgba({}, {}, {}, 0.13)".format(*hex_to_rgb(shade)),
+                "hoverinfo": "skip",
+                "showlegend": False,
+            }
+        yield {
+            "type": "scatter",
+            "x": _list(rows[x]),
+            "y": _list(rows["estimate"]),
+            "mode": "lines+markers",
+            "line": {"color": shade, "width": 2, "dash": "dot" if shade == MUTED else "solid"},
+            "marker": {"size": 7 if len(rows) < 20 else 4, "symbol": SYMBOLS[index % len(SYMBOLS)]},
+            "error_y": _whiskers(rows, shade) if len(known) == 1 else None,
+            "hovertext": _hover(rows, x),
+            "meta": {"x": x},
+        }
+
+    return _plot(frame, traces, _positions(frame[x], x_title), y, color, panel, controls)
+
+
+def bars(
+    frame: pd.DataFrame,
+    x: str,
+    x_title: str,
+    y: Axis | Mapping[str, Axis],
+    color: str | None = None,
+    panel: str | None = None,
+    controls: tuple[str, ...] = (),
+) -> go.Figure:
+    """Grouped bars with interval whiskers, over the categories in `x`."""
+
+    def traces(rows: pd.DataFrame, shade: str, index: int) -> Iterator[Spec]:
+        yield {
+            "type": "bar",
+            "x": [label(value) for value in rows[x]],
+            "y": _list(rows["estimate"]),
+            "marker": {"color": shade, "opacity": 0.85},
+            "offsetgroup": str(index),
+            "error_y": _whiskers(rows, INK),
+            "hovertext": _hover(rows, x),
+            "meta": {"x": x},
+        }
+
+    axis = {"title": {"text": x_title}, "type": "category"}
+    return _plot(frame, traces, axis, y, color, panel, controls, bargap=0.4)
+
+
+def dots(
+    frame: pd.DataFrame,
+    y: str,
+    y_title: str,
+    x: Axis | Mapping[str, Axis],
+    color: str | None = None,
+    panel: str | None = None,
+    controls: tuple[str, ...] = (),
+) -> go.Figure:
+    """A row for each category in `y`, with a dot and its interval. Suits long names."""
+
+    def traces(rows: pd.DataFrame, shade: str, index: int) -> Iterator[Spec]:
+        yield {
+            "type": "scatter",
+            "orientation": "h",
+            "x": _list(rows["estimate"]),
+            "y": [label(value) for value in rows[y]],
+            "mode": "markers",
+            "marker": {"color": shade, "size": 8, "symbol": SYMBOLS[index % len(SYMBOLS)]},
+            "offsetgroup": str(index),
+            "error_x": _whiskers(rows, shade),
+            "hovertext": _hover(rows, y),
+            "meta": {"y": y},
+        }
+
+    names = [label(value) for value in frame[y].unique()]
+    axis = {
+        "title": {"text": y_title},
+        "type": "category",
+        "categoryarray": names,
+        "range": [len(names) - 0.5, -0.5],
+        "showgrid": False,
+    }
+    series = frame[color].nunique() if color else 1
+    height = 60 + len(names) * (16 + 8 * series)
+    options = {"scattermode": "group", "scattergap": 0.45}
+    return _plot(frame, traces, axis, x, color, panel, controls, "x", height, **options)
+
+
+def heatmaps(
+    frame: pd.DataFrame,
+    x: str,
+    x_title: str,
+    y: str,
+    y_title: str,
+    z: Axis,
+    panel: str | None = None,
+) -> go.Figure:
+    """Heatmaps on one scale, which diverges from `z.reference` if set. Intervals show on hover."""
+
+    def traces(rows: pd.DataFrame, shade: str, index: int) -> Iterator[Spec]:
+        rows = rows.assign(hover=_hover(rows, x, y))
+        grid = rows.pivot(index=y, columns=x, values=["estimate", "hover"])
+        cells = grid.astype(object).where(grid.notna(), None)
+        yield {
+            "type": "heatmap",
+            "x": _ticks(cells["estimate"].columns),
+            "y": _ticks(cells.index),
+            "z": cells["estimate"].to_numpy().tolist(),
+            "hovertext": cells["hover"].to_numpy().tolist(),
+            "hoverongaps": False,
+            "coloraxis": "coloraxis",
+            "meta": {"x": x, "y": y},
+        }
+
+    bar = {"title": {"text": z.title, "side": "right"}, "thickness": 12, "outlinewidth": 0}
+    scale: Spec = {"colorscale": SEQUENTIAL, "colorbar": bar}
+    if z.reference is not None:
+        scale |= {"colorscale": DIVERGING, "cmid": z.reference}
+    if z.rate:
+        scale |= {"cmin": 0, "cmax": 1, "colorbar": {**bar, "tickformat": ".0%"}}
+    across = _positions(frame[x], x_title)
+    figure = _plot(frame, traces, across, Axis(y_title), None, panel, (), "y", 340, coloraxis=scale)
+    ticks = _positions(frame[y], y_title)
+    return figure.update_yaxes(showgrid=False, tickvals=ticks.get("tickvals"), rangemode="normal")
+
+
+def _plot(
+    frame: pd.DataFrame,
+    traces: Callable[[pd.DataFrame, str, int], Iterator[Spec]],
+    positions: Spec,
+    values: Axis | Mapping[str, Axis],
+    color: str | None,
+    panel: str | None,
+    controls: tuple[str, ...],
+    along: str = "y",
+    height: int = 280,
+    **options: Any,
+) -> go.Figure:
+    """Lay out the panels and series. Values run `along` one axis, and positions along the other."""
+    series = _list(frame[color].drop_duplicates()) if color else [None]
+    palette = itertools.cycle(COLORS)
+    shades = {name: MUTED if name in controls else next(palette) for name in series}
+    panels = list(_groups(frame, panel))
+    columns = 2 if len(panels) == 4 else max(1, min(len(panels), _PANELS_PER_ROW))
+    rows = max(1, math.ceil(len(panels) / columns))
+    shared = isinstance(values, Axis)
+    layout: Spec = {
+        "template": {"layout": LAYOUT},
+        "height": rows * (height + 50) + 30,
+        "margin": {"l": 10, "r": 20, "b": 10, "t": 14 + 30 * bool(color) + 22 * bool(panel)},
+        "showlegend": bool(color),
+        "grid": {"rows": rows, "columns": columns, "pattern": "independent"},
+        "annotations": [],
+        "shapes": [],
+    }
+    layout["grid"] |= {"xgap": 0.08 if shared or along == "x" else 0.24, "ygap": 110 / height}
+    data, listed = [], set()
+    for place, (title, part) in enumerate(panels):
+        suffix = str(place + 1) if place else ""
+        axis = values if isinstance(values, Axis) else values[title]
+        axes = {"x": dict(positions), "y": dict(positions), along: _values(axis)}
+        if place and shared:
+            axes[along]["matches"] = along
+        if place % columns and (shared or along == "x"):
+            axes["y"] |= {"title": None, "showticklabels": False}
+        layout |= {f"xaxis{suffix}": axes["x"], f"yaxis{suffix}": axes["y"]}
+        if panel:
+            layout["annotations"].append(_heading(title, suffix))
+        if axis.reference is not None:
+            layout["shapes"].append(_rule(axis.reference, along, suffix))
+        for name, group in _groups(part, color):
+            where = {column: value for column, value in ((panel, title), (color, name)) if column}
+            for trace in traces(group, shades[name], series.index(name)):
+                if "meta" in trace:
+                    trace["meta"]["where"] = where
+                    trace |= {"hoverinfo": "text+name" if color else "text"}
+                    trace |= {"showlegend": bool(color) and name not in listed}
+                    listed.add(name)
+                text = label(name) if color else ""
+                trace |= {"name": text, "legendgroup": text}
+                data.append(trace | {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"})
+    return go.Figure(data, layout | options)
+
+
+def _groups(frame: pd.DataFrame, column: str | None) -> Iterator[tuple[Any, pd.DataFrame]]:
+    if column is None:
+        yield None, frame
+    else:
+        for value in _list(frame[column].drop_duplicates()):
+            yield value, frame[frame[column].isna() if value is None else frame[column] == value]
+
+
+def _positions(values: pd.Series, title: str) -> Spec:
+    """An axis that never shows a step 1.5."""
+    if not pd.api.types.is_numeric_dtype(values):
+        return {"title": {"text": title}, "type": "category"}
+    distinct = sorted(values.dropna().unique().tolist())
+    few = len(distinct) <= 12 and pd.api.types.is_integer_dtype(values)
+    return {"title": {"text": title}, "tickvals": distinct if few else None}
+
+
+def _values(axis: Axis) -> Spec:
+    spec: Spec = {"title": {"text": axis.title}, "showgrid": True, "showline": False}
+    return spec | ({"range": [-0.03, 1.03], "tickformat": ".0%"} if axis.rate else {})
+
+
+def _heading(title: object, suffix: str) -> Spec:
+    place = {"xref": f"x{suffix} domain", "yref": f"y{suffix} domain", "x": 0, "y": 1}
+    anchors = {"xanchor": "left", "yanchor": "bottom", "showarrow": False}
+    return {"text": f"<b>{label(title)}</b>", **place, **anchors}
+
+
+def _rule(value: float, along: str, suffix: str) -> Spec:
+    other = "x" if along == "y" else "y"
+    return {
+        "type": "line",
+        "layer": "below",
+        "line": {"color": MUTED, "width": 1, "dash": "dash"},
+        **{f"{along}ref": f"{along}{suffix}", f"{along}0": value, f"{along}1": value},
+        **{f"{other}ref": f"{other}{suffix} domain", f"{other}0": 0, f"{other}1": 1},
+    }
+
+
+def _whiskers(rows: pd.DataFrame, shade: str) -> Spec | None:
+    if "low" not in rows:
+        return None
+    above, below = rows["high"] - rows["estimate"], rows["estimate"] - rows["low"]
+    style = {"color": shade, "thickness": 1.2, "width": 0}
+    return {"array": _list(above), "arrayminus": _list(below), **style}
+
+
+def _hover(rows: pd.DataFrame, *keys: str) -> list[str]:
+    def text(row: Mapping[Any, Any]) -> str:
+        place = ", ".join(label(f"{key.replace('_', ' ')} {row[key]}") for key in keys)
+        value = f"<b>{row['estimate']:.3g}</b>" if pd.notna(row["estimate"]) else "missing"
+        if pd.notna(row.get("low")) and pd.notna(row.get("high")):
+            value += f" ({row['low']:.3g} to {row['high']:.3g})"
+        return f"{place}<br>{value}" + (f", n = {row['n']:.0f}" if pd.notna(row.get("n")) else "")
+
+    return [text(row) for row in rows.to_dict("records")]
+
+
+def _ticks(index: pd.Index) -> list[Any]:
+    return [label(value) if isinstance(value, str) else value for value in index.tolist()]
+
+
+def _list(values: pd.Series) -> list[Any]:
+    return [None if pd.isna(value) else value for value in values.tolist()]
