@@ -256,7 +256,7 @@ def _plot(
                     trace |= {"hoverinfo": "text+name" if color else "text"}
                     trace |= {"showlegend": bool(color) and name not in listed}
                     listed.add(name)
-                text = label(name) if color else ""
+                text = _legend(color, name)
                 trace |= {"name": text, "legendgroup": text}
                 data.append(trace | {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"})
     return go.Figure(data, layout | options)
@@ -268,6 +268,12 @@ def _groups(frame: pd.DataFrame, column: str | None) -> Iterator[tuple[Any, pd.D
     else:
         for value in _list(frame[column].drop_duplicates()):
             yield value, frame[frame[column].isna() if value is None else frame[column] == value]
+
+
+def _legend(column: str | None, value: object) -> str:
+    if column is None:
+        return ""
+    return label(value if isinstance(value, str) else f"{column.replace('_', '-')} {value}")
 
 
 def _positions(values: pd.Series, title: str) -> Spec:

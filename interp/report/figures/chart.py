@@ -1,6 +1,6 @@
 """What the report knows about one figure."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -29,5 +29,9 @@ class Chart(Generic[Source]):
     numbers: Callable[[Source], pd.DataFrame]
     draw: Callable[[pd.DataFrame], go.Figure]
 
+    def fits(self, tables: Tables) -> bool:
+        return all(name in tables for name in self.needs)
 
+
+Runs = Mapping[str, Tables]
 RunChart = Chart[Tables]

@@ -1,0 +1,146 @@
+"""Where the answer and the steps look."""
+
+import pandas as pd
+
+from interp.report.figures.chart import Chart, RunChart
+from interp.report.figures.frames import POSITION, means, stack, with_position, words
+from interp.report.sampling import read_sampled
+from interp.report.theme import Axis, bars, heatmaps, lines
+from interp.stats.tables import Tables
+
+MASS = Axis("Attention mass")
+ORDERS = ("steps in order", "steps shuffled")
+
+
+def attention_by_layer(tables: Tables) -> pd.DataFrame:
+    rows = read_sampled(tables, "answer_attention", ["layer", "mass", "shuffled_mass"])
+    totals = rows.groupby(["problem_id", "layer"]).sum(min_count=1).reset_index()
+    return means(totals, dict(zip(ORDERS, ("mass", "shuffled_mass"), strict=True)), ["layer"])
+
+
+def _by_position(tables: Tables) -> pd.DataFrame:
+    rows = read_sampled(tables, "answer_attention", ["step", "layer", "mass"])
+    return means(with_position(rows, tables), {"mass": "mass"}, ["position", "layer"])
+
+
+def _drop(tables: Tables) -> pd.DataFrame:
+    rows = tables.read("verdicts")
+    rows = pd.concat([rows.assign(verdict="all"), rows.assign(verdict=words(rows["verdict"]))])
+    columns = dict(zip(ORDERS, ("attention_drop", "attention_drop_shuffled"), strict=True))
+    return means(rows.reset_index(drop=True), columns, ["verdict"])
+
+
+def _to_operands(tables: Tables) -> pd.DataFrame:
+    steps = read_sampled(tables, "steps", ["step", "operands"]).dropna()
+    edges = steps.explode("operands").dropna().rename(columns={"operands": "source"})
+    if edges.empty:
+        return pd.DataFrame()
+    keys = ["problem_id", "step", "source"]
+    edges = pd.MultiIndex.from_frame(edges[keys].astype({"source": "Int64"}))
+    # There is a row for each pair of steps and each layer, so reduce them as they are read.
+    sums = []
+    for rows in tables.batches("step_attention", problem_id=steps["problem_id"].unique()):
+        rows["operand"] = pd.MultiIndex.from_frame(rows[keys]).isin(edges)
+        sums.append(rows.groupby(["problem_id", "layer", "operand"])["mass"].agg(["sum", "count"]))
+    if not sums:
+        return pd.DataFrame()
+    totals = pd.concat(sums).groupby(level=[0, 1, 2]).sum()
+    mass = (totals["sum"] / totals["count"]).unstack().reindex(columns=[True, False])
+    mass = mass.set_axis(["operand", "other"], axis="columns").reset_index()
+    return means(mass, {"a true operand": "operand", "another earlier step": "other"}, ["layer"])
+
+
+def _heads(tables: Tables) -> pd.DataFrame:
+    def panel(query: str, span: str) -> pd.DataFrame:
+        rows = read_sampled(tables, "head_attention", ["layer", "head", span], query=[query])
+        return means(rows, {span: span}, ["layer", "head"], "span")
+
+    panels = {
+        "To its operands": panel("step", "operands"),
+        "To them, before naming them": panel("before_names", "operands"),
+        "To its instruction": panel("step", "instruction"),
+    }
+    return stack(panels, "measure")
+
+
+def _at_stop(tables: Tables) -> pd.DataFrame:
+    rows = read_sampled(tables, "boundary_attention", ["step", "layer", "next_instruction"])
+    rows = with_position(rows, tables).merge(tables.read("problems", ["problem_id", "under_cause"]))
+    stops = (rows["position"] == 0) & rows["under_cause"].isin(["stopped_early"])
+    if not stops.any():
+        return pd.DataFrame()
+    mass = rows["next_instruction"]
+    rows = rows.assign(stops=mass.where(stops), goes=mass.where(rows["position"] < 0))
+    return means(rows, {"goes on": "goes", "stops early": "stops"}, ["layer"])
+
+
+FIGURES: list[RunChart] = [
+    Chart(
+        "attention_by_layer",
+        "attention",
+        "The answer's attention to the steps",
+        "The mass on all steps together, averaged over heads. What remains when the steps are "
+        "shuffled does not come from their order.",
+        ("answer_attention",),
+        attention_by_layer,
+        lambda numbers: lines(numbers, "layer", "Layer", MASS, "measure", controls=ORDERS[1:]),
+    ),
+    Chart(
+        "attention_by_position",
+        "attention",
+        "Which steps the answer attends to",
+        "The mass on each step, by layer. Late steps draw attention for being recent, whether or "
+        "not they are needed.",
+        ("answer_attention", "steps"),
+        _by_position,
+        lambda numbers: heatmaps(numbers, "position", POSITION, "layer", "Layer", MASS),
+    ),
+    Chart(
+        "attention_drop",
+        "attention",
+        "Attention drop by verdict",
+        "The relative fall of the answer's attention to the steps, from the first third of layers "
+        "to the last. A negative drop is a rise.",
+        ("verdicts",),
+        _drop,
+        lambda numbers: bars(
+            numbers,
+            "verdict",
+            "Verdict",
+            Axis("Relative drop", reference=0),
+            "measure",
+            controls=ORDERS[1:],
+        ),
+    ),
+    Chart(
+        "operand_attention",
+        "attention",
+        "Do steps attend to their operands?",
+        "A step's mean attention to one earlier step. Operands also tend to be recent, so part of "
+        "any gap is recency.",
+        ("step_attention", "steps"),
+        _to_operands,
+        lambda numbers: lines(
+            numbers, "layer", "Layer", MASS, "measure", controls=("another earlier step",)
+        ),
+    ),
+    Chart(
+        "heads",
+        "attention",
+        "Where each head looks from a step",
+        "A head that finds the operands before the step has named them is following the procedure, "
+        "not just matching text.",
+        ("head_attention",),
+        _heads,
+        lambda numbers: heatmaps(numbers, "head", "Head", "layer", "Layer", MASS, "measure"),
+    ),
+    Chart(
+        "attention_at_stop",
+        "attention",
+        "Attention to the next instruction",
+        "Measured between steps, where the model either goes on or stops with steps still to do.",
+        ("boundary_attention", "steps", "problems"),
+        _at_stop,
+        lambda numbers: lines(numbers, "layer", "Layer", MASS, "measure"),
+    ),
+]

@@ -1,0 +1,146 @@
+"""How far the model follows a procedure, and where it first goes wrong."""
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from interp.report.figures.chart import Chart, RunChart
+from interp.report.figures.frames import STEPS_SHOWN, means, shares
+from interp.report.theme import Axis, dots, lines
+from interp.stats.tables import Tables
+
+LENGTH = "Steps in the procedure"
+RESPONSES = Axis("Share of responses", rate=True)
+ANSWERS = {
+    "gave an answer": "answered",
+    "first answer right": "correct",
+    "some answer right": "correct_any",
+    "corrected itself": "self_corrected",
+    "answered before the last step": "premature",
+    "answer is the last step's value": "copies_last",
+}
+
+
+def responses(tables: Tables, *columns: str) -> pd.DataFrame:
+    """Columns of the responses that arrived, with `source_id`, the unit of resampling."""
+    rows = tables.read("problems", ["problem_id", "source_id", "error", *columns])
+    return rows[rows["error"].isna()]
+
+
+def executions(tables: Tables) -> pd.DataFrame:
+    """Whether each response is `under`, `exact` or `over`. A cut-off one made no such choice."""
+    rows = responses(tables, "num_steps", "look_back", "execution", "under_cause")
+    rows = rows[rows["execution"].notna() & ~rows["under_cause"].isin(["cut_off"])]
+    return rows.assign(**{kind: rows["execution"] == kind for kind in ("under", "exact", "over")})
+
+
+def _cells(rows: pd.DataFrame) -> list[str]:
+    return ["look_back", "num_steps"] if rows["look_back"].notna().all() else ["num_steps"]
+
+
+def _answer_rates(tables: Tables) -> pd.DataFrame:
+    rates = [means(responses(tables, *ANSWERS.values()), ANSWERS, cluster="source_id")]
+    if "direct" in tables:
+        direct = tables.read("direct", ["problem_id", "correct"])
+        rates.append(means(direct, {"right when asked for the answer only": "correct"}))
+    return pd.concat(rates, ignore_index=True)
+
+
+def _accuracy(tables: Tables) -> pd.DataFrame:
+    rows = responses(tables, "num_steps", "look_back", "correct")
+    return means(rows, {"accuracy": "correct"}, _cells(rows), cluster="source_id")
+
+
+def _execution(tables: Tables) -> pd.DataFrame:
+    rows = executions(tables)
+    kinds = {kind: kind for kind in ("under", "exact", "over")}
+    return means(rows, kinds, _cells(rows), "execution", "source_id")
+
+
+def _by_length(numbers: pd.DataFrame, y: Axis, panel: str | None = None) -> go.Figure:
+    color = "look_back" if "look_back" in numbers else None
+    return lines(numbers, "num_steps", LENGTH, y, color, panel)
+
+
+def _errors_by_step(tables: Tables) -> pd.DataFrame:
+    columns = ["problem_id", "step", "expected", "start", "correct", "consistent"]
+    steps = tables.read("steps", columns, step=range(1, STEPS_SHOWN + 1))
+    steps = steps[steps["expected"].notna()].merge(responses(tables, "finish_reason"))
+    written, cut_off = steps["start"].notna(), steps["finish_reason"].isin(["length"])
+    steps = steps.assign(
+        wrong=~steps["correct"].astype("boolean").where(written),
+        slip=~steps["consistent"].astype("boolean").where(written),
+        absent=(~written).astype("boolean").where(written | ~cut_off),
+    )
+    kinds = {
+        "differs from the true value": "wrong",
+        "wrong given its own earlier values": "slip",
+        "not written": "absent",
+    }
+    return means(steps, kinds, ["step"], cluster="source_id")
+
+
+FIGURES: list[RunChart] = [
+    Chart(
+        "accuracy_by_length",
+        "execution",
+        "Accuracy by length and look-back",
+        "The share of first answers that are right. Look-back is how many earlier variables a "
+        "step may draw on.",
+        ("problems",),
+        _accuracy,
+        lambda numbers: _by_length(numbers, Axis("Accuracy", rate=True)),
+    ),
+    Chart(
+        "execution_by_length",
+        "execution",
+        "Execution by length and look-back",
+        "Under: some step has no value. Over: the model invented steps. Responses that the token "
+        "budget cut off are left out, since stopping was not their choice.",
+        ("problems",),
+        _execution,
+        lambda numbers: _by_length(numbers, RESPONSES, "execution"),
+    ),
+    Chart(
+        "answer_rates",
+        "execution",
+        "How the model answers",
+        "Accuracy counts the first answer. The gap to answering without steps is what writing "
+        "them gains.",
+        ("problems",),
+        _answer_rates,
+        lambda numbers: dots(numbers, "measure", "Outcome", RESPONSES),
+    ),
+    Chart(
+        "under_causes",
+        "execution",
+        "Why steps are missing",
+        "The causes among under-executed responses. Cut off means that the token budget ran out, "
+        "which is not the model's choice.",
+        ("problems",),
+        lambda tables: shares(responses(tables, "under_cause"), "under_cause", "source_id"),
+        lambda numbers: dots(
+            numbers, "under_cause", "Cause", Axis("Share of under-executed responses", rate=True)
+        ),
+    ),
+    Chart(
+        "first_errors",
+        "execution",
+        "The first error",
+        "What went wrong first, among responses with an error in some step.",
+        ("problems",),
+        lambda tables: shares(responses(tables, "first_error"), "first_error", "source_id"),
+        lambda numbers: dots(
+            numbers, "first_error", "Kind", Axis("Share of responses with an error", rate=True)
+        ),
+    ),
+    Chart(
+        "errors_by_step",
+        "execution",
+        "Errors by step",
+        "One slip makes later values differ from the truth. Judging a step by the model's own "
+        "earlier values shows where new slips happen.",
+        ("problems", "steps"),
+        _errors_by_step,
+        lambda numbers: lines(numbers, "step", "Step", Axis("Share of steps", True), "measure"),
+    ),
+]

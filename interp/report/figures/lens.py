@@ -1,0 +1,144 @@
+"""In which layers values and the answer can be read from the residual stream."""
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from interp.report.figures.chart import Chart, RunChart
+from interp.report.figures.frames import POSITION, STEPS_SHOWN, means, with_position
+from interp.report.sampling import read_sampled
+from interp.report.theme import Axis, heatmaps, lines
+from interp.stats.tables import Tables
+
+LAYER = "Layer (-1 is the embedding)"
+TARGETS = ("written", "expected", "decoy")
+LOGPROB = Axis("Mean log-probability")
+CURVES = {
+    "Log-probability": LOGPROB,
+    "Stays in the top 10": Axis("Share of values", rate=True),
+    "Stays the top choice": Axis("Share of values", rate=True),
+}
+
+
+def main_lens(tables: Tables, name: str) -> list[str]:
+    """The lens that single-lens figures show, as a filter: the logit lens, if it ran."""
+    lenses = sorted(read_sampled(tables, name, ["lens"], layer=[0])["lens"].unique())
+    return ["logit"] if "logit" in lenses else lenses[:1]
+
+
+def readings(tables: Tables, name: str, **where: list[str]) -> pd.DataFrame:
+    """Lens rows, with whether the rank stays under 1 (`top1`) and 10 (`top10`) from there on."""
+    columns = ["step", "layer", "lens", "target", "logprob", "rank"]
+    rows = read_sampled(tables, name, columns, **where)
+    if name == "answer_lens":
+        rows = rows[rows["step"].isna()]
+    rows = rows.sort_values("layer", ascending=False)
+    curves = rows.groupby(["problem_id", "step", "lens", "target"], dropna=False)
+    worst = curves["rank"].cummax().astype("Int64")
+    target = pd.Categorical(rows["target"], TARGETS)
+    return rows.assign(top1=worst < 1, top10=worst < 10, target=target)
+
+
+def _curves(rows: pd.DataFrame, series: str) -> pd.DataFrame:
+    columns = dict(zip(CURVES, ("logprob", "top10", "top1"), strict=True))
+    return means(rows, columns, [series, "layer"])
+
+
+def _formation(tables: Tables, name: str) -> pd.DataFrame:
+    return _curves(readings(tables, name, lens=main_lens(tables, name)), "target")
+
+
+def _draw_curves(numbers: pd.DataFrame, series: str = "target") -> go.Figure:
+    return lines(numbers, "layer", LAYER, CURVES, series, "measure", controls=("decoy",))
+
+
+def _lens_by_step(tables: Tables) -> pd.DataFrame:
+    rows = read_sampled(
+        tables,
+        "lens",
+        ["step", "layer", "target", "logprob"],
+        lens=main_lens(tables, "lens"),
+        step=range(STEPS_SHOWN + 1),
+    )
+    rows["target"] = pd.Categorical(rows["target"], TARGETS)
+    return means(rows, {"log-probability": "logprob"}, ["target", "step", "layer"])
+
+
+def _answer_by_step(tables: Tables) -> pd.DataFrame:
+    columns = ["step", "layer", "target", "logprob"]
+    rows = read_sampled(tables, "answer_lens", columns, lens=main_lens(tables, "answer_lens"))
+    rows = with_position(rows[rows["layer"] == rows["layer"].max()], tables)
+    rows = rows.assign(
+        probability=np.exp(rows["logprob"].astype(float)),
+        target=pd.Categorical(rows["target"], TARGETS),
+    )
+    panels = {"Probability": "probability", "Log-probability": "logprob"}
+    return means(rows, panels, ["target", "position"])
+
+
+def _lens_comparison(tables: Tables) -> pd.DataFrame:
+    if read_sampled(tables, "lens", ["lens"], layer=[0])["lens"].nunique() < 2:
+        return pd.DataFrame()
+    return _curves(readings(tables, "lens", target=["written"]), "lens")
+
+
+FIGURES: list[RunChart] = [
+    Chart(
+        "lens_by_step",
+        "lens",
+        "Each step's value, layer by layer",
+        "The lens just before a value is written, for that value, the true one, and a decoy of the "
+        "same length. Only what exceeds the decoy is knowledge of the value.",
+        ("lens",),
+        _lens_by_step,
+        lambda numbers: heatmaps(numbers, "step", "Step", "layer", LAYER, LOGPROB, "target"),
+    ),
+    Chart(
+        "value_formation",
+        "lens",
+        "Where step values form",
+        "A value has formed once it keeps its rank through all later layers. When the decoy is in "
+        "the top 10 too, that only means that some digit is expected.",
+        ("lens",),
+        lambda tables: _formation(tables, "lens"),
+        _draw_curves,
+    ),
+    Chart(
+        "answer_formation",
+        "lens",
+        "Where the answer forms",
+        "The same reading just before the final answer, for the answer that the model wrote, the "
+        "true one and a decoy.",
+        ("answer_lens",),
+        lambda tables: _formation(tables, "answer_lens"),
+        _draw_curves,
+    ),
+    Chart(
+        "answer_by_step",
+        "lens",
+        "Is the answer known before the work is done?",
+        "The model is asked for its answer after each step. If its final answer stands above the "
+        "decoy before the last step, it was at least partly known.",
+        ("answer_lens", "steps"),
+        _answer_by_step,
+        lambda numbers: lines(
+            numbers,
+            "position",
+            POSITION,
+            {"Probability": Axis("Mean probability", rate=True), "Log-probability": LOGPROB},
+            "target",
+            "measure",
+            controls=("decoy",),
+        ),
+    ),
+    Chart(
+        "lens_comparison",
+        "lens",
+        "The lenses compared",
+        "Written values under each lens. One that reads a value earlier finds what the others "
+        "miss, so a formation layer is an upper bound.",
+        ("lens",),
+        _lens_comparison,
+        lambda numbers: _draw_curves(numbers, "lens"),
+    ),
+]
