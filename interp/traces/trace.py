@@ -26,6 +26,8 @@ class Step:
 
     In a procedure, `number` is the step whose variable this text commits, and a value is always
     there. In a free-form task steps count from 1, and the value is the step's last number, if any.
+    The value lies inside the step, unless it is also the answer (`S6 = 4 + 5 = \\boxed{9}`): then
+    the step ends before the answer's frame.
     """
 
     number: int
@@ -41,13 +43,15 @@ class Trace:
     """Steps and answers, each in the order of the text. Steps never overlap one another.
 
     `steps` includes a procedure's invented extra steps, numbered past its length.
-    `thinking_end` is where `</think>` starts, if the response has it.
+    `thinking_end` is where `</think>` starts, if the response has it. `cut_off` is whether our
+    token budget ended the text.
     """
 
     text: str
     steps: tuple[Step, ...]
     answers: tuple[Answer, ...]
     thinking_end: int | None = None
+    cut_off: bool = False
 
     @property
     def answer(self) -> Answer | None:

@@ -1,0 +1,211 @@
+"""The value that a procedure's trace commits to for each variable.
+
+The reader keeps one step open at a time. A label, a list marker or a variable's name opens it. An
+equation that names the variable settles it at once. A result with no name, as in `Result: 12`, is
+only a candidate until the text moves on, because it may be scratch work.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from interp.tasks.problem import Call
+from interp.tasks.values import Number, apply, to_float
+from interp.traces.answers import same_answer
+from interp.traces.equations import (
+    Equation,
+    Token,
+    lone_number,
+    lone_variable,
+    operation,
+    read_equations,
+)
+from interp.traces.numbers import Literal
+from interp.traces.spans import Commitment, step_spans
+from interp.traces.trace import Answer, Step
+
+_RESULT_WORDS = {"result", "value", "sum", "product", "difference", "quotient", "total", "output"}
+_SUPPOSING = {"if", "whether", "suppose", "unless"}
+_COMPARING = {"more", "less", "step", "steps", "digits", "?"}
+_ENDING = {"return", "returns", "final"}
+_NOTHING = Token("stop", "", 0, 0)
+
+
+@dataclass
+class _OpenStep:
+    variable: int
+    opened_by: str  # "label", "marker" or "name"
+    start: int
+    candidate: Literal | None = None
+    # The candidate is this step's result, and no later scratch work can replace it.
+    sure: bool = False
+
+
+def committed_steps(
+    call: Call, text: str, answers: Sequence[Answer], cut_off: bool = False
+) -> tuple[Step, ...]:
+    """The steps that get a value, in the order of the text."""
+    items = read_equations(text, answers)
+    # A number that runs into the cut may have been the start of a longer one, or of a sum.
+    reader = _Reader(call, text, len(text.rstrip(" .,")) if cut_off else len(text) + 1)
+    for index, item in enumerate(items):
+        if isinstance(item, Token):
+            reader.read_token(item)
+        else:
+            before = items[index - 1] if index else _NOTHING
+            after = items[index + 1] if index + 1 < len(items) else _NOTHING
+            reader.read_equation(item, _as_token(before), _as_token(after))
+    reader.close(moved_on=False)
+    stops = [item for item in items if isinstance(item, Token) and item.kind == "stop"]
+    return step_spans(text, reader.commitments, stops, answers, reader.openings)
+
+
+def _as_token(item: Equation | Token) -> Token:
+    return item if isinstance(item, Token) else Token("equation", "", item.start, item.start)
+
+
+class _Reader:
+    def __init__(self, call: Call, text: str, limit: int) -> None:
+        self.call = call
+        self.text = text
+        self.limit = limit
+        self.values: dict[int, Number] = {1: call.x, 2: call.y}
+        self.commitments: list[Commitment] = []
+        self.openings: list[int] = []
+        self.step: _OpenStep | None = None
+
+    def read_token(self, token: Token) -> None:
+        listed = self.step is None or self.step.opened_by == "marker" or self.step.sure
+        if token.kind == "label" or (token.kind == "marker" and listed):
+            self.open(int(token.value) + 2, token.kind, token.start)
+        elif token.kind == "answer" or token.text in _ENDING:
+            self.close()
+        elif token.kind == "stop" and token.text.startswith(("<", "[")) and "br" not in token.text:
+            self.close()
+
+    def read_equation(self, equation: Equation, before: Token, after: Token) -> None:
+        if before.text in _SUPPOSING:
+            return
+        variable = _subject(equation)
+        value = None if after.text in _COMPARING and after.kind == "word" else _value(equation)
+        if value is not None and value.end >= self.limit:
+            value = None
+        if variable is None:
+            self.read_unnamed(equation, value, before, after)
+        elif variable not in self.values and variable > 2:
+            self.read_named(variable, equation, value)
+        elif self.step and self.step.variable == variable:
+            self.close()  # a second pass over a step that has its value
+
+    def read_named(self, variable: int, equation: Equation, value: Literal | None) -> None:
+        step = self.step
+        if step and step.opened_by != "name" and (step.variable == variable or not step.sure):
+            step.variable, step.opened_by = variable, "name"
+        elif step is None or step.variable != variable:
+            if step and not equation.links and variable < step.variable:
+                return  # an operand that is only mentioned
+            self.open(variable, "name", equation.start)
+        if value is not None and self.accepts(value):
+            assert self.step is not None
+            self.step.candidate, self.step.sure = value, True
+            # A fraction may yet be worked out on the next line.
+            if not self.is_fraction(value):
+                self.close()
+
+    def read_unnamed(
+        self, equation: Equation, value: Literal | None, before: Token, after: Token
+    ) -> None:
+        step = self.step
+        if step is None or value is None or not self.accepts(value):
+            return
+        worked = any(operation(term) or len(term) > 3 for term in equation.terms)
+        if step.opened_by != "name" and not worked:
+            invented = step.variable > len(self.call.procedure) + 2
+            if invented or (step.opened_by == "marker" and after.kind != "cell"):
+                return
+        if worked:
+            sure = self.uses_operands(equation, step.variable)
+        elif not equation.links:
+            in_cell = before.kind == after.kind == "cell"
+            if not in_cell and not (before.kind in ("stop", "label") and after.kind == "stop"):
+                return
+            step.sure = step.sure and not in_cell
+            sure = False
+        elif equation.terms[0]:
+            return
+        elif before.kind != "word" or before.text in _RESULT_WORDS:
+            sure = step.candidate is None or before.text == "result"
+        elif equation.links[0].kind == "gives":
+            sure = False
+        else:
+            return
+        if not step.sure or (step.candidate and self.is_fraction(step.candidate) and not worked):
+            step.candidate, step.sure = value, sure or (not worked and step.candidate is None)
+            step.sure = step.sure and (sure or before.kind == "cell")
+
+    def open(self, variable: int, opened_by: str, start: int) -> None:
+        self.close()
+        self.step = _OpenStep(variable, opened_by, start)
+        self.openings.append(start)
+
+    def close(self, moved_on: bool = True) -> None:
+        step, self.step = self.step, None
+        if step is None or step.candidate is None or step.variable in self.values:
+            return
+        expected = self.own_result(step.variable)
+        right = expected is not None and same_answer(step.candidate.value, expected, relative=1e-3)
+        if step.sure or moved_on or right:
+            self.values[step.variable] = step.candidate.value
+            self.commitments.append(Commitment(step.variable - 2, step.start, step.candidate))
+
+    def accepts(self, value: Literal) -> bool:
+        """False for `60/4`, which is still to be worked out, and for a stray "undefined"."""
+        assert self.step is not None
+        if self.text[value.start : value.end].lower() == "undefined":
+            expected = self.own_result(self.step.variable)
+            return expected is not None and math.isnan(to_float(expected))
+        return not (self.is_fraction(value) and to_float(value.value).is_integer())
+
+    def is_fraction(self, value: Literal) -> bool:
+        written = self.text[value.start : value.end]
+        return "/" in written or "frac" in written
+
+    def operands(self, variable: int) -> tuple[Number, str, Number] | None:
+        """The step's instruction, with the values that the trace has given so far."""
+        if not 1 <= variable - 2 <= len(self.call.procedure):
+            return None
+        step = self.call.procedure.instructions[variable - 3]
+        if step.left not in self.values or step.right not in self.values:
+            return None
+        return self.values[step.left], step.symbol, self.values[step.right]
+
+    def own_result(self, variable: int) -> Number | None:
+        own = self.operands(variable)
+        return own and apply(own[1], to_float(own[0]), to_float(own[2]))
+
+    def uses_operands(self, equation: Equation, variable: int) -> bool:
+        own = self.operands(variable)
+        for left, _, right in filter(None, map(operation, equation.terms)):
+            written = {number.value for side in (left, right) if (number := lone_number(side))}
+            if own and written == {own[0], own[2]}:
+                return True
+        return False
+
+
+def _subject(equation: Equation) -> int | None:
+    """The variable that the equation is about: `S3 = ...`, or `... = 10 → S3`."""
+    first = lone_variable(equation.terms[0])
+    if first is None and equation.links and lone_number(equation.terms[-2]):
+        return lone_variable(equation.terms[-1])
+    return first
+
+
+def _value(equation: Equation) -> Literal | None:
+    """The first term that is a plain number, else a fraction that ends the equation."""
+    numbers = [
+        (number, "/" in term[-1].text or "frac" in term[-1].text)
+        for term in equation.terms
+        if (number := lone_number(term))
+    ]
+    plain = (number for number, fraction in numbers if not fraction)
+    return next(plain, lone_number(equation.terms[-1]))

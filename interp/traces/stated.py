@@ -1,0 +1,140 @@
+"""The number, label or option that a short stretch of text states."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from interp.tasks.problem import Problem
+from interp.tasks.values import Number, apply
+from interp.traces.numbers import MINUS, Literal, find_numbers
+
+_EQUALS = re.compile(r"[=≈]|\\approx")
+_OPERATOR = re.compile(rf"[\s()]*(?:[{MINUS}+*/×÷^x]|\\times|\\cdot|\\div|\}}\{{)[\s($\\]*")
+_SYMBOLIC = re.compile(rf"[\s)]*[{MINUS}+*/×÷]\s*(?:[Ss]_?\{{?[0-9]|$)")
+_AFTER_NAME = re.compile(rf"[Ss]_?\{{?[0-9]+\}}?\s*[{MINUS}+*/×÷]\s*$")
+_SPACED_MINUS = re.compile(rf"[\s$]*([{MINUS}]) ")
+_WORD = re.compile(r"(?<![\\a-z])[a-z]{2}", re.I)
+_NEGATION = re.compile(
+    r"(?:\bnot|n't|\bnor|\bneither|\bthan|\binstead of|\brules? out|\bruling out|\bexclud\w+"
+    r"|\beliminat\w+|\bunlike|\bnon-)\s*(?:(?:an?|the|be|option|choice|very|really) )*[*(\"' ]*$",
+    re.I,
+)
+_REJECTED = re.compile(
+    r"[*)\"']* (?:is|are|seems|can be) (?:not|incorrect|wrong|unlikely|less|ruled|excluded)", re.I
+)
+_OPTION_LINE = re.compile(r"^\(?([A-Z])[.):] +(.+?)[.\s]*$", re.M)
+# The article, as in "A fever", and names such as "vitamin D" or "B cells" are not options.
+_LETTER = (
+    r"(?<![\w'’°/-])(?<!(?i:vitamin) )(?<!(?i:hepatitis) )(?<!(?i:group) )(?<!(?i:type) )"
+    r"(?<!(?i:protein) )(?![AI] (?!(?:is|and|or|because|since|as|seems|would|fits)\b)[a-z0-9])"
+    r"(?:{})(?![\w'’/-]|\. (?:coli|diff|aureus)| cells?\b)"
+)
+_LONE_LETTER = re.compile(r"[\s*(\[]*([a-z])[\s*)\].]*")
+
+
+class Stated(NamedTuple):
+    """A value, written as `text[start:end]`."""
+
+    value: Number | str
+    start: int
+    end: int
+
+
+def stated_value(problem: Problem, text: str, start: int, end: int) -> Stated | None:
+    """The answer in `text[start:end]`, where one has been announced."""
+    if problem.answer_type == "number":
+        numbers = results(text, start, end)
+        if not numbers:
+            return None
+        leads = not _WORD.search(text, start, numbers[0].start)
+        return Stated(*(numbers[0] if leads else likeliest(problem, text, numbers)))
+    lone = _LONE_LETTER.fullmatch(text, start, end)
+    if lone and lone[1].upper() in problem.labels:
+        return Stated(lone[1].upper(), *lone.span(1))
+    return next(iter(mentions(problem, text, start, end)), None)
+
+
+def results(text: str, start: int, end: int) -> list[Literal]:
+    """The numbers that are not operands. After an equals sign, only those of the last one."""
+    remark = text.find(" (", start, end)
+    if remark > 0 and text[start:end].rstrip(" .*\n").endswith(")"):
+        before = text[start:remark].rstrip()
+        if before[-1:].isalnum() and (numbers := _results(text, start, remark)):
+            return numbers
+    return _results(text, start, end)
+
+
+def _results(text: str, start: int, end: int) -> list[Literal]:
+    start = max((match.end() for match in _EQUALS.finditer(text, start, end)), default=start)
+    numbers = find_numbers(text, start, end)
+    if len(numbers) == 2 and (fraction := _spaced_fraction(text, *numbers)):
+        return [fraction]
+    if len(numbers) == 1 and (minus := _SPACED_MINUS.fullmatch(text, start, numbers[0].start)):
+        return [Literal(-numbers[0].value, minus.start(1), numbers[0].end)]
+    operands = set()
+    for index, number in enumerate(numbers):
+        if index and _OPERATOR.fullmatch(text, numbers[index - 1].end, number.start):
+            operands |= {index - 1, index}
+        elif _SYMBOLIC.match(text, number.end, end) or _AFTER_NAME.search(
+            text, max(start, number.start - 16), number.start
+        ):
+            operands.add(index)
+    return [number for index, number in enumerate(numbers) if index not in operands]
+
+
+def _spaced_fraction(text: str, top: Literal, bottom: Literal) -> Literal | None:
+    whole = isinstance(top.value, int) and isinstance(bottom.value, int)
+    if whole and text[top.end : bottom.start].strip() == "/":
+        return Literal(apply("/", top.value, bottom.value), top.start, bottom.end)
+    return None
+
+
+def likeliest(problem: Problem, text: str, numbers: list[Literal]) -> Literal:
+    """Of a sentence's numbers: one in bold, else one that the question did not give."""
+    given = _given_numbers(problem.question) if problem.call is None else frozenset()
+
+    def rank(number: Literal) -> tuple[bool, bool]:
+        bold = text[max(0, number.start - 4) : number.start].rstrip("$\\").endswith("**")
+        return bold, number.value not in given
+
+    return max(reversed(numbers), key=rank)
+
+
+@lru_cache(maxsize=64)
+def _given_numbers(question: str) -> frozenset[Number]:
+    return frozenset(number.value for number in find_numbers(question))
+
+
+def mentions(problem: Problem, text: str, start: int, end: int) -> list[Stated]:
+    """The labels or options that `text[start:end]` names and does not reject."""
+    options = problem.question if problem.answer_type == "choice" else None
+    pattern, values = _names(problem.labels, options)
+    found = [
+        Stated(values[match.lastindex - 1], *match.span())
+        for match in pattern.finditer(text, start, end)
+        if match.lastindex
+        and not _NEGATION.search(text, max(start, match.start() - 32), match.start())
+        and not _REJECTED.match(text, match.end(), end)
+    ]
+    letters = [one for one in found if options and text[one.start : one.end] == one.value]
+    return letters or found
+
+
+@lru_cache(maxsize=64)
+def _names(labels: tuple[str, ...], question: str | None) -> tuple[re.Pattern[str], list[str]]:
+    """A pattern with one group for each way to name an answer, and the answer of each group."""
+    if question is None:
+        names = {label: label for label in labels}
+    else:
+        names = {name: key for key, name in _OPTION_LINE.findall(question) if key in labels}
+    ordered = sorted(names, key=len, reverse=True)
+    groups = [rf"(?<![^\W_])(?i:{_loosely(name)})(?![^\W_])" for name in ordered]
+    letters = labels if question is not None else ()
+    groups += [_LETTER.format(re.escape(letter)) for letter in letters]
+    pattern = re.compile("|".join(f"({group})" for group in groups))
+    return pattern, [*(names[name] for name in ordered), *letters]
+
+
+def _loosely(name: str) -> str:
+    """`Sci/Tech` also matches `Sci / Tech` and `sci-tech`."""
+    return "[ /_-]{1,3}".join(map(re.escape, re.split(r"(?<=\w)[ /_-](?=\w)", name)))
