@@ -233,7 +233,7 @@ def _plot(
         "annotations": [],
         "shapes": [],
     }
-    layout["grid"] |= {"xgap": 0.08 if shared or along == "x" else 0.24, "ygap": 110 / height}
+    layout["grid"] |= {"xgap": 0.08 if shared or along == "x" else 0.24, "ygap": 90 / (height + 70)}
     data, listed = [], set()
     for place, (title, part) in enumerate(panels):
         suffix = str(place + 1) if place else ""

@@ -38,10 +38,12 @@ def _cells(rows: pd.DataFrame) -> list[str]:
 
 
 def _answer_rates(tables: Tables) -> pd.DataFrame:
-    rates = [means(responses(tables, *ANSWERS.values()), ANSWERS, cluster="source_id")]
+    rates = [means(responses(tables, *ANSWERS.values()), ANSWERS, (), "outcome", "source_id")]
     if "direct" in tables:
         direct = tables.read("direct", ["problem_id", "correct"])
-        rates.append(means(direct, {"right when asked for the answer only": "correct"}))
+        rates.append(
+            means(direct, {"right when asked for the answer only": "correct"}, (), "outcome")
+        )
     return pd.concat(rates, ignore_index=True)
 
 
@@ -108,7 +110,7 @@ FIGURES: list[RunChart] = [
         "them gains.",
         ("problems",),
         _answer_rates,
-        lambda numbers: dots(numbers, "measure", "Outcome", RESPONSES),
+        lambda numbers: dots(numbers, "outcome", "Outcome", RESPONSES),
     ),
     Chart(
         "under_causes",

@@ -36,8 +36,8 @@ def necessity_by_position(tables: Tables, by_liveness: bool = True) -> pd.DataFr
     columns = {name: column for name, (column, _) in TESTS.items()}
     steps = tables.read("steps", ["problem_id", "step", "live", *columns.values()])
     steps["liveness"] = steps["live"].map({True: "live steps", False: "dead steps"})
-    split = by_liveness and steps["live"].notna().any()
-    numbers = means(with_position(steps, tables), columns, ["liveness"] * split + ["position"])
+    by = ["liveness"] if by_liveness and steps["live"].notna().any() else []
+    numbers = means(with_position(steps, tables), columns, [*by, "position"])
     if "liveness" in numbers:
         return numbers.sort_values("liveness", ascending=False, kind="stable", ignore_index=True)
     return numbers

@@ -10,7 +10,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from interp.errors import InterpError
-from interp.report.figures import attention, execution, lens, necessity
+from interp.report.figures import associations, attention, execution, lens, necessity
 from interp.report.figures.chart import Chart, RunChart, Runs
 from interp.stats.tables import Tables
 
@@ -21,6 +21,7 @@ FIGURES: dict[str, RunChart] = {
         *necessity.FIGURES,
         *lens.FIGURES,
         *attention.FIGURES,
+        *associations.FIGURES,
     )
 }
 COMPARISONS: dict[str, Chart[Runs]] = {}

@@ -1,0 +1,75 @@
+"""What every page shares: the templates, figures in sections, and the inlined scripts."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from plotly.offline import get_plotlyjs
+
+from interp.report import theme
+from interp.report.explorer import to_json
+from interp.report.figures.chart import Runs
+from interp.report.figures.registry import available
+from interp.stats.tables import Tables
+
+SECTIONS = {
+    "execution": "Execution",
+    "necessity": "Step necessity",
+    "lens": "Lens",
+    "attention": "Attention",
+    "associations": "Associations",
+    "mechanism": "Mechanism",
+    "differences": "Paired differences",
+    "training": "Training",
+}
+
+
+def render(template: str, source: Tables | Runs, data: Mapping[str, Any], **context: Any) -> str:
+    """One self-contained page with the source's figures. Its scripts can read `data`."""
+    charts, figures = [], {}
+    for chart, numbers in available(source):
+        charts.append(chart)
+        figures[chart.name] = json.loads(chart.draw(numbers).to_json()) | {
+            "title": chart.title,
+            "needs": chart.needs,
+        }
+    environment = Environment(
+        loader=PackageLoader("interp.report", "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"words": _words, "interval": _interval}
+    style = {"layout": theme.LAYOUT, "muted": theme.MUTED}
+    return environment.get_template(template).render(
+        titles=SECTIONS,
+        charts=charts,
+        heights={name: figure["layout"].get("height") or 450 for name, figure in figures.items()},
+        data=to_json({"figures": figures, "theme": style, **data}),
+        plotly=get_plotlyjs(),
+        **context,
+    )
+
+
+def settings(info: Mapping[str, Any]) -> dict[str, str]:
+    """`run.json` as flat names and text."""
+    flat = pd.json_normalize(dict(info)).to_dict("records")
+    return {
+        str(name): value if isinstance(value, str) else json.dumps(value, default=str)
+        for row in flat
+        for name, value in row.items()
+        if value is not None
+    }
+
+
+def _words(name: object) -> str:
+    return str(name).replace("_", " ")
+
+
+def _interval(row: Mapping[str, Any], form: str = ".2f") -> str:
+    if pd.isna(row["low"]) or pd.isna(row["high"]):
+        return "no interval"
+    return f"{row['low']:{form}} to {row['high']:{form}}"
