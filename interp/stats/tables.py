@@ -14,6 +14,7 @@ _NULLABLE = {
     pa.int32(): pd.Int64Dtype(),
     pa.int64(): pd.Int64Dtype(),
 }
+_CHUNK_ROWS = 500_000
 
 
 class Tables:
@@ -22,6 +23,13 @@ class Tables:
     def __init__(self, source: Path | Mapping[str, pd.DataFrame], info: Mapping[str, Any]):
         self.source = source
         self.info = info
+        self._frames = {} if isinstance(source, Path) else source
+
+    def including(self, frames: Mapping[str, pd.DataFrame]) -> "Tables":
+        """The same run with more tables, which hide stored ones of the same name."""
+        tables = Tables(self.source, self.info)
+        tables._frames = {**self._frames, **frames}
+        return tables
 
     @property
     def seed(self) -> int:
@@ -29,8 +37,10 @@ class Tables:
 
     def __contains__(self, name: str) -> bool:
         """Whether the table exists and has a row."""
+        if name in self._frames:
+            return len(self._frames[name]) > 0
         dataset = self._dataset(name)
-        return dataset is not None and dataset.count_rows() > 0
+        return dataset is not None and any(part.count_rows() for part in dataset.get_fragments())
 
     def read(
         self, name: str, columns: Sequence[str] | None = None, **where: Collection[Any]
@@ -46,6 +56,20 @@ class Tables:
             if batch.num_rows:
                 yield _frame(batch)
 
+    def chunks(
+        self, name: str, columns: Sequence[str], **where: Collection[Any]
+    ) -> Iterator[pd.DataFrame]:
+        """Like `batches`, but in pieces large enough for narrow rows, however small the parts."""
+        held, rows = [], 0
+        for batch in self._scanner(name, columns, where, batch_readahead=1).to_batches():
+            held.append(batch)
+            rows += batch.num_rows
+            if rows >= _CHUNK_ROWS:
+                yield _frame(pa.Table.from_batches(held))
+                held, rows = [], 0
+        if rows:
+            yield _frame(pa.Table.from_batches(held))
+
     def _scanner(
         self,
         name: str,
@@ -53,7 +77,7 @@ class Tables:
         where: Mapping[str, Collection[Any]],
         **options: Any,
     ) -> ds.Scanner:
-        dataset = self._dataset(name)
+        dataset = self._dataset(name, None if columns is None else {*columns, *where})
         if dataset is None:
             raise KeyError(name)
         keep = ds.scalar(True)
@@ -62,13 +86,13 @@ class Tables:
         names = None if columns is None else list(columns)
         return dataset.scanner(columns=names, filter=keep, fragment_readahead=1, **options)
 
-    def _dataset(self, name: str) -> ds.Dataset | None:
-        if isinstance(self.source, Path):
-            path = self.source / f"{name}.parquet"
-            return ds.dataset(path, format="parquet") if path.exists() else None
-        if name not in self.source:
-            return None
-        return ds.dataset(pa.Table.from_pandas(self.source[name], preserve_index=False))
+    def _dataset(self, name: str, needed: Collection[str] | None = None) -> ds.Dataset | None:
+        if name in self._frames:
+            frame = self._frames[name] if needed is None else self._frames[name][list(needed)]
+            return ds.dataset(pa.Table.from_pandas(frame, preserve_index=False))
+        if isinstance(self.source, Path) and (path := self.source / f"{name}.parquet").exists():
+            return ds.dataset(path, format="parquet")
+        return None
 
 
 def _frame(table: pa.Table | pa.RecordBatch) -> pd.DataFrame:

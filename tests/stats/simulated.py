@@ -193,9 +193,10 @@ class _Simulation:
         }
 
     def prefill(self, kind, lines, changed, step=None, draw=None, **more):
-        """One intervention. A changed answer is the prefill's last number, where that differs."""
+        """One intervention. A copying model's changed answer is the prefill's last number."""
         last = lines[-1].split()[-1].rstrip(".") if lines else None
-        other = last if last not in (None, "", str(self.answer)) else str(self.answer + 1)
+        copies = self.knobs.necessity is None and last not in (None, "", str(self.answer))
+        other = last if copies else str(self.answer + 1)
         answer = other if changed else str(self.answer)
         row = {
             "prefill": "\n".join(lines) + CUE,

@@ -1,0 +1,124 @@
+"""Rank correlation beyond a baseline, with an interval from resampling whole problems.
+
+The resampling is a jackknife, which refits the baseline with each problem left out. With a few
+dozen problems it holds its level better than a bootstrap or a sandwich estimate does.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import stats
+
+MIN_PROBLEMS = 6
+# Beyond this many, problems are left out in seeded groups: the interval is as good, and cheaper.
+_MAX_GROUPS = 100
+_MIN_FREEDOM = 3
+_TINY = 1e-7
+
+
+class NotEstimable(Exception):
+    """These rows cannot give an estimate. The message says why."""
+
+
+@dataclass(frozen=True)
+class Correlation:
+    estimate: float
+    low: float
+    high: float
+    p: float
+
+
+def rank_correlation(
+    signal: Float[np.ndarray, " row"],
+    outcome: Float[np.ndarray, " row"],
+    baseline: Float[np.ndarray, "row feature"],
+    problems: Int[np.ndarray, " row"],
+    seed: int,
+) -> Correlation:
+    """The correlation of the two ranks, less what `baseline` explains of each.
+
+    With no baseline features this is Spearman's correlation.
+    """
+    names, problems = np.unique(problems, return_inverse=True)
+    if len(names) < MIN_PROBLEMS:
+        raise NotEstimable(f"it needs {MIN_PROBLEMS} problems and has {len(names)}")
+    basis = _basis(baseline)
+    y = _residual_ranks(outcome[:, None], basis, "outcome")
+    x = _residual_ranks(signal[:, None], basis, "signal")
+
+    # When a few problems hold all the variation, as with a rare outcome, only they count.
+    shares = {"outcome": np.bincount(problems, y[:, 0] ** 2)}
+    shares["signal"] = np.bincount(problems, x[:, 0] ** 2)
+    effective = {name: 1 / (share**2).sum() for name, share in shares.items()}
+    scarce = min(effective, key=effective.__getitem__)
+    groups = min(len(names), _MAX_GROUPS)
+    freedom = min(effective[scarce], groups) - 1
+    group_of = np.random.default_rng(seed).permutation(len(names))[problems] % groups
+    left_out = _fisher(_leave_one_out(np.hstack([basis, x, y]), group_of))
+    if freedom < _MIN_FREEDOM or np.isnan(left_out).any():
+        raise NotEstimable(f"the {scarce} varies in too few problems")
+
+    estimate = np.clip(x[:, 0] @ y[:, 0], -1, 1)
+    centre, error = _fisher(estimate), max(np.sqrt((groups - 1) * left_out.var()), _TINY)
+    margin = stats.t.ppf(0.975, freedom) * error
+    low, high = np.tanh([centre - margin, centre + margin])
+    p = 2 * stats.t.sf(abs(centre) / error, freedom)
+    return Correlation(float(estimate), float(min(low, estimate)), float(max(high, estimate)), p)
+
+
+def strongest(
+    candidates: Float[np.ndarray, "row candidate"],
+    outcome: Float[np.ndarray, " row"],
+    baseline: Float[np.ndarray, "row feature"],
+) -> int:
+    """The candidate whose rank correlation beyond the baseline is furthest from 0."""
+    if len(outcome) == 0:
+        raise NotEstimable("there are no rows")
+    basis = _basis(baseline)
+    y = _residual_ranks(outcome[:, None], basis, "outcome")
+    return int(np.abs(y.T @ _residual_ranks(candidates, basis, "signal")).argmax())
+
+
+def _basis(baseline: Float[np.ndarray, "row feature"]) -> Float[np.ndarray, "row direction"]:
+    """Orthonormal columns that span a constant and the features, which may repeat one another."""
+    features = np.hstack([np.ones((len(baseline), 1)), baseline - baseline.mean(axis=0)])
+    sizes, directions = np.linalg.eigh(features.T @ features)
+    keep = sizes > 1e-10 * sizes[-1]
+    return features @ (directions[:, keep] / np.sqrt(sizes[keep]))
+
+
+def _residual_ranks(
+    values: Float[np.ndarray, "row column"], basis: Float[np.ndarray, "row direction"], name: str
+) -> Float[np.ndarray, "row column"]:
+    """What the basis leaves of each column's ranks, at length 1, or 0 if it leaves nothing."""
+    if (values == values[0]).all():
+        raise NotEstimable(f"the {name} does not vary")
+    if len(values) - basis.shape[1] <= _MIN_FREEDOM:
+        raise NotEstimable("there are too few rows to fit the baseline")
+    ranks = stats.rankdata(values.astype(float), axis=0)
+    ranks -= ranks.mean(axis=0)
+    rest = ranks - basis @ (basis.T @ ranks)
+    lengths = np.linalg.norm(rest, axis=0)
+    left = lengths > 1e-4 * np.linalg.norm(ranks, axis=0)
+    if not left.any():
+        raise NotEstimable(f"the baseline alone determines the {name}")
+    return rest / np.where(left, lengths, np.inf)
+
+
+def _leave_one_out(
+    columns: Float[np.ndarray, "row column"], groups: Int[np.ndarray, " row"]
+) -> Float[np.ndarray, " group"]:
+    """Without each group in turn, the last two columns' correlation given the others."""
+    blocks = np.split(columns[np.argsort(groups)], np.bincount(groups).cumsum()[:-1])
+    products = np.stack([block.T @ block for block in blocks])
+    rest = products.sum(axis=0) - products
+    # The ridge matters only when a feature occurs in no other group.
+    given = rest[:, :-2, :-2] + 1e-9 * np.eye(columns.shape[1] - 2)
+    pair = rest[:, -2:, -2:] - rest[:, -2:, :-2] @ np.linalg.solve(given, rest[:, :-2, -2:])
+    variances = np.diagonal(pair, axis1=1, axis2=2)
+    return pair[:, 0, 1] / np.sqrt(np.where(variances > _TINY, variances, np.nan).prod(axis=1))
+
+
+def _fisher(correlation: Float[np.ndarray, "..."]) -> Float[np.ndarray, "..."]:
+    return np.arctanh(np.clip(correlation, _TINY - 1, 1 - _TINY))
