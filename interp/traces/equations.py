@@ -15,6 +15,7 @@ from interp.tasks.values import Number
 from interp.traces.numbers import (
     LIST_MARKER,
     MINUS,
+    MINUS_SIGNS,
     NON_FINITE,
     STEP_LABEL,
     UNSIGNED,
@@ -59,7 +60,7 @@ _TOKEN = re.compile(
 # `10 (from S3) * 3` and `10 (S3) * 3` are `10 * 3`.
 _ASIDE = re.compile(rf"(?<=[0-9] )\([A-Za-z][\w ]{{0,30}}\)(?= ?[{MINUS}+*/×÷=])")
 _SYMBOLS = {
-    **dict.fromkeys([*MINUS, "minus"], "-"),
+    **dict.fromkeys([*MINUS_SIGNS, "minus"], "-"),
     **dict.fromkeys([*"×·⋅x", "\\times", "\\cdot", "times", "multiplied by"], "*"),
     **dict.fromkeys(["÷", "}{", "\\div", "divided by", "over"], "/"),
     "plus": "+",

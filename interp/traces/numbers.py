@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from interp.tasks.values import MAX_DIGITS, Number, apply
 
-MINUS = "-−–‐‑"
+MINUS_SIGNS = "-−–‐‑"
+MINUS = re.escape(MINUS_SIGNS)  # for character classes
 
 _SEPARATOR = r"(?:,(?:\\!)?|\{,\}|\\,|[_\u2009\u202f])"
 _DIGITS = rf"(?:[1-9][0-9]{{0,2}}(?:{_SEPARATOR}[0-9]{{3}})+(?![0-9])|[0-9]++)"
@@ -47,7 +48,7 @@ _NAMES = rf"""{STEP_LABEL} | {LIST_MARKER} | {VARIABLE}
       (?:[_^]\{{?[0-9]+|(?<!\}})[0-9]+)"""
 _SIGN = rf"(?P<sign>(?<![\w)\]}}%{MINUS}])(?<![0-9)][ ])[{MINUS}](?:\\?[$€£])?)?"
 _NUMBER = re.compile(rf"{_NAMES} | (?P<number>{_SIGN}(?:{UNSIGNED}|{NON_FINITE}))", re.X)
-_PLAIN = str.maketrans(f"{MINUS}⁻⁺⁰¹²³⁴⁵⁶⁷⁸⁹", "-" * len(MINUS) + "-+0123456789")
+_PLAIN = str.maketrans(f"{MINUS_SIGNS}⁻⁺⁰¹²³⁴⁵⁶⁷⁸⁹", "-" * len(MINUS_SIGNS) + "-+0123456789")
 _SEPARATORS = re.compile(_SEPARATOR)
 _INTEGER = re.compile(r"-?[0-9]+")
 
