@@ -21,8 +21,15 @@ SECTIONS = {
     "attention": "Attention",
     "associations": "Associations",
     "mechanism": "Mechanism",
-    "differences": "Paired differences",
+    "measures": "Measures",
     "training": "Training",
+}
+HEADLINES = {
+    "accuracy": "Right answers",
+    "under": "Under-executed",
+    "necessity": "Steps necessary by deletion",
+    "edit_changed": "Edits that change the answer",
+    "edit_follows_executor": "Edits followed exactly",
 }
 
 
@@ -46,6 +53,7 @@ def render(template: str, source: Tables | Runs, data: Mapping[str, Any], **cont
     style = {"layout": theme.LAYOUT, "muted": theme.MUTED}
     return environment.get_template(template).render(
         titles=SECTIONS,
+        headlines=HEADLINES,
         charts=charts,
         heights={name: figure["layout"].get("height") or 450 for name, figure in figures.items()},
         data=to_json({"figures": figures, "theme": style, **data}),

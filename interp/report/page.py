@@ -8,8 +8,20 @@ from interp.report.explorer import explorer_sample
 from interp.report.figures.associations import not_estimable
 from interp.report.figures.execution import ANSWERS
 from interp.report.layout import render, settings
-from interp.report.sampling import signal_sample
+from interp.report.sampling import sample_filter
 from interp.stats.tables import Tables
+
+BREAKDOWNS = {
+    "all": "All problems",
+    "num_steps": "By length",
+    "look_back": "By look-back",
+    "operation": "By operation",
+    "range": "By input range",
+    "number_type": "By number type",
+    "decoding": "Greedy and sampled",
+    "live": "By whether the step is live",
+    "verdict": "By verdict",
+}
 
 
 def render_report(tables: Tables, summary: Mapping[str, Any]) -> str:
@@ -24,7 +36,7 @@ def render_report(tables: Tables, summary: Mapping[str, Any]) -> str:
         seed=tables.seed,
         sample=sample,
         explorer_steps=EXPLORER_STEPS,
-        signal_sample=signal_sample(tables),
+        signal_sample=sample_filter(tables).get("problem_id"),
         breakdowns=_breakdowns(tables),
         not_estimable=not_estimable(tables),
         settings=settings(tables.info),
@@ -32,19 +44,17 @@ def render_report(tables: Tables, summary: Mapping[str, Any]) -> str:
 
 
 def _breakdowns(tables: Tables) -> list[dict[str, Any]]:
-    """For each way to group the problems, a table of its levels against the measures."""
+    """For each grouping that tells problems apart, a table of the measures by its levels."""
     if "rates" not in tables:
         return []
     breakdowns = []
-    for by, rates in tables.read("rates").groupby("by", sort=False, dropna=False):
-        groups = rates.fillna({"level": "all"}).groupby(["level", "subset"], sort=False)
-        rows = {key: cells.set_index("measure").to_dict("index") for key, cells in groups}
-        breakdowns.append(
-            {
-                "by": by if isinstance(by, str) else "all",
-                "measures": rates["measure"].unique().tolist(),
-                "subsets": rates["subset"].nunique() > 1,
-                "rows": rows,
-            }
-        )
+    everything = tables.read("rates", by=BREAKDOWNS)
+    for by, title in BREAKDOWNS.items():
+        columns: dict[tuple[str, str], dict[str, Any]] = {}
+        rates = everything[everything["by"] == by]
+        for row in rates.to_dict("records"):
+            columns.setdefault((row["level"], row["subset"]), {})[row["measure"]] = row
+        if rates["level"].nunique() > (by != "all"):
+            measures = rates["measure"].unique().tolist()
+            breakdowns.append({"title": title, "measures": measures, "columns": columns})
     return breakdowns

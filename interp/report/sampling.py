@@ -11,24 +11,22 @@ from interp.stats.tables import Tables
 MAX_STEPS = 10_000
 
 
-def signal_sample(tables: Tables) -> list[str] | None:
-    """A seeded sample of problems that holds `MAX_STEPS` written steps, or None if all fit."""
+def sample_filter(tables: Tables) -> dict[str, list[str]]:
+    """Keywords for `Tables.read`: a seeded sample of problems, or none if all fit `MAX_STEPS`."""
     if "steps" not in tables:
-        return None
+        return {}
     steps = tables.read("steps", ["problem_id", "start"]).dropna()
     if len(steps) <= MAX_STEPS:
-        return None
+        return {}
     sizes = steps.groupby("problem_id").size().sample(frac=1, random_state=tables.seed % 2**32)
-    return sizes.index[sizes.cumsum() - sizes < MAX_STEPS].tolist()
+    return {"problem_id": sizes.index[sizes.cumsum() - sizes < MAX_STEPS].tolist()}
 
 
 def read_sampled(
     tables: Tables, name: str, columns: Sequence[str], **where: Collection[Any]
 ) -> pd.DataFrame:
-    """`problem_id` and `columns` of a large table, for the problems of `signal_sample`."""
-    if (sample := signal_sample(tables)) is not None:
-        where["problem_id"] = sample
-    return tables.read(name, ["problem_id", *columns], **where)
+    """`problem_id` and `columns` of a large table, for the sampled problems."""
+    return tables.read(name, ["problem_id", *columns], **where, **sample_filter(tables))
 
 
 def varied_order(problems: pd.DataFrame, kinds: Sequence[str], seed: int) -> pd.DataFrame:

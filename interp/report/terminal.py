@@ -10,12 +10,15 @@ from rich.text import Text
 
 
 def print_summary(summary: Mapping[str, Any], console: Console) -> None:
-    """The model, the headline, and the first finding of each section."""
+    """The model, the verdict, and the first finding of each section."""
     count = summary["problems"]
-    name = _text(summary["model"] or "Responses", "bold")
-    console.print(name + Text(f"  {count:,} problem{'s' * (count != 1)}", "not bold dim"))
-    if summary["headline"]:
-        console.print(_text(summary["headline"]))
+    facts = [f"{count:,} problem{'s' * (count != 1)}"]
+    if verdict := summary["verdict"]:
+        facts.append(f"verdict: {verdict['name']}{' (uncertain)' * verdict['straddles']}")
+    if failed := sum(summary["excluded"].values()):
+        facts.append(f"{failed:,} failed and left out")
+    name = _text(summary["model"] or "Scored responses", "bold")
+    console.print(Text.assemble(name, "  ", _text(", ".join(facts), "dim")))
     leading: dict[str, str] = {}
     for finding in summary["findings"]:
         leading.setdefault(finding["section"], finding["text"])
@@ -24,8 +27,7 @@ def print_summary(summary: Mapping[str, Any], console: Console) -> None:
     grid.add_column(overflow="fold")
     for section, text in leading.items():
         grid.add_row(_text(section.replace("_", " ").capitalize()), _text(text))
-    if leading:
-        console.print("", grid)
+    console.print(grid)
 
 
 def _text(text: str, style: str = "") -> Text:

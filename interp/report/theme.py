@@ -1,9 +1,9 @@
 """One color-blind-safe look for every figure, and the four kinds of plot drawn in it.
 
-Each takes a tidy frame with `estimate` and, where known, `low`, `high` and `n`. `color` names the
-column that separates series, and `panel` the one that separates side-by-side plots; both keep the
-frame's order. A trace's `meta` says which columns its marks stand for, which is how a click in the
-report finds the problems behind a mark.
+Each takes a tidy frame with `estimate` and, where known, `low`, `high`, `n` and a `note`. `color`
+names the column that separates series, and `panel` the one that separates side-by-side plots; both
+keep the frame's order. A trace's `meta` says which columns its marks stand for, which is how a
+click in the report finds the problems behind a mark.
 """
 
 import html
@@ -43,7 +43,6 @@ LAYOUT: Spec = {
     "xaxis": {**_AXIS, "showgrid": False, "showline": True},
     "yaxis": _AXIS,
 }
-_PANELS_PER_ROW = 3
 
 
 @dataclass(frozen=True)
@@ -53,6 +52,7 @@ class Axis:
     title: str
     rate: bool = False
     reference: float | None = None
+    from_zero: bool = False
 
 
 def label(value: object) -> str:
@@ -69,19 +69,21 @@ def lines(
     panel: str | None = None,
     controls: tuple[str, ...] = (),
 ) -> go.Figure:
-    """Lines with interval bands. `y` may give each panel its own axis; `controls` are grey."""
+    """Lines with intervals. `y` may give each panel its own axis; `controls` are grey."""
+    # With few positions, bands would overlap into mud, so the series step aside for whiskers.
+    few = frame[x].nunique() <= 10
 
     def traces(rows: pd.DataFrame, shade: str, index: int) -> Iterator[Spec]:
         rows = rows.sort_values(x)
         known = rows.dropna(subset=["low", "high"]) if "low" in rows else rows[:0]
-        if len(known) > 1:
+        if len(known) > 1 and not few:
             yield {
                 "type": "scatter",
                 "x": _list(known[x]) + _list(known[x])[::-1],
                 "y": _list(known["high"]) + _list(known["low"])[::-1],
                 "mode": "none",
                 "fill": "toself",
-                "fillcolor": "rgba({}, {}, {}, 0.13)".format(*hex_to_rgb(shade)),
+                "fillcolor": _faint(shade, 0.13),
                 "hoverinfo": "skip",
                 "showlegend": False,
             }
@@ -92,12 +94,14 @@ def lines(
             "mode": "lines+markers",
             "line": {"color": shade, "width": 2, "dash": "dot" if shade == MUTED else "solid"},
             "marker": {"size": 7 if len(rows) < 20 else 4, "symbol": SYMBOLS[index % len(SYMBOLS)]},
-            "error_y": _whiskers(rows, shade) if len(known) == 1 else None,
+            "offsetgroup": str(index),
+            "error_y": _whiskers(rows, _faint(shade, 0.5)) if few or len(known) == 1 else None,
             "hovertext": _hover(rows, x),
             "meta": {"x": x},
         }
 
-    return _plot(frame, traces, _positions(frame[x], x_title), y, color, panel, controls)
+    options: Spec = {"scattermode": "group", "scattergap": 0.8} if few else {}
+    return _plot(frame, traces, _positions(frame[x], x_title), y, color, panel, controls, **options)
 
 
 def bars(
@@ -124,7 +128,7 @@ def bars(
         }
 
     axis = {"title": {"text": x_title}, "type": "category"}
-    return _plot(frame, traces, axis, y, color, panel, controls, bargap=0.4)
+    return _plot(frame, traces, axis, y, color, panel, controls, bargap=0.55, bargroupgap=0.08)
 
 
 def dots(
@@ -161,7 +165,7 @@ def dots(
         "showgrid": False,
     }
     series = frame[color].nunique() if color else 1
-    height = 60 + len(names) * (16 + 8 * series)
+    height = 30 + len(names) * (16 + 6 * series)
     options = {"scattermode": "group", "scattergap": 0.45}
     return _plot(frame, traces, axis, x, color, panel, controls, "x", height, **options)
 
@@ -192,7 +196,11 @@ def heatmaps(
             "meta": {"x": x, "y": y},
         }
 
-    bar = {"title": {"text": z.title, "side": "right"}, "thickness": 12, "outlinewidth": 0}
+    bar = {
+        "title": {"text": z.title, "side": "right", "font": {"size": 12}},
+        "thickness": 12,
+        "outlinewidth": 0,
+    }
     scale: Spec = {"colorscale": SEQUENTIAL, "colorbar": bar}
     if z.reference is not None:
         scale |= {"colorscale": DIVERGING, "cmid": z.reference}
@@ -201,7 +209,7 @@ def heatmaps(
     across = _positions(frame[x], x_title)
     figure = _plot(frame, traces, across, Axis(y_title), None, panel, (), "y", 340, coloraxis=scale)
     ticks = _positions(frame[y], y_title)
-    return figure.update_yaxes(showgrid=False, tickvals=ticks.get("tickvals"), rangemode="normal")
+    return figure.update_yaxes(showgrid=False, tickvals=ticks.get("tickvals"))
 
 
 def _plot(
@@ -221,7 +229,8 @@ def _plot(
     palette = itertools.cycle(COLORS)
     shades = {name: MUTED if name in controls else next(palette) for name in series}
     panels = list(_groups(frame, panel))
-    columns = 2 if len(panels) == 4 else max(1, min(len(panels), _PANELS_PER_ROW))
+    per_row = 4 if along == "x" else 2 if len(panels) == 4 else 3
+    columns = max(1, min(len(panels), per_row))
     rows = max(1, math.ceil(len(panels) / columns))
     shared = isinstance(values, Axis)
     layout: Spec = {
@@ -287,6 +296,7 @@ def _positions(values: pd.Series, title: str) -> Spec:
 
 def _values(axis: Axis) -> Spec:
     spec: Spec = {"title": {"text": axis.title}, "showgrid": True, "showline": False}
+    spec["rangemode"] = "tozero" if axis.from_zero else "normal"
     return spec | ({"range": [-0.03, 1.03], "tickformat": ".0%"} if axis.rate else {})
 
 
@@ -300,11 +310,14 @@ def _rule(value: float, along: str, suffix: str) -> Spec:
     other = "x" if along == "y" else "y"
     return {
         "type": "line",
-        "layer": "below",
         "line": {"color": MUTED, "width": 1, "dash": "dash"},
         **{f"{along}ref": f"{along}{suffix}", f"{along}0": value, f"{along}1": value},
         **{f"{other}ref": f"{other}{suffix} domain", f"{other}0": 0, f"{other}1": 1},
     }
+
+
+def _faint(shade: str, opacity: float) -> str:
+    return f"rgba{(*hex_to_rgb(shade), opacity)}"
 
 
 def _whiskers(rows: pd.DataFrame, shade: str) -> Spec | None:
@@ -321,7 +334,9 @@ def _hover(rows: pd.DataFrame, *keys: str) -> list[str]:
         value = f"<b>{row['estimate']:.3g}</b>" if pd.notna(row["estimate"]) else "missing"
         if pd.notna(row.get("low")) and pd.notna(row.get("high")):
             value += f" ({row['low']:.3g} to {row['high']:.3g})"
-        return f"{place}<br>{value}" + (f", n = {row['n']:.0f}" if pd.notna(row.get("n")) else "")
+        if pd.notna(row.get("n")):
+            value += f", n = {row['n']:.0f}"
+        return "<br>".join([place, value, *([label(row["note"])] if row.get("note") else [])])
 
     return [text(row) for row in rows.to_dict("records")]
 

@@ -1,5 +1,6 @@
 """Which internal signals go with necessity and with under-execution."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -9,6 +10,14 @@ from interp.report.figures.chart import Chart, RunChart
 from interp.report.figures.frames import stack, words
 from interp.report.theme import Axis, dots
 from interp.stats.tables import Tables
+
+NECESSITY = {
+    "necessary": "Deleted",
+    "delete_score": "Deleted, graded",
+    "edit_changed": "Edited",
+    "edit_score": "Edited, graded",
+}
+STOPPING = {"under_execution": "The response under-executes", "stops_here": "It stops at this step"}
 
 
 def not_estimable(tables: Tables) -> list[dict[Any, Any]]:
@@ -20,16 +29,27 @@ def not_estimable(tables: Tables) -> list[dict[Any, Any]]:
     return signals.reset_index().to_dict("records")
 
 
-def _numbers(tables: Tables) -> pd.DataFrame:
-    rows = tables.read("associations")
-    rows = rows.assign(signal=words(rows["signal"]), outcome=words(rows["outcome"]))
-    keys = ["outcome", "level", "signal", "layer", "head", "n", "q"]
+def _numbers(tables: Tables, outcomes: Mapping[str, str]) -> pd.DataFrame:
+    rows = tables.read("associations", outcome=outcomes)
+    rows = rows.assign(
+        signal=words(rows["signal"]),
+        outcome=rows["outcome"].map(outcomes),
+        note=[_note(row) for row in rows.to_dict("records")],
+    ).sort_values(
+        "outcome", key=lambda names: names.map(list(outcomes.values()).index), kind="stable"
+    )
+    keys = ["outcome", "signal", "layer", "head", "n", "q", "note"]
     raw = rows[[*keys, "estimate", "low", "high"]]
     beyond = rows[[*keys, "adjusted", "adjusted_low", "adjusted_high"]].set_axis(
         raw.columns, axis=1
     )
     parts = {"raw": raw.drop(columns="q"), "beyond the baseline": beyond}
     return stack({k: part.dropna(subset=["estimate"]) for k, part in parts.items()}, "association")
+
+
+def _note(row: Mapping[Any, Any]) -> str:
+    forms = {"layer": "layer {}", "head": "head {}", "q": "beyond the baseline, q = {:.2g}"}
+    return ", ".join(form.format(row[key]) for key, form in forms.items() if pd.notna(row[key]))
 
 
 def _draw(numbers: pd.DataFrame) -> go.Figure:
@@ -39,13 +59,24 @@ def _draw(numbers: pd.DataFrame) -> go.Figure:
 
 FIGURES: list[RunChart] = [
     Chart(
+        "necessity_associations",
         "associations",
-        "associations",
-        "Signals against outcomes",
-        "Late steps are both more needed and more attended, so a raw association can be position "
-        "alone. Read the one beyond a baseline of position, length, look-back and span size.",
+        "Which signals go with necessity",
+        "Late steps are both more needed and more attended, so read the association beyond the "
+        "baseline of position, length, look-back and span size. Early, middle and late are thirds "
+        "of the layers; best is one layer or head, chosen on other problems.",
         ("associations",),
-        _numbers,
+        lambda tables: _numbers(tables, NECESSITY),
         _draw,
-    )
+    ),
+    Chart(
+        "stopping_associations",
+        "associations",
+        "Which signals go with under-execution",
+        "Long procedures are both harder and more diffuse, which the baseline removes. Among this "
+        "many intervals a few miss zero by chance: the q value on hover corrects for that.",
+        ("associations",),
+        lambda tables: _numbers(tables, STOPPING),
+        _draw,
+    ),
 ]

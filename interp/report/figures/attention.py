@@ -4,12 +4,20 @@ import pandas as pd
 
 from interp.report.figures.chart import Chart, RunChart
 from interp.report.figures.frames import POSITION, means, stack, with_position, words
-from interp.report.sampling import read_sampled
+from interp.report.sampling import read_sampled, sample_filter
 from interp.report.theme import Axis, bars, heatmaps, lines
+from interp.stats.intervals import mean_interval
+from interp.stats.layers import by_layer
 from interp.stats.tables import Tables
 
-MASS = Axis("Attention mass")
+MASS = Axis("Attention mass", from_zero=True)
 ORDERS = ("steps in order", "steps shuffled")
+OPERAND, OTHER = "a true operand", "another earlier step"
+HEAD_PANELS = {
+    "To its operands": ("step", "operands"),
+    "To them, before naming them": ("before_names", "operands"),
+    "To its instruction": ("step", "instruction"),
+}
 
 
 def attention_by_layer(tables: Tables) -> pd.DataFrame:
@@ -32,35 +40,34 @@ def _drop(tables: Tables) -> pd.DataFrame:
 
 def _to_operands(tables: Tables) -> pd.DataFrame:
     steps = read_sampled(tables, "steps", ["step", "operands"]).dropna()
-    edges = steps.explode("operands").dropna().rename(columns={"operands": "source"})
-    if edges.empty:
-        return pd.DataFrame()
-    keys = ["problem_id", "step", "source"]
-    edges = pd.MultiIndex.from_frame(edges[keys].astype({"source": "Int64"}))
-    # There is a row for each pair of steps and each layer, so reduce them as they are read.
-    sums = []
-    for rows in tables.batches("step_attention", problem_id=steps["problem_id"].unique()):
-        rows["operand"] = pd.MultiIndex.from_frame(rows[keys]).isin(edges)
-        sums.append(rows.groupby(["problem_id", "layer", "operand"])["mass"].agg(["sum", "count"]))
-    if not sums:
-        return pd.DataFrame()
-    totals = pd.concat(sums).groupby(level=[0, 1, 2]).sum()
-    mass = (totals["sum"] / totals["count"]).unstack().reindex(columns=[True, False])
-    mass = mass.set_axis(["operand", "other"], axis="columns").reset_index()
-    return means(mass, {"a true operand": "operand", "another earlier step": "other"}, ["layer"])
+    edges = steps.explode("operands").dropna().astype({"step": int, "operands": int})
+    keys, sample = ["problem_id", "step", "source"], edges["problem_id"].unique()
+    mass = by_layer(tables, "step_attention", "mass", keys, problem_id=sample)
+    if mass.empty:
+        return mass
+    operand = mass.index.isin(pd.MultiIndex.from_frame(edges))
+    parts = {OPERAND: mass[operand], OTHER: mass[~operand]}
+    return stack({name: _over_problems(part) for name, part in parts.items()}, "measure")
 
 
 def _heads(tables: Tables) -> pd.DataFrame:
-    def panel(query: str, span: str) -> pd.DataFrame:
-        rows = read_sampled(tables, "head_attention", ["layer", "head", span], query=[query])
-        return means(rows, {span: span}, ["layer", "head"], "span")
-
-    panels = {
-        "To its operands": panel("step", "operands"),
-        "To them, before naming them": panel("before_names", "operands"),
-        "To its instruction": panel("step", "instruction"),
+    sample, head = sample_filter(tables), ["layer", "head"]
+    parts = {
+        name: by_layer(
+            tables, "head_attention", span, ["problem_id"], head, "mean", query=[query], **sample
+        )
+        for name, (query, span) in HEAD_PANELS.items()
     }
-    return stack(panels, "measure")
+    return stack({name: _over_problems(part) for name, part in parts.items()}, "measure")
+
+
+def _over_problems(mass: pd.DataFrame) -> pd.DataFrame:
+    """The mean of each column, which stands for a layer or head, with problems weighed alike."""
+    if mass.empty:
+        return pd.DataFrame()
+    by = list(mass.columns.names)
+    rows = mass.groupby("problem_id").mean().stack(by, future_stack=True).rename("mass")
+    return mean_interval(rows.reset_index(), "mass", by)
 
 
 def _at_stop(tables: Tables) -> pd.DataFrame:
@@ -120,9 +127,7 @@ FIGURES: list[RunChart] = [
         "any gap is recency.",
         ("step_attention", "steps"),
         _to_operands,
-        lambda numbers: lines(
-            numbers, "layer", "Layer", MASS, "measure", controls=("another earlier step",)
-        ),
+        lambda numbers: lines(numbers, "layer", "Layer", MASS, "measure", controls=(OTHER,)),
     ),
     Chart(
         "heads",

@@ -6,6 +6,7 @@ import plotly.graph_objects as go
 from interp.report.figures.chart import Chart, RunChart
 from interp.report.figures.frames import STEPS_SHOWN, means, shares
 from interp.report.theme import Axis, dots, lines
+from interp.stats.responses import equals, responses
 from interp.stats.tables import Tables
 
 LENGTH = "Steps in the procedure"
@@ -20,17 +21,10 @@ ANSWERS = {
 }
 
 
-def responses(tables: Tables, *columns: str) -> pd.DataFrame:
-    """Columns of the responses that arrived, with `source_id`, the unit of resampling."""
-    rows = tables.read("problems", ["problem_id", "source_id", "error", *columns])
-    return rows[rows["error"].isna()]
-
-
-def executions(tables: Tables) -> pd.DataFrame:
-    """Whether each response is `under`, `exact` or `over`. A cut-off one made no such choice."""
-    rows = responses(tables, "num_steps", "look_back", "execution", "under_cause")
-    rows = rows[rows["execution"].notna() & ~rows["under_cause"].isin(["cut_off"])]
-    return rows.assign(**{kind: rows["execution"] == kind for kind in ("under", "exact", "over")})
+def _greedy(tables: Tables, *columns: str) -> pd.DataFrame:
+    """The responses that the findings count."""
+    rows = responses(tables, *columns)
+    return rows[rows["greedy"]].reset_index()
 
 
 def _cells(rows: pd.DataFrame) -> list[str]:
@@ -38,9 +32,9 @@ def _cells(rows: pd.DataFrame) -> list[str]:
 
 
 def _answer_rates(tables: Tables) -> pd.DataFrame:
-    rates = [means(responses(tables, *ANSWERS.values()), ANSWERS, (), "outcome", "source_id")]
+    rates = [means(_greedy(tables, *ANSWERS.values()), ANSWERS, (), "outcome")]
     if "direct" in tables:
-        direct = tables.read("direct", ["problem_id", "correct"])
+        direct = tables.read("direct", ["problem_id", "correct"], error=[None])
         rates.append(
             means(direct, {"right when asked for the answer only": "correct"}, (), "outcome")
         )
@@ -48,14 +42,16 @@ def _answer_rates(tables: Tables) -> pd.DataFrame:
 
 
 def _accuracy(tables: Tables) -> pd.DataFrame:
-    rows = responses(tables, "num_steps", "look_back", "correct")
-    return means(rows, {"accuracy": "correct"}, _cells(rows), cluster="source_id")
+    rows = _greedy(tables, "num_steps", "look_back", "correct")
+    return means(rows, {"accuracy": "correct"}, _cells(rows))
 
 
 def _execution(tables: Tables) -> pd.DataFrame:
-    rows = executions(tables)
-    kinds = {kind: kind for kind in ("under", "exact", "over")}
-    return means(rows, kinds, _cells(rows), "execution", "source_id")
+    rows = _greedy(tables, "num_steps", "look_back", "execution")
+    kinds = {
+        k: equals(rows["execution"], k).mask(rows["cut_off"]) for k in ("under", "exact", "over")
+    }
+    return means(rows.assign(**kinds), {k: k for k in kinds}, _cells(rows), "execution")
 
 
 def _by_length(numbers: pd.DataFrame, y: Axis, panel: str | None = None) -> go.Figure:
@@ -66,7 +62,7 @@ def _by_length(numbers: pd.DataFrame, y: Axis, panel: str | None = None) -> go.F
 def _errors_by_step(tables: Tables) -> pd.DataFrame:
     columns = ["problem_id", "step", "expected", "start", "correct", "consistent"]
     steps = tables.read("steps", columns, step=range(1, STEPS_SHOWN + 1))
-    steps = steps[steps["expected"].notna()].merge(responses(tables, "finish_reason"))
+    steps = steps[steps["expected"].notna()].merge(_greedy(tables, "finish_reason"))
     written, cut_off = steps["start"].notna(), steps["finish_reason"].isin(["length"])
     steps = steps.assign(
         wrong=~steps["correct"].astype("boolean").where(written),
@@ -78,7 +74,7 @@ def _errors_by_step(tables: Tables) -> pd.DataFrame:
         "wrong given its own earlier values": "slip",
         "not written": "absent",
     }
-    return means(steps, kinds, ["step"], cluster="source_id")
+    return means(steps, kinds, ["step"])
 
 
 FIGURES: list[RunChart] = [
@@ -119,7 +115,7 @@ FIGURES: list[RunChart] = [
         "The causes among under-executed responses. Cut off means that the token budget ran out, "
         "which is not the model's choice.",
         ("problems",),
-        lambda tables: shares(responses(tables, "under_cause"), "under_cause", "source_id"),
+        lambda tables: shares(_greedy(tables, "under_cause"), "under_cause"),
         lambda numbers: dots(
             numbers, "under_cause", "Cause", Axis("Share of under-executed responses", rate=True)
         ),
@@ -130,7 +126,7 @@ FIGURES: list[RunChart] = [
         "The first error",
         "What went wrong first, among responses with an error in some step.",
         ("problems",),
-        lambda tables: shares(responses(tables, "first_error"), "first_error", "source_id"),
+        lambda tables: shares(_greedy(tables, "first_error"), "first_error"),
         lambda numbers: dots(
             numbers, "first_error", "Kind", Axis("Share of responses with an error", rate=True)
         ),

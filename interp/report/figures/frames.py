@@ -31,24 +31,23 @@ def means(
     values: Mapping[str, str],
     by: Sequence[str] = (),
     column: str = "measure",
-    cluster: str = "problem_id",
 ) -> pd.DataFrame:
     """Means with intervals of several columns. `values` maps a shown name to each column."""
     known = frame.dropna(subset=list(by))
     parts = {
-        name: mean_interval(known, value, by, cluster)
+        name: mean_interval(known, value, by)
         for name, value in values.items()
         if known[value].notna().any()
     }
     return stack(parts, column)
 
 
-def shares(frame: pd.DataFrame, column: str, cluster: str = "problem_id") -> pd.DataFrame:
+def shares(frame: pd.DataFrame, column: str) -> pd.DataFrame:
     """The share of each value of `column` among the rows that have one, the commonest first."""
     known = frame.dropna(subset=[column])
     kinds = words(known[column])
     flags = {kind: kinds == kind for kind in kinds.value_counts().index}
-    return means(known[[cluster]].assign(**flags), {k: k for k in flags}, (), column, cluster)
+    return means(known[["problem_id"]].assign(**flags), {k: k for k in flags}, (), column)
 
 
 def with_position(frame: pd.DataFrame, tables: Tables) -> pd.DataFrame:

@@ -1,5 +1,8 @@
 """In which layers values and the answer can be read from the residual stream."""
 
+from collections.abc import Collection
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
@@ -26,17 +29,15 @@ def main_lens(tables: Tables, name: str) -> list[str]:
     return ["logit"] if "logit" in lenses else lenses[:1]
 
 
-def readings(tables: Tables, name: str, **where: list[str]) -> pd.DataFrame:
-    """Lens rows, with whether the rank stays under 1 (`top1`) and 10 (`top10`) from there on."""
-    columns = ["step", "layer", "lens", "target", "logprob", "rank"]
-    rows = read_sampled(tables, name, columns, **where)
+def readings(tables: Tables, name: str, **where: Collection[Any]) -> pd.DataFrame:
+    """Lens rows, with whether the target has formed by then in the `top1` and the `top10`."""
+    keys = ["step", "lens", "target"]
     if name == "answer_lens":
-        rows = rows[rows["step"].isna()]
-    rows = rows.sort_values("layer", ascending=False)
-    curves = rows.groupby(["problem_id", "step", "lens", "target"], dropna=False)
-    worst = curves["rank"].cummax().astype("Int64")
-    target = pd.Categorical(rows["target"], TARGETS)
-    return rows.assign(top1=worst < 1, top10=worst < 10, target=target)
+        where["step"] = [None]
+    rows = read_sampled(tables, name, [*keys, "layer", "logprob"], **where)
+    rows = rows.merge(read_sampled(tables, "formation", [*keys, "layer_top1", "layer_top10"]))
+    formed = {f"top{k}": (rows[f"layer_top{k}"] <= rows["layer"]).fillna(False) for k in (1, 10)}
+    return rows.assign(**formed, target=pd.Categorical(rows["target"], TARGETS))
 
 
 def _curves(rows: pd.DataFrame, series: str) -> pd.DataFrame:
@@ -99,7 +100,7 @@ FIGURES: list[RunChart] = [
         "Where step values form",
         "A value has formed once it keeps its rank through all later layers. When the decoy is in "
         "the top 10 too, that only means that some digit is expected.",
-        ("lens",),
+        ("lens", "formation"),
         lambda tables: _formation(tables, "lens"),
         _draw_curves,
     ),
@@ -109,7 +110,7 @@ FIGURES: list[RunChart] = [
         "Where the answer forms",
         "The same reading just before the final answer, for the answer that the model wrote, the "
         "true one and a decoy.",
-        ("answer_lens",),
+        ("answer_lens", "formation"),
         lambda tables: _formation(tables, "answer_lens"),
         _draw_curves,
     ),
@@ -137,7 +138,7 @@ FIGURES: list[RunChart] = [
         "The lenses compared",
         "Written values under each lens. One that reads a value earlier finds what the others "
         "miss, so a formation layer is an upper bound.",
-        ("lens",),
+        ("lens", "formation"),
         _lens_comparison,
         lambda numbers: _draw_curves(numbers, "lens"),
     ),

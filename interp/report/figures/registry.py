@@ -10,7 +10,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from interp.errors import InterpError
-from interp.report.figures import associations, attention, execution, lens, necessity
+from interp.report.figures import associations, attention, comparison, execution, lens, necessity
 from interp.report.figures.chart import Chart, RunChart, Runs
 from interp.stats.tables import Tables
 
@@ -24,7 +24,7 @@ FIGURES: dict[str, RunChart] = {
         *associations.FIGURES,
     )
 }
-COMPARISONS: dict[str, Chart[Runs]] = {}
+COMPARISONS: dict[str, Chart[Runs]] = {chart.name: chart for chart in comparison.FIGURES}
 
 
 def available(source: Tables | Runs) -> Iterator[tuple[Chart[Any], pd.DataFrame]]:

@@ -17,7 +17,7 @@ const STEP_COLUMNS = {
 let selection = null;
 
 // The problems behind a mark, and the step of each to open. A mark such as a layer's mean stands
-// for every problem that has the measurement.
+// for every problem that has the measurement. Figures leave out sampled responses.
 function select({ figure, where }) {
   const given = Object.entries(where).filter(([, value]) => value !== "all");
   const ofProblem = given.filter(([column]) => PROBLEM_COLUMNS.includes(column));
@@ -30,6 +30,7 @@ function select({ figure, where }) {
       (isWritten(step) || where.measure === "not written") &&
       ofStep.every(([column, value]) => STEP_COLUMNS[column](step, problem) === value));
     if (
+      !problem.sample &&
       measured.every((name) => problem.tables.includes(name)) &&
       ofProblem.every(([column, value]) => words(problem[column]) === words(value)) &&
       (!flag || problem[flag]) &&

@@ -118,7 +118,7 @@ function showStep(problem, key) {
       subject.correct === false && flag(subject.consistent,
         "follows from its earlier values", "does not follow from its earlier values"),
       subject.live !== undefined && tag(subject.live ? "live" : "dead: the result does not use it")),
-    subject.lens && el("div", { id: "lens" }),
+    subject.lens && el("div", { id: "step-lens" }),
     subject.attends?.length > 0 && attentionView(subject),
     subject.prefills && prefillView(subject.prefills));
   if (subject.lens) showLens(subject.lens, subject.lens[0].lens);
@@ -139,7 +139,7 @@ function showLens(all, lens) {
     (first.top?.[i] ?? []).map((token) => el("code", {}, visible(token))),
   ]);
   const plot = el("div", {});
-  fill($("lens"),
+  fill($("step-lens"),
     el("h4", {}, "Lens by layer ", lenses.length > 1 && chooser),
     el("div", { class: "pair" }, plot, el("div", { class: "scroll tokens" },
       table(["Layer", `Place of ${first.target}`, "Top tokens"], rows.reverse()))));

@@ -1,0 +1,22 @@
+"""Several runs as one HTML file that works offline."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from interp.report.figures.chart import Runs
+from interp.report.layout import render, settings
+
+
+def render_comparison(runs: Runs, summaries: Mapping[str, Mapping[str, Any]]) -> str:
+    """Runs side by side, in the given order. Differences are taken from the first."""
+    each = [settings(tables.info) for tables in runs.values()]
+    names = dict.fromkeys(name for values in each for name in values)
+    rows = {name: [values.get(name) for values in each] for name in names}
+    return render(
+        "comparison.html",
+        runs,
+        {},
+        summaries={name: summaries[name] for name in runs},
+        models={name: tables.info.get("model") or {} for name, tables in runs.items()},
+        differences={name: values for name, values in rows.items() if len(set(values)) > 1},
+    )
