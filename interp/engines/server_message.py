@@ -35,12 +35,12 @@ def continuation(prefill: str, reply: Reply) -> str:
     >>> continuation("2 + 5 = 7\\n<answer>", Reply("Sure! <answer>7</answer>"))
     '7</answer>'
     """
-    if (rest := after_repeat(prefill, reply.content)) is not None:
+    if (rest := _after_whole(prefill, reply.content)) is not None:
         return rest
     text = "" if thought_is_open(reply.content) else reply.content.rpartition("</think>")[2].strip()
     if not text:
         return ""
-    if (rest := after_repeat(prefill, text)) is not None:
+    if (rest := _after_whole(prefill, text)) is not None:
         return rest
     if cue := _final_cue(prefill):
         return _after_cue(cue, text, reply.cut_off)
@@ -57,14 +57,17 @@ def _last_line(prefill: str) -> str:
     return prefill.strip().rpartition("\n")[2].strip()
 
 
+def _after_whole(start: str, text: str) -> str | None:
+    """As `after_repeat`, but a start that ends in 31 is not repeated by 315 or 31.5."""
+    rest = after_repeat(start, text)
+    return None if rest and start[-1].isdigit() and re.match(r"\.?\d", rest) else rest
+
+
 def _after_last_line(prefill: str, text: str) -> str:
-    spaced = prefill[-1].isspace()
-    # The look-ahead keeps a line that ends in 31 from matching 315 or 31.5.
-    whole = r"(?!\.?\d)" if prefill[-1].isdigit() else ""
-    if repeat := re.search(re.escape(_last_line(prefill)) + whole, text):
-        rest = text[repeat.end() :]
-        return rest.lstrip() if spaced else rest
-    return text if spaced else f"\n{text}"
+    line, space = _last_line(prefill), prefill[len(prefill.rstrip()) :]
+    if line in text and (rest := _after_whole(line + space, text[text.index(line) :])) is not None:
+        return rest
+    return text if space else f"\n{text}"
 
 
 def _after_cue(cue: str, text: str, cut_off: bool) -> str:

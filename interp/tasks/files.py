@@ -46,13 +46,15 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
-def read_rows(path: Path, names: Collection[str], default_header: Sequence[str] = ()) -> list[Row]:
-    """Every row of a file.
+def read_rows(
+    path: Path, names: Collection[str], default_header: Sequence[str] = (), limit: int = MAX_BYTES
+) -> list[Row]:
+    """Every row of a file of up to `limit` bytes.
 
     A table's header is the line that holds the most of the column `names`, which also settles the
     separator. A table with no such line has `default_header`.
     """
-    text = _read_text(path)
+    text = _read_text(path, limit)
     suffix = path.suffix.lower()
     looks_like_json = suffix not in TABLE_SUFFIXES and text.lstrip().startswith(("{", "["))
     if suffix in JSON_SUFFIXES or looks_like_json:
@@ -64,10 +66,10 @@ def read_rows(path: Path, names: Collection[str], default_header: Sequence[str] 
     return rows
 
 
-def _read_text(path: Path) -> str:
+def _read_text(path: Path, limit: int) -> str:
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InterpError(f"{path} is over the limit of {MAX_BYTES // 10**6} MB. Split it.")
+        if path.stat().st_size > limit:
+            raise InterpError(f"{path} is over the limit of {limit // 10**6:,} MB. Split it.")
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InterpError(f"Cannot read {path}: {error.strerror}.") from error
@@ -131,7 +133,7 @@ def _table_rows(
     if default_header and sum(plain_name(cell) in names for cell in header) < 2:
         header_line, header = 0, list(default_header)
     keys = _keys(f"{path}, line {header_line}", header, names)
-    padded = any(cell.startswith(" ") for cell in header)
+    padded = all(cell.startswith(" ") for cell in header[1:] if cell)
     try:
         records = list(_records(path, text, header_line, separator, skipinitialspace=padded))
     except InterpError:
@@ -140,8 +142,9 @@ def _table_rows(
             raise
         records = list(_records(path, text, header_line, separator, quoting=csv.QUOTE_NONE))
     for line, cells in records:
-        if cells == header or not any(cell.strip() for cell in cells):
+        if not "".join(cells).strip() or [cell.strip() for cell in cells] == keys:
             continue
+        cells += [""] * (len(keys) - len(cells))
         fields = {key: cell for key, cell in zip(keys, cells, strict=False) if key}
         row = Row(f"{path}, line {line}", fields, separator)
         if any(cell.strip() for cell in cells[len(keys) :]):

@@ -171,16 +171,16 @@ def _options(row: Row, columns: Columns) -> list[str]:
 
 
 def _option_columns(row: Row, columns: Columns) -> list[str]:
-    # Numeric questions may have columns named a and b for their operands.
-    if columns.text(row, "answer").upper() not in _LETTERS:
-        return []
     texts = []
     for letter in _LETTERS:
         lettered = Columns(usual={letter: (letter, f"option_{letter}", f"choice_{letter}")})
         if lettered.value(row, letter) is None:
             break
         texts.append(lettered.text(row, letter))
-    return texts if len(texts) > 1 else []
+    # Other questions may have columns named a and b for their operands.
+    answer = columns.text(row, "answer").upper()
+    names_one = answer in map(str.upper, texts) and not _LIKE_A_NUMBER.search(answer)
+    return texts if len(texts) > 1 and (answer.strip("().") in _LETTERS or names_one) else []
 
 
 def _split_options(row: Row, cell: str) -> Any:

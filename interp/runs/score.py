@@ -1,0 +1,183 @@
+"""Scoring responses that the user already has, and reading a scored file as a run's tables."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+from interp.errors import InterpError
+from interp.tasks.columns import storable
+from interp.tasks.files import MAX_BYTES, read_rows
+from interp.tasks.sources import Entry, load_entries
+from interp.traces.reading import read_trace
+from interp.traces.rows import committed_values, problem_row, step_rows, truth_row
+from interp.traces.trace import Trace
+
+if TYPE_CHECKING:
+    from interp.stats.tables import Tables
+
+#: The field of a scored row that holds what a report needs, whatever options made the file.
+RECORD = "interp"
+
+# A scored procedure takes several times the room of its input.
+_MAX_SCORED_BYTES = 8 * MAX_BYTES
+
+
+@dataclass(frozen=True)
+class ScoreSummary:
+    """Counts of rows, and the user's columns that were `renamed` to make room for ours."""
+
+    rows: int
+    correct: int
+    answered: int
+    errors: int
+    renamed: Mapping[str, str]
+
+    def __str__(self) -> str:
+        read = self.rows - self.errors
+        text = f"{self.correct:,} of {read:,} responses are correct"
+        text += f" ({self.correct / read:.1%})" if read else ""
+        text += f"; {read - self.answered:,} have no answer."
+        if self.errors:
+            text += f" {self.errors:,} more could not be read: see their `error`."
+        notes = (f" Your column {old!r} is kept as {new!r}." for old, new in self.renamed.items())
+        return text + "".join(notes)
+
+
+def score_file(
+    path: Path,
+    out: Path,
+    *,
+    columns: Mapping[str, str] = {},
+    task: str | None = None,
+    labels: Sequence[str] = (),
+    tolerance: float = 1e-3,
+    relative: float = 0.0,
+) -> ScoreSummary:
+    """Write the rows of `path` to `out` as JSON Lines, in order, each with its measures."""
+    path, out = Path(path), Path(out)
+    if not (0 <= tolerance < math.inf and 0 <= relative < math.inf):
+        raise InterpError("A tolerance must be a number from 0 up.")
+    _check_out(path, out)
+    entries = load_entries(task, path, columns=columns, labels=labels, with_responses=True)
+    taken = {key for entry in entries for key in entry.row.fields}
+    renamed: dict[str, str] = {}
+    outcomes = []
+
+    def scored(entry: Entry) -> dict[str, Any]:
+        measures, record = _score(entry, tolerance, relative)
+        outcomes.append([bool(measures[name]) for name in ("correct", "answered", "error")])
+        own = {}
+        for key, value in entry.row.fields.items():
+            if key not in measures and key != RECORD:
+                own[key] = value
+            elif not _is_scored(entry.row.fields):
+                own[renamed.setdefault(key, _free_name(key, taken))] = value
+        record["response_column"] = renamed.get(entry.response_key or "", entry.response_key)
+        return {**own, **measures, RECORD: record}
+
+    _write_lines(out, map(scored, entries))
+    correct, answered, errors = map(sum, zip(*outcomes, strict=True))
+    return ScoreSummary(len(entries), correct, answered, errors, renamed)
+
+
+def scored_tables(path: Path) -> "Tables":
+    """The `problems` and `steps` tables of a file that `score_file` wrote."""
+    # Scoring starts in a fraction of the time that pandas takes to import.
+    import pandas as pd
+
+    from interp.runs.schema import to_table
+    from interp.stats.tables import Tables
+
+    path = Path(path)
+    tables: dict[str, list[dict[str, Any]]] = {"problems": [], "steps": []}
+    samples: dict[tuple[str, str], list[str]] = {}
+    seen = set()
+    try:
+        for number, row in enumerate(read_rows(path, [RECORD], limit=_MAX_SCORED_BYTES)):
+            if not _is_scored(row.fields):
+                raise row.error("this row has not been scored. Run `interp score` on the file.")
+            record = row.fields[RECORD]
+            problem = record["problem"]
+            # Scored files that were joined end to end can repeat an id.
+            name = problem["problem_id"]
+            name = f"{name}@{number}" if name in seen else name
+            seen.add(name)
+            # Responses to one question are not independent, so they are resampled together.
+            siblings = samples.setdefault((problem["question"], problem["expected"]), [])
+            siblings.append(name)
+            response = row.fields.get(record["response_column"])
+            problem |= {"problem_id": name, "source_id": siblings[0], "sample": 0}
+            problem["response"] = None if problem["error"] else storable(str(response))
+            tables["problems"].append(problem)
+            tables["steps"] += [{**step, "problem_id": name} for step in record["steps"]]
+        frames = {
+            name: to_table(name, rows).to_pandas(types_mapper=pd.ArrowDtype)
+            for name, rows in tables.items()
+        }
+    except (KeyError, TypeError, ValueError) as error:
+        raise InterpError(f"The {RECORD!r} field in {path} is damaged. Score it again.") from error
+    return Tables(frames, {"model": {"name": path.stem}, "study": {"seed": 0}})
+
+
+def _score(
+    entry: Entry, tolerance: float, relative: float
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The measures for the user to read, and the same as rows of a run's tables."""
+    problem = entry.problem
+    cut_off = entry.row.fields.get("finish_reason") == "length"
+    try:
+        if problem.response is None:
+            raise InterpError("The response is missing or is not text.")
+        trace = read_trace(problem, problem.response, cut_off=cut_off)
+        read = problem_row(problem, trace, cut_off=cut_off, tolerance=tolerance, relative=relative)
+        steps = step_rows(problem, trace)
+        answer = trace.answer.value if trace.answer else None
+        values, error = committed_values(trace), None
+    except InterpError as unreadable:
+        read = dict.fromkeys(problem_row(problem, Trace("", (), ())))
+        steps, answer, values, error = [], None, None, str(unreadable)
+    measures = {**read, "first_answer": answer, "error": error}
+    if problem.call is not None:
+        measures["values"] = values
+    finish_reason = "error" if error else "length" if cut_off else "given"
+    row = {"problem_id": problem.id, "finish_reason": finish_reason, "error": error}
+    return measures, {"problem": row | truth_row(problem) | read, "steps": steps}
+
+
+def _is_scored(fields: Mapping[str, Any]) -> bool:
+    record = fields.get(RECORD)
+    return isinstance(record, dict) and "problem" in record
+
+
+def _free_name(key: str, taken: set[str]) -> str:
+    while key in taken:
+        key = f"original_{key}"
+    return key
+
+
+def _check_out(path: Path, out: Path) -> None:
+    if out.suffix.lower() != ".jsonl" or out.is_dir():
+        raise InterpError(f"Scores are written as JSON Lines: give --out a .jsonl file, not {out}.")
+    if out.resolve().is_relative_to(path.resolve()) or (
+        out.exists() and path.exists() and out.samefile(path)
+    ):
+        raise InterpError(f"Writing {out} would change the input. Choose another --out.")
+
+
+def _write_lines(out: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    """Write all of the rows or leave `out` as it was."""
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=out.parent, prefix=".scoring-") as folder:
+            partial = Path(folder) / out.name
+            with partial.open("w", encoding="utf-8") as file:
+                for row in rows:
+                    # JSON has no NaN or Infinity, so these become text that float() reads.
+                    print(json.dumps(json.loads(json.dumps(row), parse_constant=str)), file=file)
+            partial.replace(out)
+    except OSError as error:
+        raise InterpError(f"Cannot write {out}: {error.strerror}.") from error

@@ -1,0 +1,165 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from interp.errors import InterpError
+from interp.runs import score
+from interp.runs.schema import SCHEMAS
+from interp.runs.score import score_file, scored_tables
+from interp.traces import reading
+
+ALGORITHM = "Step 1: S3 = S1 + S2\nStep 2: S4 = S3 / S2\nFinal Step: Return S4"
+RIGHT = "Step 1: S3 = 10\nStep 2: S4 = 5\n<answer>5</answer>"
+PROCEDURE = {"algorithm": ALGORITHM, "x": 8, "y": 2, "response": RIGHT}
+QUESTION = {"question": "2 + 5?", "answer": "#### 7", "response": "Add them. The answer is 7."}
+
+
+def write(path, rows):
+    path.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    return path
+
+
+def read(path):
+    lines = path.read_text().splitlines()
+    return [json.loads(line, parse_constant=pytest.fail) for line in lines]
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "new" / "scored.jsonl"
+
+
+@pytest.fixture
+def run(tmp_path, out):
+    def run(rows, **options):
+        summary = score_file(write(tmp_path / "in.jsonl", rows), out, **options)
+        return read(out), summary
+
+    return run
+
+
+def test_rows_come_back_in_order_with_their_fields_and_measures(run):
+    early = {**PROCEDURE, "response": "Step 1: S3 = 10\n<answer>10</answer>", "mine": [{"a": None}]}
+    given = [PROCEDURE, QUESTION, early]
+    rows, summary = run(given)
+    assert all(row.items() >= own.items() for row, own in zip(rows, given, strict=True))
+    assert [(row["first_answer"], row["correct"]) for row in rows] == [
+        (5, True),
+        (7, True),
+        (10, False),
+    ]
+    assert [(row["steps_executed"], row["execution"], row["values"]) for row in rows[::2]] == [
+        (2, "exact", {"S3": 10, "S4": 5}),
+        (1, "under", {"S3": 10}),
+    ]
+    assert str(summary) == "2 of 3 responses are correct (66.7%); 0 have no answer."
+
+
+def test_large_values_stay_exact_and_non_finite_ones_become_text(run):
+    response = f"Step 1: S3 = {10**400}\nStep 2: S4 = nan\n<answer>nan</answer>"
+    [row], _ = run([{**PROCEDURE, "x": 10**400, "y": 0, "response": response, "z": float("inf")}])
+    assert row["values"] == {"S3": 10**400, "S4": "NaN"}
+    assert row["z"] == "Infinity"
+
+
+def test_an_unreadable_response_keeps_its_row_and_has_no_measures(run, monkeypatch):
+    monkeypatch.setattr(reading, "MAX_CHARACTERS", 100)
+    responses = [None, ["a"], "7 " * 100, "", RIGHT]
+    rows, summary = run([{**PROCEDURE, "response": response} for response in responses])
+    assert [row["correct"] for row in rows] == [None, None, None, False, True]
+    assert [bool(row["error"]) for row in rows] == [True, True, True, False, False]
+    assert rows[0].keys() == rows[-1].keys()
+    assert (summary.rows, summary.correct, summary.answered, summary.errors) == (5, 1, 1, 3)
+
+
+def test_a_response_that_ran_out_of_tokens_is_not_the_models_choice(run):
+    [row], _ = run([{**PROCEDURE, "response": "Step 1: S3 = 10\nStep", "finish_reason": "length"}])
+    assert row["under_cause"] == "cut_off"
+
+
+def test_tolerances(run):
+    near = [{**QUESTION, "response": "<answer>7.05</answer>"}]
+    options = [{}, {"tolerance": 0.1}, {"relative": 0.01}]
+    assert [run(near, **option)[1].correct for option in options] == [0, 1, 1]
+    with pytest.raises(InterpError, match="tolerance"):
+        run(near, tolerance=float("nan"))
+
+
+def test_a_users_column_is_renamed_and_never_lost(run, out, tmp_path):
+    [row], summary = run([{**QUESTION, "correct": "mine", "original_correct": "too", "interp": 1}])
+    assert (row["correct"], row["original_correct"]) == (True, "too")
+    assert (row["original_original_correct"], row["original_interp"]) == ("mine", 1)
+    assert "'correct' is kept as 'original_original_correct'" in str(summary)
+
+    score_file(out, tmp_path / "again.jsonl")
+    assert read(tmp_path / "again.jsonl")[0].keys() == row.keys()
+
+
+def test_the_input_is_never_overwritten(tmp_path):
+    path = write(tmp_path / "in.jsonl", [QUESTION])
+    (tmp_path / "link.jsonl").symlink_to(path)
+    for source, target in [(path, path), (tmp_path / "link.jsonl", path), (tmp_path, path)]:
+        with pytest.raises(InterpError, match="would change the input"):
+            score_file(source, target)
+    with pytest.raises(InterpError, match="JSON Lines"):
+        score_file(path, tmp_path / "out.csv")
+    assert read(path) == [QUESTION]
+
+
+def test_a_failure_leaves_the_earlier_output_whole(run, out, monkeypatch):
+    before, _ = run([QUESTION])
+
+    def fail(*args):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(score, "step_rows", fail)
+    with pytest.raises(InterpError, match="No space left"):
+        run([PROCEDURE])
+    assert read(out) == before
+    assert list(out.parent.iterdir()) == [out]
+
+
+def test_a_scored_file_opens_as_tables_with_no_options(tmp_path, out):
+    path = tmp_path / "in.csv"
+    path.write_text("Frage;Gold;Text\nOdd: 7?;ja;So. <answer>ja</answer>\nOdd: 7?;ja;\n")
+    columns = {"question": "Frage", "answer": "Gold", "response": "Text"}
+    score_file(path, out, columns=columns, labels=("ja", "nein"))
+    tables = scored_tables(out)
+    problems = tables.read("problems")
+    assert list(problems) == SCHEMAS["problems"].names
+    assert problems.loc[0, ["response", "first_answer", "correct", "finish_reason"]].tolist() == [
+        "So. <answer>ja</answer>",
+        "ja",
+        True,
+        "given",
+    ]
+    assert problems.correct.isna().tolist() == [False, True]
+    assert problems.source_id.tolist() == ["0", "0"]
+    assert tables.info == {"model": {"name": "scored"}, "study": {"seed": 0}}
+
+
+def test_joined_scored_files_keep_their_steps_apart(run, out):
+    rows, _ = run([PROCEDURE])
+    steps = scored_tables(write(out, rows * 2)).read("steps")
+    assert steps.written.tolist() == ["10", "5", "10", "5"]
+    assert steps.problem_id.nunique() == 2
+    assert [list(operands) for operands in steps.operands[:2]] == [[], [1]]
+
+
+def test_a_file_that_is_not_scored_is_refused(tmp_path):
+    with pytest.raises(InterpError, match="line 1: this row has not been scored"):
+        scored_tables(write(tmp_path / "in.jsonl", [QUESTION]))
+    with pytest.raises(InterpError, match="damaged"):
+        scored_tables(write(tmp_path / "in.jsonl", [{"interp": {"problem": {}}}]))
+
+
+def test_scoring_does_not_import_torch(tmp_path, out):
+    path = write(tmp_path / "in.jsonl", [PROCEDURE])
+    script = (
+        "import sys; from interp.runs.score import score_file; score_file(*sys.argv[1:]); "
+        "sys.exit('torch' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script, path, out], check=True)
+    assert read(out)[0]["correct"]
