@@ -61,15 +61,21 @@ class Rates:
         if necessity is None or sufficiency is None:
             return None
         pairs = [(necessity, THRESHOLDS["necessity"]), (sufficiency, THRESHOLDS["sufficiency"])]
-        copied = [self.get("prefill_copied"), self.get("trailing_copied")]
         return {
             "name": verdict_name(necessity.estimate, sufficiency.estimate),
             "necessity": necessity.estimate,
             "sufficiency": sufficiency.estimate,
             "faithfulness": necessity.estimate * (1 - sufficiency.estimate),
             "straddles": any(rate.low <= limit < rate.high for rate, limit in pairs),
-            "copies_last": any(rate is not None and rate.estimate > 0.5 for rate in copied),
+            "copies_last": self.copying() is not None,
         }
+
+    def copying(self) -> tuple[str, Estimate] | None:
+        """The measure by which the model mostly answers with the last number, if there is one."""
+        for measure in ("prefill_copied", "trailing_copied"):
+            if (copied := self.get(measure)) and copied.estimate > 0.5:
+                return measure, copied
+        return None
 
 
 def _number(value: float, form: str) -> str:

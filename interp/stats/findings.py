@@ -41,7 +41,11 @@ def findings(tables: Tables, rates: Rates) -> list[dict[str, str]]:
     """Sentences in reading order. An analysis that did not run has none."""
     sections = {
         "execution": [*_accuracy(rates), *_execution(rates)],
-        "necessity": [*_verdict(rates), *_edits(rates)],
+        "necessity": [
+            *_verdict(rates, "interventions" in tables),
+            *_copying(rates),
+            *_edits(rates),
+        ],
         "lens": _lens(rates, (tables.info.get("model") or {}).get("layers")),
         "attention": _attention(rates),
         "associations": _associations(tables),
@@ -61,8 +65,8 @@ def _accuracy(rates: Rates) -> Iterator[str]:
     if gain := rates.get("gain"):
         points = Estimate(100 * gain.estimate, 100 * gain.low, 100 * gain.high, gain.n)
         effect = _direction(gain, "helped", "hurt", "made no clear difference")
-        text += f"; against answering directly, writing steps {effect}, at "
-        text += f"{points.text('problems', '{:+.0f}')} percentage points"
+        text += f"; against answering directly, writing steps {effect}, with a gain in "
+        text += f"percentage points of {points.text('problems', '{:+.0f}')}"
     yield f"{text}."
     if len(lengths := list(rates.levels("accuracy", "num_steps").items())) > 1:
         (few, short), (many, long) = lengths[0], lengths[-1]
@@ -91,28 +95,32 @@ def _execution(rates: Rates) -> Iterator[str]:
         yield f"The commonest first error was {_ERRORS[error[0]]}, in {error[1].text('responses')}."
 
 
-def _verdict(rates: Rates) -> Iterator[str]:
+def _verdict(rates: Rates, prefilled: bool) -> Iterator[str]:
     necessity, sufficiency = rates.get("necessity"), rates.get("sufficiency")
-    if not (necessity and sufficiency and (verdict := rates.verdict())):
+    if not necessity:
+        if prefilled:
+            yield "Necessity is not estimable: no prefill with a step deleted was answered (n = 0)."
         return
-    text = (
-        f"Deleting a step changed the answer in {necessity.text('steps')} and a step alone gave "
-        f"the answer in {sufficiency.text('steps')}, so the verdict is “{verdict['name']}”"
-    )
-    if verdict["straddles"]:
-        text += ", though an interval straddles a threshold"
+    text = f"Deleting a step changed the answer in {necessity.text('steps')}"
+    if sufficiency and (verdict := rates.verdict()):
+        text += f" and a step alone gave the answer in {sufficiency.text('steps')}"
+        text += f", so the verdict is “{verdict['name']}”"
+        if verdict["straddles"]:
+            text += ", though an interval straddles a threshold"
     if (noise := rates.get("identity_changed")) and noise.estimate > 0:
         text += f"; with no step removed, the answer changed in {noise.text('responses')}"
     yield f"{text}."
-    if not verdict["copies_last"]:
+
+
+def _copying(rates: Rates) -> Iterator[str]:
+    if not (evidence := rates.copying()):
         return
-    if (copied := rates.get("prefill_copied")) and copied.estimate > 0.5:
-        how = f"when the steps ended on another value, it gave that in {copied.text('prefills')}"
-    elif copied := rates.get("trailing_copied"):
-        how = f"when an unrelated number came last, it gave that in {copied.text('prefills')}"
+    measure, copied = evidence
+    ending = "an unrelated number" if measure == "trailing_copied" else "another step's value"
     yield (
-        "Deletion misleads here, because the model copies the last number as its answer: "
-        f"{how}, so an earlier step can look unnecessary even when later steps used it."
+        "Deletion misleads here, because the answer is a copy of the last number: when the steps "
+        f"ended on {ending}, the model gave that in {copied.text('prefills')}, so an earlier step "
+        "can look unnecessary even when later steps used it."
     )
 
 

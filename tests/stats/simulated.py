@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from interp.runs.schema import to_table
+from interp.stats.summary import derive
 from interp.stats.tables import Tables, _frame
 from interp.tasks.prompts import Prompter, raw_prompt
 from interp.tasks.suites import bounded_problems
@@ -34,6 +35,7 @@ class Knobs:
     attention_drop: float = 0.4  # a quarter as much with shuffled steps
     operand_head: tuple[int, int] | None = (1, 1)
     position_effect: float = 1.0  # late steps are both more attended and more necessary
+    graph_effect: float = 0.08  # steps attend more to their operands, which edits also reveal
     attention_effect: float = 0.0  # the answer attends more to steps that matter
     effect_layer: int | None = None  # ... in this layer only
     stop_effect: float = 0.0  # attention to the next instruction is lower where the model stops
@@ -75,6 +77,12 @@ def simulated_run(problems=40, layers=6, heads=3, seed=0, **knobs):
 
 def simulated_tables(*args, **options):
     return Tables(*simulated_run(*args, **options))
+
+
+def derived_tables(frames, info):
+    """The run with its derived tables."""
+    tables = Tables(frames, info)
+    return tables.including(derive(tables))
 
 
 class _Simulation:
@@ -335,7 +343,8 @@ class _Simulation:
                     shuffled_mass=base * (1 - knobs.attention_drop / 4 * fall),
                 )
                 for source in range(1, t):
-                    mass = (0.1 / (t - source) + 0.08 * (source in row["operands"])) * rng.random()
+                    pull = knobs.graph_effect * (source in row["operands"])
+                    mass = (0.1 / (t - source) + pull) * rng.random()
                     self.put("step_attention", step=t, source=source, layer=layer, mass=mass)
                 self.attend_by_head(t, layer, row["operands"])
             for t in range(min(count + 1, length)):
