@@ -20,13 +20,19 @@ Masses = Float[np.ndarray, "edge head"]
 
 
 def label_edges(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows that join a written `step` to an earlier `source`, with `operand` and `distance`."""
+    """The rows that join a written `step` to an earlier `source`.
+
+    Adds `operand` (the truth), `distance`, and `place`, which numbers the pairs of positions.
+    """
     steps = read_written_steps(tables, "operands").dropna(subset=["operands"])
     edges = rows[(rows["source"] < rows["step"]).fillna(False)]
     edges = edges.merge(steps, on=["problem_id", "step"])
     truth = [s in operands for s, operands in zip(edges["source"], edges["operands"], strict=True)]
-    distance = (edges["step"] - edges["source"]).astype(int)
-    return edges.drop(columns="operands").assign(operand=np.array(truth, bool), distance=distance)
+    return edges.drop(columns="operands").assign(
+        operand=np.array(truth, bool),
+        distance=(edges["step"] - edges["source"]).astype(int),
+        place=edges.groupby(["step", "source"]).ngroup(),
+    )
 
 
 def read_attention_edges(tables: Tables, query: str) -> tuple[pd.DataFrame, Masses]:
@@ -45,11 +51,11 @@ def score_heads(edges: pd.DataFrame, masses: Masses) -> pd.DataFrame:
     """One row per head, best first, indexed by its column in `masses`.
 
     A head that only prefers recent steps has a high `auroc`, but a `matched_auroc` (among edges of
-    the same distance) of a half. Heads are ordered by the mean of the two.
+    the same place) of a half. Heads are ordered by the mean of the two.
     """
     truth = edges["operand"].to_numpy()
     scores = pd.DataFrame(
-        {"auroc": auroc(truth, masses), "matched_auroc": auroc(truth, masses, edges["distance"])}
+        {"auroc": auroc(truth, masses), "matched_auroc": auroc(truth, masses, edges["place"])}
     )
     return scores.loc[scores.mean(axis=1).sort_values(ascending=False, kind="stable").index]
 

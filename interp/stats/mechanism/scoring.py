@@ -133,7 +133,7 @@ def _counts(problems: int, seed: int) -> Counts:
 
 def _groups(strata: ArrayLike | None, size: int) -> list[np.ndarray]:
     codes = np.zeros(size) if strata is None else np.asarray(strata)
-    return [np.flatnonzero(codes == code) for code in np.unique(codes)]
+    return list(pd.Series(codes).groupby(codes).indices.values())
 
 
 def _midranks(weights: Float[np.ndarray, "draw level"]) -> Float[np.ndarray, "draw level"]:

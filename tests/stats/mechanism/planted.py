@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from interp.runs.schema import to_table
+from interp.stats.mechanism.results import ANALYSES, derive
 from interp.stats.tables import Tables, _frame
 from interp.tasks.procedure import parse_procedure
 from tests.stats.simulated import simulated_run
@@ -44,6 +45,11 @@ def planted(signal=1, problems=144, *, without=(), changed=None, **knobs):
     frames, info = _planted(signal, problems, **knobs)
     frames = frames | {name: change(frames[name]) for name, change in (changed or {}).items()}
     return Tables({name: frame for name, frame in frames.items() if name not in without}, info)
+
+
+@cache
+def derived(signal=1):
+    return derive(planted(signal), ANALYSES)
 
 
 def only(frame, **where):

@@ -1,0 +1,109 @@
+"""Ridge regression on activations that need not fit in memory."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+from scipy import linalg
+
+from interp.stats.mechanism.holdout import FOLDS
+from interp.stats.tables import Tables
+
+# Per training row, on standardized activations. The largest is close to a difference of means.
+PENALTIES = (0.01, 0.1, 1.0, 10.0)
+_SITE = ["model", "prompt", "role", "layer"]
+_CHUNK = 4096
+
+Vectors = Float[np.ndarray, "stored d_model"]
+
+
+def read_sites(
+    tables: Tables, **where: Collection[Any]
+) -> Iterator[tuple[dict[str, Any], pd.DataFrame, Vectors]]:
+    """For each model, prompt, role and layer: those four, its rows, and their vectors.
+
+    The rows have `problem_id`, `step`, and `vector`, an index into the vectors. One pass over the
+    table sorts the vectors into temporary files, which are mapped rather than loaded.
+    """
+    keys: dict[tuple[Any, ...], list[pd.DataFrame]] = defaultdict(list)
+    paths: dict[tuple[Any, ...], Path] = {}
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        for batch in tables.batches("activations", **where):
+            for site, part in batch.groupby(_SITE):
+                keys[site].append(part[["problem_id", "step"]])
+                with paths.setdefault(site, Path(folder, str(len(paths)))).open("ab") as file:
+                    # A value that overflowed float16 becomes the largest that float16 holds.
+                    np.nan_to_num(np.stack(list(part["vector"]), dtype=np.float16)).tofile(file)
+        for site in sorted(keys):
+            rows = pd.concat(keys[site], ignore_index=True).reset_index(names="vector")
+            vectors = np.memmap(paths[site], np.float16, "r").reshape(len(rows), -1)
+            yield dict(zip(_SITE, site, strict=True)), rows, vectors
+
+
+def ridge_predictions(
+    vectors: Vectors,
+    index: Int[np.ndarray, " row"],
+    targets: Float[np.ndarray, "row column"],
+    folds: Int[np.ndarray, " row"],
+) -> Float[np.ndarray, "penalty row column"]:
+    """Predict each row's targets from `vectors[index]`, by a fit that never saw its problem.
+
+    A dev row is predicted from the other folds and a test row from all of dev. A missing target
+    counts as the mean, so that all columns share one covariance matrix.
+    """
+    dev = np.flatnonzero(folds >= 0)
+    mean, scale = _moments(vectors, index[dev])
+    level = pd.DataFrame(targets[dev]).mean().fillna(0).to_numpy(np.float32)
+    centred = np.nan_to_num(targets.astype(np.float32) - level)
+
+    def chunks(fold: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for rows in _chunks(np.flatnonzero(folds == fold)):
+            yield rows, (vectors[index[rows]].astype(np.float32) - mean) / scale
+
+    width = vectors.shape[1]
+    grams = np.zeros((FOLDS, width, width), np.float32)
+    crosses = np.zeros((FOLDS, width, targets.shape[1]), np.float32)
+    sums = np.zeros((FOLDS, width), np.float32)
+    for fold in range(FOLDS):
+        for rows, x in chunks(fold):
+            grams[fold] += x.T @ x
+            crosses[fold] += x.T @ centred[rows]
+            sums[fold] += x.sum(0)
+
+    predictions = np.empty((len(PENALTIES), *targets.shape), np.float32)
+    for fold in range(-1, FOLDS):
+        others = [other for other in range(FOLDS) if other != fold]
+        training = np.isin(folds, others)
+        count, total = int(training.sum()), sums[others].sum(0)
+        centre = total / count
+        covariance = (sum(grams[other] for other in others) - np.outer(total, centre)) / count
+        cross = (crosses[others].sum(0) - np.outer(centre, centred[training].sum(0))) / count
+        weights = [_solve(covariance, cross, penalty) for penalty in PENALTIES]
+        for rows, x in chunks(fold):
+            for place, weight in enumerate(weights):
+                predictions[place, rows] = (x - centre) @ weight + level
+    return predictions
+
+
+def _solve(covariance: np.ndarray, cross: np.ndarray, penalty: float) -> np.ndarray:
+    matrix = covariance.copy()
+    matrix[np.diag_indices_from(matrix)] += penalty
+    # The transpose of a symmetric matrix is itself in the order that LAPACK takes without a copy.
+    factor = linalg.cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+    return linalg.cho_solve(factor, cross, check_finite=False)
+
+
+def _moments(vectors: Vectors, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    mean = sum(vectors[part].sum(0, dtype=float) for part in _chunks(index)) / len(index)
+    variance = sum(((vectors[part] - mean) ** 2).sum(0) for part in _chunks(index)) / len(index)
+    scale = np.where(variance > 0, np.sqrt(variance), np.inf)
+    return np.asarray(mean, np.float32), scale.astype(np.float32)
+
+
+def _chunks(rows: np.ndarray) -> Iterator[np.ndarray]:
+    return (rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK))
