@@ -1,6 +1,7 @@
 """The trace explorer's data: a varied sample of problems, each with all that was measured on it."""
 
 import json
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -36,7 +37,7 @@ def explorer_sample(tables: Tables) -> Sample:
     order = varied_order(index, KINDS, tables.seed)[:MAX_PROBLEMS]
     # Reading is the slow part, so stop at about the number of steps that can be kept.
     layers = (tables.info.get("model") or {}).get("layers") or 0
-    step_bytes = 200 + 50 * layers * ("lens" in tables) + 1200 * ("interventions" in tables)
+    step_bytes = 350 + 50 * layers * ("lens" in tables) + 1200 * ("interventions" in tables)
     sizes = order["steps_executed"].fillna(0).clip(upper=MAX_STEPS) * step_bytes
     chosen = order["problem_id"][sizes.cumsum() - sizes < MAX_BYTES].tolist()
 
@@ -62,11 +63,11 @@ def mark(text: str, spans: Sequence[tuple[int | None, int | None, Row]]) -> list
     known = [(a, min(b, len(text)), marks) for a, b, marks in spans if a is not None and b]
     known = [(a, b, marks) for a, b, marks in known if a < b]
     cuts = sorted({0, len(text), *(edge for a, b, _ in known for edge in (a, b))})
-    return [
-        {"text": text[start:end]}
-        | {k: v for a, b, marks in known if a <= start < b for k, v in marks.items()}
-        for start, end in pairwise(cuts)
-    ]
+    pieces = [{"text": text[start:end]} for start, end in pairwise(cuts)]
+    for start, end, marks in known:
+        for piece in pieces[bisect_left(cuts, start) : bisect_left(cuts, end)]:
+            piece |= marks
+    return pieces
 
 
 def _details(tables: Tables, ids: list[str]) -> dict[str, Row]:

@@ -44,6 +44,7 @@ def _as_text(cell: object) -> object:
 
 def _write_images(images: Mapping[Path, go.Figure]) -> None:
     kaleido = import_extra("kaleido", "export")
+    errors = import_extra("kaleido.errors", "export")
     jobs = [
         {
             "fig": figure.to_dict(),
@@ -60,7 +61,7 @@ def _write_images(images: Mapping[Path, go.Figure]) -> None:
     try:
         # Kaleido would otherwise fetch MathJax from the internet, and no label needs it.
         kaleido.write_fig_from_object_sync(jobs, kopts={"mathjax": False}, cancel_on_error=True)
-    except kaleido.errors.ChromeNotFoundError as error:
+    except errors.ChromeNotFoundError as error:
         raise InterpError(
             "Exporting images needs Chrome or Chromium. Install one, or run: kaleido_get_chrome"
         ) from error

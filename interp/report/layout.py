@@ -1,6 +1,7 @@
 """What every page shares: the templates, figures in sections, and the inlined scripts."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -31,6 +32,8 @@ HEADLINES = {
     "edit_changed": "Edits that change the answer",
     "edit_follows_executor": "Edits followed exactly",
 }
+# A finding's intervals, which the page sets more lightly than its claim.
+_ASIDE = re.compile(r"(\([^()]*\bn = [^()]*\))")
 
 
 def render(template: str, source: Tables | Runs, data: Mapping[str, Any], **context: Any) -> str:
@@ -49,7 +52,7 @@ def render(template: str, source: Tables | Runs, data: Mapping[str, Any], **cont
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"words": _words, "interval": _interval}
+    environment.filters |= {"words": _words, "interval": _interval, "asides": _ASIDE.split}
     style = {"layout": theme.LAYOUT, "muted": theme.MUTED}
     return environment.get_template(template).render(
         titles=SECTIONS,

@@ -140,16 +140,18 @@ def dots(
     panel: str | None = None,
     controls: tuple[str, ...] = (),
 ) -> go.Figure:
-    """A row for each category in `y`, with a dot and its interval. Suits long names."""
+    """A row for each category in `y`, with an interval and a dot, open where `hollow` is true."""
 
     def traces(rows: pd.DataFrame, shade: str, index: int) -> Iterator[Spec]:
+        symbol = SYMBOLS[index % len(SYMBOLS)]
+        symbols = [symbol + "-open" * hollow for hollow in rows.get("hollow", [])] or symbol
         yield {
             "type": "scatter",
             "orientation": "h",
             "x": _list(rows["estimate"]),
             "y": [label(value) for value in rows[y]],
             "mode": "markers",
-            "marker": {"color": shade, "size": 8, "symbol": SYMBOLS[index % len(SYMBOLS)]},
+            "marker": {"color": shade, "size": 8, "symbol": symbols},
             "offsetgroup": str(index),
             "error_x": _whiskers(rows, shade),
             "hovertext": _hover(rows, y),
@@ -229,7 +231,7 @@ def _plot(
     palette = itertools.cycle(COLORS)
     shades = {name: MUTED if name in controls else next(palette) for name in series}
     panels = list(_groups(frame, panel))
-    per_row = 4 if along == "x" else 2 if len(panels) == 4 else 3
+    per_row = 4 if along == "x" or len(panels) > 6 else 2 if len(panels) == 4 else 3
     columns = max(1, min(len(panels), per_row))
     rows = max(1, math.ceil(len(panels) / columns))
     shared = isinstance(values, Axis)
@@ -242,7 +244,10 @@ def _plot(
         "annotations": [],
         "shapes": [],
     }
-    layout["grid"] |= {"xgap": 0.08 if shared or along == "x" else 0.24, "ygap": 90 / (height + 70)}
+    layout["grid"] |= {
+        "xgap": 0.1 if shared or along == "x" else 0.08 * columns,
+        "ygap": 90 / (height + 70),
+    }
     data, listed = [], set()
     for place, (title, part) in enumerate(panels):
         suffix = str(place + 1) if place else ""

@@ -25,3 +25,26 @@ def standard():
 
 def report(tables):
     return render_report(tables, summarize(tables))
+
+
+def without(frames, **columns):
+    """The tables with some columns all missing, and still of their declared types."""
+    blanked = {name: frames[name].copy() for name in columns}
+    for name, frame in blanked.items():
+        for column in columns[name].split():
+            frame[column] = frame[column].mask(frame.index >= 0)
+    return frames | blanked
+
+
+def free_form():
+    """A served model on questions: no procedure, no graph, no graded score and no signal."""
+    frames, _ = simulated_run(4)
+    frames = without(
+        {name: frames[name] for name in ("problems", "steps", "interventions")},
+        problems="""algorithm x y num_steps look_back operation range number_type finite execution
+            under_cause paper_count paper_execution first_error first_error_step""",
+        steps="live operands expected correct consistent error_kind delete_score edit_score",
+        interventions="logprob_change predicted predicted_change follows_executor",
+    )
+    frames["problems"]["question"] = "How many?"
+    return finished(frames, {"model": {"name": "served"}})

@@ -43,7 +43,7 @@ def _numbers(tables: Tables, outcomes: Mapping[str, str]) -> pd.DataFrame:
     beyond = rows[[*keys, "adjusted", "adjusted_low", "adjusted_high"]].set_axis(
         raw.columns, axis=1
     )
-    parts = {"raw": raw.drop(columns="q"), "beyond the baseline": beyond}
+    parts = {"raw": raw.assign(q=float("nan")), "beyond the baseline": beyond}
     return stack({k: part.dropna(subset=["estimate"]) for k, part in parts.items()}, "association")
 
 
@@ -54,6 +54,7 @@ def _note(row: Mapping[Any, Any]) -> str:
 
 def _draw(numbers: pd.DataFrame) -> go.Figure:
     axis = Axis("Rank correlation", reference=0)
+    numbers = numbers.assign(hollow=~(numbers["q"] < 0.05))
     return dots(numbers, "signal", "Signal", axis, "association", "outcome", controls=("raw",))
 
 
@@ -62,9 +63,10 @@ FIGURES: list[RunChart] = [
         "necessity_associations",
         "associations",
         "Which signals go with necessity",
-        "Late steps are both more needed and more attended, so read the association beyond the "
-        "baseline of position, length, look-back and span size. Early, middle and late are thirds "
-        "of the layers; best is one layer or head, chosen on other problems.",
+        "Late steps are both more needed and more attended, so read the squares, which go beyond "
+        "position, length, look-back and span size, and are filled if they survive correction for "
+        "the number tried (q < 0.05). Early, middle and late are thirds of the layers; best is one "
+        "layer or head, chosen on other problems.",
         ("associations",),
         lambda tables: _numbers(tables, NECESSITY),
         _draw,
@@ -74,7 +76,7 @@ FIGURES: list[RunChart] = [
         "associations",
         "Which signals go with under-execution",
         "Long procedures are both harder and more diffuse, which the baseline removes. Among this "
-        "many intervals a few miss zero by chance: the q value on hover corrects for that.",
+        "many intervals a few miss zero by chance, so trust only filled squares (q < 0.05).",
         ("associations",),
         lambda tables: _numbers(tables, STOPPING),
         _draw,

@@ -10,7 +10,15 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from interp.errors import InterpError
-from interp.report.figures import associations, attention, comparison, execution, lens, necessity
+from interp.report.figures import (
+    associations,
+    attention,
+    comparison,
+    execution,
+    lens,
+    mechanism,
+    necessity,
+)
 from interp.report.figures.chart import Chart, RunChart, Runs
 from interp.stats.tables import Tables
 
@@ -22,6 +30,7 @@ FIGURES: dict[str, RunChart] = {
         *lens.FIGURES,
         *attention.FIGURES,
         *associations.FIGURES,
+        *mechanism.FIGURES,
     )
 }
 COMPARISONS: dict[str, Chart[Runs]] = {chart.name: chart for chart in comparison.FIGURES}

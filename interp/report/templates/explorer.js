@@ -28,7 +28,7 @@ function select({ figure, where }) {
   for (const problem of data.problems) {
     const step = problem.steps.find((step) =>
       (isWritten(step) || where.measure === "not written") &&
-      ofStep.every(([column, value]) => STEP_COLUMNS[column](step, problem) === value));
+      ofStep.every(([column, value]) => words(STEP_COLUMNS[column](step, problem)) === words(value)));
     if (
       !problem.sample &&
       measured.every((name) => problem.tables.includes(name)) &&

@@ -135,14 +135,14 @@ function showLens(all, lens) {
   const visible = (token) => token.replaceAll(" ", "␣").replaceAll("\n", "↵").replaceAll("\t", "⇥");
   const rows = first.layer.map((layer, i) => [
     layer,
-    first.rank[i] === null ? "" : first.rank[i] + 1,
+    first.rank[i],
     (first.top?.[i] ?? []).map((token) => el("code", {}, visible(token))),
   ]);
   const plot = el("div", {});
   fill($("step-lens"),
     el("h4", {}, "Lens by layer ", lenses.length > 1 && chooser),
     el("div", { class: "pair" }, plot, el("div", { class: "scroll tokens" },
-      table(["Layer", `Place of ${first.target}`, "Top tokens"], rows.reverse()))));
+      table(["Layer", "Rank (0 is best)", "Top tokens"], rows.reverse()))));
   // Plotly reads labels as HTML.
   const label = (text) => el("span", {}, text).innerHTML;
   const traces = curves.map((curve) => ({
@@ -169,7 +169,7 @@ function showLens(all, lens) {
 function attentionView({ attends, operands = [] }) {
   const most = Math.max(...attends.map(([, mass]) => mass)) || 1;
   return [
-    el("h4", {}, "Attention to earlier steps, mean over layers and heads"),
+    el("h4", {}, "Most attended steps, mean over layers and heads"),
     el("div", { class: "sources scroll" }, attends.map(([source, mass]) => {
       const operand = operands.includes(source);
       return [

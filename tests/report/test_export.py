@@ -1,0 +1,52 @@
+import sys
+
+import pandas as pd
+import pytest
+
+from interp.errors import InterpError
+from interp.report.export import export_figures
+from interp.report.figures.registry import figure_names, figure_numbers
+from interp.stats.tables import Tables
+from tests.report.runs import free_form, standard
+
+
+@pytest.fixture
+def one_figure():
+    return Tables({"problems": free_form().read("problems")}, {})
+
+
+def test_csv_holds_each_figures_numbers_and_needs_no_kaleido(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "kaleido", None)
+    paths = export_figures(standard(), tmp_path / "new", ["csv"])
+    assert [path.stem for path in paths] == figure_names(standard())
+    stored = pd.read_csv(tmp_path / "new" / "necessity_by_position.csv")
+    numbers = figure_numbers(standard(), "necessity_by_position")
+    pd.testing.assert_frame_equal(stored, numbers, check_dtype=False)
+
+
+def test_text_cannot_become_a_formula(tmp_path, one_figure):
+    export_figures(dict.fromkeys(["=1+1", "@a", "-b", "plain"], one_figure), tmp_path, ["csv"])
+    names = pd.read_csv(tmp_path / "compare_measures.csv")["run"]
+    assert names.tolist() == ["'=1+1", "'@a", "'-b", "plain"]
+
+
+def test_images_in_every_format(tmp_path, one_figure, chromium):
+    paths = export_figures(one_figure, tmp_path, ["png", "pdf", "svg"])
+    files = {path.suffix: path.read_bytes() for path in paths}
+    assert set(files) == {".csv", ".png", ".pdf", ".svg"}
+    assert files[".png"].startswith(b"\x89PNG") and files[".pdf"].startswith(b"%PDF")
+    assert b"first answer right" in files[".svg"]
+
+
+def test_refusals_name_their_cause(tmp_path, one_figure, monkeypatch):
+    with pytest.raises(InterpError, match="no format 'gif'"):
+        export_figures(one_figure, tmp_path, ["gif"])
+    (tmp_path / "file").touch()
+    with pytest.raises(InterpError, match="Cannot write figures"):
+        export_figures(one_figure, tmp_path / "file", ["csv"])
+    monkeypatch.setenv("BROWSER_PATH", str(tmp_path / "absent"))
+    with pytest.raises(InterpError, match="needs Chrome or Chromium"):
+        export_figures(one_figure, tmp_path, ["png"])
+    monkeypatch.setitem(sys.modules, "kaleido", None)
+    with pytest.raises(InterpError, match=r"\[export\]"):
+        export_figures(one_figure, tmp_path, ["png"])

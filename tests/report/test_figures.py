@@ -1,0 +1,154 @@
+"""The numbers behind each figure, on runs whose answers are known."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from interp.errors import InterpError
+from interp.report import sampling
+from interp.report.figures.registry import (
+    COMPARISONS,
+    FIGURES,
+    available,
+    figure,
+    figure_names,
+    figure_numbers,
+)
+from interp.stats.tables import Tables
+from tests.report.runs import finished, simulated, standard
+from tests.stats.simulated import simulated_run
+
+
+def estimates(name, *keys, source=None):
+    return figure_numbers(source or standard(), name).set_index(list(keys))["estimate"].sort_index()
+
+
+def test_accuracy_counts_greedy_responses_in_each_cell():
+    tables = simulated(12, samples=2, layers=2)
+    greedy = tables.read("problems", sample=[0])
+    numbers = figure_numbers(tables, "accuracy_by_length").set_index(["look_back", "num_steps"])
+    expected = greedy.groupby(["look_back", "num_steps"])["correct"].mean()
+    assert numbers["estimate"].to_dict() == expected.to_dict()
+    assert set(numbers["n"]) == {2}
+
+
+def test_cut_off_and_failed_responses_are_not_under_execution():
+    tables = simulated(12, under_rate=0, cut_off=2, failed=1, layers=2)
+    under = figure_numbers(tables, "execution_by_length").query("execution == 'under'")
+    assert (under["estimate"].max(), under["n"].sum()) == (0, 9)
+    assert estimates("under_causes", "under_cause", source=tables).to_dict() == {"cut off": 1}
+    assert estimates("errors_by_step", "measure", source=tables)["not written"].max() == 0
+
+
+def test_a_copying_model_needs_only_its_last_step():
+    deleted = estimates("necessity_by_position", "measure", "liveness", "position")
+    deleted = deleted["Deleted", "live steps"]
+    assert deleted[0] > 0.8
+    assert deleted.drop(0).max() == 0
+    prefills = estimates("prefill_effects", "measure", "prefill")["answer changed"]
+    assert prefills["all steps, unchanged"] == 0
+    assert prefills["unrelated last number"] == 1
+
+
+def test_edits_are_held_against_the_true_graph():
+    graded = estimates("edit_reach", "measure", "relation", "distance")["Graded"]
+    assert graded["reads it", 1] == pytest.approx(5, abs=0.2)
+    assert graded["independent of it", 1] == pytest.approx(0, abs=0.4)
+    chain = simulated(4, look_backs=(1,), layers=2)
+    assert set(estimates("edit_matrix", "measure", source=chain)["True graph: it depends"]) == {1}
+
+
+def test_resampling_a_step_keeps_the_steps_before_it():
+    positions = figure_numbers(standard(), "answer_settling").groupby("prefill")["position"]
+    assert set(positions.max()) == {-1}
+    assert set(positions.min()) == {-8}
+
+
+@pytest.mark.parametrize("name", ["value_formation", "answer_formation"])
+def test_formation_is_at_the_planted_layer(name):
+    curves = estimates(name, "measure", "target", "layer")
+    assert curves["Stays the top choice", "written"].tolist() == [0, 0, 0, 0, 0, 1, 1]
+    assert curves["Stays in the top 10", "written"].tolist() == [0, 0, 0, 0, 1, 1, 1]
+    assert curves["Stays the top choice", "decoy"].max() == 0
+
+
+def test_the_answer_is_known_only_after_the_last_step():
+    known = estimates("answer_by_step", "measure", "target", "position")["Probability", "written"]
+    assert known[0] > 0.6 > 0.2 > known.drop(0).max()
+
+
+def test_lenses_are_compared_only_when_there_are_two():
+    assert "lens_comparison" not in figure_names(standard())
+    frames, info = simulated_run(4, formation_layer=4)
+    earlier = simulated_run(4, formation_layer=2)[0]["lens"].assign(lens="tuned")
+    tables = finished(frames | {"lens": pd.concat([frames["lens"], earlier])}, info)
+    formed = estimates("lens_comparison", "measure", "lens", "layer", source=tables)
+    assert formed["Stays the top choice"].idxmax() == ("logit", 4)
+    assert formed["Stays the top choice", "tuned"].idxmax() == 2
+    top = estimates("value_formation", "measure", "target", "layer", source=tables)
+    assert top["Stays the top choice", "written"].idxmax() == 4
+
+
+def test_attention_figures_find_what_was_planted():
+    drop = estimates("attention_drop", "verdict", "measure")["all"]
+    assert drop.to_dict() == pytest.approx({"steps in order": 0.4, "steps shuffled": 0.1}, abs=0.04)
+    assert estimates("heads", "measure", "layer", "head")["To its operands"].idxmax() == (1, 1)
+    mass = estimates("operand_attention", "measure", "layer")
+    assert (mass["a true operand"] > 2 * mass["another earlier step"]).all()
+
+
+def test_associations_keep_raw_and_adjusted_apart():
+    row = standard().read(
+        "associations", signal=["answer_attention_late"], outcome=["delete_score"]
+    )
+    shown = estimates("necessity_associations", "outcome", "signal", "association")
+    assert shown["Deleted, graded", "answer attention late"].to_dict() == {
+        "raw": row["estimate"].item(),
+        "beyond the baseline": row["adjusted"].item(),
+    }
+
+
+def test_a_large_run_is_read_through_one_seeded_sample(monkeypatch):
+    monkeypatch.setattr(sampling, "MAX_STEPS", 40)
+    sample = sampling.sample_filter(standard())["problem_id"]
+    assert sample == sampling.sample_filter(standard())["problem_id"]
+    assert 5 <= len(sample) < 20
+    assert figure_numbers(standard(), "lens_by_step")["problems"].max() <= len(sample)
+
+
+def test_every_figure_has_labelled_axes_and_intervals():
+    for chart, numbers in available(standard()):
+        layout = chart.draw(numbers).layout
+        assert layout.xaxis.title.text and layout.yaxis.title.text, chart.name
+        assert (numbers["low"] <= numbers["high"]).any(), chart.name
+
+
+def test_runs_are_compared_on_relative_depth_and_in_pairs():
+    runs = {
+        "small": simulated(
+            6, layers=4, formation_layer=1, under_rate=1, model={"training_step": 0}
+        ),
+        "large": simulated(
+            6, layers=8, formation_layer=3, under_rate=0, model={"training_step": 50}
+        ),
+    }
+    formed = estimates("compare_formation", "measure", "run", "depth", source=runs)["Step values"]
+    assert formed["small"].idxmax() == formed["large"].idxmax() == 0.5
+    assert estimates("compare_paired", "measure", source=runs)["Under-execution"] == -1
+    curve = estimates("compare_training", "measure", "length", "training_step", source=runs)
+    assert curve["Under-execution", "all lengths"].to_dict() == {0: 1, 50: 0}
+
+
+def test_a_figure_that_cannot_be_drawn_says_why():
+    scored = Tables({"problems": standard().read("problems")}, {})
+    assert figure(scored, "accuracy_by_length").data
+    with pytest.raises(InterpError, match="drawn from lens"):
+        figure(scored, "lens_by_step")
+    with pytest.raises(InterpError, match=r"no figure 'nope'.*accuracy_by_length"):
+        figure(scored, "nope")
+
+
+def test_the_manual_lists_every_figure():
+    manual = (Path(__file__).parents[2] / "docs" / "reports.md").read_text(encoding="utf-8")
+    assert [name for name in (*FIGURES, *COMPARISONS) if f"`{name}`" not in manual] == []

@@ -1,0 +1,27 @@
+from rich.console import Console
+
+from interp.report.terminal import print_summary
+from interp.stats.summary import summarize
+from tests.report.runs import standard
+
+
+def printed(summary):
+    console = Console(width=1000, color_system=None)
+    with console.capture() as capture:
+        print_summary(summary, console)
+    return capture.get()
+
+
+def test_the_summary_is_short_and_leads_with_accuracy():
+    summary = summarize(standard())
+    lines = printed(summary).splitlines()
+    assert "36 problems" in lines[0] and "1 failed" in lines[0]
+    assert summary["findings"][0]["text"] in lines[1]
+    assert len(lines) <= 10
+
+
+def test_text_is_neither_markup_nor_terminal_codes():
+    text = "[/bold][red]:smile:\x1b[2J\x9b"
+    findings = [{"section": "lens", "text": text}]
+    output = printed(summarize(standard()) | {"model": text, "findings": findings})
+    assert output.count(r"[/bold][red]:smile:\x1b[2J\x9b") == 2
