@@ -14,7 +14,6 @@ from interp.tasks.values import Number, apply, to_float
 from interp.traces.answers import same_answer
 from interp.traces.equations import (
     Equation,
-    Token,
     lone_number,
     lone_variable,
     operation,
@@ -22,13 +21,13 @@ from interp.traces.equations import (
 )
 from interp.traces.numbers import Literal
 from interp.traces.spans import Commitment, step_spans
+from interp.traces.tokens import NOTHING, Token
 from interp.traces.trace import Answer, Step
 
 _RESULT_WORDS = {"result", "value", "sum", "product", "difference", "quotient", "total", "output"}
 _SUPPOSING = {"if", "whether", "suppose", "unless"}
-_COMPARING = {"more", "less", "step", "steps", "digits", "?"}
+_COMPARING = {"more", "less", "step", "steps", "digits"}
 _ENDING = {"return", "returns", "final"}
-_NOTHING = Token("stop", "", 0, 0)
 
 
 @dataclass
@@ -52,8 +51,8 @@ def committed_steps(
         if isinstance(item, Token):
             reader.read_token(item)
         else:
-            before = items[index - 1] if index else _NOTHING
-            after = items[index + 1] if index + 1 < len(items) else _NOTHING
+            before = items[index - 1] if index else NOTHING
+            after = items[index + 1] if index + 1 < len(items) else NOTHING
             reader.read_equation(item, _as_token(before), _as_token(after))
     reader.close(moved_on=False)
     stops = [item for item in items if isinstance(item, Token) and item.kind == "stop"]
@@ -78,17 +77,15 @@ class _Reader:
         listed = self.step is None or self.step.opened_by == "marker" or self.step.sure
         if token.kind == "label" or (token.kind == "marker" and listed):
             self.open(int(token.value) + 2, token.kind, token.start)
-        elif token.kind == "answer" or token.text in _ENDING:
-            self.close()
-        elif token.kind == "stop" and token.text.startswith(("<", "[")) and "br" not in token.text:
+        elif token.kind == "answer" or token.text in _ENDING or (token.kind == "stop" and token.text.startswith(("<", "[")) and "br" not in token.text):
             self.close()
 
     def read_equation(self, equation: Equation, before: Token, after: Token) -> None:
-        if before.text in _SUPPOSING:
+        if before.text in _SUPPOSING or (before.text in _ENDING and not equation.links):
             return
         variable = _subject(equation)
-        value = None if after.text in _COMPARING and after.kind == "word" else _value(equation)
-        if value is not None and value.end >= self.limit:
+        value = _value(equation)
+        if value is not None and (value.end >= self.limit or _is_qualified(value, after)):
             value = None
         if variable is None:
             self.read_unnamed(equation, value, before, after)
@@ -118,30 +115,22 @@ class _Reader:
         step = self.step
         if step is None or value is None or not self.accepts(value):
             return
-        worked = any(operation(term) or len(term) > 3 for term in equation.terms)
-        if step.opened_by != "name" and not worked:
-            invented = step.variable > len(self.call.procedure) + 2
-            if invented or (step.opened_by == "marker" and after.kind != "cell"):
-                return
-        if worked:
-            sure = self.uses_operands(equation, step.variable)
-        elif not equation.links:
-            in_cell = before.kind == after.kind == "cell"
-            if not in_cell and not (before.kind in ("stop", "label") and after.kind == "stop"):
-                return
-            step.sure = step.sure and not in_cell
-            sure = False
-        elif equation.terms[0]:
+        if any(operation(term) or len(term) > 3 for term in equation.terms):
+            if not step.sure:
+                step.candidate, step.sure = value, self.uses_operands(equation, step.variable)
             return
-        elif before.kind != "word" or before.text in _RESULT_WORDS:
-            sure = step.candidate is None or before.text == "result"
-        elif equation.links[0].kind == "gives":
-            sure = False
-        else:
+        in_cell = before.kind == "cell" and after.kind in ("cell", "stop")
+        # Without working, "Step 9: 30" past the end and "2. 30" in a list are too little to go on.
+        invented = step.opened_by != "name" and step.variable > len(self.call.procedure) + 2
+        if invented or (step.opened_by == "marker" and not in_cell):
             return
-        if not step.sure or (step.candidate and self.is_fraction(step.candidate) and not worked):
-            step.candidate, step.sure = value, sure or (not worked and step.candidate is None)
-            step.sure = step.sure and (sure or before.kind == "cell")
+        if in_cell:  # a row's last number is its result
+            step.candidate, step.sure = value, True
+        elif _reads_as_result(equation, before, after) and (
+            not step.sure or (step.candidate and self.is_fraction(step.candidate))
+        ):
+            step.sure = step.sure or step.candidate is None or before.text == "result"
+            step.candidate = value
 
     def open(self, variable: int, opened_by: str, start: int) -> None:
         self.close()
@@ -194,10 +183,27 @@ class _Reader:
 
 def _subject(equation: Equation) -> int | None:
     """The variable that the equation is about: `S3 = ...`, or `... = 10 → S3`."""
-    first = lone_variable(equation.terms[0])
+    head = equation.terms[0]
+    kinds = [token.kind for token in head]
+    glossed = kinds[1:2] == ["open"] and kinds[-1] == "close" and kinds.count("open") == 1
+    first = lone_variable(head[:1] if glossed else head)  # S3 (S1 + S2) = 10
     if first is None and equation.links and lone_number(equation.terms[-2]):
         return lone_variable(equation.terms[-1])
     return first
+
+
+def _reads_as_result(equation: Equation, before: Token, after: Token) -> bool:
+    """Whether this is a number on a line of its own, `= 30`, `Result: 30` or `giving 30`."""
+    if not equation.links:
+        return before.kind in ("stop", "label") and after.kind == "stop"
+    announced = before.kind != "word" or before.text in _RESULT_WORDS
+    return not equation.terms[0] and (announced or equation.links[0].kind == "gives")
+
+
+def _is_qualified(value: Literal, after: Token) -> bool:
+    """Whether the next word makes the number part of something else: `3S2`, `20 more than`."""
+    touches = 0 <= after.start - value.end <= (after.text in _COMPARING)
+    return after.kind == "word" and touches and not after.text.startswith("<")
 
 
 def _value(equation: Equation) -> Literal | None:

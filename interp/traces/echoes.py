@@ -16,11 +16,12 @@ _EXAMINED = 16
 _NEAR = 200
 
 _AS_EXAMPLE = re.compile(
-    r"\b(?:examples?|e\.g\.|for instance|such as|like|format(?:ted)?|template|shape|form"
-    r"|instructions?|prompt|says|said)(?!\w)(?:[^.!?\n]|\.(?! )){0,60}(?:(?<=:)\s+)?$",
+    r"\b(?:(?P<plainly>examples?|e\.g\.|for instance|such as)|like|format(?:ted)?|template|shape"
+    r"|form|instructions?|prompt|says|said)(?!\w)(?:[^.!?\n]|\.(?! )){0,60}(?:(?<=:)\s+)?$",
     re.I,
 )
 _EXAMPLE_HEADING = re.compile(r"\W*(?:worked )?example\b|\W*(?:Q|Question|Problem):", re.I)
+_GOES_ON = re.compile(r"[,`*\"]* [a-z]")
 _ONLY_MARKUP = re.compile(r"(?:<[^<>]{1,40}>|[\W_])*+")
 
 
@@ -49,16 +50,18 @@ def _is_example(text: str, prompt: str, answer: Answer, last: bool) -> bool:
     near = max(0, answer.frame_start - _NEAR)
     introduced = _AS_EXAMPLE.search(text, near, answer.frame_start)
     in_prompt = text[answer.frame_start : answer.frame_end] in prompt
-    if not introduced and (last or not in_prompt):
-        return False
-    if _ONLY_MARKUP.fullmatch(text, answer.frame_end):
+    if not (introduced or in_prompt) or _ONLY_MARKUP.fullmatch(text, answer.frame_end):
         return False
     if isinstance(answer.value, str):
-        return not last and (bool(introduced) or "<" not in text[answer.frame_start])
-    worked_out = find_numbers(text, near, answer.frame_start)[-3:]
-    if any(same_answer(number.value, answer.value) for number in worked_out):
+        return bool(introduced) and not last
+    working = find_numbers(text, near, answer.frame_start)[-3:]
+    if any(same_answer(number.value, answer.value) for number in working):
         return False
-    return bool(introduced) or not worked_out
+    if not introduced:
+        return not working and not last
+    # "In the required format: <answer>5</answer>" can be the real thing, if nothing follows it up.
+    followed_up = not last or bool(_GOES_ON.match(text, answer.frame_end))
+    return followed_up or in_prompt or bool(introduced["plainly"])
 
 
 def _recital_start(problem: Problem, text: str, prompt: str, answer: Answer) -> int | None:

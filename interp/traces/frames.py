@@ -22,25 +22,27 @@ _CLOSING = re.compile(r"[*_$%)\]}\"'.]{0,6}")
 _IS = r"(?:is|would be|should be|must be|will be|(?:seems|appears|has) to be)\b"
 _HASHES = re.compile(r"####(?=[ \t]*[^\s#]+(?: [a-z]+)?[ \t\r]*$)", re.M)
 _FINAL = re.compile(
-    rf"\**(?:\b(?:the|my|our) )?\bfinal answer\b\**(?:[^.:\n]{{0,40}}? {_IS}:?| ?[:=]|(?=\r?\n))\**",
+    rf"\*?\*?(?:\b(?:the|my|our) )?\bfinal answer\b\*?\*?(?:[^.:\n]{{0,40}}? {_IS}:?| ?[:=]|(?=\r?\n))\*?\*?",
     re.I,
 )
 _ANSWER = re.compile(
-    rf"\**(?:\b(?:the|my|our) )?(?:(?:correct|right|best) )?\banswer\b\**"
-    rf"(?:(?: to [^.:\n]{{1,40}}?| here| therefore| then)? {_IS}:?|\"? ?[:=]|(?<=\*)(?=\r?\n))\**",
+    rf"\*?\*?(?:\b(?:the|my|our) )?(?:(?:correct|right|best) )?\banswer\b\*?\*?"
+    rf"(?:(?: to [^.:\n]{{1,40}}?| here| therefore| then)? {_IS}:?|\"? ?[:=]|(?<=\*)(?=\r?\n))\*?\*?",
     re.I,
 )
 _A_COLON = re.compile(r"^A:(?=[ \t]*\S+[ \t\r]*$)", re.M)
 _VERDICT = re.compile(
-    r"\**(?:\b(?:sentiment|label|category|topic|classification|class|diagnosis"
-    r"|(?:correct|right|best) (?:option|choice))\b\**"
+    r"\*?\*?(?:\b(?:sentiment|label|category|topic|classification|class|diagnosis"
+    r"|(?:correct|right|best) (?:option|choice))\b\*?\*?"
     rf"(?:[^.:,\n]{{0,40}}? {_IS}:?|\"? ?:)|\bclassif(?:y|ied)\b[^.\n]{{0,30}}? as\b"
-    r"|\bI(?: would| will|'d|'ll)? (?:choose|pick|select|go with)\b)\**",
+    r"|\bI(?: would| will|'d|'ll)? (?:choose|pick|select|go with)\b)\*?\*?",
     re.I,
 )
+_WORDS = re.compile(r"[A-Za-z] [A-Za-z]|[a-z]{3} ")
+_CALCULATION = re.compile(r"= ?\$?-?[0-9]")
 _ASSERTED = re.compile(rf"\b{_IS}(?: an?| option| choice)?[ *(\"']*$")
 _LEADING = re.compile(r"[\s*(\"']*")
-_SET_APART = re.compile(r"\**(?:[.):,]|[ \t\r]*(?:\n|\Z))")
+_SET_APART = re.compile(r"\*?\*?(?:[.):,]|[ \t\r]*(?:\n|\Z))")
 
 
 def tagged(problem: Problem, text: str, start: int = 0) -> Iterator[Answer]:
@@ -51,9 +53,12 @@ def tagged(problem: Problem, text: str, start: int = 0) -> Iterator[Answer]:
 
 
 def boxed(problem: Problem, text: str, start: int = 0) -> Iterator[Answer]:
-    for opening in _BOX.finditer(text, start):
-        if answer := _in_box(problem, text, opening):
-            yield answer
+    """Boxed values, but not the partial results that some models box, as in `= \\boxed{4}`."""
+    boxes = [a for box in _BOX.finditer(text, start) if (a := _in_box(problem, text, box))]
+    for box in boxes:
+        calculated = text[max(0, box.frame_start - 4) : box.frame_start].rstrip().endswith("=")
+        if not calculated or box is boxes[-1]:
+            yield box
 
 
 def cued(problem: Problem, text: str, cue_end: int) -> Answer | None:
@@ -108,7 +113,10 @@ def _announced_by(pattern: re.Pattern[str]) -> Finder:
         phrases = list(pattern.finditer(text, start))
         limits = [*(phrase.start() for phrase in phrases[1:]), len(text)]
         for phrase, limit in zip(phrases, limits, strict=False):
-            if answer := _after(problem, text, *phrase.span(), limit):
+            answer = _after(problem, text, *phrase.span(), limit)
+            # "Answer: She has 9 eggs. So 9 * 2 = 18." announces the working, not the result.
+            worded = answer and _WORDS.search(text, phrase.end(), answer.start)
+            if answer and not (worded and _CALCULATION.search(text, answer.end, limit)):
                 yield answer
 
     return find

@@ -44,7 +44,7 @@ def grade_steps(call: Call, trace: Trace) -> list[Grade]:
             grade = Grade(error_kind="skipped" if instruction.step < last else ending)
         else:
             truth = call.values[instruction.variable]
-            correct = same_answer(step.value, truth, tolerance=1e-12, relative=CORRECT_WITHIN)
+            correct = _is_near(step.value, truth, CORRECT_WITHIN)
             if not _is_written_as(result, step, trace.text):
                 grade = Grade(correct, False, _error_kind(instruction, step, trace.text, own))
             else:
@@ -64,10 +64,15 @@ def _apply(symbol: str, left: Number, right: Number) -> Number:
         return apply(symbol, to_float(left), to_float(right))
 
 
+def _is_near(written: Number, value: Number, relative: float) -> bool:
+    # Floats leave a residue where exact arithmetic gives 0, as in 0.1 + 0.2 - 0.3.
+    return same_answer(written, value, tolerance=1e-12 if written == 0 else 0, relative=relative)
+
+
 def _is_written_as(result: Number, step: Step, text: str) -> bool:
     """Whether the step's value is `result`, allowing for rounding or dropped digits."""
     assert step.value is not None
-    if same_answer(step.value, result, tolerance=1e-12, relative=CONSISTENT_WITHIN):
+    if _is_near(step.value, result, CONSISTENT_WITHIN):
         return True
     unit = last_digit_unit(text[step.value_start : step.value_end])
     if not all(map(is_finite, (step.value, result, unit))):

@@ -11,7 +11,9 @@ MINUS_SIGNS = "-−–‐‑"
 MINUS = re.escape(MINUS_SIGNS)  # for character classes
 
 _SEPARATOR = r"(?:,(?:\\!)?|\{,\}|\\,|[_\u2009\u202f])"
-_DIGITS = rf"(?:[1-9][0-9]{{0,2}}(?:{_SEPARATOR}[0-9]{{3}})+(?![0-9])|[0-9]++)"
+# One space does not join digits: "3 100-pound bags".
+_GROUPS = rf"(?:(?:{_SEPARATOR}[0-9]{{3}})+|(?:[ ][0-9]{{3}}){{2,}})"
+_DIGITS = rf"(?:[1-9][0-9]{{0,2}}{_GROUPS}(?![0-9])|[0-9]++)"
 _SIGNED = rf"[{MINUS}+]?[0-9]+"
 _POWER = (
     rf"10(?:(?:\^|\*\*)(?:\{{{_SIGNED}\}}|\({_SIGNED}\)|{_SIGNED})"
@@ -44,12 +46,12 @@ STEP_LABEL = r"(?<![A-Za-z])(?i:step)(?:\"[ ]?:)?[ _]?\#?[0-9]{1,9}(?![0-9]|\.[0
 LIST_MARKER = r"(?m:^)[ \t>*\#]{0,12}\(?[0-9]{1,4}[.)](?=\**[ \t]+[^\s=])"
 
 _NAMES = rf"""{STEP_LABEL} | {LIST_MARKER} | {VARIABLE}
-    | (?<=[A-Za-z}}])(?<![0-9 ]x)(?<!\\times)(?<!\\div)(?<!\\cdot)(?<!\\approx)
-      (?:[_^]\{{?[0-9]+|(?<!\}})[0-9]+)"""
+    | (?<=[A-Za-z}}])[_^]\{{?[0-9]+
+    | (?<=[A-Za-z])(?<![0-9 ]x)(?<!\\times)(?<!\\div)(?<!\\cdot)(?<!\\approx)[0-9]+"""
 _SIGN = rf"(?P<sign>(?<![\w)\]}}%{MINUS}])(?<![0-9)][ ])[{MINUS}](?:\\?[$€£])?)?"
 _NUMBER = re.compile(rf"{_NAMES} | (?P<number>{_SIGN}(?:{UNSIGNED}|{NON_FINITE}))", re.X)
 _PLAIN = str.maketrans(f"{MINUS_SIGNS}⁻⁺⁰¹²³⁴⁵⁶⁷⁸⁹", "-" * len(MINUS_SIGNS) + "-+0123456789")
-_SEPARATORS = re.compile(_SEPARATOR)
+_SEPARATORS = re.compile(f"{_SEPARATOR}| ")
 _INTEGER = re.compile(r"-?[0-9]+")
 
 

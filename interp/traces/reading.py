@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from interp.errors import InterpError
-from interp.tasks.problem import Call, Problem
+from interp.tasks.problem import Problem
 from interp.traces import frames
 from interp.traces.commitments import committed_steps
 from interp.traces.echoes import own_answers, without_recitals
@@ -39,7 +39,7 @@ def read_trace(
     if problem.call is None:
         steps = _free_steps(text, answers)
     else:
-        steps, answers = _procedure_steps(problem.call, text, answers, cut_off)
+        steps = committed_steps(problem.call, text, answers, cut_off)
     closing = _THINK_CLOSE.search(response)
     return Trace(response, steps, tuple(answers), closing.start() if closing else None, cut_off)
 
@@ -66,23 +66,13 @@ def _answers(problem: Problem, text: str, prompt: str, cut_off: bool) -> list[An
     if problem.call is None:
         guesses = [] if cut_off else frames.guess_finders(problem)
         finders += [(finder, thought_end) for finder in (*frames.phrase_finders(problem), *guesses)]
+    # A value that runs into the cut may be the start of a longer one.
+    limit = len(text.rstrip(".,")) if cut_off else len(text) + 1
     for finder, start in finders:
-        found = [a for a in finder(problem, text, start) if not (cut_off and a.end == len(text))]
+        found = [answer for answer in finder(problem, text, start) if answer.end < limit]
         if own := own_answers(text, prompt, found):
             return own
     return []
-
-
-def _procedure_steps(
-    call: Call, text: str, answers: list[Answer], cut_off: bool
-) -> tuple[tuple[Step, ...], list[Answer]]:
-    steps = committed_steps(call, text, answers, cut_off)
-    # Some models box the value of every step. Only the last of those is an answer.
-    working = {step.value_start for step in steps[:-1]}
-    final = [a for a in answers if a.start not in working or text[a.frame_start] == "<"]
-    if len(final) < len(answers):
-        steps = committed_steps(call, text, final, cut_off)
-    return steps, final
 
 
 def _free_steps(text: str, answers: Sequence[Answer]) -> tuple[Step, ...]:

@@ -5,13 +5,13 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from interp.traces.equations import Token
 from interp.traces.numbers import Literal
 from interp.traces.sentences import Span, trim
+from interp.traces.tokens import Token
 from interp.traces.trace import Answer, Step
 
 _OPENING_MARKUP = re.compile(r"(?:\\[(\[]|[*`$\"(])+ ?$")
-_JOINT = re.compile(r"(?:[\s,;→]|->|\b(?:and|then|so|next|finally)\b)+$", re.I)
+_JOINT = re.compile(r"(?:[\s,;→|]|->|\b(?:and|then|so|next|finally)\b)+$", re.I)
 _CLOSING_MARKUP = re.compile(r"[*\"]*")
 _DISPLAYS = (("\\[", "\\]"), ("$$", "$$"), ("```", "```"))
 # How far markup and joining words are looked for.
@@ -77,9 +77,7 @@ def _gap(text: str, stop: Token) -> Span:
 
 def _shares_sentence(text: str, start: int, earlier_opening: int) -> bool:
     """Whether another step opens in this sentence. A list marker before a label is none."""
-    return earlier_opening >= start and bool(
-        re.match(r"(?i)\W*s", text[earlier_opening : earlier_opening + 4])
-    )
+    return earlier_opening >= start and text[earlier_opening] in "Ss"
 
 
 def _with_markup(text: str, position: int, floor: int) -> int:

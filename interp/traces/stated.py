@@ -2,17 +2,26 @@
 
 import re
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from interp.tasks.problem import Problem
 from interp.tasks.values import Number, apply
 from interp.traces.numbers import MINUS, Literal, find_numbers
 
+# How far back the latest calculation is looked for.
+_NEAR = 400
+
 _EQUALS = re.compile(r"[=≈]|\\approx")
-_OPERATOR = re.compile(rf"[\s()]*(?:[{MINUS}+*/×÷^x]|\\times|\\cdot|\\div|\}}\{{)[\s($\\]*")
+_OPERATOR = re.compile(rf"[\s()]*+(?:[{MINUS}+*/×÷^x]|\\times|\\cdot|\\div|\}}\{{)[\s($\\]*")
 _SYMBOLIC = re.compile(rf"[\s)]*[{MINUS}+*/×÷]\s*(?:[Ss]_?\{{?[0-9]|$)")
 _AFTER_NAME = re.compile(rf"[Ss]_?\{{?[0-9]+\}}?\s*[{MINUS}+*/×÷]\s*$")
 _SPACED_MINUS = re.compile(rf"[\s$]*([{MINUS}]) ")
+_REMARK = re.compile(r"(?<=[\w*$]) \([^()]*+\)[ .*]*$|,? (?:since|because)\b")
+_SPELLED = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen"
+_SPELLED += " fifteen sixteen seventeen eighteen nineteen twenty"
+_LONE_WORD = re.compile(r"[\s*(\[]*+([A-Za-z]+)[\s*)\].]*")
+_ALTERNATIVE = re.compile(r"[*)\"']*(?:,? or |, | ?[/|] ?)[*(\"']*")
 _WORD = re.compile(r"(?<![\\a-z])[a-z]{2}", re.I)
 _NEGATION = re.compile(
     r"(?:\bnot|n't|\bnor|\bneither|\bthan|\binstead of|\brules? out|\bruling out|\bexclud\w+"
@@ -29,7 +38,6 @@ _LETTER = (
     r"(?<!(?i:protein) )(?![AI] (?!(?:is|and|or|because|since|as|seems|would|fits)\b)[a-z0-9])"
     r"(?:{})(?![\w'’/-]|\. (?:coli|diff|aureus)| cells?\b)"
 )
-_LONE_LETTER = re.compile(r"[\s*(\[]*([a-z])[\s*)\].]*")
 
 
 class Stated(NamedTuple):
@@ -42,26 +50,35 @@ class Stated(NamedTuple):
 
 def stated_value(problem: Problem, text: str, start: int, end: int) -> Stated | None:
     """The answer in `text[start:end]`, where one has been announced."""
+    lone = _LONE_WORD.fullmatch(text, start, end)
     if problem.answer_type == "number":
+        if lone and lone[1].lower() in _SPELLED.split():
+            return Stated(_SPELLED.split().index(lone[1].lower()), *lone.span(1))
         numbers = results(text, start, end)
         if not numbers:
             return None
-        leads = not _WORD.search(text, start, numbers[0].start)
-        return Stated(*(numbers[0] if leads else likeliest(problem, text, numbers)))
-    lone = _LONE_LETTER.fullmatch(text, start, end)
+        first = numbers[0]
+        worded = _WORD.search(text, start, first.start) and _WORD.search(text, first.end, end)
+        if worded and problem.call and not _EQUALS.search(text, start, end):
+            return None  # "cannot be found after 3 steps"
+        if len(numbers) == 1 or _WORD.search(text, start, first.start):
+            return Stated(*likeliest(problem, text, numbers))
+        # "Answer: 3 loaves cost $4 more" opens with a number from the question.
+        subject = text.startswith(" ", first.end) and first.value in _given_numbers(problem)
+        calculated = _latest_result(text, first.start) if subject else None
+        return Stated(*next((n for n in numbers if n.value == calculated), first))
     if lone and lone[1].upper() in problem.labels:
         return Stated(lone[1].upper(), *lone.span(1))
     return next(iter(mentions(problem, text, start, end)), None)
 
 
 def results(text: str, start: int, end: int) -> list[Literal]:
-    """The numbers that are not operands. After an equals sign, only those of the last one."""
-    remark = text.find(" (", start, end)
-    if remark > 0 and text[start:end].rstrip(" .*\n").endswith(")"):
-        before = text[start:remark].rstrip()
-        if before[-1:].isalnum() and (numbers := _results(text, start, remark)):
-            return numbers
-    return _results(text, start, end)
+    """The numbers that are not operands. After an equals sign, only those of the last one.
+
+    A closing remark, such as `(9 × 2)` or `because ...`, counts only if nothing else has a number.
+    """
+    remark = _REMARK.search(text, start, end)
+    return (remark and _results(text, start, remark.start())) or _results(text, start, end)
 
 
 def _results(text: str, start: int, end: int) -> list[Literal]:
@@ -73,7 +90,9 @@ def _results(text: str, start: int, end: int) -> list[Literal]:
         return [Literal(-numbers[0].value, minus.start(1), numbers[0].end)]
     operands = set()
     for index, number in enumerate(numbers):
-        if index and _OPERATOR.fullmatch(text, numbers[index - 1].end, number.start):
+        if index and text[numbers[index - 1].end : number.start] == ":":
+            operands.add(index)  # the minutes of a time
+        elif index and _OPERATOR.fullmatch(text, numbers[index - 1].end, number.start):
             operands |= {index - 1, index}
         elif _SYMBOLIC.match(text, number.end, end) or _AFTER_NAME.search(
             text, max(start, number.start - 16), number.start
@@ -90,19 +109,31 @@ def _spaced_fraction(text: str, top: Literal, bottom: Literal) -> Literal | None
 
 
 def likeliest(problem: Problem, text: str, numbers: list[Literal]) -> Literal:
-    """Of a sentence's numbers: one in bold, else one that the question did not give."""
-    given = _given_numbers(problem.question) if problem.call is None else frozenset()
+    """Which of a sentence's numbers it is about.
 
-    def rank(number: Literal) -> tuple[bool, bool]:
+    In order: one in bold, the result of the latest calculation, one that the question did not give,
+    the last one.
+    """
+    if len(numbers) == 1:
+        return numbers[0]
+    given = _given_numbers(problem)
+    calculated = _latest_result(text, numbers[0].start)
+
+    def rank(number: Literal) -> tuple[bool, ...]:
         bold = text[max(0, number.start - 4) : number.start].rstrip("$\\").endswith("**")
-        return bold, number.value not in given
+        return bold, number.value == calculated, number.value not in given
 
     return max(reversed(numbers), key=rank)
 
 
-@lru_cache(maxsize=64)
-def _given_numbers(question: str) -> frozenset[Number]:
-    return frozenset(number.value for number in find_numbers(question))
+def _latest_result(text: str, end: int) -> Number | None:
+    signs = list(_EQUALS.finditer(text, max(0, end - _NEAR), end))
+    numbers = find_numbers(text, signs[-1].end(), end) if signs else []
+    return numbers[0].value if numbers else None
+
+
+def _given_numbers(problem: Problem) -> set[Number]:
+    return set() if problem.call else {number.value for number in find_numbers(problem.question)}
 
 
 def mentions(problem: Problem, text: str, start: int, end: int) -> list[Stated]:
@@ -117,7 +148,15 @@ def mentions(problem: Problem, text: str, start: int, end: int) -> list[Stated]:
         and not _REJECTED.match(text, match.end(), end)
     ]
     letters = [one for one in found if options and text[one.start : one.end] == one.value]
-    return letters or found
+    named = letters or found
+    # "positive or negative" and "A, B, C or D" only list what could be said.
+    listed = {
+        one
+        for a, b in pairwise(named)
+        if a.value != b.value and _ALTERNATIVE.fullmatch(text, a.end, b.start)
+        for one in (a, b)
+    }
+    return [one for one in named if one not in listed]
 
 
 @lru_cache(maxsize=64)
