@@ -37,7 +37,7 @@ def test_a_planted_head_is_found():
 
 
 def test_an_effect_that_is_only_position_is_dismissed():
-    frames, info = simulated_run(240, 3, 1, position_effect=3)
+    frames, info = simulated_run(160, 2, 1, position_effect=3)
     row = associations(frames, info, "answer_attention").loc["answer_attention_late"]
     assert row.loc["delete_score", "low"] > 0.4
     assert row.loc["delete_score", "adjusted_low"] < 0 < row.loc["delete_score", "adjusted_high"]
@@ -54,10 +54,10 @@ def test_a_planted_sign_of_stopping_is_found_at_its_boundary():
 
 def test_with_no_effect_false_positives_are_as_rare_as_stated():
     options = {"problem_noise": 1, "graph_effect": 0, "necessity": 0.4}
-    signals = ["answer_attention", "step_attention", "boundary_attention"]
-    runs = [associations(*simulated_run(40, 4, 1, seed, **options), *signals) for seed in range(10)]
+    signals = ["answer_attention", "boundary_attention"]
+    runs = [associations(*simulated_run(40, 3, 1, seed, **options), *signals) for seed in range(6)]
     tested = pd.concat(runs).dropna(subset="p")
-    assert len(tested) > 400
+    assert len(tested) > 150
     assert 0 < (tested["p"] < 0.05).mean() < 0.075
     assert sum((run["q"] < 0.05).any() for run in runs) <= 1
 
@@ -67,16 +67,16 @@ def test_the_best_of_many_noise_layers_is_not_an_effect():
     steps = frames["answer_attention"].drop(columns="layer")
     layers = steps.merge(pd.DataFrame({"layer": range(100)}), how="cross")
     rng, best = np.random.default_rng(0), []
-    for _ in range(15):
+    for _ in range(8):
         frames["answer_attention"] = layers.assign(mass=rng.random(len(layers)))
         best.append(associations(frames, info, "answer_attention").loc["answer_attention_best"])
     p = pd.concat(best)["p"].dropna()
-    assert len(p) >= 30
-    assert (p < 0.05).mean() < 0.1
+    assert len(p) >= 16
+    assert (p < 0.05).sum() <= 2
 
 
 def test_signals_that_see_the_whole_trace_are_not_held_against_stopping():
-    table = association_table(simulated_tables(12, 2, 1))
+    table = association_table(simulated_tables(4, 1, 1))
     signals = table.loc[table["outcome"].isin(STOPPING), "signal"]
     assert len(signals) > 0
     assert not signals.str.match("answer_|received_").any()

@@ -2,10 +2,11 @@ import pandas as pd
 import pytest
 
 from interp.stats.estimates import Rates
+from interp.stats.formation import formation_table
 from interp.stats.rates import rate_table
 from interp.stats.tables import Tables
 from interp.stats.verdicts import verdict_name, verdict_table
-from tests.stats.simulated import derived_tables, simulated_run
+from tests.stats.simulated import simulated_run
 
 
 def rates_of(frames, *names):
@@ -16,7 +17,9 @@ def rates_of(frames, *names):
 @pytest.fixture(scope="module")
 def run():
     frames, info = simulated_run(30, 3, 2, samples=2, failed=1, cut_off=3, formation_layer=1)
-    return frames, Rates(derived_tables(frames, info))
+    tables = Tables(frames, info)
+    derived = {"formation": formation_table(tables), "verdicts": verdict_table(tables)}
+    return frames, Rates(Tables({"rates": rate_table(tables.including(derived))}, info))
 
 
 def test_headline_rates_are_greedys_and_sampled_ones_stand_beside_them(run):

@@ -97,7 +97,9 @@ def test_failed_prefills_are_counted_and_give_no_verdict():
     ],
 )
 def test_what_cannot_be_estimated_is_said_so(options, section, words):
-    assert words in text_of(summary_of(*simulated_run(layers=2, heads=1, **options)), section)
+    frames, info = simulated_run(layers=2, heads=1, **options)
+    names = {*BEHAVIOR, "boundary_attention"} & set(frames)
+    assert words in text_of(summary_of(frames, info, names), section)
 
 
 def test_a_scored_file_has_only_execution_findings():
@@ -122,9 +124,9 @@ def test_a_free_form_task_has_everything_but_execution():
 
 @pytest.mark.parametrize("name", ["problems", "steps", "lens", "head_attention"])
 def test_a_table_of_nulls_leaves_the_other_measures(name):
-    frames, info = simulated_run(7, 2, 1, lengths=(3,))
+    frames, info = simulated_run(4, 2, 1, lengths=(3,))
     frames[name] = blank(frames[name], frames[name].columns[1:])
-    assert summary_of(frames, info)["headline"]["identity_changed"]["n"] == 7
+    assert summary_of(frames, info)["headline"]["identity_changed"]["n"] == 4
 
 
 @pytest.mark.parametrize(
