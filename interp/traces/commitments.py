@@ -6,6 +6,7 @@ only a candidate until the text moves on, because it may be scratch work.
 """
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -20,14 +21,17 @@ from interp.traces.equations import (
     read_equations,
 )
 from interp.traces.numbers import Literal
+from interp.traces.sentences import THINK_CLOSE, THINK_OPEN
 from interp.traces.spans import Commitment, step_spans
 from interp.traces.tokens import NOTHING, Token
 from interp.traces.trace import Answer, Step
 
-_RESULT_WORDS = {"result", "value", "sum", "product", "difference", "quotient", "total", "output"}
+_RESULT_WORDS = {"result", "value", "output", "total", "sum", "product", "difference", "quotient"}
+_CONCLUDING = {"so", "or", "hence", "have", "got"}
 _SUPPOSING = {"if", "whether", "suppose", "unless"}
 _COMPARING = {"more", "less", "step", "steps", "digits"}
 _ENDING = {"return", "returns", "final"}
+_THINK = re.compile(f"{THINK_OPEN}|{THINK_CLOSE}", re.I)
 
 
 @dataclass
@@ -56,7 +60,8 @@ def committed_steps(
             reader.read_equation(item, _as_token(before), _as_token(after))
     reader.close(moved_on=False)
     stops = [item for item in items if isinstance(item, Token) and item.kind == "stop"]
-    return step_spans(text, reader.commitments, stops, answers, reader.openings)
+    openings = sorted({*reader.openings, *(one.opening for one in reader.commitments)})
+    return step_spans(text, reader.commitments, stops, answers, openings)
 
 
 def _as_token(item: Equation | Token) -> Token:
@@ -77,7 +82,7 @@ class _Reader:
         listed = self.step is None or self.step.opened_by == "marker" or self.step.sure
         if token.kind == "label" or (token.kind == "marker" and listed):
             self.open(int(token.value) + 2, token.kind, token.start)
-        elif token.kind == "answer" or token.text in _ENDING or (token.kind == "stop" and token.text.startswith(("<", "[")) and "br" not in token.text):
+        elif token.kind == "answer" or token.text in _ENDING or _THINK.match(token.text):
             self.close()
 
     def read_equation(self, equation: Equation, before: Token, after: Token) -> None:
@@ -101,7 +106,7 @@ class _Reader:
         elif step is None or step.variable != variable:
             if step and not equation.links and variable < step.variable:
                 return  # an operand that is only mentioned
-            self.open(variable, "name", equation.start)
+            self.open(variable, "name", equation.start, mentioned=not equation.links)
         if value is not None and self.accepts(value):
             assert self.step is not None
             self.step.candidate, self.step.sure = value, True
@@ -132,10 +137,11 @@ class _Reader:
             step.sure = step.sure or step.candidate is None or before.text == "result"
             step.candidate = value
 
-    def open(self, variable: int, opened_by: str, start: int) -> None:
+    def open(self, variable: int, opened_by: str, start: int, mentioned: bool = False) -> None:
         self.close()
         self.step = _OpenStep(variable, opened_by, start)
-        self.openings.append(start)
+        if not mentioned:
+            self.openings.append(start)
 
     def close(self, moved_on: bool = True) -> None:
         step, self.step = self.step, None
@@ -193,9 +199,10 @@ def _subject(equation: Equation) -> int | None:
 
 
 def _reads_as_result(equation: Equation, before: Token, after: Token) -> bool:
-    """Whether this is a number on a line of its own, `= 30`, `Result: 30` or `giving 30`."""
+    """Whether this is a number on a line of its own, `so 30.`, `= 30` or `Result: 30`."""
     if not equation.links:
-        return before.kind in ("stop", "label") and after.kind == "stop"
+        alone = before.kind in ("stop", "label") or before.text in _CONCLUDING
+        return alone and after.kind == "stop"
     announced = before.kind != "word" or before.text in _RESULT_WORDS
     return not equation.terms[0] and (announced or equation.links[0].kind == "gives")
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from os.path import commonprefix
 
 from interp.tasks.problem import Problem
 from interp.traces.answers import same_answer
@@ -69,11 +68,8 @@ def _recital_start(problem: Problem, text: str, prompt: str, answer: Answer) -> 
     frame = text[answer.frame_start : answer.frame_end]
     if frame not in prompt or prompt.count(problem.question) > 1:
         return None
-    backwards = text[: answer.frame_end][: -len(prompt) - 1 : -1]
-    shared = max(
-        len(commonprefix([backwards, prompt[: match.end()][::-1]]))
-        for match in list(re.finditer(re.escape(frame), prompt))[:_EXAMINED]
-    )
+    places = list(re.finditer(re.escape(frame), prompt))[:_EXAMINED]
+    shared = max(_shared_ending(text[: answer.frame_end], prompt[: at.end()]) for at in places)
     start = answer.frame_end - shared
     if problem.call is not None:
         steps = committed_steps(problem.call, text[start : answer.frame_start], ())
@@ -88,3 +84,8 @@ def _recital_start(problem: Problem, text: str, prompt: str, answer: Answer) -> 
     ]
     specific = problem.answer_type != "number" or any(find_numbers(text, *s) for s in working)
     return start if specific and sum(end - begin for begin, end in working) >= 12 else None
+
+
+def _shared_ending(a: str, b: str) -> int:
+    pairs = enumerate(zip(reversed(a), reversed(b), strict=False))
+    return next((length for length, (x, y) in pairs if x != y), min(len(a), len(b)))

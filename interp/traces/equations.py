@@ -48,6 +48,8 @@ def read_equations(text: str, answers: Sequence[Answer] = ()) -> list[Equation |
             if term or not current.links:
                 current.links.append(token)
                 current.terms.append([])
+            else:
+                current.links[-1] = token
         elif token.kind == "answer" and current.links and not term:
             term.append(token)
             finish()

@@ -20,29 +20,32 @@ _BOX = re.compile(r"\\(?:boxed|fbox)\s?\{")
 _BRACE = re.compile(r"\\(?:boxed|fbox)\s?\{|[{}]")
 _CLOSING = re.compile(r"[*_$%)\]}\"'.]{0,6}")
 _IS = r"(?:is|would be|should be|must be|will be|(?:seems|appears|has) to be)\b"
+_BOLD = r"\*?\*?"
 _HASHES = re.compile(r"####(?=[ \t]*[^\s#]+(?: [a-z]+)?[ \t\r]*$)", re.M)
 _FINAL = re.compile(
-    rf"\*?\*?(?:\b(?:the|my|our) )?\bfinal answer\b\*?\*?(?:[^.:\n]{{0,40}}? {_IS}:?| ?[:=]|(?=\r?\n))\*?\*?",
+    rf"{_BOLD}(?:\b(?:the|my|our) )?\bfinal answer\b{_BOLD}"
+    rf"(?:[^.:\n]{{0,40}}? {_IS}:?| ?[:=]|(?=\r?\n)){_BOLD}",
     re.I,
 )
 _ANSWER = re.compile(
-    rf"\*?\*?(?:\b(?:the|my|our) )?(?:(?:correct|right|best) )?\banswer\b\*?\*?"
-    rf"(?:(?: to [^.:\n]{{1,40}}?| here| therefore| then)? {_IS}:?|\"? ?[:=]|(?<=\*)(?=\r?\n))\*?\*?",
+    rf"{_BOLD}(?:\b(?:the|my|our) )?(?:(?:correct|right|best) )?\banswer\b{_BOLD}"
+    rf"(?:(?: to [^.:\n]{{1,40}}?| here| therefore| then)? {_IS}:?"
+    rf"|\"? ?[:=]|(?<=\*)(?=\r?\n)){_BOLD}",
     re.I,
 )
 _A_COLON = re.compile(r"^A:(?=[ \t]*\S+[ \t\r]*$)", re.M)
 _VERDICT = re.compile(
-    r"\*?\*?(?:\b(?:sentiment|label|category|topic|classification|class|diagnosis"
-    r"|(?:correct|right|best) (?:option|choice))\b\*?\*?"
+    rf"{_BOLD}(?:\b(?:sentiment|label|category|topic|classification|class|diagnosis"
+    rf"|(?:correct|right|best) (?:option|choice))\b{_BOLD}"
     rf"(?:[^.:,\n]{{0,40}}? {_IS}:?|\"? ?:)|\bclassif(?:y|ied)\b[^.\n]{{0,30}}? as\b"
-    r"|\bI(?: would| will|'d|'ll)? (?:choose|pick|select|go with)\b)\*?\*?",
+    rf"|\bI(?: would| will|'d|'ll)? (?:choose|pick|select|go with)\b){_BOLD}",
     re.I,
 )
 _WORDS = re.compile(r"[A-Za-z] [A-Za-z]|[a-z]{3} ")
 _CALCULATION = re.compile(r"= ?\$?-?[0-9]")
 _ASSERTED = re.compile(rf"\b{_IS}(?: an?| option| choice)?[ *(\"']*$")
 _LEADING = re.compile(r"[\s*(\"']*")
-_SET_APART = re.compile(r"\*?\*?(?:[.):,]|[ \t\r]*(?:\n|\Z))")
+_SET_APART = re.compile(rf"{_BOLD}(?:[.):,]|[ \t\r]*(?:\n|\Z))")
 
 
 def tagged(problem: Problem, text: str, start: int = 0) -> Iterator[Answer]:

@@ -27,41 +27,51 @@ from interp.traces.trace import Answer
 
 OPERANDS = frozenset({"variable", "number", "close"})
 
-_HEDGE = r"(?:[ ](?:approximately|approx\.?|about|roughly|around|exactly|now|then|just|simply|also"
-_HEDGE += r"|still|again|therefore|thus|equal[ ]to|set[ ]to|us|me|the[ ]value|a[ ]value[ ]of))*"
+_HEDGE = r"""(?:[ ](?:approximately|approx\.?|about|roughly|around|exactly|now|then|just|simply
+    |also|still|again|therefore|thus|us|me|assigned|(?:equal|set|updated)[ ]to
+    |(?:the|a)[ ]value(?:[ ]of)?)\b)*"""
+_IS = rf"""(?:(?:will|would|should|must){_HEDGE}[ ])?
+    (?:is|be|equals?|becomes?|was|holds|gets|ends[ ]up(?:[ ](?:as|being|at))?
+    |(?:comes?|works?|evaluates?|turns)(?:[ ]out)?[ ](?:to|as|at)(?:[ ]be)?
+    |(?:(?:has|takes)[ ])?(?:the|a)(?=[ ]value[ ](?:of[ ])?[{MINUS}0-9])[ ]value(?:[ ]of)?)"""
+_GIVES = rf"""(?:,[ ])?(?:(?:which|that|this|it)(?:'s|[ ]{_IS})
+    |(?:which[ ])?(?:gives?|giving|yields?|yielding|makes|leaves|produces
+        |results[ ]in|resulting[ ]in|simplifies[ ]to)
+    |(?:we|I|you|to)[ ](?:get|obtain))"""
 # Each group is a kind of token. A match with no group is markup.
 _TOKEN = re.compile(
     rf"""(?P<marker>{LIST_MARKER} | (?m:^)\|?[ *]{{0,9}}[0-9]{{1,4}}[ *]*(?=\|))
     | (?m:^)[ \t]*+[-+*\#]++[ ]
     | (?=[^ ])(?:
-      (?P<label>{STEP_LABEL})(?:\**[ ][{MINUS}—][ ])?
+      (?P<label>{STEP_LABEL})(?:(?:[ ]of[ ]|/)[0-9]+)?(?:\**[ ][{MINUS}—][ ])?
     | (?P<variable>{VARIABLE})
     | (?P<number>{UNSIGNED} | {NON_FINITE})
     | (?P<stop>\n | [.!?](?=[*"]*(?:\s|\Z))(?<!\.\.) | \\\\ | <br[ ]?/?> | {CONTROL_TAG})
+    | </?(?:b|i|em|strong|code)>
     | \*\*+ | \\[,;:!()\[\]] | (?<!\S)\*(?=[^\s*][^*\n]{{0,60}}(?<!\s)\*(?!\w))
     | (?<=[^\s*])\*(?=[.,:]?[ \r]*(?:\n|\Z))
     | (?<=[0-9])[ ]?\((?:[a-z ]+)\)
-    | (?P<equals>:?==?(?!>) | [≈≃≅←] | <- | ~ | \\(?:approx|simeq|leftarrow|gets)\b)
-    | (?P<arrow>[-=][-=]?> | [→⇒⟶⟹:] | (?<=[ ])(?:\#|//)(?=[ ])
-        | (?<=[0-9*][ ])\((?={VARIABLE}\))
+    | (?P<equals>:?==?(?!>) | [≈≃≅←＝] | <- | ~ | \\(?:approx|simeq|leftarrow|gets)\b)
+    | (?P<arrow>[-=][-=]?> | [→⇒⟶⟹:：] | —(?=[ *]*-?[0-9]) | (?<=[ ])(?:\#|//)(?=[ ])
+        | (?<=[0-9])\](?=[ ]-?[0-9]) | (?<=[0-9*][ ])\((?={VARIABLE}\))
         | \\(?:to|[Rr]ightarrow|implies|[Ll]ongrightarrow)\b)
     | (?P<operator>[{MINUS}+*/×÷·⋅^] | \}}\{{ | \\(?:times|cdot|div)(?![a-z])
         | (?i:plus|minus|times|multiplied[ ]by|divided[ ]by|over)\b)
-    | (?P<gives>(?i:(?:,[ ])?(?:which|that|this|it)(?:[ ]is|'s|[ ]equals|[ ]becomes)
-        | (?:,[ ])?(?:which[ ])?(?:gives?|giving|yields?|yielding|makes|leaves|produces
-            | results[ ]in|resulting[ ]in|simplifies[ ]to)
-        | (?:,[ ])?(?:(?:we|I|you)[ ]get|to[ ]get|(?:we|I)[ ]obtain))\b{_HEDGE}\b)
-    | (?P<is>(?i:is|equals?|becomes|was|holds|gets|(?:will|would|should|must)[ ]be
-        | (?:comes|works|evaluates|turns)(?:[ ]out)?[ ](?:to|as|at)(?:[ ]be)?|ends[ ]up(?:[ ]as)?
-        | (?:has|takes)(?=[ ](?:the|a)[ ]value))\b{_HEDGE}\b)
+    | (?P<gives>(?i:{_GIVES})\b{_HEDGE})
+    | (?P<is>(?i:{_IS})\b{_HEDGE})
     | (?i:now|then|therefore|thus|also|approximately|about)\b | \\[A-Za-z]+(?:\{{align\w*\*?\}})?
     | (?P<word></?answer> | [^\W\d_]+(?:'[a-z]+)?)
     | (?P<open>\() | (?P<close>\)) | (?P<cell>\| | (?<=\S)\t) | (?P<comma>[,;<>≠!?—]))
     """,
     re.X,
 )
-# `10 (from S3) * 3` and `10 (S3) * 3` are `10 * 3`.
-_ASIDE = re.compile(rf"(?<=[0-9] )\([A-Za-z][\w ]{{0,30}}\)(?= ?[{MINUS}+*/×÷=])")
+# Notes on an operand, as in `10 (from S3) * 3`, `(S3=10) * 3` and `S3[10] * 3`.
+_SIGN = rf"[{MINUS}+*/×÷=]"
+_ASIDE = re.compile(
+    rf"(?<=[0-9] )\([A-Za-z][\w ]{{0,30}}\)(?= ?{_SIGN})"
+    rf"|(?<={_SIGN} \(){VARIABLE} ?=(?= ?-?[0-9.]+\))"
+    rf"|(?<=[0-9])\[-?[0-9.]+\](?= ?{_SIGN})"
+)
 _SYMBOLS = {
     **dict.fromkeys([*MINUS_SIGNS, "minus"], "-"),
     **dict.fromkeys([*"×·⋅x", "\\times", "\\cdot", "times", "multiplied by"], "*"),

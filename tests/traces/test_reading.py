@@ -13,12 +13,10 @@ from interp.traces.reading import MAX_CHARACTERS, read_cued_answer, read_trace
 from interp.traces.rows import problem_row, step_rows
 from tests.traces.problems import CHOICE, NUMBER, PROCEDURE, SENTIMENT, check_spans, step_texts
 
-PIECES = [
-    *["S3", "S4", "S5", "s_{6}", "S0", "S2", "=", "=", "=", ":", "→", "+", "-", "*", "/", "(", ")", "{", "}", "|", ",", ".", ".", "**", "$", "$$", "`", "x", "is", "and", "gives"],
-    *["10", "30", "-27", "1/3", "0", "1,000", "2e5", "nan", "undefined", "Result", "1.", "Step", "Return", "A", "C", "positive", "not", "for"],
-    *[r"<answer>", r"</answer>", r"\boxed{", r"\frac{1}{2}", r"\[", r"\]", r"\\", r"<think>", r"</think>", r"####", r"example"],
-    *["\n", "\n", "\n", "Step 2:", "The answer is", "<answer>4</answer>", "S4 = 3", "\\boxed{5}"],
-]
+WORDS = r"""S3 S4 S5 s_{6} S0 S2 = = = : → + - * / ( ) { } | | , . . ** $ $$ ` x is and gives
+10 30 -27 1/3 0 1,000 2e5 nan undefined Result 1. Step Return A C positive not for
+<answer> </answer> \boxed{ \frac{1}{2} \[ \] \\ <think> </think> #### example \boxed{5}"""
+PIECES = [*WORDS.split(), *"\n\n\n", "Step 2:", "The answer is", "<answer>4</answer>", "S4 = 3"]
 
 
 @pytest.mark.parametrize("problem", [PROCEDURE, NUMBER, CHOICE, SENTIMENT], ids=lambda p: p.id)
