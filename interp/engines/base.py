@@ -60,6 +60,10 @@ class Engine(ABC):
 
     #: "prefill" if the model continues its own turn, "message" if the user's turn quotes the steps.
     prefill_mode: str = "prefill"
+    #: Whether the model is known to write a thinking block, which needs a larger token budget.
+    thinks: bool = False
+    #: How many tokens of earlier requests stay cached for later ones.
+    capacity: int = 1 << 20
 
     @abstractmethod
     def render(self, messages: Messages) -> Prompt:
@@ -80,6 +84,10 @@ class Engine(ABC):
     def token_start(self, prompt: Prompt, response: str, index: int) -> int:
         """Where the token that holds `response[index]` starts, so a prefill can end there."""
         return len(response[:index].rstrip(" "))
+
+    def token_count(self, text: str) -> int:
+        """The length of a text in tokens: a rough figure from an engine with no tokenizer."""
+        return len(text) // 3 + 1
 
     def begin(self, shared: str) -> None:  # noqa: B027
         """Start a batch of problems whose prompts all open with `shared`."""

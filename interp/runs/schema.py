@@ -83,9 +83,19 @@ SCHEMAS = {
 }
 
 
-def to_table(name: str, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
-    """Rows as a table with every declared column. A key that is not declared is a bug."""
+def to_table(name: str, rows: Sequence[Mapping[str, Any]] | Mapping[str, Any]) -> pa.Table:
+    """Rows, or columns, as a table with every declared column. An undeclared one is a bug."""
     schema = SCHEMAS[name]
-    if unknown := {key for row in rows for key in row} - set(schema.names):
+    given = set(rows) if isinstance(rows, Mapping) else {key for row in rows for key in row}
+    if unknown := given - set(schema.names):
         raise KeyError(f"{name} has no column {sorted(unknown)}")
-    return pa.Table.from_pylist(list(rows), schema)
+    if not isinstance(rows, Mapping):
+        return pa.Table.from_pylist(list(rows), schema)
+    length = len(next(iter(rows.values())))
+    columns = [
+        pa.array(rows[field.name], field.type, from_pandas=True)
+        if field.name in rows
+        else pa.nulls(length, field.type)
+        for field in schema
+    ]
+    return pa.Table.from_arrays(columns, schema=schema)

@@ -2,13 +2,13 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from interp.errors import InterpError
+from interp.runs.atomic import write_atomically
 from interp.tasks.columns import storable
 from interp.tasks.files import MAX_BYTES, read_rows
 from interp.tasks.sources import Entry, load_entries
@@ -79,7 +79,7 @@ def score_file(
         record["response_column"] = renamed.get(entry.response_key or "", entry.response_key)
         return {**own, **measures, RECORD: record}
 
-    _write_lines(out, map(scored, entries))
+    write_atomically(out, (_line(scored(entry)) for entry in entries))
     correct, answered, errors = map(sum, zip(*outcomes, strict=True))
     return ScoreSummary(len(entries), correct, answered, errors, renamed)
 
@@ -168,16 +168,6 @@ def _check_out(path: Path, out: Path) -> None:
         raise InterpError(f"Writing {out} would change the input. Choose another --out.")
 
 
-def _write_lines(out: Path, rows: Iterable[Mapping[str, Any]]) -> None:
-    """Write all of the rows or leave `out` as it was."""
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=out.parent, prefix=".scoring-") as folder:
-            partial = Path(folder) / out.name
-            with partial.open("w", encoding="utf-8") as file:
-                for row in rows:
-                    # JSON has no NaN or Infinity, so these become text that float() reads.
-                    print(json.dumps(json.loads(json.dumps(row), parse_constant=str)), file=file)
-            partial.replace(out)
-    except OSError as error:
-        raise InterpError(f"Cannot write {out}: {error.strerror}.") from error
+def _line(row: Mapping[str, Any]) -> str:
+    """JSON has no NaN or Infinity, so these become text that float() reads."""
+    return json.dumps(json.loads(json.dumps(row), parse_constant=str)) + "\n"

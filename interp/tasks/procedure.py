@@ -139,3 +139,16 @@ def _instruction(match: re.Match[str], step: int, where: str) -> Instruction:
         if not 1 <= operand < instruction.variable:
             raise InterpError(f"{where} uses S{operand} before it is defined.")
     return instruction
+
+
+def parse_typed_procedure(text: str) -> Procedure:
+    """As `parse_procedure`, but `;` also ends a line, and labels and the Return line are optional."""
+    lines = [line.strip() for line in re.split(r"[;\n]|\\n", text) if line.strip()]
+    step = 0
+    for index, line in enumerate(lines):
+        step += bool(re.match(r"s(tep)?\s*\d", line, re.I))
+        if re.match(r"s\d", line, re.I):
+            lines[index] = f"Step {step}: {line}"
+    if not any(_RETURN.match(line) for line in lines):
+        lines.append(f"Return S{step + 2}")
+    return parse_procedure("\n".join(lines))

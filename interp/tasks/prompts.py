@@ -91,7 +91,8 @@ def worked_solution(call: Call, trace: bool = True) -> str:
 
 def raw_prompt(messages: Messages) -> str:
     """The messages as plain text, for a model that is run without a chat template."""
-    return "".join(f"{message['content']}\n\n" for message in messages)
+    endings = {"user": "\n", "assistant": "\n\n"}
+    return "".join(m["content"].removesuffix("\n") + endings[m["role"]] for m in messages)
 
 
 def _message(role: str, content: str) -> dict[str, str]:

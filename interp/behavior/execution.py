@@ -1,0 +1,62 @@
+"""Getting the model's response to each problem, and reading how far it followed the procedure."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from interp.engines.base import Completion, Engine
+from interp.engines.measurement import Attempt, Row, Settings
+from interp.errors import InterpError
+from interp.traces.rows import problem_row, step_rows, truth_row
+
+
+def respond(
+    engine: Engine, attempts: Sequence[Attempt], samples: Sequence[int], settings: Settings
+) -> list[Completion]:
+    """Sample 0 is greedy. A response that came with the problem is taken as it is."""
+    requests = [
+        attempt.request(
+            temperature=settings.temperature if sample else 0.0,
+            seed=settings.rng(attempt.id, "response").getrandbits(31),
+        )
+        for attempt, sample in zip(attempts, samples, strict=True)
+        if attempt.problem.response is None
+    ]
+    generated = iter(engine.generate(requests))
+    given = (attempt.problem.response for attempt in attempts)
+    return [next(generated) if text is None else Completion(text, "stop") for text in given]
+
+
+def read_response(
+    attempt: Attempt, completion: Completion, settings: Settings
+) -> tuple[Attempt | None, Row, list[Row]]:
+    """The attempt with its trace, its `problems` row and its `steps` rows.
+
+    A response that failed or cannot be read keeps its row, with the reason, and has no attempt.
+    """
+    problem = attempt.problem
+    row = truth_row(problem) | {
+        "problem_id": attempt.id,
+        "prompt": attempt.prompt.text,
+        "example_steps": list(settings.prompter.example_steps) if problem.call else None,
+        "response": None if completion.error else completion.text,
+        "response_ids": completion.ids,
+        "finish_reason": completion.finish_reason if problem.response is None else "given",
+        "error": completion.error,
+    }
+    if completion.error:
+        return None, row, []
+    try:
+        trace = attempt.read(completion)
+        row |= problem_row(problem, trace, **settings.tolerances)
+        steps = [{"problem_id": attempt.id, **step} for step in step_rows(problem, trace)]
+    except InterpError as error:
+        return None, row | {"error": str(error)}, []
+    return replace(attempt, trace=trace, ids=completion.ids), row, steps
+
+
+def rerun_row(attempt: Attempt, completion: Completion, settings: Settings, **labels: str) -> Row:
+    """A row of `reruns`: another response to the same problem, written under an intervention."""
+    _, row, steps = read_response(attempt, completion, settings)
+    kept = "problem_id response finish_reason correct execution under_cause steps_executed"
+    wrong = sum(step["error_kind"] == "wrong_operand" for step in steps) if steps else None
+    return {name: row.get(name) for name in kept.split()} | labels | {"wrong_operands": wrong}

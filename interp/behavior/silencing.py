@@ -1,0 +1,25 @@
+"""Do the heads that point at operands matter? Write each response again without them."""
+
+from collections.abc import Sequence
+
+from interp.behavior.execution import rerun_row
+from interp.engines.heads import matched_random_heads
+from interp.engines.hooked import HookedEngine
+from interp.engines.measurement import Attempt, Output, Settings
+from interp.engines.observation import Head
+from interp.engines.steering import Silence
+
+
+def measure(
+    engine: HookedEngine, attempts: Sequence[Attempt], settings: Settings, top: Sequence[Head]
+) -> Output:
+    if not top:
+        return
+    # One draw per batch of problems, so that the control is not a single lucky set.
+    random = matched_random_heads(top, engine.anatomy.heads, settings.rng(attempts[0].id, "heads"))
+    for condition, heads in {"top_heads": top, "random_heads": random}.items():
+        completions = engine.generate([attempt.request() for attempt in attempts], Silence(heads))
+        setting = " ".join(f"{layer}.{head}" for layer, head in heads)
+        labels = {"analysis": "graph", "condition": condition, "setting": setting}
+        pairs = zip(attempts, completions, strict=True)
+        yield "reruns", [rerun_row(*pair, settings, **labels) for pair in pairs]

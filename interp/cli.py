@@ -1,0 +1,211 @@
+"""The command line. Each command imports what it needs, so that `--help` is quick."""
+
+import inspect
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.console import Console
+
+from interp.errors import InterpError
+from interp.runs.study import Study, load_study
+from interp.tasks.values import from_text
+
+if TYPE_CHECKING:
+    from interp.runs.results import Comparison, Run
+
+app = typer.Typer(
+    help="Which steps of a procedure does a language model execute, which does it use, and what "
+    "inside it shows this?",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+)
+Command = Callable[..., None]
+Out = Annotated[Path | None, typer.Option(help="The run's folder. Default: a new one in runs/.")]
+
+_REPEATABLE = {"model": "--model", "columns": "--column", "limits": "--limit"}
+
+
+def _panel(name: str) -> str:
+    return Study.model_fields[name].json_schema_extra["panel"]  # type: ignore[index, return-value]
+
+
+def _with_options(names: Iterable[str]) -> Callable[[Command], Command]:
+    """Give a command's `**options` these fields of `Study`. The study validates the values."""
+
+    def parameter(name: str) -> inspect.Parameter:
+        field = Study.model_fields[name]
+        kind: Any = bool if field.annotation is bool else list[str] if name in _REPEATABLE else str
+        shown = ",".join(field.default) if isinstance(field.default, tuple) else field.default
+        option = typer.Option(
+            *([_REPEATABLE[name]] if name in _REPEATABLE else []),
+            help=field.description,
+            rich_help_panel=_panel(name),
+            show_default=str(shown) if shown not in (None, "", {}) and kind is not bool else False,
+            metavar="",
+        )
+        annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+        return inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+        )
+
+    def decorate(command: Command) -> Command:
+        signature = inspect.signature(command)
+        own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        command.__signature__ = signature.replace(parameters=[*own, *map(parameter, names)])  # type: ignore[attr-defined]
+        return command
+
+    return decorate
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+@app.command()
+@_with_options(Study.model_fields)
+def run(
+    study: Annotated[Path | None, typer.Argument(help="A TOML file of options.")] = None,
+    out: Out = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only print what it will need.")
+    ] = False,
+    **options: Any,
+) -> None:
+    """Run a study and write its report. The same command goes on after an interruption."""
+    loaded = load_study(study, _given(options))
+    from interp.runs.estimate import estimate
+    from interp.runs.launch import check_study, default_folder, run_models
+    from interp.runs.models import model_name
+    from interp.runs.results import Comparison, Run
+    from interp.runs.runner import run_plan
+
+    checked = check_study(loaded)
+    if dry_run:
+        for plan, checkpoint in checked:
+            typer.echo(f"Model: {model_name(plan.study.model)}\n{estimate(plan, checkpoint)}")
+        return
+    out = out or default_folder(checked)
+    if len(checked) == 1:
+        run_plan(*checked[0], out, Console(stderr=True))
+        _show(Run(out), out / "report.html")
+    else:
+        comparison = Comparison(run_models(checked, out, Console(stderr=True)))
+        _show(comparison, comparison.report(out / "report.html"))
+
+
+@app.command()
+@_with_options(
+    n for n in Study.model_fields if _panel(n) not in ("Problems", "Scale") or n == "seed"
+)
+def trace(
+    procedure: Annotated[
+        str,
+        typer.Argument(
+            help="Such as 'S3 = S1 + S2; S4 = S3 - S2'; - reads it from standard input."
+        ),
+    ],
+    x: Annotated[str, typer.Option("--x", help="The value of S1.")],
+    y: Annotated[str, typer.Option("--y", help="The value of S2.")],
+    out: Out = None,
+    **options: Any,
+) -> None:
+    """Run one procedure that you type, and write the trace explorer for it."""
+    try:
+        inputs = from_text(x), from_text(y)
+    except ValueError:
+        raise InterpError(f"x and y must be numbers, not {x!r} and {y!r}.") from None
+    from interp.runs import api
+
+    text = sys.stdin.read() if procedure == "-" else procedure
+    result = api.trace(text, *inputs, out=out, **_given(options))
+    typer.echo(f"Report: {result.path / 'report.html'}")
+
+
+@app.command()
+@_with_options(
+    "suite steps look_back n seed operators max_value operations ranges number_types".split()
+)
+def generate(
+    out: Annotated[Path, typer.Option(help="The folder to write to.")], **options: Any
+) -> None:
+    """Write a suite of procedures as JSON Lines, in the published layout."""
+    from interp.runs.generate import write_suite
+
+    files = write_suite(load_study(None, _given(options)), out)
+    typer.echo(f"Wrote {len(files)} file(s) to {out}")
+
+
+@app.command()
+@_with_options("task columns labels tolerance relative_tolerance".split())
+def score(
+    file: Annotated[Path, typer.Argument(help="JSON Lines, JSON, CSV or TSV, with responses.")],
+    out: Annotated[Path, typer.Option(help="The .jsonl file to write.")],
+    **options: Any,
+) -> None:
+    """Read responses that you already have. Needs no model."""
+    from interp.runs.score import score_file
+
+    study = load_study(None, _given(options))
+    summary = score_file(
+        file,
+        out,
+        columns=study.columns,
+        task=study.task,
+        labels=study.labels,
+        tolerance=study.tolerance,
+        relative=study.relative_tolerance,
+    )
+    typer.echo(str(summary))
+
+
+@app.command()
+def report(
+    runs: Annotated[list[Path], typer.Argument(help="Run folders or scored files.")],
+    out: Annotated[Path | None, typer.Option(help="The .html file to write.")] = None,
+    figures: Annotated[Path | None, typer.Option(help="Also save the figures here.")] = None,
+    formats: Annotated[str, typer.Option(help="Any of png, svg, pdf and csv.")] = "png",
+) -> None:
+    """Write the report of one run, or compare several. Needs no model."""
+    from interp.runs.results import Comparison, Run
+
+    # The folder of a sweep stands for the runs in it.
+    paths = [found for path in runs for found in _runs_in(path) or [path]]
+    result = Run(paths[0]) if len(paths) == 1 else Comparison(paths)
+    page = result.report(out) if out else result.report()
+    if figures:
+        saved = result.export_figures(
+            figures, [name.strip().lower() for name in formats.split(",")]
+        )
+        typer.echo(f"Saved {len(saved)} files to {figures}")
+    _show(result, page)
+
+
+def _runs_in(folder: Path) -> list[Path]:
+    from interp.runs.models import numerically
+
+    inner = [] if (folder / "run.json").exists() else folder.glob("*/run.json")
+    return sorted((path.parent for path in inner), key=lambda path: numerically(path.name))
+
+
+def _show(result: "Run | Comparison", page: Path) -> None:
+    from interp.report.terminal import print_summary
+    from interp.runs.results import Run
+
+    for run in [result] if isinstance(result, Run) else result.runs.values():
+        print_summary(run.summary, Console())
+    typer.echo(f"Report: {page}")
+
+
+def main() -> None:
+    try:
+        app(prog_name="interp")
+    except (InterpError, OSError) as error:
+        # A message can quote a user's file, which must not reach the terminal as escape codes.
+        line = "".join(c if c.isprintable() else " " for c in str(error))
+        typer.echo(f"Error: {line}", err=True)
+        sys.exit(1)

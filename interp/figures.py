@@ -1,0 +1,26 @@
+"""Every figure as a function from a `Run`, or a `Comparison`, to a Plotly figure."""
+
+from collections.abc import Callable
+
+import plotly.graph_objects as go
+
+from interp.report.figures.registry import COMPARISONS, FIGURES
+from interp.runs.results import Comparison, Run
+
+_CHARTS = {**FIGURES, **COMPARISONS}
+__all__ = list(_CHARTS)
+
+
+def __getattr__(name: str) -> Callable[[Run | Comparison], go.Figure]:
+    if name not in _CHARTS:
+        raise AttributeError(f"module 'interp.figures' has no attribute {name!r}")
+
+    def figure(run: Run | Comparison) -> go.Figure:
+        return run.figure(name)
+
+    figure.__name__, figure.__doc__ = name, f"{_CHARTS[name].title}. {_CHARTS[name].caption}"
+    return figure
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,116 @@
+"""The same parts on Ray, with one model replica per worker and the run folder on shared storage."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from interp.engines.measurement import Settings
+from interp.errors import InterpError, import_extra
+from interp.runs.folder import RunFolder
+from interp.runs.models import find_checkpoint, open_engine
+from interp.runs.plan import Plan
+from interp.runs.runner import Crew
+from interp.runs.study import Study
+from interp.runs.worker import Part, Worker
+
+# How often a dead worker is replaced, and a part is given to it again.
+_TRIES = 3
+
+
+class Replica:
+    """A Ray actor. The model loads on first use, so that a failure reaches the caller as it is."""
+
+    def __init__(self, study: Study, settings: Settings, out: Path):
+        self._arguments = study, settings, RunFolder(out)
+        self._worker: Worker | None = None
+
+    def describe(self) -> dict[str, Any]:
+        if not self._arguments[2].path.is_dir():
+            raise InterpError(f"A worker cannot see {self._arguments[2].path}. Use shared storage.")
+        return self._load().engine.describe()
+
+    def do(self, part: Part) -> None:
+        self._load().do(part)
+
+    def _load(self) -> Worker:
+        if self._worker is None:
+            study = self._arguments[0]
+            self._worker = Worker(open_engine(study, find_checkpoint(study)), *self._arguments)
+        return self._worker
+
+
+@contextmanager
+def ray_crew(plan: Plan, folder: RunFolder) -> Iterator[Crew]:
+    ray, study = import_extra("ray", "ray"), plan.study
+    ours = not ray.is_initialized()
+    replicas: list[Any] = []
+    try:
+        if ours:
+            local = {} if study.ray_address else {"include_dashboard": False}
+            ray.init(
+                study.ray_address, logging_level="ERROR", log_to_driver=sys.stderr.isatty(), **local
+            )
+        actor = ray.remote(Replica).options(
+            **_resources(study, ray.cluster_resources()),
+            max_restarts=_TRIES,
+            max_task_retries=_TRIES,
+        )
+        arguments = _with_absolute_paths(study), plan.settings, folder.path.resolve()
+        replicas += [actor.remote(*arguments) for _ in range(study.workers)]
+        model, *others = ray.get([replica.describe.remote() for replica in replicas])
+        if any(other != model for other in others):
+            raise InterpError(
+                "The workers differ in weights, device or dtype. Set --device and --dtype."
+            )
+        yield Crew(model, lambda parts: _distribute(ray, replicas, parts))
+    except ray.exceptions.RayTaskError as error:
+        raise error.cause if isinstance(error.cause, InterpError | OSError) else error from None
+    except ray.exceptions.RayActorError as error:
+        raise InterpError(
+            "A worker kept dying. Finished parts are stored; run again to go on."
+        ) from error
+    except ConnectionError as error:
+        raise InterpError(
+            f"Cannot reach the Ray cluster at {study.ray_address}: {error}"
+        ) from error
+    finally:
+        for replica in replicas:
+            ray.kill(replica)
+        if ours:
+            ray.shutdown()
+
+
+def _resources(study: Study, cluster: dict[str, float]) -> dict[str, int]:
+    """An equal share of the GPUs if the model is spread over several, else one; or CPUs alone."""
+    cpus, gpus = int(cluster.get("CPU", 0)), int(cluster.get("GPU", 0))
+    if not study.server and (study.device.startswith("cuda") or (study.device == "auto" and gpus)):
+        if gpus < study.workers:
+            raise InterpError(f"{study.workers} workers need as many GPUs; the cluster has {gpus}.")
+        return {"num_gpus": gpus // study.workers if study.device_map else 1, "num_cpus": 1}
+    # A share has to fit on one node, and Ray cannot be asked for "the rest of a node".
+    nodes = max(1, sum(name.startswith("node:") and "__" not in name for name in cluster))
+    return {"num_cpus": cpus // nodes // -(-study.workers // nodes)}
+
+
+def _with_absolute_paths(study: Study) -> Study:
+    """A worker's working directory is not ours."""
+    places = {name: getattr(study, name) for name in ("model", "tokenizer")}
+    found = {n: p for n, p in places.items() if isinstance(p, str | Path) and Path(p).exists()}
+    return study.model_copy(update={name: str(Path(p).resolve()) for name, p in found.items()})
+
+
+def _distribute(ray: Any, replicas: Sequence[Any], parts: Sequence[Part]) -> Iterator[Part]:
+    """Give each idle replica the next part."""
+    waiting, idle = list(reversed(parts)), list(replicas)
+    running: dict[Any, tuple[Any, Part]] = {}
+    while waiting or running:
+        while waiting and idle:
+            replica, part = idle.pop(), waiting.pop()
+            running[replica.do.remote(part)] = replica, part
+        (finished,), _ = ray.wait(list(running))
+        ray.get(finished)
+        replica, part = running.pop(finished)
+        idle.append(replica)
+        yield part

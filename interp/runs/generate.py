@@ -1,0 +1,36 @@
+"""Writing a suite to JSON Lines files in the published layout."""
+
+import json
+from collections.abc import Iterable
+from itertools import groupby
+from pathlib import Path
+
+from interp.errors import InterpError
+from interp.runs.atomic import write_atomically
+from interp.runs.plan import selected_problems
+from interp.runs.study import Study
+from interp.tasks.problem import Problem
+from interp.tasks.suites import published_row
+
+
+def write_suite(study: Study, out: Path) -> list[Path]:
+    """One file per dataset. A file with other content is never overwritten."""
+    written = []
+    for name, problems in groupby(selected_problems(study), _dataset):
+        path, text = out / f"{name}.jsonl", _lines(problems)
+        if path.exists() and path.read_bytes() != text.encode():
+            raise InterpError(f"{path} exists and holds other problems. Choose another --out.")
+        write_atomically(path, text)
+        written.append(path)
+    return written
+
+
+def _dataset(problem: Problem) -> str:
+    tags = problem.tags
+    inputs = f"range_{str(tags['range']).replace('-', '_')}/{tags['number_type']}"
+    return f"{inputs}/look_back{tags['look_back']}/{tags['operation']}"
+
+
+def _lines(problems: Iterable[Problem]) -> str:
+    calls = (problem.call for problem in problems if problem.call)
+    return "".join(json.dumps(published_row(row, call)) + "\n" for row, call in enumerate(calls))

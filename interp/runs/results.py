@@ -1,0 +1,142 @@
+"""Stored results as Python objects: one run, or several side by side."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from interp.errors import InterpError
+from interp.report.comparison import render_comparison
+from interp.report.export import export_figures
+from interp.report.figures import registry
+from interp.report.page import render_report
+from interp.runs.atomic import write_atomically
+from interp.runs.folder import RunFolder
+from interp.runs.models import short_names
+from interp.runs.reporting import analyze
+from interp.runs.score import scored_tables
+from interp.stats.comparison import paired_differences, run_measures
+from interp.stats.tables import Tables
+
+
+class _Drawable:
+    """What one run and a comparison have in common."""
+
+    @property
+    def _source(self) -> Tables | Mapping[str, Tables]:
+        raise NotImplementedError
+
+    @property
+    def figures(self) -> list[str]:
+        """The names of the figures that there is something to show in."""
+        return registry.figure_names(self._source)
+
+    def figure(self, name: str) -> go.Figure:
+        return registry.figure(self._source, name)
+
+    def figure_data(self, name: str) -> pd.DataFrame:
+        """The numbers behind a figure."""
+        return registry.figure_numbers(self._source, name)
+
+    def export_figures(self, folder: str | Path, formats: Sequence[str] = ("png",)) -> list[Path]:
+        """Save every figure as `png`, `svg` or `pdf`, always with its numbers as `csv`."""
+        return export_figures(self._source, Path(folder), formats)
+
+
+class Run(_Drawable):
+    """A run folder, finished or not, or a file that `score` wrote."""
+
+    def __init__(self, path: str | Path):
+        self.path = Path(path)
+        self._stored = (
+            scored_tables(self.path) if self.path.is_file() else RunFolder(self.path).tables
+        )
+        if "problems" not in self._stored:
+            raise InterpError(f"{self.path} has no finished part yet.")
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """The contents of `run.json`."""
+        return dict(self._stored.info)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The contents of `summary.json`."""
+        return self._analyzed[1]
+
+    @property
+    def tables(self) -> list[str]:
+        """The names that `table` accepts."""
+        return self._source.names
+
+    def table(self, name: str) -> pd.DataFrame:
+        tables = self._stored if name in self._stored else self._source
+        if name not in tables:
+            raise InterpError(
+                f"{self.path} has no table {name!r}. It has: {', '.join(self.tables)}."
+            )
+        return tables.read(name)
+
+    def report(self, out: str | Path | None = None) -> Path:
+        """Write the HTML report: by default in the run's folder, or beside a scored file."""
+        default = (
+            self.path.with_suffix(".html") if self.path.is_file() else self.path / "report.html"
+        )
+        return _write_page(Path(out or default), render_report(self._source, self.summary))
+
+    @property
+    def _source(self) -> Tables:
+        return self._analyzed[0]
+
+    @cached_property
+    def _analyzed(self) -> tuple[Tables, dict[str, Any]]:
+        if (stored := self.path / "summary.json").is_file():
+            return self._stored, json.loads(stored.read_bytes())
+        derived, summary = analyze(self._stored)
+        return self._stored.including(derived), summary
+
+
+class Comparison(_Drawable):
+    """Several runs, by short name. The first is the reference of the paired differences."""
+
+    def __init__(self, runs: Iterable[Run | str | Path]):
+        opened = [run if isinstance(run, Run) else Run(run) for run in runs]
+        if not opened:
+            raise InterpError("There is no run to compare.")
+        names = short_names([str(run.path.resolve()) for run in opened])
+        self.runs = dict(zip(names, opened, strict=True))
+
+    def __repr__(self) -> str:
+        return f"Comparison({list(self.runs.values())!r})"
+
+    def measures(self) -> pd.DataFrame:
+        """Each run's main measures, overall and by length, with intervals."""
+        return run_measures(self._source)
+
+    def differences(self) -> pd.DataFrame:
+        """Each run minus the first, on the problems that they share."""
+        return paired_differences(self._source)
+
+    def report(self, out: str | Path = "comparison.html") -> Path:
+        summaries = {name: run.summary for name, run in self.runs.items()}
+        return _write_page(Path(out), render_comparison(self._source, summaries))
+
+    @property
+    def _source(self) -> dict[str, Tables]:
+        return {name: run._source for name, run in self.runs.items()}
+
+
+def _write_page(path: Path, page: str) -> Path:
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise InterpError(
+            f"A report is one web page: give it a name that ends in .html, not {path}."
+        )
+    write_atomically(path, page)
+    return path

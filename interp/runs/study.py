@@ -1,0 +1,245 @@
+"""A study: every option of a run. The command line's options are made from these fields."""
+
+import difflib
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+
+from interp.errors import InterpError
+from interp.runs.analyses import ANALYSES, PREFILLS, WORK, with_dependencies
+from interp.tasks.procedure import MAX_STEPS
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+MAX_PROBLEMS = 1_000_000
+
+
+def _listed(value: Any) -> Any:
+    """`3`, `"3,5"` and `[3, 5]` are all lists."""
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return [value] if isinstance(value, int) else value
+
+
+def _paired(value: Any) -> Any:
+    """`["a=b"]` is a mapping."""
+    if not isinstance(value, list | tuple):
+        return value
+    if not all(isinstance(pair, str) and "=" in pair for pair in value):
+        raise ValueError("write each as NAME=VALUE")
+    return dict(pair.split("=", 1) for pair in value)
+
+
+_LIST, _PAIRS = BeforeValidator(_listed), BeforeValidator(_paired)
+Lengths = Annotated[tuple[Annotated[int, Field(ge=1, le=MAX_STEPS)], ...], _LIST]
+Names = Annotated[tuple[str, ...], _LIST]
+
+
+def _option(panel: str, default: Any, description: str, **constraints: Any) -> Any:
+    return Field(
+        default, description=description, json_schema_extra={"panel": panel}, **constraints
+    )
+
+
+class Study(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=False):
+    model: Any = _option(
+        "Model",
+        DEFAULT_MODEL,
+        "A hub name or a folder. Repeat it, or name a folder of checkpoint-*, to compare several.",
+    )
+    revision: str | None = _option("Model", None, "A hub branch, tag or commit.")
+    tokenizer: Any = _option("Model", None, "Where the tokenizer is, if not with the model.")
+    device: str = _option(
+        "Model",
+        "auto",
+        "auto, cpu, mps, cuda or cuda:N.",
+        pattern=r"^(auto|cpu|mps|cuda(:\d{1,2})?)$",
+    )
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = _option(
+        "Model", "auto", "float32, bfloat16 or float16. auto is half precision on CUDA only."
+    )
+    device_map: Literal["auto", "balanced", "sequential"] | None = _option(
+        "Model", None, "auto, balanced or sequential: spread one model over several GPUs."
+    )
+    trust_remote_code: bool = _option("Model", False, "Run code that comes with the model.")
+
+    suite: Literal["bounded", "paper"] = _option("Problems", "bounded", "bounded or paper.")
+    steps: Lengths = _option("Problems", (), "Procedure lengths. Default: 3,5,8 (bounded) or all.")
+    look_back: Lengths = _option("Problems", (), "Look-backs. Default: 1,3 (bounded) or all.")
+    n: PositiveInt | None = _option(
+        "Problems", None, "Problems per cell. Default: 8 (bounded) or all.", le=MAX_PROBLEMS
+    )
+    seed: NonNegativeInt = _option(
+        "Problems", 0, "Seeds problems, prefills and statistics.", lt=2**32
+    )
+    operators: str = _option(
+        "Problems", "+-", "The bounded suite's operators.", pattern=r"^[-+*/]{1,4}$"
+    )
+    max_value: int = _option("Problems", 99, "The bounded suite's largest value.", ge=2)
+    operations: Names = _option(
+        "Problems", (), "Keep only: add, subtract, multiply, divide, mixed."
+    )
+    ranges: Names = _option("Problems", (), "Keep only these input ranges: 0-1, 1-10, 10-100.")
+    number_types: Names = _option("Problems", (), "Keep only: int, float.")
+    task: Any = _option("Problems", None, "gsm8k, sst2, ag_news or medqa, in place of a suite.")
+    data: Path | None = _option("Problems", None, "A file or folder of procedures or questions.")
+    columns: Annotated[dict[str, str], _PAIRS] = _option(
+        "Problems", {}, "OURS=YOURS: what a column is called in your file. Repeatable."
+    )
+    labels: Names = _option("Problems", (), "The possible answers of a label task.")
+    given_responses: bool = _option("Problems", False, "Study the file's responses; generate none.")
+
+    chat: bool = _option("Prompts", True, "Use the model's chat template, if it has one.")
+    trace: bool = _option("Prompts", True, "Ask for the steps, and not just the answer.")
+    examples: int | None = _option(
+        "Prompts", None, "How many worked examples. Default: 2.", ge=0, le=100
+    )
+    example_steps: Lengths = _option("Prompts", (), "The examples' lengths. Default: 2,4,6,...")
+    template: Path | None = _option("Prompts", None, "A text file that replaces our wording.")
+    max_tokens: PositiveInt | None = _option(
+        "Prompts", None, "Token budget of a response. Default: by length; more for thinking models."
+    )
+    samples: int = _option(
+        "Prompts", 0, "Sampled responses per problem, beside greedy.", ge=0, le=1000
+    )
+    temperature: float = _option("Prompts", 0.7, "For samples and for resampling.", gt=0)
+
+    analyses: Names = _option(
+        "Analyses",
+        ("execution", "necessity", "lens", "attention"),
+        f"Any of {', '.join(ANALYSES)}.",
+    )
+    prefills: Names = _option("Analyses", (), "Run these kinds of prefill, not the analyses' own.")
+    tested_steps: PositiveInt | None = _option(
+        "Analyses", None, "Give prefills to a seeded sample of this many steps per problem."
+    )
+    resamples: PositiveInt = _option("Analyses", 8, "Draws per step in the resampling analysis.")
+    limits: Annotated[dict[str, NonNegativeInt], _PAIRS] = _option(
+        "Analyses", {}, "WORK=N: run some costly work on the first N problems only. Repeatable."
+    )
+    lenses_from: Path | None = _option("Analyses", None, "Reuse the fitted lenses of this run.")
+    tolerance: NonNegativeFloat = _option("Analyses", 1e-3, "Absolute tolerance of an answer.")
+    relative_tolerance: NonNegativeFloat = _option(
+        "Analyses", 0.0, "Relative tolerance of an answer."
+    )
+
+    server: str | None = _option("Server", None, "An OpenAI-compatible URL that serves the model.")
+    prefill: Literal["auto", "prefill", "message"] = _option(
+        "Server", "auto", "prefill continues the model's turn; message quotes the steps to it."
+    )
+    concurrency: PositiveInt = _option("Server", 8, "Requests in flight at once.")
+    timeout: float = _option("Server", 120.0, "Seconds to wait for a reply.", gt=0)
+    retries: NonNegativeInt = _option("Server", 5, "Further tries after a failed request.")
+
+    batch_size: PositiveInt | None = _option(
+        "Scale", None, "Problems per stored part. Default: 12, or 64 on CUDA."
+    )
+    workers: NonNegativeInt = _option("Scale", 0, "Model replicas on Ray. 0 is this process alone.")
+    ray_address: str | None = _option("Scale", None, "A Ray cluster to join. Default: a local one.")
+
+    @pydantic.model_validator(mode="after")
+    def _check(self) -> Self:
+        _among("analyses", self.analyses, ANALYSES)
+        _among("prefills", self.prefills, PREFILLS)
+        _among("limits", self.limits, WORK)
+        _among("operations", self.operations, ("add", "subtract", "multiply", "divide", "mixed"))
+        _among("number_types", self.number_types, ("int", "float"))
+        if self.example_steps and self.examples not in (None, len(self.example_steps)):
+            raise ValueError("example_steps needs one length for each of the examples")
+        if self.server and (hooked := [a for a in self.analyses if ANALYSES[a].hooked]):
+            raise ValueError(
+                f"a served model cannot be hooked, which {hooked[0]} needs. Leave it out of the "
+                "analyses, or run the model here"
+            )
+        if self.server and not self.chat:
+            raise ValueError("a server always applies its chat template")
+        if self.given_responses and (self.data is None or self.samples):
+            raise ValueError("given_responses needs a data file, and cannot be sampled")
+        if self.ray_address and not self.workers:
+            raise ValueError("ray_address needs a number of workers")
+        return self
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.suite == "bounded" and self.task is None and self.data is None
+
+    @property
+    def work(self) -> set[str]:
+        named = {name for analysis in self.analyses for name in ANALYSES[analysis].work}
+        return named | {"prefills"} if self.prefills else named
+
+    def resolved(self) -> "Study":
+        """The same study with every default that depends on other options filled in."""
+        analyses = with_dependencies(self.analyses)
+        kinds = set(self.prefills) or {k for name in analyses for k in ANALYSES[name].prefills}
+        count = (0 if self.given_responses else 2) if self.examples is None else self.examples
+        example_steps = self.example_steps or tuple(2 + 2 * (i % 4) + i // 4 for i in range(count))
+        bounded = self.is_bounded
+        return self.model_copy(
+            update={
+                "analyses": analyses,
+                "prefills": tuple(kind for kind in PREFILLS if kind in kinds),
+                "examples": len(example_steps),
+                "example_steps": example_steps,
+                "steps": tuple(sorted(set(self.steps))) or ((3, 5, 8) if bounded else ()),
+                "look_back": tuple(sorted(set(self.look_back))) or ((1, 3) if bounded else ()),
+                "n": self.n or (8 if bounded else None),
+            }
+        )
+
+
+def load_study(path: Path | str | None = None, options: Mapping[str, Any] | None = None) -> Study:
+    """The study of a TOML file, with `options` taking precedence."""
+    settings = _read_toml(Path(path)) if path else {}
+    settings |= options or {}
+    if settings.get("server"):
+        settings.setdefault("analyses", ("execution", "necessity"))
+    try:
+        return Study(**settings).resolved()
+    except pydantic.ValidationError as failure:
+        error = failure.errors()[0]
+        name = str(error["loc"][0]) if error["loc"] else ""
+        where = f"{path}: " if path and name not in (options or {}) else ""
+        if error["type"] == "extra_forbidden":
+            raise InterpError(
+                f"{where}There is no option {name!r}.{_hint(name, Study.model_fields)}"
+            ) from None
+        problem = error["msg"].removeprefix("Value error, ")
+        given = f"{name} = {error['input']!r:.60}: " if name else ""
+        raise InterpError(f"{where}{given}{problem[0].upper()}{problem[1:].rstrip('.')}.") from None
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > 2**20:
+            raise InterpError(f"{path} is over 1 MB, which is too large for a study file.")
+        raw = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InterpError(f"Cannot read the study file {path}: {error}") from error
+    settings = {key.lower().replace("-", "_"): value for key, value in raw.items()}
+    if len(settings) < len(raw):
+        raise InterpError(f"{path} gives one option twice, in different spellings.")
+
+    def beside(value: Any) -> Any:
+        """A path in a study file is relative to that file, if something is there."""
+        if isinstance(value, list):
+            return [beside(item) for item in value]
+        found = isinstance(value, str) and (path.parent / value).exists()
+        return str(path.parent / value) if found else value
+
+    places = ("model", "tokenizer", "data", "template", "lenses_from")
+    return {key: beside(value) if key in places else value for key, value in settings.items()}
+
+
+def _among(option: str, given: Any, known: Any) -> None:
+    for name in given:
+        if name not in known:
+            raise ValueError(f"{name!r} is not among the {option}: {', '.join(known)}")
+
+
+def _hint(name: str, known: Any) -> str:
+    close = difflib.get_close_matches(name, list(known), n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""
