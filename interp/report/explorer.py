@@ -15,7 +15,7 @@ from interp.stats.tables import Tables
 Row = dict[str, Any]
 
 MAX_PROBLEMS = 500
-MAX_BYTES = 9_000_000
+MAX_BYTES = 7_000_000
 MAX_TEXT = 50_000  # characters of one response or prompt
 MAX_STEPS = 300  # of one problem
 MAX_SOURCES = 12  # most attended earlier steps, beside the operands
@@ -41,7 +41,8 @@ def explorer_sample(tables: Tables) -> Sample:
     sizes = order["steps_executed"].fillna(0).clip(upper=MAX_STEPS) * step_bytes
     chosen = order["problem_id"][sizes.cumsum() - sizes < MAX_BYTES].tolist()
 
-    details, kept, used = _details(tables, chosen), set(), 0
+    details, used = _details(tables, chosen), 0
+    kept: set[str] = set()
     for problem_id in chosen:
         used += len(to_json(details[problem_id]))
         if kept and used > MAX_BYTES:
@@ -71,36 +72,30 @@ def mark(text: str, spans: Sequence[tuple[int | None, int | None, Row]]) -> list
 
 
 def _details(tables: Tables, ids: list[str]) -> dict[str, Row]:
-    def read(name: str) -> pd.DataFrame:
-        return tables.read(name, problem_id=ids)
-
-    problems = {
+    rows = tables.read("problems", problem_id=ids).drop(columns="response_ids")
+    problems: dict[str, Row] = {
         row["problem_id"]: row | {"steps": {}, "answer": {}, "tables": ["problems"]}
-        for row in _records(read("problems").drop(columns="response_ids"))
+        for row in _records(rows)
     }
+
+    def read(name: str) -> pd.DataFrame:
+        """The sample's rows. Each problem notes the tables that it is in."""
+        rows = tables.read(name, problem_id=ids)
+        for problem_id in rows["problem_id"].unique():
+            problems[problem_id]["tables"].append(name)
+        return rows[(rows["step"] <= MAX_STEPS).fillna(True)] if "step" in rows else rows
+
+    for row in _records(read("steps")) if "steps" in tables else ():
+        problems[row.pop("problem_id")]["steps"][row["step"]] = row
+    for row in _records(read("verdicts")) if "verdicts" in tables else ():
+        if "verdict" in row:
+            problems[row["problem_id"]]["verdict"] = row["verdict"]
     for name, attach in _ATTACH.items():
-        if name in tables:
-            rows = read(name)
-            if "step" in rows:
-                rows = rows[(rows["step"] <= MAX_STEPS).fillna(True)]
-            for problem_id in rows["problem_id"].unique():
-                problems[problem_id]["tables"].append(name)
-            for problem_id, step, key, value in attach(rows):
-                problem = problems[problem_id]
-                if name == "steps":
-                    problem["steps"][step] = value
-                else:
-                    _place(problem, step).setdefault(key, []).append(value)
-    if "verdicts" in tables:
-        for row in _records(read("verdicts")):
-            problems[row["problem_id"]]["verdict"] = row.get("verdict")
-            problems[row["problem_id"]]["tables"].append("verdicts")
+        for problem_id, step, key, value in attach(read(name)) if name in tables else ():
+            # What belongs to no step of the problem is shown with its answer.
+            problem = problems[problem_id]
+            problem["steps"].get(step, problem["answer"]).setdefault(key, []).append(value)
     return {name: _finish(problem) for name, problem in problems.items()}
-
-
-def _place(problem: Row, step: int | None) -> Row:
-    """What belongs to no step of the problem is shown with its answer."""
-    return problem["steps"].get(step, problem["answer"])
 
 
 def _finish(problem: Row) -> Row:
@@ -119,12 +114,8 @@ def _finish(problem: Row) -> Row:
     return problem | texts | shown | {"steps": steps}
 
 
+# A problem, a step (None for the answer), the name of one of its lists, and an item for that list.
 Attached = Iterator[tuple[str, int | None, str, Any]]
-
-
-def _steps(rows: pd.DataFrame) -> Attached:
-    for row in _records(rows):
-        yield row.pop("problem_id"), row["step"], "", row
 
 
 def _prefills(rows: pd.DataFrame) -> Attached:
@@ -165,7 +156,6 @@ def _answer_attention(rows: pd.DataFrame) -> Attached:
 
 
 _ATTACH = {
-    "steps": _steps,
     "interventions": _prefills,
     "lens": _lens,
     "answer_lens": _answer_lens,

@@ -20,7 +20,8 @@ def export_figures(source: Tables | Runs, folder: Path, formats: Sequence[str]) 
     if unknown := [name for name in formats if name not in FORMATS]:
         raise InterpError(f"There is no format {unknown[0]!r}. Choose from {', '.join(FORMATS)}.")
     pictures = [name for name in dict.fromkeys(formats) if name != "csv"]
-    sheets, images = [], {}
+    sheets: list[Path] = []
+    images: dict[Path, go.Figure] = {}
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for chart, numbers in available(source):

@@ -151,6 +151,7 @@ def dots(
             "x": _list(rows["estimate"]),
             "y": [label(value) for value in rows[y]],
             "mode": "markers",
+            "cliponaxis": False,
             "marker": {"color": shade, "size": 8, "symbol": symbols},
             "offsetgroup": str(index),
             "error_x": _whiskers(rows, shade),

@@ -17,7 +17,7 @@ from interp.report.figures.registry import (
 )
 from interp.stats.tables import Tables
 from tests.report.runs import finished, simulated, standard
-from tests.stats.simulated import simulated_run
+from tests.stats.simulated import simulated_run, simulated_tables
 
 
 def estimates(name, *keys, source=None):
@@ -25,7 +25,7 @@ def estimates(name, *keys, source=None):
 
 
 def test_accuracy_counts_greedy_responses_in_each_cell():
-    tables = simulated(12, samples=2, layers=2)
+    tables = simulated_tables(12, samples=2, layers=2)
     greedy = tables.read("problems", sample=[0])
     numbers = figure_numbers(tables, "accuracy_by_length").set_index(["look_back", "num_steps"])
     expected = greedy.groupby(["look_back", "num_steps"])["correct"].mean()
@@ -34,7 +34,7 @@ def test_accuracy_counts_greedy_responses_in_each_cell():
 
 
 def test_cut_off_and_failed_responses_are_not_under_execution():
-    tables = simulated(12, under_rate=0, cut_off=2, failed=1, layers=2)
+    tables = simulated_tables(12, under_rate=0, cut_off=2, failed=1, layers=2)
     under = figure_numbers(tables, "execution_by_length").query("execution == 'under'")
     assert (under["estimate"].max(), under["n"].sum()) == (0, 9)
     assert estimates("under_causes", "under_cause", source=tables).to_dict() == {"cut off": 1}
@@ -55,7 +55,7 @@ def test_edits_are_held_against_the_true_graph():
     graded = estimates("edit_reach", "measure", "relation", "distance")["Graded"]
     assert graded["reads it", 1] == pytest.approx(5, abs=0.2)
     assert graded["independent of it", 1] == pytest.approx(0, abs=0.4)
-    chain = simulated(4, look_backs=(1,), layers=2)
+    chain = simulated_tables(4, look_backs=(1,), layers=2)
     assert set(estimates("edit_matrix", "measure", source=chain)["True graph: it depends"]) == {1}
 
 

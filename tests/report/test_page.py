@@ -111,9 +111,7 @@ def test_a_looping_response_is_clipped_and_says_by_how_much():
 
 
 def test_ten_thousand_long_problems_stay_under_20_mb():
-    frames, info = simulated_run(
-        1, layers=1, heads=1, lengths=(95,), under_rate=0, operand_head=None
-    )
+    frames, info = simulated_run(1, lengths=(95,), under_rate=0, layers=1, heads=1)
     large = {}
     for name in ("problems", "steps"):
         ids = np.repeat(np.arange(10_000).astype(str), len(frames[name]))

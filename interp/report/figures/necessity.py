@@ -81,6 +81,7 @@ def _edit_reach(tables: Tables) -> pd.DataFrame:
         distance=rows["later_step"] - rows["step"],
         fall=-rows["logprob_change"].astype(float),
     )
+    rows = rows[rows["distance"] <= STEPS_SHOWN]
     return means(rows, {"Yes or no": "changed", "Graded": "fall"}, ["relation", "distance"])
 
 

@@ -69,12 +69,12 @@ function responseView(problem) {
 }
 
 function showProblem(problem, step) {
-  const cause = problem.under_cause ? `: ${words(problem.under_cause)}` : "";
+  const cause = problem.under_cause ? `, ${words(problem.under_cause)}` : "";
   fill($("problem"),
     el("h3", {}, problem.problem_id),
     el("div", { class: "tags" },
       tag(outcome(problem), tone(problem.correct)),
-      problem.execution && tag(`${problem.execution} execution${cause}`, tone(problem.execution === "exact")),
+      problem.execution && tag(`execution: ${problem.execution}${cause}`, tone(problem.execution === "exact")),
       problem.first_error && tag(
         `first error: ${words(problem.first_error)}, step ${problem.first_error_step}`, "bad"),
       problem.finish_reason === "length" && tag("out of tokens"),
