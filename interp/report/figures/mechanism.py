@@ -84,14 +84,18 @@ def _patching(rows: pd.DataFrame) -> pd.DataFrame:
     return _pick(rows, span=rows["span"] + " span", kind=rows["kind"], layer=rows["layer"])
 
 
+def _query(rows: pd.DataFrame) -> pd.Series:
+    return words(rows["query"].replace({"step": "whole step"}))
+
+
 def _heads(rows: pd.DataFrame) -> pd.DataFrame:
     rows = rows[rows["rank"] <= 8]
     head = "L" + rows["layer"].astype(str) + " H" + rows["head"].astype(str)
-    return _pick(rows, query=words(rows["query"]), head=head)
+    return _pick(rows, query=_query(rows), head=head)
 
 
 def _evidence(rows: pd.DataFrame) -> pd.Series:
-    return words(rows["query"].fillna(rows["evidence"]).replace({"step": "whole step"}))
+    return _query(rows).fillna(rows["evidence"])
 
 
 def _graphs(rows: pd.DataFrame) -> pd.DataFrame:

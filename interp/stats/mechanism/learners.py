@@ -14,6 +14,8 @@ from sklearn.preprocessing import StandardScaler
 
 from interp.stats.mechanism.holdout import floats
 
+TREES = 48
+
 Scores = Float[np.ndarray, " row"]
 
 
@@ -39,9 +41,9 @@ def held_out_scores(
     learners = {
         "ridge": make_pipeline(StandardScaler(), Ridge(10)),
         "strong ridge": make_pipeline(StandardScaler(), Ridge(300)),
-        "trees": ExtraTreesRegressor(48, min_samples_leaf=4, max_features=0.3),
+        "trees": ExtraTreesRegressor(TREES, min_samples_leaf=4, max_features=0.3),
         "boosting": HistGradientBoostingRegressor(
-            max_iter=40, learning_rate=0.12, max_depth=3, max_bins=32, min_samples_leaf=10
+            max_iter=TREES, learning_rate=0.12, max_depth=3, max_bins=32, min_samples_leaf=10
         ),
     }
     for name in ("trees", "boosting"):

@@ -83,7 +83,7 @@ class _Probe:
     def score(self, candidates: Mapping[str, Scores]) -> Iterator[Row]:
         """Choose among the candidates' guesses on dev, and measure the choice on test."""
         for split, rows in (("dev", self.dev), ("test", self.test)):
-            require_problems(self.rows[rows], f"{split} problems have this target")
+            require_problems(self.rows[["source_id"]][rows], f"{split} problems have this target")
             if np.ptp(self.labels[rows]) == 0:
                 raise NotEstimable(f"the target does not vary in the {split} problems")
         fit = best_fit(candidates, self.judge)

@@ -1,7 +1,7 @@
 """Ridge regression on activations that need not fit in memory."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -33,7 +33,7 @@ def read_sites(
     keys: dict[tuple[Any, ...], list[pd.DataFrame]] = defaultdict(list)
     paths: dict[tuple[Any, ...], Path] = {}
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        for batch in tables.batches("activations", **where):
+        for batch in tables.batches("activations", None, **where):
             for site, part in batch.groupby(_SITE):
                 keys[site].append(part[["problem_id", "step"]])
                 with paths.setdefault(site, Path(folder, str(len(paths)))).open("ab") as file:
@@ -57,15 +57,14 @@ def ridge_predictions(
     counts as the mean, so that all columns share one covariance matrix.
     """
     dev = np.flatnonzero(folds >= 0)
-    mean, scale = _moments(vectors, index[dev])
+    width, read = _reader(vectors, index[dev])
     level = pd.DataFrame(targets[dev]).mean().fillna(0).to_numpy(np.float32)
     centred = np.nan_to_num(targets.astype(np.float32) - level)
 
     def chunks(fold: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for rows in _chunks(np.flatnonzero(folds == fold)):
-            yield rows, (vectors[index[rows]].astype(np.float32) - mean) / scale
+            yield rows, read(index[rows])
 
-    width = vectors.shape[1]
     grams = np.zeros((FOLDS, width, width), np.float32)
     crosses = np.zeros((FOLDS, width, targets.shape[1]), np.float32)
     sums = np.zeros((FOLDS, width), np.float32)
@@ -98,11 +97,20 @@ def _solve(covariance: np.ndarray, cross: np.ndarray, penalty: float) -> np.ndar
     return linalg.cho_solve(factor, cross, check_finite=False)
 
 
-def _moments(vectors: Vectors, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    mean = sum(vectors[part].sum(0, dtype=float) for part in _chunks(index)) / len(index)
-    variance = sum(((vectors[part] - mean) ** 2).sum(0) for part in _chunks(index)) / len(index)
-    scale = np.where(variance > 0, np.sqrt(variance), np.inf)
-    return np.asarray(mean, np.float32), scale.astype(np.float32)
+def _reader(vectors: Vectors, dev: np.ndarray) -> tuple[int, Callable[[np.ndarray], np.ndarray]]:
+    """The number of features, and a function from indices to features standardized on dev."""
+    mean = sum(vectors[part].sum(0, dtype=float) for part in _chunks(dev)) / len(dev)
+    variance = sum(((vectors[part] - mean) ** 2).sum(0) for part in _chunks(dev)) / len(dev)
+    scale = np.where(variance > 0, np.sqrt(variance), np.inf).astype(np.float32)
+
+    def standardized(index: np.ndarray) -> np.ndarray:
+        return np.subtract(vectors[index], mean, dtype=np.float32) / scale
+
+    if 2 * len(dev) > vectors.shape[1]:
+        return vectors.shape[1], standardized
+    # Ridge weights lie in the span of the training rows, where the same fit costs far less.
+    basis, _ = linalg.qr(standardized(dev).T, mode="economic")
+    return len(dev), lambda index: standardized(index) @ basis
 
 
 def _chunks(rows: np.ndarray) -> Iterator[np.ndarray]:

@@ -11,13 +11,14 @@ from interp.stats.tables import Tables
 from tests.stats.mechanism.planted import planted
 
 
-def test_chunked_ridge_equals_scikit_learns_on_the_other_folds(monkeypatch):
+@pytest.mark.parametrize("width", [3, 200])
+def test_chunked_ridge_equals_scikit_learns_on_the_other_folds(monkeypatch, width):
     monkeypatch.setattr(ridge, "_CHUNK", 7)
     rng = np.random.default_rng(0)
-    vectors = rng.normal(300, [1, 5, 20, 0], (90, 4)).astype(np.float16)
+    vectors = rng.normal(300, [*rng.uniform(1, 20, width), 0], (90, width + 1)).astype(np.float16)
     index, folds = rng.permutation(90)[:80], np.arange(80) % 4 - 1
-    x = vectors[index, :3].astype(float)
-    y = x @ rng.normal(size=(3, 2)) + rng.normal(size=(80, 2))
+    x = vectors[index, :width].astype(float)
+    y = x @ rng.normal(size=(width, 2)) + rng.normal(size=(80, 2))
     x = (x - x[folds >= 0].mean(0)) / x[folds >= 0].std(0)
     found = ridge.ridge_predictions(vectors, index, y, folds)
     for fold in (-1, 1):

@@ -122,6 +122,6 @@ def test_a_model_that_never_stops_early_has_no_warning_and_nothing_to_repair():
 
 def test_the_manual_names_every_table_and_column():
     page = (Path(__file__).parents[3] / "docs" / "mechanism.md").read_text()
-    named = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", page))))
+    named = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", page))))
     columns = pd.concat(derived().values()).columns
     assert {*derived(), *columns} <= named
