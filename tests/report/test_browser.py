@@ -41,9 +41,7 @@ def visit(browser, tmp_path):
 
 
 def draw_all(page):
-    for plot in page.locator("[data-figure]").all():
-        plot.scroll_into_view_if_needed()
-        plot.locator(".main-svg").first.wait_for()
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
 
 
 def click_mark(page, name, selector):
@@ -61,7 +59,7 @@ def listed(page):
     return page.locator("#list small").all_text_contents()
 
 
-def test_figures_are_drawn_only_as_they_are_reached(visit, standard_report):
+def test_figures_wait_until_they_are_reached_or_printed(visit, standard_report):
     page = visit(standard_report)
     assert page.locator("[data-figure=heads] svg").count() == 0
     draw_all(page)
@@ -141,7 +139,6 @@ def test_one_problem_opens_on_itself_and_its_text_stays_text(visit):
     assert page.locator("#response mark").all_text_contents() == values
     page.click("#response [data-step=answer]")
     assert page.locator("#step-lens .legendtext").first.text_content() == "written <b>1</b>"
-    draw_all(page)
 
 
 def test_a_free_form_task_shows_its_question(visit):

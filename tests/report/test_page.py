@@ -30,7 +30,7 @@ def test_the_report_opens_with_the_findings_and_gives_reasons_for_what_is_missin
     first = summarize(tables)["findings"][0]["text"]
     assert text.index(first) < text.index("Accuracy by length")
     assert "1 × The server answered 500." in text
-    assert re.search(r"under execution\s+the outcome does not vary", text)
+    assert re.search(r"under-executes\s+the outcome does not vary", text)
 
 
 def test_the_breakdown_comes_with_and_without_non_finite_results():

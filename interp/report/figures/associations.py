@@ -25,6 +25,7 @@ def not_estimable(tables: Tables) -> list[dict[Any, Any]]:
     if "associations" not in tables:
         return []
     rows = tables.read("associations", ["outcome", "reason", "signal"]).dropna()
+    rows = rows.replace({"outcome": NECESSITY | STOPPING})
     signals = rows.groupby(["outcome", "reason"], sort=False)["signal"].unique()
     return signals.reset_index().to_dict("records")
 

@@ -65,9 +65,8 @@ def _over_problems(mass: pd.DataFrame) -> pd.DataFrame:
     """The mean of each column, which stands for a layer or head, with problems weighed alike."""
     if mass.empty:
         return pd.DataFrame()
-    by = list(mass.columns.names)
-    rows = mass.groupby("problem_id").mean().stack(by, future_stack=True).rename("mass")
-    return mean_interval(rows.reset_index(), "mass", by)
+    rows = mass.groupby("problem_id").mean().T.melt(value_name="mass", ignore_index=False)
+    return mean_interval(rows.reset_index(), "mass", mass.columns.names)
 
 
 def _at_stop(tables: Tables) -> pd.DataFrame:
@@ -133,8 +132,8 @@ FIGURES: list[RunChart] = [
         "heads",
         "attention",
         "Where each head looks from a step",
-        "A head that finds the operands before the step has named them is following the procedure, "
-        "not just matching text.",
+        "A head that finds the operands before the step has named them cannot be matching text, "
+        "though it may just favor recent steps. The graph analysis tells the two apart.",
         ("head_attention",),
         _heads,
         lambda numbers: heatmaps(numbers, "head", "Head", "layer", "Layer", MASS, "measure"),

@@ -50,7 +50,18 @@ def _formation(tables: Tables, name: str) -> pd.DataFrame:
 
 
 def _draw_curves(numbers: pd.DataFrame, series: str = "target") -> go.Figure:
-    return lines(numbers, "layer", LAYER, CURVES, series, "measure", controls=("decoy",))
+    figure = lines(numbers, "layer", LAYER, CURVES, series, "measure", controls=("decoy",))
+    # The embedding can read a hundred nats below any block, which would flatten every curve.
+    blocks = numbers[(numbers["measure"] == "Log-probability") & (numbers["layer"] >= 0)]
+    if len(blocks):
+        lowest = blocks["estimate"].min()
+        figure.update_layout(yaxis_range=[1.15 * lowest, -0.04 * lowest])
+    return figure
+
+
+def _draw_by_step(numbers: pd.DataFrame) -> go.Figure:
+    figure = heatmaps(numbers, "step", "Step", "layer", LAYER, LOGPROB, "target")
+    return figure.update_coloraxes(cmin=numbers["estimate"].median(), cmax=0)
 
 
 def _lens_by_step(tables: Tables) -> pd.DataFrame:
@@ -89,10 +100,11 @@ FIGURES: list[RunChart] = [
         "lens",
         "Each step's value, layer by layer",
         "The lens just before a value is written, for that value, the true one, and a decoy of the "
-        "same length. Only what exceeds the decoy is knowledge of the value.",
+        "same length. Only what exceeds the decoy is knowledge of the value. The colors start at "
+        "the median cell.",
         ("lens",),
         _lens_by_step,
-        lambda numbers: heatmaps(numbers, "step", "Step", "layer", LAYER, LOGPROB, "target"),
+        _draw_by_step,
     ),
     Chart(
         "value_formation",

@@ -8,7 +8,6 @@ const FILTERS = {
   verdict: (problem) => problem.verdict,
 };
 const PROBLEM_COLUMNS = ["num_steps", "look_back", "execution", "under_cause", "first_error", "verdict"];
-const isWritten = (step) => step.start !== undefined;
 const STEP_COLUMNS = {
   step: (step) => step.step,
   position: (step, problem) => step.step - problem.steps.findLast(isWritten)?.step,

@@ -2,6 +2,7 @@
 const $ = (id) => document.getElementById(id);
 const words = (name) => String(name).replaceAll("_", " ");
 const tone = (right) => (right === undefined ? "" : right ? "good" : "bad");
+const isWritten = (step) => step.start !== undefined;
 const ANSWER = "answer";
 
 function el(tag, attributes, ...children) {
@@ -39,7 +40,7 @@ function procedureView(problem) {
     const value = final ? problem.expected : (step?.expected ?? inputs[line.trim().slice(0, 6)]);
     const classes = ["line", step?.live === false && "dead",
       number === problem.first_error_step && "first-error"];
-    const notes = [step?.live === false && "dead", step && step.start === undefined && "not written"];
+    const notes = [step?.live === false && "dead", step && !isWritten(step) && "not written"];
     return el("div",
       { class: present(classes).join(" "), ...((step || final) && choosable(step?.step ?? ANSWER)) },
       el("span", {}, line),
@@ -95,7 +96,8 @@ function showProblem(problem, step) {
       showStep(problem, chosen.dataset.step);
     }
   };
-  showStep(problem, String(step ?? problem.first_error_step ?? ANSWER));
+  const slip = problem.steps.find((s) => s.step === problem.first_error_step && isWritten(s));
+  showStep(problem, String(step ?? slip?.step ?? ANSWER));
 }
 
 function showStep(problem, key) {
@@ -156,13 +158,15 @@ function showLens(all, lens) {
       decoy: { dash: "dot", color: data.theme.muted },
     }[curve.target],
   }));
+  // The embedding can read far below any block, which would flatten the curves.
+  const lowest = Math.min(...curves.flatMap((c) => c.logprob.filter((_, i) => c.layer[i] >= 0)));
   Plotly.newPlot(plot, traces, {
     template: { layout: data.theme.layout },
     height: 270,
     showlegend: true,
     margin: { l: 10, r: 10, t: 34, b: 10 },
     xaxis: { title: { text: "Layer" } },
-    yaxis: { title: { text: "Log-probability" } },
+    yaxis: { title: { text: "Log-probability" }, range: [1.15 * lowest, -0.04 * lowest] },
   }, { ...PLOT_OPTIONS, displayModeBar: false });
 }
 
