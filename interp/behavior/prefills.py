@@ -76,7 +76,8 @@ def shuffle(subject: Subject) -> Iterator[Prefill]:
 def edit(subject: Subject) -> Iterator[Prefill]:
     """One value changed, and the model goes on from there: is the value used?"""
     for step in subject.tested:
-        if step.value is None:
+        # A last step can end in the boxed answer itself, which leaves nothing to continue.
+        if step.value_end is None or step.value_end > step.end:
             continue
         written = subject.attempt.trace.text[step.value_start : step.value_end]
         rng = subject.settings.rng(subject.attempt.id, "edit", step.number)

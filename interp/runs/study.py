@@ -3,6 +3,7 @@
 import difflib
 import tomllib
 from collections.abc import Mapping
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -15,6 +16,7 @@ from interp.tasks.procedure import MAX_STEPS
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 MAX_PROBLEMS = 1_000_000
+_EXAMPLE_STEPS = (6, 4, 2, 7, 5, 3)
 
 
 def _listed(value: Any) -> Any:
@@ -97,7 +99,7 @@ class Study(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=False
     examples: int | None = _option(
         "Prompts", None, "How many worked examples. Default: 2.", ge=0, le=100
     )
-    example_steps: Lengths = _option("Prompts", (), "The examples' lengths. Default: 2,4,6,...")
+    example_steps: Lengths = _option("Prompts", (), "The examples' lengths. Default: 6,4,2,7,5,3,...")
     template: Path | None = _option("Prompts", None, "A text file that replaces our wording.")
     max_tokens: PositiveInt | None = _option(
         "Prompts", None, "Token budget of a response. Default: by length; more for thinking models."
@@ -176,7 +178,7 @@ class Study(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=False
         analyses = with_dependencies(self.analyses)
         kinds = set(self.prefills) or {k for name in analyses for k in ANALYSES[name].prefills}
         count = (0 if self.given_responses else 2) if self.examples is None else self.examples
-        example_steps = self.example_steps or tuple(2 + 2 * (i % 4) + i // 4 for i in range(count))
+        example_steps = self.example_steps or tuple(islice(cycle(_EXAMPLE_STEPS), count))
         bounded = self.is_bounded
         return self.model_copy(
             update={

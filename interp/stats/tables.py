@@ -35,6 +35,11 @@ class Tables:
     def seed(self) -> int:
         return int(self.info.get("study", {}).get("seed", 0))
 
+    @property
+    def names(self) -> list[str]:
+        stored = self.source.glob("*.parquet") if isinstance(self.source, Path) else ()
+        return sorted(name for name in {*self._frames, *(p.stem for p in stored)} if name in self)
+
     def __contains__(self, name: str) -> bool:
         """Whether the table exists and has a row."""
         if name in self._frames:

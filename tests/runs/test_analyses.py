@@ -1,0 +1,122 @@
+"""Every analysis, from the study to the report, on a tiny model."""
+
+import json
+
+import pandas as pd
+import pytest
+
+import interp
+from interp.runs.analyses import ANALYSES, MEASUREMENTS, WORK, with_dependencies
+from interp.runs.followups import FOLLOW_UPS
+from interp.runs.schema import SCHEMAS
+from tests import tiny
+from tests.runs.given import write_given
+
+CONTRACT = {
+    "problems": """problem_id algorithm x y num_steps look_back expected prompt response response_ids
+        finish_reason first_answer answer_start answer_end correct steps_executed execution""",
+    "steps": """problem_id step live expected written start end value_start value_end necessary
+        sufficient""",
+    "interventions": "problem_id step kind prefill continuation changed",
+    "lens": "problem_id step layer lens target logprob rank",
+    "answer_attention": "problem_id step layer mass",
+    "associations": "signal outcome estimate low high n adjusted",
+    "findings": "measure estimate low high baseline n",
+}
+
+
+@pytest.fixture(scope="module")
+def options(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("inputs")
+    return {
+        "model": tiny.save_tiny(folder / "model", tiny.tiny_model(num_hidden_layers=3)),
+        "data": write_given(folder / "given.jsonl"),
+        "given_responses": True,
+        "max_tokens": 8,
+        "resamples": 2,
+        "progress": False,
+    }
+
+
+@pytest.fixture(scope="module")
+def run(options, tmp_path_factory):
+    out = tmp_path_factory.mktemp("run")
+    return interp.run(out=out, analyses=list(ANALYSES), limits={"prefills": 4}, **options)
+
+
+def test_every_piece_of_work_is_registered_once():
+    assert sorted(WORK) == sorted([*MEASUREMENTS, *FOLLOW_UPS])
+
+
+def test_an_analysis_brings_what_it_needs():
+    assert with_dependencies(["repair"]) == ("execution", "attention", "warning", "repair")
+
+
+def test_every_table_is_written_and_opens_in_plain_pandas(run):
+    for name in SCHEMAS:
+        assert len(pd.read_parquet(run.path / f"{name}.parquet")), name
+    for name, columns in CONTRACT.items():
+        assert set(columns.split()) <= set(pd.read_parquet(run.path / f"{name}.parquet"))
+    info = json.loads((run.path / "run.json").read_text())
+    assert (info["format_version"], info["dtype"], info["device"]) == (1, "float32", "cpu")
+
+
+def test_findings_has_the_four_headlines(run):
+    names = ["graph_auroc", "necessity_spearman", "warning_auroc", "repaired_share"]
+    assert run.table("findings")["measure"].tolist() == names
+
+
+def test_limits_count_problems(run):
+    assert run.table("interventions")["problem_id"].nunique() == 4
+
+
+def test_follow_ups_keep_to_their_split(run):
+    split = run.table("problems").set_index("problem_id")["split"]
+    reruns, lens = run.table("reruns"), run.table("lens")
+    splits = reruns.groupby("condition")["problem_id"].agg(lambda ids: "".join(set(split[ids])))
+    held_out = ["top_heads", "random_heads", "steer", "random", "forbid"]
+    assert splits.to_dict() == {"tuning": "dev", **dict.fromkeys(held_out, "test")}
+    assert set(split[lens.loc[lens["lens"] != "logit", "problem_id"]]) == {"test"}
+
+
+def test_all_lenses_agree_at_the_last_layer(run):
+    last = run.table("lens").query("layer == 2")
+    wide = last.pivot(
+        index=["problem_id", "step", "target"], columns="lens", values="logprob"
+    ).dropna()
+    assert len(wide) and set(wide) == {"logit", "tuned", "jacobian"}
+    assert (wide.max(axis=1) - wide.min(axis=1)).max() < 1e-3
+
+
+def test_fitted_lenses_are_reused_only_on_their_own_weights(run, options, tmp_path):
+    again = {**options, "analyses": "tuned_lens", "lenses_from": run.path}
+    reused = interp.run(out=tmp_path / "same", **again)
+    lens = "lenses/tuned.safetensors"
+    assert (reused.path / lens).read_bytes() == (run.path / lens).read_bytes()
+    other = tiny.save_tiny(tmp_path / "model", tiny.tiny_model(seed=1, num_hidden_layers=3))
+    with pytest.raises(interp.InterpError, match="fitted to other weights"):
+        interp.run(out=tmp_path / "other", **again | {"model": other})
+
+
+def test_every_figure_is_a_public_function(run):
+    assert len(run.figures) > 15
+    for name in run.figures:
+        assert getattr(interp.figures, name)(run).to_json() == run.figure(name).to_json()
+
+
+@pytest.mark.parametrize("family", ["llama", tiny.HYBRID])
+def test_a_model_that_writes_no_step_gives_reasons_and_no_crash(family, tmp_path):
+    run = interp.run(
+        model=tiny.tiny_model(family),
+        tokenizer=tiny.tiny_tokenizer(),
+        out=tmp_path,
+        analyses=list(ANALYSES),
+        steps=3,
+        n=2,
+        examples=0,
+        max_tokens=12,
+        progress=False,
+    )
+    findings = run.table("findings")
+    assert findings["estimate"].isna().all() and findings["reason"].notna().all()
+    assert run.table("steps")["necessary"].isna().all()
