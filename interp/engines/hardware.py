@@ -34,11 +34,12 @@ def choose_device(name: str) -> torch.device:
 
 
 def choose_dtype(name: str, device: torch.device) -> torch.dtype:
-    """Half precision on CUDA. Elsewhere float32, whose results do not depend on batch shape."""
+    """Half precision where the hardware has it built in, and float32 elsewhere."""
     if name != "auto":
         return getattr(torch, name)
     if device.type != "cuda":
-        return torch.float32
+        native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
+        return torch.bfloat16 if native else torch.float32
     native = torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.bfloat16 if native else torch.float16
 
@@ -83,7 +84,7 @@ def measure_budget(devices: set[torch.device], token_bytes: int, heads: int) -> 
     if not cards:
         # Total memory, not free: batch shapes then repeat exactly when a run is resumed.
         pool = min(psutil.virtual_memory().total // 8 // token_bytes, _MAX_POOL_TOKENS)
-        return Budget(pool, tokens=768, area=2**24 // heads, forward_cost=32, gather_cost=24)
+        return Budget(pool, tokens=384, area=2**24 // heads, forward_cost=32, gather_cost=8)
     free = min(torch.cuda.mem_get_info(card)[0] for card in cards)
     pool = min(free * len(cards) // 2 // token_bytes, _MAX_POOL_TOKENS)
     tokens = min(max(free // 2**21, 64), 8192)

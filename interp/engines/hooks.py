@@ -111,7 +111,7 @@ class Observer:
         for branch in branches:
             size = branch.end - branch.start
             area = (queries + size) * (max(longest, branch.start) + queries + size)
-            if count and (queries + size > self.budget.tokens // 2 or area > self.budget.area // 2):
+            if count and (queries + size > self.budget.tokens or area > self.budget.area // 2):
                 yield count
                 count = queries = longest = 0
             count, queries, longest = count + 1, queries + size, max(longest, branch.start)

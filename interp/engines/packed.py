@@ -201,12 +201,14 @@ def _attend(
     for queries, (slots, mask) in zip(query.split(sizes, dim=2), layout, strict=True):
         queries = rearrange(queries, "1 (kv g) pos d -> 1 kv (g pos) d", g=group)
         keys, values = cache.index_select(2, slots).split(1)
-        if softcap is None:
+        # torch's fused kernel has no soft cap, and is slower than two products in CPU bfloat16.
+        if softcap is None and not (query.is_cpu and query.dtype == torch.bfloat16):
             mixed = scaled_dot_product_attention(queries, keys, values, mask, scale=scaling)
         else:
-            scores = queries @ keys.mT * (scaling or query.shape[-1] ** -0.5)
-            scores = torch.tanh(scores / softcap) * softcap + mask
-            mixed = scores.softmax(-1, dtype=torch.float32).to(values.dtype) @ values
+            scores = (queries * (scaling or query.shape[-1] ** -0.5)) @ keys.mT
+            if softcap:
+                scores = torch.tanh(scores / softcap) * softcap
+            mixed = scores.add_(mask).softmax(-1) @ values
         outputs.append(rearrange(mixed, "1 kv (g pos) d -> 1 pos (kv g) d", g=group))
     return torch.cat(outputs, dim=1), None
 

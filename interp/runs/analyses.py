@@ -11,6 +11,7 @@ from dataclasses import dataclass
 MEASUREMENTS = {
     "lens": "interp.signals.lens:measure",
     "attention": "interp.signals.attention:measure",
+    "boundaries": "interp.signals.boundaries:measure",
     "edges": "interp.signals.edges:measure",
     "confidence": "interp.signals.confidence:measure",
     "activations": "interp.signals.activations:measure",
@@ -45,7 +46,7 @@ ANALYSES = {
     "resampling": _prefills("resample"),
     "direct": Analysis(("direct",), hooked=False),
     "lens": Analysis(("lens",)),
-    "attention": Analysis(("attention",)),
+    "attention": Analysis(("attention", "boundaries")),
     "tuned_lens": Analysis(("tuned_fit", "tuned_lens"), ("lens",)),
     "jacobian_lens": Analysis(("jacobian_fit", "jacobian_lens"), ("lens",)),
     "probes": Analysis(("activations", "answer_only", "confidence", "untrained"), procedures=True),
@@ -53,7 +54,7 @@ ANALYSES = {
     "patching": Analysis(("patching",), procedures=True),
     "graph": Analysis(("silencing",), ("knockout", "necessity", "attention"), procedures=True),
     "prediction": Analysis(("confidence",), ("necessity", "lens", "attention")),
-    "warning": Analysis(("activations", "confidence"), ("attention",), procedures=True),
+    "warning": Analysis(("activations", "confidence", "boundaries"), procedures=True),
     "repair": Analysis(("repair_tuning", "repair"), ("warning",), procedures=True),
 }
 WORK = tuple(dict.fromkeys(name for analysis in ANALYSES.values() for name in analysis.work))

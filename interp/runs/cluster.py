@@ -1,10 +1,11 @@
 """The same parts on Ray, with one model replica per worker and the run folder on shared storage."""
 
-import sys
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from interp.engines.measurement import Settings
 from interp.errors import InterpError, import_extra
@@ -43,15 +44,16 @@ class Replica:
 
 @contextmanager
 def ray_crew(plan: Plan, folder: RunFolder) -> Iterator[Crew]:
-    ray, study = import_extra("ray", "ray"), plan.study
+    study = plan.study
+    if not study.ray_address:
+        # Ray reads this as it is imported. It makes a cluster of one machine use loopback.
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    ray = import_extra("ray", "ray")
     ours = not ray.is_initialized()
     replicas: list[Any] = []
     try:
         if ours:
-            local = {} if study.ray_address else {"include_dashboard": False}
-            ray.init(
-                study.ray_address, logging_level="ERROR", log_to_driver=sys.stderr.isatty(), **local
-            )
+            _connect(ray, study.ray_address)
         actor = ray.remote(Replica).options(
             **_resources(study, ray.cluster_resources()),
             max_restarts=_TRIES,
@@ -80,6 +82,21 @@ def ray_crew(plan: Plan, folder: RunFolder) -> Iterator[Crew]:
             ray.kill(replica)
         if ours:
             ray.shutdown()
+
+
+def _connect(ray: Any, address: str | None) -> None:
+    """Join a cluster, or start a local one that contacts no other machine.
+
+    Even with the dashboard and usage statistics off, Ray starts an API server that asks cloud
+    metadata addresses where it is running. No option prevents that, and we need no API server.
+    """
+    with patch.object(ray._private.node.Node, "start_api_server"):
+        ray.init(
+            address or "local",
+            include_dashboard=False,
+            logging_level="ERROR",
+            log_to_driver=False,
+        )
 
 
 def _resources(study: Study, cluster: dict[str, float]) -> dict[str, int]:

@@ -61,7 +61,7 @@ class Study(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=False
         pattern=r"^(auto|cpu|mps|cuda(:\d{1,2})?)$",
     )
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = _option(
-        "Model", "auto", "float32, bfloat16 or float16. auto is half precision on CUDA only."
+        "Model", "auto", "float32, bfloat16 or float16. auto is bfloat16 where it is fast."
     )
     device_map: Literal["auto", "balanced", "sequential"] | None = _option(
         "Model", None, "auto, balanced or sequential: spread one model over several GPUs."
@@ -99,7 +99,9 @@ class Study(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=False
     examples: int | None = _option(
         "Prompts", None, "How many worked examples. Default: 2.", ge=0, le=100
     )
-    example_steps: Lengths = _option("Prompts", (), "The examples' lengths. Default: 6,4,2,7,5,3,...")
+    example_steps: Lengths = _option(
+        "Prompts", (), "The examples' lengths. Default: 6,4,2,7,5,3,..."
+    )
     template: Path | None = _option("Prompts", None, "A text file that replaces our wording.")
     max_tokens: PositiveInt | None = _option(
         "Prompts", None, "Token budget of a response. Default: by length; more for thinking models."

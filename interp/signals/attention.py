@@ -1,4 +1,4 @@
-"""Attention as mass on spans: from each step, from each step boundary, and from the answer."""
+"""Attention as mass on spans: from each step, and from the answer."""
 
 from collections.abc import Sequence
 
@@ -12,59 +12,36 @@ from interp.signals.layout import Layout, chunks, layouts
 from interp.traces.editing import Editor
 from interp.traces.trace import Step
 
-_HEAD_QUERIES = ("step", "before_names")
-
 
 def measure(engine: HookedEngine, attempts: Sequence[Attempt], settings: Settings) -> Output:
     for layout in layouts(engine, attempts):
-        for steps in chunks([None, *layout.attempt.steps]):
+        for steps in chunks(layout.attempt.steps):
             yield from _from_steps(engine, layout, steps)
         yield from _from_answer(engine, layout, settings)
 
 
-def _from_steps(engine: HookedEngine, layout: Layout, steps: Sequence[Step | None]) -> Output:
-    """`head_attention`, `step_attention` and `boundary_attention`. None is the prompt's end."""
+def _from_steps(engine: HookedEngine, layout: Layout, steps: Sequence[Step]) -> Output:
+    """`head_attention` and `step_attention`."""
     groups = _key_groups(layout)
-    queries: dict[tuple[Step | None, str], Sequence[int]] = {}
-    for step in steps:
-        queries[step, "boundary"] = [layout.boundary(step)]
-        if step:
-            spans = layout.queries(step)
-            queries |= {(step, name): spans[name] for name in _HEAD_QUERIES if name in spans}
-            queries[step, "whole"] = layout.span(step)
+    queries = {
+        (step, name): span
+        for step in steps
+        for name, span in (layout.queries(step) | {"whole": layout.span(step)}).items()
+        if name != "before_values"
+    }
     asked = Observation(layout.tokens.ids, queries=[*queries.values()], keys=[*groups.values()])
     attention = engine.observe([asked])[0].attention.cpu().numpy()
 
-    problem_id, layers = layout.attempt.id, engine.anatomy.attention_layers
+    layers = {"layer": engine.anatomy.attention_layers}
     for index, (step, query) in enumerate(queries):
         mass = dict(zip(groups, np.moveaxis(attention[:, :, index], -1, 0), strict=True))
-        number = step.number if step else 0
-        if query == "boundary" and ("instruction", number + 1) in mass:
-            later = _total(
-                mass, [("instruction", n) for n in layout.instructions if n > number + 1]
-            )
-            yield (
-                "boundary_attention",
-                grid(
-                    {"layer": layers},
-                    problem_id=problem_id,
-                    step=number,
-                    next_instruction=mass["instruction", number + 1].mean(1),
-                    later_instructions=later.mean(1),
-                ),
-            )
-        elif step and query == "whole":
-            if sources := [s.number for s in layout.attempt.steps if s.start < step.start]:
-                means = np.stack([mass["step", source].mean(1) for source in sources])
-                axes = {"source": sources, "layer": layers}
-                yield "step_attention", grid(axes, problem_id=problem_id, step=number, mass=means)
-        elif step and query in _HEAD_QUERIES:
-            axes = {"layer": layers, "head": list(range(engine.anatomy.heads))}
-            shares = _shares(layout, step, mass)
-            yield (
-                "head_attention",
-                grid(axes, problem_id=problem_id, step=number, query=query, **shares),
-            )
+        labels = {"problem_id": layout.attempt.id, "step": step.number}
+        if query != "whole":
+            axes = layers | {"head": list(range(engine.anatomy.heads))}
+            yield "head_attention", grid(axes, **labels, query=query, **_shares(layout, step, mass))
+        elif sources := [s.number for s in layout.attempt.steps if s.start < step.start]:
+            means = np.stack([mass["step", source].mean(1) for source in sources])
+            yield "step_attention", grid({"source": sources} | layers, **labels, mass=means)
 
 
 Group = tuple[str, int]

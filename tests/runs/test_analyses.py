@@ -32,6 +32,7 @@ def options(tmp_path_factory):
         "model": tiny.save_tiny(folder / "model", tiny.tiny_model(num_hidden_layers=3)),
         "data": write_given(folder / "given.jsonl"),
         "given_responses": True,
+        "dtype": "float32",
         "max_tokens": 8,
         "resamples": 2,
         "progress": False,
@@ -49,7 +50,7 @@ def test_every_piece_of_work_is_registered_once():
 
 
 def test_an_analysis_brings_what_it_needs():
-    assert with_dependencies(["repair"]) == ("execution", "attention", "warning", "repair")
+    assert with_dependencies(["repair"]) == ("execution", "warning", "repair")
 
 
 def test_every_table_is_written_and_opens_in_plain_pandas(run):
