@@ -105,9 +105,7 @@ def run(
 def trace(
     procedure: Annotated[
         str,
-        typer.Argument(
-            help="Such as 'S3 = S1 + S2; S4 = S3 - S2'; - reads it from standard input."
-        ),
+        typer.Argument(help="As 'S3 = S1 + S2; S4 = S3 - S2', or - for standard input."),
     ],
     x: Annotated[str, typer.Option("--x", help="The value of S1.")],
     y: Annotated[str, typer.Option("--y", help="The value of S2.")],
@@ -128,7 +126,18 @@ def trace(
 
 @app.command()
 @_with_options(
-    "suite steps look_back n seed operators max_value operations ranges number_types".split()
+    [
+        "suite",
+        "steps",
+        "look_back",
+        "n",
+        "seed",
+        "operators",
+        "max_value",
+        "operations",
+        "ranges",
+        "number_types",
+    ]
 )
 def generate(
     out: Annotated[Path, typer.Option(help="The folder to write to.")], **options: Any
@@ -141,7 +150,7 @@ def generate(
 
 
 @app.command()
-@_with_options("task columns labels tolerance relative_tolerance".split())
+@_with_options(["task", "columns", "labels", "tolerance", "relative_tolerance"])
 def score(
     file: Annotated[Path, typer.Argument(help="JSON Lines, JSON, CSV or TSV, with responses.")],
     out: Annotated[Path, typer.Option(help="The .jsonl file to write.")],
@@ -204,6 +213,10 @@ def _show(result: "Run | Comparison", page: Path) -> None:
 def main() -> None:
     try:
         app(prog_name="interp")
+    except SystemExit as stopped:
+        if stopped.code == 130:
+            typer.echo("Interrupted. The same command goes on from what is stored.", err=True)
+        raise
     except (InterpError, OSError) as error:
         # A message can quote a user's file, which must not reach the terminal as escape codes.
         line = "".join(c if c.isprintable() else " " for c in str(error))

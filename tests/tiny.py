@@ -84,7 +84,7 @@ def tiny_tokenizer(chat_template=CHAT_TEMPLATE, sentencepiece=False):
 
 
 def tiny_model(family="llama", seed=0, **overrides):
-    """Large weights, so that attention is sharp and greedy choices are clear, and norms not at 1."""
+    """Large weights, for sharp attention and clear greedy choices, and norms that are not 1."""
     settings = {
         "vocab_size": len(tiny_tokenizer()),
         "hidden_size": 32,

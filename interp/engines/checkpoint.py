@@ -105,8 +105,11 @@ class Checkpoint:
         if self.in_memory:
             model = share_weights(self.source)
             if hasattr(model, "merge_and_unload"):
-                # The safe merge writes new tensors, which leaves the user's weights alone.
-                model = model.merge_and_unload(safe_merge=True)
+                # Merging writes into the adapted weights, which are still the user's.
+                for name, parameter in model.named_parameters():
+                    if ".base_layer." in name:
+                        parameter.data = parameter.data.clone()
+                model = model.merge_and_unload()
             if not getattr(model, "hf_device_map", None):
                 model.to(device)
             for parameter in model.parameters():

@@ -146,7 +146,7 @@ class HookedEngine(Engine):
         tokens: Int[Tensor, " target"],
         top: int = 0,
     ) -> Readout:
-        """Put residuals through the final norm and unembedding, and score `tokens[i]` at `rows[i]`."""
+        """Apply the final norm and unembedding, and score `tokens[i]` at `rows[i]`."""
         return self.anatomy.read(self.anatomy.normalize(residuals), rows, tokens, top)
 
     def fits(self, ids: Sequence[int]) -> bool:

@@ -5,7 +5,7 @@ A measurement is a function `(engine, attempts, settings)` that yields `(table n
 
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ Output = Iterator[tuple[str, Rows]]
 
 @dataclass(frozen=True)
 class Settings:
-    prompter: Prompter = Prompter()
+    prompter: Prompter = field(default_factory=Prompter)
     seed: int = 0
     prefills: tuple[str, ...] = ()
     tested_steps: int | None = None

@@ -184,7 +184,7 @@ def _attend(
     softcap: float | None = None,
     **other: Any,
 ) -> tuple[Float[Tensor, "1 pos head d_head"], None]:
-    """Attention in transformers' interface. New keys are stored first, so branches can share them."""
+    """Attention in transformers' interface. New keys are stored first, for branches to use."""
     if other.get("s_aux") is not None:
         raise NotImplementedError("attention sinks")
     model, layer = packed_pass.model, module.layer_idx

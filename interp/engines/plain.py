@@ -22,7 +22,7 @@ class PlainModel:
         anatomy.model.generation_config = GenerationConfig(do_sample=False, pad_token_id=0)
 
     def decode(self, rows: Sequence[Row]) -> None:
-        """Finish every row. Only rows of one length share a batch: padding would enter the state."""
+        """Finish every row. A batch has one length, as padding would enter the state."""
         while rows := [row for row in rows if row.completion is None]:
             alike = defaultdict(list)
             for row in rows:

@@ -20,7 +20,7 @@ _CONTEXT = 6
 
 @dataclass(frozen=True)
 class Tokens:
-    """A prompt and a response as ids. Offsets count from the response, so a prompt's are negative."""
+    """A prompt and a response as ids. Offsets count from the response: a prompt's are below 0."""
 
     ids: list[int]
     starts: list[int]
@@ -76,7 +76,7 @@ class Tokenizer:
         return self._backend.encode(text, add_special_tokens=False).ids
 
     def encode(self, prompt: str, response: str, generated: Sequence[int] | None = None) -> Tokens:
-        """The tokens of `prompt + response`; with `generated`, the very ids that the model wrote."""
+        """The tokens of `prompt + response`; with `generated`, the ids that the model wrote."""
         text = prompt if generated else prompt + response
         encoding = self._backend.encode(text, add_special_tokens=False)
         ids = encoding.ids

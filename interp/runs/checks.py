@@ -12,10 +12,11 @@ if TYPE_CHECKING:
 
 # These options say how the work is done or where things are. What is found there is compared
 # through `inputs` and the model's own record.
-_FREE_TO_CHANGE = frozenset(
-    """model revision tokenizer device dtype device_map trust_remote_code data template lenses_from
-    server prefill concurrency timeout retries batch_size workers ray_address""".split()
-)
+_FREE_TO_CHANGE = {
+    *("model", "revision", "tokenizer", "device", "dtype", "device_map", "trust_remote_code"),
+    *("data", "template", "lenses_from", "batch_size", "workers", "ray_address"),
+    *("server", "prefill", "concurrency", "timeout", "retries"),
+}
 
 
 def check_model(plan: Plan, checkpoint: "Checkpoint") -> None:

@@ -59,13 +59,17 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Be the only process in the folder. The system frees the lock if we are killed."""
-        if self.path.exists() and not self.started:
-            if not self.path.is_dir() or any(
-                not p.name.startswith(".") for p in self.path.iterdir()
-            ):
-                raise InterpError(
-                    f"{self.path} holds something other than a run. Choose another --out."
-                )
+        if (
+            self.path.exists()
+            and not self.started
+            and (
+                not self.path.is_dir()
+                or any(not p.name.startswith(".") for p in self.path.iterdir())
+            )
+        ):
+            raise InterpError(
+                f"{self.path} holds something other than a run. Choose another --out."
+            )
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             lock = filelock.FileLock(self.path / _LOCK).acquire(blocking=False)

@@ -112,7 +112,15 @@ def token_budget(study: Study, problem: Problem, thinks: bool) -> int:
 
 def _settings(study: Study) -> Settings:
     template = None if study.template is None else _read_template(study.template)
-    copied = "seed prefills tested_steps resamples temperature tolerance relative_tolerance".split()
+    copied = [
+        "seed",
+        "prefills",
+        "tested_steps",
+        "resamples",
+        "temperature",
+        "tolerance",
+        "relative_tolerance",
+    ]
     prompter = Prompter(study.trace, study.example_steps, template)
     return Settings(prompter, **{name: getattr(study, name) for name in copied})
 

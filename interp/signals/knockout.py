@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
+from interp.engines.heads import matched_random_heads
 from interp.engines.hooked import HookedEngine
 from interp.engines.measurement import Attempt, Output, Row, Settings
 from interp.engines.observation import Head, Knockout, Observation
-from interp.engines.heads import matched_random_heads
 from interp.signals.layout import Layout, layouts
 from interp.traces.trace import Step
 
@@ -16,7 +16,7 @@ from interp.traces.trace import Step
 def measure(
     engine: HookedEngine, attempts: Sequence[Attempt], settings: Settings, top: Sequence[Head] = ()
 ) -> Output:
-    """Every earlier step is knocked out in turn. One step per problem is also split by band and head."""
+    """Each earlier step is hidden in turn. One step per problem is also split by band and head."""
     last = [engine.anatomy.layers - 1]
     for layout in layouts(engine, attempts):
         attempt, ids = layout.attempt, layout.tokens.ids
@@ -53,7 +53,7 @@ def measure(
 def _trials(
     engine: HookedEngine, layout: Layout, step: Step, head_sets: dict[str, Sequence[Head]] | None
 ) -> Iterator[tuple[Row, Sequence[int], Sequence[Head]]]:
-    """Each knockout's labels, the positions that it hides, and the heads that it hides them from."""
+    """Each knockout's labels, the positions that it hides, and from which heads."""
     layers = engine.anatomy.attention_layers
     thirds = dict(zip(("early", "middle", "late"), np.array_split(layers, 3), strict=True))
     bands = {

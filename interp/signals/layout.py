@@ -45,7 +45,7 @@ class Layout:
         return self.tokens.before(space.end())
 
     def queries(self, step: Step) -> dict[str, range]:
-        """Ever longer starts of a step, for reading attention before the text gives the game away."""
+        """Ever longer starts of a step, to read attention before the text names its operands."""
         whole, text = self.span(step), self.attempt.trace.text
         value = step.end if step.value_start is None else step.value_start
         ends = {"step": value}
@@ -59,7 +59,7 @@ class Layout:
 
     @cached_property
     def instructions(self) -> dict[int, range]:
-        """The tokens of each step's line in the prompt. Worked examples come first, so search back."""
+        """The tokens of each step's line in the prompt. Examples come first, so search back."""
         call, prompt = self.attempt.problem.call, self.attempt.prompt.text
         spans: dict[int, range] = {}
         end = len(prompt)

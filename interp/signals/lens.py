@@ -89,7 +89,7 @@ class _Targets:
                 yield Target(table, step, name, text, tokens.ids, span)
 
     def _decoy(self, written: str, step: int | None) -> str:
-        """Something of the same form that is neither what was written nor, if possible, the truth."""
+        """Of the same form, but neither what was written nor, if possible, the truth."""
         problem = self.layout.attempt.problem
         rng = self.settings.rng(self.layout.attempt.id, "decoy", step)
         if step is None and problem.labels:
@@ -113,7 +113,7 @@ def _spell(truth: Number | str | None, written: str) -> str:
 
 
 def _read(engine: HookedEngine, problem_id: str, targets: Sequence[Target], lens: Lens) -> Output:
-    """Score every token of every target at every layer. Targets share the positions that they can."""
+    """Score every token of every target at every layer. Targets share what positions they can."""
     if not targets:
         return
     layers = lens.layers or range(-1, engine.anatomy.layers)

@@ -142,7 +142,7 @@ def _instruction(match: re.Match[str], step: int, where: str) -> Instruction:
 
 
 def parse_typed_procedure(text: str) -> Procedure:
-    """As `parse_procedure`, but `;` also ends a line, and labels and the Return line are optional."""
+    """As `parse_procedure`, but `;` ends a line too, and labels and Return are optional."""
     lines = [line.strip() for line in re.split(r"[;\n]|\\n", text) if line.strip()]
     step = 0
     for index, line in enumerate(lines):

@@ -1,4 +1,4 @@
-"""A file of procedures with responses, which gives a tiny random model real traces to be read on."""
+"""A file of procedures with responses, so that a tiny random model has traces to read."""
 
 import json
 

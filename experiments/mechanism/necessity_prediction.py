@@ -1,0 +1,5 @@
+"""Can one forward pass tell which steps are necessary?"""
+
+from shared_run import publish
+
+publish(tables=["prediction_scores", "findings"], figures=["necessity_prediction"])

@@ -1,0 +1,75 @@
+"""The design, as far as imports and public names show it."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import interp
+
+PACKAGE = Path(interp.__file__).parent
+ORDER = [
+    {"errors"},
+    {"tasks"},
+    {"traces"},
+    {"engines"},
+    {"behavior", "signals"},
+    {"stats"},
+    {"report"},
+    {"runs"},
+    {"cli", "figures"},
+    {"__init__", "__main__"},
+]
+RANK = {name: rank for rank, names in enumerate(ORDER) for name in names}
+
+
+def imports():
+    for path in PACKAGE.rglob("*.py"):
+        area = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from ((area, alias.name.split(".")) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield from ((area, [*node.module.split("."), alias.name]) for alias in node.names)
+
+
+def test_imports_point_left():
+    crossings = {(area, to[1]) for area, to in imports() if to[0] == "interp" and to[1] != area}
+    assert crossings
+    assert {(area, other) for area, other in crossings if RANK[other] >= RANK[area]} == set()
+    seen_by_tables = {other for area, other in crossings if area in ("stats", "report")}
+    assert seen_by_tables <= {"errors", "stats"}
+
+
+def test_only_engines_know_transformers_or_a_server():
+    libraries = {"transformer_lens", "transformers", "openai", "peft"}
+    assert {area for area, to in imports() if to[0] in libraries} == {"engines"}
+
+
+def test_public_names():
+    """A released name stays. This list may only grow."""
+    assert interp.__all__ == [
+        "Comparison",
+        "InterpError",
+        "Run",
+        "Task",
+        "figures",
+        "run",
+        "sweep",
+        "trace",
+    ]
+    assert all(getattr(interp, name) for name in interp.__all__)
+
+
+def test_commands_without_a_model_do_not_import_torch(tmp_path):
+    (tmp_path / "in.jsonl").write_text('{"question": "2+2?", "answer": "4", "response": "4"}\n')
+    script = """
+import sys
+from interp.cli import app
+for line in ("--help", "run --help", "generate --n 1 --out suite", "score in.jsonl --out s.jsonl",
+             "report s.jsonl"):
+    app(line.split(), standalone_mode=False)
+assert "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, capture_output=True)
+    assert (tmp_path / "s.html").exists()
