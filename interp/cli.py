@@ -48,7 +48,7 @@ def _with_options(names: Iterable[str]) -> Callable[[Command], Command]:
             show_default=str(shown) if shown not in (None, "", {}) and kind is not bool else False,
             metavar="",
         )
-        annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+        annotation = Annotated[kind | None, option]
         return inspect.Parameter(
             name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
         )

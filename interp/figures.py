@@ -1,13 +1,15 @@
 """Every figure as a function from a `Run`, or a `Comparison`, to a Plotly figure."""
 
 from collections.abc import Callable
+from typing import Any
 
 import plotly.graph_objects as go
 
+from interp.report.figures.chart import Chart
 from interp.report.figures.registry import COMPARISONS, FIGURES
 from interp.runs.results import Comparison, Run
 
-_CHARTS = {**FIGURES, **COMPARISONS}
+_CHARTS: dict[str, Chart[Any]] = {**FIGURES, **COMPARISONS}
 __all__ = list(_CHARTS)
 
 

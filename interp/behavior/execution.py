@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from interp.engines.base import Completion, Engine
-from interp.engines.measurement import Attempt, Row, Settings
+from interp.engines.measurement import Attempt, Output, Row, Settings
 from interp.errors import InterpError
 from interp.traces.rows import problem_row, step_rows, truth_row
 
@@ -54,9 +54,22 @@ def read_response(
     return replace(attempt, trace=trace, ids=completion.ids), row, steps
 
 
-def rerun_row(attempt: Attempt, completion: Completion, settings: Settings, **labels: str) -> Row:
-    """A row of `reruns`: another response to the same problem, written under an intervention."""
-    _, row, steps = read_response(attempt, completion, settings)
+def rerun_rows(
+    attempts: Sequence[Attempt],
+    completions: Sequence[Completion],
+    settings: Settings,
+    analysis: str,
+    condition: str,
+    setting: str,
+) -> Output:
+    """The `reruns` table: other responses to the same problems, written under an intervention."""
     kept = "problem_id response finish_reason correct execution under_cause steps_executed"
-    wrong = sum(step["error_kind"] == "wrong_operand" for step in steps) if steps else None
-    return {name: row.get(name) for name in kept.split()} | labels | {"wrong_operands": wrong}
+    labels = {"analysis": analysis, "condition": condition, "setting": setting}
+    rows = []
+    for attempt, completion in zip(attempts, completions, strict=True):
+        _, row, steps = read_response(attempt, completion, settings)
+        wrong = sum(step["error_kind"] == "wrong_operand" for step in steps) if steps else None
+        rows.append(
+            {name: row.get(name) for name in kept.split()} | labels | {"wrong_operands": wrong}
+        )
+    yield "reruns", rows

@@ -60,7 +60,7 @@ def measure(engine: Engine, attempts: Sequence[Attempt], settings: Settings) -> 
                 row |= edits.answer_columns(edited[-1], row["changed"] is not None)
             rows.append(row)
         yield "interventions", rows
-        yield "steps", [outcome for row in rows if (outcome := _step_outcome(row))]
+        yield "steps", list(filter(None, map(_step_outcome, rows)))
         yield "edit_effects", edits.effect_rows(engine, edited)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from jaxtyping import Float
 
-from interp.behavior.execution import rerun_row
+from interp.behavior.execution import rerun_rows
 from interp.engines.base import Completion, Request
 from interp.engines.hooked import HookedEngine
 from interp.engines.measurement import Attempt, Output, Settings
@@ -45,7 +45,7 @@ def tune(
     """Try every candidate, on problems of the development split."""
     for push in candidates(directions, engine.anatomy.layers):
         completions = _steered(engine, attempts, push, directions[push.layer])
-        yield from _rows(attempts, completions, settings, "tuning", str(push))
+        yield from rerun_rows(attempts, completions, settings, "repair", "tuning", str(push))
 
 
 def measure(
@@ -64,20 +64,9 @@ def measure(
             random = noise * np.linalg.norm(found) / np.linalg.norm(noise)
             for condition, direction in {"steer": found, "random": random}.items():
                 completions = _steered(engine, attempts, push, direction)
-                yield from _rows(attempts, completions, settings, condition, setting)
-    yield from _rows(attempts, _forbidden(engine, attempts), settings, "forbid", "no early answer")
-
-
-def _rows(
-    attempts: Sequence[Attempt],
-    completions: Sequence[Completion],
-    settings: Settings,
-    condition: str,
-    setting: str,
-) -> Output:
-    labels = {"analysis": "repair", "condition": condition, "setting": setting}
-    pairs = zip(attempts, completions, strict=True)
-    yield "reruns", [rerun_row(*pair, settings, **labels) for pair in pairs]
+                yield from rerun_rows(attempts, completions, settings, "repair", condition, setting)
+    forbidden = _forbidden(engine, attempts)
+    yield from rerun_rows(attempts, forbidden, settings, "repair", "forbid", "no early answer")
 
 
 def _steered(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from interp.behavior.execution import rerun_row
+from interp.behavior.execution import rerun_rows
 from interp.engines.heads import matched_random_heads
 from interp.engines.hooked import HookedEngine
 from interp.engines.measurement import Attempt, Output, Settings
@@ -20,6 +20,4 @@ def measure(
     for condition, heads in {"top_heads": top, "random_heads": random}.items():
         completions = engine.generate([attempt.request() for attempt in attempts], Silence(heads))
         setting = " ".join(f"{layer}.{head}" for layer, head in heads)
-        labels = {"analysis": "graph", "condition": condition, "setting": setting}
-        pairs = zip(attempts, completions, strict=True)
-        yield "reruns", [rerun_row(*pair, settings, **labels) for pair in pairs]
+        yield from rerun_rows(attempts, completions, settings, "graph", condition, setting)

@@ -105,6 +105,6 @@ def use_onednn(model: nn.Module) -> None:
     if not (torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()):
         return
     for module in model.modules():
-        if type(module) is nn.Linear and module.weight.is_cpu:
-            if module.weight.dtype == torch.float32:
-                module.__class__ = _OneDnnLinear
+        linear = type(module) is nn.Linear
+        if linear and module.weight.is_cpu and module.weight.dtype == torch.float32:
+            module.__class__ = _OneDnnLinear

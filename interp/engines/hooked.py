@@ -207,9 +207,9 @@ class HookedEngine(Engine):
         try:
             # A decoy branch goes first, which only a working mask keeps out of the result.
             states = self.final_states([ids[:2] + ids[::-1], ids], [[len(ids)], range(len(ids))])
-            if _close(self.anatomy.logits(states[1:]), logits, self.anatomy.dtype):
-                if self._lens_matches(ids, logits):
-                    return None
+            same = _close(self.anatomy.logits(states[1:]), logits, self.anatomy.dtype)
+            if same and self._lens_matches(ids, logits):
+                return None
             reason = "a packed pass did not reproduce its logits"
         except Exception as error:  # Any architecture may fail here in its own way.
             reason = f"a packed pass raised {type(error).__name__}: {str(error)[:100]}"

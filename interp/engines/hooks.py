@@ -215,10 +215,10 @@ class Observer:
         for column, group in enumerate(asked.keys):
             members[own[[p for p in group if p < branch.end]], column] = 1
         arrays = (groups, weights[groups], members)
-        tensors = [torch.from_numpy(array).to(self.anatomy.device) for array in arrays]
+        which, means, sums = (torch.from_numpy(array).to(self.anatomy.device) for array in arrays)
         rows = slice(branch.start + shift, branch.end + shift)
         for layer, out in zip(self.anatomy.attention_layers, branch.result.attention, strict=True):
-            add = partial(_add_mass, rows, *tensors, out)
+            add = partial(_add_mass, rows, which, means, sums, out)
             actions[f"blocks.{layer}.attn.hook_pattern"].append(add)
 
 

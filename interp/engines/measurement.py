@@ -73,8 +73,7 @@ class Attempt:
         draft = Drafter(self.problem, prefill, has_examples) if self.problem.call else None
         # Without a chat template nothing ends the turn, and a model goes on to invent problems.
         stop = ("\nfunction(x, y):",) if len(self.prompt.messages) > 1 else ()
-        defaults = {"max_tokens": self.max_tokens, "draft": draft, "stop": stop}
-        return Request(self.prompt, prefill, **defaults | options)
+        return replace(Request(self.prompt, prefill, self.max_tokens, stop, draft=draft), **options)
 
     def answer_only(self, engine: Engine, settings: Settings) -> "Attempt":
         """The same problem, not yet answered, under our prompt that asks for no trace."""

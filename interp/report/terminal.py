@@ -16,7 +16,7 @@ def print_summary(summary: Mapping[str, Any], console: Console) -> None:
     if verdict := summary["verdict"]:
         facts.append(f"verdict: {verdict['name']}{' (uncertain)' * verdict['straddles']}")
     if failed := sum(summary["excluded"].values()):
-        facts.append(f"{failed:,} failed and left out")
+        facts.append(f"{failed:,} responses or prefills left out")
     name = _text(summary["model"] or "Scored responses", "bold")
     console.print(Text.assemble(name, "  ", _text(", ".join(facts), "dim")))
     leading: dict[str, str] = {}

@@ -67,11 +67,9 @@ def make_plan(study: Study, problems: Sequence[Problem] | None = None) -> Plan:
     ]
     if len(ordered) * (study.samples + 1) > MAX_PROBLEMS:
         raise InterpError(f"A study can have at most {MAX_PROBLEMS:,} responses.")
-    if not all(problem.call for problem, _ in ordered):
-        if needy := [name for name in study.analyses if ANALYSES[name].procedures]:
-            raise InterpError(
-                f"The analysis {needy[0]} needs procedures, whose true values are known."
-            )
+    needy = [name for name in study.analyses if ANALYSES[name].procedures]
+    if needy and not all(problem.call for problem, _ in ordered):
+        raise InterpError(f"The analysis {needy[0]} needs procedures, whose true values are known.")
     jobs = [
         Job(problem, sample, split, rank)
         for rank, (problem, split) in enumerate(ordered)

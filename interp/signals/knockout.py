@@ -55,9 +55,10 @@ def _trials(
 ) -> Iterator[tuple[Row, Sequence[int], Sequence[Head]]]:
     """Each knockout's labels, the positions that it hides, and from which heads."""
     layers = engine.anatomy.attention_layers
-    thirds = dict(zip(("early", "middle", "late"), np.array_split(layers, 3), strict=True))
+    parts = (part.tolist() for part in np.array_split(layers, 3))
+    thirds = dict(zip(("early", "middle", "late"), parts, strict=True))
     bands = {
-        name: [(int(layer), head) for layer in band for head in range(engine.anatomy.heads)]
+        name: [(layer, head) for layer in band for head in range(engine.anatomy.heads)]
         for name, band in {"all": layers, **thirds}.items()
     }
     everywhere = {"band": "all", "head_set": "all"}

@@ -141,7 +141,9 @@ def _read(engine: HookedEngine, problem_id: str, targets: Sequence[Target], lens
     for target, (first, end) in zip(targets, bounds, strict=True):
         labels = {"problem_id": problem_id, "step": target.step, "lens": lens.name}
         labels |= {"target": target.name, "text": target.text}
-        columns = {name: [label] * len(layers) for name, label in labels.items()}
+        columns: dict[str, list[object]] = {
+            name: [label] * len(layers) for name, label in labels.items()
+        }
         columns["layer"] = list(layers)
         columns["logprob"] = logprob[:, first:end].sum(1).tolist()
         columns["rank"] = rank[:, first:end].amax(1).tolist()

@@ -14,7 +14,8 @@ from tests.runs.given import write_given
 
 CONTRACT = {
     "problems": """problem_id algorithm x y num_steps look_back expected prompt response
-        response_ids finish_reason first_answer answer_start answer_end correct steps_executed execution""",
+        response_ids finish_reason first_answer answer_start answer_end correct
+        steps_executed execution""",
     "steps": """problem_id step live expected written start end value_start value_end necessary
         sufficient""",
     "interventions": "problem_id step kind prefill continuation changed",

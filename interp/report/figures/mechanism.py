@@ -147,7 +147,7 @@ FIGURES: list[RunChart] = [
         "the whole step includes the restated operands; before names, the step has given nothing "
         "away. Among edges at the same positions, recency is no help.",
         _graphs,
-        lambda frame: dots(frame, "graph", "", _AUROC, panel="edges"),
+        lambda frame: dots(frame, "graph", "Evidence", _AUROC, panel="edges"),
     ),
     _chart(
         "graph_by_distance",
@@ -173,7 +173,9 @@ FIGURES: list[RunChart] = [
         "The same test problems, generated again without the top heads or without as many random "
         "ones. If the heads fetch operands, only the first rate rises.",
         lambda rows: _pick(rows, condition=words(rows["condition"])),
-        lambda frame: dots(frame, "condition", "", Axis("Wrong operands per written step")),
+        lambda frame: dots(
+            frame, "condition", "Heads silenced", Axis("Wrong operands per written step")
+        ),
     ),
     _chart(
         "necessity_prediction",
@@ -185,7 +187,7 @@ FIGURES: list[RunChart] = [
         lambda frame: bars(
             frame,
             "tested_on",
-            "",
+            "Predictor",
             Axis("Spearman on test problems", reference=0),
             "features",
             "outcome",
@@ -199,7 +201,7 @@ FIGURES: list[RunChart] = [
         "Runs that stop early against complete runs, compared after the same step and with nothing "
         "from later tokens. Position (length and look-back) and stop logprob are the baselines.",
         _warning,
-        lambda frame: dots(frame, "signal", "", _AUROC, panel="when"),
+        lambda frame: dots(frame, "signal", "Signal", _AUROC, panel="when"),
     ),
     _chart(
         "stop_hazard",
@@ -222,7 +224,13 @@ FIGURES: list[RunChart] = [
         "broke answer are shares of the exact and of the correct ones.",
         _repair,
         lambda frame: bars(
-            frame, "measure", "", Axis("Test problems", rate=True), "condition", None, ("original",)
+            frame,
+            "measure",
+            "Outcome",
+            Axis("Test problems", rate=True),
+            "condition",
+            None,
+            ("original",),
         ),
     ),
     _chart(
@@ -258,7 +266,9 @@ FIGURES: list[RunChart] = [
         "How a step's log-probability changes when its tokens cannot attend to a span. Blocking "
         "none is the control, and should give zero.",
         _knockout,
-        lambda frame: dots(frame, "blocked", "", Axis("Change in nats", reference=0), "layers"),
+        lambda frame: dots(
+            frame, "blocked", "Hidden span", Axis("Change in nats", reference=0), "layers"
+        ),
     ),
     _chart(
         "patching",
