@@ -33,24 +33,23 @@ def measure(engine: Engine, attempts: Sequence[Attempt], settings: Settings) -> 
         for attempt in attempts
         if (editor := Editor.of(attempt.trace)) and editor.steps
     ]
-    # Graded scores are relative to `identity`, so it always runs, and first.
+    # `identity` is the noise floor of every other kind, so it always runs.
     kinds = dict.fromkeys(["identity", *settings.prefills])
     trials = (_Trial(s, kind, p) for s in subjects for kind in kinds for p in KINDS[kind](s))
-    baselines: dict[str, float] = {}
     for batch in _batches(engine, trials):
         requests = [_request(trial) for trial in batch]
         completions = engine.generate(requests)
         outcomes = list(zip(batch, requests, completions, strict=True))
         answers = [_answer(*outcome) for outcome in outcomes]
-        scorings = [_scoring(*o, answer) for o, answer in zip(outcomes, answers, strict=True)]
-        scores = iter(engine.score([scoring for scoring in scorings if scoring]) or ())
+        scorings = [_scorings(*o, answer) for o, answer in zip(outcomes, answers, strict=True)]
+        scores = iter(engine.score([scoring for pair in scorings for scoring in pair]) or ())
 
         rows, edited = [], []
-        for outcome, answer, scoring in zip(outcomes, answers, scorings, strict=True):
+        for outcome, answer, pair in zip(outcomes, answers, scorings, strict=True):
             trial, request, completion = outcome
             attempt = trial.subject.attempt
-            logprob = next(scores, [math.nan])[0] if scoring else math.nan
-            change = logprob - baselines.setdefault(attempt.id, logprob)
+            logprobs = [next(scores, [math.nan])[0] for _ in pair]
+            change = logprobs[0] - logprobs[1] if pair else math.nan
             row = _row(*outcome, answer) | {
                 "logprob_change": None if math.isnan(change) else change
             }
@@ -118,23 +117,28 @@ def _answer(trial: _Trial, request: Request, completion: Completion) -> Answer |
     return read_cued_answer(attempt.problem, request.prefill[cue_start:], completion.text)
 
 
-def _scoring(
+def _scorings(
     trial: _Trial, request: Request, completion: Completion, answer: Answer | None
-) -> Scoring | None:
-    """The original answer in the place of the new one.
+) -> list[Scoring]:
+    """The original answer in the place of the new one, and then without the intervention.
 
     The span runs one character on, so that 12 gets no credit from a model that is writing 123.
     """
     editor, prefill = trial.subject.editor, trial.prefill
     if prefill.sampled or not (prefill.cued or answer):
-        return None
-    lead = prefill.text
+        return []
+    lead, untouched = prefill.text, editor.cue(trial.subject.whole)
     if answer and not prefill.cued:
         text = request.prefill + completion.text
         same_frame = text[answer.frame_start : answer.start] == editor.frame[0]
         lead = text[: answer.start] if same_frame else editor.cue(text[: answer.frame_start])
-    text = lead + editor.written_answer + (editor.frame[1] or "\n")
-    return Scoring(request.prompt, text, ((len(lead), len(lead) + len(editor.written_answer) + 1),))
+        # Unlike a cue, a continuation has whatever the model writes between its steps and answer.
+        untouched = trial.subject.attempt.trace.text[: editor.answer.start]
+    ending, size = editor.written_answer + (editor.frame[1] or "\n"), len(editor.written_answer) + 1
+    return [
+        Scoring(request.prompt, start + ending, ((len(start), len(start) + size),))
+        for start in (lead, untouched)
+    ]
 
 
 def _row(trial: _Trial, request: Request, completion: Completion, answer: Answer | None) -> Row:

@@ -1,5 +1,6 @@
 """Preventing the early stop: steer against the stop direction, or forbid the answer."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -108,10 +109,16 @@ def _forbidden(engine: HookedEngine, attempts: Sequence[Attempt]) -> list[Comple
             if reached[index] < last < len(attempt.problem.call.procedure):
                 reached[index] = last
                 text = result.text[: steps[-1].end] + "\n" if steps else ""
-                opening = Drafter(attempt.problem, text, has_examples=True)("").partition("=")
-                prefills[index] = text + "".join(opening[:2])
+                prefills[index] = text + _opening(attempt, text, last + 1)
         if not prefills:
             return results
         requests = [attempts[index].request(prefill) for index, prefill in prefills.items()]
         for (index, prefill), new in zip(prefills.items(), engine.generate(requests), strict=True):
             results[index] = replace(new, text=prefill + new.text, ids=None)
+
+
+def _opening(attempt: Attempt, text: str, step: int) -> str:
+    """The step as far as its `=`, in the model's format if that gives nothing else away."""
+    draft = Drafter(attempt.problem, text, has_examples=True)("")
+    own = re.match(rf"\s*[^S\n=]*(?:Step[^S\n=]*)?S_?{{?{step + 2}\b[^\w\n=]*=", draft)
+    return own[0] if own else f"Step {step}: S{step + 2} ="

@@ -17,7 +17,7 @@ from interp.engines.hardware import use_onednn
 from interp.errors import InterpError
 
 # Logits exist for this many positions x vocabulary entries at a time.
-_READOUT_AREA = 2**24
+_READOUT_AREA = {"cpu": 7_000_000, "cuda": 2**26}
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Readout:
 
 class Anatomy:
     def __init__(self, model: Any, tokenizer: Any):
+        if any(parameter.is_meta for parameter in model.parameters()):
+            raise InterpError("Some of the model's weights are offloaded, and cannot be hooked.")
         use_onednn(model)
         self.model = model
         self.config = model.config.get_text_config()
@@ -51,7 +53,8 @@ class Anatomy:
         self.device: torch.device = model.get_input_embeddings().weight.device
         self.dtype: torch.dtype = model.dtype
         self._head = model.get_output_embeddings()
-        self.rows_per_readout = max(1, _READOUT_AREA // self._head.weight.shape[0])
+        area = _READOUT_AREA.get(self.device.type, 2**24)
+        self.rows_per_readout = max(1, area // self._head.weight.shape[0])
 
     def window(self, layer: int) -> int | None:
         """How many positions a sliding-window layer sees."""
@@ -95,5 +98,9 @@ class Anatomy:
             logprob[here] = (chosen - logits.logsumexp(-1)[row]).cpu()
             if top:
                 tops.append(logits.topk(top).indices.cpu())
-            rank[here] = (logits[row] > chosen[:, None]).sum(-1, dtype=torch.int32).cpu().long()
+            # Small pieces stay in the CPU's cache, and floats are summed faster than booleans.
+            size = max(1, self.rows_per_readout // 4)
+            pieces = zip(row.split(size), chosen[:, None].split(size), strict=True)
+            above = [logits.index_select(0, own).gt_(value).sum(-1) for own, value in pieces]
+            rank[here] = torch.cat(above).cpu().long()
         return Readout(logprob, rank, torch.cat(tops) if tops else rank.new_empty(0, 0))

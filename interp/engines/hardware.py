@@ -1,5 +1,7 @@
 """Choosing a device and a dtype, and how much work fits on them at once."""
 
+import ctypes
+import platform
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -50,9 +52,8 @@ def placement(
     """Where and how a checkpoint runs. Under "auto", a model in memory stays as it is."""
     model = checkpoint.source if checkpoint.in_memory else None
     place = model.device if model is not None and device == "auto" else choose_device(device)
-    return place, model.dtype if model is not None and dtype == "auto" else choose_dtype(
-        dtype, place
-    )
+    kept = model is not None and dtype == "auto"
+    return place, checkpoint.source.dtype if kept else choose_dtype(dtype, place)
 
 
 @dataclass
@@ -89,6 +90,14 @@ def measure_budget(devices: set[torch.device], token_bytes: int, heads: int) -> 
     pool = min(free * len(cards) // 2 // token_bytes, _MAX_POOL_TOKENS)
     tokens = min(max(free // 2**21, 64), 8192)
     return Budget(pool, tokens, area=free // 128 // heads, forward_cost=512, gather_cost=2048)
+
+
+def reuse_freed_memory() -> None:
+    """Have glibc keep freed blocks. Faulting in new pages doubles the time of CPU attention."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        for option, megabytes in {trim_threshold: 192, top_pad: 32, mmap_threshold: 32}.items():
+            ctypes.CDLL(None).mallopt(option, megabytes << 20)
 
 
 class _OneDnnLinear(nn.Linear):

@@ -1,6 +1,7 @@
 """The engine for a model whose weights are here: it generates, scores and can be looked into."""
 
 import copy
+import math
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -19,7 +20,7 @@ from interp.engines.checkpoint import Checkpoint
 from interp.engines.decoding import Row
 from interp.engines.drafting import decode_with_drafts
 from interp.engines.footprint import token_bytes
-from interp.engines.hardware import measure_budget, placement
+from interp.engines.hardware import measure_budget, placement, reuse_freed_memory
 from interp.engines.hooks import Observer
 from interp.engines.observation import Observation, Observed
 from interp.engines.packed import PackedModel, why_not_packed
@@ -51,6 +52,8 @@ class HookedEngine(Engine):
         self.anatomy = anatomy = Anatomy(model, copy.deepcopy(self.tokenizer.hf))
         devices = {parameter.device for parameter in model.parameters()}
         self.budget = measure_budget(devices, token_bytes(anatomy.config, precision), anatomy.heads)
+        if anatomy.device.type == "cpu":
+            reuse_freed_memory()
         self.capacity, self.thinks = self.budget.pool_tokens, self.tokenizer.thinks
         self._usage: Counter[str] = Counter()
         self._variants = count(1)
@@ -170,7 +173,12 @@ class HookedEngine(Engine):
                 trust_remote_code=source.trust_remote_code,
             )
         blank = Checkpoint(model, tokenizer_source=self.tokenizer.hf, chat=source.chat)
-        return HookedEngine(blank, str(anatomy.device))
+        device = anatomy.device
+        # The trained weights and their cache stay where they are.
+        room = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else math.inf
+        return HookedEngine(
+            blank, str(device) if 1.5 * model.get_memory_footprint() < room else "cpu"
+        )
 
     def describe(self) -> dict[str, Any]:
         return {

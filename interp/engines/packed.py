@@ -17,6 +17,7 @@ from interp.engines.anatomy import Anatomy
 from interp.engines.hardware import Budget
 from interp.engines.pool import Pool, Segment, Slots
 from interp.engines.tiles import Tile, group_tiles, take_pass
+from interp.errors import InterpError
 
 ATTENTION = "interp_packed"
 
@@ -31,6 +32,10 @@ def why_not_packed(config: Any) -> str | None:
     if "local" in getattr(config, "attention_layers", ()):
         return "it has local attention layers"
     return None
+
+
+class _NoRoomForCache(Exception):
+    """Smaller passes would not help."""
 
 
 @dataclass
@@ -49,13 +54,14 @@ class PackedModel:
 
     def __init__(self, anatomy: Anatomy, budget: Budget, usage: Counter[str]):
         self.anatomy, self.budget, self.usage = anatomy, budget, usage
+        self.pool = Pool(0)
         self._allocate(budget.pool_tokens)
         #: Which tokens of the running pass belong to an intervention's variant, and their ids.
         self.running: tuple[Bool[Tensor, " pos"], Int[Tensor, " pos"]]
         anatomy.model.config._attn_implementation = ATTENTION
 
     def _allocate(self, capacity: int) -> None:
-        self.pool = Pool(capacity)
+        self.pool = Pool(capacity, self.pool.epoch + 1)
         self.cache: dict[int, Float[Tensor, "2 kv_head slot d_head"]] = {}
         self._final: Float[Tensor, "slot d_model"] | None = None
         self._shared = Entry([])
@@ -93,12 +99,18 @@ class PackedModel:
                 break
             else:
                 self._allocate(len(entry.ids) * 3 // 2)
-                for stale in entries:
-                    stale.epoch = -1
+                held = []
         for entry, segment in zip(entries, segments, strict=False):
             entry.slots, entry.epoch = segment.slots, self.pool.epoch
         try:
             self._run([segment for segment in segments if len(segment)])
+        except _NoRoomForCache:
+            self._allocate(self.pool.capacity // 2)
+            if self.pool.capacity < len(entries[0].ids):
+                raise InterpError(
+                    f"The device has no room for a cache of {len(entries[0].ids):,} tokens."
+                ) from None
+            return self.compute(entries)
         except BaseException:
             # Slots were handed out but not filled.
             self._allocate(self.pool.capacity)
@@ -142,9 +154,16 @@ class PackedModel:
             packed_pass=_Pass(self, index, tiles),
         ).last_hidden_state[0]
         if self._final is None:
-            self._final = final.new_empty(self.pool.capacity, final.shape[-1])
+            self._final = _reserve(final, self.pool.capacity, final.shape[-1])
         self._final[index.to(final.device)] = final
         self.usage.update(forwards=1, computed_tokens=len(slots))
+
+
+def _reserve(like: Tensor, *shape: int) -> Tensor:
+    try:
+        return like.new_empty(shape)
+    except RuntimeError as error:  # Only CUDA has a class of its own for this.
+        raise _NoRoomForCache from error
 
 
 class _Pass:
@@ -189,7 +208,7 @@ def _attend(
         raise NotImplementedError("attention sinks")
     model, layer = packed_pass.model, module.layer_idx
     if layer not in model.cache:
-        model.cache[layer] = key.new_empty(2, key.shape[1], model.pool.capacity, key.shape[3])
+        model.cache[layer] = _reserve(key, 2, key.shape[1], model.pool.capacity, key.shape[3])
     cache = model.cache[layer]
     cache.index_copy_(2, packed_pass.slots.to(key.device), torch.cat([key, value]))
 

@@ -29,7 +29,7 @@ class Pool:
     follows it apart from the clean tokens.
     """
 
-    def __init__(self, capacity: int):
+    def __init__(self, capacity: int, epoch: int = 0):
         self.capacity = capacity
         self.token = np.zeros(capacity, np.int64)
         self.variant = np.zeros(capacity, np.int64)
@@ -38,7 +38,7 @@ class Pool:
         self._free = np.arange(capacity)
         self._children: dict[tuple[int, int, int], int] = {}
         #: Goes up whenever slots are freed, which outdates the slots that callers hold.
-        self.epoch = 0
+        self.epoch = epoch
 
     def place(
         self,

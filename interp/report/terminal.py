@@ -15,8 +15,8 @@ def print_summary(summary: Mapping[str, Any], console: Console) -> None:
     facts = [f"{count:,} problem{'s' * (count != 1)}"]
     if verdict := summary["verdict"]:
         facts.append(f"verdict: {verdict['name']}{' (uncertain)' * verdict['straddles']}")
-    if failed := sum(summary["excluded"].values()):
-        facts.append(f"{failed:,} responses or prefills left out")
+    if excluded := sum(summary["excluded"].values()):
+        facts.append(f"responses or prefills left out: {excluded:,}")
     name = _text(summary["model"] or "Scored responses", "bold")
     console.print(Text.assemble(name, "  ", _text(", ".join(facts), "dim")))
     leading: dict[str, str] = {}

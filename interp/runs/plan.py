@@ -25,10 +25,14 @@ _THINKING_TOKENS = 4096
 
 @dataclass(frozen=True)
 class Job:
-    """One response to get. `rank` is its problem's place in the study, which `limits` count."""
+    """One response to get. `rank` is its problem's place in the study, which `limits` count.
+
+    `source` is the first problem that asks the same: the unit of splitting and resampling.
+    """
 
     problem: Problem
     sample: int
+    source: str
     split: str
     rank: int
 
@@ -70,8 +74,10 @@ def make_plan(study: Study, problems: Sequence[Problem] | None = None) -> Plan:
     needy = [name for name in study.analyses if ANALYSES[name].procedures]
     if needy and not all(problem.call for problem, _ in ordered):
         raise InterpError(f"The analysis {needy[0]} needs procedures, whose true values are known.")
+    # The paper's datasets all start from one seed, and some of their short rows are the same.
+    firsts: dict[str, tuple[str, str]] = {}
     jobs = [
-        Job(problem, sample, split, rank)
+        Job(problem, sample, *firsts.setdefault(problem.question, (problem.id, split)), rank)
         for rank, (problem, split) in enumerate(ordered)
         for sample in range(study.samples + 1)
     ]

@@ -72,7 +72,7 @@ class Study(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=False
     steps: Lengths = _option("Problems", (), "Procedure lengths. Default: 3,5,8 (bounded) or all.")
     look_back: Lengths = _option("Problems", (), "Look-backs. Default: 1,3 (bounded) or all.")
     n: PositiveInt | None = _option(
-        "Problems", None, "Problems per cell. Default: 8 (bounded) or all.", le=MAX_PROBLEMS
+        "Problems", None, "Problems per cell. Default: 4 (bounded) or all.", le=MAX_PROBLEMS
     )
     seed: NonNegativeInt = _option(
         "Problems", 0, "Seeds problems, prefills and statistics.", lt=2**32
@@ -190,7 +190,7 @@ class Study(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=False
                 "example_steps": example_steps,
                 "steps": tuple(sorted(set(self.steps))) or ((3, 5, 8) if bounded else ()),
                 "look_back": tuple(sorted(set(self.look_back))) or ((1, 3) if bounded else ()),
-                "n": self.n or (8 if bounded else None),
+                "n": self.n or (4 if bounded else None),
             }
         )
 

@@ -85,7 +85,7 @@ class Worker:
         for job, attempt, completion in zip(part.jobs, attempts, completions, strict=True):
             answered, row, step_rows = read_response(attempt, completion, self.settings)
             problems.append(
-                row | {"source_id": job.problem.id, "sample": job.sample, "split": job.split}
+                row | {"source_id": job.source, "sample": job.sample, "split": job.split}
             )
             steps |= {(job.id, step["step"]): step for step in step_rows}
             if answered:

@@ -23,7 +23,9 @@ def measure(
                 if step and (value := layout.value(step)):
                     places[step.number, "before_value"] = value.start - 1
                     places[step.number, "value"] = value[-1]
-                places[step.number if step else 0, "boundary"] = layout.boundary(step)
+                # A response that ends at a value would show its stop by the token alone.
+                if step is None or step.end < len(layout.attempt.trace.text):
+                    places[step.number if step else 0, "boundary"] = layout.boundary(step)
             labels = {"problem_id": layout.attempt.id, "model": model, "prompt": "trace"}
             yield from _store(engine, layout.tokens.ids, places, labels)
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from os.path import commonprefix
 from typing import TypeVar
 
 import numpy as np
@@ -40,9 +41,11 @@ class Layout:
         """The position at which the model chooses what follows `step` (None: the prompt)."""
         if step is None:
             return self.tokens.before(0)
-        space = _SPACE.match(self.attempt.trace.text, step.end)
-        assert space is not None
-        return self.tokens.before(space.end())
+        steps = self.attempt.trace.steps
+        # After the last step, white space beyond the usual gap is already part of the stop.
+        around = steps[-2:] if step is steps[-1] else [step]
+        gaps = [_SPACE.match(self.attempt.trace.text, s.end) for s in around]
+        return self.tokens.before(step.end + len(commonprefix([gap[0] for gap in gaps if gap])))
 
     def queries(self, step: Step) -> dict[str, range]:
         """Ever longer starts of a step, to read attention before the text names its operands."""
@@ -50,10 +53,12 @@ class Layout:
         value = step.end if step.value_start is None else step.value_start
         ends = {"step": value}
         if self.attempt.problem.call:
-            names = [match.start() for match in _VARIABLE.finditer(text, step.start, value)]
-            numbers = find_numbers(text, names[0] if names else step.start, value)
+            names = list(_VARIABLE.finditer(text, step.start, value))
+            numbers = find_numbers(text, names[0].start() if names else step.start, value)
             ends["before_values"] = numbers[0].start if numbers else value
-            ends["before_names"] = min([*names[1:2], ends["before_values"]])
+            own = str(step.number + 2)
+            others = [name.start() for name in names if re.sub(r"\D", "", name[0]) != own]
+            ends["before_names"] = min([*others, ends["before_values"]])
         lasts = {name: self.tokens.before(end) for name, end in ends.items()}
         return {name: range(min(whole.start, last), last + 1) for name, last in lasts.items()}
 

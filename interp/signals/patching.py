@@ -1,8 +1,8 @@
 """Activation patching between a procedure and its twin, which differs in one input.
 
-Both get their worked solution, up to the first token of one step at which the two part. The
-executor says what that token is in each, and a patch is scored by how far it moves the odds from
-the one to the other.
+Both get their worked solution, up to the first token of one step at which the two part. That
+token is in a restated operand. The executor says what it is in each, and a patch is scored by how
+far it moves the odds from the one to the other.
 """
 
 import random
@@ -57,7 +57,12 @@ def measure(engine: HookedEngine, attempts: Sequence[Attempt], settings: Setting
         steps = range(2, min(len(call.procedure), _LAST_STEP) + 1)
         forks = [(step, fork) for step in steps if (fork := _fork(own, other, step))]
         if forks and engine.fits(own.tokens.ids):
-            rows = _patch(engine, own, other, *rng.choice(forks))
+            step, fork = rng.choice(forks)
+            asked = call.procedure.instructions[step - 1]
+            fetched = (
+                asked.right if call.values[asked.left] == twin.values[asked.left] else asked.left
+            )
+            rows = _patch(engine, own, other, step, fork, operand_step=fetched - 2)
             yield "patching", [{"problem_id": attempt.id, "input": name, **row} for row in rows]
 
 
@@ -102,7 +107,12 @@ def _align(own: _Solved, other: _Solved, step: int) -> dict[int, int]:
 
 
 def _patch(
-    engine: HookedEngine, own: _Solved, other: _Solved, step: int, fork: tuple[int, int]
+    engine: HookedEngine,
+    own: _Solved,
+    other: _Solved,
+    step: int,
+    fork: tuple[int, int],
+    operand_step: int,
 ) -> Iterator[dict[str, object]]:
     ids, twin_ids = own.tokens.ids[: fork[0]], other.tokens.ids[: fork[1]]
     choices = torch.tensor([other.tokens.ids[fork[1]], own.tokens.ids[fork[0]]])
@@ -118,7 +128,8 @@ def _patch(
             Observation(ids, [*pairs], layers[-2:]),
         ]
         theirs, mine = engine.observe(asked)
-        span = {"span": "step", "step": source} if source else {"span": "input"}
+        kind = "operand_step" if source == operand_step else "other_step"
+        span = {"span": kind, "step": source} if source else {"span": "input"}
         for layer, values in zip(layers, theirs.residuals, strict=True):
             trials.append((span | {"kind": "counterfactual"}, Patch(layer, [*pairs], values)))
         if source == step - 1:

@@ -116,3 +116,37 @@ def test_forbidding_the_answer_opens_each_missing_step():
     repaired, untouched = repair._forbidden(engine, [stopped, fine])
     assert repaired.text.splitlines()[:-1] == lines[:-1]
     assert untouched.text == fine.trace.text
+
+
+@pytest.mark.parametrize(
+    ("first", "opening"),
+    [
+        ("S3 is 29", "Step 2: S4 ="),
+        ("| S3 | 29 |", "Step 2: S4 ="),
+        ("Step 1: Add S1 and S2.\nS3 = 29", "Step 2: S4 ="),
+        ("1. **S3** = 29", "2. **S4** ="),
+    ],
+)
+def test_an_opened_step_gives_no_value_away(first, opening):
+    attempt = attempt_with(scripted.Copying(), PROBLEM, first)
+    assert repair._opening(attempt, first + "\n", 2) == opening
+
+
+def test_an_edit_is_scored_against_the_text_that_the_model_had_before_its_answer(measured):
+    model, _, _, _ = measured
+    engine = tiny.tiny_engine(model)
+    response = worked_solution(PROBLEM.call).replace("<answer>", "That is all.\n<answer>")
+    attempt = attempt_with(engine, PROBLEM, response)
+    engine.generate = lambda requests: [
+        Completion(response[len(request.prefill) :], "stop") for request in requests
+    ]
+    rows = collect(interventions.measure(engine, [attempt], SETTINGS))["interventions"]
+    row = rows.query("kind == 'edit'").iloc[0]
+    leads = (text.partition("<answer>")[0] for text in (row.prefill + row.continuation, response))
+    after, before = (
+        logprob(
+            model, engine.tokenizer, f"{attempt.prompt.text}{lead}<answer>", f"{PROBLEM.expected}</"
+        )
+        for lead in leads
+    )
+    assert row.logprob_change == pytest.approx(after - before, abs=1e-3)

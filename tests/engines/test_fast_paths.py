@@ -3,6 +3,7 @@
 import random
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
@@ -116,6 +117,20 @@ def test_running_out_of_memory_halves_the_pass_and_loses_nothing(engine, plain, 
     monkeypatch.setattr(PackedModel, "_forward", cramped)
     assert written(engine, requests_for(engine)) == plain
     assert engine.budget.tokens == 48
+
+
+def test_a_cache_that_does_not_fit_is_halved_and_loses_nothing(model, plain, monkeypatch):
+    engine, new_empty = tiny.tiny_engine(model), torch.Tensor.new_empty
+
+    def cramped(like, *shape):
+        if max(np.ravel(shape)) > 3000:
+            raise torch.OutOfMemoryError
+        return new_empty(like, *shape)
+
+    monkeypatch.setattr(torch.Tensor, "new_empty", cramped)
+    engine._model._allocate(10_000)
+    assert written(engine, requests_for(engine)) == plain
+    assert engine._model.pool.capacity == 2500
 
 
 def test_an_interrupted_pass_leaves_nothing_half_cached(engine, plain, monkeypatch):

@@ -15,7 +15,7 @@ def printed(summary):
 def test_the_summary_is_short_and_leads_with_accuracy():
     summary = summarize(standard())
     lines = printed(summary).splitlines()
-    assert "36 problems" in lines[0] and "1 failed" in lines[0]
+    assert "36 problems" in lines[0] and "left out: 1" in lines[0]
     assert summary["findings"][0]["text"] in lines[1]
     assert len(lines) <= 10
 

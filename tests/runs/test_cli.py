@@ -78,6 +78,12 @@ def test_every_cell_is_split_evenly_and_problems_do_not_depend_on_other_cells():
     assert {(j.id, j.problem.question) for j in alone} < {(j.id, j.problem.question) for j in jobs}
 
 
+def test_a_problem_that_the_paper_suite_repeats_is_one_problem_in_one_split():
+    jobs = make_plan(load_study(None, {"suite": "paper", "steps": 5, "n": 20})).jobs
+    distinct = {(job.problem.question, job.source, job.split) for job in jobs}
+    assert len(distinct) == len({job.problem.question for job in jobs}) < len(jobs)
+
+
 def test_generate_writes_the_published_layout(cli, tmp_path):
     slice_ = [
         "--suite",
@@ -181,7 +187,7 @@ def test_a_free_form_task_gets_prefills_lens_and_attention(cli, tiny_folder, tmp
     ]
     assert cli("run", "--model", tiny_folder, *options)[0] == 0
     run = interp.Run("out")
-    assert run.table("interventions")["prefill"][1] == "It barks.\nThe answer is"
+    assert run.table("interventions")["prefill"][1].strip() == "It barks.\nThe answer is"
     assert set(run.table("answer_attention")["step"]) == {1, 2}
     answers = run.table("answer_lens").query("step.isna()")
     assert dict(zip(answers["target"], answers["text"], strict=True)) == {

@@ -205,11 +205,37 @@ def test_patching_every_difference_at_the_embedding_gives_the_twin():
     rows = collect(patching.measure(engine, attempts, Settings()))["patching"]
     same(rows.query("kind == 'identity'")["logprob_change"], np.zeros(4))
     patched = rows.query("kind == 'counterfactual'")
-    assert set(patched["span"]) == {"input", "step"}
+    assert set(patched["span"]) == {"input", "operand_step"}
     totals = patched.query("layer == -1").groupby("problem_id")["effect"].sum()
     np.testing.assert_allclose(totals, 1, atol=0.1)
     # The second block does not attend, so what the first one wrote at a span goes nowhere.
     same(patched.query("layer == 0")["logprob_change"], np.zeros(8))
+
+
+def test_patching_tells_the_operands_step_from_the_others(engine):
+    call = Call(parse_typed_procedure("S3=S1+S2; S4=S3+S2; S5=S3-S4"), 25, 35)
+    attempts = [attempt_with(engine, procedure_problem(str(n), call)) for n in range(4)]
+    rows = collect(patching.measure(engine, attempts, Settings()))["patching"].dropna(subset="step")
+    assert set(zip(rows["span"], rows["step"], strict=True)) == {
+        ("operand_step", 1),
+        ("other_step", 2),
+    }
+
+
+def test_the_earliest_query_names_no_operand(engine):
+    response = f"{LINES[0]}\nStep 2: Add S3 and S2 to get S4 = 38\n<answer>38</answer>"
+    (layout,) = layouts(engine, [attempt_with(engine, PROBLEM, response)])
+    query = layout.queries(layout.attempt.steps[1])["before_names"]
+    assert "S3" not in engine.tokenizer.decode(layout.tokens.ids[query.start : query.stop])
+
+
+def test_the_way_that_a_response_stops_does_not_move_its_last_boundary(engine):
+    steps = "\n".join(LINES[:2])
+    endings = [f"\n{LINES[2]}", "\n<answer>38</answer>", "\n \n<answer>38</answer>"]
+    found = layouts(engine, [attempt_with(engine, PROBLEM, steps + end) for end in endings])
+    assert len({layout.boundary(layout.attempt.steps[1]) for layout in found}) == 1
+    abrupt = activations.measure(engine, [attempt_with(engine, PROBLEM, steps)], SETTINGS)
+    assert set(collect(abrupt)["activations"].query("role == 'boundary'")["step"]) == {0, 1}
 
 
 def test_the_tuned_lens_undoes_a_planted_shift_that_blinds_the_logit_lens():

@@ -187,7 +187,7 @@ FIGURES: list[RunChart] = [
         lambda frame: bars(
             frame,
             "tested_on",
-            "Predictor",
+            "Tested on",
             Axis("Spearman on test problems", reference=0),
             "features",
             "outcome",
@@ -199,7 +199,8 @@ FIGURES: list[RunChart] = [
         "warning_scores",
         "Early warning of under-execution",
         "Runs that stop early against complete runs, compared after the same step and with nothing "
-        "from later tokens. Position (length and look-back) and stop logprob are the baselines.",
+        "from later tokens. Position (length and look-back), stop logprob, confidence and no "
+        "internals are the baselines.",
         _warning,
         lambda frame: dots(frame, "signal", "Signal", _AUROC, panel="when"),
     ),

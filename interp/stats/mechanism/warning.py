@@ -30,7 +30,8 @@ from interp.stats.tables import Tables
 
 AHEAD = (1, 2, 4)
 HEADLINE = "2 ahead"
-BASELINES = ("position", "stop_logprob")
+#: None of these looks inside the model.
+BASELINES = ("position", "stop_logprob", "confidence", "no_internals")
 _STEP = ["problem_id", "step"]
 
 # Each boundary's score under each setting of a probe, by the label that the probe was trained on.
@@ -135,14 +136,19 @@ def _score(
         # A probe trained on the stop itself, or on every boundary, has more examples to learn from.
         settings = {**probes[horizon], **probes["0 ahead"], **probes["any distance"]}
         fits["activations"] = best_fit({k: v[cases.index] for k, v in settings.items()}, judge)
-    fits["combined"] = best_fit(_combinations(fits, dev), judge)
+    sums = _combinations(fits, dev)
+    outside = "position + confidence"
+    fits["no_internals"] = best_fit({outside: sums.pop(outside)}, judge)
+    if not sums:
+        raise NotEstimable("neither attention nor activations were recorded")
+    fits["combined"] = best_fit(sums, judge)
     fits["stop_logprob"] = best_fit({"as measured": floats(cases["stop_logprob"])}, judge)
 
     draws = Resamples(cases.loc[~dev, "source_id"], seed)
     areas = {
         k: draws.auroc(positive[~dev], fit.scores[~dev], step[~dev]) for k, fit in fits.items()
     }
-    # The stronger baseline is picked on test, which can only make a gain harder to show.
+    # The strongest baseline is picked on test, which can only make a gain harder to show.
     baseline = max(BASELINES, key=lambda name: areas[name][0])
     chosen = max((k for k in fits if k not in BASELINES), key=lambda name: fits[name].dev_score)
     for name, fit in fits.items():

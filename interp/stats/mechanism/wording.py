@@ -31,7 +31,17 @@ _CONTROLS = {
     "position": "position",
     "entropy": "entropy",
 }
-_BASELINES = {"position": "length and look-back", "stop_logprob": "its own chance of stopping"}
+_BASELINES = {
+    "position": "length and look-back",
+    "stop_logprob": "its own chance of stopping",
+    "confidence": "its output probabilities so far",
+    "no_internals": "length, look-back and output probabilities together",
+}
+_SPANS = {
+    "input": "the inputs",
+    "operand_step": "the step that wrote the operand",
+    "other_step": "another step",
+}
 _RATE, _FINE_RATE, _NUMBER = "z.0%", "z.1%", "z.2f"
 
 
@@ -143,7 +153,7 @@ def _patching(table: pd.DataFrame) -> Iterator[str]:
         )
         control = _rows(table, kind="identity")["estimate"].abs().max()
         yield (
-            f"Patching the {span} span carries {_estimate(first, 'patches', _RATE)} of a changed "
+            f"Patching {_SPANS[span]} carries {_estimate(first, 'patches', _RATE)} of a changed "
             f"input's effect at layer {first.layer}, and {_estimate(last, 'patches', _RATE)} at "
             f"layer {last.layer}; the identity patch's largest share is {_figure(control, _RATE)}."
         )

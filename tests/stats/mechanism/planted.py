@@ -115,8 +115,8 @@ def _patching(problem, written, signal, rng):
     for span, layer, share in (
         ("input", 0, 0.9),
         ("input", 2, 0),
-        ("step", 0, 0.1),
-        ("step", 2, 1),
+        ("operand_step", 0, 0.1),
+        ("operand_step", 2, 1),
     ):
         where = {"input": "x", "span": span, "step": 1, "layer": layer, "full_effect": full}
         moved = signal * share * full + rng.normal(0, 0.3)

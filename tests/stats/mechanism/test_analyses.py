@@ -173,6 +173,17 @@ def test_no_warning_comes_from_activations_that_only_know_the_position():
     assert (scores.loc[scores["chosen"], "gain_low"] < 0).all()
 
 
+def test_what_outputs_alone_reveal_is_not_credited_to_the_models_internals():
+    ahead = read_boundaries(planted())[["problem_id", "step", "ahead"]]
+
+    def wavering(rows):
+        rows = rows.merge(ahead, how="left")
+        return rows.assign(value_entropy=rows["value_entropy"] + (rows.pop("ahead") <= 2))
+
+    row = only(computed(warning, planted(0, changed={"confidence": wavering})), headline=True)
+    assert row.baseline > 0.95 and row.gain_low <= 0
+
+
 def test_attention_to_the_next_instruction_warns_when_it_is_made_to():
     ahead = read_boundaries(planted())[["problem_id", "step", "ahead"]]
 
