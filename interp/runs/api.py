@@ -6,7 +6,7 @@ from typing import Any
 from rich.console import Console
 
 from interp.errors import InterpError
-from interp.runs.launch import check_study, default_folder, run_models
+from interp.runs.launch import Checked, check_study, default_folder, run_models
 from interp.runs.results import Comparison, Run
 from interp.runs.runner import run_plan
 from interp.runs.study import load_study
@@ -30,9 +30,7 @@ def run(
     checked = check_study(load_study(study, options))
     if len(checked) > 1:
         raise InterpError(f"The study names {len(checked)} models. Use interp.sweep for several.")
-    folder = Path(out or default_folder(checked))
-    run_plan(*checked[0], folder, Console(stderr=True, quiet=not progress))
-    return Run(folder)
+    return _run_one(checked[0], out, progress)
 
 
 def sweep(
@@ -66,6 +64,10 @@ def trace(
     checked = check_study(load_study(None, options), [problem])
     if len(checked) > 1:
         raise InterpError("A trace is of one model.")
-    folder = Path(out or default_folder(checked))
-    run_plan(*checked[0], folder, Console(stderr=True, quiet=not progress))
+    return _run_one(checked[0], out, progress)
+
+
+def _run_one(checked: Checked, out: str | Path | None, progress: bool) -> Run:
+    folder = Path(out or default_folder([checked]))
+    run_plan(*checked, folder, Console(stderr=True, quiet=not progress))
     return Run(folder)

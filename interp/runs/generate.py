@@ -10,7 +10,7 @@ from interp.runs.atomic import write_atomically
 from interp.runs.plan import selected_problems
 from interp.runs.study import Study
 from interp.tasks.problem import Problem
-from interp.tasks.suites import published_row
+from interp.tasks.suites import dataset_name, published_row
 
 
 def write_suite(study: Study, out: Path) -> list[Path]:
@@ -27,8 +27,7 @@ def write_suite(study: Study, out: Path) -> list[Path]:
 
 def _dataset(problem: Problem) -> str:
     tags = problem.tags
-    inputs = f"range_{str(tags['range']).replace('-', '_')}/{tags['number_type']}"
-    return f"{inputs}/look_back{tags['look_back']}/{tags['operation']}"
+    return dataset_name(tags["range"], tags["number_type"], tags["look_back"], tags["operation"])
 
 
 def _lines(problems: Iterable[Problem]) -> str:

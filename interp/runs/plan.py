@@ -130,10 +130,12 @@ def _settings(study: Study) -> Settings:
 
 
 def _read_template(path: Path) -> str:
+    """White space that an editor does not show would change the prompt, and is dropped."""
     try:
         if path.stat().st_size > 2**20:
             raise InterpError(f"{path} is over 1 MB, which is too large for a template.")
-        return path.read_text(encoding="utf-8-sig")
+        lines = path.read_text(encoding="utf-8-sig").rstrip().split("\n")
+        return "\n".join(line.rstrip() for line in lines)
     except (OSError, UnicodeError) as error:
         raise InterpError(f"Cannot read the template {path} as UTF-8 text: {error}") from error
 

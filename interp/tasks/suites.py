@@ -18,6 +18,11 @@ SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "mixed":
 FIRST_STEP = (1, "+", 2)
 
 
+def dataset_name(range: object, number_type: object, look_back: object, operation: object) -> str:
+    """A dataset's path in the published layout, without the suffix."""
+    return f"range_{str(range).replace('-', '_')}/{number_type}/look_back{look_back}/{operation}"
+
+
 def operand_pool(step: int, look_back: int) -> list[int]:
     """The variables that `step` may read: S2, then the last `look_back` computed ones."""
     return [2, *range(max(3, step + 2 - look_back), step + 2)]
@@ -39,8 +44,7 @@ class PaperDataset:
 
     @property
     def name(self) -> str:
-        inputs = f"range_{self.low}_{self.high}/{self.number_type}"
-        return f"{inputs}/look_back{self.look_back}/{self.operation}"
+        return dataset_name(self.range, self.number_type, self.look_back, self.operation)
 
     def problems(self) -> Iterator[Problem]:
         """All 1,000 rows. The order of the random draws is what makes them the published ones."""

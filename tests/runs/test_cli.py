@@ -70,6 +70,12 @@ def test_a_study_file_as_people_save_it(tmp_path):
     )
 
 
+def test_a_template_as_people_save_it(tmp_path):
+    (tmp_path / "t.txt").write_bytes(b"\xef\xbb\xbfDo this. \r\n \r\n{question}\r\n\r\n")
+    plan = make_plan(load_study(None, {"template": "t.txt"}))
+    assert plan.settings.prompter.template == "Do this.\n\n{question}"
+
+
 def test_every_cell_is_split_evenly_and_problems_do_not_depend_on_other_cells():
     jobs = make_plan(load_study(None, {"n": 4})).jobs
     frame = pd.DataFrame({"cell": job.id.rpartition("/")[0], "split": job.split} for job in jobs)
