@@ -177,9 +177,11 @@ def report(
     runs: Annotated[list[Path], typer.Argument(help="Run folders or scored files.")],
     out: Annotated[Path | None, typer.Option(help="The .html file to write.")] = None,
     figures: Annotated[Path | None, typer.Option(help="Also save the figures here.")] = None,
-    formats: Annotated[str, typer.Option(help="Any of png, svg, pdf and csv.")] = "png",
+    formats: Annotated[str, typer.Option(help="Any of png (the default), svg, pdf and csv.")] = "",
 ) -> None:
     """Write the report of one run, or compare several. Needs no model."""
+    if formats and not figures:
+        raise InterpError("--formats needs a folder to save in: add --figures DIR.")
     from interp.runs.results import Comparison, Run
 
     # The folder of a sweep stands for the runs in it.
@@ -187,9 +189,8 @@ def report(
     result = Run(paths[0]) if len(paths) == 1 else Comparison(paths)
     page = result.report(out) if out else result.report()
     if figures:
-        saved = result.export_figures(
-            figures, [name.strip().lower() for name in formats.split(",")]
-        )
+        kinds = [name.strip().lower() for name in (formats or "png").split(",")]
+        saved = result.export_figures(figures, kinds)
         typer.echo(f"Saved {len(saved)} files to {figures}")
     _show(result, page)
 

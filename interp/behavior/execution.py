@@ -22,8 +22,12 @@ def respond(
         if attempt.problem.response is None
     ]
     generated = iter(engine.generate(requests))
-    given = (attempt.problem.response for attempt in attempts)
-    return [next(generated) if text is None else Completion(text, "stop") for text in given]
+    return [
+        next(generated)
+        if problem.response is None
+        else Completion(problem.response, "length" if problem.cut_off else "stop")
+        for problem in (attempt.problem for attempt in attempts)
+    ]
 
 
 def read_response(
@@ -34,13 +38,14 @@ def read_response(
     A response that failed or cannot be read keeps its row, with the reason, and has no attempt.
     """
     problem = attempt.problem
+    given = problem.response is not None and completion.finish_reason == "stop"
     row = truth_row(problem) | {
         "problem_id": attempt.id,
         "prompt": attempt.prompt.text,
         "example_steps": list(settings.prompter.example_steps) if problem.call else None,
         "response": None if completion.error else completion.text,
         "response_ids": completion.ids,
-        "finish_reason": completion.finish_reason if problem.response is None else "given",
+        "finish_reason": "given" if given else completion.finish_reason,
         "error": completion.error,
     }
     if completion.error:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import math
 from collections.abc import Sequence
 from multiprocessing.pool import ThreadPool
 from typing import Any, Literal
@@ -33,10 +32,6 @@ class ServerEngine(Engine):
         retries: int = 5,
         prefill: Literal["auto", "prefill", "message"] = "auto",
     ):
-        if concurrency < 1 or not 0 < timeout < math.inf or retries < 0:
-            raise InterpError("Concurrency and time-out must be above 0, and retries 0 or more.")
-        if prefill not in ("auto", "prefill", "message"):
-            raise InterpError(f"Prefill must be auto, prefill or message, not {prefill!r}.")
         self._concurrency = concurrency
         self._client = ChatClient(url, model, timeout, retries)
         self._plain = self._client.connect(PROBE, max_tokens=4)

@@ -10,7 +10,7 @@ from rich.text import Text
 
 
 def print_summary(summary: Mapping[str, Any], console: Console) -> None:
-    """The model, the verdict, and the first finding of each section."""
+    """The model, the verdict, and the leading findings of each section."""
     count = summary["problems"]
     facts = [f"{count:,} problem{'s' * (count != 1)}"]
     if verdict := summary["verdict"]:
@@ -19,14 +19,15 @@ def print_summary(summary: Mapping[str, Any], console: Console) -> None:
         facts.append(f"responses or prefills left out: {excluded:,}")
     name = _text(summary["model"] or "Scored responses", "bold")
     console.print(Text.assemble(name, "  ", _text(", ".join(facts), "dim")))
-    leading: dict[str, str] = {}
-    for finding in summary["findings"]:
-        leading.setdefault(finding["section"], finding["text"])
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="cyan", no_wrap=True)
     grid.add_column(overflow="fold")
-    for section, text in leading.items():
-        grid.add_row(_text(section.replace("_", " ").capitalize()), _text(text))
+    seen = set()
+    for finding in summary["findings"]:
+        title = "" if finding["section"] in seen else finding["section"].replace("_", " ")
+        if title or finding.get("lead"):
+            grid.add_row(_text(title.capitalize()), _text(finding["text"]))
+        seen.add(finding["section"])
     console.print(grid)
 
 

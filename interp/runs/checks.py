@@ -10,12 +10,13 @@ from interp.runs.plan import Plan
 if TYPE_CHECKING:
     from interp.engines.checkpoint import Checkpoint
 
-# These options say how the work is done or where things are. What is found there is compared
+#: Options that change only how fast the work is done.
+PACE = ("batch_size", "workers", "ray_address", "concurrency", "timeout", "retries")
+# The others say where things are. What is found there is compared
 # through `inputs` and the model's own record.
 _FREE_TO_CHANGE = {
     *("model", "revision", "tokenizer", "device", "dtype", "device_map", "trust_remote_code"),
-    *("data", "template", "lenses_from", "batch_size", "workers", "ray_address"),
-    *("server", "prefill", "concurrency", "timeout", "retries"),
+    *("data", "template", "lenses_from", "server", "prefill", *PACE),
 }
 
 

@@ -44,6 +44,8 @@ class RunFolder:
         try:
             info = json.loads((self.path / "run.json").read_bytes())
             version = int(info["format_version"])
+            if version <= FORMAT_VERSION and not isinstance(info["study"], dict):
+                raise TypeError
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InterpError(f"{self.path} is not a run: it has no readable run.json.") from error
         if version > FORMAT_VERSION:

@@ -174,6 +174,10 @@ def _bounded(study: Study) -> Iterator[Problem]:
 def _paper(study: Study) -> Iterator[Problem]:
     if odd := set(study.steps) - set(PAPER_LENGTHS):
         raise InterpError(f"The paper suite has the lengths 5, 15, ..., 95, and not {min(odd)}.")
+    if odd := set(study.look_back) - {dataset.look_back for dataset in PAPER_DATASETS}:
+        raise InterpError(f"The paper suite has the look-backs 1 to 7, and not {min(odd)}.")
+    if unknown := set(study.ranges) - {dataset.range for dataset in PAPER_DATASETS}:
+        raise InterpError(f"The paper suite has the ranges 0-1, 1-10, 10-100, not {min(unknown)}.")
     if (study.n or 0) > 100:
         raise InterpError("The paper suite has 100 problems per cell.")
     longest = max(study.steps or PAPER_LENGTHS)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -97,8 +98,9 @@ class Run(_Drawable):
 
     @cached_property
     def _analyzed(self) -> tuple[Tables, dict[str, Any]]:
-        if (stored := self.path / "summary.json").is_file():
-            return self._stored, json.loads(stored.read_bytes())
+        # An unfinished run has no summary, and one that cannot be read can be made again.
+        with suppress(OSError, ValueError):
+            return self._stored, json.loads((self.path / "summary.json").read_bytes())
         derived, summary = analyze(self._stored)
         return self._stored.including(derived), summary
 

@@ -131,7 +131,8 @@ def _record(plan: Plan, model: dict[str, Any]) -> dict[str, Any]:
         "model": model,
         **{name: model.get(name) for name in ("revision", "dtype", "device")},
         "versions": {"python": platform.python_version(), **dict(_versions())},
-        "problems": len(plan.jobs),
+        "problems": len({job.source for job in plan.jobs}),
+        "responses": len(plan.jobs),
         "parts": -(-len(plan.jobs) // size),
         "inputs": plan.inputs,
     }

@@ -1,7 +1,6 @@
 """Scoring responses that the user already has, and reading a scored file as a run's tables."""
 
 import json
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,8 +58,6 @@ def score_file(
 ) -> ScoreSummary:
     """Write the rows of `path` to `out` as JSON Lines, in order, each with its measures."""
     path, out = Path(path), Path(out)
-    if not (0 <= tolerance < math.inf and 0 <= relative < math.inf):
-        raise InterpError("A tolerance must be a number from 0 up.")
     _check_out(path, out)
     entries = load_entries(task, path, columns=columns, labels=labels, with_responses=True)
     taken = {key for entry in entries for key in entry.row.fields}
@@ -127,8 +124,7 @@ def _score(
     entry: Entry, tolerance: float, relative: float
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The measures for the user to read, and the same as rows of a run's tables."""
-    problem = entry.problem
-    cut_off = entry.row.fields.get("finish_reason") == "length"
+    problem, cut_off = entry.problem, entry.problem.cut_off
     try:
         if problem.response is None:
             raise InterpError("The response is missing or is not text.")

@@ -46,7 +46,9 @@ def _option(panel: str, default: Any, description: str, **constraints: Any) -> A
     )
 
 
-class Study(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=False):
+class Study(
+    pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+):
     model: Any = _option(
         "Model",
         DEFAULT_MODEL,
@@ -162,6 +164,8 @@ class Study(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=False
             raise ValueError("a server always applies its chat template")
         if self.given_responses and (self.data is None or self.samples):
             raise ValueError("given_responses needs a data file, and cannot be sampled")
+        if self.suite == "paper" and (self.task is not None or self.data is not None):
+            raise ValueError("a suite cannot be combined with a task or a data file")
         if self.ray_address and not self.workers:
             raise ValueError("ray_address needs a number of workers")
         return self

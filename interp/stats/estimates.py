@@ -17,6 +17,9 @@ class Estimate:
     high: float
     n: int
 
+    def __neg__(self) -> "Estimate":
+        return Estimate(-self.estimate, -self.high, -self.low, self.n)
+
     def text(self, unit: str, form: str = PERCENT) -> str:
         """The estimate with its interval and n.
 

@@ -1,6 +1,7 @@
 """A run's results as plain sentences, each with its n and 95% interval."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
 
@@ -37,20 +38,24 @@ _OUTCOMES = {
 _UNITS = {"step": "steps", "problem": "responses", "boundary": "step ends"}
 
 
-def findings(tables: Tables, rates: Rates) -> list[dict[str, str]]:
-    """Sentences in reading order. An analysis that did not run has none."""
-    sections = {
-        "execution": [*_accuracy(rates), *_execution(rates)],
-        "necessity": [
-            *_verdict(rates, "interventions" in tables),
-            *_copying(rates),
-            *_edits(rates),
-        ],
-        "lens": _lens(rates, (tables.info.get("model") or {}).get("layers")),
-        "attention": _attention(rates),
-        "associations": _associations(tables),
-    }
-    return [{"section": name, "text": text} for name, texts in sections.items() for text in texts]
+def findings(tables: Tables, rates: Rates) -> list[dict[str, Any]]:
+    """Sentences in reading order. The first on each topic is its `lead`."""
+    asked_for_steps = tables.info.get("study", {}).get("trace", True)
+    topics = [
+        ("execution", _accuracy(rates)),
+        ("execution", _execution(rates) if asked_for_steps else ()),
+        ("necessity", _verdict(rates, "interventions" in tables)),
+        ("necessity", _copying(rates)),
+        ("necessity", _edits(rates)),
+        ("lens", _lens(rates, (tables.info.get("model") or {}).get("layers"))),
+        ("attention", _attention(rates)),
+        ("associations", _associations(tables)),
+    ]
+    return [
+        {"section": section, "text": text, "lead": place == 0}
+        for section, texts in topics
+        for place, text in enumerate(texts)
+    ]
 
 
 def _accuracy(rates: Rates) -> Iterator[str]:
@@ -132,7 +137,8 @@ def _edits(rates: Rates) -> Iterator[str]:
         f"{changed.text('edits')}"
     )
     if follows := rates.get("edit_follows_executor"):
-        text += f" and gave the answer that follows from the edit in {follows.text('edits')}"
+        text += "; before the last step, it gave the answer that follows from the edit in "
+        text += follows.text("edits")
     if needless := rates.get("edit_changed_unpredicted"):
         text += f"; edits that should not matter changed it in {needless.text('edits')}"
     yield f"{text}."
@@ -158,20 +164,25 @@ def _lens(rates: Rates, layers: int | None) -> Iterator[str]:
                 f"{decoy.text('steps')}"
             )
         if name == "answer" and (early := rates.get("answer_known_early")):
-            text += f"; before the last step it was already on top in {early.text('steps')}"
+            text += "; after an earlier step with another value, it was already on top in "
+            text += early.text("steps")
         yield f"{text}."
 
 
 def _attention(rates: Rates) -> Iterator[str]:
     if drop := rates.get("attention_drop"):
-        trend = _direction(drop, "fell", "rose", "showed no clear change")
+        rose = drop.estimate < 0
+        trend = _direction(
+            drop, "fell by", "rose by", f"showed no clear {'rise' if rose else 'fall'}, at"
+        )
         text = (
             f"From the first third of the layers to the last, the answer's attention to the steps "
-            f"{trend}: the drop was {drop.text('responses')}"
+            f"{trend} {(-drop if rose else drop).text('responses')}"
         )
         shuffled, excess = rates.get("attention_drop_shuffled"), rates.get("attention_drop_excess")
         if shuffled and excess:
-            side = _direction(excess, "above", "below", "not clearly different from")
+            shuffled, excess = (-shuffled, -excess) if rose else (shuffled, excess)
+            side = _direction(excess, "more than", "less than", "not clearly different from")
             text += f", {side} the {shuffled.text('responses')} with the steps shuffled"
         yield f"{text}."
     for name, mass in rates.levels("operand_attention", "head").items():
@@ -199,9 +210,13 @@ def _associations(tables: Tables) -> Iterator[str]:
             )
             continue
         found, best = (tested["q"] < 0.05).sum(), tested.iloc[0]
+        whole = set(tested["level"]) == {"problem"}
+        baseline = "length and look-back" if whole else "position, length, look-back and span size"
+        left_out = len(rows) - len(tested)
         yield (
             f"{found or 'None'} of {len(tested)} tests linked an internal signal to {topic} beyond "
-            "position, length, look-back and span size, after correcting for the number tried; "
+            f"{baseline}, after correcting for the number tried"
+            f"{f' ({left_out} more were not estimable)' if left_out else ''}; "
             f"the {'clearest' if found else 'closest, which may be chance,'} was {_link(best)}."
         )
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from interp.stats.attention import operand_attention
+from interp.stats.intervals import floats
 from interp.stats.layers import by_layer
 from interp.stats.responses import equals, responses, under_executed, written_steps
 from interp.stats.tables import Tables
@@ -89,7 +90,8 @@ def step_prefills(tables: Tables) -> pd.DataFrame:
     harmless = (kind == "edit") & (~rows["predicted_change"]).fillna(False)
     return rows[[*_STEP, "live", "position"]].assign(
         prefill_copied=rows["copied"].where(ends_elsewhere),
-        edit_follows_executor=rows["follows_executor"].where(kind == "edit"),
+        # After the last step, copying the edited number would count as following it.
+        edit_follows_executor=rows["follows_executor"].where((kind == "edit") & ~last),
         edit_changed_unpredicted=rows["changed"].where(harmless),
         resample_changed=rows["changed"].where(kind == "resample"),
     )
@@ -146,8 +148,15 @@ def early_answers(tables: Tables) -> pd.DataFrame:
     if ranks.empty or "steps" not in tables:
         return pd.DataFrame()
     known = (ranks.iloc[:, -1].dropna() == 0).astype("boolean").rename("answer_known_early")
-    rows = _placed_steps(tables)
-    return rows[rows["position"] != "last"].join(known, on=_STEP)
+    rows = _placed_steps(tables, "written")
+    # A step whose own value is the answer can be copied, which is not knowing ahead.
+    answer = rows["problem_id"].map(responses(tables, "first_answer")["first_answer"])
+    same = _numbers(rows.pop("written")) == _numbers(answer)
+    return rows[(rows["position"] != "last") & ~same].join(known, on=_STEP)
+
+
+def _numbers(texts: pd.Series) -> np.ndarray:
+    return floats(pd.to_numeric(texts.astype(object), errors="coerce"))
 
 
 def attention_drop(tables: Tables) -> pd.DataFrame:

@@ -49,11 +49,15 @@ def _breakdowns(
     columns = {"all": pd.Series("all", index=rows.index)}
     columns |= {by: rows[by] for by in [*SETTINGS, *DETAILS, "verdict"] if by in rows}
     columns["decoding"] = rows["greedy"].map({True: "greedy", False: "sampled"})
+    greedy = rows["greedy"].to_numpy(bool)
     subsets = {"all": np.ones(len(rows), bool)}
     if (floats(problems["finite"]) == 0).any():
         subsets["finite"] = floats(rows["finite"]) == 1
     for by, column in columns.items():
         groups, levels = pd.factorize(column, sort=True)
+        names = [str(level) for level in levels]
         for subset, keep in subsets.items():
-            counted = keep if by == "decoding" else keep & rows["greedy"].to_numpy(bool)
-            yield by, subset, [str(level) for level in levels], np.where(counted, groups, -1)
+            counted = keep if by == "decoding" else keep & greedy
+            yield by, subset, names, np.where(counted, groups, -1)
+        if by in SETTINGS and not greedy.all():
+            yield by, "sampled", names, np.where(greedy, -1, groups)

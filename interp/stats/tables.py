@@ -8,6 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as ds
 
+from interp.errors import InterpError
+
 # Missing is never 0 or False, so integers and booleans come back as pandas' nullable types.
 _NULLABLE = {
     pa.bool_(): pd.BooleanDtype(),
@@ -96,8 +98,19 @@ class Tables:
             frame = self._frames[name] if needed is None else self._frames[name][list(needed)]
             return ds.dataset(pa.Table.from_pandas(frame, preserve_index=False))
         if isinstance(self.source, Path) and (path := self.source / f"{name}.parquet").exists():
-            return ds.dataset(path, format="parquet")
+            return _open(path)
         return None
+
+
+def _open(path: Path) -> ds.Dataset:
+    """A table's file or parts, without whatever else a file manager has left among them."""
+    files = sorted(path.glob("[!.]*.parquet")) if path.is_dir() else [path]
+    for file in files:
+        with file.open("rb") as content:
+            content.seek(max(0, file.stat().st_size - 4))
+            if content.read() != b"PAR1":
+                raise InterpError(f"{file} is damaged, or was not copied whole.")
+    return ds.dataset([str(file) for file in files], format="parquet")
 
 
 def _frame(table: pa.Table | pa.RecordBatch) -> pd.DataFrame:

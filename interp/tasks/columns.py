@@ -10,7 +10,19 @@ from interp.errors import InterpError
 from interp.tasks.files import Row, plain_name
 from interp.tasks.values import MAX_DIGITS, Number, apply, from_text
 
-COLUMN_NAMES = ("id", "question", "answer", "options", "algorithm", "x", "y", "response")
+COLUMN_NAMES = (
+    "id",
+    "question",
+    "answer",
+    "options",
+    "algorithm",
+    "x",
+    "y",
+    "response",
+    "finish_reason",
+    "look_back",
+    "operation",
+)
 
 _TYPESET = str.maketrans("−–", "--", "$€£%")
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")

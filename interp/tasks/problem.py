@@ -48,6 +48,8 @@ class Problem:
     call: Call | None = None
     tags: dict[str, str | int] = field(default_factory=dict)
     response: str | None = None
+    #: A token budget ended `response`.
+    cut_off: bool = False
 
 
 def procedure_problem(id: str, call: Call, **tags: str | int) -> Problem:

@@ -201,6 +201,12 @@ def _with_options(
         str(problem.expected).upper() in _LETTERS[: len(texts)]
         for problem, texts in zip(problems, options, strict=True)
     )
+    indices = [[str(index) for index in range(len(texts) + 1)] for texts in options]
+    if all(problem.expected in own for problem, own in zip(problems, indices, strict=True)):
+        raise rows[0].error(
+            "the answers could be the options' places, which may count from 0 or from 1. "
+            "Give each answer as a letter."
+        )
     finished = []
     for problem, row, texts in zip(problems, rows, options, strict=True):
         if not texts:

@@ -117,7 +117,9 @@ def _entries(
     entries = []
     for problem, row in zip(identify(problems, rows, columns), rows, strict=True):
         key = columns.key(row, "response") if with_responses else None
-        entries.append(Entry(replace(problem, response=_response(row, key)), row, key))
+        cut_off = with_responses and str(columns.value(row, "finish_reason")).lower() == "length"
+        given = replace(problem, response=_response(row, key), cut_off=cut_off)
+        entries.append(Entry(given, row, key))
     return entries
 
 
@@ -142,7 +144,9 @@ def _own_problems(
     )
     tags = _path_tags(path)
     return [
-        procedure_problem("", _call(row, columns), **tags) if is_procedure else next(questions)
+        procedure_problem("", _call(row, columns), **tags | _row_tags(row, columns))
+        if is_procedure
+        else next(questions)
         for row, is_procedure in kinds
     ]
 
@@ -159,6 +163,19 @@ def _path_tags(path: Path) -> dict[str, str | int]:
     if match is None:
         return {}
     return {"range": f"{match[1]}-{match[2]}", "look_back": int(match[3]), "operation": match[4]}
+
+
+def _row_tags(row: Row, columns: Columns) -> dict[str, str | int]:
+    """A short procedure need not use all of its look-back, or all of its operators."""
+    tags: dict[str, str | int] = {}
+    if columns.value(row, "look_back") is not None:
+        text = columns.text(row, "look_back")
+        if not (whole := re.fullmatch(r"([1-9]\d{0,4})(?:\.0*)?", text)):
+            raise row.error(f"the look_back {excerpt(text)} is not a whole number from 1.")
+        tags["look_back"] = int(whole[1])
+    if columns.value(row, "operation") is not None:
+        tags["operation"] = columns.text(row, "operation").lower()
+    return tags
 
 
 def _call(row: Row, columns: Columns) -> Call:

@@ -17,6 +17,7 @@ def test_the_summary_is_short_and_leads_with_accuracy():
     lines = printed(summary).splitlines()
     assert "36 problems" in lines[0] and "left out: 1" in lines[0]
     assert summary["findings"][0]["text"] in lines[1]
+    assert "left steps unexecuted" in lines[2] and "Editing a step" in "".join(lines)
     assert len(lines) <= 10
 
 

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -7,6 +8,7 @@ import torch
 
 import interp
 from interp.engines.checkpoint import Checkpoint
+from interp.runs.launch import check_study, default_folder
 from interp.runs.plan import make_plan
 from interp.runs.study import load_study
 from interp.tasks.prompts import worked_solution
@@ -36,6 +38,10 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
         ("--analyses lense", {}, "'lense' is not among the analyses"),
         ("--limit lens", {}, "NAME=VALUE"),
         ("--suite paper --steps 4", {}, "5, 15, ..., 95"),
+        ("--suite paper --look-back 3,9", {}, "1 to 7"),
+        ("--suite paper --ranges 1-10,10-1000", {}, "not 10-1000"),
+        ("--suite paper --task gsm8k", {}, "cannot be combined"),
+        ("--tolerance nan", {}, "finite number"),
         ("--steps 200", {}, "holds 2,048"),
         ("--template t.txt", {"t.txt": "Go on."}, "{question}"),
         ("--data p.csv", {"p.csv": "algorithm,x,y\nStep 1: S3 = S1 ^ S2,1,2"}, "p.csv, line 2"),
@@ -141,6 +147,41 @@ def test_samples_stand_beside_the_greedy_response(cli, tiny_folder):
     assert problems["sample"].tolist() == [0, 1, 2] * 2 and problems["problem_id"].is_unique
     assert problems.groupby("source_id")["response"].nunique().min() > 1
     assert set(problems["under_cause"]) <= {"cut_off", "no_trace"}
+    run = interp.Run("out")
+    assert (run.info["problems"], run.info["responses"]) == (2, 6)
+    rates = run.table("rates").query("measure == 'accuracy' and by == 'num_steps'")
+    assert dict(zip(rates["subset"], rates["n"], strict=True)) == {"all": 2, "sampled": 4}
+    assert "single model" in cli("run", *["--model", tiny_folder] * 2, *QUICK, "--out", "out")[2]
+
+
+def test_the_default_folder_is_found_again_at_another_pace(tiny_folder):
+    def folder(**options):
+        return default_folder(check_study(load_study(None, {"model": tiny_folder, **options})))
+
+    assert folder() == folder(workers=2, timeout=300) != folder(seed=1)
+
+
+def test_a_given_response_keeps_its_cut_off_and_its_look_back(cli, tiny_folder, tmp_path):
+    algorithm = "Step 1: S3 = S1 + S2\nStep 2: S4 = S3 * S2\nFinal Step: Return S4"
+    row = {"algorithm": algorithm, "x": 2, "y": 3, "response": "S3 = 5\nS4 = 1"}
+    row |= {"Finish Reason": "length", "look_back": 7, "operation": "mixed"}
+    (tmp_path / "g.jsonl").write_text(json.dumps(row))
+    options = ["--data=g.jsonl", "--given-responses", "--analyses=execution", "--out=out"]
+    cli("run", "--model", tiny_folder, *options)
+    cli("score", "g.jsonl", "--out", "scored.jsonl")
+    for path in ("out", "scored.jsonl"):
+        (found,) = interp.Run(path).table("problems").itertuples()
+        assert (found.under_cause, found.look_back, found.operation) == ("cut_off", 7, "mixed")
+
+
+def test_a_damaged_run_is_named_and_a_stray_file_is_passed_over(cli, request):
+    run = Path(shutil.copytree(request.config.rootpath / "tests/runs/format_1", "old"))
+    (part,) = run.glob("steps.parquet/*.parquet")
+    (part.parent / "Thumbs.db").write_bytes(b"x")
+    (run / "summary.json").write_text("")
+    assert cli("report", run)[0] == 0
+    part.write_bytes(part.read_bytes()[:100])
+    assert "is damaged" in cli("report", run)[2]
 
 
 def test_a_training_folder_is_swept_in_the_order_of_its_steps(cli, tmp_path):

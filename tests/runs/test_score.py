@@ -83,8 +83,6 @@ def test_tolerances(run):
     near = [{**QUESTION, "response": "<answer>7.05</answer>"}]
     options = [{}, {"tolerance": 0.1}, {"relative": 0.01}]
     assert [run(near, **option)[1].correct for option in options] == [0, 1, 1]
-    with pytest.raises(InterpError, match="tolerance"):
-        run(near, tolerance=float("nan"))
 
 
 def test_a_users_column_is_renamed_and_never_lost(run, out, tmp_path):

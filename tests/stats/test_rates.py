@@ -123,3 +123,15 @@ def test_a_problems_verdict_counts_only_its_tested_steps():
     assert table[["necessity", "sufficiency", "verdict"]].to_numpy().tolist() == [
         [0.5, 0, "context dependent"]
     ]
+
+
+def test_copying_counts_neither_as_knowing_ahead_nor_as_following_an_edit():
+    frames, _ = simulated_run(6, 2, 1, lengths=(4,), under_rate=0)
+    steps, prefills = frames["steps"], frames["interventions"]
+    frames["problems"]["first_answer"] = "7"
+    steps["written"] = steps["step"].map({1: "7.0", 2: "8", 3: "9", 4: "7"})
+    frames["answer_lens"]["rank"] = frames["answer_lens"]["step"].isin([2, 3]).astype(int)
+    prefills["follows_executor"] = prefills["step"].isin([4])
+    rates = rates_of(frames, "steps", "interventions", "answer_lens")
+    assert (rates.get("answer_known_early").estimate, rates.get("answer_known_early").n) == (0, 12)
+    assert rates.get("edit_follows_executor").estimate == 0

@@ -146,3 +146,10 @@ def test_an_added_table_hides_a_stored_one(tmp_path):
     assert "rates" in stored
     assert "rates" not in stored.including({"rates": pd.DataFrame()})
     assert stored.including({"rates": pd.DataFrame({"n": [2]})}).read("rates")["n"].tolist() == [2]
+
+
+def test_a_model_that_was_asked_for_no_steps_is_not_said_to_skip_them():
+    frames, info = simulated_run(8, 1, 1)
+    assert "unexecuted" in text_of(summary_of(frames, info, ["problems"]), "execution")
+    info = info | {"study": {"trace": False}}
+    assert "unexecuted" not in text_of(summary_of(frames, info, ["problems"]), "execution")

@@ -113,7 +113,8 @@ def test_ids_are_the_users_and_unique():
         ([f"name {n}" for n in range(51)], {}, "51 different"),
         (["maybe"], {"labels": ("yes", "no")}, "not one of the labels"),
         (["y"], {"labels": "yes,no"}, "two or more"),
-        ([1], {"options": ["red", "blue"]}, "neither a letter from A to B"),
+        ([1], {"options": ["red", "blue"]}, "count from 0 or from 1"),
+        (["green"], {"options": ["red", "blue"]}, "neither a letter from A to B"),
         (["A"], {"options": "red"}, "2 to 26"),
         (["A"], {"options": "[red"}, "not a list"),
     ],
@@ -121,3 +122,9 @@ def test_ids_are_the_users_and_unique():
 def test_bad_rows_are_refused(answers, options, cause):
     with pytest.raises(InterpError, match=cause):
         problems(*answers, **options)
+
+
+def test_answers_that_could_be_places_among_numeric_options_are_refused():
+    with pytest.raises(InterpError, match="count from 0 or from 1"):
+        problems(2, 3, options=["1", "2", "3", "4"])
+    assert [p.expected for p in problems(2, 30, options=["1", "2", "30"])] == ["B", "C"]

@@ -8,6 +8,7 @@ from interp.report.figures.chart import Chart, RunChart
 from interp.report.figures.frames import POSITION, STEPS_SHOWN, means, shares, with_position
 from interp.report.sampling import read_sampled
 from interp.report.theme import Axis, bars, dots, heatmaps, lines
+from interp.stats.responses import written_steps
 from interp.stats.tables import Tables
 
 CHANGED = Axis("Answer changed", rate=True)
@@ -58,8 +59,10 @@ def _prefill_effects(tables: Tables) -> pd.DataFrame:
 
 
 def _edit_agreement(tables: Tables) -> pd.DataFrame:
-    columns = ["problem_id", "changed", "predicted_change", "follows_executor"]
-    rows = tables.read("interventions", columns, kind=["edit"])
+    columns = ["problem_id", "step", "changed", "predicted_change", "follows_executor"]
+    rows = tables.read("interventions", columns, kind=["edit"]).dropna(subset="step")
+    earlier = written_steps(tables).query("place < count")[["problem_id", "step"]]
+    rows = rows.astype({"step": int}).merge(earlier)
     rows["executor"] = rows["predicted_change"].map({True: "should change", False: "should stay"})
     outcomes = {"answer changed": "changed", "answer equals the executor's": "follows_executor"}
     return means(rows, outcomes, ["executor"])
@@ -132,8 +135,8 @@ FIGURES: list[RunChart] = [
         "necessity",
         "Edits against the executor",
         "A model that executes the procedure changes its answer only when the executor does, and "
-        "to the same value.",
-        ("interventions",),
+        "to the same value. Edits of the last step are left out, as a copy would pass.",
+        ("interventions", "steps"),
         _edit_agreement,
         lambda numbers: bars(
             numbers,

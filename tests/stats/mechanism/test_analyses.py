@@ -181,7 +181,8 @@ def test_what_outputs_alone_reveal_is_not_credited_to_the_models_internals():
         return rows.assign(value_entropy=rows["value_entropy"] + (rows.pop("ahead") <= 2))
 
     row = only(computed(warning, planted(0, changed={"confidence": wavering})), headline=True)
-    assert row.baseline > 0.95 and row.gain_low <= 0
+    assert row.baseline_method in ("confidence", "no_internals")
+    assert row.low > 0.5 and row.gain_low <= 0
 
 
 def test_attention_to_the_next_instruction_warns_when_it_is_made_to():
