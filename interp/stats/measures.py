@@ -148,11 +148,15 @@ def early_answers(tables: Tables) -> pd.DataFrame:
     if ranks.empty or "steps" not in tables:
         return pd.DataFrame()
     known = (ranks.iloc[:, -1].dropna() == 0).astype("boolean").rename("answer_known_early")
+    return steps_before_answer(tables).join(known, on=_STEP)
+
+
+def steps_before_answer(tables: Tables) -> pd.DataFrame:
+    """Earlier steps, but not those with the answer's value: copying is not knowing ahead."""
     rows = _placed_steps(tables, "written")
-    # A step whose own value is the answer can be copied, which is not knowing ahead.
     answer = rows["problem_id"].map(responses(tables, "first_answer")["first_answer"])
     same = _numbers(rows.pop("written")) == _numbers(answer)
-    return rows[(rows["position"] != "last") & ~same].join(known, on=_STEP)
+    return rows[(rows["position"] != "last") & ~same]
 
 
 def _numbers(texts: pd.Series) -> np.ndarray:

@@ -51,6 +51,13 @@ def test_a_copying_model_needs_only_its_last_step():
     assert prefills["unrelated last number"] == 1
 
 
+def test_a_step_that_holds_the_answer_is_not_shown_as_knowing_it_early():
+    frames, info = simulated_run(6, 2, 1, lengths=(4,), under_rate=0)
+    frames["problems"]["first_answer"] = "7"
+    frames["steps"]["written"] = frames["steps"]["step"].map({1: "7", 2: "8", 3: "9", 4: "7"})
+    assert set(figure_numbers(Tables(frames, info), "answer_by_step")["position"]) == {-2, -1, 0}
+
+
 def test_edits_are_held_against_the_true_graph():
     graded = estimates("edit_reach", "measure", "relation", "distance")["Graded"]
     assert graded["reads it", 1] == pytest.approx(5, abs=0.2)

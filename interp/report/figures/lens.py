@@ -11,6 +11,7 @@ from interp.report.figures.chart import Chart, RunChart
 from interp.report.figures.frames import POSITION, STEPS_SHOWN, means, with_position
 from interp.report.sampling import read_sampled
 from interp.report.theme import Axis, heatmaps, lines
+from interp.stats.measures import steps_before_answer
 from interp.stats.tables import Tables
 
 LAYER = "Layer (-1 is the embedding)"
@@ -80,6 +81,8 @@ def _answer_by_step(tables: Tables) -> pd.DataFrame:
     columns = ["step", "layer", "target", "logprob"]
     rows = read_sampled(tables, "answer_lens", columns, lens=main_lens(tables, "answer_lens"))
     rows = with_position(rows[rows["layer"] == rows["layer"].max()], tables)
+    earlier = steps_before_answer(tables)[["problem_id", "step"]]
+    rows = pd.concat([rows[rows["position"] < 0].merge(earlier), rows[rows["position"] == 0]])
     rows = rows.assign(
         probability=np.exp(rows["logprob"].astype(float)),
         target=pd.Categorical(rows["target"], TARGETS),
@@ -131,7 +134,8 @@ FIGURES: list[RunChart] = [
         "lens",
         "Is the answer known before the work is done?",
         "The model is asked for its answer after each step. If its final answer stands above the "
-        "decoy before the last step, it was at least partly known.",
+        "decoy before the last step, it was at least partly known. Earlier steps with the "
+        "answer's own value are left out, as a copy would pass.",
         ("answer_lens", "steps"),
         _answer_by_step,
         lambda numbers: lines(
