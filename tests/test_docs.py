@@ -1,6 +1,5 @@
 """The manual's examples run as written, but on a tiny model and few problems."""
 
-import json
 import re
 import runpy
 import shlex
@@ -36,8 +35,7 @@ def commands(page):
 def scratch(tmp_path, monkeypatch, tiny_folder):
     """The files that the examples name, and every study shrunk."""
     monkeypatch.chdir(tmp_path)
-    Path("questions.csv").write_text("question,answer\n1 + 1?,2\n")
-    Path("responses.jsonl").write_text(json.dumps({"question": "1?", "answer": 1, "response": "1"}))
+    shutil.copytree(ROOT / "data/samples", "data/samples")
     Path("study.toml").write_text(blocks(ROOT / "docs/first-study.md", "toml")[0])
     for name in ("RUN", "A", "B", "C"):
         shutil.copytree(FORMAT_1, name)
