@@ -9,7 +9,7 @@ for length in (3, 5):
     run = interp.run(
         out=f"runs/example-length/{length}",
         steps=7,
-        n=6,
+        n=12,
         seed=2,
         example_steps=length,
         analyses="execution",

@@ -13,7 +13,7 @@ run = interp.run(
     operations=["add", "mixed"],
     ranges="1-10",
     number_types="int",
-    n=4,
+    n=8,
     analyses="execution",
 )
 rates = run.table("rates").query("by in ('all', 'num_steps', 'look_back')")

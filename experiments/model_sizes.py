@@ -7,7 +7,7 @@ comparison = interp.sweep(
     model=[f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B")],
     steps=[3, 5],
     look_back=3,
-    n=6,
+    n=12,
     example_steps=4,
     analyses=["lens", "attention"],
 )

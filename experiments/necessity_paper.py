@@ -20,7 +20,7 @@ for task in ("gsm8k", "sst2", "ag_news", "medqa"):
         out=f"runs/necessity-paper/{task}",
         task=task,
         data=files.get(task),
-        n=8,
+        n=16,
         max_tokens=256,
         tested_steps=2,
         analyses=["direct", "lens", "attention"],

@@ -2,4 +2,4 @@
 
 from shared_run import publish
 
-publish(tables=["warning_scores", "stop_hazard", "findings"], figures=["early_warning"])
+publish(tables=["warning_scores", "stop_hazard"], figures=["early_warning", "stop_hazard"])

@@ -2,4 +2,4 @@
 
 from shared_run import publish
 
-publish(tables=["prediction_scores", "findings"], figures=["necessity_prediction"])
+publish(tables=["prediction_scores"], figures=["necessity_prediction"], study="prediction")

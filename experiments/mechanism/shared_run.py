@@ -1,17 +1,18 @@
-"""The one run that the scripts in this folder read. The first of them to be called does it."""
+"""The runs that the scripts in this folder read. The first to need a study's run does it."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 import interp
 
-STUDY = Path(__file__).parents[1] / "studies" / "mechanism.toml"
-OUT = Path("runs/mechanism")
+STUDIES = Path(__file__).parents[1] / "studies"
 
 
-def publish(tables: Sequence[str], figures: Sequence[str]) -> interp.Run:
+def publish(tables: Sequence[str], figures: Sequence[str], study: str = "mechanism") -> interp.Run:
     """Save result tables to data/mechanism and figures to docs/figures."""
-    run = interp.Run(OUT) if (OUT / "summary.json").exists() else interp.run(STUDY, out=OUT)
+    out = Path("runs") / study
+    finished = (out / "summary.json").exists()
+    run = interp.Run(out) if finished else interp.run(STUDIES / f"{study}.toml", out=out)
     for name in tables:
         table = run.table(name) if name in run.tables else run.figure_data(name)
         table.to_csv(path := f"data/mechanism/{name}.csv", index=False, float_format="%.4g")

@@ -80,6 +80,11 @@ def kind_of(values: pd.Series) -> Kind:
     return "rate" if pd.api.types.infer_dtype(values, skipna=True) == "boolean" else "mean"
 
 
+def parse_numbers(texts: pd.Series) -> Float[np.ndarray, " row"]:
+    """Stored values as floats, with NaN for those that are no number."""
+    return floats(pd.to_numeric(texts.astype(object), errors="coerce"))
+
+
 def floats(values: pd.Series) -> Float[np.ndarray, " row"]:
     """Any numeric or boolean column, with NaN for missing."""
     return values.to_numpy(dtype=float, na_value=np.nan)

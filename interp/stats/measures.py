@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from interp.stats.attention import operand_attention
-from interp.stats.intervals import floats
+from interp.stats.intervals import parse_numbers
 from interp.stats.layers import by_layer
 from interp.stats.responses import equals, responses, under_executed, written_steps
 from interp.stats.tables import Tables
@@ -155,12 +155,8 @@ def steps_before_answer(tables: Tables) -> pd.DataFrame:
     """Earlier steps, but not those with the answer's value: copying is not knowing ahead."""
     rows = _placed_steps(tables, "written")
     answer = rows["problem_id"].map(responses(tables, "first_answer")["first_answer"])
-    same = _numbers(rows.pop("written")) == _numbers(answer)
+    same = parse_numbers(rows.pop("written")) == parse_numbers(answer)
     return rows[(rows["position"] != "last") & ~same]
-
-
-def _numbers(texts: pd.Series) -> np.ndarray:
-    return floats(pd.to_numeric(texts.astype(object), errors="coerce"))
 
 
 def attention_drop(tables: Tables) -> pd.DataFrame:

@@ -116,7 +116,11 @@ def _graphs_by_distance(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _prediction(rows: pd.DataFrame) -> pd.DataFrame:
     keys = {"outcome": words(rows["outcome"]), "tested_on": "unseen " + rows["unseen"]}
-    parts = {"signals and position": rows, "position alone": _baseline(rows)}
+    parts = {
+        "signals, text and position": rows,
+        "text and position": _baseline(rows, "text_baseline"),
+        "position alone": _baseline(rows),
+    }
     return stack({name: _pick(part, **keys) for name, part in parts.items()}, "features")
 
 
@@ -129,7 +133,8 @@ def _warning(rows: pd.DataFrame) -> pd.DataFrame:
 def _hazard(rows: pd.DataFrame) -> pd.DataFrame:
     rows = rows[(rows["step"] <= STEPS_SHOWN).fillna(False)]
     kind = rows["example_length"].map({True: "a worked example's length", False: "other steps"})
-    return _pick(rows, step=rows["step"], kind=kind)
+    left = rows["one_left"].map({True: "One step left", False: "Several steps left"})
+    return _pick(rows, left=left, step=rows["step"], kind=kind)
 
 
 def _repair(rows: pd.DataFrame) -> pd.DataFrame:
@@ -210,10 +215,18 @@ FIGURES: list[RunChart] = [
         "Where the early stops fall",
         "Of the runs that wrote a step and had more to do, the share that stopped there.",
         _hazard,
-        lambda frame: bars(
-            frame, "step", "Steps written", Axis("Share that stop"), "kind", None, ("other steps",)
-        ).update_layout(
-            barmode="overlay", xaxis_categoryarray=[str(step) for step in frame["step"]]
+        lambda frame: (
+            bars(
+                frame,
+                "step",
+                "Steps written",
+                Axis("Share that stop", rate=True),
+                "kind",
+                "left",
+                ("other steps",),
+            )
+            .update_layout(barmode="overlay")
+            .update_xaxes(categoryarray=[str(step) for step in frame["step"].unique()])
         ),
     ),
     _chart(

@@ -1,6 +1,6 @@
 """Each step's measured necessity, predicted from one forward pass instead of a prefill per step."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,12 @@ from interp.stats.mechanism.holdout import (
 from interp.stats.mechanism.learners import best_fit, held_out_scores
 from interp.stats.mechanism.result import GAIN, Result, Row, attempt
 from interp.stats.mechanism.scoring import Resamples, spearman
-from interp.stats.mechanism.step_features import STEP, position_features, signal_features
+from interp.stats.mechanism.step_features import (
+    STEP,
+    position_features,
+    signal_features,
+    text_features,
+)
 from interp.stats.tables import Tables
 
 # The first is the headline. A model that copies its last number to the answer needs no other step
@@ -25,11 +30,13 @@ OUTCOMES = ("edit_score", "delete_score")
 
 
 def prediction_scores(tables: Tables) -> Iterator[Row]:
-    steps = read_written_steps(tables, "end", *OUTCOMES)
+    steps = read_written_steps(tables, "end", "written", "live", *OUTCOMES)
     if steps.empty:
         raise NotEstimable("no response has a step")
     position = position_features(steps)
     signals = steps[STEP].join(signal_features(tables), on=STEP).drop(columns=STEP)
+    text = position.join(text_features(tables, steps))
+    features = (position, text, text.join(signals))
     steps["length"] = steps["num_steps"].fillna(position["written"])
     steps = steps[signals.notna().any(axis=1)]
     for outcome in OUTCOMES:
@@ -38,7 +45,7 @@ def prediction_scores(tables: Tables) -> Iterator[Row]:
             headline = (outcome, unseen) == (OUTCOMES[0], "problems")
             yield from attempt(
                 {"outcome": outcome, "unseen": unseen, "headline": headline},
-                _score(rows, outcome, position, signals, tables.seed),
+                _score(rows, outcome, features, tables.seed),
             )
 
 
@@ -50,8 +57,9 @@ def _short_to_long(steps: pd.DataFrame) -> pd.DataFrame:
 
 
 def _score(
-    rows: pd.DataFrame, outcome: str, position: pd.DataFrame, signals: pd.DataFrame, seed: int
+    rows: pd.DataFrame, outcome: str, features: Sequence[pd.DataFrame], seed: int
 ) -> Iterator[Row]:
+    """`features` are those of position, then with the text's, then with the signals too."""
     for split in ("dev", "test"):
         part = in_split(rows, split)
         require_problems(part, f"such {split} problems have signals and a step's {outcome}")
@@ -61,17 +69,22 @@ def _score(
     dev, measured = folds >= 0, floats(rows[outcome])
     # Scores have long tails, and the aim is their order.
     ranks = np.searchsorted(np.sort(measured[dev]), measured) / dev.sum()
-    baseline, fit = (
+    fits = [
         best_fit(
-            held_out_scores(features.loc[rows.index], ranks, folds, seed),
+            held_out_scores(frame.loc[rows.index], ranks, folds, seed),
             lambda scores: spearman(scores[dev], measured[dev]),
         )
-        for features in (position, position.join(signals))
-    )
+        for frame in features
+    ]
     draws = Resamples(rows.loc[~dev, "source_id"], seed)
-    correlations = (draws.spearman(each.scores[~dev], measured[~dev]) for each in (fit, baseline))
-    chosen = {"method": fit.method, "dev_score": fit.dev_score, "baseline_method": baseline.method}
-    yield draws.summary(*correlations) | chosen
+    position, text, full = (draws.spearman(fit.scores[~dev], measured[~dev]) for fit in fits)
+    yield draws.summary(full, position) | {
+        "text_baseline": float(text[0]),
+        **draws.interval(full - text, "text_gain"),
+        "method": fits[-1].method,
+        "dev_score": fits[-1].dev_score,
+        "baseline_method": fits[0].method,
+    }
 
 
 RESULTS = (
@@ -79,7 +92,8 @@ RESULTS = (
         "prediction_scores",
         "outcome unseen",
         prediction_scores,
-        f"{GAIN} method dev_score:float baseline_method",
+        f"{GAIN} text_baseline:float text_gain:float text_gain_low:float text_gain_high:float "
+        "method dev_score:float baseline_method",
         finding="necessity_spearman",
     ),
 )

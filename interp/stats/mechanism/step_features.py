@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from interp.stats.intervals import parse_numbers
 from interp.stats.mechanism.edges import rank_heads, read_preferred_edges
 from interp.stats.mechanism.holdout import NotEstimable
 from interp.stats.tables import Tables
@@ -29,10 +30,31 @@ def position_features(steps: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def text_features(tables: Tables, steps: pd.DataFrame) -> pd.DataFrame:
+    """What else the text gives. A long answer has far to fall, and one seen before has not."""
+    problems = tables.read("problems", ["problem_id", "first_answer", "x", "y"])
+    texts = steps[[*STEP, "written"]].join(problems.set_index("problem_id"), on="problem_id")
+    numbers = texts.drop(columns=STEP).apply(parse_numbers)
+    same = numbers.eq(numbers["first_answer"], axis=0).astype(int)
+    holds = same["written"].loc[steps.sort_values(STEP).index].groupby(steps["problem_id"])
+    sizes = texts[["written", "first_answer"]].apply(lambda text: text.astype("string").str.len())
+    features = [
+        steps["live"],
+        sizes,
+        np.log1p(numbers[["written", "first_answer"]].abs()),
+        same["written"],
+        same["x"] + same["y"],
+        holds.cumsum() - same["written"],
+        holds.transform("sum") - holds.cumsum(),
+    ]
+    return pd.concat(features, axis=1, ignore_index=True).add_prefix("text_")
+
+
 def signal_features(tables: Tables) -> pd.DataFrame:
     """The columns of every signal that the run measured."""
     readers = {
         "lens": _lens,
+        "answer_lens": _answer_lens,
         "answer_attention": _answer_attention,
         "step_attention": _step_attention,
         "head_attention": _head_attention,
@@ -63,6 +85,15 @@ def _lens(tables: Tables) -> Iterator[pd.DataFrame]:
         rows = tables.read("lens", columns, lens=["logit"], target=[target])
         yield _by_band(tables, rows, "logprob")
         yield rows.sort_values("layer").groupby(STEP)[["logprob"]].last()
+
+
+def _answer_lens(tables: Tables) -> Iterator[pd.DataFrame]:
+    """The lens before the final answer, for each of the response's steps alike."""
+    steps = tables.read("steps", STEP)
+    for target in ("written", "decoy"):
+        rows = tables.read("answer_lens", step=[None], lens=["logit"], target=[target])
+        bands = rows.groupby(["problem_id", _band(tables, rows)])["logprob"].mean().unstack()
+        yield steps.join(bands, on="problem_id").set_index(STEP)
 
 
 def _answer_attention(tables: Tables) -> Iterator[pd.DataFrame]:

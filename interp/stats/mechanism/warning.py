@@ -180,14 +180,13 @@ def stop_hazard(tables: Tables) -> Iterator[Row]:
         lengths is not None and step in lengths
         for step, lengths in zip(rows["step"], rows["example_steps"], strict=True)
     ]
-    yield from mean_interval(rows, "stopped", ["step", "example_length"], "source_id").to_dict(
-        "records"
-    )
+    # Leaving out just the last step is a habit of its own, which can fall on an example's length.
+    rows["one_left"] = (rows["num_steps"] - rows["step"] == 1).astype(bool)
+    keys = ["one_left", "example_length"]
+    yield from mean_interval(rows, "stopped", ["step", *keys], "source_id").to_dict("records")
     # The prompt's end is left out of the pooled rates: no example has no steps.
     if len(later := rows[rows["step"] > 0]):
-        yield from mean_interval(later, "stopped", ["example_length"], "source_id").to_dict(
-            "records"
-        )
+        yield from mean_interval(later, "stopped", keys, "source_id").to_dict("records")
 
 
 RESULTS = (
@@ -198,5 +197,5 @@ RESULTS = (
         f"{GAIN} positives:int method dev_score:float baseline_method chosen:bool",
         finding="warning_auroc",
     ),
-    Result("stop_hazard", "step:int example_length:bool", stop_hazard),
+    Result("stop_hazard", "step:int one_left:bool example_length:bool", stop_hazard),
 )

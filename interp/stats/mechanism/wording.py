@@ -196,7 +196,9 @@ def _prediction(table: pd.DataFrame) -> Iterator[str]:
         test = "editing" if row.outcome == "edit_score" else "deleting"
         yield (
             f"On unseen {row.unseen}, one forward pass predicts the effect of {test} a step with "
-            f"Spearman {_estimate(row, 'steps')}, {_against(row, 'position alone')}."
+            f"Spearman {_estimate(row, 'steps')}, {_against(row, 'position alone')} and "
+            f"{_figure(row.text_baseline)} for position and the text, with no internal signal "
+            f"({_difference(row, 'text_gain')})."
         )
 
 
@@ -216,13 +218,15 @@ def _warning(table: pd.DataFrame) -> Iterator[str]:
 
 def _hazard(table: pd.DataFrame) -> Iterator[str]:
     pooled = table[table["step"].isna()]
-    at, elsewhere = (_first(pooled, example_length=flag) for flag in (True, False))
-    if at and elsewhere:
-        yield (
-            f"With steps left, the model stops at {_estimate(at, 'boundaries', _RATE)} of the "
-            "boundaries where a worked example ended, and at "
-            f"{_estimate(elsewhere, 'boundaries', _RATE)} of the others."
-        )
+    places = {True: "where a worked example ended", False: "where no worked example ended"}
+    for one_left, left in ((True, "one step"), (False, "several steps")):
+        rates = [
+            f"{_estimate(row, 'boundaries', _FINE_RATE)} of the boundaries {place}"
+            for flag, place in places.items()
+            if (row := _first(pooled, one_left=one_left, example_length=flag))
+        ]
+        if rates:
+            yield f"With {left} left, the model stops at {', and at '.join(rates)}."
 
 
 def _repair(table: pd.DataFrame) -> Iterator[str]:

@@ -146,11 +146,21 @@ def test_necessity_is_predicted_beyond_position_only_when_a_signal_carries_it():
     for unseen in ("problems", "lengths"):
         row = only(scores, outcome="edit_score", unseen=unseen)
         assert row.estimate > 0.9
-        assert row.gain_low > 0.3
+        assert min(row.gain_low, row.text_gain_low) > 0.3
     assert only(scores, outcome="edit_score", unseen="lengths").problems == 24
     position_only = only(derived(0)["prediction_scores"], outcome="delete_score", unseen="problems")
     assert position_only.baseline > 0.6
     assert (derived(0)["prediction_scores"]["gain_low"] < 0).all()
+
+
+def test_what_the_text_gives_away_is_not_credited_to_the_signals():
+    def by_size(steps):
+        return steps.assign(edit_score=steps["written"].astype(float).abs())
+
+    row = only(computed(prediction, planted(changed={"steps": by_size})), headline=True)
+    assert row.gain_low > 0.3
+    assert row.text_baseline > 0.95
+    assert row.text_gain < 0.01
 
 
 def test_the_warning_starts_when_the_planted_signal_does():
@@ -230,12 +240,28 @@ def test_hazard_counts_stops_among_the_runs_that_got_there_and_leaves_out_cut_of
 
     tables = planted(problems=24, cut_off=4, failed=2, changed={"problems": examples})
     runs = tables.read("problems").iloc[4:-2]
-    at_risk = runs[(runs["steps_executed"] >= 3) & (runs["num_steps"] > 3)]
     hazard = computed(warning, tables, 1)
-    row = only(hazard, step=3)
-    assert (row.example_length, row.n) == (True, len(at_risk))
-    assert row.estimate == pytest.approx((at_risk["steps_executed"] == 3).mean())
+    for one_left, at_risk in runs[runs["steps_executed"] >= 3].groupby(runs["num_steps"] == 4):
+        row = only(hazard, step=3, one_left=bool(one_left))
+        assert (row.example_length, row.n) == (True, len(at_risk))
+        assert row.estimate == pytest.approx((at_risk["steps_executed"] == 3).mean())
     assert not only(hazard, step=2).example_length
+
+
+def test_leaving_out_the_last_step_is_not_put_down_to_the_examples():
+    def short(steps):
+        return steps[steps["step"] < steps.groupby("problem_id")["step"].transform("max")]
+
+    def stopped(problems):
+        examples = [[3, 6]] * len(problems)
+        return problems.assign(
+            execution="under", under_cause="stopped_early", example_steps=examples
+        )
+
+    tables = planted(problems=24, under_rate=0, changed={"steps": short, "problems": stopped})
+    pooled = computed(warning, tables, 1).query("step.isna()")
+    assert len(pooled) == 4
+    assert (pooled["estimate"] == pooled["one_left"].astype(float)).all()
 
 
 def test_steering_repairs_more_than_a_random_direction_only_when_it_works():
