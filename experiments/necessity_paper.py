@@ -12,8 +12,8 @@ import pandas as pd
 import interp
 
 files = dict(argument.split("=", 1) for argument in sys.argv[1:])
-shown = ["accuracy", "gain", "rigidity", "necessity", "sufficiency", "order_sensitivity"]
-shown += ["identity_changed", "attention_drop", "attention_drop_shuffled"]
+shown = ["accuracy", "cut_off", "gain", "rigidity", "necessity", "sufficiency"]
+shown += ["order_sensitivity", "identity_changed", "attention_drop", "attention_drop_shuffled"]
 tables = []
 for task in ("gsm8k", "sst2", "ag_news", "medqa"):
     run = interp.run(
@@ -21,7 +21,6 @@ for task in ("gsm8k", "sst2", "ag_news", "medqa"):
         task=task,
         data=files.get(task),
         n=16,
-        max_tokens=256,
         tested_steps=2,
         analyses=["direct", "lens", "attention"],
         prefills=["delete", "only", "shuffle"],

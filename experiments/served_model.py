@@ -30,8 +30,7 @@ with subprocess.Popen([sys.executable, *serve], stdout=subprocess.DEVNULL) as se
             model=MODEL,
             task="gsm8k",
             data=sys.argv[1] if len(sys.argv) > 1 else None,
-            n=4,
-            max_tokens=200,
+            n=8,
             tested_steps=1,
             prefills=["delete", "only"],
             concurrency=1,
@@ -39,6 +38,9 @@ with subprocess.Popen([sys.executable, *serve], stdout=subprocess.DEVNULL) as se
     finally:
         server.kill()
 
-print(run.info["model"], run.summary["usage"], run.summary["excluded"], sep="\n")
-for finding in run.summary["findings"]:
-    print(finding["text"])
+print(run.info["model"]["prefill_mode"], run.summary["usage"])
+shown = ["accuracy", "cut_off", "necessity", "sufficiency", "identity_changed"]
+rates = run.table("rates").query("by == 'all' and measure in @shown")
+rates = rates[["measure", "estimate", "low", "high", "n"]].round(3)
+print(rates.to_string(index=False))
+rates.to_csv("data/served_model.csv", index=False)

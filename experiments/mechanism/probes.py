@@ -2,4 +2,4 @@
 
 from shared_run import publish
 
-publish(tables=["probe_scores"], figures=["value_probes", "error_probes"])
+publish(tables=["probe_scores"], figures=["value_probes", "error_probes", "answer_only_probes"])

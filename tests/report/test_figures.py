@@ -89,7 +89,9 @@ def test_lenses_are_compared_only_when_there_are_two():
     assert "lens_comparison" not in figure_names(standard())
     frames, info = simulated_run(4, formation_layer=4)
     earlier = simulated_run(4, formation_layer=2)[0]["lens"].assign(lens="tuned")
+    earlier = earlier[earlier["problem_id"] != earlier["problem_id"].iloc[0]]
     tables = finished(frames | {"lens": pd.concat([frames["lens"], earlier])}, info)
+    assert figure_numbers(tables, "lens_comparison")["n"].nunique() == 1
     formed = estimates("lens_comparison", "measure", "lens", "layer", source=tables)
     assert formed["Stays the top choice"].idxmax() == ("logit", 4)
     assert formed["Stays the top choice", "tuned"].idxmax() == 2

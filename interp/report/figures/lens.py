@@ -94,7 +94,9 @@ def _answer_by_step(tables: Tables) -> pd.DataFrame:
 def _lens_comparison(tables: Tables) -> pd.DataFrame:
     if read_sampled(tables, "lens", ["lens"], layer=[0])["lens"].nunique() < 2:
         return pd.DataFrame()
-    return _curves(readings(tables, "lens", target=["written"]), "lens")
+    rows = readings(tables, "lens", target=["written"])
+    lenses = rows.groupby("problem_id")["lens"].transform("nunique")
+    return _curves(rows[lenses == lenses.max()], "lens")
 
 
 FIGURES: list[RunChart] = [
@@ -152,8 +154,8 @@ FIGURES: list[RunChart] = [
         "lens_comparison",
         "lens",
         "The lenses compared",
-        "Written values under each lens. One that reads a value earlier finds what the others "
-        "miss, so a formation layer is an upper bound.",
+        "Written values under each lens, on the same problems. One that reads a value earlier "
+        "finds what the others miss, so a formation layer is an upper bound.",
         ("lens", "formation"),
         _lens_comparison,
         lambda numbers: _draw_curves(numbers, "lens"),

@@ -81,7 +81,7 @@ def _knockout(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _patching(rows: pd.DataFrame) -> pd.DataFrame:
-    return _pick(rows, span=rows["span"] + " span", kind=rows["kind"], layer=rows["layer"])
+    return _pick(rows, span=words(rows["span"]), kind=rows["kind"], layer=rows["layer"])
 
 
 def _query(rows: pd.DataFrame) -> pd.Series:

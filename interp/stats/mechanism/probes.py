@@ -1,5 +1,6 @@
 """Linear probes of the residual stream, by layer and token role, each beside its controls."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +20,7 @@ from interp.stats.mechanism.holdout import (
     require,
     require_problems,
 )
-from interp.stats.mechanism.learners import Scores, best_fit
+from interp.stats.mechanism.learners import Fit, Scores, best_fit
 from interp.stats.mechanism.probe_targets import (
     FLAGS,
     REMAINING,
@@ -33,16 +34,17 @@ from interp.stats.mechanism.scoring import Resamples, auroc
 from interp.stats.tables import Tables
 
 Codes = Float[np.ndarray, "row column"]
+_FLAG_SHUFFLES = 20
 
 
 @dataclass(frozen=True)
 class _Probe:
-    """One target on some rows. In the control, the labels of the dev rows are shuffled."""
+    """One target on some rows. From `shuffle` 1 on, the labels of the dev rows are shuffled."""
 
     target: str
     rows: pd.DataFrame
     seed: int
-    shuffled: bool = False
+    shuffle: int = 0
 
     @cached_property
     def dev(self) -> np.ndarray:
@@ -55,8 +57,9 @@ class _Probe:
     @cached_property
     def labels(self) -> Scores:
         labels = self.rows[self.target].to_numpy(float, copy=True)
-        if self.shuffled:
-            labels[self.dev] = np.random.default_rng(self.seed).permutation(labels[self.dev])
+        if self.shuffle:
+            rng = np.random.default_rng([self.seed, self.shuffle])
+            labels[self.dev] = rng.permutation(labels[self.dev])
         return labels
 
     @cached_property
@@ -80,13 +83,16 @@ class _Probe:
             auroc(labels > 0, guesses) if self.target in FLAGS else np.mean(labels == guesses)
         )
 
-    def score(self, candidates: Mapping[str, Scores]) -> Iterator[Row]:
-        """Choose among the candidates' guesses on dev, and measure the choice on test."""
+    def choose(self, candidates: Mapping[str, Scores]) -> Fit:
         for split, rows in (("dev", self.dev), ("test", self.test)):
             require_problems(self.rows[["source_id"]][rows], f"{split} problems have this target")
             if np.ptp(self.labels[rows]) == 0:
                 raise NotEstimable(f"the target does not vary in the {split} problems")
-        fit = best_fit(candidates, self.judge)
+        return best_fit(candidates, self.judge)
+
+    def score(self, candidates: Mapping[str, Scores]) -> Iterator[Row]:
+        """Choose among the candidates' guesses on dev, and measure the choice on test."""
+        fit = self.choose(candidates)
         chosen = {"method": fit.method, "dev_score": fit.dev_score}
         guesses = fit.scores
         if self.target in FLAGS:
@@ -128,14 +134,36 @@ def _fit_site(probes: list[_Probe], vectors: Vectors, model: str) -> Iterator[Ro
     folds = assign_folds(rows, probes[0].seed)
     fitted = ridge_predictions(vectors, rows["vector"].to_numpy(), np.hstack(blocks), folds)
     predictions = iter(np.split(fitted, np.cumsum([b.shape[1] for b in blocks])[:-1], axis=2))
+    shuffles = defaultdict(list)
     for probe in probes:
         candidates = {
             f"{encoding}, penalty {penalty:g}": probe.decode(encoding, codes)
             for encoding in probe.books
             for penalty, codes in zip(PENALTIES, next(predictions), strict=True)
         }
-        probed = "shuffled" if probe.shuffled else model
-        yield from attempt({"target": probe.target, "probe": probed}, probe.score(candidates))
+        if probe.shuffle and probe.target in FLAGS:
+            shuffles[probe.target].append((probe, candidates))
+        else:
+            probed = "shuffled" if probe.shuffle else model
+            yield from attempt({"target": probe.target, "probe": probed}, probe.score(candidates))
+    for target, fitted_shuffles in shuffles.items():
+        yield from attempt({"target": target, "probe": "shuffled"}, _null_auroc(fitted_shuffles))
+
+
+def _null_auroc(shuffles: list[tuple[_Probe, dict[str, Scores]]]) -> Iterator[Row]:
+    """One shuffle can lean by chance on a direction that tracks the flag, as position does."""
+    fits = [probe.choose(candidates) for probe, candidates in shuffles]
+    probe = shuffles[0][0]
+    areas = [auroc(probe.labels[probe.test] > 0, fit.scores[probe.test]) for fit in fits]
+    low, high = np.quantile(areas, [0.025, 0.975])
+    yield Resamples(probe.rows.loc[probe.test, "source_id"], probe.seed).size | {
+        "metric": "auroc",
+        "estimate": np.mean(areas),
+        "low": low,
+        "high": high,
+        "method": f"mean of {len(fits)} shuffles",
+        "dev_score": np.mean([fit.dev_score for fit in fits]),
+    }
 
 
 def _baselines(rows: pd.DataFrame, targets: list[str], seed: int) -> Iterator[Row]:
@@ -165,7 +193,11 @@ def _scores(tables: Tables) -> Iterator[Row]:
         rows = rows.merge(targets.reset_index(), on=targets.index.names).merge(problems)
         probes = [_Probe(target, rows, tables.seed) for target in targets]
         if model == "trained":
-            probes += [_Probe(target, rows, tables.seed, shuffled=True) for target in targets]
+            probes += [
+                _Probe(target, rows, tables.seed, shuffle + 1)
+                for target in targets
+                for shuffle in range(_FLAG_SHUFFLES if target in FLAGS else 1)
+            ]
         yield from attempt(site | {"probe": model}, _fit_site(probes, vectors, model))
         if (model, site["prompt"]) == ("trained", "trace") and site["role"] not in roles_seen:
             roles_seen.add(site["role"])

@@ -44,6 +44,14 @@ def test_a_probe_reads_its_target_in_the_planted_layer_only(role, target, metric
     assert max(row.estimate for row in controls) < ceiling
 
 
+def test_shuffled_labels_stay_at_chance_when_one_direction_dominates():
+    scores = derived()["probe_scores"].query("probe == 'shuffled' and target == 'wrong'")
+    assert len(scores) > 1
+    for row in scores.itertuples():
+        assert row.estimate == pytest.approx(0.5, abs=0.08)
+        assert has(row, 0.5)
+
+
 def test_a_probe_that_reads_the_written_value_is_not_credited_with_the_true_one():
     where = {"role": "value", "target": "true_value", "probe": "trained", "chosen": True}
     scores = derived()["probe_scores"]
