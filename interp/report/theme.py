@@ -232,7 +232,7 @@ def _plot(
     palette = itertools.cycle(COLORS)
     shades = {name: MUTED if name in controls else next(palette) for name in series}
     panels = list(_groups(frame, panel))
-    per_row = 4 if along == "x" or len(panels) > 6 else 2 if len(panels) == 4 else 3
+    per_row = 4 if len(panels) > 6 else 3 if len(panels) != 4 else 4 if along == "x" else 2
     columns = max(1, min(len(panels), per_row))
     rows = max(1, math.ceil(len(panels) / columns))
     shared = isinstance(values, Axis)
@@ -246,7 +246,7 @@ def _plot(
         "shapes": [],
     }
     layout["grid"] |= {
-        "xgap": 0.1 if shared or along == "x" else 0.08 * columns,
+        "xgap": 0.1 if shared else 0.06 * columns if along == "x" else 0.08 * columns,
         "ygap": 90 / (height + 70),
     }
     data, listed = [], set()

@@ -62,14 +62,20 @@ def trace_targets(tables: Tables) -> pd.DataFrame:
 
 
 def answer_only_targets(tables: Tables) -> pd.DataFrame:
-    """The true values of each procedure's first three steps and its result, by `problem_id`."""
+    """The true values of each procedure's first three steps and its result, by `problem_id`.
+
+    A value that equals an input, as x + y - y does, has no label: it can be read off the prompt.
+    """
     require(tables, "steps")
-    problems = read_problems(tables, "expected").dropna(subset="num_steps").set_index("problem_id")
+    problems = read_problems(tables, "expected", "x", "y").dropna(subset="num_steps")
+    problems = problems.set_index("problem_id")
     steps = tables.read("steps", ["problem_id", "step", "expected"]).set_index("problem_id")
     texts = {f"step_{t}_value": steps.loc[steps["step"] == t, "expected"] for t in (1, 2, 3)}
     texts["final_value"] = problems["expected"]
     labels = {name: _labels(text.reindex(problems.index)) for name, text in texts.items()}
-    return pd.DataFrame(labels, index=problems.index)
+    frame = pd.DataFrame(labels, index=problems.index)
+    x, y = (frame.eq(_labels(problems[name]), axis=0) for name in "xy")
+    return frame.mask(x | y)
 
 
 def _labels(texts: pd.Series) -> Float[np.ndarray, " row"]:

@@ -5,7 +5,12 @@ from sklearn.linear_model import Ridge
 
 from interp.stats.mechanism import ridge
 from interp.stats.mechanism.boundaries import read_boundaries, read_decisions
-from interp.stats.mechanism.probe_targets import _labels, codebooks, trace_targets
+from interp.stats.mechanism.probe_targets import (
+    _labels,
+    answer_only_targets,
+    codebooks,
+    trace_targets,
+)
 from interp.stats.mechanism.step_features import _operand_heads
 from interp.stats.tables import Tables
 from tests.stats.mechanism.planted import planted
@@ -95,3 +100,15 @@ def test_only_a_stop_that_the_model_chose_has_a_distance():
     assert ahead.to_dict() == {"stop": [2, 1, 0], "skip": [-1, -1], "none": [0], "done": [-1] * 3}
     stopped = read_decisions(tables).groupby("problem_id")["stopped"].agg(list)
     assert (stopped["stop"], stopped["skip"]) == ([False, False, True], [False])
+
+
+def test_a_value_that_equals_an_input_is_no_target_on_answer_only_prompts():
+    def inputs(problems):
+        return problems.assign(x="11", y="22")
+
+    def values(steps):
+        return steps.assign(expected=steps["step"].map({1: "33", 2: "11", 3: "22"}))
+
+    labels = answer_only_targets(planted(changed={"problems": inputs, "steps": values}))
+    assert set(labels["step_1_value"]) == {33}
+    assert labels[["step_2_value", "step_3_value"]].isna().all(axis=None)
