@@ -22,15 +22,11 @@ import interp
 ANALYSES = {"generation": "execution", "necessity": "necessity", "signals": "lens,attention"}
 # The script takes minutes per problem on a CPU, so the cases are small. That favours it.
 CASES = {
-    "5 steps": ("--steps 5 --look-back 1,3", 1, ["necessity", "signals"]),
-    "5 steps, generation": ("--steps 5 --look-back 1,3", 3, ["generation"]),
-    "5 steps, no examples": (
-        "--steps 5 --look-back 1,3 --examples 0 --max-tokens 128",
-        2,
-        ["generation"],
-    ),
-    "15 steps": ("--steps 15 --look-back 3 --tested-steps 1", 1, ["necessity"]),
-    "45 steps": ("--steps 45 --look-back 3 --max-tokens 400", 1, ["generation"]),
+    "5 steps": ("--steps 5", 3, ["necessity", "signals"]),
+    "5 steps, generation": ("--steps 5", 8, ["generation"]),
+    "5 steps, no examples": ("--steps 5 --examples 0 --max-tokens 128", 4, ["generation"]),
+    "15 steps": ("--steps 15 --tested-steps 1", 1, ["necessity", "generation"]),
+    "45 steps": ("--steps 45 --look-back 3 --tested-steps 1", 1, ["necessity", "generation"]),
 }
 
 
