@@ -83,7 +83,9 @@ def _accuracy(rates: Rates) -> Iterator[str]:
 
 def _execution(rates: Rates) -> Iterator[str]:
     under, cut_off = rates.get("under"), rates.get("cut_off")
-    if cut_off and not under:
+    if cut_off and not under and 0 < cut_off.estimate < 1:
+        yield f"The token budget cut off {cut_off.text('responses')}."
+    if cut_off and not under and cut_off.estimate == 1:
         yield (
             "Under-execution is not estimable: the token budget cut off every response "
             f"(n = {cut_off.n:,})."
