@@ -8,6 +8,7 @@ import traceback
 
 import pytest
 
+import interp
 from interp.engines.base import Completion, Request
 from interp.engines.server import ServerEngine
 from interp.errors import InterpError
@@ -209,9 +210,11 @@ def test_a_server_that_has_gone_ends_the_run_instead_of_filling_it_with_errors(s
 @pytest.mark.parametrize(
     "options", [{"concurrency": 0}, {"timeout": 0}, {"retries": -1}, {"prefill": "yes"}]
 )
-def test_bad_options_are_refused(serve, options):
-    with pytest.raises(InterpError, match="must be"):
-        ServerEngine(serve().url, "model", **options)
+def test_bad_options_are_refused(serve, options, tmp_path):
+    server = serve()
+    with pytest.raises(InterpError, match=next(iter(options))):
+        interp.run(model="model", server=server.url, out=tmp_path / "run", **options)
+    assert not server.bodies
 
 
 def test_a_url_needs_its_scheme(serve):

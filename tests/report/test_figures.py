@@ -91,7 +91,7 @@ def test_lenses_are_compared_only_when_there_are_two():
     earlier = simulated_run(4, formation_layer=2)[0]["lens"].assign(lens="tuned")
     earlier = earlier[earlier["problem_id"] != earlier["problem_id"].iloc[0]]
     tables = finished(frames | {"lens": pd.concat([frames["lens"], earlier])}, info)
-    assert figure_numbers(tables, "lens_comparison")["n"].nunique() == 1
+    assert set(figure_numbers(tables, "lens_comparison")["problems"]) == {3}
     formed = estimates("lens_comparison", "measure", "lens", "layer", source=tables)
     assert formed["Stays the top choice"].idxmax() == ("logit", 4)
     assert formed["Stays the top choice", "tuned"].idxmax() == 2

@@ -117,9 +117,14 @@ def test_a_free_form_task_has_everything_but_execution():
     frames["problems"] = blank(frames["problems"], truth)
     frames["steps"] = blank(frames["steps"], ["live", "operands", "correct", "consistent"])
     summary = summary_of(frames, info, [*BEHAVIOR, "answer_attention", "head_attention"])
-    assert not {"under", "cut_off", "step_error", "operand_attention"} & set(summary["headline"])
+    assert not {"under", "step_error", "operand_attention"} & set(summary["headline"])
+    assert "token budget" not in text_of(summary, "execution")
     assert "the clearest was" in text_of(summary, "associations")
     assert "under-execution" not in text_of(summary, "associations")
+    frames["problems"].loc[:4, "finish_reason"] = "length"
+    summary = summary_of(frames, info, BEHAVIOR)
+    assert summary["headline"]["cut_off"]["estimate"] == 5 / 20
+    assert "The token budget cut off 25%" in text_of(summary, "execution")
 
 
 @pytest.mark.parametrize("name", ["problems", "steps", "lens", "head_attention"])
