@@ -167,8 +167,12 @@ class Checkpoint:
         adapter = {} if self.in_memory else self._json("adapter_config.json")
         if not adapter:
             return None
-        name, revision = adapter["base_model_name_or_path"], adapter.get("revision")
-        return Checkpoint(name, revision, trust_remote_code=self.trust_remote_code)
+        if not (name := adapter.get("base_model_name_or_path")):
+            raise InterpError(
+                f"The adapter {self.name} names no base model. "
+                "Set base_model_name_or_path in its adapter_config.json."
+            )
+        return Checkpoint(name, adapter.get("revision"), trust_remote_code=self.trust_remote_code)
 
     def _generation_config(self) -> dict[str, Any]:
         if self.in_memory:

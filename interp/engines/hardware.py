@@ -1,7 +1,10 @@
 """Choosing a device and a dtype, and how much work fits on them at once."""
 
 import ctypes
+import gc
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -90,6 +93,23 @@ def measure_budget(devices: set[torch.device], token_bytes: int, heads: int) -> 
     pool = min(free * len(cards) // 2 // token_bytes, _MAX_POOL_TOKENS)
     tokens = min(max(free // 2**21, 64), 8192)
     return Budget(pool, tokens, area=free // 128 // heads, forward_cost=512, gather_cost=2048)
+
+
+@contextmanager
+def device_memory() -> Iterator[None]:
+    """Around a model's work: explain running out of memory, and leave room for the next model."""
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise InterpError(
+            "The device ran out of memory. Finished parts are stored. Free the card, spread the "
+            "model with --device-map auto, or start anew with --dtype bfloat16 or a smaller "
+            "--batch-size."
+        ) from error
+    finally:
+        # Hooks tie the modules into cycles, which only the collector frees.
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def reuse_freed_memory() -> None:

@@ -60,7 +60,8 @@ class HookedEngine(Engine):
         self._use(PlainModel(anatomy, self.budget, self._usage))
 
         ids = self.tokenizer.ids(_CHECK_TEXT)
-        if len(self.tokenizer.hf) > model.get_input_embeddings().weight.shape[0]:
+        # Added tokens are left out: Gemma 3 1B has one for images, with no embedding.
+        if self.tokenizer.hf.vocab_size > model.get_input_embeddings().weight.shape[0]:
             raise InterpError(
                 f"The tokenizer has more tokens than {checkpoint.name} has embeddings."
             )

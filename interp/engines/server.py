@@ -35,6 +35,7 @@ class ServerEngine(Engine):
         self._concurrency = concurrency
         self._client = ChatClient(url, model, timeout, retries)
         self._plain = self._client.connect(PROBE, max_tokens=4)
+        self.thinks = self._plain.thinks
         self._listing = self._client.listing()
         found = (
             "you chose it" if prefill == "message" else find_prefiller(self._client, self._plain)
@@ -77,6 +78,7 @@ class ServerEngine(Engine):
             if not text and not reply.cut_off:
                 raise RequestError("The server's reply is empty.")
         except RequestError as error:
+            self._client.count(failed_requests=error.passing)
             return Completion("", "error", error=str(error))
         # Stop strings are applied here. A server drops the one that it stops at, and most do not
         # say whether they stopped at one or at an end token.

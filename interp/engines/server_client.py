@@ -14,15 +14,20 @@ from pydantic import BaseModel, Field, ValidationError
 from interp.errors import InterpError, import_extra
 from interp.tasks.prompts import Messages
 
-_NO_ANSWER = ("content_filter", "abort", "error", "tool_calls")
+_REFUSED, _BROKEN = ("content_filter", "tool_calls"), ("abort", "error")
+# These statuses blame the request itself.
+_BAD_REQUEST = (400, 413, 422)
 
 
 class RequestError(Exception):
-    """One request got no usable reply. `status` is the HTTP status, if there was one."""
+    """One request got no usable reply. `status` is the HTTP status, if there was one.
 
-    def __init__(self, cause: str, status: int | None = None):
+    A `passing` failure is one that the same request may not meet later.
+    """
+
+    def __init__(self, cause: str, status: int | None = None, passing: bool = False):
         super().__init__(cause)
-        self.status = status
+        self.status, self.passing = status, passing
 
 
 @dataclass(frozen=True)
@@ -149,6 +154,10 @@ class ChatClient:
             return {}
         return {key: entry[key] for entry in ours for key in ("root", "meta") if key in entry}
 
+    def count(self, **amounts: int | None) -> None:
+        with self._lock:
+            self._usage.update({name: int(n) for name, n in amounts.items() if n})
+
     def take_usage(self) -> dict[str, int]:
         with self._lock:
             usage, self._usage = self._usage, Counter()
@@ -156,12 +165,12 @@ class ChatClient:
 
     def _explain(self, error: Exception) -> Exception:
         if isinstance(error, self._openai.APITimeoutError):
-            return RequestError("The request timed out.")
+            return RequestError("The request timed out.", passing=True)
         if isinstance(error, self._openai.APIConnectionError):
             cause = self._redact(str(error.__cause__ or error))
             if type(error.__cause__).__name__ == "ConnectError":
                 return InterpError(f"Cannot reach {self.url} ({cause}). Is the server running?")
-            return RequestError(f"The connection was lost ({cause}).")
+            return RequestError(f"The connection was lost ({cause}).", passing=True)
         status = getattr(error, "status_code", None)
         if status == 401:
             # Not in the server's words, which often quote a part of the key.
@@ -174,7 +183,7 @@ class ChatClient:
                 f"{self.url} has no model {self.model!r}, or is not the API's root, "
                 f"which usually ends in /v1 ({cause})."
             )
-        return RequestError(cause, status)
+        return RequestError(cause, status, passing=status not in _BAD_REQUEST)
 
     def _redact(self, text: str) -> str:
         for secret in self._secrets:
@@ -185,15 +194,15 @@ class ChatClient:
         try:
             body = _Body.model_validate_json(text)
         except ValidationError:
-            raise RequestError(f"The reply is no chat completion: {self._redact(text)}") from None
+            cause = f"The reply is no chat completion: {self._redact(text)}"
+            raise RequestError(cause, passing=True) from None
         usage = body.usage or _Usage()
-        with self._lock:
-            counts = usage.model_dump(include={"prompt_tokens", "completion_tokens"})
-            self._usage.update({name: n for name, n in counts.items() if n is not None})
+        self.count(prompt_tokens=usage.prompt_tokens, completion_tokens=usage.completion_tokens)
         choice = body.choices[0]
-        if choice.finish_reason in _NO_ANSWER or choice.message.refusal:
+        if choice.finish_reason in _REFUSED + _BROKEN or choice.message.refusal:
             reason = "refusal" if choice.message.refusal else choice.finish_reason
-            raise RequestError(f"The server ended the reply with {reason!r}.")
+            cause = f"The server ended the reply with {reason!r}."
+            raise RequestError(cause, passing=reason in _BROKEN)
         content = choice.message.content or ""
         reasoning = choice.message.reasoning or choice.message.reasoning_content or ""
         hidden = (usage.completion_tokens_details or {}).get("reasoning_tokens")

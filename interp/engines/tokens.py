@@ -5,6 +5,7 @@ import json
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +17,8 @@ from interp.tasks.prompts import Messages, raw_prompt
 
 # SentencePiece treats the first token of a text specially, so we never work on a bare fragment.
 _CONTEXT = 6
+# Some templates state today's date, which would change the prompts of a run that is resumed.
+_TODAY = datetime(2024, 7, 26)
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,10 @@ class Tokenizer:
         """The text holds every special token, so encoding it never adds one."""
         if self.chat:
             text = self.hf.apply_chat_template(
-                list(messages), tokenize=False, add_generation_prompt=True
+                list(messages),
+                tokenize=False,
+                add_generation_prompt=True,
+                strftime_now=_TODAY.strftime,
             )
             return Prompt(messages, text)
         adds_bos = self._backend.encode("a").ids[0] == self.hf.bos_token_id

@@ -34,9 +34,16 @@ def check_model(plan: Plan, checkpoint: "Checkpoint") -> None:
             load_lens(lens_path(study.lenses_from, name), checkpoint.identity)
 
     tokenizer = checkpoint.tokenizer
+    embeddings = checkpoint.config.get_text_config().vocab_size
+    unusable = [text for text, i in tokenizer.hf.get_added_vocab().items() if i >= embeddings]
     for job in plan.jobs:
         text = tokenizer.render(plan.settings.prompter.messages(job.problem)).text
         text += job.problem.response or ""
+        if token := next((token for token in unusable if token in text), None):
+            raise InterpError(
+                f"Problem {job.id} needs the token {token!r}, for which {checkpoint.name} has no "
+                "embedding. Is this the model's own tokenizer?"
+            )
         # No token is shorter than a byte, so most prompts need no counting.
         if context and len(text.encode()) >= context <= (count := len(tokenizer.ids(text))):
             what = "prompt" if job.problem.response is None else "prompt and response"

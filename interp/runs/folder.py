@@ -89,9 +89,8 @@ class RunFolder:
                 path.unlink()
 
     def is_done(self, part: str) -> bool:
-        """A part with failed requests is stored, but is tried again by the next run."""
-        receipt = self._receipt(part)
-        return receipt.exists() and not json.loads(receipt.read_bytes()).get("failed_requests")
+        """A part whose requests failed for a passing reason is stored, but is tried again."""
+        return self._receipt(part).exists() and not self._failed_try(part)
 
     def write_part(
         self, part: str, tables: Mapping[str, pa.Table], usage: Mapping[str, float]
@@ -99,7 +98,14 @@ class RunFolder:
         # With `problems` last, a reader never meets a problem whose other rows are missing.
         for name in sorted(tables, key="problems".__eq__):
             write_parquet(self.path / f"{name}.parquet" / f"{part}.parquet", tables[name])
-        write_json(self._receipt(part), usage)
+        spent = Counter(usage)
+        if earlier := self._failed_try(part):
+            del earlier["failed_requests"]
+            spent.update(earlier)
+            for path in self.path.glob(f"*.parquet/{part}.parquet"):
+                if path.parent.stem not in tables:
+                    path.unlink()
+        write_json(self._receipt(part), spent)
 
     @property
     def usage(self) -> dict[str, float]:
@@ -108,6 +114,12 @@ class RunFolder:
         for receipt in sorted((self.path / "parts").glob("*.json")):
             total.update(json.loads(receipt.read_bytes()))
         return dict(total)
+
+    def _failed_try(self, part: str) -> dict[str, float]:
+        """The part's receipt, if it has one that counts failed requests."""
+        path = self._receipt(part)
+        receipt = json.loads(path.read_bytes()) if path.exists() else {}
+        return receipt if receipt.get("failed_requests") else {}
 
     def _receipt(self, part: str) -> Path:
         return self.path / "parts" / f"{part}.json"

@@ -47,16 +47,25 @@ def run_plan(plan: Plan, checkpoint: "Checkpoint | None", out: Path, console: Co
             checks.check_same_model(folder, _known_early(plan.study, checkpoint))
             folder.discard_unfinished()
         # A server says which model it has only once we connect.
-        if not folder.started or checkpoint is None or any(_remaining(plan, folder)):
-            with _crew(plan, checkpoint, folder) as crew:
-                if not folder.started:
-                    write_json(out / "run.json", _record(plan, crew.model))
-                checks.check_same_model(folder, crew.model)
-                for parts in _remaining(plan, folder):
-                    # The summary is the sign of a finished run.
-                    (out / "summary.json").unlink(missing_ok=True)
-                    tracked(parts, crew.do(parts), console)
+        if checkpoint is None:
+            _work(plan, checkpoint, folder, console)
+        elif not folder.started or any(_remaining(plan, folder)):
+            from interp.engines.hardware import device_memory
+
+            with device_memory():
+                _work(plan, checkpoint, folder, console)
         write_results(folder)
+
+
+def _work(plan: Plan, checkpoint: "Checkpoint | None", folder: RunFolder, console: Console) -> None:
+    with _crew(plan, checkpoint, folder) as crew:
+        if not folder.started:
+            write_json(folder.path / "run.json", _record(plan, crew.model))
+        checks.check_same_model(folder, crew.model)
+        for parts in _remaining(plan, folder):
+            # The summary is the sign of a finished run.
+            (folder.path / "summary.json").unlink(missing_ok=True)
+            tracked(parts, crew.do(parts), console)
 
 
 def study_record(study: Study) -> dict[str, Any]:
@@ -67,6 +76,8 @@ def study_record(study: Study) -> dict[str, Any]:
         and str(getattr(study.tokenizer, "name_or_path", study.tokenizer)),
         "task": study.task.name if isinstance(study.task, Task) else study.task,
         "server": study.server and public_url(study.server),
+        # Workers read this from the record, and their working directory is not ours.
+        "lenses_from": study.lenses_from and study.lenses_from.resolve(),
     }
     return study.model_copy(update=names).model_dump(mode="json")
 

@@ -54,15 +54,7 @@ class Worker:
                 pieces[name].append(to_table(name, rows))
         tables = {name: pa.concat_tables(own).combine_chunks() for name, own in pieces.items()}
 
-        usage: dict[str, float] = {
-            **self.engine.take_usage(),
-            "seconds": time.perf_counter() - started,
-        }
-        if self.study.server:
-            reasons = (
-                t["finish_reason"] for t in tables.values() if "finish_reason" in t.column_names
-            )
-            usage["failed_requests"] = sum(column.to_pylist().count("error") for column in reasons)
+        usage = {**self.engine.take_usage(), "seconds": time.perf_counter() - started}
         self.folder.write_part(part.name, tables, usage)
 
     def _attempt(self, job: Job) -> Attempt:

@@ -8,7 +8,8 @@ import pandas as pd
 from jaxtyping import Bool, Float
 from scipy import stats
 
-from interp.stats.correlation import NotEstimable, rank_correlation, strongest
+from interp.stats.correlation import rank_correlation, strongest
+from interp.stats.intervals import NotEstimable
 from interp.stats.layers import band_means
 from interp.stats.outcomes import Outcome, outcomes
 from interp.stats.signals import SIGNALS

@@ -10,15 +10,13 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import stats
 
+from interp.stats.intervals import NotEstimable
+
 MIN_PROBLEMS = 6
 # Beyond this many, problems are left out in seeded groups: the interval is as good, and cheaper.
 _MAX_GROUPS = 100
 _MIN_FREEDOM = 3
 _TINY = 1e-7
-
-
-class NotEstimable(Exception):
-    """These rows cannot give an estimate. The message says why."""
 
 
 @dataclass(frozen=True)

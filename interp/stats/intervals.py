@@ -14,6 +14,10 @@ Kind = Literal["rate", "mean", "rate_difference"]
 _Z = special.ndtri(0.975)
 
 
+class NotEstimable(Exception):
+    """The rows cannot support an estimate. The message is the reason, as a clause."""
+
+
 def mean_interval(
     frame: pd.DataFrame, value: str, by: Sequence[str] = (), cluster: str = "problem_id"
 ) -> pd.DataFrame:
@@ -85,9 +89,9 @@ def parse_numbers(texts: pd.Series) -> Float[np.ndarray, " row"]:
     return floats(pd.to_numeric(texts.astype(object), errors="coerce"))
 
 
-def floats(values: pd.Series) -> Float[np.ndarray, " row"]:
-    """Any numeric or boolean column, with NaN for missing."""
-    return values.to_numpy(dtype=float, na_value=np.nan)
+def floats(values: pd.Series | pd.DataFrame) -> Float[np.ndarray, "row ..."]:
+    """Any numeric or boolean columns, with NaN for missing."""
+    return values.astype("Float64").to_numpy(float, na_value=np.nan)
 
 
 def _wilson(

@@ -53,13 +53,11 @@ def answers(tables: Tables) -> pd.DataFrame:
 
 
 def execution(tables: Tables) -> pd.DataFrame:
-    """Shares of the procedures that our token budget did not end, apart from `cut_off` itself."""
+    """Shares of the procedures whose execution is known. `cut_off` is one of all responses."""
     columns = ["execution", "paper_execution", "first_error", "first_error_step", "finish_reason"]
     rows = responses(tables, *columns)
     known = under_executed(rows).notna()
-    # A question has no steps to be missing, so reaching the budget is all that can be told.
-    reached = equals(rows["finish_reason"], "length")
-    found = {"cut_off": rows["cut_off"].astype("boolean").where(rows["execution"].notna(), reached)}
+    found = {"cut_off": rows["cut_off"] | rows["finish_reason"].isin(["length"])}
     for name in ("under", "exact", "over"):
         found[name] = equals(rows["execution"], name).where(known)
         found[f"paper_{name}"] = equals(rows["paper_execution"], name).where(known)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
-from interp.errors import InterpError, import_extra
+from interp.errors import InterpError
 from interp.tasks.columns import Columns
 from interp.tasks.files import Row
 
@@ -24,7 +24,8 @@ class PublicTask:
     default_header: tuple[str, ...] = ()
 
     def download(self) -> list[Row]:
-        datasets = import_extra("datasets", "datasets")
+        import datasets
+
         try:
             records = list(datasets.load_dataset(self.repository, self.config, split=self.split))
         except Exception as error:  # The Hub client, the network and the cache each have their own.

@@ -7,6 +7,7 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+import interp
 from interp.engines.base import Request
 from interp.engines.checkpoint import Checkpoint
 from interp.engines.hooked import HookedEngine
@@ -97,3 +98,26 @@ def test_pickled_missing_and_damaged_weights_are_refused(tmp_path):
     file.write_bytes(file.read_bytes()[:500])
     with pytest.raises(InterpError, match="Cannot load"):
         HookedEngine(Checkpoint(tmp_path))
+
+
+def test_an_adapter_that_names_no_base_model(tmp_path):
+    (tmp_path / "adapter_config.json").write_text('{"base_model_name_or_path": null}')
+    with pytest.raises(InterpError, match="names no base model"):
+        _ = Checkpoint(tmp_path).config
+
+
+def test_an_added_token_needs_no_embedding_unless_it_is_used(tmp_path):
+    tokenizer = tiny.tiny_tokenizer()
+    tokenizer.add_tokens(["<image>"], special_tokens=True)
+    model = tiny.tiny_model()
+    assert_behaves_like(Checkpoint(model, tokenizer_source=tokenizer), model)
+
+    tokenizer.chat_template = "<image>" + tiny.CHAT_TEMPLATE
+    with pytest.raises(InterpError, match="needs the token '<image>'"):
+        interp.run(model=model, tokenizer=tokenizer, out=tmp_path)
+
+
+def test_a_prompt_does_not_change_with_the_date():
+    tokenizer = tiny.tiny_tokenizer("{{ strftime_now('%d %b %Y') }}" + tiny.CHAT_TEMPLATE)
+    checkpoint = Checkpoint(tiny.tiny_model(), tokenizer_source=tokenizer)
+    assert checkpoint.tokenizer.render(HELLO).text.startswith("26 Jul 2024<s>")

@@ -271,3 +271,39 @@ engine.generate([Request(engine.render(({{"role": "user", "content": "Add."}},))
         finally:
             process.kill()
             release.set()
+
+
+def served_study(server, out):
+    options = {"steps": 3, "look_back": 1, "n": 2, "analyses": "execution", "retries": 0}
+    return interp.run(model="model", server=server.url, out=out, progress=False, **options)
+
+
+def test_a_served_model_that_thinks_gets_room_to(serve, tmp_path):
+    plain, thinking = serve(), serve("thinks")
+    served_study(plain, tmp_path / "plain")
+    served_study(thinking, tmp_path / "thinking")
+    budgets = [max(body["max_tokens"] for body in s.bodies) for s in (plain, thinking)]
+    assert budgets[1] == budgets[0] + 4096
+
+
+@pytest.mark.parametrize(
+    ("reply", "passing"),
+    [
+        (failure(500), True),
+        (failure(429), True),
+        ("drop", True),
+        (failure(400), False),
+        (completion("", "content_filter"), False),
+    ],
+)
+def test_only_a_failure_that_may_pass_is_paid_for_again(serve, tmp_path, reply, passing):
+    server, replies = serve(), [reply]
+    server.reply = lambda body: replies.pop() if replies else completion("<answer>1</answer>")
+    before = served_study(server, tmp_path).summary["usage"]
+    assert before.get("failed_requests", 0) == passing
+
+    run = served_study(server, tmp_path)
+    assert run.table("problems")["error"].notna().sum() == (not passing)
+    after = run.summary["usage"]
+    assert after["completion_tokens"] == before["completion_tokens"] + 6 * passing
+    assert "failed_requests" not in after

@@ -6,9 +6,11 @@ import signal
 import subprocess
 import sys
 import time
+import weakref
 
 import pandas as pd
 import pytest
+import torch
 
 import interp
 from interp.engines.checkpoint import Checkpoint
@@ -92,6 +94,30 @@ def test_after_a_failure_in_the_middle_of_a_part(
     assert status == 0 and "left" in errors
     assert done == [2, 3, 4, 5, 6, 7]
     assert_same_tables(tmp_path, whole)
+
+
+def test_a_model_too_large_for_the_device(study, tmp_path, cli, monkeypatch):
+    def load(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(Checkpoint, "load", load)
+    status, _, errors = cli("run", study, "--out", tmp_path)
+    assert status == 1 and "--device-map" in errors and len(errors.splitlines()) == 1
+
+
+def test_a_sweep_holds_one_model_at_a_time(tiny_folder, tmp_path, monkeypatch):
+    weights, load = [], Checkpoint.load
+
+    def load_alone(self, *arguments):
+        assert not any(earlier() for earlier in weights)
+        model = load(self, *arguments)
+        weights.append(weakref.ref(model.lm_head.weight.untyped_storage()))
+        return model
+
+    monkeypatch.setattr(Checkpoint, "load", load_alone)
+    models = [tiny_folder, tiny.save_tiny(tmp_path / "other", tiny.tiny_model(seed=1))]
+    interp.sweep(model=models, steps=2, n=1, max_tokens=2, out=tmp_path / "out", progress=False)
+    assert len(weights) == 2
 
 
 def test_a_finished_run_loads_no_weights(study, whole, monkeypatch):

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from interp.stats.correlation import NotEstimable, rank_correlation, strongest
+from interp.stats.correlation import rank_correlation, strongest
+from interp.stats.intervals import NotEstimable
 
 PROBLEMS = np.repeat(np.arange(40), 5)
 POSITION = np.tile(np.arange(5.0), 40)

@@ -51,6 +51,14 @@ def test_our_token_budget_is_never_the_models_under_execution():
         assert (rates.get(measure).estimate, rates.get(measure).n) == (0, 8)
 
 
+def test_a_response_cut_off_after_its_last_step_is_still_exact():
+    frames, _ = simulated_run(10, 1, 1, under_rate=0)
+    frames["problems"].loc[:1, "finish_reason"] = "length"
+    rates = rates_of(frames)
+    assert rates.get("cut_off").estimate == pytest.approx(0.2)
+    assert (rates.get("exact").estimate, rates.get("exact").n) == (1, 10)
+
+
 def test_rates_come_with_and_without_non_finite_rows():
     frames, _ = simulated_run(10, 1, 1, under_rate=0, error_rate=0)
     assert rates_of(frames).get("accuracy", subset="finite") is None

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from interp.stats.intervals import NotEstimable
 from interp.stats.mechanism.boundaries import read_decisions
 from interp.stats.mechanism.edges import rank_heads, read_preferred_edges
-from interp.stats.mechanism.holdout import NotEstimable, in_split, read_problems, require
+from interp.stats.mechanism.holdout import in_split, read_problems, require
 from interp.stats.tables import Tables
 
 _BOUNDARY = {"model": ["trained"], "prompt": ["trace"], "role": ["boundary"]}

@@ -4,12 +4,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from interp.stats.mechanism.holdout import (
-    NotEstimable,
-    read_written_steps,
-    require,
-    require_problems,
-)
+from interp.stats.intervals import NotEstimable
+from interp.stats.mechanism.holdout import read_written_steps, require, require_problems
 from interp.stats.mechanism.scoring import auroc
 from interp.stats.tables import Tables
 

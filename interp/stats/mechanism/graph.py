@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from interp.stats.intervals import NotEstimable, floats
 from interp.stats.mechanism.edges import (
     QUERIES,
     Masses,
@@ -17,9 +18,7 @@ from interp.stats.mechanism.edges import (
     score_heads,
 )
 from interp.stats.mechanism.holdout import (
-    NotEstimable,
     assign_folds,
-    floats,
     in_split,
     read_problems,
     read_written_steps,

@@ -6,16 +6,13 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
+from interp.stats.intervals import NotEstimable
 from interp.stats.tables import Tables
 
 FOLDS = 3
 MIN_PROBLEMS = 5
 
 _PROBLEM = ["problem_id", "source_id", "split", "num_steps", "look_back"]
-
-
-class NotEstimable(Exception):
-    """The tables cannot support an estimate. The message is the reason, as a clause."""
 
 
 def require(tables: Tables, *names: str) -> None:
@@ -51,11 +48,6 @@ def assign_folds(rows: pd.DataFrame, seed: int) -> Int[np.ndarray, " row"]:
     folds = np.full(len(rows), -1)
     folds[dev] = np.random.default_rng(seed).permutation(len(sources))[codes] % FOLDS
     return folds
-
-
-def floats(values: pd.Series | pd.DataFrame) -> np.ndarray:
-    """Nullable columns as plain floats, with NaN for missing."""
-    return values.astype("Float64").to_numpy(float, na_value=np.nan)
 
 
 def in_split(rows: pd.DataFrame, split: str, having: Sequence[str] = ()) -> pd.DataFrame:

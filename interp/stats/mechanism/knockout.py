@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from interp.stats.intervals import floats
 from interp.stats.mechanism.edges import label_edges
-from interp.stats.mechanism.holdout import floats, read_problems, require
+from interp.stats.mechanism.holdout import read_problems, require
 from interp.stats.mechanism.result import Result, Row
 from interp.stats.mechanism.scoring import Resamples
 from interp.stats.tables import Tables

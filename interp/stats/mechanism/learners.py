@@ -12,7 +12,7 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from interp.stats.mechanism.holdout import floats
+from interp.stats.intervals import floats
 
 TREES = 48
 

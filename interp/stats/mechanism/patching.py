@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from interp.stats.mechanism.holdout import floats, read_problems, require
+from interp.stats.intervals import floats
+from interp.stats.mechanism.holdout import read_problems, require
 from interp.stats.mechanism.result import Result, Row
 from interp.stats.mechanism.scoring import Resamples
 from interp.stats.tables import Tables

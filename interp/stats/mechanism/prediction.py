@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from interp.stats.intervals import NotEstimable, floats
 from interp.stats.mechanism.holdout import (
-    NotEstimable,
     assign_folds,
-    floats,
     in_split,
     read_written_steps,
     require_problems,

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from interp.stats.mechanism.holdout import floats, read_problems, require
+from interp.stats.intervals import floats
+from interp.stats.mechanism.holdout import read_problems, require
 from interp.stats.tables import Tables
 
 FLAGS = ("wrong", "inconsistent")

@@ -10,11 +10,9 @@ import pandas as pd
 from jaxtyping import Float
 from sklearn.metrics import roc_curve
 
-from interp.stats.intervals import mean_interval
+from interp.stats.intervals import NotEstimable, floats, mean_interval
 from interp.stats.mechanism.holdout import (
-    NotEstimable,
     assign_folds,
-    floats,
     in_split,
     read_problems,
     require,

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from interp.stats.intervals import mean_interval
+from interp.stats.intervals import floats, mean_interval
 from interp.stats.mechanism.boundaries import read_runs
 from interp.stats.mechanism.choices import best_setting, ran_exactly, tuning_runs
-from interp.stats.mechanism.holdout import floats, in_split, require, require_problems
+from interp.stats.mechanism.holdout import in_split, require, require_problems
 from interp.stats.mechanism.result import GAIN, Result, Row, attempt
 from interp.stats.mechanism.scoring import Resamples
 from interp.stats.tables import Tables

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from interp.stats.mechanism.holdout import NotEstimable
+from interp.stats.intervals import NotEstimable
 from interp.stats.tables import Tables
 
 Row = dict[str, Any]

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from interp.stats.intervals import parse_numbers
+from interp.stats.intervals import NotEstimable, parse_numbers
 from interp.stats.mechanism.edges import rank_heads, read_preferred_edges
-from interp.stats.mechanism.holdout import NotEstimable
 from interp.stats.tables import Tables
 
 STEP = ["problem_id", "step"]

@@ -12,16 +12,9 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from interp.stats.intervals import mean_interval
+from interp.stats.intervals import NotEstimable, floats, mean_interval
 from interp.stats.mechanism.boundaries import read_boundaries, read_decisions
-from interp.stats.mechanism.holdout import (
-    NotEstimable,
-    assign_folds,
-    floats,
-    in_split,
-    require,
-    require_problems,
-)
+from interp.stats.mechanism.holdout import assign_folds, in_split, require, require_problems
 from interp.stats.mechanism.learners import Fit, Scores, best_fit, held_out_scores
 from interp.stats.mechanism.result import GAIN, Result, Row, attempt
 from interp.stats.mechanism.ridge import PENALTIES, read_sites, ridge_predictions
