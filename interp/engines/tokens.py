@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from interp.tasks.prompts import Messages, raw_prompt
 _CONTEXT = 6
 # Some templates state today's date, which would change the prompts of a run that is resumed.
 _TODAY = datetime(2024, 7, 26)
+_DATE_CALL = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
 
 
 @dataclass(frozen=True)
@@ -68,11 +70,11 @@ class Tokenizer:
     def render(self, messages: Messages) -> Prompt:
         """The text holds every special token, so encoding it never adds one."""
         if self.chat:
+            template = _DATE_CALL.sub(
+                lambda call: json.dumps(_TODAY.strftime(call[2])), self.hf.get_chat_template()
+            )
             text = self.hf.apply_chat_template(
-                list(messages),
-                tokenize=False,
-                add_generation_prompt=True,
-                strftime_now=_TODAY.strftime,
+                list(messages), chat_template=template, tokenize=False, add_generation_prompt=True
             )
             return Prompt(messages, text)
         adds_bos = self._backend.encode("a").ids[0] == self.hf.bos_token_id

@@ -117,7 +117,14 @@ def test_an_added_token_needs_no_embedding_unless_it_is_used(tmp_path):
         interp.run(model=model, tokenizer=tokenizer, out=tmp_path)
 
 
-def test_a_prompt_does_not_change_with_the_date():
-    tokenizer = tiny.tiny_tokenizer("{{ strftime_now('%d %b %Y') }}" + tiny.CHAT_TEMPLATE)
+@pytest.mark.parametrize(
+    "date",
+    [
+        "{{ strftime_now('%d %b %Y') }}",
+        '{% if strftime_now is defined %}{% set d = strftime_now("%d %b %Y") %}{{ d }}{% endif %}',
+    ],
+)
+def test_a_prompt_does_not_change_with_the_date(date):
+    tokenizer = tiny.tiny_tokenizer(date + tiny.CHAT_TEMPLATE)
     checkpoint = Checkpoint(tiny.tiny_model(), tokenizer_source=tokenizer)
     assert checkpoint.tokenizer.render(HELLO).text.startswith("26 Jul 2024<s>")

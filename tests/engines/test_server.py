@@ -139,7 +139,8 @@ def test_a_passing_fault_is_retried_and_a_lasting_one_is_an_error(serve, fault):
     assert (first.text, third.text) == ("first", "fine")
     assert (second.text, second.finish_reason) == ("", "error")
     assert second.error
-    assert engine.take_usage() == {"prompt_tokens": 22, "completion_tokens": 6}
+    usage = {"prompt_tokens": 22, "completion_tokens": 6, "failed_requests": 1}
+    assert engine.take_usage() == usage
     assert engine.take_usage() == {}
 
 
