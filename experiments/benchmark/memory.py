@@ -82,7 +82,7 @@ if __name__ == "__main__":
     libraries = float(subprocess.check_output([sys.executable, "-c", report]))
     with TemporaryDirectory() as folder:
         tiny = save_tiny(Path(folder) / "tiny")
-        cases = [(MODEL, 95, 1), (tiny, 290, 1), (tiny, 3, 500)]
+        cases = [(MODEL, 95, 1), (tiny, 335, 1), (tiny, 3, 500)]
         table = pd.DataFrame(measure(*case, Path(folder)) for case in cases)
     table = table.assign(libraries=libraries).round().astype(int)
     print(table.to_string(index=False))

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -112,8 +113,12 @@ def device_memory() -> Iterator[None]:
         torch.cuda.empty_cache()
 
 
-def reuse_freed_memory() -> None:
-    """Have glibc keep freed blocks. Faulting in new pages doubles the time of CPU attention."""
+def tune_cpu_memory() -> None:
+    """Keep few compiled kernels, and many freed blocks. Call before the first matrix product."""
+    # Each pass has new shapes, and the default 1,024 kernels hold about 1 GB on a long trace.
+    for kernel_cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(kernel_cache, "16")
+    # Faulting in new pages doubles the time of attention.
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, top_pad, mmap_threshold = -1, -2, -3
         for option, megabytes in {trim_threshold: 192, top_pad: 32, mmap_threshold: 32}.items():

@@ -20,7 +20,7 @@ from interp.engines.checkpoint import Checkpoint
 from interp.engines.decoding import Row
 from interp.engines.drafting import decode_with_drafts
 from interp.engines.footprint import token_bytes
-from interp.engines.hardware import measure_budget, placement, reuse_freed_memory
+from interp.engines.hardware import measure_budget, placement, tune_cpu_memory
 from interp.engines.hooks import Observer
 from interp.engines.observation import Observation, Observed
 from interp.engines.packed import PackedModel, why_not_packed
@@ -53,7 +53,7 @@ class HookedEngine(Engine):
         devices = {parameter.device for parameter in model.parameters()}
         self.budget = measure_budget(devices, token_bytes(anatomy.config, precision), anatomy.heads)
         if anatomy.device.type == "cpu":
-            reuse_freed_memory()
+            tune_cpu_memory()
         self.capacity, self.thinks = self.budget.pool_tokens, self.tokenizer.thinks
         self._usage: Counter[str] = Counter()
         self._variants = count(1)
