@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from interp.tasks.problem import Problem
 from interp.traces.sentences import CONTROL_TAG, sentences, trim
-from interp.traces.stated import Stated, likeliest, mentions, results, stated_value
+from interp.traces.stated import Stated, bare_mention, likeliest, mentions, results, stated_value
 from interp.traces.trace import Answer
 
 # Finds the answers in a text, from an offset on.
@@ -132,9 +132,20 @@ def _after(problem: Problem, text: str, frame_start: int, start: int, end: int) 
     return _framed(text, value, frame_start) if value else None
 
 
+def _claims(problem: Problem, text: str, start: int) -> list[tuple[int, int]]:
+    """The sentences from `start`, without those that only repeat the list of possible answers."""
+    spans = list(sentences(text, start))
+    if problem.answer_type == "number":
+        return spans
+    bare, size = tuple(bare_mention(problem, text, *span) for span in spans), len(problem.labels)
+    lists = [first for first in range(len(spans)) if bare[first : first + size] == problem.labels]
+    listed = {index for first in lists for index in range(first, first + size)}
+    return [span for index, span in enumerate(spans) if index not in listed]
+
+
 def _leading(problem: Problem, text: str, start: int) -> Iterator[Answer]:
     """A label or an option that opens the response and stands apart, as in `B. Because ...`."""
-    spans = list(sentences(text, start))
+    spans = _claims(problem, text, start)
     named = mentions(problem, text, *spans[0]) if spans else []
     if not named or not _LEADING.fullmatch(text, spans[0][0], named[0].start):
         return
@@ -146,7 +157,7 @@ def _leading(problem: Problem, text: str, start: int) -> Iterator[Answer]:
 
 def _concluding(problem: Problem, text: str, start: int) -> Iterator[Answer]:
     """The value of the last sentence that has one."""
-    for begin, end in reversed(list(sentences(text, start))):
+    for begin, end in reversed(_claims(problem, text, start)):
         if problem.answer_type == "number":
             if numbers := results(text, begin, end):
                 yield _framed(text, Stated(*likeliest(problem, text, numbers)), begin)

@@ -159,6 +159,16 @@ def mentions(problem: Problem, text: str, start: int, end: int) -> list[Stated]:
     return [one for one in named if one not in listed]
 
 
+def bare_mention(problem: Problem, text: str, start: int, end: int) -> str | None:
+    """The label or option that `text[start:end]` names with no other word, as in a list."""
+    options = problem.question if problem.answer_type == "choice" else None
+    pattern, values = _names(problem.labels, options)
+    match = pattern.search(text, start, end)
+    if match and match.lastindex and not _WORD.search(pattern.sub("", text[start:end])):
+        return values[match.lastindex - 1]
+    return None
+
+
 @lru_cache(maxsize=64)
 def _names(labels: tuple[str, ...], question: str | None) -> tuple[re.Pattern[str], list[str]]:
     """A pattern with one group for each way to name an answer, and the answer of each group."""

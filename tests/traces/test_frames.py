@@ -130,6 +130,11 @@ def test_a_procedure_needs_a_tag_or_a_box(response, value):
         (SENTIMENT, "Is it positive or negative?", None),
         (TOPIC, "The topic is sci-tech, though it touches on business.", "Sci/Tech"),
         (TOPIC, "I would classify this as **Sports**, as the world watches.", "Sports"),
+        (TOPIC, "1. World\n2. Sports\n3. Business\n4. Sci/Tech", None),
+        (TOPIC, "World\nSports\nBusiness\nSci/Tech", None),
+        (TOPIC, "- World\n- Sports\n- Business\n- Sci/Tech\n\nSports", "Sports"),
+        (CHOICE, "A fever suggests C.\nA.\nB.\nC.\nD.", "C"),
+        (CHOICE, "A. Common cold\nB. Vitamin D deficiency\nC. Influenza\nD. Gout", None),
         (TOPIC, "Worldwide transports.", None),
     ],
 )
