@@ -28,8 +28,16 @@ class Estimate:
         """
         value, low, high = (_number(x, form) for x in (self.estimate, self.low, self.high))
         interval = "no interval" if math.isnan(self.low) else f"95% CI {low} to {high}"
-        count = f"{self.n:,} {unit.removesuffix('s') if self.n == 1 else unit}"
-        return f"{value} ({interval}, n = {count})"
+        return f"{value} ({interval}, n = {counted(self.n, unit)})"
+
+
+def counted(n: int, unit: str) -> str:
+    """`n` with its unit, which is given in the plural.
+
+    >>> counted(1, "steps"), counted(1200, "steps")
+    ('1 step', '1,200 steps')
+    """
+    return f"{n:,} {unit.removesuffix('s') if n == 1 else unit}"
 
 
 class Rates:

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from interp.stats.estimates import Estimate, Rates
+from interp.stats.estimates import Estimate, Rates, counted
 from interp.stats.measures import ERROR_KINDS, UNDER_CAUSES
 from interp.stats.outcomes import NECESSITY, STOPPING
 from interp.stats.signals import SIGNALS
@@ -208,7 +208,7 @@ def _associations(tables: Tables) -> Iterator[str]:
             widest = rows.sort_values("problems", kind="stable", ascending=False).iloc[0]
             yield (
                 f"The link between internal signals and {topic} is not estimable: "
-                f"{widest['reason']} (n = {widest['n']:,} {_UNITS[widest['level']]})."
+                f"{widest['reason']} (n = {counted(widest['n'], _UNITS[widest['level']])})."
             )
             continue
         found, best = (tested["q"] < 0.05).sum(), tested.iloc[0]
