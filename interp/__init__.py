@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from interp import figures
     from interp.errors import InterpError
+    from interp.families.files.questions import Task
     from interp.runs.api import run, sweep, trace
     from interp.runs.results import Comparison, Run
-    from interp.tasks.questions import Task
 
 __all__ = ["Comparison", "InterpError", "Run", "Task", "figures", "run", "sweep", "trace"]
 
@@ -20,7 +20,7 @@ _HOMES = {
     "Comparison": "interp.runs.results:Comparison",
     "InterpError": "interp.errors:InterpError",
     "Run": "interp.runs.results:Run",
-    "Task": "interp.tasks.questions:Task",
+    "Task": "interp.families.files.questions:Task",
     "figures": "interp.figures:",
     "run": "interp.runs.api:run",
     "sweep": "interp.runs.api:sweep",

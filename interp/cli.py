@@ -11,7 +11,7 @@ from rich.console import Console
 
 from interp.errors import InterpError
 from interp.runs.study import Study, load_study
-from interp.tasks.values import from_text
+from interp.text.values import from_text
 
 if TYPE_CHECKING:
     from interp.runs.results import Comparison, Run

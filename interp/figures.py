@@ -5,7 +5,7 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from interp.report.figures.chart import Chart
+from interp.charts.chart import Chart
 from interp.report.figures.registry import COMPARISONS, FIGURES
 from interp.runs.results import Comparison, Run
 

@@ -2,12 +2,12 @@
 
 import re
 
-from interp.engines.base import Completion, Engine, Prompt
-from interp.engines.measurement import Attempt
-from interp.tasks.procedure import parse_procedure
-from interp.tasks.prompts import Prompter, raw_prompt, worked_solution
-from interp.tasks.values import apply
-from interp.traces.reading import read_trace
+from interp.analyses.measurement import Attempt
+from interp.families.arithmetic.procedure import parse_procedure
+from interp.families.prompts import Prompter, raw_prompt, worked_solution
+from interp.families.reading import read_trace
+from interp.model.base import Completion, Engine, Prompt
+from interp.text.values import apply
 
 _LINE = re.compile(r"S(\d+) = .* = (-?\d+)$", re.M)
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 import interp
-from interp.engines.measurement import Settings
+from interp.analyses.measurement import Settings
+from interp.families.arithmetic.suites import bounded_problems
 from interp.runs.analyses import ANALYSES, WORK
 from interp.runs.study import Study, load_study
-from interp.tasks.suites import bounded_problems
 from tests import tiny
 from tests.scripted import attempt_with
 

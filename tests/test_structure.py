@@ -10,11 +10,12 @@ import interp
 PACKAGE = Path(interp.__file__).parent
 ORDER = [
     {"errors"},
-    {"tasks"},
-    {"traces"},
-    {"engines"},
-    {"behavior", "signals"},
+    {"text"},
+    {"families"},
+    {"model"},
     {"stats"},
+    {"charts"},
+    {"analyses"},
     {"report"},
     {"runs"},
     {"cli", "figures"},
@@ -37,13 +38,11 @@ def test_imports_point_left():
     crossings = {(area, to[1]) for area, to in imports() if to[0] == "interp" and to[1] != area}
     assert crossings
     assert {(area, other) for area, other in crossings if RANK[other] >= RANK[area]} == set()
-    seen_by_tables = {other for area, other in crossings if area in ("stats", "report")}
-    assert seen_by_tables <= {"errors", "stats"}
 
 
-def test_only_engines_know_transformers_or_a_server():
+def test_only_the_model_knows_transformers_or_a_server():
     libraries = {"transformer_lens", "transformers", "openai", "peft"}
-    assert {area for area, to in imports() if to[0] in libraries} == {"engines"}
+    assert {area for area, to in imports() if to[0] in libraries} == {"model"}
 
 
 def test_public_names():

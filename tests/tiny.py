@@ -6,10 +6,10 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
-from interp.engines.checkpoint import Checkpoint
-from interp.engines.hooked import HookedEngine
-from interp.tasks.prompts import Prompter, raw_prompt, worked_solution
-from interp.tasks.suites import bounded_problems
+from interp.families.arithmetic.suites import bounded_problems
+from interp.families.prompts import Prompter, raw_prompt, worked_solution
+from interp.model.checkpoint import Checkpoint
+from interp.model.engine.hooked import HookedEngine
 
 WINDOW = 24
 CHAT_TEMPLATE = (

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from interp.report.figures.chart import Runs
+from interp.charts.chart import Runs
 from interp.report.layout import render, settings
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from interp.report.sampling import varied_order
+from interp.charts.sampling import varied_order
 from interp.stats.tables import Tables
 
 Row = dict[str, Any]

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import plotly.graph_objects as go
 
+from interp.charts.chart import Runs
 from interp.errors import InterpError, import_extra
-from interp.report.figures.chart import Runs
 from interp.report.figures.registry import available
 from interp.stats.tables import Tables
 

@@ -9,9 +9,9 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-from interp.report import theme
+from interp.charts import theme
+from interp.charts.chart import Runs
 from interp.report.explorer import to_json
-from interp.report.figures.chart import Runs
 from interp.report.figures.registry import available
 from interp.stats.tables import Tables
 

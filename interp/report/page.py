@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+from interp.charts.sampling import sample_filter
 from interp.report.explorer import MAX_STEPS as EXPLORER_STEPS
 from interp.report.explorer import explorer_sample
 from interp.report.figures.associations import not_estimable
 from interp.report.figures.execution import ANSWERS
 from interp.report.layout import render, settings
-from interp.report.sampling import sample_filter
 from interp.stats.tables import Tables
 
 BREAKDOWNS = {

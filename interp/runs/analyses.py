@@ -9,16 +9,16 @@ from dataclasses import dataclass
 
 #: Run on each batch of problems right after its responses, in this order.
 MEASUREMENTS = {
-    "lens": "interp.signals.lens:measure",
-    "attention": "interp.signals.attention:measure",
-    "boundaries": "interp.signals.boundaries:measure",
-    "edges": "interp.signals.edges:measure",
-    "confidence": "interp.signals.confidence:measure",
-    "activations": "interp.signals.activations:measure",
-    "answer_only": "interp.signals.activations:measure_answer_only",
-    "patching": "interp.signals.patching:measure",
-    "prefills": "interp.behavior.interventions:measure",
-    "direct": "interp.behavior.direct:measure",
+    "lens": "interp.analyses.lens.measure:measure",
+    "attention": "interp.analyses.attention.measure:measure",
+    "boundaries": "interp.analyses.attention.boundaries:measure",
+    "edges": "interp.analyses.knockout.edge_attention:measure",
+    "confidence": "interp.analyses.probes.confidence:measure",
+    "activations": "interp.analyses.probes.measure:measure",
+    "answer_only": "interp.analyses.probes.measure:measure_answer_only",
+    "patching": "interp.analyses.patching.measure:measure",
+    "prefills": "interp.analyses.necessity.measure:measure",
+    "direct": "interp.analyses.direct.measure:measure",
 }
 
 

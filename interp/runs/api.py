@@ -6,13 +6,13 @@ from typing import Any
 from rich.console import Console
 
 from interp.errors import InterpError
+from interp.families.arithmetic.procedure import parse_typed_procedure
+from interp.families.problem import Call, procedure_problem
 from interp.runs.launch import Checked, check_study, default_folder, run_models
 from interp.runs.results import Comparison, Run
 from interp.runs.runner import run_plan
 from interp.runs.study import load_study
-from interp.tasks.problem import Call, procedure_problem
-from interp.tasks.procedure import parse_typed_procedure
-from interp.tasks.values import Number
+from interp.text.values import Number
 
 
 def run(

@@ -8,7 +8,7 @@ from interp.runs.folder import RunFolder
 from interp.runs.plan import Plan
 
 if TYPE_CHECKING:
-    from interp.engines.checkpoint import Checkpoint
+    from interp.model.checkpoint import Checkpoint
 
 #: Options that change only how fast the work is done.
 PACE = ("batch_size", "workers", "ray_address", "concurrency", "timeout", "retries")
@@ -22,8 +22,8 @@ _FREE_TO_CHANGE = {
 
 def check_model(plan: Plan, checkpoint: "Checkpoint") -> None:
     """The device is there, any lenses are this model's, and every prompt leaves room to answer."""
-    from interp.engines.hardware import choose_device
-    from interp.engines.lenses import load_lens
+    from interp.model.engine.hardware import choose_device
+    from interp.model.engine.lenses import load_lens
     from interp.runs.followups import lens_path
 
     study, context = plan.study, checkpoint.context

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from interp.engines.measurement import Settings
+from interp.analyses.measurement import Settings
 from interp.errors import InterpError, import_extra
 from interp.runs.folder import RunFolder
 from interp.runs.models import find_checkpoint, open_engine

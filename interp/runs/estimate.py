@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from os.path import commonprefix
 from typing import TYPE_CHECKING
 
-from interp.behavior.prefills import SHUFFLES
+from interp.analyses.necessity.prefills import SHUFFLES
+from interp.families.prompts import raw_prompt, worked_solution
 from interp.runs.plan import Job, Plan, token_budget
-from interp.tasks.prompts import raw_prompt, worked_solution
 
 if TYPE_CHECKING:
-    from interp.engines.checkpoint import Checkpoint
+    from interp.model.checkpoint import Checkpoint
 
 _SAMPLE = 200
 # What a free-form response is taken to be like.
@@ -90,8 +90,8 @@ def estimate(plan: Plan, checkpoint: "Checkpoint | None") -> Estimate:
 
     weights = cache = None
     if checkpoint:
-        from interp.engines.footprint import parameter_count, token_bytes
-        from interp.engines.hardware import placement
+        from interp.model.engine.footprint import parameter_count, token_bytes
+        from interp.model.engine.hardware import placement
 
         dtype = placement(checkpoint, "auto" if study.workers else study.device, study.dtype)[1]
         weights = parameter_count(checkpoint.config, study.trust_remote_code) * dtype.itemsize

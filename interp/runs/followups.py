@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from interp.engines.measurement import Attempt, Measurement, Output, Settings
+from interp.analyses.measurement import Attempt, Measurement, Output, Settings
 from interp.runs.atomic import write_atomically
 from interp.runs.folder import RunFolder
 from interp.stats.mechanism import choices
@@ -47,7 +47,7 @@ def lens_path(folder: Path, name: str) -> Path:
 def _fit_lens(name: str, folder: RunFolder, engine: Any) -> Measurement:
     def fit(engine: Any, attempts: Sequence[Attempt], settings: Settings) -> Output:
         earlier = folder.tables.info["study"]["lenses_from"]
-        fitter = resolve_name(f"interp.signals.fitted_lenses:fit_{name}")
+        fitter = resolve_name(f"interp.analyses.fitted_lenses.measure:fit_{name}")
         if earlier:
             write_atomically(
                 lens_path(folder.path, name), lens_path(Path(earlier), name).read_bytes()
@@ -62,8 +62,8 @@ def _fit_lens(name: str, folder: RunFolder, engine: Any) -> Measurement:
 
 
 def _read_lens(name: str, folder: RunFolder, engine: Any) -> Measurement:
-    from interp.engines.lenses import load_lens
-    from interp.signals.lens import measure
+    from interp.analyses.lens.measure import measure
+    from interp.model.engine.lenses import load_lens
 
     if not (path := lens_path(folder.path, name)).exists():
         return lambda *_: iter(())
@@ -71,7 +71,7 @@ def _read_lens(name: str, folder: RunFolder, engine: Any) -> Measurement:
 
 
 def _untrained(folder: RunFolder, engine: Any) -> Measurement:
-    measure = resolve_name("interp.signals.activations:measure_untrained")
+    measure = resolve_name("interp.analyses.probes.measure:measure_untrained")
     return partial(measure, untrained=engine.untrained(folder.tables.seed))
 
 
@@ -84,13 +84,13 @@ def _with_top_heads(measure: str, folder: RunFolder, engine: Any) -> Measurement
 
 
 def _repair_tuning(folder: RunFolder, engine: Any) -> Measurement:
-    tune = resolve_name("interp.behavior.repair:tune")
+    tune = resolve_name("interp.analyses.repair.measure:tune")
     return partial(tune, directions=choices.stop_directions(folder.tables))
 
 
 def _repair(folder: RunFolder, engine: Any) -> Measurement:
     return partial(
-        resolve_name("interp.behavior.repair:measure"),
+        resolve_name("interp.analyses.repair.measure:measure"),
         directions=choices.stop_directions(folder.tables),
         setting=choices.best_setting(folder.tables),
     )
@@ -102,8 +102,12 @@ FOLLOW_UPS = {
     "jacobian_fit": FollowUp("dev", partial(_fit_lens, "jacobian"), limit=4, whole=True),
     "jacobian_lens": FollowUp("test", partial(_read_lens, "jacobian")),
     "untrained": FollowUp(None, _untrained),
-    "knockout": FollowUp("test", partial(_with_top_heads, "interp.signals.knockout:measure")),
-    "silencing": FollowUp("test", partial(_with_top_heads, "interp.behavior.silencing:measure")),
+    "knockout": FollowUp(
+        "test", partial(_with_top_heads, "interp.analyses.knockout.measure:measure")
+    ),
+    "silencing": FollowUp(
+        "test", partial(_with_top_heads, "interp.analyses.graph.measure:measure")
+    ),
     "repair_tuning": FollowUp("dev", _repair_tuning, limit=32, balanced=True),
     "repair": FollowUp("test", _repair),
 }

@@ -6,11 +6,11 @@ from itertools import groupby
 from pathlib import Path
 
 from interp.errors import InterpError
+from interp.families.arithmetic.suites import dataset_name, published_row
+from interp.families.problem import Problem
 from interp.runs.atomic import write_atomically
 from interp.runs.plan import selected_problems
 from interp.runs.study import Study
-from interp.tasks.problem import Problem
-from interp.tasks.suites import dataset_name, published_row
 
 
 def write_suite(study: Study, out: Path) -> list[Path]:

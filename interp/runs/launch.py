@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 
 from interp.errors import InterpError
+from interp.families.problem import Problem
 from interp.runs.checks import PACE, check_model
 from interp.runs.folder import RunFolder
 from interp.runs.models import expand_models, find_checkpoint, model_name, short_names
 from interp.runs.plan import Plan, make_plan
 from interp.runs.runner import run_plan, study_record
 from interp.runs.study import Study
-from interp.tasks.problem import Problem
 
 if TYPE_CHECKING:
-    from interp.engines.checkpoint import Checkpoint
+    from interp.model.checkpoint import Checkpoint
 
 Checked = tuple[Plan, "Checkpoint | None"]
 

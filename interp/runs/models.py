@@ -6,12 +6,12 @@ from glob import glob
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from interp.engines.base import Engine
 from interp.errors import InterpError
+from interp.model.base import Engine
 from interp.runs.study import Study
 
 if TYPE_CHECKING:
-    from interp.engines.checkpoint import Checkpoint
+    from interp.model.checkpoint import Checkpoint
 
 
 def expand_models(study: Study) -> list[Study]:
@@ -67,7 +67,7 @@ def find_checkpoint(study: Study) -> "Checkpoint | None":
     """The model's tokenizer and configuration, with no weights. None for a served model."""
     if study.server:
         return None
-    from interp.engines.checkpoint import Checkpoint
+    from interp.model.checkpoint import Checkpoint
 
     return Checkpoint(
         study.model, study.revision, study.tokenizer, study.chat, study.trust_remote_code
@@ -76,10 +76,10 @@ def find_checkpoint(study: Study) -> "Checkpoint | None":
 
 def open_engine(study: Study, checkpoint: "Checkpoint | None") -> Engine:
     if checkpoint:
-        from interp.engines.hooked import HookedEngine
+        from interp.model.engine.hooked import HookedEngine
 
         return HookedEngine(checkpoint, study.device, study.dtype, study.device_map)
-    from interp.engines.server import ServerEngine
+    from interp.model.server.engine import ServerEngine
 
     assert study.server is not None
     return ServerEngine(

@@ -9,15 +9,15 @@ from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
 
-from interp.engines.measurement import Settings
+from interp.analyses.measurement import Settings
 from interp.errors import InterpError
+from interp.families.arithmetic.suites import PAPER_DATASETS, PAPER_LENGTHS, bounded_problems
+from interp.families.files.questions import Task
+from interp.families.files.sources import load_problems
+from interp.families.problem import Problem
+from interp.families.prompts import Prompter
 from interp.runs.analyses import ANALYSES
 from interp.runs.study import MAX_PROBLEMS, Study
-from interp.tasks.problem import Problem
-from interp.tasks.prompts import Prompter
-from interp.tasks.questions import Task
-from interp.tasks.sources import load_problems
-from interp.tasks.suites import PAPER_DATASETS, PAPER_LENGTHS, bounded_problems
 
 _MAX_TOTAL_STEPS = 20_000_000
 _THINKING_TOKENS = 4096

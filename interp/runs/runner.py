@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
-from interp.engines.server_client import public_url
+from interp.families.files.questions import Task
+from interp.model.server.client import public_url
 from interp.runs import checks
 from interp.runs.folder import RunFolder, write_json
 from interp.runs.followups import FOLLOW_UPS
@@ -21,10 +22,9 @@ from interp.runs.reporting import write_results
 from interp.runs.schema import FORMAT_VERSION
 from interp.runs.study import Study
 from interp.runs.worker import FIRST_PASS, Part, Worker
-from interp.tasks.questions import Task
 
 if TYPE_CHECKING:
-    from interp.engines.checkpoint import Checkpoint
+    from interp.model.checkpoint import Checkpoint
 
 _LIBRARIES = (
     "interp torch transformer-lens transformers numpy pandas pyarrow plotly peft openai ray"
@@ -50,7 +50,7 @@ def run_plan(plan: Plan, checkpoint: "Checkpoint | None", out: Path, console: Co
         if checkpoint is None:
             _work(plan, checkpoint, folder, console)
         elif not folder.started or any(_remaining(plan, folder)):
-            from interp.engines.hardware import device_memory
+            from interp.model.engine.hardware import device_memory
 
             with device_memory():
                 _work(plan, checkpoint, folder, console)

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from interp.errors import InterpError
+from interp.families.files.columns import storable
+from interp.families.files.readers import MAX_BYTES, read_rows
+from interp.families.files.sources import Entry, load_entries
+from interp.families.reading import read_trace
+from interp.families.rows import committed_values, problem_row, step_rows, truth_row
 from interp.runs.atomic import write_atomically
-from interp.tasks.columns import storable
-from interp.tasks.files import MAX_BYTES, read_rows
-from interp.tasks.sources import Entry, load_entries
-from interp.traces.reading import read_trace
-from interp.traces.rows import committed_values, problem_row, step_rows, truth_row
-from interp.traces.trace import Trace
+from interp.text.reading import Reading
 
 if TYPE_CHECKING:
     from interp.stats.tables import Tables
@@ -134,7 +134,7 @@ def _score(
         answer = trace.answer.value if trace.answer else None
         values, error = committed_values(trace), None
     except InterpError as unreadable:
-        read = dict.fromkeys(problem_row(problem, Trace("", (), ())))
+        read = dict.fromkeys(problem_row(problem, Reading("", (), ())))
         steps, answer, values, error = [], None, None, str(unreadable)
     measures = {**read, "first_answer": answer, "error": error}
     if problem.call is not None:

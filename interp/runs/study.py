@@ -11,8 +11,8 @@ import pydantic
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from interp.errors import InterpError
+from interp.families.arithmetic.procedure import MAX_STEPS
 from interp.runs.analyses import ANALYSES, PREFILLS, WORK, with_dependencies
-from interp.tasks.procedure import MAX_STEPS
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 MAX_PROBLEMS = 1_000_000

@@ -9,16 +9,16 @@ from pkgutil import resolve_name
 
 import pyarrow as pa
 
-from interp.behavior.execution import read_response, respond
-from interp.engines.base import Completion, Engine
-from interp.engines.measurement import Attempt, Measurement, Output, Row, Settings
+from interp.analyses.execution.measure import read_response, respond
+from interp.analyses.measurement import Attempt, Measurement, Output, Row, Settings
+from interp.model.base import Completion, Engine
 from interp.runs.analyses import MEASUREMENTS
 from interp.runs.folder import RunFolder
 from interp.runs.followups import FOLLOW_UPS
 from interp.runs.plan import Job, token_budget
 from interp.runs.schema import to_table
 from interp.runs.study import Study
-from interp.traces.trace import Trace
+from interp.text.reading import Reading
 
 FIRST_PASS = "batch"
 
@@ -60,7 +60,7 @@ class Worker:
     def _attempt(self, job: Job) -> Attempt:
         prompt = self.engine.render(self.settings.prompter.messages(job.problem))
         budget = token_budget(self.study, job.problem, self.engine.thinks)
-        return Attempt(job.id, job.problem, prompt, budget, Trace("", (), ()))
+        return Attempt(job.id, job.problem, prompt, budget, Reading("", (), ()))
 
     def _shared_start(self, attempt: Attempt) -> str:
         """All of a prompt that comes before its problem."""

@@ -5,8 +5,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from interp.charts import sampling
 from interp.errors import InterpError
-from interp.report import sampling
 from interp.report.figures.registry import (
     COMPARISONS,
     FIGURES,

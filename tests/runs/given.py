@@ -2,8 +2,8 @@
 
 import json
 
-from interp.tasks.prompts import worked_solution
-from interp.tasks.suites import bounded_problems, published_row
+from interp.families.arithmetic.suites import bounded_problems, published_row
+from interp.families.prompts import worked_solution
 
 
 def write_given(path, n=6):

@@ -7,13 +7,13 @@ import pytest
 import torch
 
 import interp
-from interp.engines.checkpoint import Checkpoint
+from interp.families.prompts import worked_solution
+from interp.model.checkpoint import Checkpoint
 from interp.runs.launch import check_study, default_folder
 from interp.runs.plan import make_plan
 from interp.runs.study import load_study
-from interp.tasks.prompts import worked_solution
 from tests import tiny
-from tests.engines.mock_server import MockServer, completion, failure
+from tests.model.mock_server import MockServer, completion, failure
 from tests.runs.given import write_given
 
 QUICK = ("--steps", "2", "--look-back", "1", "--n", "2", "--max-tokens", "4", "--examples", "0")

@@ -13,7 +13,7 @@ import pytest
 import torch
 
 import interp
-from interp.engines.checkpoint import Checkpoint
+from interp.model.checkpoint import Checkpoint
 from interp.runs.folder import RunFolder
 from interp.runs.worker import Worker
 from tests import tiny

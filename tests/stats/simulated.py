@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from interp.families.arithmetic.suites import bounded_problems
+from interp.families.prompts import Prompter, raw_prompt
 from interp.runs.schema import to_table
 from interp.stats.summary import derive
 from interp.stats.tables import Tables, _frame
-from interp.tasks.prompts import Prompter, raw_prompt
-from interp.tasks.suites import bounded_problems
 
 CUE = "\n<answer>"
 SPANS = ("instruction", "operands", "other_steps", "own_step", "prompt", "sink", "other")

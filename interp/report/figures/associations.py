@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
-from interp.report.figures.chart import Chart, RunChart
-from interp.report.figures.frames import stack, words
-from interp.report.theme import Axis, dots
+from interp.charts.chart import Chart, RunChart
+from interp.charts.frames import stack, words
+from interp.charts.theme import Axis, dots
 from interp.stats.tables import Tables
 
 NECESSITY = {

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from interp.report.figures.chart import Chart, RunChart
-from interp.report.figures.frames import POSITION, means, stack, with_position, words
-from interp.report.sampling import read_sampled, sample_filter
-from interp.report.theme import Axis, bars, heatmaps, lines
+from interp.charts.chart import Chart, RunChart
+from interp.charts.frames import POSITION, means, stack, with_position, words
+from interp.charts.sampling import read_sampled, sample_filter
+from interp.charts.theme import Axis, bars, heatmaps, lines
 from interp.stats.intervals import mean_interval
 from interp.stats.layers import by_layer
 from interp.stats.tables import Tables

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import pandas as pd
 import plotly.graph_objects as go
 
+from interp.charts.chart import Chart, Runs
+from interp.charts.frames import means, stack
+from interp.charts.theme import Axis, dots, lines
 from interp.report.figures import attention, lens, necessity
-from interp.report.figures.chart import Chart, Runs
-from interp.report.figures.frames import means, stack
-from interp.report.theme import Axis, dots, lines
 from interp.stats.comparison import paired_differences, run_measures
 from interp.stats.tables import Tables
 

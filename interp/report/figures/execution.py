@@ -3,9 +3,9 @@
 import pandas as pd
 import plotly.graph_objects as go
 
-from interp.report.figures.chart import Chart, RunChart
-from interp.report.figures.frames import STEPS_SHOWN, means, shares
-from interp.report.theme import Axis, dots, lines
+from interp.charts.chart import Chart, RunChart
+from interp.charts.frames import STEPS_SHOWN, means, shares
+from interp.charts.theme import Axis, dots, lines
 from interp.stats.responses import equals, responses
 from interp.stats.tables import Tables
 

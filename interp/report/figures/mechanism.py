@@ -5,9 +5,9 @@ from collections.abc import Callable
 import pandas as pd
 import plotly.graph_objects as go
 
-from interp.report.figures.chart import Chart, RunChart
-from interp.report.figures.frames import STEPS_SHOWN, stack, words
-from interp.report.theme import Axis, bars, dots, lines
+from interp.charts.chart import Chart, RunChart
+from interp.charts.frames import STEPS_SHOWN, stack, words
+from interp.charts.theme import Axis, bars, dots, lines
 from interp.stats.tables import Tables
 
 _INTERVAL = ["estimate", "low", "high", "n"]

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from interp.report.figures.chart import Chart, RunChart
-from interp.report.figures.frames import POSITION, STEPS_SHOWN, means, shares, with_position
-from interp.report.sampling import read_sampled
-from interp.report.theme import Axis, bars, dots, heatmaps, lines
+from interp.charts.chart import Chart, RunChart
+from interp.charts.frames import POSITION, STEPS_SHOWN, means, shares, with_position
+from interp.charts.sampling import read_sampled
+from interp.charts.theme import Axis, bars, dots, heatmaps, lines
 from interp.stats.responses import written_steps
 from interp.stats.tables import Tables
 

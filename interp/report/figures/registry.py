@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
+from interp.charts.chart import Chart, RunChart, Runs
 from interp.errors import InterpError
 from interp.report.figures import (
     associations,
@@ -19,7 +20,6 @@ from interp.report.figures import (
     mechanism,
     necessity,
 )
-from interp.report.figures.chart import Chart, RunChart, Runs
 from interp.stats.tables import Tables
 
 FIGURES: dict[str, RunChart] = {

@@ -5,10 +5,10 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
+from interp.families.arithmetic.procedure import parse_procedure
 from interp.runs.schema import to_table
 from interp.stats.mechanism.results import ANALYSES, derive
 from interp.stats.tables import Tables, _frame
-from interp.tasks.procedure import parse_procedure
 from tests.stats.simulated import simulated_run
 
 WIDTH, HEADS, ATTENTION_LAYERS = 32, 3, [0, 2]

@@ -1,0 +1,127 @@
+"""The edited starts of a response that a model is asked to continue, one function per kind."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from interp.analyses.measurement import Attempt, Settings
+from interp.model.base import Engine
+from interp.text.editing import Editor, other_value
+from interp.text.reading import WrittenStep
+
+SHUFFLES = 3
+
+
+@dataclass(frozen=True)
+class Prefill:
+    """`cued` text ends in the answer cue. After any other, the model writes the remaining steps."""
+
+    text: str
+    step: int | None = None
+    draw: int | None = None
+    cued: bool = True
+    #: The step whose value was changed, and the value's new text.
+    edit: tuple[WrittenStep, str] | None = None
+    sampled: bool = False
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A response under test."""
+
+    attempt: Attempt
+    editor: Editor
+    engine: Engine
+    settings: Settings
+
+    @property
+    def tested(self) -> list[WrittenStep]:
+        return [step for step in self.attempt.tested(self.settings) if step in self.editor.steps]
+
+    @property
+    def whole(self) -> str:
+        return self.editor.through(len(self.editor.steps))
+
+    def cued(self, body: str, step: int | None = None, draw: int | None = None) -> Prefill:
+        return Prefill(self.editor.cue(body), step, draw)
+
+
+def identity(subject: Subject) -> Iterator[Prefill]:
+    """All the steps: the noise floor."""
+    yield subject.cued(subject.whole)
+
+
+def delete(subject: Subject) -> Iterator[Prefill]:
+    """All the steps but one: is it necessary?"""
+    editor = subject.editor
+    for step in subject.tested:
+        body, _ = editor.rewrite([None if s is step else editor.text_of(s) for s in editor.steps])
+        yield subject.cued(body, step.number)
+
+
+def only(subject: Subject) -> Iterator[Prefill]:
+    """One step alone: is it sufficient?"""
+    for step in subject.tested:
+        yield subject.cued(subject.editor.through(0) + subject.editor.text_of(step), step.number)
+
+
+def shuffle(subject: Subject) -> Iterator[Prefill]:
+    """The steps in another order."""
+    editor = subject.editor
+    for draw in range(SHUFFLES if len(editor.steps) > 1 else 0):
+        order = editor.shuffled(subject.settings.rng(subject.attempt.id, "shuffle", draw))
+        body, _ = editor.rewrite([editor.text_of(editor.steps[index]) for index in order])
+        yield subject.cued(body, draw=draw)
+
+
+def edit(subject: Subject) -> Iterator[Prefill]:
+    """One value changed, and the model goes on from there: is the value used?"""
+    for step in subject.tested:
+        # A last step can end in the boxed answer itself, which leaves nothing to continue.
+        if step.value_end is None or step.value_end > step.end:
+            continue
+        written = subject.attempt.trace.text[step.value_start : step.value_end]
+        rng = subject.settings.rng(subject.attempt.id, "edit", step.number)
+        if value := other_value(written, rng):
+            text = subject.editor.with_value(step, value).rstrip(" ")
+            yield Prefill(text, step.number, cued=False, edit=(step, value))
+
+
+def truncate(subject: Subject) -> Iterator[Prefill]:
+    """The first steps only: when is the answer settled?"""
+    for count in _counts(subject):
+        yield subject.cued(subject.editor.through(count), count)
+
+
+def filler(subject: Subject) -> Iterator[Prefill]:
+    """As many dots as the first steps have tokens: is it the text that helps, or its length?"""
+    head = subject.editor.through(0)
+    for count in _counts(subject):
+        length = subject.engine.token_count(subject.editor.through(count)[len(head) :])
+        yield subject.cued(head + " ".join(["..."] * length * bool(count)), count)
+
+
+def trailing(subject: Subject) -> Iterator[Prefill]:
+    """All the steps and then an unrelated number: does the model copy the last one it sees?"""
+    rng = subject.settings.rng(subject.attempt.id, "trailing")
+    number = other_value(subject.editor.written_answer, rng, every_digit=True) or rng.randint(
+        10, 99
+    )
+    yield subject.cued(f"{subject.whole}\nAn unrelated note: the lucky number today is {number}")
+
+
+def resample(subject: Subject) -> Iterator[Prefill]:
+    """New samples from just before a step: how much does writing it settle the answer?"""
+    for step in subject.tested:
+        text = subject.attempt.trace.text[: step.start].rstrip(" ")
+        for draw in range(subject.settings.resamples):
+            yield Prefill(text, step.number, draw, cued=False, sampled=True)
+
+
+def _counts(subject: Subject) -> list[int]:
+    return [0, *(subject.editor.steps.index(step) + 1 for step in subject.tested)]
+
+
+KINDS: dict[str, Callable[[Subject], Iterator[Prefill]]] = {
+    kind.__name__: kind
+    for kind in (identity, delete, only, shuffle, edit, truncate, filler, trailing, resample)
+}

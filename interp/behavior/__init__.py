@@ -1,1 +1,0 @@
-"""Behavioral measurements: what the model writes, and what edits to it change."""

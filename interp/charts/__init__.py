@@ -1,0 +1,1 @@
+"""The figure theme. It knows no analysis."""

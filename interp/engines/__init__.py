@@ -1,1 +1,0 @@
-"""The only code that knows TransformerLens, transformers or a server."""

@@ -1,0 +1,1 @@
+"""Problems and their truth: one module per kind of procedure, and users' files."""

@@ -1,0 +1,132 @@
+"""Guessing a model's next words by executing the procedure on the model's own values.
+
+The last step that the model wrote is the template for the next, so a guess follows its format.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from interp.errors import InterpError
+from interp.families.arithmetic.procedure import Instruction
+from interp.families.problem import Problem
+from interp.families.reading import read_trace
+from interp.text.values import Number, apply, from_text
+
+_SLOT = re.compile(
+    r"""(?P<name>(?<=S)\d+|(?<=S_)\d+|(?<=S_\{)\d+)
+    | (?P<label>(?<=[Ss]tep\s)\d+|(?<=[Ss]tep)\d+|^\d+(?=[.)]\s))
+    | (?P<value>(?:(?<![\w)])-)?\d{1,40}(?:\.\d+)?)
+    | (?P<symbol>(?<=\S\s)[-+*/](?=\s|$)|(?<=\d)[-+*/](?=[\dS]))""",
+    re.X | re.M,
+)
+#: The format of the worked examples.
+_EXAMPLE = "Step 1: S3 = S1 + S2 = 1 + 2 = 3"
+_STEPS_AHEAD = 3
+
+
+@dataclass
+class Drafter:
+    """Call it with the continuation of `prefill` so far. It returns "" when it has no guess."""
+
+    problem: Problem
+    prefill: str = ""
+    has_examples: bool = False
+    _lines: str | None = None
+    _state: "_State" = field(init=False)
+
+    def __call__(self, continuation: str) -> str:
+        text = self.prefill + continuation
+        lines = text[: text.rfind("\n") + 1]
+        if lines != self._lines:
+            self._lines, self._state = lines, self._read(lines)
+        try:
+            return self._guess(text[self._state.end :])
+        except (InterpError, KeyError):
+            return ""
+
+    def _read(self, lines: str) -> "_State":
+        call = self.problem.call
+        assert call is not None
+        steps = read_trace(self.problem, lines).steps
+        values = {1: call.x, 2: call.y} | {
+            s.number + 2: s.value for s in steps if s.value is not None
+        }
+        if not steps:
+            return _State(0, values, _EXAMPLE if self.has_examples else "", "\n", len(lines))
+        last = steps[-1]
+        gap = lines[steps[-2].end : last.start] if len(steps) > 1 else "\n"
+        return _State(last.number, values, lines[last.start : last.end], gap, last.end)
+
+    def _guess(self, begun: str) -> str:
+        """The rest of the step that `begun` opens, then the next few."""
+        state, call = self._state, self.problem.call
+        assert call is not None
+        if not state.template:
+            return ""
+        values = dict(state.values)
+        ahead = call.procedure.instructions[state.step : state.step + _STEPS_AHEAD]
+        started = begun.lstrip()
+        if not ahead or started.startswith("<"):
+            ending = f"<answer>{values[state.step + 2]}</answer>"
+            return ending.removeprefix(started) if ending.startswith(started) else ""
+        first = _fill(state.template, ahead[0], values, started)
+        if not first.startswith(started):
+            return ""
+        steps = [first, *(_fill(state.template, step, values, "") for step in ahead[1:])]
+        ending = f"\n<answer>{values[ahead[-1].variable]}</answer>"
+        space = state.gap.removeprefix(begun) if state.step and not started else ""
+        text = state.gap.join(steps) + (ending if ahead[-1].step == len(call.procedure) else "")
+        return space + text[len(started) :]
+
+
+@dataclass(frozen=True)
+class _State:
+    """The last complete step: its number, the values so far, its text, and where it ends."""
+
+    step: int
+    values: Mapping[int, Number]
+    template: str
+    gap: str
+    end: int
+
+
+def _fill(template: str, step: Instruction, values: dict[int, Number], begun: str) -> str:
+    """The template for `step`. What the model has `begun` wins, and the rest follows from that."""
+    slots = list(_SLOT.finditer(template))
+    numbers = sum(slot.lastgroup == "value" for slot in slots)
+    roles = {
+        "name": ["variable", "left", "right"],
+        "value": ["left_value", "right_value", "result"][-numbers:],
+    }
+    chosen = {"label": str(step.step), "symbol": step.symbol, "variable": str(step.variable)}
+    chosen |= {"left": str(step.left), "right": str(step.right)}
+
+    def expected(role: str) -> str:
+        if role in chosen:
+            return chosen[role]
+        if role != "result":
+            return _spell(values[int(chosen[role.removesuffix("_value")])])
+        left, right = from_text(expected("left_value")), from_text(expected("right_value"))
+        return _spell(apply(chosen["symbol"], left, right))
+
+    written = _SLOT.finditer(begun)
+    text, end = "", 0
+    for slot in slots:
+        kind = slot.lastgroup or ""
+        role = kind if kind not in roles else roles[kind].pop(0) if roles[kind] else None
+        own = next(written, None)
+        if own and own.lastgroup != kind:
+            return ""
+        filling = expected(role) if role else slot[0]
+        if own and not (own.end() == len(begun) and filling.startswith(own[0])):
+            filling = own[0]
+        if role:
+            chosen[role] = filling
+        text, end = text + template[end : slot.start()] + filling, slot.end()
+    values[step.variable] = from_text(expected("result"))
+    return text + template[end:]
+
+
+def _spell(value: Number) -> str:
+    return str(value) if isinstance(value, int) else f"{round(value, 3):g}"

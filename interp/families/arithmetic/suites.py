@@ -1,0 +1,151 @@
+"""The two generated suites: `paper`, the published benchmark, and `bounded`, the default."""
+
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import permutations
+from typing import Any
+
+from interp.errors import InterpError
+from interp.families.arithmetic.procedure import build_procedure
+from interp.families.problem import Call, Problem, procedure_problem
+from interp.text.values import Number
+
+PAPER_SEED = 434
+PAPER_LENGTHS = tuple(range(5, 96, 10))
+PAPER_ROWS_PER_LENGTH = 100
+SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "mixed": "+-*/"}
+FIRST_STEP = (1, "+", 2)
+
+
+def dataset_name(range: object, number_type: object, look_back: object, operation: object) -> str:
+    """A dataset's path in the published layout, without the suffix."""
+    return f"range_{str(range).replace('-', '_')}/{number_type}/look_back{look_back}/{operation}"
+
+
+def operand_pool(step: int, look_back: int) -> list[int]:
+    """The variables that `step` may read: S2, then the last `look_back` computed ones."""
+    return [2, *range(max(3, step + 2 - look_back), step + 2)]
+
+
+@dataclass(frozen=True)
+class PaperDataset:
+    """One of the 55 published datasets."""
+
+    low: int
+    high: int
+    number_type: str
+    operation: str
+    look_back: int
+
+    @property
+    def range(self) -> str:
+        return f"{self.low}-{self.high}"
+
+    @property
+    def name(self) -> str:
+        return dataset_name(self.range, self.number_type, self.look_back, self.operation)
+
+    def problems(self) -> Iterator[Problem]:
+        """All 1,000 rows. The order of the random draws is what makes them the published ones."""
+        rng = random.Random(PAPER_SEED)
+        lengths = (n for n in PAPER_LENGTHS for _ in range(PAPER_ROWS_PER_LENGTH))
+        for row, length in enumerate(lengths):
+            steps = [FIRST_STEP]
+            for step in range(2, length + 1):
+                symbol = rng.choice(SYMBOLS[self.operation])
+                pool = operand_pool(step, self.look_back)
+                left = rng.choice(pool)
+                steps.append((left, symbol, rng.choice([v for v in pool if v != left])))
+            yield procedure_problem(
+                f"{self.name}/{row}",
+                Call(build_procedure(steps), *self._inputs(rng)),
+                task="paper",
+                look_back=self.look_back,
+                operation=self.operation,
+                range=self.range,
+            )
+
+    def _inputs(self, rng: random.Random) -> Sequence[Number]:
+        if self.number_type == "int":
+            return rng.choices(range(self.low, self.high), k=2)
+        return [round(rng.uniform(self.low, self.high), 3) for _ in range(2)]
+
+
+PAPER_DATASETS = tuple(
+    PaperDataset(low, high, number_type, operation, look_back)
+    for low, high, number_type in [
+        (0, 1, "float"),
+        (1, 10, "int"),
+        (1, 10, "float"),
+        (10, 100, "int"),
+        (10, 100, "float"),
+    ]
+    for operation in SYMBOLS
+    for look_back in (range(1, 8) if operation == "mixed" else [1])
+)
+
+
+def bounded_call(
+    rng: random.Random, length: int, look_back: int, symbols: str = "+-", max_value: int = 99
+) -> Call:
+    """A procedure whose every value is an integer from 0 to `max_value`."""
+    for _ in range(1000):
+        values = {index: rng.randint(1, max_value // 2) for index in (1, 2)}
+        values[3] = values[1] + values[2]
+        steps = [FIRST_STEP]
+        for step in range(2, length + 1):
+            options = [
+                ((left, symbol, right), value)
+                for left, right in permutations(operand_pool(step, look_back), 2)
+                for symbol in symbols
+                if 0 <= (value := _exact(symbol, values[left], values[right])) <= max_value
+            ]
+            if not options:
+                break
+            chosen, values[step + 2] = rng.choice(options)
+            steps.append(chosen)
+        else:
+            return Call(build_procedure(steps), values[1], values[2])
+    raise InterpError(
+        f"Found no {length}-step procedure with operators {symbols!r} that stays within "
+        f"0 to {max_value}. Add '-' to the operators or raise the largest value."
+    )
+
+
+def _exact(symbol: str, left: int, right: int) -> int:
+    """The integer result, or -1 where there is none."""
+    if symbol == "/":
+        return left // right if right and left % right == 0 else -1
+    return {"+": left + right, "-": left - right, "*": left * right}[symbol]
+
+
+def bounded_problems(
+    length: int, look_back: int, n: int, seed: int, symbols: str = "+-", max_value: int = 99
+) -> list[Problem]:
+    """One cell of the bounded suite. It does not depend on which other cells a study has."""
+    rng = random.Random(f"bounded/{seed}/{length}/{look_back}")
+    return [
+        procedure_problem(
+            f"steps{length}/look_back{look_back}/{row}",
+            bounded_call(rng, length, look_back, symbols, max_value),
+            task="bounded",
+            look_back=look_back,
+            operation=next((name for name, s in SYMBOLS.items() if s == symbols), "mixed"),
+            range=f"0-{max_value}",
+        )
+        for row in range(n)
+    ]
+
+
+def published_row(row_id: int, call: Call) -> dict[str, Any]:
+    """A problem in the layout of the published JSON Lines files."""
+    return {
+        "id": row_id,
+        "num_steps": len(call.procedure),
+        "algorithm": str(call.procedure),
+        "x": call.x,
+        "y": call.y,
+        "intermediate_values": [str(value) for value in call.values.values()],
+        "expected_output": str(call.result),
+    }

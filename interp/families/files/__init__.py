@@ -1,0 +1,1 @@
+"""Problems and responses in users' files and in public tasks."""

@@ -1,0 +1,1 @@
+"""The model as users and analyses see it, and beneath that the engine and the server client."""

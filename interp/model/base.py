@@ -1,0 +1,97 @@
+"""What every engine offers: text in, text out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from interp.families.prompts import Messages
+
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """The messages, and the text that an engine made of them."""
+
+    messages: Messages
+    text: str
+
+
+@dataclass(frozen=True)
+class Request:
+    """Continue the response that starts with `prefill`.
+
+    Generation ends at an end token, after `max_tokens`, or once the continuation holds one of
+    `stop`, which stays in the text. `draft` maps the continuation so far to a guess at what comes
+    next. It can save time and never changes the result, so an engine may ignore it.
+    """
+
+    prompt: Prompt
+    prefill: str = ""
+    max_tokens: int = 256
+    stop: tuple[str, ...] = ()
+    temperature: float = 0.0
+    seed: int = 0
+    draft: Callable[[str], str] | None = None
+
+
+@dataclass(frozen=True)
+class Completion:
+    """The text after the prefill. A failed request has `finish_reason` "error" and no text."""
+
+    text: str
+    finish_reason: Literal["stop", "length", "error"]
+    ids: tuple[int, ...] | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """Ask how likely some spans of `response` are, each given all the text before it."""
+
+    prompt: Prompt
+    response: str
+    spans: tuple[Span, ...]
+
+
+class Engine(ABC):
+    """A model that can be prompted and prefilled."""
+
+    #: "prefill" if the model continues its own turn, "message" if the user's turn quotes the steps.
+    prefill_mode: str = "prefill"
+    #: Whether the model is known to write a thinking block, which needs a larger token budget.
+    thinks: bool = False
+    #: How many tokens of earlier requests stay cached for later ones.
+    capacity: int = 1 << 20
+
+    @abstractmethod
+    def render(self, messages: Messages) -> Prompt:
+        """Apply the model's chat template, where the engine has it."""
+
+    @abstractmethod
+    def generate(self, requests: Sequence[Request]) -> list[Completion]:
+        """One completion per request, in order."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """What `run.json` records about the model. `identity` must change when the model does."""
+
+    def score(self, scorings: Sequence[Scoring]) -> list[list[float]] | None:
+        """Each span's log-probability, or None from an engine that cannot tell."""
+        return None
+
+    def token_start(self, prompt: Prompt, response: str, index: int) -> int:
+        """Where the token that holds `response[index]` starts, so a prefill can end there."""
+        return len(response[:index].rstrip(" "))
+
+    def token_count(self, text: str) -> int:
+        """The length of a text in tokens: a rough figure from an engine with no tokenizer."""
+        return len(text) // 3 + 1
+
+    def begin(self, shared: str) -> None:  # noqa: B027
+        """Start a batch of problems whose prompts all open with `shared`."""
+
+    def take_usage(self) -> dict[str, int]:
+        """Token counts since the last call."""
+        return {}

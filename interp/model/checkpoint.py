@@ -1,0 +1,224 @@
+"""Finding a model, and all that can be known of it before its weights load."""
+
+import copy
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from huggingface_hub.errors import HfHubHTTPError
+from safetensors import SafetensorError
+from torch import nn
+from transformers.utils import cached_file
+
+from interp.errors import InterpError, import_extra
+from interp.model.tokens import Tokenizer
+
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json")
+
+
+@dataclass
+class Checkpoint:
+    """A hub name, a folder (a full model or a PEFT adapter), or a model object.
+
+    `tokenizer_source` is a name, a folder or a tokenizer object. Without it the tokenizer is the
+    model's own, else the one in the folder above (as Trainer leaves it), else the base model's.
+    """
+
+    source: Any
+    revision: str | None = None
+    tokenizer_source: Any = None
+    chat: bool = True
+    trust_remote_code: bool = False
+
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self.source, nn.Module)
+
+    @property
+    def name(self) -> str:
+        if self.in_memory:
+            return self.source.config.name_or_path or type(self.source).__name__
+        return str(self.source)
+
+    @cached_property
+    def config(self) -> Any:
+        if self.in_memory:
+            return self.source.config
+        if self._base:
+            return self._base.config
+        with self._explained():
+            return transformers.AutoConfig.from_pretrained(self.name, **self._options)
+
+    @property
+    def context(self) -> int | None:
+        return getattr(self.config.get_text_config(), "max_position_embeddings", None)
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        tokenizer = self._find_tokenizer()
+        ends = [tokenizer.eos_token_id, getattr(self.config, "eos_token_id", None)]
+        ends.append(self._generation_config().get("eos_token_id"))
+        flat = [i for end in ends for i in (end if isinstance(end, list) else [end])]
+        return Tokenizer(tokenizer, [i for i in flat if i is not None], self.chat)
+
+    @cached_property
+    def commit(self) -> str | None:
+        """The hub commit that the revision stands for."""
+        if self.in_memory or self._folder:
+            return None
+        file = self._file("adapter_config.json") or self._file("config.json")
+        return file.parent.name if file else None
+
+    @cached_property
+    def identity(self) -> str:
+        """A hash that changes when the weights do."""
+        digest = hashlib.sha256((self.commit or "").encode())
+        if self.in_memory:
+            for tensor in self.source.state_dict().values():
+                digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy())
+            return digest.hexdigest()
+        if self._folder:
+            files = [*self._folder.glob("*.safetensors"), *self._folder.glob("*config.json")]
+            for path in sorted(files):
+                with path.open("rb") as file:
+                    digest.update(hashlib.file_digest(file, "sha256").digest())
+        if self._base:
+            digest.update(self._base.identity.encode())
+        return digest.hexdigest()
+
+    @property
+    def training_step(self) -> int | None:
+        label = self.revision or (self._folder.resolve().name if self._folder else "")
+        match = re.fullmatch(r"(?:checkpoint-|step)(\d+)", label)
+        return int(match[1]) if match else None
+
+    def load(self, device: torch.device, dtype: torch.dtype, device_map: str | None = None) -> Any:
+        """A transformers model, with any adapter merged, that is ours to modify."""
+        if self.in_memory:
+            model = share_weights(self.source)
+            if hasattr(model, "merge_and_unload"):
+                # Merging writes into the adapted weights, which are still the user's.
+                for name, parameter in model.named_parameters():
+                    if ".base_layer." in name:
+                        parameter.data = parameter.data.clone()
+                model = model.merge_and_unload()
+            if not getattr(model, "hf_device_map", None):
+                model.to(device)
+            for parameter in model.parameters():
+                if parameter.is_floating_point():
+                    parameter.data = parameter.data.to(dtype)
+        elif self._base:
+            peft = import_extra("peft", "peft")
+            if not self._file("adapter_model.safetensors"):
+                raise InterpError(f"{self.name} has no adapter_model.safetensors.")
+            base = self._base.load(device, dtype, device_map)
+            with self._explained():
+                adapted = peft.PeftModel.from_pretrained(base, self.name, revision=self.revision)
+                model = adapted.merge_and_unload()
+        else:
+            with self._explained():
+                model, report = transformers.AutoModelForCausalLM.from_pretrained(
+                    self.name,
+                    dtype=dtype,
+                    device_map=device_map or device,
+                    use_safetensors=True,
+                    output_loading_info=True,
+                    **self._options,
+                )
+            if missing := sorted(report["missing_keys"]):
+                raise InterpError(
+                    f"{self.name} lacks {len(missing)} weights, such as {missing[0]}."
+                )
+        return model.eval().requires_grad_(False)
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        return {"revision": self.revision, "trust_remote_code": self.trust_remote_code}
+
+    @property
+    def _folder(self) -> Path | None:
+        return Path(self.name) if not self.in_memory and Path(self.name).is_dir() else None
+
+    def _file(self, name: str) -> Path | None:
+        if self._folder:
+            return self._folder / name if (self._folder / name).is_file() else None
+        with self._explained():
+            path = cached_file(
+                self.name, name, revision=self.revision, _raise_exceptions_for_missing_entries=False
+            )
+        return Path(path) if path else None
+
+    def _json(self, name: str) -> dict[str, Any]:
+        path = self._file(name)
+        with self._explained():
+            return json.loads(path.read_bytes()) if path else {}
+
+    @cached_property
+    def _base(self) -> "Checkpoint | None":
+        """The model under an adapter."""
+        adapter = {} if self.in_memory else self._json("adapter_config.json")
+        if not adapter:
+            return None
+        if not (name := adapter.get("base_model_name_or_path")):
+            raise InterpError(
+                f"The adapter {self.name} names no base model. "
+                "Set base_model_name_or_path in its adapter_config.json."
+            )
+        return Checkpoint(name, adapter.get("revision"), trust_remote_code=self.trust_remote_code)
+
+    def _generation_config(self) -> dict[str, Any]:
+        if self.in_memory:
+            return self.source.generation_config.to_dict()
+        own = self._json("generation_config.json")
+        return self._base._generation_config() if self._base and not own else own
+
+    def _find_tokenizer(self) -> Any:
+        source = self.tokenizer_source
+        if source is not None and not isinstance(source, str | Path):
+            return source
+        candidates = (
+            [Checkpoint(source, trust_remote_code=self.trust_remote_code)] if source else []
+        )
+        if not source and self.in_memory and self.config.name_or_path:
+            candidates = [Checkpoint(self.config.name_or_path)]
+        elif not source and not self.in_memory:
+            candidates = [self]
+            if self._folder and self.training_step is not None:
+                candidates.append(Checkpoint(self._folder.resolve().parent))
+            if self._base:
+                candidates.append(self._base)
+        for candidate in candidates:
+            if any(candidate._file(name) for name in _TOKENIZER_FILES):
+                with candidate._explained():
+                    return transformers.AutoTokenizer.from_pretrained(
+                        candidate.name, **candidate._options
+                    )
+        raise InterpError(
+            f"Found no tokenizer for {source or self.name}. Name one with --tokenizer."
+        )
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, SafetensorError, HfHubHTTPError) as error:
+            reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
+            where = "" if self._folder else " (no such folder, and not to be had from the hub)"
+            raise InterpError(f"Cannot load the model {self.name}{where}: {reason}") from error
+
+
+def share_weights(model: nn.Module) -> Any:
+    """A copy of the module tree that uses the same memory for its weights."""
+    memo: dict[int, Any] = {id(buffer): buffer for buffer in model.buffers()}
+    for parameter in model.parameters():
+        plain = type(parameter) is nn.Parameter
+        memo[id(parameter)] = nn.Parameter(parameter.data, False) if plain else parameter
+    return copy.deepcopy(model, memo)

@@ -1,0 +1,1 @@
+"""The engine for a model whose weights are on this machine."""

@@ -1,0 +1,96 @@
+"""Draft and verify: guess the next tokens, and keep those that the model would have chosen."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+import torch
+
+from interp.model.engine.decoding import Row, choose
+from interp.model.engine.packed import Entry, PackedModel
+
+_MAX_DRAFT = 64
+_MAX_ROWS = 512
+# What a row costs in each pass before any token, for its drafter and its keys, in tokens.
+_ROW_COST = 1.5
+
+
+class _Acceptance:
+    """How often one source's drafted tokens have been right."""
+
+    def __init__(self, right: float, wrong: float):
+        self.right, self.wrong = right, wrong
+
+    def length(self, overhead: float) -> int:
+        return _best_length(round(self.right / (self.right + self.wrong), 2), round(overhead))
+
+    def record(self, right: int, drafted: int) -> None:
+        if drafted:
+            self.right = 0.98 * self.right + right
+            self.wrong = 0.98 * self.wrong + (right < drafted)
+
+
+@cache
+def _best_length(rate: float, overhead: int) -> int:
+    """The draft length with the most expected tokens per unit of work."""
+    kept = np.cumsum(rate ** np.arange(_MAX_DRAFT + 1))
+    return int(np.argmax(kept / (np.arange(_MAX_DRAFT + 1) + 1 + overhead)))
+
+
+def look_up(ids: Sequence[int], length: int) -> list[int]:
+    """What followed the last time that the most recent few tokens occurred."""
+    text = "".join(map(chr, ids[-4096:]))
+    for size in (6, 3, 2):
+        if (found := text.rfind(text[-size:], 0, -1)) >= 0:
+            return [ord(token) for token in text[found + size : found + size + length]]
+    return []
+
+
+def decode_with_drafts(model: PackedModel, rows: Sequence[Row], variant: int = 0) -> None:
+    """Finish every row. Under a `variant`, tokens from the prompt's last one on are kept apart."""
+    given, looked_up = _Acceptance(19, 1), _Acceptance(2, 1)
+    waiting = [(row, Entry(row.ids, variant, row.start - 1)) for row in rows]
+    while waiting := [pair for pair in waiting if pair[0].completion is None]:
+        batch = waiting[:_MAX_ROWS]
+        overhead = model.budget.forward_cost / len(batch) + _ROW_COST
+        drafts = []
+        for row, entry in batch:
+            guess = row.request.draft(row.text) if row.request.draft else ""
+            source = given if guess else looked_up
+            length = min(source.length(overhead), row.limit - len(row.ids) - 1)
+            draft = row.tokenizer.following(row.ids, guess) if guess else look_up(row.ids, length)
+            drafts.append((draft[:length], source))
+            entry.ids = row.ids + draft[:length]
+        batch = batch[: model.compute([entry for _, entry in batch])]
+
+        for (row, entry), (draft, source), tokens in zip(
+            batch, drafts, _next_tokens(model, batch), strict=False
+        ):
+            right = 0
+            for token, guessed in zip(tokens, [*draft, None], strict=True):
+                row.accept(token)
+                if token != guessed or row.completion:
+                    break
+                right += 1
+            source.record(right, right if row.completion else len(draft))
+            model.usage.update(drafted_tokens=len(draft), wasted_tokens=len(draft) - right)
+            entry.slots = entry.slots[: len(entry.slots) - len(draft) + right]
+            if row.completion and not row.request.prefill and not variant:
+                model.favoured.append(entry.slots)
+
+
+def _next_tokens(model: PackedModel, batch: Sequence[tuple[Row, Entry]]) -> list[list[int]]:
+    """The model's choice after each row's last token and after each of its drafted ones."""
+    slots = [entry.slots[len(row.ids) - 1 :] for row, entry in batch]
+    draws = [
+        row.draw(ahead)
+        for (row, _), own in zip(batch, slots, strict=True)
+        for ahead in range(len(own))
+    ]
+    states, size = model.final_states(np.concatenate(slots)), model.anatomy.rows_per_readout
+    chosen = [
+        choose(model.anatomy.logits(states[first : first + size]), draws[first : first + size])
+        for first in range(0, len(states), size)
+    ]
+    # The pass's only wait for the device.
+    return [own.tolist() for own in torch.cat(chosen).cpu().split([len(own) for own in slots])]

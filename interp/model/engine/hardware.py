@@ -1,0 +1,144 @@
+"""Choosing a device and a dtype, and how much work fits on them at once."""
+
+import ctypes
+import gc
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import psutil
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from interp.errors import InterpError
+
+if TYPE_CHECKING:
+    from interp.model.checkpoint import Checkpoint
+
+_MAX_POOL_TOKENS = 1 << 20
+
+
+def choose_device(name: str) -> torch.device:
+    available = {
+        "cuda": torch.cuda.device_count() if torch.cuda.is_available() else 0,
+        "mps": int(torch.backends.mps.is_available()),
+        "cpu": 1,
+    }
+    if name == "auto":
+        return torch.device(next(kind for kind, count in available.items() if count))
+    device = torch.device(name)
+    if (device.index or 0) >= available[device.type]:
+        raise InterpError(
+            f"Device {name} was asked for, but torch sees {available[device.type] or 'no'} "
+            f"{device.type.upper()} device(s). Use --device cpu or --device auto."
+        )
+    return device
+
+
+def choose_dtype(name: str, device: torch.device) -> torch.dtype:
+    """Half precision where the hardware has it built in, and float32 elsewhere."""
+    if name != "auto":
+        return getattr(torch, name)
+    if device.type != "cuda":
+        native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
+        return torch.bfloat16 if native else torch.float32
+    native = torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.bfloat16 if native else torch.float16
+
+
+def placement(
+    checkpoint: "Checkpoint", device: str, dtype: str
+) -> tuple[torch.device, torch.dtype]:
+    """Where and how a checkpoint runs. Under "auto", a model in memory stays as it is."""
+    model = checkpoint.source if checkpoint.in_memory else None
+    place = model.device if model is not None and device == "auto" else choose_device(device)
+    kept = model is not None and dtype == "auto"
+    return place, checkpoint.source.dtype if kept else choose_dtype(dtype, place)
+
+
+@dataclass
+class Budget:
+    """Limits on one forward pass, and what its fixed costs are worth in tokens."""
+
+    pool_tokens: int
+    #: Tokens per forward pass.
+    tokens: int
+    #: Queries x keys per head.
+    area: int
+    #: A forward pass reads every weight once, however few tokens it has.
+    forward_cost: int
+    #: An attention call gathers its keys once, however few queries it has.
+    gather_cost: int
+
+    def halve(self) -> bool:
+        """Shrink after running out of memory. False once there is nothing left to give."""
+        if self.tokens == 1:
+            return False
+        self.tokens, self.area = self.tokens // 2, max(1, self.area // 2)
+        torch.cuda.empty_cache()
+        return True
+
+
+def measure_budget(devices: set[torch.device], token_bytes: int, heads: int) -> Budget:
+    """Size the work for a model that is already on `devices`."""
+    cards = [device for device in devices if device.type == "cuda"]
+    if not cards:
+        # Total memory, not free: batch shapes then repeat exactly when a run is resumed.
+        pool = min(psutil.virtual_memory().total // 8 // token_bytes, _MAX_POOL_TOKENS)
+        return Budget(pool, tokens=384, area=2**24 // heads, forward_cost=32, gather_cost=8)
+    free = min(torch.cuda.mem_get_info(card)[0] for card in cards)
+    pool = min(free * len(cards) // 2 // token_bytes, _MAX_POOL_TOKENS)
+    tokens = min(max(free // 2**21, 64), 8192)
+    return Budget(pool, tokens, area=free // 128 // heads, forward_cost=512, gather_cost=2048)
+
+
+@contextmanager
+def device_memory() -> Iterator[None]:
+    """Around a model's work: explain running out of memory, and leave room for the next model."""
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise InterpError(
+            "The device ran out of memory. Finished parts are stored. Free the card, spread the "
+            "model with --device-map auto, or start anew with --dtype bfloat16 or a smaller "
+            "--batch-size."
+        ) from error
+    finally:
+        # Hooks tie the modules into cycles, which only the collector frees.
+        gc.collect()
+        torch.cuda.empty_cache()
+
+
+def tune_cpu_memory() -> None:
+    """Keep few compiled kernels, and many freed blocks. Call before the first matrix product."""
+    # Each pass has new shapes, and the default 1,024 kernels hold about 1 GB on a long trace.
+    for kernel_cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(kernel_cache, "16")
+    # Faulting in new pages doubles the time of attention.
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        for option, megabytes in {trim_threshold: 192, top_pad: 32, mmap_threshold: 32}.items():
+            ctypes.CDLL(None).mallopt(option, megabytes << 20)
+
+
+class _OneDnnLinear(nn.Linear):
+    """torch sends float32 products to MKL, which takes about 1.5 times as long on AMD."""
+
+    def forward(self, input: Float[Tensor, "... d_in"]) -> Float[Tensor, "... d_out"]:
+        if torch.is_grad_enabled():
+            return super().forward(input)
+        return torch.ops.mkldnn._linear_pointwise(input, self.weight, self.bias, "none", [], "")
+
+
+def use_onednn(model: nn.Module) -> None:
+    """Route the model's float32 CPU linear layers through oneDNN, where torch was built with it."""
+    if not (torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()):
+        return
+    for module in model.modules():
+        linear = type(module) is nn.Linear
+        if linear and module.weight.is_cpu and module.weight.dtype == torch.float32:
+            module.__class__ = _OneDnnLinear

@@ -1,0 +1,239 @@
+"""The engine for a model whose weights are here: it generates, scores and can be looked into."""
+
+import copy
+import math
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import nullcontext
+from itertools import count
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from interp.errors import InterpError
+from interp.families.prompts import Messages
+from interp.model.base import Completion, Engine, Prompt, Request, Scoring
+from interp.model.checkpoint import Checkpoint
+from interp.model.engine.anatomy import Anatomy, Readout
+from interp.model.engine.decoding import Row
+from interp.model.engine.drafting import decode_with_drafts
+from interp.model.engine.footprint import token_bytes
+from interp.model.engine.hardware import measure_budget, placement, tune_cpu_memory
+from interp.model.engine.hooks import Observer
+from interp.model.engine.observation import Observation, Observed
+from interp.model.engine.packed import PackedModel, why_not_packed
+from interp.model.engine.plain import PlainModel
+from interp.model.engine.steering import Silence, Steer, intervening
+
+_CHECK_TEXT = "Step 1: S3 = S1 + S2 = 17 + 25 = 42"
+
+
+class HookedEngine(Engine):
+    """Loads a checkpoint and checks, on a short text, every path that it is going to use."""
+
+    @torch.no_grad()
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        device: str = "auto",
+        dtype: str = "auto",
+        device_map: str | None = None,
+        packed: bool = True,
+    ):
+        transformers.logging.disable_progress_bar()
+        self.checkpoint, self.tokenizer = checkpoint, checkpoint.tokenizer
+        place, precision = placement(checkpoint, device, dtype)
+        model = checkpoint.load(place, precision, device_map)
+        # The bridge adjusts the tokenizer that it is given.
+        self.anatomy = anatomy = Anatomy(model, copy.deepcopy(self.tokenizer.hf))
+        devices = {parameter.device for parameter in model.parameters()}
+        self.budget = measure_budget(devices, token_bytes(anatomy.config, precision), anatomy.heads)
+        if anatomy.device.type == "cpu":
+            tune_cpu_memory()
+        self.capacity, self.thinks = self.budget.pool_tokens, self.tokenizer.thinks
+        self._usage: Counter[str] = Counter()
+        self._variants = count(1)
+        self._use(PlainModel(anatomy, self.budget, self._usage))
+
+        ids = self.tokenizer.ids(_CHECK_TEXT)
+        # Added tokens are left out: Gemma 3 1B has one for images, with no embedding.
+        if self.tokenizer.hf.vocab_size > model.get_input_embeddings().weight.shape[0]:
+            raise InterpError(
+                f"The tokenizer has more tokens than {checkpoint.name} has embeddings."
+            )
+        logits = model(torch.tensor([ids], device=anatomy.device)).logits[0].float()
+        self.plain_reason = why_not_packed(anatomy.config) if packed else "it was asked for"
+        self.plain_reason = self.plain_reason or self._try_packed(ids, logits)
+        if self.plain_reason and not self._lens_matches(ids, logits):
+            raise InterpError(
+                f"In {checkpoint.name}, the last block's output through the final norm and the "
+                "unembedding does not give the model's own logits, so a lens would mislead."
+            )
+        self._usage.clear()
+
+    def render(self, messages: Messages) -> Prompt:
+        return self.tokenizer.render(messages)
+
+    def begin(self, shared: str) -> None:
+        if isinstance(self._model, PackedModel):
+            with torch.no_grad():
+                # The last token could merge with what follows it.
+                self._model.restart(self.tokenizer.ids(shared)[:-1])
+
+    @torch.no_grad()
+    def generate(
+        self, requests: Sequence[Request], edit: Steer | Silence | None = None
+    ) -> list[Completion]:
+        rows = [Row(request, self.tokenizer, self.checkpoint.context) for request in requests]
+        model = self._model
+        with intervening(self.anatomy, edit, lambda: model.running) if edit else nullcontext():
+            if isinstance(model, PackedModel):
+                decode_with_drafts(model, rows, next(self._variants) if edit else 0)
+            else:
+                model.decode(rows)
+        self._usage.update(
+            prompt_tokens=sum(row.start for row in rows),
+            completion_tokens=sum(len(row.ids) - row.start for row in rows),
+        )
+        return [row.completion for row in rows if row.completion]
+
+    @torch.no_grad()
+    def score(self, scorings: Sequence[Scoring]) -> list[list[float]]:
+        """A span's log-probability is the sum over the tokens that overlap it."""
+        encoded = [self.tokenizer.encode(s.prompt.text, s.response) for s in scorings]
+        spans = [
+            [tokens.overlapping(*span) if self.fits(tokens.ids) else range(0) for span in s.spans]
+            for tokens, s in zip(encoded, scorings, strict=True)
+        ]
+        positions = [[p for span in own for p in span] for own in spans]
+        sequences = [tokens.ids for tokens in encoded]
+        targets = [ids[p] for ids, own in zip(sequences, positions, strict=True) for p in own]
+        states = self.final_states(sequences, [[p - 1 for p in own] for own in positions])
+        rows, tokens = torch.arange(len(targets)), torch.tensor(targets, dtype=torch.long)
+        logprobs = iter(self.anatomy.read(states, rows, tokens).logprob.tolist())
+        return [
+            [sum(next(logprobs) for _ in span) if span else np.nan for span in own] for own in spans
+        ]
+
+    @torch.no_grad()
+    def final_states(
+        self, sequences: Sequence[Sequence[int]], positions: Sequence[Sequence[int]]
+    ) -> Float[Tensor, "pos d_model"]:
+        """What the output head reads at each sequence's positions, all in one list."""
+        asked = [
+            (ids[: max(own) + 1], own) for ids, own in zip(sequences, positions, strict=True) if own
+        ]
+        model = self._model
+        if isinstance(model, PlainModel):
+            states = [model.final_states(ids, own) for ids, own in asked]
+        else:
+            wanted = (own for _, own in asked)
+            states = [
+                model.final_states(np.concatenate([slots[list(next(wanted))] for slots in wave]))
+                for wave in model.waves([ids for ids, _ in asked])
+            ]
+        return torch.cat(states) if states else torch.empty(0, self.anatomy.bridge.cfg.d_model)
+
+    @torch.no_grad()
+    def observe(self, observations: Sequence[Observation]) -> list[Observed]:
+        return self._observer.observe(observations)
+
+    @torch.no_grad()
+    def read(
+        self,
+        residuals: Float[Tensor, "pos d_model"],
+        rows: Int[Tensor, " target"],
+        tokens: Int[Tensor, " target"],
+        top: int = 0,
+    ) -> Readout:
+        """Apply the final norm and unembedding, and score `tokens[i]` at `rows[i]`."""
+        return self.anatomy.read(self.anatomy.normalize(residuals), rows, tokens, top)
+
+    def fits(self, ids: Sequence[int]) -> bool:
+        return len(ids) <= (self.checkpoint.context or len(ids))
+
+    def token_start(self, prompt: Prompt, response: str, index: int) -> int:
+        tokens = self.tokenizer.encode(prompt.text, response)
+        return max(0, min(index, tokens.ends[tokens.before(index)]))
+
+    def token_count(self, text: str) -> int:
+        return len(self.tokenizer.ids(text))
+
+    def untrained(self, seed: int) -> "HookedEngine":
+        """The same architecture and tokenizer with freshly initialized weights."""
+        source, anatomy = self.checkpoint, self.anatomy
+        with torch.random.fork_rng():
+            torch.manual_seed(seed)
+            model = transformers.AutoModelForCausalLM.from_config(
+                copy.deepcopy(source.config),
+                dtype=anatomy.dtype,
+                trust_remote_code=source.trust_remote_code,
+            )
+        blank = Checkpoint(model, tokenizer_source=self.tokenizer.hf, chat=source.chat)
+        device = anatomy.device
+        # The trained weights and their cache stay where they are.
+        room = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else math.inf
+        return HookedEngine(
+            blank, str(device) if 1.5 * model.get_memory_footprint() < room else "cpu"
+        )
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "name": self.checkpoint.name,
+            "revision": self.checkpoint.commit,
+            "identity": self.checkpoint.identity,
+            "tokenizer_identity": self.tokenizer.identity,
+            "training_step": self.checkpoint.training_step,
+            "dtype": str(self.anatomy.dtype).removeprefix("torch."),
+            "device": self.anatomy.device.type,
+            "layers": self.anatomy.layers,
+            "heads": self.anatomy.heads,
+            "attention_layers": self.anatomy.attention_layers,
+            "chat_template": self.tokenizer.chat,
+            "path": "plain" if self.plain_reason else "packed",
+            "path_reason": self.plain_reason,
+        }
+
+    def take_usage(self) -> dict[str, int]:
+        usage = dict(self._usage)
+        self._usage.clear()
+        return usage
+
+    def _use(self, model: PackedModel | PlainModel) -> None:
+        self._model = model
+        packed = model if isinstance(model, PackedModel) else None
+        self._observer = Observer(self.anatomy, self.budget, packed, self._usage)
+
+    def _try_packed(self, ids: list[int], logits: Float[Tensor, "pos d_vocab"]) -> str | None:
+        """Switch to the fast path if it reproduces `logits`, or say why not."""
+        plain, config = self._model, self.anatomy.model.config
+        attention = config._attn_implementation
+        self._use(PackedModel(self.anatomy, self.budget, self._usage))
+        try:
+            # A decoy branch goes first, which only a working mask keeps out of the result.
+            states = self.final_states([ids[:2] + ids[::-1], ids], [[len(ids)], range(len(ids))])
+            same = _close(self.anatomy.logits(states[1:]), logits, self.anatomy.dtype)
+            if same and self._lens_matches(ids, logits):
+                return None
+            reason = "a packed pass did not reproduce its logits"
+        except Exception as error:  # Any architecture may fail here in its own way.
+            reason = f"a packed pass raised {type(error).__name__}: {str(error)[:100]}"
+        config._attn_implementation = attention
+        self._use(plain)
+        return reason
+
+    def _lens_matches(self, ids: list[int], logits: Float[Tensor, "pos d_vocab"]) -> bool:
+        positions = [1, len(ids) - 2, len(ids) - 1]
+        (seen,) = self.observe([Observation(ids, positions, [self.anatomy.layers - 1])])
+        lens = self.anatomy.logits(self.anatomy.normalize(seen.residuals[0]))
+        return _close(lens, logits[positions], self.anatomy.dtype)
+
+
+def _close(found: Tensor, expected: Tensor, dtype: torch.dtype) -> bool:
+    """Equal up to rounding, as a share of the logits' spread."""
+    error = (found.to(expected.device) - expected).std(-1).max() / expected.std()
+    return bool(error < (1e-3 if dtype == torch.float32 else 0.25))

@@ -1,0 +1,80 @@
+"""Laying segments out for attention: which go in one pass, and which keys each query may see."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from interp.model.engine.hardware import Budget
+from interp.model.engine.pool import Segment, Slots
+
+
+@dataclass(frozen=True)
+class Tile:
+    """The queries of some segments against the union of their keys."""
+
+    keys: Slots
+    allowed: Bool[np.ndarray, "query key"]
+    query_positions: Int[np.ndarray, " query"]
+    key_positions: Int[np.ndarray, " key"]
+    #: For each segment, the column of each of its positions.
+    columns: list[Slots]
+
+    def within(self, window: int | None) -> Bool[np.ndarray, "query key"]:
+        """`allowed`, for a layer that sees only the last `window` positions."""
+        if window is None:
+            return self.allowed
+        return self.allowed & (self.query_positions[:, None] - window < self.key_positions)
+
+
+def build_tile(segments: Sequence[Segment]) -> Tile:
+    keys = np.unique(np.concatenate([segment.slots for segment in segments]))
+    columns = [np.searchsorted(keys, segment.slots) for segment in segments]
+    positions = np.concatenate([np.arange(s.start, len(s.slots)) for s in segments])
+    key_positions = np.zeros(len(keys), np.int64)
+    allowed = np.zeros((len(positions), len(keys)), bool)
+    row = 0
+    for segment, own in zip(segments, columns, strict=True):
+        key_positions[own] = np.arange(len(own))
+        allowed[row : row + len(segment), own] = True
+        row += len(segment)
+    allowed &= key_positions <= positions[:, None]
+    return Tile(keys, allowed, positions, key_positions, columns)
+
+
+def take_pass(segments: Sequence[Segment], budget: Budget) -> tuple[list[Segment], list[Segment]]:
+    """Split off as much as one forward pass may hold. Order is kept, so prefixes come first."""
+    taken: list[Segment] = []
+    room = budget.tokens
+    for index, segment in enumerate(segments):
+        count = min(room, max(1, budget.area // len(segment.slots)), len(segment))
+        end = segment.start + count
+        if count:
+            taken.append(Segment(segment.slots[:end], segment.start))
+        if count < len(segment):
+            return taken, [Segment(segment.slots, end), *segments[index + 1 :]]
+        room -= count
+    return taken, []
+
+
+def group_tiles(segments: Sequence[Segment], budget: Budget, capacity: int) -> Iterator[Tile]:
+    """Join neighbours while gathering their keys once saves more than the masked pairs cost."""
+
+    def cost(queries: int, keys: int) -> int:
+        return (queries + budget.gather_cost) * keys
+
+    seen = np.zeros(capacity, bool)
+    group: list[Segment] = []
+    queries = keys = 0
+    for segment in segments:
+        joined = queries + len(segment), keys + int((~seen[segment.slots]).sum())
+        apart = cost(queries, keys) + cost(len(segment), len(segment.slots))
+        if group and (cost(*joined) > apart or joined[0] * joined[1] > budget.area):
+            yield (tile := build_tile(group))
+            seen[tile.keys] = False
+            group, joined = [], (len(segment), len(segment.slots))
+        group.append(segment)
+        seen[segment.slots] = True
+        queries, keys = joined
+    yield build_tile(group)

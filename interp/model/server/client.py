@@ -1,0 +1,216 @@
+"""Chat requests to an OpenAI-compatible server. The `openai` client retries and backs off."""
+
+import base64
+import os
+import threading
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from pydantic import BaseModel, Field, ValidationError
+
+from interp.errors import InterpError, import_extra
+from interp.families.prompts import Messages
+
+_REFUSED, _BROKEN = ("content_filter", "tool_calls"), ("abort", "error")
+# These statuses blame the request itself.
+_BAD_REQUEST = (400, 413, 422)
+
+
+class RequestError(Exception):
+    """One request got no usable reply. `status` is the HTTP status, if there was one.
+
+    A `passing` failure is one that the same request may not meet later.
+    """
+
+    def __init__(self, cause: str, status: int | None = None, passing: bool = False):
+        super().__init__(cause)
+        self.status, self.passing = status, passing
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`reasoning` is the thought that the server split off. `thinks` covers a hidden one too."""
+
+    content: str
+    reasoning: str = ""
+    cut_off: bool = False
+    thinks: bool = False
+    prompt_tokens: int | None = None
+    model: str | None = None
+
+
+class _Message(BaseModel):
+    content: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    refusal: str | None = None
+
+
+class _Choice(BaseModel):
+    message: _Message
+    finish_reason: str | None = None
+
+
+class _Usage(BaseModel):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    completion_tokens_details: dict[str, Any] | None = None
+
+
+class _Body(BaseModel):
+    choices: list[_Choice] = Field(min_length=1)
+    usage: _Usage | None = None
+    model: str | None = None
+
+
+def public_url(url: str) -> str:
+    """The URL without the parts that can hold a secret.
+
+    >>> public_url("https://me:secret@example.org/v1/?key=secret")
+    'https://example.org/v1'
+    """
+    try:
+        parts = urlsplit(url.strip())
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise InterpError("The server's URL must be like http://localhost:8000/v1.")
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+
+
+class ChatClient:
+    """Safe to share between threads. No message that it raises holds a secret."""
+
+    def __init__(self, url: str, model: str, timeout: float, retries: int):
+        self.url = public_url(url)
+        self.model = model
+        self._openai = import_extra("openai", "server")
+        parts = urlsplit(url.strip())
+        key = os.environ.get("OPENAI_API_KEY", "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise InterpError("OPENAI_API_KEY holds a character that no key has.")
+        login = [unquote(part or "") for part in (parts.username, parts.password)]
+        basic = base64.b64encode(":".join(login).encode()).decode() if any(login) else ""
+        query = dict(parse_qsl(parts.query))
+        self._secrets = sorted({key, basic, *login, *query.values()} - {""}, key=len, reverse=True)
+        self._client = self._openai.OpenAI(
+            base_url=self.url,
+            api_key=key or "none",  # The client insists on a key, and local servers need none.
+            default_headers={"Authorization": f"Basic {basic}"} if basic else None,
+            default_query=query,
+            timeout=timeout,
+            max_retries=retries,
+        )
+        self._budget_name = "max_tokens"
+        self._usage = Counter[str]()
+        self._lock = threading.Lock()
+
+    def connect(self, messages: Messages, max_tokens: int) -> Reply:
+        """The first request. Its failure is the user's to fix."""
+        try:
+            try:
+                # Without retries, so that a wrong address fails at once.
+                return self.chat(messages, max_tokens, retry=False)
+            except RequestError as error:
+                # OpenAI's reasoning models know the budget only by its newer name.
+                if "max_completion_tokens" in str(error):
+                    self._budget_name = "max_completion_tokens"
+                return self.chat(messages, max_tokens)
+        except RequestError as error:
+            raise InterpError(f"Cannot run {self.model!r} at {self.url}. {error}") from None
+
+    def chat(
+        self,
+        messages: Messages,
+        max_tokens: int,
+        fields: Mapping[str, Any] = {},
+        *,
+        retry: bool = True,
+    ) -> Reply:
+        """Greedy unless `fields` say otherwise. InterpError means that no request can succeed."""
+        client = self._client if retry else self._client.with_options(max_retries=0)
+        try:
+            response = client.chat.completions.with_raw_response.create(
+                model=self.model,
+                messages=list(messages),
+                extra_body={self._budget_name: max_tokens, "temperature": 0, **fields},
+            )
+        except self._openai.APIError as error:
+            # Not chained: the client's own exception may quote the key.
+            raise self._explain(error) from None
+        return self._read(response.text)
+
+    def listing(self) -> dict[str, Any]:
+        """What the server's list of models says about ours, where it has such a list."""
+        try:
+            entries = self._client.get("/models", cast_to=object)["data"]
+            # llama.cpp serves its one model under any name.
+            ours = [entry for entry in entries if entry["id"] == self.model or len(entries) == 1]
+        except (self._openai.APIError, ValueError, TypeError, KeyError):
+            return {}
+        return {key: entry[key] for entry in ours for key in ("root", "meta") if key in entry}
+
+    def count(self, **amounts: int | None) -> None:
+        with self._lock:
+            self._usage.update({name: int(n) for name, n in amounts.items() if n})
+
+    def take_usage(self) -> dict[str, int]:
+        with self._lock:
+            usage, self._usage = self._usage, Counter()
+        return dict(usage)
+
+    def _explain(self, error: Exception) -> Exception:
+        if isinstance(error, self._openai.APITimeoutError):
+            return RequestError("The request timed out.", passing=True)
+        if isinstance(error, self._openai.APIConnectionError):
+            cause = self._redact(str(error.__cause__ or error))
+            if type(error.__cause__).__name__ == "ConnectError":
+                return InterpError(f"Cannot reach {self.url} ({cause}). Is the server running?")
+            return RequestError(f"The connection was lost ({cause}).", passing=True)
+        status = getattr(error, "status_code", None)
+        if status == 401:
+            # Not in the server's words, which often quote a part of the key.
+            return InterpError(f"{self.url} refused the API key (HTTP 401). Set OPENAI_API_KEY.")
+        body = getattr(error, "body", None) or str(error)
+        said = body.get("message") or body.get("detail") or body if isinstance(body, dict) else body
+        cause = f"HTTP {status}: {self._redact(str(said))}"
+        if status == 404:
+            return InterpError(
+                f"{self.url} has no model {self.model!r}, or is not the API's root, "
+                f"which usually ends in /v1 ({cause})."
+            )
+        return RequestError(cause, status, passing=status not in _BAD_REQUEST)
+
+    def _redact(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return " ".join(text.split())[:300]
+
+    def _read(self, text: str) -> Reply:
+        try:
+            body = _Body.model_validate_json(text)
+        except ValidationError:
+            cause = f"The reply is no chat completion: {self._redact(text)}"
+            raise RequestError(cause, passing=True) from None
+        usage = body.usage or _Usage()
+        self.count(prompt_tokens=usage.prompt_tokens, completion_tokens=usage.completion_tokens)
+        choice = body.choices[0]
+        if choice.finish_reason in _REFUSED + _BROKEN or choice.message.refusal:
+            reason = "refusal" if choice.message.refusal else choice.finish_reason
+            cause = f"The server ended the reply with {reason!r}."
+            raise RequestError(cause, passing=reason in _BROKEN)
+        content = choice.message.content or ""
+        reasoning = choice.message.reasoning or choice.message.reasoning_content or ""
+        hidden = (usage.completion_tokens_details or {}).get("reasoning_tokens")
+        return Reply(
+            content,
+            reasoning,
+            cut_off=choice.finish_reason == "length",
+            thinks=bool(reasoning or hidden) or "think>" in content,
+            prompt_tokens=usage.prompt_tokens,
+            model=body.model,
+        )

@@ -1,0 +1,113 @@
+"""An engine for OpenAI-compatible servers: behavior only, for models too large to hook."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from multiprocessing.pool import ThreadPool
+from typing import Any, Literal
+
+from interp.errors import InterpError
+from interp.families.prompts import Messages
+from interp.model.base import Completion, Engine, Prompt, Request
+from interp.model.server import message as server_message
+from interp.model.server.client import ChatClient, Reply, RequestError
+from interp.model.server.prefill import PROBE, Prefiller, find_prefiller, prefilled
+
+# A budget is meant for the continuation. In a turn of its own, the model first repeats a line, and
+# a thinking model thinks again.
+_REPEAT_TOKENS = 64
+_THINKING_TOKENS = 2048
+
+
+class ServerEngine(Engine):
+    """Connects at once, and probes for true prefill unless `prefill` is "message"."""
+
+    def __init__(
+        self,
+        url: str,
+        model: str,
+        *,
+        concurrency: int = 8,
+        timeout: float = 120.0,
+        retries: int = 5,
+        prefill: Literal["auto", "prefill", "message"] = "auto",
+    ):
+        self._concurrency = concurrency
+        self._client = ChatClient(url, model, timeout, retries)
+        self._plain = self._client.connect(PROBE, max_tokens=4)
+        self.thinks = self._plain.thinks
+        self._listing = self._client.listing()
+        found = (
+            "you chose it" if prefill == "message" else find_prefiller(self._client, self._plain)
+        )
+        if prefill == "prefill" and isinstance(found, str):
+            raise InterpError(f"{self._client.url} cannot prefill: {found}. Use --prefill message.")
+        self._prefiller = found if isinstance(found, Prefiller) else None
+        self._prefill_reason = found if isinstance(found, str) else None
+        self.prefill_mode = "prefill" if self._prefiller else "message"
+        self._client.take_usage()
+
+    def render(self, messages: Messages) -> Prompt:
+        """The server keeps its template, so this text is only for people to read."""
+        turns = "".join(f"[{message['role']}]\n{message['content']}\n\n" for message in messages)
+        return Prompt(messages, f"{turns}[assistant]\n")
+
+    def generate(self, requests: Sequence[Request]) -> list[Completion]:
+        # Unlike an executor's, this pool's threads are daemons: Ctrl-C waits for no request.
+        with ThreadPool(max(1, min(self._concurrency, len(requests)))) as pool:
+            return list(pool.imap(self._complete, requests))
+
+    def describe(self) -> dict[str, Any]:
+        # The address is left out: a run can go on after its server has moved to another port.
+        known = [self._client.model, self._plain.model, self._listing, self.prefill_mode]
+        return {
+            "name": self._client.model,
+            "revision": self._plain.model,
+            "identity": hashlib.sha256(json.dumps(known, sort_keys=True).encode()).hexdigest()[:16],
+            "url": self._client.url,
+            "prefill_mode": self.prefill_mode,
+            "prefill_reason": self._prefill_reason,
+        }
+
+    def take_usage(self) -> dict[str, int]:
+        return self._client.take_usage()
+
+    def _complete(self, request: Request) -> Completion:
+        try:
+            text, reply = self._continue(request)
+            if not text and not reply.cut_off:
+                raise RequestError("The server's reply is empty.")
+        except RequestError as error:
+            self._client.count(failed_requests=error.passing)
+            return Completion("", "error", error=str(error))
+        # Stop strings are applied here. A server drops the one that it stops at, and most do not
+        # say whether they stopped at one or at an end token.
+        ends = [text.index(stop) + len(stop) for stop in request.stop if stop in text]
+        if ends:
+            return Completion(text[: min(ends)], "stop")
+        return Completion(text, "length" if reply.cut_off else "stop")
+
+    def _continue(self, request: Request) -> tuple[str, Reply]:
+        messages, prefill, budget = request.prompt.messages, request.prefill, request.max_tokens
+        fields: dict[str, Any] = {}
+        if request.temperature > 0:
+            fields = {"temperature": request.temperature, "seed": request.seed % 2**31}
+        if not prefill.strip():
+            reply = self._client.chat(messages, budget, fields)
+            return _with_thought(reply), reply
+        if self._prefiller:
+            fields |= self._prefiller.fields
+            reply = self._client.chat(prefilled(messages, prefill), budget, fields)
+            return self._prefiller.continuation(prefill, reply), reply
+        budget += _THINKING_TOKENS if self._plain.thinks else _REPEAT_TOKENS
+        reply = self._client.chat(server_message.quoted(messages, prefill), budget, fields)
+        return server_message.continuation(prefill, reply), reply
+
+
+def _with_thought(reply: Reply) -> str:
+    """The reply as the model wrote it. A thought that was cut off stays open."""
+    if not reply.reasoning:
+        return reply.content
+    if reply.cut_off and not reply.content:
+        return f"<think>{reply.reasoning}"
+    return f"<think>{reply.reasoning}</think>{reply.content}"

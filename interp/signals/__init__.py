@@ -1,1 +1,0 @@
-"""Internal measurements: what hooks read while the model runs."""

@@ -1,0 +1,1 @@
+"""Answers, numbers and sentences in a response. Nothing here needs torch."""

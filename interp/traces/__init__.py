@@ -1,1 +1,0 @@
-"""Reading a response: its answer, its steps and their spans. Pure text work."""

@@ -1,0 +1,153 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from interp.analyses.measurement import Settings
+from interp.analyses.necessity import measure as interventions
+from interp.analyses.repair import measure as repair
+from interp.families.arithmetic.suites import bounded_problems
+from interp.families.prompts import worked_solution
+from interp.model.base import Completion
+from tests import scripted, tiny
+from tests.scripted import attempt_with, collect
+
+PROBLEM = bounded_problems(4, 2, 1, seed=0)[0]
+SETTINGS = Settings(prefills=("delete", "edit"))
+
+
+@pytest.fixture(scope="module")
+def measured():
+    model = tiny.tiny_model()
+    engine = tiny.tiny_engine(model)
+    attempt = attempt_with(engine, PROBLEM)
+    return model, engine, attempt, collect(interventions.measure(engine, [attempt], SETTINGS))
+
+
+def logprob(model, tokenizer, before, text):
+    ids = torch.tensor(tokenizer.ids(before + text))
+    start = len(tokenizer.ids(before))
+    return (
+        model(ids[None])
+        .logits[0, start - 1 : -1]
+        .log_softmax(-1)
+        .gather(1, ids[start:, None])
+        .sum()
+        .item()
+    )
+
+
+def test_continuations_are_plain_greedy_ones(measured):
+    model, engine, attempt, tables = measured
+    for row in tables["interventions"].itertuples():
+        ids = engine.tokenizer.ids(attempt.prompt.text + row.prefill)
+        assert engine.tokenizer.decode(tiny.greedy(model, ids, 32)).startswith(
+            row.continuation[:-1]
+        )
+
+
+def test_the_graded_score_is_the_change_in_the_answers_log_probability(measured):
+    model, engine, attempt, tables = measured
+    rows = tables["interventions"].query("kind != 'edit'")
+    answer = f"{PROBLEM.expected}</"
+    plain = [
+        logprob(model, engine.tokenizer, attempt.prompt.text + p, answer) for p in rows["prefill"]
+    ]
+    assert rows["logprob_change"].tolist() == pytest.approx([p - plain[0] for p in plain], abs=1e-3)
+    assert (
+        tables["steps"]["delete_score"].dropna().tolist() == (-rows["logprob_change"][1:]).tolist()
+    )
+
+
+def test_an_edits_direct_effect_is_on_the_later_steps_own_text(measured):
+    model, engine, attempt, tables = measured
+    first, second, *_ = attempt.trace.text.splitlines(keepends=True)
+    edited = tables["interventions"].query("kind == 'edit' and step == 1")["prefill"].item()
+    before, after = (
+        logprob(model, engine.tokenizer, attempt.prompt.text + lead, second.strip())
+        for lead in (first, edited)
+    )
+    effect = tables["edit_effects"].query("step == 1 and later_step == 2")["logprob_change"].item()
+    assert effect == pytest.approx(after - before, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("completion", "changed"),
+    [
+        (Completion("", "error", error="HTTP 500"), None),
+        (Completion("Hmm, let me", "length"), None),
+        (Completion("I cannot say.", "stop"), True),
+    ],
+)
+def test_only_the_models_own_choice_counts_as_a_changed_answer(completion, changed):
+    engine = scripted.Copying()
+    engine.generate = lambda requests: [completion] * len(requests)
+    rows = collect(interventions.measure(engine, [attempt_with(engine, PROBLEM)], SETTINGS))[
+        "interventions"
+    ]
+    assert set(rows["changed"]) == {changed}
+
+
+def test_a_sample_of_steps_is_seeded_and_shared_by_the_kinds():
+    engine = scripted.Copying()
+    attempt = attempt_with(engine, bounded_problems(20, 2, 1, seed=0)[0])
+
+    def tested(seed):
+        settings = replace(SETTINGS, tested_steps=3, seed=seed)
+        rows = collect(interventions.measure(engine, [attempt], settings))["interventions"]
+        return [rows.loc[rows["kind"] == kind, "step"].tolist() for kind in ("delete", "edit")]
+
+    deleted, edited = tested(0)
+    assert len(deleted) == 3 and deleted == edited == tested(0)[0] != tested(1)[0]
+
+
+def test_forbidding_the_answer_opens_each_missing_step():
+    lines = worked_solution(PROBLEM.call).splitlines()
+
+    def one_more_step(requests):
+        steps = [lines[request.prefill.count("\n")] for request in requests]
+        return [
+            Completion(step.partition("=")[2] + "\n<answer>1</answer>", "stop") for step in steps
+        ]
+
+    engine = scripted.Copying()
+    engine.generate = one_more_step
+    stopped = attempt_with(engine, PROBLEM, "\n".join([*lines[:2], "<answer>1</answer>"]))
+    fine = attempt_with(engine, PROBLEM)
+    repaired, untouched = repair._forbidden(engine, [stopped, fine])
+    assert repaired.text.splitlines()[:-1] == lines[:-1]
+    assert untouched.text == fine.trace.text
+
+
+@pytest.mark.parametrize(
+    ("first", "opening"),
+    [
+        ("S3 is 29", "Step 2: S4 ="),
+        ("| S3 | 29 |", "Step 2: S4 ="),
+        ("Step 1: Add S1 and S2.\nS3 = 29", "Step 2: S4 ="),
+        ("1. **S3** = 29", "2. **S4** ="),
+    ],
+)
+def test_an_opened_step_gives_no_value_away(first, opening):
+    attempt = attempt_with(scripted.Copying(), PROBLEM, first)
+    assert repair._opening(attempt, first + "\n", 2) == opening
+
+
+def test_an_edit_is_scored_against_the_text_that_the_model_had_before_its_answer(measured):
+    model, _, _, _ = measured
+    engine = tiny.tiny_engine(model)
+    response = worked_solution(PROBLEM.call).replace("<answer>", "That is all.\n<answer>")
+    attempt = attempt_with(engine, PROBLEM, response)
+    engine.generate = lambda requests: [
+        Completion(response[len(request.prefill) :], "stop") for request in requests
+    ]
+    rows = collect(interventions.measure(engine, [attempt], SETTINGS))["interventions"]
+    row = rows.query("kind == 'edit'").iloc[0]
+    leads = (text.partition("<answer>")[0] for text in (row.prefill + row.continuation, response))
+    after, before = (
+        logprob(
+            model, engine.tokenizer, f"{attempt.prompt.text}{lead}<answer>", f"{PROBLEM.expected}</"
+        )
+        for lead in leads
+    )
+    assert row.logprob_change == pytest.approx(after - before, abs=1e-3)

@@ -1,0 +1,130 @@
+"""Users' own checkpoints, in the forms that training leaves them."""
+
+import socket
+
+import peft
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+import interp
+from interp.errors import InterpError
+from interp.model.base import Request
+from interp.model.checkpoint import Checkpoint
+from interp.model.engine.hooked import HookedEngine
+from tests import tiny
+
+HELLO = ({"role": "user", "content": "Step 1"},)
+
+
+@pytest.fixture(autouse=True)
+def no_network(monkeypatch):
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("used the network"))
+
+
+def assert_behaves_like(checkpoint, model):
+    engine = HookedEngine(checkpoint, "cpu", "float32")
+    prompt = engine.render(HELLO)
+    (completion,) = engine.generate([Request(prompt, max_tokens=8)])
+    assert completion.ids == tiny.greedy(model, engine.tokenizer.ids(prompt.text), 8)
+    return completion.ids
+
+
+def adapted():
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        config = peft.LoraConfig(
+            target_modules="all-linear", init_lora_weights=False, lora_alpha=32
+        )
+        return peft.get_peft_model(tiny.tiny_model(), config).eval()
+
+
+@pytest.mark.parametrize("name", ["gpt2", "my run (v2) é"])
+def test_a_folder_of_any_name(tmp_path, name):
+    assert_behaves_like(Checkpoint(tiny.save_tiny(tmp_path / name)), tiny.tiny_model())
+
+
+def test_a_trainer_checkpoint_finds_the_tokenizer_above_it_or_asks(tmp_path):
+    folder = tmp_path / "checkpoint-250"
+    tiny.tiny_model().save_pretrained(folder)
+    with pytest.raises(InterpError, match="--tokenizer"):
+        HookedEngine(Checkpoint(folder))
+    tiny.tiny_tokenizer().save_pretrained(tmp_path / "elsewhere")
+    assert_behaves_like(
+        Checkpoint(folder, tokenizer_source=tmp_path / "elsewhere"), tiny.tiny_model()
+    )
+    tiny.tiny_tokenizer().save_pretrained(tmp_path)
+    assert_behaves_like(Checkpoint(folder), tiny.tiny_model())
+    assert Checkpoint(folder).training_step == 250
+
+
+def test_an_adapter_gives_the_merged_models_results(tmp_path, tiny_folder):
+    model = adapted()
+    model.peft_config["default"].base_model_name_or_path = str(tiny_folder)
+    model.save_pretrained(tmp_path)
+    tuned = assert_behaves_like(Checkpoint(tmp_path), model)
+    assert tuned != assert_behaves_like(Checkpoint(tiny_folder), tiny.tiny_model())
+
+
+@pytest.mark.parametrize("build", [tiny.tiny_model, adapted])
+def test_a_model_in_memory_is_left_as_it_was(build):
+    model = build()
+    before = {name: value.clone() for name, value in model.state_dict().items()}
+    kinds = [type(module) for module in model.modules()]
+    checkpoint = Checkpoint(model, tokenizer_source=tiny.tiny_tokenizer())
+    HookedEngine(checkpoint, dtype="bfloat16")
+    assert_behaves_like(checkpoint, model)
+    assert [type(module) for module in model.modules()] == kinds
+    torch.testing.assert_close(dict(model.state_dict()), before, atol=0, rtol=0)
+
+
+def test_the_identity_follows_the_weights_and_not_the_name(tmp_path, tiny_folder):
+    identity = Checkpoint(tiny_folder).identity
+    assert Checkpoint(tiny.save_tiny(tmp_path)).identity == identity
+    assert Checkpoint(tiny.save_tiny(tmp_path, tiny.tiny_model(seed=1))).identity != identity
+
+
+def test_pickled_missing_and_damaged_weights_are_refused(tmp_path):
+    file = tiny.save_tiny(tmp_path) / "model.safetensors"
+    weights = {name: value.clone() for name, value in load_file(file).items()}
+    file.unlink()
+    torch.save(weights, tmp_path / "pytorch_model.bin")
+    with pytest.raises(InterpError, match="safetensors"):
+        HookedEngine(Checkpoint(tmp_path))
+    del weights["model.norm.weight"]
+    save_file(weights, file)
+    with pytest.raises(InterpError, match=r"lacks 1 weights, such as model\.norm\.weight"):
+        HookedEngine(Checkpoint(tmp_path))
+    file.write_bytes(file.read_bytes()[:500])
+    with pytest.raises(InterpError, match="Cannot load"):
+        HookedEngine(Checkpoint(tmp_path))
+
+
+def test_an_adapter_that_names_no_base_model(tmp_path):
+    (tmp_path / "adapter_config.json").write_text('{"base_model_name_or_path": null}')
+    with pytest.raises(InterpError, match="names no base model"):
+        _ = Checkpoint(tmp_path).config
+
+
+def test_an_added_token_needs_no_embedding_unless_it_is_used(tmp_path):
+    tokenizer = tiny.tiny_tokenizer()
+    tokenizer.add_tokens(["<image>"], special_tokens=True)
+    model = tiny.tiny_model()
+    assert_behaves_like(Checkpoint(model, tokenizer_source=tokenizer), model)
+
+    tokenizer.chat_template = "<image>" + tiny.CHAT_TEMPLATE
+    with pytest.raises(InterpError, match="needs the token '<image>'"):
+        interp.run(model=model, tokenizer=tokenizer, out=tmp_path)
+
+
+@pytest.mark.parametrize(
+    "date",
+    [
+        "{{ strftime_now('%d %b %Y') }}",
+        '{% if strftime_now is defined %}{% set d = strftime_now("%d %b %Y") %}{{ d }}{% endif %}',
+    ],
+)
+def test_a_prompt_does_not_change_with_the_date(date):
+    tokenizer = tiny.tiny_tokenizer(date + tiny.CHAT_TEMPLATE)
+    checkpoint = Checkpoint(tiny.tiny_model(), tokenizer_source=tokenizer)
+    assert checkpoint.tokenizer.render(HELLO).text.startswith("26 Jul 2024<s>")

@@ -1,0 +1,50 @@
+import pytest
+import torch
+from torch.testing import assert_close
+
+import interp
+from interp.families.arithmetic.suites import bounded_problems
+from interp.families.prompts import Prompter
+from interp.model.base import Request
+from interp.model.checkpoint import Checkpoint
+from interp.model.engine.hooked import HookedEngine
+from interp.model.engine.observation import Knockout, Observation
+from interp.runs.analyses import ANALYSES
+from tests import tiny
+from tests.runs.given import write_given
+
+pytestmark = pytest.mark.cuda
+
+
+def assert_same_results(gpu, cpu):
+    prompts = [cpu.render(Prompter().messages(p)) for p in bounded_problems(3, 2, 4, seed=0)]
+    requests = [Request(prompt, max_tokens=8) for prompt in prompts]
+    assert gpu.generate(requests) == cpu.generate(requests)
+    ids = cpu.tokenizer.ids(prompts[0].text)
+    end = [len(ids) - 1]
+    edit = Knockout(end, range(len(ids) - 5, len(ids) - 1), [(cpu.anatomy.attention_layers[0], 0)])
+    asked = [Observation(ids, end, queries=[end], keys=[range(40), range(40, len(ids))], edit=edit)]
+    (there,), (here,) = gpu.observe(asked), cpu.observe(asked)
+    assert_close(vars(there), vars(here), atol=1e-3, rtol=1e-3, check_device=False)
+
+
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_float32_equals_the_cpu(family):
+    model = tiny.tiny_model(family)
+    gpu, cpu = tiny.tiny_engine(model, device="cuda"), tiny.tiny_engine(model)
+    assert gpu.describe()["path"] == cpu.describe()["path"]
+    assert_same_results(gpu, cpu)
+
+
+def test_a_model_spread_over_the_cards(tiny_folder):
+    spread = HookedEngine(Checkpoint(tiny_folder), "cuda", "float32", device_map="balanced")
+    assert_same_results(spread, tiny.tiny_engine())
+
+
+def test_every_analysis_runs_in_half_precision(tiny_folder, tmp_path):
+    data = write_given(tmp_path / "given.jsonl")
+    options = {"data": data, "given_responses": True, "max_tokens": 8, "analyses": list(ANALYSES)}
+    run = interp.run(model=tiny_folder, out=tmp_path / "run", **options)
+    assert run.info["device"] == "cuda"
+    assert getattr(torch, run.info["dtype"]).itemsize == 2
+    assert run.table("lens")["logprob"].notna().all()
