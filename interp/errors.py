@@ -1,4 +1,4 @@
-"""The one exception that means "the input is wrong, and here is why"."""
+"""The one exception that means "the input is wrong, and here is why", and the one warning."""
 
 import importlib
 from types import ModuleType
@@ -6,6 +6,10 @@ from types import ModuleType
 
 class InterpError(Exception):
     """A problem that the user can fix. The command line prints it as one line."""
+
+
+class InterpWarning(UserWarning):
+    """Something that the user should know, though the work goes on. It is printed as one line."""
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

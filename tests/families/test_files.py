@@ -68,6 +68,19 @@ def test_a_plain_tsv_keeps_its_quotation_marks(read):
     assert [row.fields["question"] for row in rows] == ['"Fine" it is not', '"Open']
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["q1", '"Let me think'], ["q2", "2"], ["q3", '3 inches, or 3"'], ["q4", "4"]],
+        [['"Open', "1"], ['Shut"', "2"]],
+        [['"Open', 'shut"']],
+    ],
+)
+def test_a_stray_quotation_mark_swallows_no_row_of_a_tsv(read, rows):
+    text = "".join("\t".join(cells) + "\n" for cells in [NAMES, *rows])
+    assert [list(row.fields.values()) for row in read("a.tsv", text)] == rows
+
+
 def test_no_cell_is_lost(read):
     [row] = read("a.csv", f",question,answer,note,note\n0,{'q' * 200_000},7,a,b")
     assert row.fields == {

@@ -134,13 +134,7 @@ def _table_rows(
         header_line, header = 0, list(default_header)
     keys = _keys(f"{path}, line {header_line}", header, names)
     padded = all(cell.startswith(" ") for cell in header[1:] if cell)
-    try:
-        records = list(_records(path, text, header_line, separator, skipinitialspace=padded))
-    except InterpError:
-        # Spreadsheets quote the cells of a TSV file. Scripts leave quotation marks as they are.
-        if separator != "\t":
-            raise
-        records = list(_records(path, text, header_line, separator, quoting=csv.QUOTE_NONE))
+    records = _body(path, text, header_line, separator, len(keys), padded)
     for line, cells in records:
         if not "".join(cells).strip() or [cell.strip() for cell in cells] == keys:
             continue
@@ -186,6 +180,25 @@ def _keys(where: str, header: list[str], names: set[str]) -> list[str]:
             raise InterpError(f"{where}: two columns are named {name!r}. Rename one.")
         keys.append(f"{name}.{seen[name]}" if name and seen[name] > 1 else name)
     return keys
+
+
+def _body(
+    path: Path, text: str, skip: int, separator: str, width: int, padded: bool
+) -> list[tuple[int, list[str]]]:
+    """Spreadsheets quote the cells of a TSV file. Scripts leave quotation marks as they are."""
+    quoted = _records(path, text, skip, separator, skipinitialspace=padded)
+    if separator != "\t":
+        return list(quoted)
+    plain = list(_records(path, text, skip, separator, quoting=csv.QUOTE_NONE))
+    try:
+        records = list(quoted)
+    except InterpError:
+        return plain
+    # A stray quotation mark pairs up with a later one, and makes one cell of all between them.
+    # That cell has tabs in it, while every line of the file is a row as it stands.
+    swallowed = any("\t" in cell for _, cells in records for cell in cells)
+    lined_up = all(1 < len(cells) <= width for _, cells in plain if any(cells))
+    return plain if swallowed and lined_up else records
 
 
 def _records(
