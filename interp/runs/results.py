@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
+from interp.analyses.results import analyze
 from interp.errors import InterpError
 from interp.report.comparison import render_comparison
 from interp.report.export import export_figures
@@ -18,7 +19,6 @@ from interp.report.page import render_report
 from interp.runs.atomic import write_atomically
 from interp.runs.folder import RunFolder
 from interp.runs.models import short_names
-from interp.runs.reporting import analyze
 from interp.runs.score import scored_tables
 from interp.stats.comparison import paired_differences, run_measures
 from interp.stats.tables import Tables

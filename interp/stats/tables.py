@@ -22,14 +22,21 @@ _CHUNK_ROWS = 500_000
 class Tables:
     """Tables in a folder (read on demand) or in memory."""
 
-    def __init__(self, source: Path | Mapping[str, pd.DataFrame], info: Mapping[str, Any]):
+    def __init__(
+        self,
+        source: Path | Mapping[str, pd.DataFrame],
+        info: Mapping[str, Any],
+        charts: Sequence[Any] = (),
+    ):
         self.source = source
         self.info = info
+        #: Figures that this run has beyond the built-in ones, each a `Chart`.
+        self.charts = charts
         self._frames = {} if isinstance(source, Path) else source
 
     def including(self, frames: Mapping[str, pd.DataFrame]) -> "Tables":
         """The same run with more tables, which hide stored ones of the same name."""
-        tables = Tables(self.source, self.info)
+        tables = Tables(self.source, self.info, self.charts)
         tables._frames = {**self._frames, **frames}
         return tables
 
@@ -48,6 +55,12 @@ class Tables:
             return len(self._frames[name]) > 0
         dataset = self._dataset(name)
         return dataset is not None and any(part.count_rows() for part in dataset.get_fragments())
+
+    def table(self, name: str) -> pd.DataFrame:
+        """A whole table."""
+        if name not in self._frames and self._dataset(name) is None:
+            raise InterpError(f"The run has no table {name!r}. It has: {', '.join(self.names)}.")
+        return self.read(name)
 
     def read(
         self, name: str, columns: Sequence[str] | None = None, **where: Collection[Any]

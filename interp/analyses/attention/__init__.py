@@ -1,1 +1,9 @@
-"""The analysis `attention`."""
+"""Where the answer and the steps look."""
+
+from interp.analyses.builtin import Builtin
+
+ANALYSIS = Builtin(
+    "attention",
+    requires=("internals",),
+    work=(),
+)

@@ -1,1 +1,8 @@
-"""The analysis `direct`."""
+"""What writing steps gains over answering at once."""
+
+from interp.analyses.builtin import Builtin
+
+ANALYSIS = Builtin(
+    "direct",
+    work=(),
+)

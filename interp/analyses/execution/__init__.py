@@ -1,1 +1,8 @@
-"""The analysis `execution`."""
+"""How far the model follows a procedure, and where it first goes wrong."""
+
+from interp.analyses.builtin import Builtin
+
+ANALYSIS = Builtin(
+    "execution",
+    work=(),
+)

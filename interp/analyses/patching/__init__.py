@@ -1,1 +1,9 @@
-"""The analysis `patching`."""
+"""Where in the residual stream a changed input is carried."""
+
+from interp.analyses.builtin import Builtin
+
+ANALYSIS = Builtin(
+    "patching",
+    requires=("internals", "truth", "executor"),
+    work=(),
+)

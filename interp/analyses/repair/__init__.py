@@ -1,1 +1,10 @@
-"""The analysis `repair`."""
+"""Whether steering against the stop makes the model finish."""
+
+from interp.analyses.builtin import Builtin
+
+ANALYSIS = Builtin(
+    "repair",
+    needs=("warning",),
+    requires=("internals", "truth"),
+    work=(),
+)

@@ -65,7 +65,9 @@ def figure(source: Tables | Runs, name: str) -> go.Figure:
 
 
 def _charts(source: Tables | Runs) -> Mapping[str, Chart[Any]]:
-    return FIGURES if isinstance(source, Tables) else COMPARISONS
+    if isinstance(source, Tables):
+        return FIGURES | {chart.name: chart for chart in source.charts}
+    return COMPARISONS
 
 
 def _numbers(chart: Chart[Any], source: Tables | Runs) -> pd.DataFrame:

@@ -1,0 +1,10 @@
+"""Each step's necessity, predicted from one forward pass instead of a prefill per step."""
+
+from interp.analyses.builtin import Builtin
+
+ANALYSIS = Builtin(
+    "prediction",
+    needs=("necessity", "lens", "attention"),
+    requires=("internals",),
+    work=(),
+)

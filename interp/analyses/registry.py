@@ -1,0 +1,48 @@
+"""The built-in analyses by name. To add one, write its file and give it a line here."""
+
+from collections.abc import Iterable
+from pkgutil import resolve_name
+
+from interp.analyses.analysis import Analysis
+from interp.errors import InterpError
+
+# An analysis comes after those that it needs. Each is imported on first use, so that listing the
+# names, as `--help` does, loads no library.
+_DECLARATIONS = {
+    "execution": "execution:ANALYSIS",
+    "necessity": "necessity:ANALYSIS",
+    "shortcuts": "shortcuts:ANALYSIS",
+    "resampling": "resampling:ANALYSIS",
+    "direct": "direct:ANALYSIS",
+    "lens": "lens:ANALYSIS",
+    "attention": "attention:ANALYSIS",
+    "tuned_lens": "fitted_lenses:TUNED",
+    "jacobian_lens": "fitted_lenses:JACOBIAN",
+    "probes": "probes:ANALYSIS",
+    "knockout": "knockout:ANALYSIS",
+    "patching": "patching:ANALYSIS",
+    "graph": "graph:ANALYSIS",
+    "prediction": "prediction:ANALYSIS",
+    "warning": "warning:ANALYSIS",
+    "repair": "repair:ANALYSIS",
+}
+NAMES = tuple(_DECLARATIONS)
+
+
+def load(name: str) -> Analysis:
+    if name not in _DECLARATIONS:
+        raise InterpError(f"There is no analysis {name!r}. Choose from {', '.join(NAMES)}.")
+    return resolve_name(f"interp.analyses.{_DECLARATIONS[name]}")
+
+
+def with_dependencies(names: Iterable[str]) -> tuple[str, ...]:
+    """The analyses, those that they need, and the first, which every run has, in listed order.
+
+    >>> with_dependencies(["repair"])
+    ('execution', 'warning', 'repair')
+    """
+    wanted = {NAMES[0], *(load(name).name for name in names)}
+    for name in reversed(NAMES):
+        if name in wanted:
+            wanted.update(load(name).needs)
+    return tuple(name for name in NAMES if name in wanted)
