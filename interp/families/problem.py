@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
 
 from interp.families.arithmetic.procedure import Procedure
+from interp.text.asked import AnswerType, Asked
 from interp.text.values import Number
-
-AnswerType = Literal["number", "label", "choice"]
 
 
 @dataclass(frozen=True)
@@ -50,6 +48,10 @@ class Problem:
     response: str | None = None
     #: A token budget ended `response`.
     cut_off: bool = False
+
+    @property
+    def asked(self) -> Asked:
+        return Asked(self.answer_type, self.labels, self.question, self.call is not None)
 
 
 def procedure_problem(id: str, call: Call, **tags: str | int) -> Problem:

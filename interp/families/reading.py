@@ -1,22 +1,17 @@
 """From a response's text to its steps and answers. `docs/reading-responses.md` has the rules."""
 
-import re
 from collections.abc import Sequence
 
 from interp.errors import InterpError
 from interp.families.arithmetic.commitments import committed_steps
 from interp.families.problem import Problem
-from interp.text import frames
-from interp.text.echoes import own_answers, without_recitals
+from interp.text.echoes import without_recitals
+from interp.text.finding import cued_answer, find_answers, thinking_end
 from interp.text.numbers import find_numbers
 from interp.text.reading import Answer, Reading, WrittenStep
-from interp.text.sentences import THINK_CLOSE, THINK_OPEN, statements
+from interp.text.sentences import statements
 
 MAX_CHARACTERS = 8_000_000
-
-_THINK_OPEN = re.compile(THINK_OPEN)
-_THINK_CLOSE = re.compile(THINK_CLOSE)
-_OPENS_THOUGHT = re.compile(rf"(?:{THINK_OPEN})\Z")
 
 
 def read_trace(
@@ -32,16 +27,15 @@ def read_trace(
             f"A response has {len(response):,} characters; the limit is {MAX_CHARACTERS:,}."
         )
     text = response
-    answers = _answers(problem, text, prompt, cut_off)
+    answers = find_answers(problem.asked, text, prompt, cut_off)
     if (own := without_recitals(problem, text, prompt, answers)) != text:
         text = own
-        answers = _answers(problem, text, prompt, cut_off)
+        answers = find_answers(problem.asked, text, prompt, cut_off)
     if problem.call is None:
         steps = _free_steps(text, answers)
     else:
         steps = committed_steps(problem.call, text, answers, cut_off)
-    closing = _THINK_CLOSE.search(response)
-    return Reading(response, steps, tuple(answers), closing.start() if closing else None, cut_off)
+    return Reading(response, steps, tuple(answers), thinking_end(response), cut_off)
 
 
 def read_cued_answer(problem: Problem, cue: str, continuation: str) -> Answer | None:
@@ -50,29 +44,7 @@ def read_cued_answer(problem: Problem, cue: str, continuation: str) -> Answer | 
     Spans are offsets in `cue + continuation`. The cue may lack its last characters, which the
     continuation then supplies, and the frame need not be closed.
     """
-    return frames.cued(problem, cue + continuation, len(cue))
-
-
-def _answers(problem: Problem, text: str, prompt: str, cut_off: bool) -> list[Answer]:
-    """The answers of the surest kind that the text has."""
-    thought_end = max((match.end() for match in _THINK_CLOSE.finditer(text)), default=0)
-    if not thought_end and _OPENS_THOUGHT.search(prompt.rstrip()[-20:]):
-        return []
-    if unclosed := _THINK_OPEN.search(text, thought_end):
-        text, cut_off = text[: unclosed.start()], False
-
-    # A thought tries answers out, so only a tag or a box counts inside one.
-    finders: list[tuple[frames.Finder, int]] = [(frames.tagged, 0), (frames.boxed, 0)]
-    if problem.call is None:
-        guesses = [] if cut_off else frames.guess_finders(problem)
-        finders += [(finder, thought_end) for finder in (*frames.phrase_finders(problem), *guesses)]
-    # A value that runs into the cut may be the start of a longer one.
-    limit = len(text.rstrip(".,")) if cut_off else len(text) + 1
-    for finder, start in finders:
-        found = [answer for answer in finder(problem, text, start) if answer.end < limit]
-        if own := own_answers(text, prompt, found):
-            return own
-    return []
+    return cued_answer(problem.asked, cue, continuation)
 
 
 def _free_steps(text: str, answers: Sequence[Answer]) -> tuple[WrittenStep, ...]:

@@ -6,7 +6,7 @@ from typing import Any
 from interp.families.arithmetic.grading import Grade, grade_steps
 from interp.families.execution import execution, paper_count, paper_execution, under_cause
 from interp.families.problem import Call, Problem
-from interp.text.answers import same_answer
+from interp.text.answers import answer_columns, matches
 from interp.text.reading import Reading, WrittenStep
 from interp.text.values import Number, is_finite, to_text
 
@@ -41,22 +41,14 @@ def problem_row(
 ) -> Row:
     """The `problems` columns from `first_answer` to `first_error_step`."""
     first = trace.answer
-    right = [
-        same_answer(answer.value, problem.expected, tolerance=tolerance, relative=relative)
-        for answer in trace.answers
-    ]
     before = [step for step in trace.steps if first and step.end <= first.start]
     copies_last = None
     if first and before and before[-1].value is not None and not isinstance(first.value, str):
-        copies_last = same_answer(first.value, before[-1].value, tolerance=tolerance)
+        copies_last = matches(problem.asked, first.value, before[-1].value, tolerance=tolerance)
     return {
-        "first_answer": to_text(first.value) if first else None,
-        "answer_start": first.start if first else None,
-        "answer_end": first.end if first else None,
-        "correct": any(right[:1]),
-        "correct_any": any(right),
-        "answered": first is not None,
-        "self_corrected": any(right) and not right[0],
+        **answer_columns(
+            problem.asked, trace.answers, problem.expected, tolerance=tolerance, relative=relative
+        ),
         "premature": len(before) < len(trace.steps) if first else None,
         "answer_position": len(before) if first else None,
         "copies_last": copies_last,

@@ -36,7 +36,8 @@ SCHEMAS = {
         """problem_id source_id sample:int split task question algorithm x y num_steps:int
         look_back:int operation range number_type finite:bool expected prompt example_steps:ints
         response response_ids:ints finish_reason error first_answer answer_start:int
-        answer_end:int correct:bool correct_any:bool answered:bool self_corrected:bool
+        answer_end:int answer_rule correct:bool correct_any:bool vacuous:bool answered:bool
+        self_corrected:bool
         premature:bool answer_position:int copies_last:bool steps_executed:int execution
         under_cause paper_count:int paper_execution first_error first_error_step:int"""
     ),

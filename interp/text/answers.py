@@ -1,9 +1,68 @@
 """Whether two answers are the same."""
 
 import math
+from collections.abc import Sequence
 from fractions import Fraction
+from typing import Any
 
-from interp.text.values import Number, is_finite, to_float
+from interp.text.asked import Asked
+from interp.text.reading import Answer
+from interp.text.values import Number, is_finite, to_float, to_text
+
+TOLERANCE = 1e-3
+# A question's answer must also be within this share of the reference.
+_SHARE = 0.01
+
+
+def matches(
+    asked: Asked,
+    answer: Number | str,
+    reference: Number | str,
+    *,
+    tolerance: float = TOLERANCE,
+    relative: float = 0.0,
+) -> bool:
+    """Whether an answer is the same as the reference, or as an earlier answer.
+
+    >>> matches(Asked(), 0.333, 1 / 3), matches(Asked(), 0, 1.6e-19)
+    (True, False)
+    """
+    if not same_answer(answer, reference, tolerance=tolerance, relative=relative):
+        return False
+    # A tolerance that the user has widened is meant as it stands.
+    if asked.procedure or tolerance > TOLERANCE:
+        return True
+    return same_answer(answer, reference, tolerance=0, relative=max(relative, _SHARE))
+
+
+def answer_columns(
+    asked: Asked,
+    answers: Sequence[Answer],
+    expected: Number | str,
+    *,
+    tolerance: float = TOLERANCE,
+    relative: float = 0.0,
+) -> dict[str, Any]:
+    """The columns of the `problems` table that depend only on a response's answers."""
+    first = answers[0] if answers else None
+    right = [
+        matches(asked, answer.value, expected, tolerance=tolerance, relative=relative)
+        for answer in answers
+    ]
+    vacuous = None
+    if asked.procedure and not isinstance(expected, str):
+        vacuous = expected != 0 and same_answer(0, expected, tolerance=tolerance)
+    return {
+        "first_answer": to_text(first.value) if first else None,
+        "answer_start": first.start if first else None,
+        "answer_end": first.end if first else None,
+        "answer_rule": first.rule if first else None,
+        "correct": any(right[:1]),
+        "correct_any": any(right),
+        "vacuous": vacuous,
+        "answered": first is not None,
+        "self_corrected": any(right) and not right[0],
+    }
 
 
 def same_answer(

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from interp.families.arithmetic.commitments import committed_steps
 from interp.families.problem import Problem
-from interp.text.answers import same_answer
 from interp.text.numbers import find_numbers
 from interp.text.reading import Answer
 from interp.text.sentences import sentences
@@ -14,14 +13,7 @@ from interp.text.sentences import sentences
 _EXAMINED = 16
 _NEAR = 200
 
-_AS_EXAMPLE = re.compile(
-    r"\b(?:(?P<plainly>examples?|e\.g\.|for instance|such as)|like|format(?:ted)?|template|shape"
-    r"|form|instructions?|prompt|says|said)(?!\w)(?:[^.!?\n]|\.(?! )){0,60}(?:(?<=:)\s+)?$",
-    re.I,
-)
 _EXAMPLE_HEADING = re.compile(r"\W*(?:worked )?example\b|\W*(?:Q|Question|Problem):", re.I)
-_GOES_ON = re.compile(r"[,`*\"]* [a-z]")
-_ONLY_MARKUP = re.compile(r"(?:<[^<>]{1,40}>|[\W_])*+")
 
 
 def without_recitals(problem: Problem, text: str, prompt: str, answers: Sequence[Answer]) -> str:
@@ -36,31 +28,6 @@ def without_recitals(problem: Problem, text: str, prompt: str, answers: Sequence
     if solved_another and _EXAMPLE_HEADING.match(text[:_NEAR]):
         return "\n" * asked + text[asked:]
     return text
-
-
-def own_answers(text: str, prompt: str, answers: Sequence[Answer]) -> list[Answer]:
-    """The answers that are not examples of the format."""
-    examined = answers[:_EXAMINED]
-    own = [a for a in examined if not _is_example(text, prompt, a, last=a is answers[-1])]
-    return [*own, *answers[_EXAMINED:]]
-
-
-def _is_example(text: str, prompt: str, answer: Answer, last: bool) -> bool:
-    near = max(0, answer.frame_start - _NEAR)
-    introduced = _AS_EXAMPLE.search(text, near, answer.frame_start)
-    in_prompt = text[answer.frame_start : answer.frame_end] in prompt
-    if not (introduced or in_prompt) or _ONLY_MARKUP.fullmatch(text, answer.frame_end):
-        return False
-    if isinstance(answer.value, str):
-        return bool(introduced) and not last
-    working = find_numbers(text, near, answer.frame_start)[-3:]
-    if any(same_answer(number.value, answer.value) for number in working):
-        return False
-    if not introduced:
-        return not working and not last
-    # "In the required format: <answer>5</answer>" can be the real thing, if nothing follows it up.
-    followed_up = not last or bool(_GOES_ON.match(text, answer.frame_end))
-    return followed_up or in_prompt or bool(introduced["plainly"])
 
 
 def _recital_start(problem: Problem, text: str, prompt: str, answer: Answer) -> int | None:

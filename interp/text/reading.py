@@ -18,6 +18,8 @@ class Answer:
     end: int
     frame_start: int
     frame_end: int
+    #: The rule that found it, such as `tag` or `conclusion`.
+    rule: str = ""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from interp.families.problem import Problem
+from interp.text.asked import Asked
 from interp.text.numbers import MINUS, Literal, find_numbers
 from interp.text.values import Number, apply
 
@@ -48,10 +48,10 @@ class Stated(NamedTuple):
     end: int
 
 
-def stated_value(problem: Problem, text: str, start: int, end: int) -> Stated | None:
+def stated_value(asked: Asked, text: str, start: int, end: int) -> Stated | None:
     """The answer in `text[start:end]`, where one has been announced."""
     lone = _LONE_WORD.fullmatch(text, start, end)
-    if problem.answer_type == "number":
+    if asked.kind == "number":
         if lone and lone[1].lower() in _SPELLED.split():
             return Stated(_SPELLED.split().index(lone[1].lower()), *lone.span(1))
         numbers = results(text, start, end)
@@ -59,17 +59,17 @@ def stated_value(problem: Problem, text: str, start: int, end: int) -> Stated | 
             return None
         first = numbers[0]
         worded = _WORD.search(text, start, first.start) and _WORD.search(text, first.end, end)
-        if worded and problem.call and not _EQUALS.search(text, start, end):
+        if worded and asked.procedure and not _EQUALS.search(text, start, end):
             return None  # "cannot be found after 3 steps"
         if len(numbers) == 1 or _WORD.search(text, start, first.start):
-            return Stated(*likeliest(problem, text, numbers))
+            return Stated(*likeliest(asked, text, numbers))
         # "Answer: 3 loaves cost $4 more" opens with a number from the question.
-        subject = text.startswith(" ", first.end) and first.value in _given_numbers(problem)
+        subject = text.startswith(" ", first.end) and first.value in _given_numbers(asked)
         calculated = _latest_result(text, first.start) if subject else None
         return Stated(*next((n for n in numbers if n.value == calculated), first))
-    if lone and lone[1].upper() in problem.labels:
+    if lone and lone[1].upper() in asked.labels:
         return Stated(lone[1].upper(), *lone.span(1))
-    return next(iter(mentions(problem, text, start, end)), None)
+    return next(iter(mentions(asked, text, start, end)), None)
 
 
 def results(text: str, start: int, end: int) -> list[Literal]:
@@ -108,7 +108,7 @@ def _spaced_fraction(text: str, top: Literal, bottom: Literal) -> Literal | None
     return None
 
 
-def likeliest(problem: Problem, text: str, numbers: list[Literal]) -> Literal:
+def likeliest(asked: Asked, text: str, numbers: list[Literal]) -> Literal:
     """Which of a sentence's numbers it is about.
 
     In order: one in bold, the result of the latest calculation, one that the question did not give,
@@ -116,7 +116,7 @@ def likeliest(problem: Problem, text: str, numbers: list[Literal]) -> Literal:
     """
     if len(numbers) == 1:
         return numbers[0]
-    given = _given_numbers(problem)
+    given = _given_numbers(asked)
     calculated = _latest_result(text, numbers[0].start)
 
     def rank(number: Literal) -> tuple[bool, ...]:
@@ -132,14 +132,14 @@ def _latest_result(text: str, end: int) -> Number | None:
     return numbers[0].value if numbers else None
 
 
-def _given_numbers(problem: Problem) -> set[Number]:
-    return set() if problem.call else {number.value for number in find_numbers(problem.question)}
+def _given_numbers(asked: Asked) -> set[Number]:
+    return set() if asked.procedure else {number.value for number in find_numbers(asked.question)}
 
 
-def mentions(problem: Problem, text: str, start: int, end: int) -> list[Stated]:
+def mentions(asked: Asked, text: str, start: int, end: int) -> list[Stated]:
     """The labels or options that `text[start:end]` names and does not reject."""
-    options = problem.question if problem.answer_type == "choice" else None
-    pattern, values = _names(problem.labels, options)
+    options = asked.question if asked.kind == "choice" else None
+    pattern, values = _names(asked.labels, options)
     found = [
         Stated(values[match.lastindex - 1], *match.span())
         for match in pattern.finditer(text, start, end)
@@ -159,10 +159,10 @@ def mentions(problem: Problem, text: str, start: int, end: int) -> list[Stated]:
     return [one for one in named if one not in listed]
 
 
-def bare_mention(problem: Problem, text: str, start: int, end: int) -> str | None:
+def bare_mention(asked: Asked, text: str, start: int, end: int) -> str | None:
     """The label or option that `text[start:end]` names with no other word, as in a list."""
-    options = problem.question if problem.answer_type == "choice" else None
-    pattern, values = _names(problem.labels, options)
+    options = asked.question if asked.kind == "choice" else None
+    pattern, values = _names(asked.labels, options)
     match = pattern.search(text, start, end)
     if match and match.lastindex and not _WORD.search(pattern.sub("", text[start:end])):
         return values[match.lastindex - 1]

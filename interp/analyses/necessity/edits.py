@@ -9,7 +9,7 @@ from interp.analyses.measurement import Row
 from interp.analyses.necessity.prefills import Subject
 from interp.errors import InterpError
 from interp.model.base import Engine, Scoring
-from interp.text.answers import same_answer
+from interp.text.answers import matches
 from interp.text.reading import Reading, WrittenStep
 from interp.text.values import Number, to_text
 
@@ -49,7 +49,7 @@ class Edit:
         return [s for s in self.subject.attempt.steps if s.start > self.step.start]
 
     def same(self, a: Number | str, b: Number | str) -> bool:
-        return same_answer(a, b, **self.subject.settings.tolerances)
+        return matches(self.subject.attempt.problem.asked, a, b, **self.subject.settings.tolerances)
 
 
 def answer_columns(edit: Edit, finished: bool) -> Row:

@@ -9,7 +9,7 @@ from interp.analyses.necessity import edits
 from interp.analyses.necessity.prefills import KINDS, Prefill, Subject
 from interp.families.reading import read_cued_answer
 from interp.model.base import Completion, Engine, Request, Scoring
-from interp.text.answers import same_answer
+from interp.text.answers import matches
 from interp.text.editing import Editor
 from interp.text.numbers import find_numbers
 from interp.text.reading import Answer
@@ -143,13 +143,15 @@ def _scorings(
 
 def _row(trial: _Trial, request: Request, completion: Completion, answer: Answer | None) -> Row:
     subject = trial.subject
-    tolerances = subject.settings.tolerances
+    asked, tolerances = subject.attempt.problem.asked, subject.settings.tolerances
     changed = copied = None
     if answer:
-        changed = not same_answer(answer.value, subject.editor.answer.value, **tolerances)
+        changed = not matches(asked, answer.value, subject.editor.answer.value, **tolerances)
         if trial.prefill.cued and not isinstance(answer.value, str):
             numbers = find_numbers(request.prefill, max(0, len(request.prefill) - 2000))
-            copied = same_answer(answer.value, numbers[-1].value, **tolerances) if numbers else None
+            copied = (
+                matches(asked, answer.value, numbers[-1].value, **tolerances) if numbers else None
+            )
     elif completion.finish_reason == "stop":
         changed = True
     return {

@@ -1,0 +1,45 @@
+"""Telling a sample of the answer's format from an answer."""
+
+import re
+from collections.abc import Sequence
+
+from interp.text.answers import same_answer
+from interp.text.numbers import find_numbers
+from interp.text.reading import Answer
+
+# Samples come before a model's own answer, so only this many answers are examined.
+_EXAMINED = 16
+_NEAR = 200
+
+_AS_EXAMPLE = re.compile(
+    r"\b(?:(?P<plainly>examples?|e\.g\.|for instance|such as)|like|format(?:ted)?|template|shape"
+    r"|form|instructions?|prompt|says|said)(?!\w)(?:[^.!?\n]|\.(?! )){0,60}(?:(?<=:)\s+)?$",
+    re.I,
+)
+_GOES_ON = re.compile(r"[,`*\"]* [a-z]")
+_ONLY_MARKUP = re.compile(r"(?:<[^<>]{1,40}>|[\W_])*+")
+
+
+def own_answers(text: str, prompt: str, answers: Sequence[Answer]) -> list[Answer]:
+    """The answers that are not examples of the format."""
+    examined = answers[:_EXAMINED]
+    own = [a for a in examined if not _is_example(text, prompt, a, last=a is answers[-1])]
+    return [*own, *answers[_EXAMINED:]]
+
+
+def _is_example(text: str, prompt: str, answer: Answer, last: bool) -> bool:
+    near = max(0, answer.frame_start - _NEAR)
+    introduced = _AS_EXAMPLE.search(text, near, answer.frame_start)
+    in_prompt = text[answer.frame_start : answer.frame_end] in prompt
+    if not (introduced or in_prompt) or _ONLY_MARKUP.fullmatch(text, answer.frame_end):
+        return False
+    if isinstance(answer.value, str):
+        return bool(introduced) and not last
+    working = find_numbers(text, near, answer.frame_start)[-3:]
+    if any(same_answer(number.value, answer.value) for number in working):
+        return False
+    if not introduced:
+        return not working and not last
+    # "In the required format: <answer>5</answer>" can be the real thing, if nothing follows it up.
+    followed_up = not last or bool(_GOES_ON.match(text, answer.frame_end))
+    return followed_up or in_prompt or bool(introduced["plainly"])
