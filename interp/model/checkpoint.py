@@ -48,14 +48,13 @@ class Checkpoint:
             return self.source.config.name_or_path or type(self.source).__name__
         return str(self.source)
 
-    @cached_property
+    @property
     def config(self) -> Any:
-        if self.in_memory:
-            return self.source.config
-        if self._base:
-            return self._base.config
-        with self._explained():
-            return transformers.AutoConfig.from_pretrained(self.name, **self._options)
+        """A config from which `AutoModelForCausalLM` can build the model."""
+        saved = self._saved_config
+        own_code = "AutoModelForCausalLM" in getattr(saved, "auto_map", ())
+        known = own_code or type(saved) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        return saved if known else saved.get_text_config()
 
     @property
     def context(self) -> int | None:
@@ -64,7 +63,7 @@ class Checkpoint:
     @cached_property
     def tokenizer(self) -> Tokenizer:
         tokenizer = self._find_tokenizer()
-        ends = [tokenizer.eos_token_id, getattr(self.config, "eos_token_id", None)]
+        ends = [tokenizer.eos_token_id, getattr(self._saved_config, "eos_token_id", None)]
         ends.append(self._generation_config().get("eos_token_id"))
         flat = [i for end in ends for i in (end if isinstance(end, list) else [end])]
         return Tokenizer(tokenizer, [i for i in flat if i is not None], self.chat)
@@ -101,7 +100,12 @@ class Checkpoint:
         return int(match[1]) if match else None
 
     def load(self, device: torch.device, dtype: torch.dtype, device_map: str | None = None) -> Any:
-        """A transformers model, with any adapter merged, that is ours to modify."""
+        """A transformers text model, with any adapter merged, that is ours to modify."""
+        from interp.model.multimodal import text_model
+
+        return text_model(self._load_whole(device, dtype, device_map)).eval().requires_grad_(False)
+
+    def _load_whole(self, device: torch.device, dtype: torch.dtype, device_map: str | None) -> Any:
         if self.in_memory:
             model = share_weights(self.source)
             if hasattr(model, "merge_and_unload"):
@@ -119,13 +123,16 @@ class Checkpoint:
             peft = import_extra("peft", "peft")
             if not self._file("adapter_model.safetensors"):
                 raise InterpError(f"{self.name} has no adapter_model.safetensors.")
-            base = self._base.load(device, dtype, device_map)
+            base = self._base._load_whole(device, dtype, device_map)
             with self._explained():
                 adapted = peft.PeftModel.from_pretrained(base, self.name, revision=self.revision)
                 model = adapted.merge_and_unload()
         else:
+            loader = transformers.AutoModelForCausalLM
+            if self.config is not self._saved_config:
+                loader = transformers.AutoModelForImageTextToText
             with self._explained():
-                model, report = transformers.AutoModelForCausalLM.from_pretrained(
+                model, report = loader.from_pretrained(
                     self.name,
                     dtype=dtype,
                     device_map=device_map or device,
@@ -137,7 +144,16 @@ class Checkpoint:
                 raise InterpError(
                     f"{self.name} lacks {len(missing)} weights, such as {missing[0]}."
                 )
-        return model.eval().requires_grad_(False)
+        return model
+
+    @cached_property
+    def _saved_config(self) -> Any:
+        if self.in_memory:
+            return self.source.config
+        if self._base:
+            return self._base._saved_config
+        with self._explained():
+            return transformers.AutoConfig.from_pretrained(self.name, **self._options)
 
     @property
     def _options(self) -> dict[str, Any]:
@@ -187,8 +203,8 @@ class Checkpoint:
         candidates = (
             [Checkpoint(source, trust_remote_code=self.trust_remote_code)] if source else []
         )
-        if not source and self.in_memory and self.config.name_or_path:
-            candidates = [Checkpoint(self.config.name_or_path)]
+        if not source and self.in_memory and self._saved_config.name_or_path:
+            candidates = [Checkpoint(self._saved_config.name_or_path)]
         elif not source and not self.in_memory:
             candidates = [self]
             if self._folder and self.training_step is not None:

@@ -28,6 +28,7 @@ from interp.model.engine.observation import Observation, Observed
 from interp.model.engine.packed import PackedModel, why_not_packed
 from interp.model.engine.plain import PlainModel
 from interp.model.engine.steering import Silence, Steer, intervening
+from interp.model.engine.windows import narrowed_window
 
 _CHECK_TEXT = "Step 1: S3 = S1 + S2 = 17 + 25 = 42"
 
@@ -65,10 +66,16 @@ class HookedEngine(Engine):
             raise InterpError(
                 f"The tokenizer has more tokens than {checkpoint.name} has embeddings."
             )
-        logits = model(torch.tensor([ids], device=anatomy.device)).logits[0].float()
         self.plain_reason = why_not_packed(anatomy.config) if packed else "it was asked for"
-        self.plain_reason = self.plain_reason or self._try_packed(ids, logits)
-        if self.plain_reason and not self._lens_matches(ids, logits):
+        tokens = torch.tensor([ids], device=anatomy.device)
+        if not self.plain_reason:
+            # A window shows only in a text that is longer than it.
+            with narrowed_window(anatomy.config, 4):
+                logits = model(tokens, use_cache=False).logits[0].float()
+                self.plain_reason = self._try_packed(ids, logits)
+            # What the check has cached was computed under the narrow window.
+            self.begin("")
+        if self.plain_reason and not self._lens_matches(ids, model(tokens).logits[0].float()):
             raise InterpError(
                 f"In {checkpoint.name}, the last block's output through the final norm and the "
                 "unembedding does not give the model's own logits, so a lens would mislead."
