@@ -2,10 +2,11 @@
 
 import math
 import re
+import unicodedata
 from decimal import Decimal
 from typing import NamedTuple
 
-from interp.text.values import MAX_DIGITS, Number, apply
+from interp.text.values import MAX_DIGITS, Number, apply, is_finite
 
 MINUS_SIGNS = "-−–‐‑"
 MINUS = re.escape(MINUS_SIGNS)  # for character classes
@@ -24,10 +25,11 @@ _NOT_WORKED_OUT = r"(?![ ]?(?:[=≈]|\\approx))"
 
 # A number without its sign. Other patterns embed it, and pass their match to `unsigned_value`.
 UNSIGNED = rf"""(?:
-    (?:(?P<whole>[0-9]{{1,9}})(?:[ ]?(?=\\[dt]?frac)|[ ](?=[0-9]{{1,2}}/)))?
+    (?:(?P<whole>[0-9]{{1,9}})(?:[ ]?(?=\\[dt]?frac|[¼-¾⅐-⅞])|[ ](?=[0-9]{{1,2}}[/⁄])))?
     (?P<fraction>
         \\[dt]?frac(?:\{{[{MINUS}]?{_DIGITS}\}}\{{[{MINUS}]?{_DIGITS}\}}|[0-9]{{2}})
-        | {_DIGITS}/{_DIGITS}(?![.,]?[0-9]|[e^/])
+        | {_DIGITS}[/⁄]{_DIGITS}(?![.,]?[0-9]|[e^/])
+        | [¼-¾⅐-⅞]
     ){_NOT_WORKED_OUT}
     | (?P<power>{_POWER})
     | (?P<mantissa>{_DIGITS}(?:\.[0-9]++)?|(?<![\w.])\.[0-9]++)
@@ -44,8 +46,10 @@ VARIABLE = (
 )
 STEP_LABEL = r"(?<![A-Za-z])(?i:step)(?:\"[ ]?:)?[ _]?\#?[0-9]{1,9}(?![0-9]|\.[0-9])"
 LIST_MARKER = r"(?m:^)[ \t>*\#]{0,12}\(?[0-9]{1,4}[.)](?=\**[ \t]+[^\s=])"
+# In `5 + 4 = 2 (mod 7)` the 7 says how to count, and is no result.
+MODULUS = r"(?:\\[pb]?|(?<![A-Za-z]))mod(?:ulo)?(?:[ {}~]|\\[ ,;]){0,6}[0-9]+"
 
-_NAMES = rf"""{STEP_LABEL} | {LIST_MARKER} | {VARIABLE}
+_NAMES = rf"""{STEP_LABEL} | {LIST_MARKER} | {VARIABLE} | {MODULUS}
     | (?<=[A-Za-z}}])[_^]\{{?[0-9]+
     | (?<=[A-Za-z])(?<![0-9 ]x)(?<!\\times)(?<!\\div)(?<!\\cdot)(?<!\\approx)[0-9]+"""
 _SIGN = rf"(?P<sign>(?<![\w)\]}}%{MINUS}])(?<![0-9)][ ])[{MINUS}](?:\\?[$€£])?)?"
@@ -53,6 +57,14 @@ _NUMBER = re.compile(rf"{_NAMES} | (?P<number>{_SIGN}(?:{UNSIGNED}|{NON_FINITE})
 _PLAIN = str.maketrans(f"{MINUS_SIGNS}⁻⁺⁰¹²³⁴⁵⁶⁷⁸⁹", "-" * len(MINUS_SIGNS) + "-+0123456789")
 _SEPARATORS = re.compile(f"{_SEPARATOR}| ")
 _INTEGER = re.compile(r"-?[0-9]+")
+_UNITS = re.compile(
+    r"\\?[$€£%]|\\[()]|°|\^\{?\\circ\}?"
+    r"|(?<=[0-9}])(?:\\?[ ,])?\\(?:text|mbox)\{[A-Za-z ]+\}(?:\^[23])?$"
+)
+# In a cell, unlike in prose, nothing else can be meant by 1 250 or 1'250.
+_SPACED_GROUPS = re.compile(r"[1-9][0-9]{0,2}(['’\s])[0-9]{3}(?:\1[0-9]{3})*(?:\.[0-9]+)?")
+_WHOLE = re.compile(rf"(?:(?P<sign>[{MINUS}])|\+)?[ ]?(?P<rest>.+?)\.?")
+_UNSIGNED = re.compile(rf"{UNSIGNED}|{NON_FINITE}", re.X)
 
 
 class Literal(NamedTuple):
@@ -64,7 +76,7 @@ class Literal(NamedTuple):
 
 
 def find_numbers(text: str, start: int = 0, end: int | None = None) -> list[Literal]:
-    """The numbers in `text[start:end]`. Digits of names, step labels and list markers are none.
+    """The numbers in `text[start:end]`. Names, step labels, list markers and moduli are none.
 
     >>> [n.value for n in find_numbers("Step 2: S4 = 1,200 - 1500 = -3 × 10^2")]
     [1200, 1500, -300.0]
@@ -74,6 +86,24 @@ def find_numbers(text: str, start: int = 0, end: int | None = None) -> list[Lite
         for match in _NUMBER.finditer(text, start, len(text) if end is None else end)
         if match["number"]
     ]
+
+
+def whole_number(text: str) -> Number | None:
+    r"""The finite number that all of `text` is, with any currency, percent or degree sign.
+
+    >>> [whole_number(cell) for cell in (r"\$6.50", "-1,250", r"\frac{5}{8}", "4x", "1,5")]
+    [6.5, -1250, 0.625, None, None]
+    """
+    signed = len(text) <= MAX_DIGITS and _WHOLE.fullmatch(_UNITS.sub("", text.strip()).strip())
+    if not signed:
+        return None
+    digits = signed["rest"].replace(" / ", "/")
+    if grouped := _SPACED_GROUPS.fullmatch(digits):
+        digits = digits.replace(grouped[1], "")
+    match = _UNSIGNED.fullmatch(digits)
+    if match is None or not is_finite(value := unsigned_value(match)):
+        return None
+    return -value if signed["sign"] else value
 
 
 def unsigned_value(match: re.Match[str]) -> Number:
@@ -106,6 +136,7 @@ def _integer(digits: str) -> Number:
 
 
 def _fraction(written: str) -> Number:
+    written = unicodedata.normalize("NFKC", written) if len(written) == 1 else written
     parts = _INTEGER.findall(_SEPARATORS.sub("", written).translate(_PLAIN))
     top, bottom = parts if len(parts) == 2 else parts[0]  # \frac12 has no braces
     return apply("/", _integer(top), _integer(bottom))

@@ -5,8 +5,16 @@ from collections.abc import Iterator
 
 Span = tuple[int, int]
 
-THINK_OPEN = r"<think(?:ing)?>|\[THINK\]"
-THINK_CLOSE = r"</think(?:ing)?>|\[/THINK\]"
+# gpt-oss writes channels. Decoded without special tokens, only their names are left.
+THINK_OPEN = (
+    r"<(?:seed:)?think(?:ing)?>|\[THINK\]|◁think▷|<\|begin_of_thought\|>|<\|START_THINKING\|>"
+    r"|<\|channel\|>analysis<\|message\|>|\Aanalysis(?=[A-Z])"
+)
+THINK_CLOSE = (
+    r"</(?:seed:)?(?:think(?:ing)?|thought|reasoning|scratchpad)>|\[/THINK\]|◁/think▷"
+    r"|<\|end_of_thought\|>|<\|END_THINKING\|>|assistantfinal"
+    r"|(?:<\|end\|>)?(?:<\|start\|>assistant)?<\|channel\|>final<\|message\|>"
+)
 # Tags that are not part of any sentence: those of thinking blocks, and special tokens.
 CONTROL_TAG = rf"{THINK_OPEN}|{THINK_CLOSE}|</?s>|<[|｜][^<>\s]{{1,40}}[|｜]>|<end_of_turn>|<eos>"
 

@@ -1,0 +1,64 @@
+import pytest
+
+from interp.text.numbers import whole_number
+from interp.text.references import UnreadableReference, classify
+
+
+def classified(references, labels=(), question=""):
+    return classify(references, [f"{n} {question}" for n in range(len(references))], labels)
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        *[("1,250.50", 1250.5), ("1 250", 1250), ("1'250", 1250), ("12,\\!000", 12000)],
+        *[("-$5", -5), ("$−5", -5), ("+5.", 5), ("\\$6.50", 6.5), ("25\\%", 25), ("5 €", 5)],
+        *[("45^\\circ", 45), ("5\\text{ cm}^2", 5), ("1.6e-19", 1.6e-19), (".5", 0.5)],
+        *[("1 / 2", 0.5), ("-\\frac{5}{8}", -0.625), ("2½", 2.5), ("$\\frac12$", 0.5)],
+        *[("1,5", None), ("4x", None), ("nan", None), ("1/0", None), ("1 2", None), ("", None)],
+    ],
+)
+def test_a_cell_that_is_one_number(cell, value):
+    assert whole_number(cell) == value
+
+
+@pytest.mark.parametrize(
+    ("references", "kind", "values"),
+    [
+        (["3 * 6 = 18\n#### 1,800", "# 24", "Add.\nA: 7"], "number", (1800, 24, 7)),
+        (["So $\\boxed{\\frac{1}{2}}$.", "12"], "number", (0.5, 12)),
+        (["12", "3\\sqrt{2}", "(2, 3)", "1,2"], "symbolic", (12, "3\\sqrt{2}", "(2, 3)", "1,2")),
+        (["12", "2x + 1"], "symbolic", (12, "2x + 1")),
+        (["(B)", "a", "C."], "choice", ("B", "A", "C")),
+        (["Yes", "yes"], "label", ("yes", "yes")),
+        (["Sci/Tech", "World"], "label", ("Sci/Tech", "World")),
+        (["not at all", "a lot", "a lot"], "label", ("not at all", "a lot", "a lot")),
+        (["[2, 1]", "'a\\nb'", "3", "False"], "text", ("[2, 1]", "'a\\nb'", "3", "False")),
+        (["] )", ">", ">"], "text", ("] )", ">", ">")),
+        (["ant bee cow", "elk fox"], "text", ("ant bee cow", "elk fox")),
+        (["hELLo", "World"], "text", ("hELLo", "World")),
+        (["Paris"], "text", ("Paris",)),
+    ],
+)
+def test_the_whole_column_decides(references, kind, values):
+    found = classified(references)
+    assert (found.kind, found.values) == (kind, values)
+
+
+def test_the_questions_show_options_that_are_never_right():
+    assert classified(["(A)"], question="(A) x (B) y (C) z, by (K) Lee").labels == ("A", "B", "C")
+    assert classified(["(K)", "(A)"]).labels[-1] == "K"
+
+
+@pytest.mark.parametrize(
+    ("references", "labels", "message"),
+    [
+        (["1", "1,5"], (), "decimal comma"),
+        (["1", "n/a", "3"], (), "not a plain number"),
+        (["good", "fine"], ("good", "bad"), "not one of the labels"),
+    ],
+)
+def test_a_reference_that_does_not_fit_is_named(references, labels, message):
+    with pytest.raises(UnreadableReference, match=message) as caught:
+        classified(references, labels)
+    assert caught.value.index == 1
