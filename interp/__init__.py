@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from interp import figures
     from interp.errors import InterpError
-    from interp.families.files.questions import Task
+    from interp.families.files.task import Task
     from interp.runs.api import run, sweep, trace
     from interp.runs.results import Comparison, Run
 
@@ -20,7 +20,7 @@ _HOMES = {
     "Comparison": "interp.runs.results:Comparison",
     "InterpError": "interp.errors:InterpError",
     "Run": "interp.runs.results:Run",
-    "Task": "interp.families.files.questions:Task",
+    "Task": "interp.families.files.task:Task",
     "figures": "interp.figures:",
     "run": "interp.runs.api:run",
     "sweep": "interp.runs.api:sweep",

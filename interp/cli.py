@@ -150,9 +150,9 @@ def generate(
 
 
 @app.command()
-@_with_options(["task", "columns", "labels", "tolerance", "relative_tolerance"])
+@_with_options(["task", "join", "columns", "labels", "tolerance", "relative_tolerance"])
 def score(
-    file: Annotated[Path, typer.Argument(help="JSON Lines, JSON, CSV or TSV, with responses.")],
+    file: Annotated[Path, typer.Argument(help="A table, JSON or a tool's log, with responses.")],
     out: Annotated[Path, typer.Option(help="The .jsonl file to write.")],
     **options: Any,
 ) -> None:
@@ -168,6 +168,7 @@ def score(
         labels=study.labels,
         tolerance=study.tolerance,
         relative=study.relative_tolerance,
+        join=study.join,
     )
     typer.echo(str(summary))
 

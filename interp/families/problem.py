@@ -48,6 +48,9 @@ class Problem:
     response: str | None = None
     #: A token budget ended `response`.
     cut_off: bool = False
+    #: What `response` answered, if that is known: a rendered prompt, or a conversation.
+    prompt: str | None = None
+    given_messages: tuple[dict[str, str], ...] = ()
 
     @property
     def asked(self) -> Asked:

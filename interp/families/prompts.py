@@ -40,6 +40,8 @@ class Prompter:
             raise InterpError("A template needs {question}, or all of {algorithm}, {x} and {y}.")
 
     def messages(self, problem: Problem) -> Messages:
+        if problem.given_messages:
+            return problem.given_messages
         if problem.call is None:
             return (_message("user", self._ask_question(problem)),)
         turns = []
@@ -92,7 +94,9 @@ def worked_solution(call: Call, trace: bool = True) -> str:
 def raw_prompt(messages: Messages) -> str:
     """The messages as plain text, for a model that is run without a chat template."""
     endings = {"user": "\n", "assistant": "\n\n"}
-    return "".join(m["content"].removesuffix("\n") + endings[m["role"]] for m in messages)
+    return "".join(
+        m["content"].removesuffix("\n") + endings.get(m["role"], "\n\n") for m in messages
+    )
 
 
 def _message(role: str, content: str) -> dict[str, str]:

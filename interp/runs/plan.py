@@ -12,8 +12,8 @@ from pathlib import Path
 from interp.analyses.measurement import Settings
 from interp.errors import InterpError
 from interp.families.arithmetic.suites import PAPER_DATASETS, PAPER_LENGTHS, bounded_problems
-from interp.families.files.questions import Task
 from interp.families.files.sources import load_problems
+from interp.families.files.task import Task
 from interp.families.problem import Problem
 from interp.families.prompts import Prompter
 from interp.runs.analyses import ANALYSES
@@ -142,7 +142,7 @@ def _read_template(path: Path) -> str:
 
 def _problems(study: Study) -> Iterable[Problem]:
     if isinstance(study.task, Task):
-        return study.task.problems()
+        return study.task.problems(study.given_responses)
     if study.task is not None or study.data is not None:
         return load_problems(
             None if study.task is None else str(study.task),
@@ -150,6 +150,7 @@ def _problems(study: Study) -> Iterable[Problem]:
             columns=study.columns,
             labels=study.labels,
             with_responses=study.given_responses,
+            join=study.join,
         )
     return _bounded(study) if study.suite == "bounded" else _paper(study)
 

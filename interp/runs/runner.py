@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
-from interp.families.files.questions import Task
+from interp.families.files.task import Task
 from interp.model.server.client import public_url
 from interp.runs import checks
 from interp.runs.folder import RunFolder, write_json

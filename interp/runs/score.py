@@ -1,17 +1,19 @@
 """Scoring responses that the user already has, and reading a scored file as a run's tables."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from interp.errors import InterpError
-from interp.families.files.columns import storable
+from interp.families.files.given import RESPONSE_TEXT, Entry
 from interp.families.files.readers import MAX_BYTES, read_rows
-from interp.families.files.sources import Entry, load_entries
+from interp.families.files.row import storable
+from interp.families.files.sources import load_entries
 from interp.families.reading import read_trace
 from interp.families.rows import committed_values, problem_row, step_rows, truth_row
+from interp.runs.agreement import Agreement, own_score
 from interp.runs.atomic import write_atomically
 from interp.text.reading import Reading
 
@@ -23,6 +25,7 @@ RECORD = "interp"
 
 # A scored procedure takes several times the room of its input.
 _MAX_SCORED_BYTES = 8 * MAX_BYTES
+_COUNTED = ("correct", "answered", "error")
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class ScoreSummary:
     answered: int
     errors: int
     renamed: Mapping[str, str]
+    agreement: Agreement | None = None
 
     def __str__(self) -> str:
         read = self.rows - self.errors
@@ -43,7 +47,7 @@ class ScoreSummary:
         if self.errors:
             text += f" {self.errors:,} more could not be read: see their `error`."
         notes = (f" Your column {old!r} is kept as {new!r}." for old, new in self.renamed.items())
-        return text + "".join(notes)
+        return text + "".join(notes) + (f"\n{self.agreement}" if self.agreement else "")
 
 
 def score_file(
@@ -55,30 +59,47 @@ def score_file(
     labels: Sequence[str] = (),
     tolerance: float = 1e-3,
     relative: float = 0.0,
+    join: Path | None = None,
 ) -> ScoreSummary:
     """Write the rows of `path` to `out` as JSON Lines, in order, each with its measures."""
     path, out = Path(path), Path(out)
     _check_out(path, out)
-    entries = load_entries(task, path, columns=columns, labels=labels, with_responses=True)
+    if join is not None:
+        _check_out(Path(join), out)
+    entries = load_entries(
+        task, path, columns=columns, labels=labels, with_responses=True, join=join
+    )
     taken = {key for entry in entries for key in entry.row.fields}
+    agreement = own_score(entries, chosen="score" in columns)
     renamed: dict[str, str] = {}
     outcomes = []
 
-    def scored(entry: Entry) -> dict[str, Any]:
-        measures, record = _score(entry, tolerance, relative)
-        outcomes.append([bool(measures[name]) for name in ("correct", "answered", "error")])
-        own = {}
-        for key, value in entry.row.fields.items():
-            if key not in measures and key != RECORD:
-                own[key] = value
-            elif not _is_scored(entry.row.fields):
-                own[renamed.setdefault(key, _free_name(key, taken))] = value
-        record["response_column"] = renamed.get(entry.response_key or "", entry.response_key)
-        return {**own, **measures, RECORD: record}
+    def lines() -> Iterator[str]:
+        for entry in entries:
+            measures, record = _score(entry, tolerance, relative)
+            if entry.response_key is None and entry.problem.response is not None:
+                measures[RESPONSE_TEXT] = entry.problem.response
+            if agreement:
+                measures["agrees"] = agreement.add(entry, measures["correct"])
+            outcomes.append({name: measures[name] for name in _COUNTED})
+            own = {}
+            for key, value in entry.row.fields.items():
+                if key not in measures and key != RECORD:
+                    own[key] = value
+                elif not _is_scored(entry.row.fields):
+                    own[renamed.setdefault(key, _free_name(key, taken))] = value
+            column = entry.response_key
+            record["response_column"] = renamed.get(column, column) if column else RESPONSE_TEXT
+            yield _line({**own, **measures, RECORD: record})
+        if all(outcome["error"] for outcome in outcomes):
+            raise entries[0].row.error(
+                f"no response in the file can be read. {outcomes[0]['error']} Name the text with "
+                "--column response=NAME, with dots for a nested name."
+            )
 
-    write_atomically(out, (_line(scored(entry)) for entry in entries))
-    correct, answered, errors = map(sum, zip(*outcomes, strict=True))
-    return ScoreSummary(len(entries), correct, answered, errors, renamed)
+    write_atomically(out, lines())
+    correct, answered, errors = (sum(bool(row[name]) for row in outcomes) for name in _COUNTED)
+    return ScoreSummary(len(entries), correct, answered, errors, renamed, agreement)
 
 
 def scored_tables(path: Path) -> "Tables":
@@ -165,5 +186,5 @@ def _check_out(path: Path, out: Path) -> None:
 
 
 def _line(row: Mapping[str, Any]) -> str:
-    """JSON has no NaN or Infinity, so these become text that float() reads."""
-    return json.dumps(json.loads(json.dumps(row), parse_constant=str)) + "\n"
+    """JSON has no NaN or Infinity, so these become text that float() reads. So do dates."""
+    return json.dumps(json.loads(json.dumps(row, default=str), parse_constant=str)) + "\n"

@@ -90,6 +90,7 @@ class Study(
     number_types: Names = _option("Problems", (), "Keep only: int, float.")
     task: Any = _option("Problems", None, "gsm8k, sst2, ag_news or medqa, in place of a suite.")
     data: Path | None = _option("Problems", None, "A file or folder of procedures or questions.")
+    join: Path | None = _option("Problems", None, "A file with more columns, matched by id.")
     columns: Annotated[dict[str, str], _PAIRS] = _option(
         "Problems", {}, "OURS=YOURS: what a column is called in your file. Repeatable."
     )
@@ -162,8 +163,8 @@ class Study(
             )
         if self.server and not self.chat:
             raise ValueError("a server always applies its chat template")
-        if self.given_responses and (self.data is None or self.samples):
-            raise ValueError("given_responses needs a data file, and cannot be sampled")
+        if self.given_responses and ((self.data is None and self.task is None) or self.samples):
+            raise ValueError("given_responses needs a data file or a Task, and cannot be sampled")
         if self.suite == "paper" and (self.task is not None or self.data is not None):
             raise ValueError("a suite cannot be combined with a task or a data file")
         if self.ray_address and not self.workers:
@@ -238,7 +239,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
         found = isinstance(value, str) and (path.parent / value).exists()
         return str(path.parent / value) if found else value
 
-    places = ("model", "tokenizer", "data", "template", "lenses_from")
+    places = ("model", "tokenizer", "data", "join", "template", "lenses_from")
     return {key: beside(value) if key in places else value for key, value in settings.items()}
 
 

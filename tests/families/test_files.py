@@ -1,4 +1,5 @@
 import csv
+import gzip
 import json
 import random
 
@@ -36,6 +37,8 @@ def read(tmp_path):
         ("a.csv", f"Question,,\nMay, June\n\nquestion,answer,\n{CELL},7,\n,,\nNext,8,,", [5, 8]),
         ("a.csv", f'"answer", "question"\n7, {CELL}\n8, Next', [2, 4]),
         ("a.csv", f"question,answer\n{CELL},7\nquestion,answer\nNext,8", [2, 5]),
+        ("a.csv", CLEAN.encode("utf-16"), [2, 4]),
+        ("a.csv.gz", gzip.compress(CLEAN.encode()), [2, 4]),
         ("a.jsonl", LINES, [1, 2]),
         ("a.json", "\ufeff\r\n" + LINES.replace("\n", "\r\n\r\n"), [2, 4]),
         ("a.json", json.dumps(ROWS, indent=1), [2, 6]),
@@ -103,8 +106,9 @@ def test_a_table_with_no_header_takes_the_default(read):
         ("a.csv", f"{CLEAN}One, two,9", "a.csv, line 5: 3 cells under a header of 2"),
         ("a.csv", f'{CLEAN}"Open,9\nMore,1', "line 5: a quoted cell is not closed"),
         ("a.csv", "question,answer,answer\nq,1,2", "two columns are named 'answer'"),
-        ("a.csv", CLEAN.encode("cp1252"), "line 2: this is not UTF-8"),
-        ("a.csv", CLEAN.encode("utf-16"), "not UTF-8"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-9], "unfinished gzip"),
+        ("a.parquet", b"PAR1 and no more", "unfinished Parquet"),
+        ("a.eval", b"PK\3\4 and no more", "unfinished archive"),
         ("a.csv", "question,answer\nq,1".encode("utf-16-le"), "not UTF-8"),
         ("a.csv", "question,answer\n", "has no rows"),
         ("a.csv", "", "has no rows"),

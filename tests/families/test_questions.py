@@ -1,7 +1,7 @@
 import pytest
 
 from interp.errors import InterpError
-from interp.families.files.questions import Task
+from interp.families.files.task import Task
 
 
 def problems(*answers, labels=(), **fields):
@@ -109,7 +109,7 @@ def test_ids_are_the_users_and_unique():
         (["1/0"], {}, "not a plain number"),
         (["2,5"], {}, "decimal comma"),
         (["0,125"], {}, "decimal comma"),
-        ([["a"]], {}, "one value"),
+        ([["a", "b"]], {}, "one value"),
         ([f"name {n}" for n in range(51)], {}, "51 different"),
         (["maybe"], {"labels": ("yes", "no")}, "not one of the labels"),
         (["y"], {"labels": "yes,no"}, "two or more"),

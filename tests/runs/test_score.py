@@ -66,7 +66,7 @@ def test_large_values_stay_exact_and_non_finite_ones_become_text(run):
 
 def test_an_unreadable_response_keeps_its_row_and_has_no_measures(run, monkeypatch):
     monkeypatch.setattr(reading, "MAX_CHARACTERS", 100)
-    responses = [None, ["a"], "7 " * 100, "", RIGHT]
+    responses = [None, [17, 4], "7 " * 100, "", RIGHT]
     rows, summary = run([{**PROCEDURE, "response": response} for response in responses])
     assert [row["correct"] for row in rows] == [None, None, None, False, True]
     assert [bool(row["error"]) for row in rows] == [True, True, True, False, False]

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from interp.errors import InterpError
-from interp.families.files.readers import Row, plain_name
+from interp.families.files.layouts import COMMON_PLACES, PLAIN, Layout
+from interp.families.files.replies import conversation
+from interp.families.files.row import ABSENT, Row, excerpt, is_blank, plain_name, storable
 from interp.text.values import MAX_DIGITS, Number, apply, from_text
 
 COLUMN_NAMES = (
@@ -22,6 +24,12 @@ COLUMN_NAMES = (
     "finish_reason",
     "look_back",
     "operation",
+    "steps",
+    "returns",
+    "inputs",
+    "prompt",
+    "messages",
+    "score",
 )
 
 _TYPESET = str.maketrans("−–", "--", "$€£%")
@@ -35,11 +43,14 @@ _ONE_COMMA = re.compile(r"[-+]?[\d.\s]*,\d+(?:[eE][-+]?\d+)?")
 class Columns:
     """Where a row keeps each of our fields.
 
-    `chosen` has the user's name for a field. Otherwise `usual` has the names to try, in order.
+    `chosen` has the user's name for a field. Otherwise the names that are `usual` for a public task
+    are tried, and then those of the file's `layout`. `found` collects the names that were read.
     """
 
     chosen: Mapping[str, str] = field(default_factory=dict)
     usual: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    layout: Layout = PLAIN
+    found: dict[tuple[str, str], None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if unknown := set(self.chosen) - set(COLUMN_NAMES):
@@ -48,43 +59,68 @@ class Columns:
                 f"OURS is one of {', '.join(COLUMN_NAMES)}."
             )
 
-    def candidates(self, name: str) -> tuple[str, ...]:
+    def candidates(self, name: str) -> list[str]:
         if name in self.chosen:
-            return (self.chosen[name],)
-        return self.usual.get(name, ("options", "choices") if name == "options" else (name,))
+            return [self.chosen[name]]
+        places = self.layout.places.get(name, COMMON_PLACES.get(name, "")).split()
+        own = self.usual.get(name, () if name in places else (name,))
+        # After --column answer=output, `output` is not the response as well.
+        taken = {plain_name(place) for place in self.chosen.values()} - {"messages", "prompt"}
+        return [*own, *(place for place in places if plain_name(place) not in taken)]
 
     def key(self, row: Row, name: str) -> str | None:
-        """The key under which `row` keeps the field `name`."""
+        """The name, perhaps a nested one, under which `row` keeps the field `name`."""
         if self.chosen.get(name) in row.fields:
             return self.chosen[name]
-        for candidate in map(plain_name, self.candidates(name)):
-            keys = [key for key in row.fields if plain_name(str(key)) == candidate]
+        for candidate in self.candidates(name):
+            keys = row.keys_like(candidate)
             if len(keys) > 1:
                 raise row.error(
                     f"both {keys[0]!r} and {keys[1]!r} could be the {name}. "
                     f"Choose with --column {name}=NAME, or rename one."
                 )
-            if keys:
-                return keys[0]
+            if keys or row.at(candidate) is not ABSENT:
+                return keys[0] if keys else candidate
         return None
+
+    def cell(self, row: Row, name: str) -> Any:
+        """The cell as it is, or None if it is absent."""
+        if (key := self.key(row, name)) is None:
+            return None
+        self.found[name, key] = None
+        return row.at(key)
 
     def value(self, row: Row, name: str) -> Any:
         """The cell, or None if it is absent or blank."""
-        key = self.key(row, name)
-        value = None if key is None else row.fields[key]
-        if isinstance(value, float) and math.isnan(value):
-            return None
-        return None if isinstance(value, str) and not value.strip() else value
+        cell = self.cell(row, name)
+        return None if is_blank(cell) else cell
 
     def text(self, row: Row, name: str) -> str:
         """A cell that must hold one value."""
         value = self.value(row, name)
-        if value is None:
+        if isinstance(value, list) and len(value) == 1:
+            value = value[0]
+        if is_blank(value):
             self.require([row], name)
             raise row.error(f"the {name} is empty.")
         if isinstance(value, list | dict):
-            raise row.error(f"the {name} must be one value, not a {type(value).__name__}.")
+            inner = next(iter(value), "NAME") if isinstance(value, dict) else 0
+            raise row.error(
+                f"the {name} must be one value, not a {type(value).__name__}. A name with dots "
+                f"leads into a cell, as in --column {name}={self.key(row, name)}.{inner}."
+            )
         return storable(str(value).lower() if isinstance(value, bool) else str(value).strip())
+
+    def question(self, row: Row) -> str:
+        """The question: a text, the last thing that a conversation asks, or the layout's own."""
+        if self.layout.question and self.key(row, "question") is None:
+            return storable(re.sub(r"{(\w+)}", lambda m: str(row.at(m[1])), self.layout.question))
+        if turns := conversation(self.value(row, "question")):
+            asked = [turn["content"].strip() for turn in turns if turn["role"] == "user"]
+            if not any(asked[-1:]):
+                raise row.error("the conversation has no question from the user.")
+            return asked[-1]
+        return self.text(row, "question")
 
     def require(self, rows: Sequence[Row], name: str) -> None:
         """Refuse rows among which none has the column."""
@@ -92,16 +128,13 @@ class Columns:
             return
         found = ", ".join(excerpt(str(key)) for key in list(rows[0].fields)[:15])
         fix = f" Name yours with --column {name}=NAME." if name in COLUMN_NAMES else ""
-        raise rows[0].error(f"no column {self.candidates(name)[0]!r} among {found}.{fix}")
-
-
-def storable(text: str) -> str:
-    """JSON can spell half of a surrogate pair, which neither a tokenizer nor a table takes."""
-    return text.encode(errors="replace").decode()
-
-
-def excerpt(text: str) -> str:
-    return repr(text if len(text) <= 40 else f"{text[:40]}…")
+        if rows[0].keys_like("custom_id") and name in ("question", "answer"):
+            fix = (
+                " A batch's output has no questions or answers: add them with --join FILE, whose "
+                "rows have the same custom_id."
+            )
+        wanted = self.chosen.get(name) or self.usual.get(name, (name,))[0]
+        raise rows[0].error(f"no column {wanted!r} among {found}.{fix}")
 
 
 def read_number(row: Row, name: str, text: str, *, comma_groups: bool) -> Number | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from interp.errors import InterpError
 from interp.families.files.columns import Columns
-from interp.families.files.readers import Row
+from interp.families.files.row import Row
 
 _SENTIMENTS = ("negative", "positive")
 _TOPICS = ("World", "Sports", "Business", "Sci/Tech")
@@ -42,7 +42,7 @@ class PublicTask:
     def as_question(self, row: Row, columns: Columns) -> Row:
         """The row with just a `question`, an `answer` and `options`."""
         if self.ask is None:
-            question, answer = columns.text(row, "question"), columns.text(row, "answer")
+            question, answer = columns.question(row), columns.text(row, "answer")
         else:
             question, answer = self.ask(row, columns)
         options = columns.value(row, "options")
@@ -50,7 +50,7 @@ class PublicTask:
 
 
 def _ask_sentiment(row: Row, columns: Columns) -> tuple[str, str]:
-    question = f"What is the sentiment of this movie review?\n\n{columns.text(row, 'question')}"
+    question = f"What is the sentiment of this movie review?\n\n{columns.question(row)}"
     return question, _class_name(columns.text(row, "answer"), _SENTIMENTS, first=0)
 
 
@@ -58,7 +58,7 @@ def _ask_topic(row: Row, columns: Columns) -> tuple[str, str]:
     # The original files have a title and count classes from 1. The Hub's copy joins the title to
     # the text and counts from 0.
     original = columns.key(row, "title") is not None
-    article = columns.text(row, "question")
+    article = columns.question(row)
     if columns.value(row, "title") is not None:
         article = f"{columns.text(row, 'title')} {article}"
     question = f"What is the topic of this news article?\n\n{article}"

@@ -1,89 +1,146 @@
-"""Rows from CSV, TSV, JSON Lines and JSON files, each with the line that it starts on."""
+"""Rows from a file of any kind that we read, each with the place where it starts."""
 
-import csv
+import gzip
 import io
 import json
 import re
+import sys
+import warnings
+import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import lru_cache
-from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
-from interp.errors import InterpError
+from bs4 import UnicodeDammit
+
+from interp.errors import InterpError, InterpWarning
+from interp.families.files.row import Row
+from interp.families.files.tables import table_rows
 
 MAX_BYTES = 500_000_000
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 TABLE_SUFFIXES = (".csv", ".tsv")
+PACKED_SUFFIXES = (".parquet", ".eval", ".gz")
 
-_SEPARATORS = ",\t;|"
-_HEADER_WITHIN = 30
+# A file that is one JSON object keeps its rows under one of these names.
+_ROWS_UNDER = ("samples", "examples", "results", "data", "rows", "records", "items", "questions")
 _SPACE = re.compile(r"\s*")
-
-
-@dataclass(frozen=True)
-class Row:
-    """One record. `where` names it in messages, and `separator` is set if it came from a table."""
-
-    where: str
-    fields: dict[str, Any]
-    separator: str | None = None
-
-    def error(self, cause: str) -> InterpError:
-        return InterpError(f"{self.where}: {cause}")
-
-
-@lru_cache(maxsize=4096)
-def plain_name(name: str) -> str:
-    """A column's name without the differences that people do not mean.
-
-    >>> plain_name(" Model  Answer ")
-    'model_answer'
-    """
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
 def read_rows(
     path: Path, names: Collection[str], default_header: Sequence[str] = (), limit: int = MAX_BYTES
 ) -> list[Row]:
-    """Every row of a file of up to `limit` bytes.
+    """Every row of a file of up to `limit` bytes, counted after unpacking.
 
-    A table's header is the line that holds the most of the column `names`, which also settles the
-    separator. A table with no such line has `default_header`.
+    A table's header is the line that holds the most of the column `names`. A table with no such
+    line has `default_header`.
     """
-    text = _read_text(path, limit)
-    suffix = path.suffix.lower()
-    looks_like_json = suffix not in TABLE_SUFFIXES and text.lstrip().startswith(("{", "["))
-    if suffix in JSON_SUFFIXES or looks_like_json:
-        rows = list(_json_rows(path, text))
+    content = _read_bytes(path, limit)
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if content.startswith(b"PAR1"):
+        rows = _parquet_rows(path, content, limit)
+    elif content.startswith(b"PK\3\4"):
+        rows = _inspect_rows(path, content, limit)
     else:
-        rows = list(_table_rows(path, text, {plain_name(name) for name in names}, default_header))
+        text = _decode(path, content)
+        looks_like_json = suffix not in TABLE_SUFFIXES and text.lstrip().startswith(("{", "["))
+        if suffix in JSON_SUFFIXES or looks_like_json:
+            rows = _unwrapped(path, list(_json_rows(path, text)))
+        else:
+            rows = table_rows(path, text, names, default_header)
     if not rows:
         raise InterpError(f"{path} has no rows.")
     return rows
 
 
-def _read_text(path: Path, limit: int) -> str:
+def _read_bytes(path: Path, limit: int) -> bytes:
     try:
-        if path.stat().st_size > limit:
-            raise InterpError(f"{path} is over the limit of {limit // 10**6:,} MB. Split it.")
-        text = path.read_text(encoding="utf-8-sig")
+        _check_size(path, path.stat().st_size, limit)
+        content = path.read_bytes()
+        if content.startswith(b"\x1f\x8b"):
+            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(limit + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InterpError(f"{path} is a damaged or unfinished gzip file.") from error
     except OSError as error:
         raise InterpError(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise _not_utf8(path, error.object.count(b"\n", 0, error.start) + 1) from error
+    _check_size(path, len(content), limit)
+    return content
+
+
+def _check_size(path: Path, size: int, limit: int) -> None:
+    if size > limit:
+        raise InterpError(f"{path} is over the limit of {limit // 10**6:,} MB. Split it.")
+
+
+def _decode(path: Path, content: bytes) -> str:
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    text, encoding = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
     if "\0" in text[:10]:
-        raise _not_utf8(path, 1)
-    return text
+        raise InterpError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or UTF-8 JSON Lines.")
+    if text and not encoding.startswith("utf"):
+        notice = f"{path} is not UTF-8, and is read as {encoding}. If that is wrong, save as UTF-8."
+        warnings.warn(notice, InterpWarning, stacklevel=2)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _not_utf8(path: Path, line: int) -> InterpError:
-    return InterpError(
-        f"{path}, line {line}: this is not UTF-8 text. Save it as 'CSV UTF-8' or UTF-8 JSON Lines."
-    )
+def _parquet_rows(path: Path, content: bytes, limit: int) -> list[Row]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    records, size = [], 0
+    try:
+        for batch in pq.ParquetFile(pa.BufferReader(content)).iter_batches(batch_size=256):
+            _check_size(path, size := size + batch.nbytes, limit)
+            records += batch.to_pylist()
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise InterpError(f"{path} is a damaged or unfinished Parquet file.") from error
+    return [Row(f"{path}, row {number}", fields) for number, fields in enumerate(records, 1)]
+
+
+def _inspect_rows(path: Path, content: bytes, limit: int) -> list[Row]:
+    """Inspect's `.eval` log is a zip archive, packed with Zstandard, with one file per sample."""
+    if sys.version_info >= (3, 14):
+        import zipfile
+
+        from compression.zstd import ZstdError
+    else:
+        from backports.zstd import ZstdError, zipfile
+
+    try:
+        archive = zipfile.ZipFile(io.BytesIO(content))
+        # A sample that was run again is added again, and the later one counts.
+        members = {member.filename: member for member in archive.infolist()}
+        names = [name for name in members if re.fullmatch(r"samples/.+\.json", name)]
+        _check_size(path, sum(members[name].file_size for name in names), limit)
+        rows = [Row(f"{path}, {name}", dict(json.loads(archive.read(name)))) for name in names]
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        ZstdError,
+        RuntimeError,
+        ValueError,
+        TypeError,
+    ) as error:
+        raise InterpError(f"{path} is a damaged or unfinished archive.") from error
+    if not rows:
+        raise InterpError(
+            f"{path} is a workbook or an archive, with no samples of Inspect in it. "
+            "Save it as 'CSV UTF-8', or unpack it."
+        )
+    return rows
+
+
+def _unwrapped(path: Path, rows: list[Row]) -> list[Row]:
+    """The rows inside a file that is one object, as BIG-Bench Hard's and Inspect's are."""
+    own = ("question", "answer", "algorithm", "response")
+    if len(rows) != 1 or any(map(rows[0].keys_like, own)):
+        return rows
+    for name in _ROWS_UNDER:
+        items = rows[0].fields.get(name)
+        if isinstance(items, list) and all(isinstance(item, dict) for item in items):
+            return [Row(f"{path}, item {n} of {name!r}", item) for n, item in enumerate(items, 1)]
+    return rows
 
 
 def _json_rows(path: Path, text: str) -> Iterator[Row]:
@@ -122,98 +179,3 @@ def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
         raise ValueError(f"the key {key!r} appears twice")
     return fields
-
-
-def _table_rows(
-    path: Path, text: str, names: set[str], default_header: Sequence[str]
-) -> Iterator[Row]:
-    # The default limit of 128 KB is less than one long response.
-    csv.field_size_limit(MAX_BYTES)
-    separator, header_line, header = _find_header(text, names)
-    if default_header and sum(plain_name(cell) in names for cell in header) < 2:
-        header_line, header = 0, list(default_header)
-    keys = _keys(f"{path}, line {header_line}", header, names)
-    padded = all(cell.startswith(" ") for cell in header[1:] if cell)
-    records = _body(path, text, header_line, separator, len(keys), padded)
-    for line, cells in records:
-        if not "".join(cells).strip() or [cell.strip() for cell in cells] == keys:
-            continue
-        cells += [""] * (len(keys) - len(cells))
-        fields = {key: cell for key, cell in zip(keys, cells, strict=False) if key}
-        row = Row(f"{path}, line {line}", fields, separator)
-        if any(cell.strip() for cell in cells[len(keys) :]):
-            raise row.error(
-                f"{len(cells)} cells under a header of {len(keys)}. "
-                f"Put a cell that holds {separator!r} in double quotes."
-            )
-        for index, (key, cell) in enumerate(zip(keys, cells, strict=False), 1):
-            if not key and cell.strip():
-                fields[f"column_{index}"] = cell
-        yield row
-
-
-def _find_header(text: str, names: set[str]) -> tuple[str, int, list[str]]:
-    """The separator, and the header's last line and cells. Ties go to the widest, then first."""
-    top = text[:1_000_000]
-    best, found = (0, 0), (",", 0, list[str]())
-    for separator, padded in product(_SEPARATORS, (False, True)):
-        reader = csv.reader(io.StringIO(top), delimiter=separator, skipinitialspace=padded)
-        with suppress(csv.Error):
-            for cells in islice(filter(any, reader), _HEADER_WITHIN):
-                known = len(names.intersection(map(plain_name, cells)))
-                # Without a known name this is only a guess, for the message that lists columns.
-                merit = (known, min(2, sum(map(bool, cells))))
-                if merit > best:
-                    # A leading space records that this table's quotes come after padding.
-                    cells = [f" {cell}" for cell in cells] if padded else cells
-                    best, found = merit, (separator, reader.line_num, cells)
-    return found
-
-
-def _keys(where: str, header: list[str], names: set[str]) -> list[str]:
-    """One key per column. A repeated name gets a number, unless it is a column that we read."""
-    keys = []
-    seen = Counter[str]()
-    for name in map(str.strip, header):
-        seen[name] += 1
-        if seen[name] > 1 and plain_name(name) in names:
-            raise InterpError(f"{where}: two columns are named {name!r}. Rename one.")
-        keys.append(f"{name}.{seen[name]}" if name and seen[name] > 1 else name)
-    return keys
-
-
-def _body(
-    path: Path, text: str, skip: int, separator: str, width: int, padded: bool
-) -> list[tuple[int, list[str]]]:
-    """Spreadsheets quote the cells of a TSV file. Scripts leave quotation marks as they are."""
-    quoted = _records(path, text, skip, separator, skipinitialspace=padded)
-    if separator != "\t":
-        return list(quoted)
-    plain = list(_records(path, text, skip, separator, quoting=csv.QUOTE_NONE))
-    try:
-        records = list(quoted)
-    except InterpError:
-        return plain
-    # A stray quotation mark pairs up with a later one, and makes one cell of all between them.
-    # That cell has tabs in it, while every line of the file is a row as it stands.
-    swallowed = any("\t" in cell for _, cells in records for cell in cells)
-    lined_up = all(1 < len(cells) <= width for _, cells in plain if any(cells))
-    return plain if swallowed and lined_up else records
-
-
-def _records(
-    path: Path, text: str, skip: int, separator: str, **dialect: Any
-) -> Iterator[tuple[int, list[str]]]:
-    """The cells of each record after the first `skip` lines, with its first line."""
-    lines = islice(io.StringIO(text), skip, None)
-    reader = csv.reader(lines, delimiter=separator, strict=True, **dialect)
-    line = skip + 1
-    try:
-        for cells in reader:
-            yield line, cells
-            line = skip + reader.line_num + 1
-    except csv.Error as error:
-        raise InterpError(
-            f"{path}, line {line}: a quoted cell is not closed, or has text after its "
-            'closing quote. Write a quotation mark inside a cell as "".'
-        ) from error

@@ -1,0 +1,123 @@
+"""From the rows of one file or task to their problems."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from interp.errors import InterpWarning
+from interp.families.files.columns import Columns
+from interp.families.files.given import RESPONSE_TEXT, Entry, with_given
+from interp.families.files.layouts import Layout, find_layout
+from interp.families.files.procedures import is_procedure, read_procedure
+from interp.families.files.public import PUBLIC_TASKS
+from interp.families.files.questions import question_problems
+from interp.families.files.row import Row, excerpt, plain_name
+from interp.families.problem import Problem
+
+# The published procedures repeat in these what follows from the others.
+_DERIVED = {"num_steps", "intermediate_values"}
+
+
+@dataclass(frozen=True)
+class Source:
+    """Rows that belong together. `name` is their task's, and `where` names them in messages."""
+
+    name: str
+    where: str
+    rows: Sequence[Row]
+    path: Path = Path()
+    #: The public task whose rows these are.
+    public: str | None = None
+
+
+def read_entries(
+    source: Source, columns: Columns, labels: Sequence[str], with_responses: bool
+) -> list[Entry]:
+    """One entry per row or, `with_responses`, per response. A row with none is kept."""
+    layout = find_layout(source.rows)
+    source = replace(source, rows=_without_repeats(source, layout))
+    rows, columns = source.rows, replace(columns, layout=layout, found={})
+    if with_responses and layout.no_response and "response" not in columns.chosen:
+        raise rows[0].error(f"there is no response: {layout.no_response}")
+    for name in [*columns.chosen, *(["response"] if with_responses else [])]:
+        columns.require(rows, name)
+    entries = list(map(Entry, _problems(source, columns, labels), rows))
+    if with_responses:
+        entries = with_given(entries, columns, source.where)
+    entries = list(_identified(entries, columns))
+    _report_columns(source, columns)
+    return entries
+
+
+def _without_repeats(source: Source, layout: Layout) -> Sequence[Row]:
+    if (name := layout.repeated_by) is None:
+        return source.rows
+    values = list(dict.fromkeys(str(row.fields.get(name)) for row in source.rows))
+    if len(values) > 1:
+        notice = (
+            f"{source.where} has every response once per {name} ({', '.join(values)}). "
+            f"Only the rows of {values[-1]} are read."
+        )
+        warnings.warn(notice, InterpWarning, stacklevel=2)
+    return [row for row in source.rows if str(row.fields.get(name)) == values[-1]]
+
+
+def _problems(source: Source, columns: Columns, labels: Sequence[str]) -> list[Problem]:
+    """A file may hold procedures, questions or both."""
+    if source.public:
+        public = PUBLIC_TASKS[source.public]
+        asked = [public.as_question(row, columns) for row in source.rows]
+        return question_problems(source.name, asked, Columns(), labels or public.labels)
+    kinds = [(row, is_procedure(row, columns)) for row in source.rows]
+    asked = [row for row, procedure in kinds if not procedure]
+    questions = iter(question_problems(source.name, asked, columns, labels) if asked else ())
+    return [
+        read_procedure(row, columns, source.path) if procedure else next(questions)
+        for row, procedure in kinds
+    ]
+
+
+def _identified(entries: Sequence[Entry], columns: Columns) -> Iterator[Entry]:
+    """Give each problem its row's id, or else its place from 0. A repeat gets `#2`, `#3`, ..."""
+    seen = Counter[str]()
+    places: dict[int, int] = {}
+    for entry in entries:
+        place = places.setdefault(id(entry.row), len(places))
+        has_id = columns.value(entry.row, "id") is not None
+        name = columns.text(entry.row, "id") if has_id else str(place)
+        while seen[name]:
+            seen[name] += 1
+            name = f"{name}#{seen[name]}"
+        seen[name] = 1
+        yield replace(entry, problem=replace(entry.problem, id=name))
+
+
+def _report_columns(source: Source, columns: Columns) -> None:
+    """Say which columns were taken for ours without being asked for, and which were not read."""
+    if source.public and source.path == Path():
+        return
+    guessed = {
+        name: key
+        for name, key in columns.found
+        if name not in (*columns.chosen, *columns.usual, "score")
+        and len(name) > 1
+        and plain_name(key) not in (name, "choices")
+    }
+    notices = []
+    if guessed:
+        pairs = ", ".join(f"{name}={key}" for name, key in guessed.items())
+        known = f" as {columns.layout.name}," if columns.layout.name else ""
+        notices.append(f"The rows are read{known} with {pairs}. Choose others with --column.")
+    names = dict.fromkeys(key for row in source.rows for key in row.fields)
+    # A tool's bookkeeping and our own measures are not what a user would expect us to read.
+    if not columns.layout.name and not {"interp", RESPONSE_TEXT} & set(names):
+        everything = Row("", names)
+        used = {everything.column_of(key) for _, key in columns.found} | _DERIVED
+        if unused := [excerpt(str(name)) for name in names if name not in used]:
+            more = f" and {len(unused) - 15:,} more" if len(unused) > 15 else ""
+            notices.append(f"These columns are not used: {', '.join(unused[:15])}{more}.")
+    for notice in notices:
+        # Without a file's name, the files of a folder give one notice between them.
+        warnings.warn(notice, InterpWarning, stacklevel=2)

@@ -1,0 +1,87 @@
+"""Responses and conversations, out of the shapes in which servers and tools store them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from interp.families.files.row import storable, structured
+
+Turns = tuple[dict[str, str], ...]
+
+_ROLES = {"human": "user", "gpt": "assistant", "model": "assistant"}
+# The keys that lead from a server's reply down to its messages.
+_INSIDE = ("body", "choices", "candidates", "message")
+_REASONS = ("finish_reason", "stop_reason", "finishReason", "done_reason")
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A response's text, or None where there is none, and why it ended if that is stored."""
+
+    text: str | None
+    reason: str | None = None
+
+
+def replies(cell: Any, reason: str | None = None) -> list[Reply]:
+    """The responses in a cell: a text, a list of them, a conversation or a server's whole reply.
+
+    >>> replies({"choices": [{"message": {"content": "7"}, "finish_reason": "stop"}]})
+    [Reply(text='7', reason='stop')]
+    """
+    if _is_conversation(cell) and any(_role(turn) != "assistant" for turn in cell):
+        return replies(cell[-1] if _role(cell[-1]) == "assistant" else None, reason)
+    if isinstance(cell, list | tuple) and cell and not _is_parts(cell):
+        if len(cell) > 1 and any(isinstance(item, int | float) for item in cell):
+            return [Reply(None, reason)]  # These are token ids or scores.
+        return [reply for item in cell for reply in replies(item, reason)]
+    if isinstance(cell, Mapping):
+        reason = next((str(cell[key]) for key in _REASONS if cell.get(key)), reason)
+        for key in _INSIDE:
+            if cell.get(key):
+                return replies(cell[key], reason)
+    return [Reply(_text(cell), reason)]
+
+
+def conversation(cell: Any) -> Turns | None:
+    """The turns before the last response, or None if the cell holds no conversation."""
+    # lm-evaluation-harness keeps what it sent to a server as JSON text, in a list of one.
+    if isinstance(cell, list) and len(cell) == 1 and isinstance(cell[0], str):
+        cell = cell[0]
+    if not _is_conversation(cell := structured(cell)):
+        return None
+    turns = [{"role": _role(turn), "content": _text(turn) or ""} for turn in cell]
+    return tuple(turns[:-1] if turns[-1]["role"] == "assistant" else turns)
+
+
+def _is_conversation(cell: Any) -> bool:
+    return isinstance(cell, list | tuple) and bool(cell) and all(map(_role, cell))
+
+
+def _is_parts(cell: Any) -> bool:
+    return all(isinstance(part, Mapping) and "type" in part and not _role(part) for part in cell)
+
+
+def _role(turn: Any) -> str:
+    role = str(turn.get("role") or turn.get("from") or "") if isinstance(turn, Mapping) else ""
+    return _ROLES.get(role.lower(), role.lower())
+
+
+def _text(value: Any) -> str | None:
+    """A message's text. A thought that is stored apart goes before it, in a thinking block."""
+    if isinstance(value, str):
+        return storable(value)
+    if type(value) is int or (type(value) is float and not math.isnan(value)):
+        return str(value)
+    if isinstance(value, list | tuple):
+        parts = [text for text in map(_text, value) if text is not None]
+        return "".join(parts) if parts else None
+    if not isinstance(value, Mapping) or value.get("redacted"):
+        return None
+    said = _first_text(value, "content", "parts", "text", "value")
+    thought = _first_text(value, "reasoning", "reasoning_content", "thinking")
+    return f"<think>\n{thought}\n</think>\n\n{said or ''}" if thought else said
+
+
+def _first_text(message: Mapping[str, Any], *keys: str) -> str | None:
+    return _text(next((message[key] for key in keys if message.get(key) is not None), None))
