@@ -9,18 +9,41 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from interp import figures
     from interp.errors import InterpError
+    from interp.families.family import Family
     from interp.families.files.task import Task
+    from interp.families.problem import Problem
+    from interp.families.steps import Step
     from interp.runs.api import run, sweep, trace
     from interp.runs.results import Comparison, Run
+    from interp.text.reading import Operand, WrittenStep
 
-__all__ = ["Comparison", "InterpError", "Run", "Task", "figures", "run", "sweep", "trace"]
+__all__ = [
+    "Comparison",
+    "Family",
+    "InterpError",
+    "Operand",
+    "Problem",
+    "Run",
+    "Step",
+    "Task",
+    "WrittenStep",
+    "figures",
+    "run",
+    "sweep",
+    "trace",
+]
 
 # Loaded on first use, so that the command line starts without pandas or torch.
 _HOMES = {
     "Comparison": "interp.runs.results:Comparison",
+    "Family": "interp.families.family:Family",
     "InterpError": "interp.errors:InterpError",
+    "Operand": "interp.text.reading:Operand",
+    "Problem": "interp.families.problem:Problem",
     "Run": "interp.runs.results:Run",
+    "Step": "interp.families.steps:Step",
     "Task": "interp.families.files.task:Task",
+    "WrittenStep": "interp.text.reading:WrittenStep",
     "figures": "interp.figures:",
     "run": "interp.runs.api:run",
     "sweep": "interp.runs.api:sweep",

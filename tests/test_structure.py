@@ -49,9 +49,14 @@ def test_public_names():
     """A released name stays. This list may only grow."""
     assert interp.__all__ == [
         "Comparison",
+        "Family",
         "InterpError",
+        "Operand",
+        "Problem",
         "Run",
+        "Step",
         "Task",
+        "WrittenStep",
         "figures",
         "run",
         "sweep",

@@ -1,70 +1,262 @@
-"""One thing to ask a model, with its right answer."""
+"""One thing to ask a model: its right answer and, where they are known, its true steps."""
 
-from dataclasses import dataclass, field
+import hashlib
+import random
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
-from interp.families.arithmetic.procedure import Procedure
+from interp.errors import InterpError
+from interp.families.arithmetic.procedure import Call
+from interp.families.cursor import Cursor, find_cursor
+from interp.families.family import FREE_BUDGET, Family
+from interp.families.prompts import EXAMPLE_STEPS, Messages, Prompter
+from interp.families.steps import CheckedSteps, Step, as_value, checked_steps
 from interp.text.asked import AnswerType, Asked
-from interp.text.values import Number
+from interp.text.editing import other_value
+from interp.text.reading import Reading
+from interp.text.sentences import Span
+from interp.text.values import Value
 
 
-@dataclass(frozen=True)
-class Call:
-    """A procedure with its inputs."""
+class Execution(NamedTuple):
+    """Values by step number, and the answer. A step that no longer runs has no value."""
 
-    procedure: Procedure
-    x: Number
-    y: Number
-
-    @cached_property
-    def values(self) -> dict[int, Number]:
-        """The true value of every variable, by index."""
-        return self.procedure.execute(self.x, self.y)
-
-    @property
-    def result(self) -> Number:
-        return self.values[self.procedure.returns]
-
-    def __str__(self) -> str:
-        return f"{self.procedure}\n\nx = {self.x}, y = {self.y}"
+    values: dict[int, Value]
+    answer: Value | None
 
 
 @dataclass(frozen=True)
 class Problem:
-    """A procedure (`call` is set) or a free-form question.
+    """A question with its answer and, optionally, the true value and sources of every step.
 
-    `labels` holds the allowed answers of a label task, or the option letters of a choice task.
-    `tags` holds the `problems` table's `task`, `look_back`, `operation`, `range` and `number_type`
-    where they apply. `response` is one that the user already has, to be read and not generated.
+    Steps are numbered from 1. `returns` names the step that is the answer: by default the last.
+    `inputs` are values that the question gives, which steps may read and the model need not write.
+    `response` is one that you already have, to be studied and not generated.
+
+    >>> steps = [Step("a", 3), Step("c", 9), Step("b", 3, reads=["a"])]
+    >>> problem = Problem("a = 3; c = 9; b = a. What is b?", steps)
+    >>> problem.answer, sorted(problem.live), problem.operands(3)
+    (3, [1, 3], (1,))
+    >>> [step.value for step in problem.read("a is 3, c is 9, so b = a = 9").steps]
+    [3, 9, 9]
     """
 
-    id: str
     question: str
-    expected: Number | str
-    answer_type: AnswerType = "number"
-    labels: tuple[str, ...] = ()
-    call: Call | None = None
-    tags: dict[str, str | int] = field(default_factory=dict)
+    steps: Sequence[Step] = ()
+    #: Always set once the problem is made. By default it is the value of `returns`.
+    answer: Value = None  # type: ignore[assignment]
+    _: KW_ONLY
+    returns: str | None = None
+    inputs: Mapping[str, Value] = field(default_factory=dict)
+    id: str = ""
     response: str | None = None
+    #: How steps are executed, written and read. It is set if and only if there are steps.
+    family: Family | None = None
+    #: Whatever else the family's executor needs.
+    data: Any = None
+    #: The `problems` table's `task`, `look_back`, `operation`, `range` and `number_type`.
+    tags: Mapping[str, str | int] = field(default_factory=dict)
+    #: The allowed answers of a label task, or the option letters of a choice task.
+    labels: tuple[str, ...] = ()
+    answer_type: AnswerType = None  # type: ignore[assignment]
     #: A token budget ended `response`.
     cut_off: bool = False
-    #: What `response` answered, if that is known: a rendered prompt, or a conversation.
+    prompter: Prompter = None  # type: ignore[assignment]
+    #: A conversation that came with the problem, in place of the prompter's.
+    given_messages: Messages = ()
+    #: A prompt that came with the problem, with any chat template already applied.
     prompt: str | None = None
-    given_messages: tuple[dict[str, str], ...] = ()
+
+    def __post_init__(self) -> None:
+        def fill(name: str, value: object) -> None:
+            object.__setattr__(self, name, value)
+
+        if not isinstance(self.question, str):
+            raise InterpError(f"A problem's question must be text, not {self.question!r:.60}.")
+        if not isinstance(self.steps, CheckedSteps):
+            fill("inputs", {name: as_value(value) for name, value in self.inputs.items()})
+            fill("steps", checked_steps(self.steps, self.inputs, self.returns))
+        fill("labels", tuple(self.labels))
+        fill("family", (self.family or Family()) if self.steps else None)
+        if self.steps and self.returns is None:
+            fill("returns", self.steps[-1].name)
+        if self.answer is None:
+            if self.returns is None:
+                raise InterpError("A problem needs an answer, or steps whose last one gives it.")
+            fill("answer", self.values[self.returns])
+        if self.answer_type is None:
+            fill("answer", str(self.answer) if self.labels else as_value(self.answer))
+            worded = "label" if self.labels else "text"
+            fill("answer_type", worded if isinstance(self.answer, str) else "number")
+        if self.prompter is None:
+            fill("prompter", Prompter(example_steps=EXAMPLE_STEPS[:2] * (self.response is None)))
+        if not self.id:
+            fill("id", _digest(self.question, self.response)[:12])
+
+    @property
+    def expected(self) -> Value:
+        return self.answer
 
     @property
     def asked(self) -> Asked:
-        return Asked(self.answer_type, self.labels, self.question, self.call is not None)
+        """A family that makes its own problems shows in its examples how to give the answer."""
+        procedure = self.family is not None and self.family.can("sample")
+        return Asked(self.answer_type, self.labels, self.question, procedure)
+
+    @property
+    def call(self) -> Call | None:
+        return self.data if isinstance(self.data, Call) else None
+
+    @property
+    def fingerprint(self) -> str | None:
+        """A hash of the truth and the family's code, where the question does not settle them."""
+        if self.family is None or isinstance(self.steps, CheckedSteps):
+            return None
+        return _digest(self.family.identity, self.steps, self.returns, self.inputs)
+
+    # The graph
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        """Each step's number, by its name."""
+        return {step.name: number for number, step in enumerate(self.steps, 1)}
+
+    @cached_property
+    def values(self) -> dict[str, Value]:
+        """The true value of every input and step, by name."""
+        return {**self.inputs, **{step.name: step.value for step in self.steps}}
+
+    def operands(self, number: int) -> tuple[int, ...]:
+        """The earlier steps that step `number` reads. Inputs are not steps."""
+        reads = self.steps[number - 1].reads
+        return tuple(sorted({self.numbers[name] for name in reads if name in self.numbers}))
+
+    @cached_property
+    def live(self) -> frozenset[int]:
+        """The steps on which the answer depends. The others are dead."""
+        needed = {self.numbers[self.returns]} if self.returns in self.numbers else set()
+        for number in range(len(self.steps), 0, -1):
+            if number in needed:
+                needed.update(self.operands(number))
+        return frozenset(needed)
+
+    def descendants(self, number: int) -> frozenset[int]:
+        """The later steps that depend on step `number`, directly or not."""
+        reached = {number}
+        for later in range(number + 1, len(self.steps) + 1):
+            if reached.intersection(self.operands(later)):
+                reached.add(later)
+        return frozenset(reached - {number})
+
+    # The executor
+
+    @property
+    def executable(self) -> bool:
+        """Whether `execute` can say what follows from other values."""
+        return self.family is not None and self.family.can("execute")
+
+    def execute(self, given: Mapping[int, Value] = {}) -> Execution:
+        """Run the procedure, with each step in `given` taking that value in place of its own."""
+        names = {self.steps[n - 1].name: v for n, v in given.items() if 0 < n <= len(self.steps)}
+        values = self._family.run(self, names)
+        numbered = {n: values[name] for name, n in self.numbers.items() if name in values}
+        return Execution(numbered, self._family.answer(self, values))
+
+    def twin(self, rng: random.Random) -> "Problem | None":
+        """The same procedure with another value for one of `inputs`, if there is such a problem."""
+        return self._family.twin(self, rng) if self.executable else None
+
+    def other_value(
+        self, number: int | None, written: str, rng: random.Random, every_digit: bool = False
+    ) -> str | None:
+        """Another text for the value `written` at a step, or as the answer (None).
+
+        A number keeps its form and length. A word need not.
+        """
+        if self.family is None:
+            return other_value(written, rng, every_digit)
+        return self.family.other_value(self, number, written, rng, every_digit)
+
+    # Asking
+
+    @property
+    def messages(self) -> Messages:
+        """The conversation that is put to the model, before any chat template."""
+        return self.prompter.messages(self)
+
+    @property
+    def example_steps(self) -> tuple[int, ...] | None:
+        """The length of each worked example before the question. None if it can have none."""
+        if self.family is None or not self.family.can("sample"):
+            return None
+        return () if self.given_messages or self.prompt else self.prompter.example_lengths(self)
+
+    @property
+    def stop(self) -> tuple[str, ...]:
+        """Without a chat template nothing ends the turn, and a model goes on to invent problems."""
+        return self._family.stop if self.example_steps else ()
+
+    @property
+    def budget(self) -> int:
+        """Tokens for a response: about twice what a written-out trace takes."""
+        return self.family.budget(self) if self.family else FREE_BUDGET
+
+    def solution(self) -> str:
+        """The response of a model that does exactly as asked."""
+        steps = self.steps if self.prompter.trace else ()
+        lines = [self._family.write(self, step, self.values) for step in steps]
+        return "\n".join([*lines, f"<answer>{self.answer}</answer>"])
+
+    def instruction_spans(self, prompt_text: str) -> dict[int, Span]:
+        """Where the rendered prompt asks for each step. A step that it does not show is absent."""
+        return self.family.instruction_spans(self, prompt_text) if self.family else {}
+
+    # Reading
+
+    def read(self, text: str, prompt: str = "", cut_off: bool = False) -> Reading:
+        """The steps and answers that `text` gives.
+
+        `prompt` is the rendered prompt, and `cut_off` says that a token budget ended the text.
+        """
+        from interp.families.reading import read_trace
+
+        return read_trace(self, text, prompt=prompt, cut_off=cut_off)
+
+    def drafter(self, prefill: str = "") -> Callable[[str], str] | None:
+        """A function from the continuation of `prefill` so far to a guess at what comes next."""
+        if not self.executable:
+            return None
+        return self._family.drafter(self, prefill, bool(self.example_steps))
+
+    def cursor(self, text: str) -> Cursor:
+        """Where an unfinished response stands: which step is open, and what comes next in it."""
+        return find_cursor(self, text)
+
+    def foresees(self, part: Literal["operands", "value"]) -> bool:
+        """Whether `cursor` can tell that this part of a step comes next."""
+        if self.family is None or not self.prompter.trace:
+            return False
+        steps = self.read(self.solution()).steps
+        return any(part == "value" or any(o.start for o in step.operands) for step in steps)
+
+    def opening(self, text: str, number: int) -> str:
+        """How step `number` begins after `text`, giving away neither operands nor value."""
+        return self._family.opening(self, text, number)
+
+    @property
+    def _family(self) -> Family:
+        if self.family is None:
+            raise InterpError(f"Problem {self.id} has no steps whose true values are known.")
+        return self.family
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
 def procedure_problem(id: str, call: Call, **tags: str | int) -> Problem:
-    """The problem of executing `call`. Tags that are not given are read off the procedure."""
-    symbols = {step.symbol for step in call.procedure.instructions[1:]} or {"+"}
-    names = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide"}
-    seen: dict[str, str | int] = {
-        "task": "procedures",
-        "look_back": call.procedure.look_back,
-        "operation": names[symbols.pop()] if len(symbols) == 1 else "mixed",
-        "number_type": "int" if isinstance(call.x, int) and isinstance(call.y, int) else "float",
-    }
-    return Problem(id, str(call), call.result, call=call, tags=seen | tags)
+    from interp.families.arithmetic import family
+
+    return family.procedure_problem(id, call, **tags)

@@ -1,23 +1,27 @@
 """How a problem is put to a model, before any chat template."""
 
+from __future__ import annotations
+
 import random
 import re
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import TYPE_CHECKING, Literal
 
 from interp.errors import InterpError
-from interp.families.arithmetic.suites import bounded_call
-from interp.families.problem import Call, Problem
+from interp.families.arithmetic.procedure import Call
+from interp.families.instructions import TAGS
+
+if TYPE_CHECKING:
+    from interp.families.family import Family
+    from interp.families.problem import Problem
 
 Messages = tuple[dict[str, str], ...]
 
+#: The default lengths of worked examples. They differ, since small models stop at an example's.
+EXAMPLE_STEPS = (6, 4, 2, 7, 5, 3)
+
 _PLACEHOLDER = re.compile(r"\{(question|algorithm|x|y)\}")
-_TAGS = "between <answer> and </answer>."
-_RUN_WITH_TRACE = (
-    "Run this procedure. Write every step in order with its value, then put the returned value "
-    + _TAGS
-)
-_RUN_ANSWER_ONLY = f"Run this procedure. Write nothing but the returned value, {_TAGS}"
 
 
 @dataclass(frozen=True)
@@ -25,12 +29,16 @@ class Prompter:
     """Builds the messages for a problem.
 
     `example_steps` has the length of each worked example that precedes a procedure. Every problem
-    gets the same examples, so an engine computes them once. `template` replaces our wording.
+    gets the same examples, so an engine computes them once. With `example_range`, each problem gets
+    as many, of its own lengths within those bounds. `template` replaces our wording. The `values`
+    format asks for each step's value with no working.
     """
 
     trace: bool = True
     example_steps: tuple[int, ...] = ()
     template: str | None = None
+    format: Literal["working", "values"] = "working"
+    example_range: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
         if self.template is None:
@@ -42,53 +50,58 @@ class Prompter:
     def messages(self, problem: Problem) -> Messages:
         if problem.given_messages:
             return problem.given_messages
-        if problem.call is None:
-            return (_message("user", self._ask_question(problem)),)
+        if problem.prompter != self:
+            problem = replace(problem, prompter=self)
         turns = []
-        for index, example in enumerate(self.examples):
-            turns.append(_message("user", self._ask_call(example, first=index == 0)))
-            turns.append(_message("assistant", worked_solution(example, self.trace)))
-        return (*turns, _message("user", self._ask_call(problem.call, first=not turns)))
+        for index, example in enumerate(self.examples(problem)):
+            turns.append(_message("user", self._ask(example, first=index == 0)))
+            turns.append(_message("assistant", example.solution()))
+        return (*turns, _message("user", self._ask(problem, first=not turns)))
 
-    @cached_property
-    def examples(self) -> list[Call]:
-        rng = random.Random("worked examples")
-        return [bounded_call(rng, length, look_back=2) for length in self.example_steps]
+    def example_lengths(self, problem: Problem) -> tuple[int, ...]:
+        if self.example_range is None:
+            return self.example_steps
+        low, high = self.example_range
+        rng, count = random.Random(f"examples/{problem.id}"), len(self.example_steps)
+        draw = rng.sample if count <= high - low + 1 else rng.choices
+        return tuple(draw(range(low, high + 1), k=count))
 
-    def _ask_call(self, call: Call, first: bool) -> str:
+    def examples(self, problem: Problem) -> tuple[Problem, ...]:
+        if problem.family is None or not problem.family.can("sample"):
+            return ()
+        return _examples(self, problem.family, self.example_lengths(problem))
+
+    def _ask(self, problem: Problem, first: bool) -> str:
+        family = problem.family
         if self.template is not None:
-            return self._fill(question=call, algorithm=call.procedure, x=call.x, y=call.y)
-        instruction = _RUN_WITH_TRACE if self.trace else _RUN_ANSWER_ONLY
-        return f"{instruction}\n\n{call}" if first else str(call)
+            fields = family.template_fields(problem) if family else {"question": problem.question}
+            if missing := set(_PLACEHOLDER.findall(self.template)) - set(fields):
+                raise InterpError(
+                    f"The template's {{{min(missing)}}} is only for procedures of arithmetic."
+                )
+            # Not str.format: templates hold other braces, as in \boxed{}.
+            return _PLACEHOLDER.sub(lambda match: str(fields[match[1]]), self.template)
+        return family.ask(problem, first) if family else ask_question(problem)
 
-    def _ask_question(self, problem: Problem) -> str:
-        if self.template is not None:
-            return self._fill(question=problem.question)
-        answer = {
-            "number": "the final number",
-            "label": f"one of these labels ({', '.join(problem.labels)})",
-            "choice": f"the letter of the right option ({', '.join(problem.labels)})",
-        }[problem.answer_type]
-        if self.trace:
-            return f"{problem.question}\n\nReason step by step first. Then put {answer} {_TAGS}"
-        return f"{problem.question}\n\nGive no explanation. Write only {answer}, {_TAGS}"
 
-    def _fill(self, **fields: object) -> str:
-        # Not str.format: templates hold other braces, as in \boxed{}.
-        assert self.template is not None
-        if missing := set(_PLACEHOLDER.findall(self.template)) - set(fields):
-            raise InterpError(f"The template's {{{min(missing)}}} is only for procedures.")
-        return _PLACEHOLDER.sub(lambda match: str(fields[match[1]]), self.template)
+def ask_question(problem: Problem) -> str:
+    """The user's turn for a question that the model may work through in its own way."""
+    answer = {
+        "number": "the final number",
+        "symbolic": "the final answer",
+        "text": "the final answer",
+        "label": f"one of these labels ({', '.join(problem.labels)})",
+        "choice": f"the letter of the right option ({', '.join(problem.labels)})",
+    }[problem.answer_type]
+    if problem.prompter.trace:
+        return f"{problem.question}\n\nReason step by step first. Then put {answer} {TAGS}"
+    return f"{problem.question}\n\nGive no explanation. Write only {answer}, {TAGS}"
 
 
 def worked_solution(call: Call, trace: bool = True) -> str:
-    """The response of a model that does exactly as asked."""
-    values = call.values
-    lines = [
-        f"{step} = {values[step.left]} {step.symbol} {values[step.right]} = {values[step.variable]}"
-        for step in (call.procedure.instructions if trace else ())
-    ]
-    return "\n".join([*lines, f"<answer>{call.result}</answer>"])
+    from interp.families.arithmetic.family import procedure_problem
+
+    return replace(procedure_problem("", call), prompter=Prompter(trace)).solution()
 
 
 def raw_prompt(messages: Messages) -> str:
@@ -97,6 +110,11 @@ def raw_prompt(messages: Messages) -> str:
     return "".join(
         m["content"].removesuffix("\n") + endings.get(m["role"], "\n\n") for m in messages
     )
+
+
+@lru_cache(maxsize=512)
+def _examples(prompter: Prompter, family: Family, lengths: tuple[int, ...]) -> tuple[Problem, ...]:
+    return tuple(replace(example, prompter=prompter) for example in family.examples(lengths))
 
 
 def _message(role: str, content: str) -> dict[str, str]:

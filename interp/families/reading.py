@@ -1,9 +1,9 @@
 """From a response's text to its steps and answers. `docs/reading-responses.md` has the rules."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from interp.errors import InterpError
-from interp.families.arithmetic.commitments import committed_steps
 from interp.families.problem import Problem
 from interp.text.echoes import without_recitals
 from interp.text.finding import cued_answer, find_answers, thinking_end
@@ -28,13 +28,14 @@ def read_trace(
         )
     text = response
     answers = find_answers(problem.asked, text, prompt, cut_off)
-    if (own := without_recitals(problem, text, prompt, answers)) != text:
+    is_foreign = partial(_is_foreign, problem) if problem.asked.procedure else None
+    if (own := without_recitals(problem.asked, text, prompt, answers, is_foreign)) != text:
         text = own
         answers = find_answers(problem.asked, text, prompt, cut_off)
-    if problem.call is None:
+    if problem.family is None:
         steps = _free_steps(text, answers)
     else:
-        steps = committed_steps(problem.call, text, answers, cut_off)
+        steps = problem.family.read_response(problem, text, answers, cut_off)
     return Reading(response, steps, tuple(answers), thinking_end(response), cut_off)
 
 
@@ -45,6 +46,16 @@ def read_cued_answer(problem: Problem, cue: str, continuation: str) -> Answer | 
     continuation then supplies, and the frame need not be closed.
     """
     return cued_answer(problem.asked, cue, continuation)
+
+
+def _is_foreign(problem: Problem, working: str) -> bool:
+    """Whether `working` starts at the first step, and has values that are not this problem's."""
+    assert problem.family is not None
+    steps = problem.family.read_response(problem, working, (), False)
+    truth = {number: step.value for number, step in enumerate(problem.steps, 1)}
+    return (
+        bool(steps) and steps[0].number == 1 and any(truth.get(s.number) != s.value for s in steps)
+    )
 
 
 def _free_steps(text: str, answers: Sequence[Answer]) -> tuple[WrittenStep, ...]:

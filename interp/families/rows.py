@@ -3,31 +3,34 @@
 from dataclasses import asdict, replace
 from typing import Any
 
-from interp.families.arithmetic.grading import Grade, grade_steps
 from interp.families.execution import execution, paper_count, paper_execution, under_cause
-from interp.families.problem import Call, Problem
+from interp.families.grading import Grade, used_steps
+from interp.families.problem import Problem
 from interp.text.answers import answer_columns, matches
 from interp.text.reading import Reading, WrittenStep
-from interp.text.values import Number, is_finite, to_text
+from interp.text.values import Value, is_finite, to_text
 
 Row = dict[str, Any]
+
+_TRUTH_COLUMNS = "name live operands ambiguous operand_values expected used used_unclear"
 
 
 def truth_row(problem: Problem) -> Row:
     """The `problems` columns that do not depend on a response."""
-    call = problem.call
+    family = problem.family
+    fields = family.template_fields(problem) if family else {}
     return {
         "task": problem.tags.get("task"),
+        "family": family.name if family else None,
         "question": problem.question,
-        "expected": to_text(problem.expected),
-        "algorithm": str(call.procedure) if call else None,
-        "x": to_text(call.x) if call else None,
-        "y": to_text(call.y) if call else None,
-        "num_steps": len(call.procedure) if call else None,
+        "expected": to_text(problem.answer),
+        **{name: str(fields[name]) if name in fields else None for name in ("algorithm", "x", "y")},
+        "inputs": [str(value) for value in problem.inputs.values()] if family else None,
+        "num_steps": len(problem.steps) or None,
         **{
             tag: problem.tags.get(tag) for tag in ("look_back", "operation", "range", "number_type")
         },
-        "finite": is_finite(call.result) if call else None,
+        "finite": isinstance(problem.answer, str) or is_finite(problem.answer) if family else None,
     }
 
 
@@ -43,48 +46,56 @@ def problem_row(
     first = trace.answer
     before = [step for step in trace.steps if first and step.end <= first.start]
     copies_last = None
-    if first and before and before[-1].value is not None and not isinstance(first.value, str):
+    comparable = first and (problem.steps or not isinstance(first.value, str))
+    if first and comparable and before and before[-1].value is not None:
         copies_last = matches(problem.asked, first.value, before[-1].value, tolerance=tolerance)
     return {
         **answer_columns(
-            problem.asked, trace.answers, problem.expected, tolerance=tolerance, relative=relative
+            problem.asked, trace.answers, problem.answer, tolerance=tolerance, relative=relative
         ),
         "premature": len(before) < len(trace.steps) if first else None,
         "answer_position": len(before) if first else None,
         "copies_last": copies_last,
         "steps_executed": len(trace.steps),
-        **_execution_columns(problem.call, replace(trace, cut_off=cut_off or trace.cut_off)),
+        **_execution_columns(problem, replace(trace, cut_off=cut_off or trace.cut_off)),
     }
 
 
 def step_rows(problem: Problem, trace: Reading) -> list[Row]:
-    """The `steps` columns from `step` to `error_kind`.
+    """The `steps` columns that come from reading the response.
 
     A procedure has a row for each of its steps, written or not; a free-form task for each written.
     """
-    call = problem.call
-    if call is None:
-        truth = dict.fromkeys(("live", "operands", "expected"))
+    if problem.family is None:
+        truth = dict.fromkeys(_TRUTH_COLUMNS.split())
         return [{"step": s.number, **truth, **_written(s), **asdict(Grade())} for s in trace.steps]
     written = {step.number: step for step in trace.steps}
+    own = {**problem.inputs, **committed_values(problem, trace)}
+    used = used_steps(problem, trace)
+    grades = problem.family.grade(problem, trace)
     return [
         {
-            "step": instruction.step,
-            "live": instruction.step in call.procedure.live,
-            "operands": list(instruction.operand_steps),
-            "expected": to_text(call.values[instruction.variable]),
-            **_written(written.get(instruction.step)),
+            "step": number,
+            "name": step.name,
+            "live": number in problem.live,
+            "operands": list(problem.operands(number)),
+            "ambiguous": step.ambiguous,
+            "operand_values": [to_text(own.get(name)) for name in step.reads],
+            "expected": to_text(step.value),
+            **dict(zip(("used", "used_unclear"), used.get(number, (None, None)), strict=True)),
+            **_written(written.get(number)),
             **asdict(grade),
         }
-        for instruction, grade in zip(
-            call.procedure.instructions, grade_steps(call, trace), strict=True
-        )
+        for number, (step, grade) in enumerate(zip(problem.steps, grades, strict=True), 1)
     ]
 
 
-def committed_values(trace: Reading) -> dict[str, Number]:
-    """The values that a procedure's trace gives, by variable: `{"S3": 10, ...}`."""
-    return {f"S{step.number + 2}": step.value for step in trace.steps if step.value is not None}
+def committed_values(problem: Problem, trace: Reading) -> dict[str, Value]:
+    """The values that a procedure's trace gives, by name: `{"S3": 10, ...}`."""
+    if problem.family is None:
+        return {}
+    named = ((problem.family.step_name(problem, s.number), s.value) for s in trace.steps)
+    return {name: value for name, value in named if value is not None}
 
 
 def _written(step: WrittenStep | None) -> Row:
@@ -95,19 +106,22 @@ def _written(step: WrittenStep | None) -> Row:
     }
 
 
-def _execution_columns(call: Call | None, trace: Reading) -> Row:
-    if call is None:
-        names = "execution under_cause paper_count paper_execution first_error first_error_step"
+def _execution_columns(problem: Problem, trace: Reading) -> Row:
+    if problem.family is None:
+        names = """execution under_cause paper_count paper_execution first_error first_error_step
+        first_operand_error"""
         return dict.fromkeys(names.split())
-    length = len(call.procedure)
-    count = paper_count(trace.text, length)
-    kinds = enumerate((grade.error_kind for grade in grade_steps(call, trace)), 1)
-    step, kind = next(((step, kind) for step, kind in kinds if kind), (None, None))
+    length = len(problem.steps)
+    # The published count is of `Step N:` labels, so it says nothing of a format without them.
+    count = paper_count(trace.text, length) if problem.family.labels_steps(problem) else None
+    grades = enumerate(problem.family.grade(problem, trace), 1)
+    step, grade = next(((n, grade) for n, grade in grades if grade.error_kind), (None, Grade()))
     return {
         "execution": execution(trace, length),
         "under_cause": under_cause(trace, length),
         "paper_count": count,
-        "paper_execution": paper_execution(count),
-        "first_error": kind,
+        "paper_execution": None if count is None else paper_execution(count),
+        "first_error": grade.error_kind,
         "first_error_step": step,
+        "first_operand_error": grade.operand_error,
     }

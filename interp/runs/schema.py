@@ -33,16 +33,20 @@ _LENS = "problem_id step:int layer:int lens target logprob:single rank:int"
 
 SCHEMAS = {
     "problems": _schema(
-        """problem_id source_id sample:int split task question algorithm x y num_steps:int
+        """problem_id source_id sample:int split task family inputs:texts
+        question algorithm x y num_steps:int
         look_back:int operation range number_type finite:bool expected prompt example_steps:ints
         response response_ids:ints finish_reason error first_answer answer_start:int
         answer_end:int answer_rule correct:bool correct_any:bool vacuous:bool answered:bool
         self_corrected:bool
         premature:bool answer_position:int copies_last:bool steps_executed:int execution
-        under_cause paper_count:int paper_execution first_error first_error_step:int"""
+        under_cause paper_count:int paper_execution first_error first_error_step:int
+        first_operand_error"""
     ),
     "steps": _schema(
-        """problem_id step:int live:bool operands:ints expected written start:int end:int
+        """problem_id step:int name live:bool operands:ints used:ints used_unclear:ints
+        ambiguous:bool operand_values:texts operand_error
+        expected written start:int end:int
         value_start:int value_end:int correct:bool consistent:bool error_kind necessary:bool
         sufficient:bool delete_score:float edit_changed:bool edit_score:float"""
     ),

@@ -153,7 +153,7 @@ def _score(
         read = problem_row(problem, trace, cut_off=cut_off, tolerance=tolerance, relative=relative)
         steps = step_rows(problem, trace)
         answer = trace.answer.value if trace.answer else None
-        values, error = committed_values(trace), None
+        values, error = committed_values(problem, trace), None
     except InterpError as unreadable:
         read = dict.fromkeys(problem_row(problem, Reading("", (), ())))
         steps, answer, values, error = [], None, None, str(unreadable)

@@ -1,8 +1,11 @@
 """A response once it has been read. Every span is a character range of `Reading.text`."""
 
+import re
 from dataclasses import dataclass
+from typing import Any
 
-from interp.text.values import Number
+from interp.text.numbers import find_numbers
+from interp.text.values import Value
 
 
 @dataclass(frozen=True)
@@ -13,13 +16,28 @@ class Answer:
     `<answer>`, `\\boxed{` or `The answer is `, and `text[end:frame_end]` closes it.
     """
 
-    value: Number | str
+    value: Value
     start: int
     end: int
     frame_start: int
     frame_end: int
     #: The rule that found it, such as `tag` or `conclusion`.
     rule: str = ""
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A value that a step restates, as `text[start:end]`, and the name that it gives for it.
+
+    Either half can be missing. `name` is spelled as in the problem, whatever the text has.
+    """
+
+    value: Value | None
+    start: int | None
+    end: int | None
+    name: str | None = None
+    name_start: int | None = None
+    name_end: int | None = None
 
 
 @dataclass(frozen=True)
@@ -35,9 +53,34 @@ class WrittenStep:
     number: int
     start: int
     end: int
-    value: Number | None = None
+    value: Value | None = None
     value_start: int | None = None
     value_end: int | None = None
+    operands: tuple[Operand, ...] = ()
+
+    @staticmethod
+    def of(number: int, match: re.Match[str]) -> "WrittenStep":
+        """Step `number`, from a match of its whole text with a group called `value`.
+
+        The groups `operand1`, `operand2`, ... are restated values, and `name1`, ... their names.
+
+        >>> line = re.compile(r"(?P<operand1>\\d+) doubled is (?P<value>\\d+)")
+        >>> step = WrittenStep.of(1, line.search("So 4 doubled is 8."))
+        >>> step.value, step.value_start, step.operands[0].value
+        (8, 16, 4)
+        """
+        groups = {name for name, text in match.groupdict().items() if text}
+
+        def part(group: str, is_name: bool = False) -> tuple[Any, int | None, int | None]:
+            if group not in groups:
+                return None, None, None
+            numbers = [] if is_name else find_numbers(match[group])
+            whole = numbers and numbers[0][1:] == (0, len(match[group]))
+            return numbers[0].value if whole else match[group], *match.span(group)
+
+        places = {int(m[1]) for g in groups if (m := re.fullmatch(r"(?:operand|name)(\d+)", g))}
+        operands = (Operand(*part(f"operand{n}"), *part(f"name{n}", True)) for n in sorted(places))
+        return WrittenStep(number, *match.span(), *part("value"), tuple(operands))
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ import operator
 from interp.errors import InterpError
 
 Number = int | float
+#: What a step or an answer can be: a number or a word.
+Value = Number | str
 
 # Python refuses to print an int of more than 4,300 digits.
 MAX_DIGITS = 4000

@@ -7,7 +7,9 @@ from interp.families.problem import Call, Problem, procedure_problem
 from interp.families.prompts import Prompter, raw_prompt, worked_solution
 
 PROBLEM = procedure_problem("p", Call(build_procedure([(1, "+", 2), (2, "-", 3)]), 7, 3))
-REVIEW = Problem("r", "A joy {x}.", "positive", "label", ("negative", "positive"))
+REVIEW = Problem(
+    "A joy {x}.", answer="positive", id="r", answer_type="label", labels=("negative", "positive")
+)
 
 
 def test_a_worked_solution():

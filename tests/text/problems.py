@@ -13,15 +13,29 @@ VALUES = {"S3": 10, "S4": 30, "S5": -27}
 LINES = ["Step 1: S3 = 7 + 3 = 10", "Step 2: S4 = 10 * 3 = 30", "Step 3: S5 = 3 - 30 = -27"]
 WORK = "\n".join(LINES)
 
-NUMBER = Problem("number", "Ann sells 9 eggs at $2 for 5 days. What does she make a day?", 18)
-SENTIMENT = Problem("sentiment", "A joy.", "positive", "label", ("negative", "positive"))
-TOPIC = Problem("topic", "Chips.", "Sci/Tech", "label", ("World", "Sports", "Business", "Sci/Tech"))
+NUMBER = Problem(
+    "Ann sells 9 eggs at $2 for 5 days. What does she make a day?", answer=18, id="number"
+)
+SENTIMENT = Problem(
+    "A joy.",
+    answer="positive",
+    id="sentiment",
+    answer_type="label",
+    labels=("negative", "positive"),
+)
+TOPIC = Problem(
+    "Chips.",
+    answer="Sci/Tech",
+    id="topic",
+    answer_type="label",
+    labels=("World", "Sports", "Business", "Sci/Tech"),
+)
 CHOICE = Problem(
-    "choice",
     "Which is likeliest?\nA. Common cold\nB. Vitamin D deficiency\nC. Influenza\nD. Gout",
-    "C",
-    "choice",
-    ("A", "B", "C", "D"),
+    answer="C",
+    id="choice",
+    answer_type="choice",
+    labels=("A", "B", "C", "D"),
 )
 
 

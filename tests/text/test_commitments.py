@@ -142,7 +142,7 @@ def write(form):
 def values_of(response, problem=PROCEDURE, **options):
     trace = read_trace(problem, response, **options)
     check_spans(trace)
-    return committed_values(trace)
+    return committed_values(problem, trace)
 
 
 @pytest.mark.parametrize("row", LABELLED, ids=lambda row: row["form"])
@@ -154,7 +154,7 @@ def test_labelled_forms(row):
     assert row["expect"] == {
         "first_answer": trace.answer and trace.answer.value,
         "steps_executed": columns["steps_executed"],
-        "values": committed_values(trace),
+        "values": committed_values(problem, trace),
         "execution": columns["execution"],
     }
 
@@ -164,7 +164,7 @@ def test_each_form_gives_its_values_and_whole_steps(form):
     for newline, ending in ("\n", "\n<answer>-27</answer>"), ("\r\n\r\n", ""):
         steps = [step.replace("\n", newline) for step in write(form)]
         trace = read_trace(PROCEDURE, "Here goes." + newline + newline.join(steps) + ending)
-        assert committed_values(trace) == VALUES
+        assert committed_values(PROCEDURE, trace) == VALUES
         assert step_texts(trace) == steps
         assert [trace.text[s.value_start : s.value_end] for s in trace.steps] == ["10", "30", "-27"]
 

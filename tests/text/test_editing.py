@@ -11,7 +11,7 @@ from interp.families.reading import read_trace
 from interp.text.editing import Editor, other_value
 
 PROBLEM = procedure_problem("p", Call(parse_typed_procedure("S3=S1+S2; S4=S3-S2; S5=S4*S3"), 7, 3))
-QUESTION = Problem("q", "How many?", 4)
+QUESTION = Problem("How many?", answer=4, id="q")
 
 
 def editor(text, problem=PROBLEM):

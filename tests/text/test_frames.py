@@ -3,7 +3,7 @@ import math
 import pytest
 
 from interp.families.problem import Problem
-from interp.families.prompts import Prompter, raw_prompt, worked_solution
+from interp.families.prompts import Prompter, raw_prompt
 from interp.families.reading import read_cued_answer, read_trace
 from tests.text.problems import (
     CHOICE,
@@ -185,17 +185,17 @@ def test_a_cut_off_response_is_not_guessed_at():
 def test_a_recited_procedure_is_not_the_models_own():
     prompter = Prompter(example_steps=(2, 4))
     prompt = raw_prompt(prompter.messages(PROCEDURE))
-    for example in prompter.examples:
-        recital = worked_solution(example)
+    for example in prompter.examples(PROCEDURE):
+        recital = example.solution()
         trace = read_trace(PROCEDURE, f"{recital}\n\n{WORK}\n<answer>-27</answer>", prompt=prompt)
         assert step_texts(trace) == LINES
         assert [answer.value for answer in trace.answers] == [-27]
         alone = read_trace(PROCEDURE, recital, prompt=prompt)
         assert not alone.steps and not alone.answers
         # Its own answer may well be the example's.
-        tag = f"<answer>{example.result}</answer>"
-        assert answer_of(PROCEDURE, f"{WORK}\n{tag}", prompt=prompt) == example.result
-        assert answer_of(PROCEDURE, tag, prompt=prompt) == example.result
+        tag = f"<answer>{example.answer}</answer>"
+        assert answer_of(PROCEDURE, f"{WORK}\n{tag}", prompt=prompt) == example.answer
+        assert answer_of(PROCEDURE, tag, prompt=prompt) == example.answer
 
 
 def test_a_recited_question_is_not_the_models_own():
@@ -252,6 +252,12 @@ def test_cued_answers(problem, cue, continuation, written):
 
 
 def test_labels_that_contain_one_another():
-    problem = Problem("p", "Rate it.", "good", "label", ("good", "very good", "not good", "C++"))
+    problem = Problem(
+        "Rate it.",
+        answer="good",
+        id="p",
+        answer_type="label",
+        labels=("good", "very good", "not good", "C++"),
+    )
     for label in problem.labels:
         assert answer_of(problem, f"<answer>{label}</answer>") == label

@@ -7,8 +7,9 @@ only a candidate until the text moves on, because it may be scratch work.
 
 import math
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from interp.families.arithmetic.equations import (
     Equation,
@@ -17,9 +18,10 @@ from interp.families.arithmetic.equations import (
     operation,
     read_equations,
 )
+from interp.families.arithmetic.operands import restated_operands
+from interp.families.arithmetic.procedure import Call
 from interp.families.arithmetic.spans import Commitment, step_spans
 from interp.families.arithmetic.tokens import NOTHING, Token
-from interp.families.problem import Call
 from interp.text.answers import same_answer
 from interp.text.numbers import Literal
 from interp.text.reading import Answer, WrittenStep
@@ -61,7 +63,15 @@ def committed_steps(
     reader.close(moved_on=False)
     stops = [item for item in items if isinstance(item, Token) and item.kind == "stop"]
     openings = sorted({*reader.openings, *(one.opening for one in reader.commitments)})
-    return step_spans(text, reader.commitments, stops, answers, openings)
+    terms = [term for item in items if isinstance(item, Equation) for term in item.terms if term]
+    starts = [term[0].start for term in terms]
+
+    def with_operands(step: WrittenStep) -> WrittenStep:
+        first, last = bisect_left(starts, step.start), bisect_left(starts, step.value_start or 0)
+        working = [term for term in terms[first:last] if term[-1].end <= (step.value_start or 0)]
+        return replace(step, operands=restated_operands(working))
+
+    return tuple(map(with_operands, step_spans(text, reader.commitments, stops, answers, openings)))
 
 
 def _as_token(item: Equation | Token) -> Token:

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from interp.errors import InterpError
 from interp.families.arithmetic.procedure import Instruction
 from interp.families.problem import Problem
-from interp.families.reading import read_trace
 from interp.text.values import Number, apply, from_text
 
 _SLOT = re.compile(
@@ -20,8 +19,8 @@ _SLOT = re.compile(
     | (?P<symbol>(?<=\S\s)[-+*/](?=\s|$)|(?<=\d)[-+*/](?=[\dS]))""",
     re.X | re.M,
 )
-#: The format of the worked examples.
-_EXAMPLE = "Step 1: S3 = S1 + S2 = 1 + 2 = 3"
+#: A step of the worked examples, in each format.
+_EXAMPLES = {"working": "Step 1: S3 = S1 + S2 = 1 + 2 = 3", "values": "S3 = 3"}
 _STEPS_AHEAD = 3
 
 
@@ -46,22 +45,21 @@ class Drafter:
             return ""
 
     def _read(self, lines: str) -> "_State":
-        call = self.problem.call
-        assert call is not None
-        steps = read_trace(self.problem, lines).steps
+        call = self.problem.data
+        steps = self.problem.read(lines).steps
         values = {1: call.x, 2: call.y} | {
             s.number + 2: s.value for s in steps if s.value is not None
         }
         if not steps:
-            return _State(0, values, _EXAMPLE if self.has_examples else "", "\n", len(lines))
+            example = _EXAMPLES[self.problem.prompter.format] if self.has_examples else ""
+            return _State(0, values, example, "\n", len(lines))
         last = steps[-1]
         gap = lines[steps[-2].end : last.start] if len(steps) > 1 else "\n"
         return _State(last.number, values, lines[last.start : last.end], gap, last.end)
 
     def _guess(self, begun: str) -> str:
         """The rest of the step that `begun` opens, then the next few."""
-        state, call = self._state, self.problem.call
-        assert call is not None
+        state, call = self._state, self.problem.data
         if not state.template:
             return ""
         values = dict(state.values)

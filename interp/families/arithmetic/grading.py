@@ -1,7 +1,6 @@
 """Whether each step of a procedure is right and, if not, what kind of error it is."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from interp.errors import InterpError
 from interp.families.arithmetic.equations import (
@@ -11,28 +10,18 @@ from interp.families.arithmetic.equations import (
     operation,
     read_equations,
 )
-from interp.families.arithmetic.procedure import Instruction
+from interp.families.arithmetic.procedure import Call, Instruction
 from interp.families.execution import under_cause
-from interp.families.problem import Call
+from interp.families.grading import CORRECT_WITHIN, Grade
 from interp.text.answers import exact, same_answer
 from interp.text.numbers import last_digit_unit
 from interp.text.reading import Reading, WrittenStep
 from interp.text.values import OPERATIONS, Number, apply, is_finite, to_float
 
-CORRECT_WITHIN = 0.01
 CONSISTENT_WITHIN = 0.001
 # A bare wrong value is tried against the inputs and this many recent variables. With more, some
 # operand would fit by chance.
 _RECENT = 8
-
-
-@dataclass(frozen=True)
-class Grade:
-    """`correct` is against the reference, `consistent` against the model's own earlier values."""
-
-    correct: bool | None = None
-    consistent: bool | None = None
-    error_kind: str | None = None
 
 
 def grade_steps(call: Call, trace: Reading) -> list[Grade]:
@@ -52,7 +41,9 @@ def grade_steps(call: Call, trace: Reading) -> list[Grade]:
             truth = call.values[instruction.variable]
             correct = _is_near(step.value, truth, CORRECT_WITHIN)
             if not _is_written_as(result, step, trace.text):
-                grade = Grade(correct, False, _error_kind(instruction, step, trace.text, own))
+                kind = _error_kind(instruction, step, trace.text, own)
+                fault = _operand_error(instruction, step) if kind == "wrong_operand" else None
+                grade = Grade(correct, False, kind, fault)
             else:
                 # Rounding can carry a trace away from the reference with no step at fault.
                 grade = Grade(correct, True, "arithmetic" if flawless and not correct else None)
@@ -121,6 +112,14 @@ def _error_kind(
             if rounded or same_answer(step.value, value, tolerance=0):
                 return kind
     return "arithmetic"
+
+
+def _operand_error(instruction: Instruction, step: WrittenStep) -> str | None:
+    """Which half of a wrong operand went wrong. Only a step that names its operands shows it."""
+    if not (names := {operand.name for operand in step.operands if operand.name}):
+        return None
+    due = {f"S{instruction.left}", f"S{instruction.right}"}
+    return "wrong_value" if names == due else "wrong_name"
 
 
 Working = tuple[Number, str, Number]

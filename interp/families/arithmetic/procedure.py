@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from interp.errors import InterpError
+from interp.families.steps import MAX_STEPS
 from interp.text.values import Number, apply
-
-MAX_STEPS = 10_000
 
 _PREAMBLE = re.compile(r"function\s*\(\s*x\s*,\s*y\s*\)\s*:?|let\s+(s1\s*=\s*x|s2\s*=\s*y)", re.I)
 _STEP = re.compile(
@@ -95,6 +94,27 @@ class Procedure:
     def look_back(self) -> int:
         """The furthest that any step reaches back for an operand, in steps."""
         return max((i.step - s for i in self.instructions for s in i.operand_steps), default=1)
+
+
+@dataclass(frozen=True)
+class Call:
+    """A procedure with its inputs."""
+
+    procedure: Procedure
+    x: Number
+    y: Number
+
+    @cached_property
+    def values(self) -> dict[int, Number]:
+        """The true value of every variable, by index."""
+        return self.procedure.execute(self.x, self.y)
+
+    @property
+    def result(self) -> Number:
+        return self.values[self.procedure.returns]
+
+    def __str__(self) -> str:
+        return f"{self.procedure}\n\nx = {self.x}, y = {self.y}"
 
 
 def build_procedure(steps: Iterable[tuple[int, str, int]]) -> Procedure:

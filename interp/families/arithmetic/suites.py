@@ -3,29 +3,23 @@
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import permutations
 from typing import Any
 
-from interp.errors import InterpError
-from interp.families.arithmetic.procedure import build_procedure
-from interp.families.problem import Call, Problem, procedure_problem
+from interp.families.arithmetic.family import procedure_problem
+from interp.families.arithmetic.procedure import Call, build_procedure
+from interp.families.arithmetic.sampling import FIRST_STEP, bounded_call, operand_pool
+from interp.families.problem import Problem
 from interp.text.values import Number
 
 PAPER_SEED = 434
 PAPER_LENGTHS = tuple(range(5, 96, 10))
 PAPER_ROWS_PER_LENGTH = 100
 SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "mixed": "+-*/"}
-FIRST_STEP = (1, "+", 2)
 
 
 def dataset_name(range: object, number_type: object, look_back: object, operation: object) -> str:
     """A dataset's path in the published layout, without the suffix."""
     return f"range_{str(range).replace('-', '_')}/{number_type}/look_back{look_back}/{operation}"
-
-
-def operand_pool(step: int, look_back: int) -> list[int]:
-    """The variables that `step` may read: S2, then the last `look_back` computed ones."""
-    return [2, *range(max(3, step + 2 - look_back), step + 2)]
 
 
 @dataclass(frozen=True)
@@ -84,40 +78,6 @@ PAPER_DATASETS = tuple(
     for operation in SYMBOLS
     for look_back in (range(1, 8) if operation == "mixed" else [1])
 )
-
-
-def bounded_call(
-    rng: random.Random, length: int, look_back: int, symbols: str = "+-", max_value: int = 99
-) -> Call:
-    """A procedure whose every value is an integer from 0 to `max_value`."""
-    for _ in range(1000):
-        values = {index: rng.randint(1, max_value // 2) for index in (1, 2)}
-        values[3] = values[1] + values[2]
-        steps = [FIRST_STEP]
-        for step in range(2, length + 1):
-            options = [
-                ((left, symbol, right), value)
-                for left, right in permutations(operand_pool(step, look_back), 2)
-                for symbol in symbols
-                if 0 <= (value := _exact(symbol, values[left], values[right])) <= max_value
-            ]
-            if not options:
-                break
-            chosen, values[step + 2] = rng.choice(options)
-            steps.append(chosen)
-        else:
-            return Call(build_procedure(steps), values[1], values[2])
-    raise InterpError(
-        f"Found no {length}-step procedure with operators {symbols!r} that stays within "
-        f"0 to {max_value}. Add '-' to the operators or raise the largest value."
-    )
-
-
-def _exact(symbol: str, left: int, right: int) -> int:
-    """The integer result, or -1 where there is none."""
-    if symbol == "/":
-        return left // right if right and left % right == 0 else -1
-    return {"+": left + right, "-": left - right, "*": left * right}[symbol]
 
 
 def bounded_problems(

@@ -23,7 +23,12 @@ def question_problems(
 ) -> list[Problem]:
     """One problem per row, with no id yet. The whole column decides the type of the answers."""
     problems = [
-        Problem("", columns.question(row), columns.text(row, "answer"), tags={"task": task})
+        Problem(
+            columns.question(row),
+            answer=columns.text(row, "answer"),
+            answer_type="number",
+            tags={"task": task},
+        )
         for row in rows
     ]
     answers = [str(problem.expected) for problem in problems]
@@ -33,7 +38,7 @@ def question_problems(
         return list(map(_with_options, problems, options, letters))
     if not labels and any(_LIKE_A_NUMBER.search(answer) for answer in answers):
         return [
-            replace(problem, expected=_number(row, answer))
+            replace(problem, answer=_number(row, answer))
             for problem, row, answer in zip(problems, rows, answers, strict=True)
         ]
     allowed = _given_labels(labels) if labels else _inferred_labels(problems, rows[0])
@@ -41,7 +46,7 @@ def question_problems(
     return [
         replace(
             problem,
-            expected=_label(row, answer, allowed),
+            answer=_label(row, answer, allowed),
             answer_type="choice" if lettered else "label",
             labels=allowed,
         )
@@ -102,5 +107,5 @@ def _with_options(problem: Problem, options: dict[str, str], letter: str) -> Pro
     lines = "\n".join(f"{letter}. {text}" for letter, text in listed.items())
     question = f"{problem.question}\n\n{lines}"
     return replace(
-        problem, question=question, expected=letter, answer_type="choice", labels=tuple(listed)
+        problem, question=question, answer=letter, answer_type="choice", labels=tuple(listed)
     )

@@ -1,0 +1,183 @@
+"""Arithmetic as a family."""
+
+import random
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated, Any
+
+from pydantic import Field, PositiveInt
+
+from interp.errors import InterpError
+from interp.families.arithmetic.commitments import committed_steps
+from interp.families.arithmetic.drafts import Drafter
+from interp.families.arithmetic.grading import grade_steps
+from interp.families.arithmetic.procedure import Call, parse_typed_procedure
+from interp.families.arithmetic.sampling import bounded_call
+from interp.families.family import Family
+from interp.families.grading import Grade
+from interp.families.instructions import TAGS
+from interp.families.problem import Problem
+from interp.families.steps import CheckedSteps, Step
+from interp.text.reading import Answer, Reading, WrittenStep
+from interp.text.sentences import Span
+from interp.text.values import Number, Value, from_text
+
+_INPUTS = re.compile(r"\s*x\s*=\s*(\S+?),?\s+y\s*=\s*(\S+)\s*\Z")
+
+
+class Arithmetic(Family):
+    """Procedures like `Step 2: S4 = S2 * S3`. A problem's `data` is its `Call`."""
+
+    name = "arithmetic"
+    formats = ("working", "values")
+    stop = ("\nfunction(x, y):",)
+
+    look_back: PositiveInt = 2
+    operators: Annotated[str, Field(pattern=r"^[-+*/]{1,4}$")] = "+-"
+    max_value: Annotated[int, Field(ge=2)] = 99
+
+    def sample(self, rng: random.Random, steps: int) -> Problem:
+        call = bounded_call(rng, steps, self.look_back, self.operators, self.max_value)
+        return procedure_problem("", call)
+
+    def parse(self, question: str) -> Problem:
+        try:
+            inputs = _INPUTS.search(question[-10_000:])
+            x, y = map(from_text, inputs.groups() if inputs else ())
+        except ValueError:
+            raise InterpError("The procedure must end with a line like 'x = 7, y = 3'.") from None
+        assert inputs is not None
+        return procedure_problem("", Call(parse_typed_procedure(question[: -len(inputs[0])]), x, y))
+
+    def execute(self, problem: Problem, given: Mapping[str, Value]) -> dict[str, Value]:
+        call = problem.data
+        values = call.procedure.execute(call.x, call.y, {int(n[1:]): v for n, v in given.items()})
+        return {f"S{index}": value for index, value in values.items()}
+
+    def write(self, problem: Problem, step: Step, values: Mapping[str, Value]) -> str:
+        if problem.prompter.format == "values":
+            return f"{step.name} = {values[step.name]}"
+        asked = problem.data.procedure.instructions[problem.numbers[step.name] - 1]
+        left, right = (values[name] for name in step.reads)
+        return f"{asked} = {left} {asked.symbol} {right} = {values[step.name]}"
+
+    def read(self, problem: Problem, text: str) -> Iterable[WrittenStep]:
+        return committed_steps(problem.data, text, ())
+
+    def read_response(
+        self, problem: Problem, text: str, answers: Sequence[Answer], cut_off: bool
+    ) -> tuple[WrittenStep, ...]:
+        return committed_steps(problem.data, text, answers, cut_off)
+
+    def budget(self, problem: Problem) -> int:
+        call = problem.data
+        if not problem.prompter.trace:
+            return 64 + len(str(call.result))
+        # A step restates two operands and gives a result, and a digit can be a token.
+        return sum(36 + 4 * min(len(str(value)), 40) for value in call.values.values())
+
+    def step_name(self, problem: Problem, number: int) -> str:
+        return f"S{number + 2}"
+
+    def labels_steps(self, problem: Problem) -> bool:
+        return problem.prompter.format == "working"
+
+    def grade(self, problem: Problem, reading: Reading) -> list[Grade]:
+        return grade_steps(problem.data, reading)
+
+    def ask(self, problem: Problem, first: bool) -> str:
+        if not problem.prompter.trace:
+            task = f"Write nothing but the returned value, {TAGS}"
+        elif problem.prompter.format == "values":
+            task = (
+                "Write every new variable in order with its value and no working, then put the "
+                f"returned value {TAGS}"
+            )
+        else:
+            task = f"Write every step in order with its value, then put the returned value {TAGS}"
+        return f"Run this procedure. {task}\n\n{problem.question}" if first else problem.question
+
+    def template_fields(self, problem: Problem) -> dict[str, Any]:
+        call = problem.data
+        return {"question": call, "algorithm": call.procedure, "x": call.x, "y": call.y}
+
+    def instruction_spans(self, problem: Problem, prompt: str) -> dict[int, Span]:
+        spans, end = {}, len(prompt)
+        # Worked examples come first, so search back.
+        for instruction in reversed(problem.data.procedure.instructions):
+            if (start := prompt.rfind(line := str(instruction), 0, end)) >= 0:
+                spans[instruction.step], end = (start, start + len(line)), start
+        return spans
+
+    def drafter(self, problem: Problem, prefill: str, has_examples: bool) -> Callable[[str], str]:
+        return Drafter(problem, prefill, has_examples and problem.prompter.trace)
+
+    def opening(self, problem: Problem, text: str, number: int) -> str:
+        """The step as far as its `=`, in the model's format if that gives nothing else away."""
+        draft = Drafter(problem, text, has_examples=True)("")
+        own = re.match(rf"\s*[^S\n=]*(?:Step[^S\n=]*)?S_?{{?{number + 2}\b[^\w\n=]*=", draft)
+        return own[0] if own else f"Step {number}: S{number + 2} ="
+
+    def twin(self, problem: Problem, rng: random.Random) -> Problem | None:
+        name = rng.choice("xy")
+        value: Number = getattr(problem.data, name)
+        shift = rng.randint(1, 9)
+        other = round(value - shift if value > shift else value + shift, 6)
+        try:
+            twin = procedure_problem(problem.id, replace(problem.data, **{name: other}))
+        except InterpError:  # its values outgrow the limit
+            return None
+        return replace(twin, tags=problem.tags, prompter=problem.prompter, family=problem.family)
+
+
+_DEFAULT = Arithmetic()
+
+
+@dataclass(frozen=True)
+class _Steps(CheckedSteps):
+    """The published suite has millions of steps, and writing it out needs none of them."""
+
+    call: Call
+
+    @cached_property
+    def made(self) -> tuple[Step, ...]:
+        return tuple(
+            Step(
+                f"S{one.variable}",
+                self.call.values[one.variable],
+                (f"S{one.left}", f"S{one.right}"),
+            )
+            for one in self.call.procedure.instructions
+        )
+
+    def __len__(self) -> int:
+        return len(self.call.procedure)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.made[index]
+
+
+def procedure_problem(id: str, call: Call, **tags: str | int) -> Problem:
+    """The problem of executing `call`. Tags that are not given are read off the procedure."""
+    symbols = {step.symbol for step in call.procedure.instructions[1:]} or {"+"}
+    names = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide"}
+    seen: dict[str, str | int] = {
+        "task": "procedures",
+        "look_back": call.procedure.look_back,
+        "operation": names[symbols.pop()] if len(symbols) == 1 else "mixed",
+        "number_type": "int" if isinstance(call.x, int) and isinstance(call.y, int) else "float",
+    }
+    return Problem(
+        str(call),
+        _Steps(call),
+        call.result,
+        returns=f"S{call.procedure.returns}",
+        inputs={"S1": call.x, "S2": call.y},
+        id=id,
+        family=_DEFAULT,
+        data=call,
+        tags=seen | tags,
+        answer_type="number",
+    )

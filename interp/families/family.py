@@ -1,0 +1,195 @@
+"""A kind of procedure: how to sample and execute one, and how its steps are written and read."""
+
+from __future__ import annotations
+
+import random
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from interp.errors import InterpError
+from interp.families import drafting, grading, instructions, named, twins
+from interp.families.settings import Configurable
+from interp.families.steps import Step, as_value
+from interp.families.written import own_steps
+from interp.text.editing import other_value
+from interp.text.reading import Answer, Reading, WrittenStep
+from interp.text.sentences import Span
+from interp.text.values import Value
+
+if TYPE_CHECKING:
+    from interp.families.problem import Problem
+
+#: The token budget of a response whose length we cannot foresee.
+FREE_BUDGET = 512
+
+
+class Family(Configurable):
+    """Subclass this to bring your own procedure.
+
+    Write `sample` and `execute`. Write `write` and `read` too, unless a step is a line like
+    `c = 7`. Every other method has a default that is built on those four. Annotated attributes are
+    the family's settings, which `--setting NAME=VALUE` changes; `--look-back` sets `look_back`.
+
+    >>> from interp import Problem, Step
+    >>> class Doubling(Family):
+    ...     largest: int = 9
+    ...
+    ...     def sample(self, rng, steps):
+    ...         x = rng.randint(1, self.largest)
+    ...         chain = [Step(f"d{n}", x * 2**n, [f"d{n - 1}"]) for n in range(1, steps + 1)]
+    ...         question = f"d0 is {x}, and each d is twice the last. What is d{steps}?"
+    ...         return Problem(question, chain, inputs={"d0": x}, family=self)
+    ...
+    ...     def execute(self, problem, given):
+    ...         values = dict(problem.inputs)
+    ...         for step in problem.steps:
+    ...             values[step.name] = given.get(step.name, 2 * values[step.reads[0]])
+    ...         return values
+    >>> Doubling(largest=1).sample(random.Random(0), 3).execute({2: 10})
+    Execution(values={1: 2, 2: 10, 3: 20}, answer=20)
+    """
+
+    #: What `--family` and the `family` column call it. By default, the class's name.
+    name: ClassVar[str] = "steps"
+    #: What the model is told before the first question, when it is asked for a trace.
+    instruction: ClassVar[str] = (
+        "Work this out. Write every step in order with its value, then put the answer between "
+        "<answer> and </answer>."
+    )
+    #: The values of `--format` that `write` and `read` know. See `problem.prompter.format`.
+    formats: ClassVar[tuple[str, ...]] = ("working",)
+    #: What ends a response that follows worked examples.
+    stop: ClassVar[tuple[str, ...]] = ("</answer>\n\n",)
+
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            cls.name = cls.__name__
+
+    def sample(self, rng: random.Random, steps: int) -> Problem:
+        """A new problem of `steps` steps, with `family=self`. Draw from `rng` alone.
+
+        Keep what `execute` needs in the problem's `inputs` and, as plain JSON, its `data`.
+        """
+        raise InterpError(f"The family {self.name} cannot make problems. Give some with --data.")
+
+    def execute(self, problem: Problem, given: Mapping[str, Value]) -> Mapping[str, Value]:
+        """Every step's value by name, where a step in `given` takes that value as its own.
+
+        Leave out a step that no longer runs, or whose value cannot be computed.
+        """
+        raise InterpError(f"Problem {problem.id} has true values for its steps, but no executor.")
+
+    def write(self, problem: Problem, step: Step, values: Mapping[str, Value]) -> str:
+        """The line for `step`. `values` holds the inputs, the earlier steps and this one."""
+        return f"{step.name} = {values[step.name]}"
+
+    def read(self, problem: Problem, text: str) -> Iterable[WrittenStep]:
+        """The steps that `text` gives a value, in its order. A step's first value counts.
+
+        The default reads `b = 3`, `b is 3`, `b: 3`, `b = a = 3` and `c = a + b = 3 + 4 = 7`, also
+        in Markdown or LaTeX. For a format of your own, see `WrittenStep.of`.
+        """
+        return named.read_named_steps(problem, text)
+
+    def parse(self, question: str) -> Problem:
+        """The problem that `question` states. With it, `interp trace` takes a typed problem."""
+        raise InterpError(f"The family {self.name} cannot read a problem from its question.")
+
+    def answer(self, problem: Problem, values: Mapping[str, Value]) -> Value | None:
+        """The answer, given the inputs and what `execute` returned."""
+        return values.get(problem.returns or "")
+
+    def words(self, problem: Problem) -> Sequence[str]:
+        """The words that a value could be: what a reader looks for, and an edit chooses from."""
+        return list(dict.fromkeys(v for v in problem.values.values() if isinstance(v, str)))
+
+    # The rest is how the package uses the methods above. Built-in families override some of it.
+
+    def can(self, method: str) -> bool:
+        """Whether the family has its own `sample`, `execute` or `parse`."""
+        return getattr(type(self), method) is not getattr(Family, method)
+
+    def draw(self, rng: random.Random, steps: int) -> Problem:
+        """`sample`, with the problem marked as this family's."""
+        problem = self.sample(rng, steps)
+        if not getattr(problem, "steps", None):
+            raise InterpError(f"{self.name}.sample must return an interp.Problem that has steps.")
+        return problem if problem.family is self else replace(problem, family=self)
+
+    def run(self, problem: Problem, given: Mapping[str, Value]) -> dict[str, Value]:
+        """`execute`, with the inputs. A model can write what no executor expects."""
+        try:
+            return {**problem.inputs, **self.execute(problem, given)}
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            raise InterpError(f"{self.name}.execute failed with {error!r:.200}.") from error
+
+    def examples(self, lengths: Sequence[int]) -> list[Problem]:
+        """The worked examples of these lengths, which are the same in every study."""
+        rng = random.Random("worked examples")
+        return [self.draw(rng, length) for length in lengths]
+
+    def ask(self, problem: Problem, first: bool) -> str:
+        """The user's turn. `first` is false when a worked example has already been shown."""
+        return instructions.ask(self, problem, first)
+
+    def template_fields(self, problem: Problem) -> dict[str, Any]:
+        """What a template's placeholders stand for."""
+        return {"question": problem.question}
+
+    def instruction_spans(self, problem: Problem, prompt: str) -> dict[int, Span]:
+        return instructions.instruction_spans(problem, prompt)
+
+    def read_response(
+        self, problem: Problem, text: str, answers: Sequence[Answer], cut_off: bool
+    ) -> tuple[WrittenStep, ...]:
+        """`read`, less repeats, overlaps, the answers themselves, and a value that was cut off."""
+        return own_steps(lambda shown: self.read(problem, shown), text, answers, cut_off)
+
+    def budget(self, problem: Problem) -> int:
+        if not self.can("sample"):
+            return max(FREE_BUDGET, 2 * len(problem.solution()))
+        # A token is seldom shorter than two characters, and a model may run past the last step.
+        return 64 + len(problem.solution())
+
+    def from_row(self, fields: Mapping[str, Any]) -> Problem:
+        """The problem in a row of `--data`, whose columns have our names."""
+        from interp.families.records import problem_from_row
+
+        return problem_from_row(fields, self)
+
+    def step_name(self, problem: Problem, number: int) -> str:
+        """The name of a step, which may be one that the model invented past the end."""
+        return problem.steps[number - 1].name if number <= len(problem.steps) else f"step {number}"
+
+    def labels_steps(self, problem: Problem) -> bool:
+        """Whether steps are written with the labels `Step N:`."""
+        return False
+
+    def grade(self, problem: Problem, reading: Reading) -> list[grading.Grade]:
+        """One grade for each of the problem's steps."""
+        return grading.grade_steps(problem, reading)
+
+    def drafter(self, problem: Problem, prefill: str, has_examples: bool) -> Callable[[str], str]:
+        return drafting.Drafter(problem, prefill)
+
+    def opening(self, problem: Problem, text: str, number: int) -> str:
+        return drafting.opening(problem, number)
+
+    def twin(self, problem: Problem, rng: random.Random) -> Problem | None:
+        return twins.twin(problem, rng)
+
+    def other_value(
+        self,
+        problem: Problem,
+        number: int | None,
+        written: str,
+        rng: random.Random,
+        every_digit: bool,
+    ) -> str | None:
+        words = [word for word in self.words(problem) if word.casefold() != written.casefold()]
+        is_word = len(words) < len(self.words(problem)) or not re.search(r"\d", written)
+        if not is_word or not isinstance(as_value(written), str):
+            return other_value(written, rng, every_digit)
+        return rng.choice(words) if words else None

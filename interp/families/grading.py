@@ -1,0 +1,141 @@
+"""Whether each written step is right, what kind of error it is if not, and what it really used."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from interp.errors import InterpError
+from interp.families.execution import under_cause
+from interp.families.steps import Step
+from interp.text.answers import same_answer
+from interp.text.reading import Reading, WrittenStep
+from interp.text.values import Value
+
+if TYPE_CHECKING:
+    from interp.families.problem import Problem
+
+CORRECT_WITHIN = 0.01
+
+# Stands for any input among step numbers.
+_INPUT = 0
+
+
+@dataclass(frozen=True)
+class Grade:
+    """`correct` is against the reference, `consistent` against the model's own earlier values.
+
+    `operand_error` splits the kind `wrong_operand`, where the step shows its operands' names:
+    `wrong_name` names another variable, and `wrong_value` fetches another value for the right one.
+    """
+
+    correct: bool | None = None
+    consistent: bool | None = None
+    error_kind: str | None = None
+    operand_error: str | None = None
+
+
+def grade_steps(problem: Problem, reading: Reading) -> list[Grade]:
+    """One grade for each true step. A step that only inherits an error has no kind."""
+    written = {step.number: step for step in reading.steps}
+    last = max(written, default=0)
+    ending = None if under_cause(reading, len(problem.steps)) == "cut_off" else "ended_early"
+    given: dict[str, Value] = {}
+    own = dict(problem.values)
+    grades = []
+    for number, step in enumerate(problem.steps, 1):
+        found, due = written.get(number), own.get(step.name)
+        if found is None or found.value is None:
+            kind = None if due is None else "skipped" if number < last else ending
+            grades.append(Grade(error_kind=kind))
+            continue
+        correct = same_value(found.value, step.value)
+        if due is None or same_value(found.value, due):
+            grades.append(Grade(correct, None if due is None else True))
+        else:
+            grades.append(Grade(correct, False, *_error(step, found, own)))
+        given[step.name] = found.value
+        if found.value != due:
+            own = _following(problem, given)
+    return grades
+
+
+def same_value(written: Value, value: Value) -> bool:
+    """Whole numbers and words must match. Other numbers may be rounded."""
+    relative = CORRECT_WITHIN if isinstance(value, float) else 0
+    return same_answer(written, value, tolerance=1e-12, relative=relative)
+
+
+def used_steps(problem: Problem, reading: Reading) -> dict[int, tuple[list[int], list[int]]]:
+    """For each step that restates operands: the earlier steps that it used, and the unclear ones.
+
+    A step is used when its written value is restated. If an input or another step has that value
+    too, the name written for the operand decides; failing that, each such step is unclear.
+    """
+    holders: dict[Value, list[int]] = defaultdict(list)
+    for value in problem.inputs.values():
+        holders[_folded(value)].append(_INPUT)
+    found = {}
+    for step in reading.steps:
+        used, unclear = set(), set()
+        # In `b = a = 3`, the value is the restated operand.
+        copied = step.value if len(step.operands) == 1 and _copies(problem, step) else None
+        restated = [(o.name, copied if o.value is None else o.value) for o in step.operands]
+        for name, value in restated:
+            sources = [] if value is None else holders[_folded(value)]
+            named = _INPUT if name in problem.inputs else problem.numbers.get(name or "")
+            if named in sources:
+                used.add(named)
+            else:
+                (used if len(sources) == 1 else unclear).update(sources)
+        if any(value is not None for _, value in restated):
+            found[step.number] = sorted(used - {_INPUT}), sorted(unclear - used - {_INPUT})
+        if step.value is not None:
+            holders[_folded(step.value)].append(step.number)
+    return found
+
+
+def _copies(problem: Problem, written: WrittenStep) -> bool:
+    steps = problem.steps[written.number - 1 : written.number]
+    return any([problem.values[name] for name in step.reads] == [step.value] for step in steps)
+
+
+def _folded(value: Value) -> Value:
+    return value.casefold() if isinstance(value, str) else value
+
+
+def _following(problem: Problem, given: Mapping[str, Value]) -> dict[str, Value]:
+    """The values that follow from the model's own, as far as they can be known."""
+    assert problem.family is not None
+    if problem.executable:
+        try:
+            return problem.family.run(problem, given)
+        except InterpError:
+            pass
+    values = dict(problem.inputs)
+    for step in problem.steps:
+        if step.name in given:
+            values[step.name] = given[step.name]
+        elif all(n in values and same_value(values[n], problem.values[n]) for n in step.reads):
+            values[step.name] = step.value
+    return values
+
+
+def _error(step: Step, written: WrittenStep, own: Mapping[str, Value]) -> tuple[str, str | None]:
+    """The kind of an inconsistent step's error, by the operands that it shows."""
+    named = [operand for operand in written.operands if operand.name]
+    if any(operand.name not in step.reads for operand in named):
+        return "wrong_operand", "wrong_name"
+    due = {name: own[name] for name in step.reads if name in own}
+    for operand in written.operands:
+        if operand.value is None or not due:
+            continue
+        options = [due[operand.name]] if operand.name in due else due.values()
+        if not any(same_value(operand.value, value) for value in options):
+            return "wrong_operand", "wrong_value" if operand.name else None
+    # A step that only copies has nothing to get wrong but the fetch.
+    if list(due.values()) == [own[step.name]] and all(o.value is None for o in named):
+        return "wrong_operand", "wrong_value" if named else None
+    return "wrong_result", None

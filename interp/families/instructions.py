@@ -1,0 +1,55 @@
+"""How a problem with steps is asked for, and where a prompt asks for each step."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from interp.families.named import name_pattern
+from interp.text.sentences import Span
+
+if TYPE_CHECKING:
+    from interp.families.family import Family
+    from interp.families.problem import Problem
+
+TAGS = "between <answer> and </answer>."
+
+_CLAUSE = re.compile(r"(?:[^\s;.,?!]|[.,](?=\S))(?:[^\n;.,?!]|[.,](?=\S))*")
+
+
+def ask(family: Family, problem: Problem, first: bool) -> str:
+    if not first:
+        return problem.question
+    if not problem.prompter.trace:
+        return f"Write nothing but the answer, {TAGS}\n\n{problem.question}"
+    if problem.example_steps or family.can("write"):
+        return f"{family.instruction}\n\n{problem.question}"
+    # With no example, a model has no other way to know what the steps are called.
+    names = ", ".join(step.name for step in problem.steps)
+    return (
+        f"{problem.question}\n\nFind these in order: {names}. Write each on a line of its own, as "
+        f"name = value. Then put the answer {TAGS}"
+    )
+
+
+def instruction_spans(problem: Problem, prompt: str) -> dict[int, Span]:
+    """A step's `instruction` or, failing that, the clause that says `name =` or `name is`."""
+    # Worked examples come first, and a chat template may trim the question.
+    question = problem.question.strip()
+    origin = prompt.rfind(question)
+    if origin < 0:
+        return {}
+    clauses = [(clause.start(), clause[0].rstrip()) for clause in _CLAUSE.finditer(question)]
+    spans, after = {}, 0
+    for number, step in enumerate(problem.steps, 1):
+        if text := step.instruction:
+            pattern = re.compile(rf"(?<!\w){re.escape(text)}(?!\w)")
+            found = pattern.search(question, after) or pattern.search(question)
+            start = found.start() if found else None
+        else:
+            pattern = re.compile(rf"{name_pattern([step.name])}\s*(?:[=:←]|is\b|be\b)")
+            start, text = next((c for c in clauses if pattern.search(c[1])), (None, ""))
+        if start is not None:
+            after = start + len(text)
+            spans[number] = origin + start, origin + after
+    return spans

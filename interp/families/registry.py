@@ -1,0 +1,67 @@
+"""From the text of `--family` to a family."""
+
+from collections.abc import Mapping
+from importlib.metadata import entry_points
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from interp.errors import InterpError
+from interp.families.family import Family
+from interp.families.settings import module_from_source
+
+#: Each is imported on first use.
+BUILT_IN = {
+    "arithmetic": "interp.families.arithmetic.family:Arithmetic",
+}
+ENTRY_POINTS = "interp.families"
+
+_MAX_FILE_BYTES = 2**20
+
+FamilyLike = str | Family | type[Family]
+
+
+def load_family(family: FamilyLike, settings: Mapping[str, Any] = {}) -> Family:
+    """A built-in name, `file.py:Name`, an entry point's name, a class or an instance."""
+    if isinstance(family, Family):
+        return type(family)(**{**family.settings, **settings}) if settings else family
+    return family_class(family)(**settings)
+
+
+def family_class(family: FamilyLike) -> type[Family]:
+    if isinstance(family, Family):
+        return type(family)
+    found = _find(family) if isinstance(family, str) else family
+    if not (isinstance(found, type) and issubclass(found, Family)):
+        raise InterpError(f"{family!r:.200} is not a subclass of interp.Family.")
+    return found
+
+
+def _find(name: str) -> object:
+    if name in BUILT_IN:
+        return resolve_name(BUILT_IN[name])
+    path, _, attribute = name.rpartition(":")
+    if path.endswith(".py"):
+        return _from_file(Path(path).expanduser(), attribute)
+    if name.endswith(".py"):
+        raise InterpError(f"Name the family's class too, as in {name}:MyFamily.")
+    installed = entry_points(group=ENTRY_POINTS)
+    if name not in installed.names:
+        names = ", ".join([*BUILT_IN, *sorted(installed.names)])
+        raise InterpError(f"There is no family {name!r}. Choose from {names}, or file.py:Name.")
+    try:
+        return installed[name].load()
+    except Exception as error:
+        raise InterpError(f"Cannot import the family {name!r}: {error!r:.300}") from error
+
+
+def _from_file(path: Path, attribute: str) -> object:
+    try:
+        if path.stat().st_size > _MAX_FILE_BYTES:
+            raise InterpError("it is over 1 MB")
+        module = module_from_source(path.read_bytes(), str(path.resolve()))
+    except Exception as error:
+        raise InterpError(f"Cannot import {path}: {type(error).__name__}: {error}") from error
+    if not hasattr(module, attribute):
+        raise InterpError(f"{path} defines no {attribute!r}.")
+    return getattr(module, attribute)

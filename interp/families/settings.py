@@ -1,0 +1,95 @@
+"""A family's settings, and the code behind it: what makes two families the same."""
+
+import hashlib
+import inspect
+import sys
+from functools import cache
+from types import ModuleType
+from typing import Any, ClassVar, get_origin, get_type_hints
+
+import pydantic
+
+from interp.errors import InterpError
+
+_SOURCE = "__interp_source__"
+
+
+class Configurable:
+    """Annotated class attributes are settings, which the constructor checks and converts."""
+
+    name: ClassVar[str]
+
+    def __init__(self, **settings: Any) -> None:
+        known = self.setting_types()
+        for name, value in settings.items():
+            if name not in known:
+                has = f"It has: {', '.join(known)}." if known else "It has none."
+                raise InterpError(f"The family {self.name} has no setting {name!r}. {has}")
+            try:
+                setattr(self, name, pydantic.TypeAdapter(known[name]).validate_python(value))
+            except pydantic.ValidationError as error:
+                reason = error.errors()[0]["msg"]
+                raise InterpError(f"The setting {name} = {value!r:.60}: {reason}.") from None
+        if missing := [name for name in known if not hasattr(self, name)]:
+            raise InterpError(f"The family {self.name} needs --setting {missing[0]}=VALUE.")
+
+    @classmethod
+    @cache
+    def setting_types(cls) -> dict[str, Any]:
+        hints = get_type_hints(cls, include_extras=True)
+        return {name: hint for name, hint in hints.items() if get_origin(hint) is not ClassVar}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.setting_types()}
+
+    @property
+    def identity(self) -> str:
+        """Changes with the settings and, for a family that is not ours, with its code."""
+        return f"{self!r} {_code_hash(type(self))}"
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(f'{k}={v!r}' for k, v in self.settings.items())})"
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and repr(other) == repr(self)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A family from a file travels with that file's text, which a worker may not have."""
+        module = sys.modules.get(type(self).__module__)
+        if module is None or not hasattr(module, _SOURCE):
+            return super().__reduce_ex__(protocol)
+        source = getattr(module, _SOURCE), module.__file__
+        return _rebuild, (*source, type(self).__name__, self.settings)
+
+
+def module_from_source(source: bytes, path: str) -> ModuleType:
+    """Import a family's file, once for each text that it has had."""
+    name = f"interp_family_{hashlib.sha256(source).hexdigest()[:16]}"
+    if name not in sys.modules:
+        module = sys.modules[name] = ModuleType(name)
+        vars(module).update({"__file__": path, _SOURCE: source})
+        try:
+            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def _rebuild(source: bytes, path: str, name: str, settings: dict[str, Any]) -> Any:
+    return getattr(module_from_source(source, path), name)(**settings)
+
+
+@cache
+def _code_hash(family: type) -> str:
+    if family.__module__.startswith("interp."):
+        return ""
+    source = getattr(sys.modules.get(family.__module__), _SOURCE, None)
+    try:
+        return hashlib.sha256(source or inspect.getsource(family).encode()).hexdigest()
+    except (OSError, TypeError):  # a class typed at a prompt has no source
+        return ""

@@ -1,0 +1,47 @@
+"""From what a family's reader finds to the steps that count."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from interp.text.reading import Answer, WrittenStep
+
+_ANNOUNCES = re.compile(r"answer|boxed|fbox|####", re.I)
+_AFTER_EQUALS = re.compile(r"=[ $*]*\Z")
+
+
+def own_steps(
+    read: Callable[[str], Iterable[WrittenStep]],
+    text: str,
+    answers: Sequence[Answer],
+    cut_off: bool,
+) -> tuple[WrittenStep, ...]:
+    """What `read` finds outside the answers, in order, with each step once and none overlapping."""
+    # A value that runs into the cut may have been the start of a longer one.
+    limit = len(text.rstrip(" .,")) if cut_off else len(text) + 1
+    frames = {answer.end: answer.frame_start for answer in answers}
+    steps: dict[int, WrittenStep] = {}
+    end = 0
+    for step in sorted(read(_without_answers(text, answers)), key=lambda step: step.start):
+        if step.start < (frame := frames.get(step.value_end or -1, 0)):
+            step = replace(step, end=step.start + len(text[step.start : frame].rstrip()))
+        if step.number not in steps and step.start >= end and (step.value_end or 0) < limit:
+            steps[step.number], end = step, step.end
+    return tuple(steps.values())
+
+
+def _without_answers(text: str, answers: Sequence[Answer]) -> str:
+    """Announced answers are blanked, but for one that is also a step's value: `b = \\boxed{3}`."""
+    parts, end = [], 0
+    for answer in answers:
+        start = answer.frame_start
+        if start < end or not _ANNOUNCES.search(text, start, answer.start):
+            continue
+        parts.append(text[end:start])
+        if _AFTER_EQUALS.search(text, max(0, start - 8), start):
+            value = text[answer.start : answer.end]
+            parts.append(value.rjust(answer.end - start).ljust(answer.frame_end - start))
+        else:
+            parts.append("\n" * (answer.frame_end - start))
+        end = answer.frame_end
+    return "".join([*parts, text[end:]])
