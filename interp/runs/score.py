@@ -25,7 +25,7 @@ RECORD = "interp"
 
 # A scored procedure takes several times the room of its input.
 _MAX_SCORED_BYTES = 8 * MAX_BYTES
-_COUNTED = ("correct", "answered", "error")
+_COUNTED = ("correct", "answered", "error", "vacuous")
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class ScoreSummary:
     correct: int
     answered: int
     errors: int
+    vacuous: int
     renamed: Mapping[str, str]
     agreement: Agreement | None = None
 
@@ -46,6 +47,11 @@ class ScoreSummary:
         text += f"; {read - self.answered:,} have no answer."
         if self.errors:
             text += f" {self.errors:,} more could not be read: see their `error`."
+        if self.vacuous:
+            text += (
+                f" In {self.vacuous:,} rows the right answer is within the tolerance of 0, so any "
+                "tiny answer counts as correct: see their `vacuous`."
+            )
         notes = (f" Your column {old!r} is kept as {new!r}." for old, new in self.renamed.items())
         return text + "".join(notes) + (f"\n{self.agreement}" if self.agreement else "")
 
@@ -98,8 +104,10 @@ def score_file(
             )
 
     write_atomically(out, lines())
-    correct, answered, errors = (sum(bool(row[name]) for row in outcomes) for name in _COUNTED)
-    return ScoreSummary(len(entries), correct, answered, errors, renamed, agreement)
+    correct, answered, errors, vacuous = (
+        sum(bool(row[name]) for row in outcomes) for name in _COUNTED
+    )
+    return ScoreSummary(len(entries), correct, answered, errors, vacuous, renamed, agreement)
 
 
 def scored_tables(path: Path) -> "Tables":

@@ -1,6 +1,5 @@
 """Finding our columns among a user's, and reading their cells."""
 
-import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +9,6 @@ from interp.errors import InterpError
 from interp.families.files.layouts import COMMON_PLACES, PLAIN, Layout
 from interp.families.files.replies import conversation
 from interp.families.files.row import ABSENT, Row, excerpt, is_blank, plain_name, storable
-from interp.text.values import MAX_DIGITS, Number, apply, from_text
 
 COLUMN_NAMES = (
     "id",
@@ -32,11 +30,7 @@ COLUMN_NAMES = (
     "score",
 )
 
-_TYPESET = str.maketrans("−–", "--", "$€£%")
-_NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
-_FRACTION = re.compile(r"([-+]?\d+) ?/ ?(\d+)")
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,'’\s])\d{3}(?:\1\d{3})*(?:\.\d+)?")
-_ONE_COMMA = re.compile(r"[-+]?[\d.\s]*,\d+(?:[eE][-+]?\d+)?")
+_ONE_COMMA = re.compile(r"[-+−–$€£\d.\s]*,\d+(?:[eE][-+]?\d+)?[$€£%\s]*")
 
 
 @dataclass(frozen=True)
@@ -137,23 +131,10 @@ class Columns:
         raise rows[0].error(f"no column {wanted!r} among {found}.{fix}")
 
 
-def read_number(row: Row, name: str, text: str, *, comma_groups: bool) -> Number | None:
-    """The number that `text` is, if any. `comma_groups` says that 1,250 is known to be 1250."""
-    if len(text) > MAX_DIGITS:
-        return None
-    bare = text.translate(_TYPESET).strip()
-    grouped = _GROUPED.fullmatch(bare)
-    if _ONE_COMMA.fullmatch(bare) and not (grouped and comma_groups):
+def refuse_decimal_comma(row: Row, name: str, text: str) -> None:
+    """Refuse a number with one comma, which may group thousands or be the decimal mark."""
+    if _ONE_COMMA.fullmatch(text):
         raise row.error(
             f"the {name} {excerpt(text)} may have a decimal comma. "
             "Write numbers with a decimal point and no thousands separator."
         )
-    if grouped:
-        bare = bare.replace(grouped[1], "")
-    if fraction := _FRACTION.fullmatch(bare):
-        value = apply("/", int(fraction[1]), int(fraction[2]))
-    elif _NUMBER.fullmatch(bare):
-        value = from_text(bare)
-    else:
-        return None
-    return value if isinstance(value, int) or math.isfinite(value) else None

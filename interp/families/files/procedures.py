@@ -7,9 +7,10 @@ from pathlib import Path
 from interp.errors import InterpError
 from interp.families.arithmetic.procedure import parse_procedure
 from interp.families.arithmetic.suites import SYMBOLS
-from interp.families.files.columns import Columns, read_number
+from interp.families.files.columns import Columns, refuse_decimal_comma
 from interp.families.files.row import Row, excerpt
 from interp.families.problem import Call, Problem, procedure_problem
+from interp.text.numbers import whole_number
 from interp.text.values import Number, from_text, to_float
 
 _PUBLISHED_PATH = re.compile(
@@ -69,7 +70,8 @@ def _call(row: Row, columns: Columns) -> Call:
 
 def _input(row: Row, name: str, text: str) -> Number:
     # The published inputs have three decimals, so 3,142 is as likely a decimal as thousands.
-    value = read_number(row, f"input {name}", text, comma_groups=False)
+    refuse_decimal_comma(row, f"input {name}", text)
+    value = whole_number(text)
     if value is None:
         raise row.error(f"the input {name} {excerpt(text)} is not a finite number.")
     return value
@@ -81,7 +83,9 @@ def _agrees(row: Row, text: str, result: Number) -> bool:
     try:
         stated = from_text(text)
     except ValueError:
-        stated = read_number(row, "expected_output", text, comma_groups=isinstance(result, int))
+        if not isinstance(result, int):
+            refuse_decimal_comma(row, "expected_output", text)
+        stated = whole_number(text)
     if stated is None:
         return False
     if isinstance(stated, int) and isinstance(result, int):
