@@ -49,8 +49,8 @@ class ScoreSummary:
             text += f" {self.errors:,} more could not be read: see their `error`."
         if self.vacuous:
             text += (
-                f" In {self.vacuous:,} rows the right answer is within the tolerance of 0, so any "
-                "tiny answer counts as correct: see their `vacuous`."
+                f" In {self.vacuous:,} rows the right answer is within the tolerance of 0, so "
+                "even 0 counts as correct: see their `vacuous`."
             )
         notes = (f" Your column {old!r} is kept as {new!r}." for old, new in self.renamed.items())
         return text + "".join(notes) + (f"\n{self.agreement}" if self.agreement else "")

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from interp.errors import InterpError
+from interp.errors import InterpError, InterpWarning
 from interp.families.files.readers import read_rows
 
 NAMES = ("question", "answer")
@@ -84,6 +84,11 @@ def test_a_stray_quotation_mark_swallows_no_row_of_a_tsv(read, rows):
     assert [list(row.fields.values()) for row in read("a.tsv", text)] == rows
 
 
+def test_a_file_from_windows_is_read_with_a_notice(read):
+    with pytest.warns(InterpWarning, match="read as windows-1252"):
+        assert [row.fields for row in read("a.csv", CLEAN.encode("cp1252"))] == ROWS
+
+
 def test_no_cell_is_lost(read):
     [row] = read("a.csv", f",question,answer,note,note\n0,{'q' * 200_000},7,a,b")
     assert row.fields == {
@@ -131,3 +136,5 @@ def test_a_missing_or_oversized_file_is_refused(read, tmp_path):
         read_rows(tmp_path / "none.csv", NAMES)
     with pytest.raises(InterpError, match="over the limit"):
         read("a.csv", CLEAN, limit=10)
+    with pytest.raises(InterpError, match="over the limit"):
+        read("a.csv.gz", gzip.compress(CLEAN.encode() * 100), limit=1000)

@@ -79,6 +79,33 @@ def test_a_response_that_ran_out_of_tokens_is_not_the_models_choice(run):
     assert row["under_cause"] == "cut_off"
 
 
+def test_a_file_with_no_readable_response_is_an_error(run, out):
+    with pytest.raises(InterpError, match="no response in the file can be read"):
+        run([{**QUESTION, "response": {"said": "7"}}] * 2)
+    assert not out.exists()
+
+
+def test_a_files_own_score_is_held_against_ours(run):
+    scores = [1, "I", None, 0.5, True]
+    rows, summary = run([{**QUESTION, "is_correct": score} for score in scores])
+    assert [row["agrees"] for row in rows] == [True, False, None, False, True]
+    assert "'is_correct' agrees on 2 of 4 (50.0%)" in str(summary)
+    assert str(summary).endswith("Their ids: 1, 3")
+    assert run([{**QUESTION, "score": rating} for rating in (1, 4)])[1].agreement is None
+
+
+def test_each_nested_response_gets_a_row_that_reports_and_scores_again(run, out, tmp_path):
+    said = ["The answer is 7.", "The answer is 8."]
+    rows, _ = run([{**QUESTION, "response": said}])
+    assert [(row["response"], row["response_text"], row["correct"]) for row in rows] == [
+        (said, said[0], True),
+        (said, said[1], False),
+    ]
+    assert scored_tables(out).read("problems").response.tolist() == said
+    again = score_file(out, tmp_path / "again.jsonl")
+    assert (again.rows, again.correct, again.agreement) == (2, 1, None)
+
+
 def test_tolerances(run):
     near = [{**QUESTION, "response": "<answer>7.05</answer>"}]
     options = [{}, {"tolerance": 0.1}, {"relative": 0.01}]

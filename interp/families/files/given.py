@@ -8,7 +8,7 @@ from typing import Any
 
 from interp.errors import InterpWarning
 from interp.families.files.columns import Columns
-from interp.families.files.replies import Reply, conversation, replies
+from interp.families.files.replies import Reply, conversation, reason_word, replies
 from interp.families.files.row import Row, excerpt, is_blank, storable, structured
 from interp.families.problem import Problem
 from interp.text.endings import ending
@@ -98,13 +98,11 @@ def _replies(row: Row, columns: Columns) -> list[Reply]:
     if row.separator and cell == "":
         cell = None
     found = replies(structured(cell) if _is_packed(row, cell) else cell)
-    if isinstance(reason, Mapping):  # SGLang's is {"type": "length", ...}.
-        reason = reason.get("type", reason)
     own = (
         reason if isinstance(reason, list) and len(reason) == len(found) else [reason] * len(found)
     )
     return [
-        reply if is_blank(word) else replace(reply, reason=str(word))
+        reply if is_blank(word) else replace(reply, reason=reason_word(word))
         for reply, word in zip(found, own, strict=True)
     ]
 

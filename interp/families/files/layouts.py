@@ -31,10 +31,11 @@ class Layout:
 
 #: The names that any file may use, where its layout has none for the column.
 COMMON_PLACES = {
-    "question": "problem input prompt messages",
+    "question": "problem input prompt messages conversations",
     "answer": "target ground_truth expected_answer correct_answer",
     "options": "choices",
-    "response": "output completion messages",
+    "response": "output completion messages conversations",
+    "messages": "conversations",
     "finish_reason": "stop_reason done_reason finishReason",
     "score": "is_correct eval_result exact_match original_correct score correct",
 }

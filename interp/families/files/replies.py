@@ -36,11 +36,16 @@ def replies(cell: Any, reason: str | None = None) -> list[Reply]:
             return [Reply(None, reason)]  # These are token ids or scores.
         return [reply for item in cell for reply in replies(item, reason)]
     if isinstance(cell, Mapping):
-        reason = next((str(cell[key]) for key in _REASONS if cell.get(key)), reason)
+        reason = next((reason_word(cell[key]) for key in _REASONS if cell.get(key)), reason)
         for key in _INSIDE:
             if cell.get(key):
                 return replies(cell[key], reason)
     return [Reply(_text(cell), reason)]
+
+
+def reason_word(reason: Any) -> str:
+    """SGLang stores a finish reason as `{"type": "length", ...}`."""
+    return str(reason.get("type", reason) if isinstance(reason, Mapping) else reason)
 
 
 def conversation(cell: Any) -> Turns | None:
