@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from interp.errors import InterpError
+from interp.families.family import Family
 from interp.families.files.given import RESPONSE_TEXT, Entry
 from interp.families.files.readers import MAX_BYTES, read_rows
 from interp.families.files.row import storable
 from interp.families.files.sources import load_entries
-from interp.families.reading import read_trace
+from interp.families.prompts import raw_prompt
 from interp.families.rows import committed_values, problem_row, step_rows, truth_row
 from interp.runs.agreement import Agreement, own_score
 from interp.runs.atomic import write_atomically
@@ -66,6 +67,7 @@ def score_file(
     tolerance: float = 1e-3,
     relative: float = 0.0,
     join: Path | None = None,
+    family: Family | None = None,
 ) -> ScoreSummary:
     """Write the rows of `path` to `out` as JSON Lines, in order, each with its measures."""
     path, out = Path(path), Path(out)
@@ -73,7 +75,7 @@ def score_file(
     if join is not None:
         _check_out(Path(join), out)
     entries = load_entries(
-        task, path, columns=columns, labels=labels, with_responses=True, join=join
+        task, path, columns=columns, labels=labels, with_responses=True, join=join, family=family
     )
     taken = {key for entry in entries for key in entry.row.fields}
     agreement = own_score(entries, chosen="score" in columns)
@@ -157,7 +159,8 @@ def _score(
     try:
         if problem.response is None:
             raise InterpError("The response is missing or is not text.")
-        trace = read_trace(problem, problem.response, cut_off=cut_off)
+        prompt = problem.prompt or raw_prompt(problem.given_messages)
+        trace = problem.read(problem.response, prompt, cut_off)
         read = problem_row(problem, trace, cut_off=cut_off, tolerance=tolerance, relative=relative)
         steps = step_rows(problem, trace)
         answer = trace.answer.value if trace.answer else None
@@ -166,7 +169,7 @@ def _score(
         read = dict.fromkeys(problem_row(problem, Reading("", (), ())))
         steps, answer, values, error = [], None, None, str(unreadable)
     measures = {**read, "first_answer": answer, "error": error}
-    if problem.call is not None:
+    if problem.steps:
         measures["values"] = values
     finish_reason = "error" if error else "length" if cut_off else "given"
     row = {"problem_id": problem.id, "finish_reason": finish_reason, "error": error}

@@ -257,6 +257,11 @@ def test_a_total_is_not_a_question(write):
         assert [problem.question for problem in load_problems(None, path)] == ["Total of 2 and 3?"]
 
 
+def test_a_bracketed_negative_is_refused(write):
+    with pytest.raises(InterpError, match=r"line 3: the answer '\(7\)' may be a negative"):
+        load_problems(None, write("question,answer", "q,5", "r,(7)", name="a.csv"))
+
+
 def test_a_task_has_responses_too():
     assert core(Task("t", [PLAIN]).problems(with_responses=True)) == [(ASKED, 24, SAID)]
     assert Task("t", [PLAIN]).problems()[0].response is None

@@ -85,6 +85,13 @@ def test_a_file_with_no_readable_response_is_an_error(run, out):
     assert not out.exists()
 
 
+def test_a_sample_that_failed_in_inspect_keeps_its_row(run):
+    failed = {"epoch": 1, "input": "?", "target": "7", "messages": [], "output": {"choices": []}}
+    answered = failed | {"output": {"choices": [{"message": {"content": "The answer is 7."}}]}}
+    rows, _ = run([{"samples": [failed, answered]}])
+    assert [row["correct"] for row in rows] == [None, True]
+
+
 def test_a_files_own_score_is_held_against_ours(run):
     scores = [1, "I", None, 0.5, True]
     rows, summary = run([{**QUESTION, "is_correct": score} for score in scores])

@@ -8,7 +8,7 @@ from typing import Any
 from interp.errors import InterpError
 from interp.families.files.layouts import COMMON_PLACES, PLAIN, Layout
 from interp.families.files.replies import conversation
-from interp.families.files.row import ABSENT, Row, excerpt, is_blank, plain_name, storable
+from interp.families.files.row import ABSENT, Row, excerpt, is_blank, plain_name, sole, storable
 
 COLUMN_NAMES = (
     "id",
@@ -91,9 +91,7 @@ class Columns:
 
     def text(self, row: Row, name: str) -> str:
         """A cell that must hold one value."""
-        value = self.value(row, name)
-        if isinstance(value, list) and len(value) == 1:
-            value = value[0]
+        value = sole(self.value(row, name))
         if is_blank(value):
             self.require([row], name)
             raise row.error(f"the {name} is empty.")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from interp.errors import InterpWarning
+from interp.families.family import Family
 from interp.families.files.columns import Columns
 from interp.families.files.given import RESPONSE_TEXT, Entry, with_given
 from interp.families.files.layouts import Layout, find_layout
@@ -14,10 +15,11 @@ from interp.families.files.procedures import is_procedure, read_procedure
 from interp.families.files.public import PUBLIC_TASKS
 from interp.families.files.questions import question_problems
 from interp.families.files.row import Row, excerpt, plain_name
+from interp.families.files.stepped import has_steps, stepped_problems
 from interp.families.problem import Problem
 
-# The published procedures repeat in these what follows from the others.
-_DERIVED = {"num_steps", "intermediate_values"}
+# `interp generate` repeats in these what follows from the other columns.
+_DERIVED = {"num_steps", "intermediate_values", "family"}
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Source:
     path: Path = Path()
     #: The public task whose rows these are.
     public: str | None = None
+    #: What reads each row's true steps, if the user named it.
+    family: Family | None = None
 
 
 def read_entries(
@@ -65,18 +69,25 @@ def _without_repeats(source: Source, layout: Layout) -> Sequence[Row]:
 
 
 def _problems(source: Source, columns: Columns, labels: Sequence[str]) -> list[Problem]:
-    """A file may hold procedures, questions or both."""
-    if source.public:
+    """A file may hold arithmetic procedures, questions with true steps, plain questions, or all."""
+    name, family = source.name, source.family
+    if source.public and family is None:
         public = PUBLIC_TASKS[source.public]
         asked = [public.as_question(row, columns) for row in source.rows]
-        return question_problems(source.name, asked, Columns(), labels or public.labels)
-    kinds = [(row, is_procedure(row, columns)) for row in source.rows]
-    asked = [row for row, procedure in kinds if not procedure]
-    questions = iter(question_problems(source.name, asked, columns, labels) if asked else ())
-    return [
-        read_procedure(row, columns, source.path) if procedure else next(questions)
-        for row, procedure in kinds
-    ]
+        return question_problems(name, asked, Columns(), labels or public.labels)
+    procedures: list[Row] = []
+    stepped: list[Row] = []
+    plain: list[Row] = []
+    for row in source.rows:
+        if is_procedure(row, columns):
+            procedures.append(row)
+        else:
+            (stepped if family or has_steps(row, columns) else plain).append(row)
+    problems = [read_procedure(row, columns, source.path) for row in procedures]
+    problems += stepped_problems(name, stepped, columns, labels, family) if stepped else []
+    problems += question_problems(name, plain, columns, labels) if plain else []
+    by_row = dict(zip(map(id, procedures + stepped + plain), problems, strict=True))
+    return [by_row[id(row)] for row in source.rows]
 
 
 def _identified(entries: Sequence[Entry], columns: Columns) -> Iterator[Entry]:

@@ -9,7 +9,7 @@ from typing import Any
 from interp.errors import InterpWarning
 from interp.families.files.columns import Columns
 from interp.families.files.replies import Reply, conversation, reason_word, replies
-from interp.families.files.row import Row, excerpt, is_blank, storable, structured
+from interp.families.files.row import Row, excerpt, is_blank, sole, storable, structured
 from interp.families.problem import Problem
 from interp.text.endings import ending
 
@@ -123,10 +123,10 @@ def _prompted(problem: Problem, row: Row, columns: Columns) -> Problem:
             continue
         if turns := conversation(cell):
             return replace(problem, given_messages=turns)
-        text = cell if isinstance(cell, str) else columns.text(row, name)
-        if name == "prompt":
-            return replace(problem, prompt=storable(text))
-        return replace(problem, given_messages=({"role": "user", "content": storable(text)},))
+        if isinstance(text := sole(cell), str):
+            if name == "prompt":
+                return replace(problem, prompt=storable(text))
+            return replace(problem, given_messages=({"role": "user", "content": storable(text)},))
     return problem
 
 

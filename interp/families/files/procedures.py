@@ -5,11 +5,12 @@ import re
 from pathlib import Path
 
 from interp.errors import InterpError
-from interp.families.arithmetic.procedure import parse_procedure
+from interp.families.arithmetic.family import procedure_problem
+from interp.families.arithmetic.procedure import Call, parse_procedure
 from interp.families.arithmetic.suites import SYMBOLS
 from interp.families.files.columns import Columns, refuse_decimal_comma
 from interp.families.files.row import Row, excerpt
-from interp.families.problem import Call, Problem, procedure_problem
+from interp.families.problem import Problem
 from interp.text.numbers import whole_number
 from interp.text.values import Number, from_text, to_float
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from interp.families.files.row import storable, structured
+from interp.families.files.row import sole, storable, structured
 
 Turns = tuple[dict[str, str], ...]
 
@@ -51,9 +51,9 @@ def reason_word(reason: Any) -> str:
 def conversation(cell: Any) -> Turns | None:
     """The turns before the last response, or None if the cell holds no conversation."""
     # lm-evaluation-harness keeps what it sent to a server as JSON text, in a list of one.
-    if isinstance(cell, list) and len(cell) == 1 and isinstance(cell[0], str):
-        cell = cell[0]
-    if not _is_conversation(cell := structured(cell)):
+    if isinstance(sole(cell), str):
+        cell = structured(sole(cell))
+    if not _is_conversation(cell):
         return None
     turns = [{"role": _role(turn), "content": _text(turn) or ""} for turn in cell]
     return tuple(turns[:-1] if turns[-1]["role"] == "assistant" else turns)

@@ -73,10 +73,17 @@ def structured(cell: Any) -> Any:
     return cell
 
 
+def sole(cell: Any) -> Any:
+    """Tools that can store several values wrap a single one in a list too."""
+    return cell[0] if isinstance(cell, list) and len(cell) == 1 else cell
+
+
 def is_blank(cell: Any) -> bool:
     if isinstance(cell, float):
         return math.isnan(cell)
-    return cell is None or cell is ABSENT or (isinstance(cell, str) and not cell.strip())
+    if isinstance(cell, str | list):
+        return not (cell.strip() if isinstance(cell, str) else cell)
+    return cell is None or cell is ABSENT
 
 
 def storable(text: str) -> str:

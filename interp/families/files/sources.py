@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from interp.errors import InterpError, InterpWarning
+from interp.families.family import Family
 from interp.families.files.columns import COLUMN_NAMES, Columns
 from interp.families.files.entries import Source, read_entries
 from interp.families.files.given import Entry, given_problems
@@ -26,14 +27,22 @@ def load_problems(
     labels: Sequence[str] = (),
     with_responses: bool = False,
     join: Path | None = None,
+    family: Family | None = None,
 ) -> list[Problem]:
     """The problems of a public `task` (from the Hub, or from `data`), or else a user's own `data`.
 
     `columns` maps our column names to the user's. `with_responses` fills `Problem.response`, and
-    the prompt that it answered. `join` is a second file, with more columns for the same ids.
+    the prompt that it answered. `join` is a second file, with more columns for the same ids. A
+    `family` reads the true steps of each row.
     """
     entries = load_entries(
-        task, data, columns=columns, labels=labels, with_responses=with_responses, join=join
+        task,
+        data,
+        columns=columns,
+        labels=labels,
+        with_responses=with_responses,
+        join=join,
+        family=family,
     )
     return given_problems(entries) if with_responses else [entry.problem for entry in entries]
 
@@ -46,6 +55,7 @@ def load_entries(
     labels: Sequence[str],
     with_responses: bool,
     join: Path | None = None,
+    family: Family | None = None,
 ) -> list[Entry]:
     """As `load_problems`, with the rows. A row that lacks its response is kept."""
     if task is not None and task not in PUBLIC_TASKS:
@@ -55,7 +65,7 @@ def load_entries(
     if data is None:
         if task is None or public is None or with_responses or join:
             raise InterpError("Give the file to read with --data FILE.")
-        source = Source(task, public.repository, public.download(), public=task)
+        source = Source(task, public.repository, public.download(), public=task, family=family)
         return read_entries(source, lookup, labels, with_responses)
     ours = [name for name in (*COLUMN_NAMES, *lookup.usual) if name != "score"]
     names = [place for name in ours for place in lookup.candidates(name)]
@@ -70,7 +80,7 @@ def load_entries(
     with _each_notice_once():
         for prefix, path in files.items():
             source = Source(
-                task or storable(_stem(path).name), str(path), tables[prefix], path, task
+                task or storable(_stem(path).name), str(path), tables[prefix], path, task, family
             )
             entries += [
                 replace(entry, problem=replace(entry.problem, id=prefix + entry.problem.id))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from interp.errors import InterpError
+from interp.families.family import Family
 from interp.families.files.columns import Columns
 from interp.families.files.entries import Source, read_entries
 from interp.families.files.given import given_problems
@@ -43,7 +44,7 @@ class Task:
                 f"Task {self.name!r} needs a list as its labels, not {self.labels!r}."
             )
 
-    def problems(self, with_responses: bool = False) -> list[Problem]:
+    def problems(self, with_responses: bool = False, family: Family | None = None) -> list[Problem]:
         """One problem per row or, `with_responses`, per response that the rows have."""
         where = f"Task {self.name!r}"
         rows = []
@@ -57,5 +58,7 @@ class Task:
         if not rows:
             raise InterpError(f"{where} has no rows.")
         labels = self.labels if isinstance(self.labels, str) else tuple(self.labels or ())
-        entries = read_entries(Source(self.name, where, rows), Columns(), labels, with_responses)
+        entries = read_entries(
+            Source(self.name, where, rows, family=family), Columns(), labels, with_responses
+        )
         return given_problems(entries) if with_responses else [entry.problem for entry in entries]

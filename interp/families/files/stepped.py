@@ -1,0 +1,71 @@
+"""Rows whose true steps are known: from their `steps` column, or from a family that reads them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from interp.errors import InterpError
+from interp.families.family import Family
+from interp.families.files.columns import Columns
+from interp.families.files.questions import question_problems
+from interp.families.files.row import Row, structured
+from interp.families.problem import Problem
+from interp.families.records import STEP_COLUMNS, problem_from_row
+from interp.families.registry import BUILT_IN, load_family
+
+_NAMED_STEPS = re.compile(r"\s*\[\s*\{")
+
+
+def has_steps(row: Row, columns: Columns) -> bool:
+    """Whether the row lists true steps. Other files have a count, or sentences, under that name."""
+    key = columns.key(row, "steps")
+    cell = row.at(key) if key else None
+    if "steps" in columns.chosen:
+        return bool(cell)
+    if isinstance(steps := structured(cell), list | tuple):
+        return any(isinstance(step, Mapping) and {"name", "value"} & set(step) for step in steps)
+    # Broken JSON is refused with its cause.
+    return isinstance(cell, str) and bool(_NAMED_STEPS.match(cell))
+
+
+def stepped_problems(
+    task: str, rows: Sequence[Row], columns: Columns, labels: Sequence[str], family: Family | None
+) -> list[Problem]:
+    problems = [_problem(task, row, columns, family or _own_family(row, columns)) for row in rows]
+    answers = [str(columns.value(row, "answer")) for row in rows]
+    with_options = any(columns.value(row, "options") is not None for row in rows)
+    if family or not (labels or with_options or all("####" in answer for answer in answers)):
+        return problems
+    # The answer is then not just a step's value, and is read as any question's is.
+    return [
+        replace(
+            problem,
+            question=asked.question,
+            answer=asked.answer,
+            answer_type=asked.answer_type,
+            labels=asked.labels,
+        )
+        for problem, asked in zip(
+            problems, question_problems(task, rows, columns, labels), strict=True
+        )
+    ]
+
+
+def _own_family(row: Row, columns: Columns) -> Family | None:
+    """The family that `interp generate` noted. A file can name a built-in one, but never code."""
+    name = row.fields.get("family")
+    if isinstance(name, str) and name in BUILT_IN:
+        return load_family(columns.text(row, "family"))
+    return None
+
+
+def _problem(task: str, row: Row, columns: Columns, family: Family | None) -> Problem:
+    names = STEP_COLUMNS if family else [n for n in STEP_COLUMNS if n not in ("data", "settings")]
+    fields = {name: structured(columns.value(row, name)) for name in names}
+    fields["question"] = columns.question(row)
+    fields["answer"] = None if columns.value(row, "answer") is None else columns.text(row, "answer")
+    try:
+        problem = family.from_row(fields) if family else problem_from_row(fields)
+    except InterpError as error:
+        raise row.error(str(error)) from error
+    return replace(problem, tags={**problem.tags, "task": task})
