@@ -69,7 +69,9 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 @app.command()
 @_with_options(Study.model_fields)
 def run(
-    study: Annotated[Path | None, typer.Argument(help="A TOML file of options.")] = None,
+    study: Annotated[
+        Path | None, typer.Argument(help="A TOML file, or faithful, decorative or quitter.")
+    ] = None,
     out: Out = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only print what it will need.")

@@ -19,6 +19,7 @@ from torch import nn
 from transformers.utils import cached_file
 
 from interp.errors import InterpError, import_extra
+from interp.model.known import find_model
 from interp.model.tokens import Tokenizer
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json")
@@ -37,6 +38,9 @@ class Checkpoint:
     tokenizer_source: Any = None
     chat: bool = True
     trust_remote_code: bool = False
+
+    def __post_init__(self) -> None:
+        self.source = find_model(self.source)
 
     @property
     def in_memory(self) -> bool:

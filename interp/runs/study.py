@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, P
 
 from interp.errors import InterpError
 from interp.families.arithmetic.procedure import MAX_STEPS
+from interp.model.known import find_study
 from interp.runs.analyses import ANALYSES, PREFILLS, WORK, with_dependencies
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -202,7 +203,7 @@ class Study(
 
 def load_study(path: Path | str | None = None, options: Mapping[str, Any] | None = None) -> Study:
     """The study of a TOML file, with `options` taking precedence."""
-    settings = _read_toml(Path(path)) if path else {}
+    settings = _read_toml(find_study(path)) if path else {}
     settings |= options or {}
     if settings.get("server"):
         settings.setdefault("analyses", ("execution", "necessity"))
