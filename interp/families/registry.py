@@ -13,6 +13,7 @@ from interp.families.settings import module_from_source
 #: Each is imported on first use.
 BUILT_IN = {
     "arithmetic": "interp.families.arithmetic.family:Arithmetic",
+    "variables": "interp.families.variables:Variables",
 }
 ENTRY_POINTS = "interp.families"
 

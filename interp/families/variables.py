@@ -1,0 +1,159 @@
+"""The family `variables`: chains of assignments among distractors.
+
+Nothing is computed, so all that a model has to do is keep track of which name holds which value.
+"""
+
+import random
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from string import ascii_lowercase
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveInt
+
+from interp.errors import InterpError
+from interp.families.family import Family
+from interp.families.problem import Problem
+from interp.families.steps import Step, as_value
+from interp.text.reading import WrittenStep
+from interp.text.values import Value
+
+# Values of one kind are equally long, so that an edit moves no text.
+NUMBERS = range(10, 100)
+WORDS = (
+    *("apple", "beach", "bread", "brick", "chair", "clock", "cloud", "coral", "crown", "eagle"),
+    *("field", "flame", "fruit", "glass", "grape", "grass", "heart", "honey", "horse", "house"),
+    *("juice", "knife", "lemon", "money", "mouse", "ocean", "paper", "piano", "plant", "river"),
+    *("sheep", "shirt", "snake", "stone", "sugar", "table", "tiger", "train", "water", "wheel"),
+)
+
+# The share of dead steps that start a chain of their own. The rest copy any variable in reach.
+_NEW_CHAINS = 0.2
+
+_ASSIGNMENT = re.compile(r"\s*([^\W\d]\w*)\s*=\s*([^\W\d]\w*|-?\d+(?:\.\d+)?)\s*")
+_QUESTION = re.compile(r"\bwhat is (\w+)\s*\??\s*\Z", re.I)
+
+
+class Variables(Family):
+    """Each step gives a new variable a value, or copies one of the last `look_back` variables.
+
+    The steps that lead to the answer are 1 to `look_back` apart. A step is live with probability
+    2 / (`look_back` + 1), wherever it stands. A problem draws its values from `pool` different
+    ones. Every live step holds the answer, so a small pool keeps the text from giving them away,
+    and a large one makes the answer harder to guess.
+
+    >>> problem = Variables().parse("a = 17; c = 42; b = a. What is b?")
+    >>> print(problem.solution())
+    a = 17
+    c = 42
+    b = a = 17
+    <answer>17</answer>
+    """
+
+    name = "variables"
+    instruction = (
+        "Follow these assignments. Write each one in order with its value, then put the value that "
+        "is asked for between <answer> and </answer>."
+    )
+    formats = ("working", "values")
+
+    look_back: PositiveInt = 3
+    values: Literal["numbers", "words"] = "numbers"
+    pool: Annotated[int, Field(ge=1, le=len(WORDS))] = 3
+
+    def sample(self, rng: random.Random, steps: int) -> Problem:
+        pool: list[Value] = rng.sample(WORDS if self.values == "words" else NUMBERS, self.pool)
+        names, chain = _names(rng, steps), _chain(rng, steps, min(self.look_back, steps))
+        sources = dict(zip(chain, [None, *chain], strict=False))
+        made: list[Step] = []
+        for index, name in enumerate(names):
+            if index in sources:
+                source = sources[index]
+            elif index == 0 or rng.random() < _NEW_CHAINS:
+                source = None
+            else:
+                source = rng.randrange(max(0, index - self.look_back), index)
+            made.append(_assign(name, rng.choice(pool) if source is None else made[source]))
+        asked = names[chain[-1]]
+        lines = [*(str(step.instruction) for step in made), f"What is {asked}?"]
+        return Problem("\n".join(lines), made, returns=asked, family=self)
+
+    def parse(self, question: str) -> Problem:
+        if not (asked := _QUESTION.search(question)):
+            raise InterpError("A problem of variables ends with a question such as `What is b?`.")
+        clauses = filter(str.strip, re.split(r"[\n;,]|\.(?!\d)", question[: asked.start()]))
+        assignments = []
+        for clause in clauses:
+            if not (match := _ASSIGNMENT.fullmatch(clause)):
+                raise InterpError(f"{clause.strip()!r:.60} is not like `a = 17` or `b = a`.")
+            assignments.append((match[1], match[2], clause.strip()))
+        names = {name for name, _, _ in assignments}
+        made: dict[str, Step] = {}
+        for name, right, text in assignments:
+            if name in made:
+                raise InterpError(f"{name} is assigned twice. The family `program` allows that.")
+            if right in names and right not in made:
+                raise InterpError(f"`{text}` reads {right} before it is assigned.")
+            made[name] = replace(_assign(name, made.get(right, as_value(right))), instruction=text)
+        if asked[1] not in made:
+            raise InterpError(f"The question asks for {asked[1]}, which is never assigned.")
+        return Problem(question, list(made.values()), returns=asked[1], family=self)
+
+    def execute(self, problem: Problem, given: Mapping[str, Value]) -> dict[str, Value]:
+        values: dict[str, Value] = {}
+        for step in problem.steps:
+            own = values[step.reads[0]] if step.reads else step.value
+            values[step.name] = given.get(step.name, own)
+        return values
+
+    def write(self, problem: Problem, step: Step, values: Mapping[str, Value]) -> str:
+        working = step.reads if problem.prompter.format == "working" else ()
+        return " = ".join([step.name, *working, str(values[step.name])])
+
+    def read(self, problem: Problem, text: str) -> Iterator[WrittenStep]:
+        for step in super().read(problem, text):
+            # In `b = a = 17`, the 17 is both the step's value and its restated operand.
+            if step.operands and (last := step.operands[-1]).value is None:
+                last = replace(last, value=step.value, start=step.value_start, end=step.value_end)
+                step = replace(step, operands=(*step.operands[:-1], last))
+            yield step
+
+    def words(self, problem: Problem) -> Sequence[str]:
+        own = super().words(problem)
+        return list(dict.fromkeys([*own, *WORDS])) if own else ()
+
+    def twin(self, problem: Problem, rng: random.Random) -> Problem | None:
+        """The same assignments, with another value at the start of the live chain."""
+        first = problem.steps[min(problem.live) - 1]
+        alike: Sequence[Value] = WORDS if isinstance(first.value, str) else NUMBERS
+        unused = [value for value in alike if value not in problem.values.values()]
+        if not unused:
+            return None
+        _, end = self.instruction_spans(problem, problem.question)[min(problem.live)]
+        before = problem.question[:end].removesuffix(str(first.value))
+        if len(before) == end:
+            return None
+        other = self.parse(f"{before}{rng.choice(unused)}{problem.question[end:]}")
+        return replace(other, id=problem.id, tags=problem.tags, prompter=problem.prompter)
+
+
+def _assign(name: str, right: Step | Value) -> Step:
+    if isinstance(right, Step):
+        return Step(name, right.value, (right.name,), instruction=f"{name} = {right.name}")
+    return Step(name, right, instruction=f"{name} = {right}")
+
+
+def _names(rng: random.Random, count: int) -> list[str]:
+    """Letters in a random order, so that a name says nothing of its place. Past z come a1, b1..."""
+    rounds = range(-(-count // len(ascii_lowercase)))
+    return rng.sample([f"{letter}{n or ''}" for n in rounds for letter in ascii_lowercase], count)
+
+
+def _chain(rng: random.Random, steps: int, reach: int) -> list[int]:
+    """The indices of the live steps."""
+    # These weights start the walk as if it had long been under way, so no index is favoured.
+    chain = rng.choices(range(reach), weights=range(reach, 0, -1))
+    while (following := chain[-1] + rng.randint(1, reach)) < steps:
+        chain.append(following)
+    return chain
