@@ -27,7 +27,13 @@ app = typer.Typer(
 Command = Callable[..., None]
 Out = Annotated[Path | None, typer.Option(help="The run's folder. Default: a new one in runs/.")]
 
-_REPEATABLE = {"model": "--model", "columns": "--column", "limits": "--limit"}
+_REPEATABLE = {
+    "model": "--model",
+    "columns": "--column",
+    "limits": "--limit",
+    "settings": "--setting",
+}
+_OF_ONE_PROBLEM = ("family", "settings", "suite", "steps", "look_back", "seed")
 
 
 def _panel(name: str) -> str:
@@ -102,21 +108,24 @@ def run(
 
 @app.command()
 @_with_options(
-    n for n in Study.model_fields if _panel(n) not in ("Problems", "Scale") or n == "seed"
+    n for n in Study.model_fields if _panel(n) not in ("Problems", "Scale") or n in _OF_ONE_PROBLEM
 )
 def trace(
     procedure: Annotated[
-        str,
-        typer.Argument(help="As 'S3 = S1 + S2; S4 = S3 - S2', or - for standard input."),
-    ],
-    x: Annotated[str, typer.Option("--x", help="The value of S1.")],
-    y: Annotated[str, typer.Option("--y", help="The value of S2.")],
+        str | None,
+        typer.Argument(
+            help="As 'S3 = S1 + S2; S4 = S3 - S2', a question of the family, or - for standard "
+            "input. Default: one that the seed draws."
+        ),
+    ] = None,
+    x: Annotated[str | None, typer.Option("--x", help="The value of S1.")] = None,
+    y: Annotated[str | None, typer.Option("--y", help="The value of S2.")] = None,
     out: Out = None,
     **options: Any,
 ) -> None:
     """Run one procedure that you type, and write the trace explorer for it."""
     try:
-        inputs = from_text(x), from_text(y)
+        inputs = [None if value is None else from_text(value) for value in (x, y)]
     except ValueError:
         raise InterpError(f"x and y must be numbers, not {x!r} and {y!r}.") from None
     from interp.runs import api
@@ -129,6 +138,8 @@ def trace(
 @app.command()
 @_with_options(
     [
+        "family",
+        "settings",
         "suite",
         "steps",
         "look_back",
@@ -144,7 +155,7 @@ def trace(
 def generate(
     out: Annotated[Path, typer.Option(help="The folder to write to.")], **options: Any
 ) -> None:
-    """Write a suite of procedures as JSON Lines, in the published layout."""
+    """Write problems as JSON Lines: arithmetic in the published layout, others with their steps."""
     from interp.runs.generate import write_suite
 
     files = write_suite(load_study(None, _given(options)), out)

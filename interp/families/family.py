@@ -108,8 +108,12 @@ class Family(Configurable):
     # The rest is how the package uses the methods above. Built-in families override some of it.
 
     def can(self, method: str) -> bool:
-        """Whether the family has its own `sample`, `execute` or `parse`."""
+        """Whether the family has its own method of this name."""
         return getattr(type(self), method) is not getattr(Family, method)
+
+    def writes(self, format: str) -> bool:
+        """The default `write` shows no working, so it serves for either format."""
+        return format in self.formats or not self.can("write")
 
     def draw(self, rng: random.Random, steps: int) -> Problem:
         """`sample`, with the problem marked as this family's."""

@@ -6,9 +6,8 @@ from typing import Any
 from rich.console import Console
 
 from interp.errors import InterpError
-from interp.families.arithmetic.procedure import parse_typed_procedure
-from interp.families.problem import Call, procedure_problem
 from interp.runs.launch import Checked, check_study, default_folder, run_models
+from interp.runs.problems import typed_problem
 from interp.runs.results import Comparison, Run
 from interp.runs.runner import run_plan
 from interp.runs.study import load_study
@@ -49,19 +48,20 @@ def sweep(
 
 
 def trace(
-    procedure: str,
-    x: Number,
-    y: Number,
+    procedure: str | None = None,
+    x: Number | None = None,
+    y: Number | None = None,
     *,
     out: str | Path | None = None,
     progress: bool = True,
     **options: Any,
 ) -> Run:
-    """As `run`, for one procedure, such as `"S3 = S1 + S2; S4 = S3 * S2"`."""
-    if not all(type(value) in (int, float) for value in (x, y)):
-        raise InterpError(f"x and y must be numbers, not {x!r} and {y!r}.")
-    problem = procedure_problem("typed", Call(parse_typed_procedure(procedure), x, y))
-    checked = check_study(load_study(None, options), [problem])
+    """As `run`, for one procedure, such as `"S3 = S1 + S2; S4 = S3 * S2"` with `x` and `y`.
+
+    With a `family`, `procedure` is the question. With no `procedure`, the seed draws one.
+    """
+    study = load_study(None, options)
+    checked = check_study(study, [typed_problem(study, procedure, x, y)])
     if len(checked) > 1:
         raise InterpError("A trace is of one model.")
     return _run_one(checked[0], out, progress)

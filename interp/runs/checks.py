@@ -16,7 +16,7 @@ PACE = ("batch_size", "workers", "ray_address", "concurrency", "timeout", "retri
 # through `inputs` and the model's own record.
 _FREE_TO_CHANGE = {
     *("model", "revision", "tokenizer", "device", "dtype", "device_map", "trust_remote_code"),
-    *("data", "template", "lenses_from", "server", "prefill", *PACE),
+    *("family", "data", "template", "lenses_from", "server", "prefill", *PACE),
 }
 
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from interp.analyses.necessity.prefills import SHUFFLES
 from interp.families.prompts import raw_prompt, worked_solution
-from interp.runs.plan import Job, Plan, token_budget
+from interp.runs.plan import Job, Plan
+from interp.runs.problems import token_budget
 
 if TYPE_CHECKING:
     from interp.model.checkpoint import Checkpoint

@@ -1,4 +1,4 @@
-"""Writing a suite to JSON Lines files in the published layout."""
+"""Writing a study's problems to JSON Lines files, which `--data` and `interp score` read again."""
 
 import json
 from collections.abc import Iterable
@@ -8,16 +8,18 @@ from pathlib import Path
 from interp.errors import InterpError
 from interp.families.arithmetic.suites import dataset_name, published_row
 from interp.families.problem import Problem
+from interp.families.records import problem_record
 from interp.runs.atomic import write_atomically
-from interp.runs.plan import selected_problems
+from interp.runs.problems import selected_problems
 from interp.runs.study import Study
 
 
 def write_suite(study: Study, out: Path) -> list[Path]:
     """One file per dataset. A file with other content is never overwritten."""
+    dataset, lines = (_published_name, _published) if study.is_arithmetic else (_name, _records)
     written = []
-    for name, problems in groupby(selected_problems(study), _dataset):
-        path, text = out / f"{name}.jsonl", _lines(problems)
+    for name, problems in groupby(selected_problems(study), dataset):
+        path, text = out / f"{name}.jsonl", lines(problems)
         if path.exists() and path.read_bytes() != text.encode():
             raise InterpError(f"{path} exists and holds other problems. Choose another --out.")
         write_atomically(path, text)
@@ -25,11 +27,24 @@ def write_suite(study: Study, out: Path) -> list[Path]:
     return written
 
 
-def _dataset(problem: Problem) -> str:
+def _published_name(problem: Problem) -> str:
     tags = problem.tags
-    return dataset_name(tags["range"], tags["number_type"], tags["look_back"], tags["operation"])
+    look_back = tags.get("look_back", "_all")
+    return dataset_name(tags["range"], tags["number_type"], look_back, tags["operation"])
 
 
-def _lines(problems: Iterable[Problem]) -> str:
-    calls = (problem.call for problem in problems if problem.call)
-    return "".join(json.dumps(published_row(row, call)) + "\n" for row, call in enumerate(calls))
+def _published(problems: Iterable[Problem]) -> str:
+    rows = (published_row(row, problem.data) for row, problem in enumerate(problems))
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def _name(problem: Problem) -> str:
+    assert problem.family is not None
+    return problem.family.name
+
+
+def _records(problems: Iterable[Problem]) -> str:
+    try:
+        return "".join(json.dumps(problem_record(problem)) + "\n" for problem in problems)
+    except TypeError as error:
+        raise InterpError(f"A problem's data and settings must be plain JSON: {error}.") from error

@@ -11,13 +11,14 @@ import pydantic
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from interp.errors import InterpError
-from interp.families.arithmetic.procedure import MAX_STEPS
+from interp.families.prompts import EXAMPLE_STEPS
+from interp.families.registry import BUILT_IN, family_class, load_family
+from interp.families.steps import MAX_STEPS
 from interp.model.known import find_study
 from interp.runs.analyses import ANALYSES, PREFILLS, WORK, with_dependencies
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 MAX_PROBLEMS = 1_000_000
-_EXAMPLE_STEPS = (6, 4, 2, 7, 5, 3)
 
 
 def _listed(value: Any) -> Any:
@@ -71,19 +72,32 @@ class Study(
     )
     trust_remote_code: bool = _option("Model", False, "Run code that comes with the model.")
 
-    suite: Literal["bounded", "paper"] = _option("Problems", "bounded", "bounded or paper.")
-    steps: Lengths = _option("Problems", (), "Procedure lengths. Default: 3,5,8 (bounded) or all.")
+    family: Any = _option(
+        "Problems",
+        None,
+        f"The kind of procedure: {', '.join(BUILT_IN)}, or your own as file.py:Name.",
+    )
+    settings: Annotated[dict[str, Any], _PAIRS] = _option(
+        "Problems", {}, "NAME=VALUE: a setting of the family. Repeatable."
+    )
+    suite: Literal["bounded", "balanced", "paper"] = _option(
+        "Problems", "bounded", "Of arithmetic: bounded, balanced or paper."
+    )
+    steps: Lengths = _option("Problems", (), "Procedure lengths. Default: 3,5,8, or all of a file.")
     look_back: Lengths = _option("Problems", (), "Look-backs. Default: 1,3 (bounded) or all.")
     n: PositiveInt | None = _option(
-        "Problems", None, "Problems per cell. Default: 4 (bounded) or all.", le=MAX_PROBLEMS
+        "Problems", None, "Problems per cell. Default: 4, or all of a file.", le=MAX_PROBLEMS
     )
     seed: NonNegativeInt = _option(
         "Problems", 0, "Seeds problems, prefills and statistics.", lt=2**32
     )
     operators: str = _option(
-        "Problems", "+-", "The bounded suite's operators.", pattern=r"^[-+*/]{1,4}$"
+        "Problems",
+        "+-",
+        "The operators of bounded and balanced arithmetic.",
+        pattern=r"^[-+*/]{1,4}$",
     )
-    max_value: int = _option("Problems", 99, "The bounded suite's largest value.", ge=2)
+    max_value: int = _option("Problems", 99, "The largest value of that arithmetic.", ge=2)
     operations: Names = _option(
         "Problems", (), "Keep only: add, subtract, multiply, divide, mixed."
     )
@@ -105,6 +119,12 @@ class Study(
     )
     example_steps: Lengths = _option(
         "Prompts", (), "The examples' lengths. Default: 6,4,2,7,5,3,..."
+    )
+    example_range: Lengths = _option(
+        "Prompts", (), "LOW,HIGH: give each problem examples of its own lengths in this range."
+    )
+    format: Literal["working", "values"] = _option(
+        "Prompts", "working", "working restates a step's operands; values gives its value alone."
     )
     template: Path | None = _option("Prompts", None, "A text file that replaces our wording.")
     max_tokens: PositiveInt | None = _option(
@@ -166,15 +186,40 @@ class Study(
             raise ValueError("a server always applies its chat template")
         if self.given_responses and ((self.data is None and self.task is None) or self.samples):
             raise ValueError("given_responses needs a data file or a Task, and cannot be sampled")
-        if self.suite == "paper" and (self.task is not None or self.data is not None):
+        self._check_family()
+        if self.suite != "bounded" and (self.task is not None or self.data is not None):
             raise ValueError("a suite cannot be combined with a task or a data file")
         if self.ray_address and not self.workers:
             raise ValueError("ray_address needs a number of workers")
         return self
 
+    @pydantic.field_serializer("family", when_used="json")
+    def _family_name(self, family: Any) -> str | None:
+        return family if family is None or isinstance(family, str) else family.name
+
+    def _check_family(self) -> None:
+        if (bounds := self.example_range) and (len(bounds) != 2 or bounds[0] > bounds[1]):
+            raise ValueError("example_range must be two lengths, LOW,HIGH")
+        if self.format != "working" and not self.trace:
+            raise ValueError("a format is that of the trace, so it cannot go with --no-trace")
+        if self.family is not None and not isinstance(self.family, str):
+            family_class(self.family)
+        if self.is_arithmetic:
+            return
+        for name in ("suite", "operators", "max_value", "operations", "ranges", "number_types"):
+            if getattr(self, name) != Study.model_fields[name].default:
+                raise ValueError(f"{name} is only for arithmetic. Other families take --setting")
+        if "look_back" in self.settings and self.look_back:
+            raise ValueError("look_back is given twice: as an option and as a setting")
+
     @property
-    def is_bounded(self) -> bool:
-        return self.suite == "bounded" and self.task is None and self.data is None
+    def is_arithmetic(self) -> bool:
+        return self.family in (None, "arithmetic")
+
+    @property
+    def is_drawn(self) -> bool:
+        """Whether the seed makes the problems."""
+        return self.suite != "paper" and self.task is None and self.data is None
 
     @property
     def work(self) -> set[str]:
@@ -186,17 +231,18 @@ class Study(
         analyses = with_dependencies(self.analyses)
         kinds = set(self.prefills) or {k for name in analyses for k in ANALYSES[name].prefills}
         count = (0 if self.given_responses else 2) if self.examples is None else self.examples
-        example_steps = self.example_steps or tuple(islice(cycle(_EXAMPLE_STEPS), count))
-        bounded = self.is_bounded
+        example_steps = self.example_steps or tuple(islice(cycle(EXAMPLE_STEPS), count))
+        drawn = self.is_drawn
+        bounded = drawn and self.is_arithmetic and self.suite == "bounded"
         return self.model_copy(
             update={
                 "analyses": analyses,
                 "prefills": tuple(kind for kind in PREFILLS if kind in kinds),
                 "examples": len(example_steps),
                 "example_steps": example_steps,
-                "steps": tuple(sorted(set(self.steps))) or ((3, 5, 8) if bounded else ()),
+                "steps": tuple(sorted(set(self.steps))) or ((3, 5, 8) if drawn else ()),
                 "look_back": tuple(sorted(set(self.look_back))) or ((1, 3) if bounded else ()),
-                "n": self.n or (4 if bounded else None),
+                "n": self.n or (4 if drawn else None),
             }
         )
 
@@ -208,7 +254,7 @@ def load_study(path: Path | str | None = None, options: Mapping[str, Any] | None
     if settings.get("server"):
         settings.setdefault("analyses", ("execution", "necessity"))
     try:
-        return Study(**settings).resolved()
+        return _with_arithmetic_settings(Study(**settings)).resolved()
     except pydantic.ValidationError as failure:
         error = failure.errors()[0]
         name = str(error["loc"][0]) if error["loc"] else ""
@@ -220,6 +266,18 @@ def load_study(path: Path | str | None = None, options: Mapping[str, Any] | None
         problem = error["msg"].removeprefix("Value error, ")
         given = f"{name} = {error['input']!r:.60}: " if name else ""
         raise InterpError(f"{where}{given}{problem[0].upper()}{problem[1:].rstrip('.')}.") from None
+
+
+def _with_arithmetic_settings(study: Study) -> Study:
+    """Arithmetic's settings are options too, and a study records them as those."""
+    if not (study.is_arithmetic and study.settings):
+        return study
+    family = load_family("arithmetic", study.settings)
+    options = {name: family.settings[name] for name in study.settings}
+    if twice := sorted(options.keys() & study.model_fields_set):
+        raise InterpError(f"{twice[0]} is given twice: as an option and as a setting.")
+    given = {name: getattr(study, name) for name in study.model_fields_set}
+    return Study(**{**given, **options, "settings": {}})
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
@@ -240,6 +298,9 @@ def _read_toml(path: Path) -> dict[str, Any]:
         found = isinstance(value, str) and (path.parent / value).exists()
         return str(path.parent / value) if found else value
 
+    file, colon, name = str(settings.get("family")).rpartition(":")
+    if colon:
+        settings["family"] = f"{beside(file)}:{name}"
     places = ("model", "tokenizer", "data", "join", "template", "lenses_from")
     return {key: beside(value) if key in places else value for key, value in settings.items()}
 

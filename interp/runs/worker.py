@@ -15,7 +15,8 @@ from interp.model.base import Completion, Engine
 from interp.runs.analyses import MEASUREMENTS
 from interp.runs.folder import RunFolder
 from interp.runs.followups import FOLLOW_UPS
-from interp.runs.plan import Job, token_budget
+from interp.runs.plan import Job
+from interp.runs.problems import token_budget
 from interp.runs.schema import to_table
 from interp.runs.study import Study
 from interp.text.reading import Reading

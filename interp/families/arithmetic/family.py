@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from pydantic import Field, PositiveInt
 
 from interp.errors import InterpError
+from interp.families.arithmetic.balanced import balanced_call
 from interp.families.arithmetic.commitments import committed_steps
 from interp.families.arithmetic.drafts import Drafter
 from interp.families.arithmetic.grading import grade_steps
@@ -130,6 +131,17 @@ class Arithmetic(Family):
         except InterpError:  # its values outgrow the limit
             return None
         return replace(twin, tags=problem.tags, prompter=problem.prompter, family=problem.family)
+
+
+class Balanced(Arithmetic):
+    """The balanced suite, whose worked examples are balanced too."""
+
+    name = "arithmetic"
+
+    def sample(self, rng: random.Random, steps: int) -> Problem:
+        return procedure_problem(
+            "", balanced_call(rng, steps, None, self.operators, self.max_value)
+        )
 
 
 _DEFAULT = Arithmetic()

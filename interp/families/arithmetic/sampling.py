@@ -27,7 +27,7 @@ def bounded_call(
                 ((left, symbol, right), value)
                 for left, right in permutations(operand_pool(step, look_back), 2)
                 for symbol in symbols
-                if 0 <= (value := _exact(symbol, values[left], values[right])) <= max_value
+                if 0 <= (value := exact_result(symbol, values[left], values[right])) <= max_value
             ]
             if not options:
                 break
@@ -41,7 +41,7 @@ def bounded_call(
     )
 
 
-def _exact(symbol: str, left: int, right: int) -> int:
+def exact_result(symbol: str, left: int, right: int) -> int:
     """The integer result, or -1 where there is none."""
     if symbol == "/":
         return left // right if right and left % right == 0 else -1

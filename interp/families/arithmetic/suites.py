@@ -1,11 +1,13 @@
-"""The two generated suites: `paper`, the published benchmark, and `bounded`, the default."""
+"""The suites: `paper`, the published benchmark, `bounded`, the default, and `balanced`."""
 
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
-from interp.families.arithmetic.family import procedure_problem
+from interp.families.arithmetic.balanced import balanced_calls, value_range
+from interp.families.arithmetic.family import Balanced, procedure_problem
 from interp.families.arithmetic.procedure import Call, build_procedure
 from interp.families.arithmetic.sampling import FIRST_STEP, bounded_call, operand_pool
 from interp.families.problem import Problem
@@ -91,11 +93,35 @@ def bounded_problems(
             bounded_call(rng, length, look_back, symbols, max_value),
             task="bounded",
             look_back=look_back,
-            operation=next((name for name, s in SYMBOLS.items() if s == symbols), "mixed"),
+            operation=_operation(symbols),
             range=f"0-{max_value}",
         )
         for row in range(n)
     ]
+
+
+def balanced_problems(
+    length: int, look_back: int | None, n: int, seed: int, symbols: str = "+-", max_value: int = 99
+) -> Iterator[Problem]:
+    """One cell of the balanced suite. With no `look_back`, a step may read any variable."""
+    rng = random.Random(f"balanced/{seed}/{length}/{look_back}")
+    family = Balanced(operators=symbols, max_value=max_value)
+    name = f"balanced/steps{length}" + (f"/look_back{look_back}" if look_back else "")
+    tags: dict[str, str | int] = {
+        "task": "balanced",
+        **({"look_back": look_back} if look_back else {}),
+        "operation": _operation(symbols),
+        "number_type": "int",
+        "range": f"{value_range(max_value).start}-{max_value}",
+    }
+    for row, call in enumerate(
+        islice(balanced_calls(rng, length, look_back, symbols, max_value), n)
+    ):
+        yield replace(procedure_problem(f"{name}/{row}", call), family=family, tags=tags)
+
+
+def _operation(symbols: str) -> str:
+    return next((name for name, own in SYMBOLS.items() if own == symbols), "mixed")
 
 
 def published_row(row_id: int, call: Call) -> dict[str, Any]:
