@@ -151,6 +151,10 @@ class Family(Configurable):
         """`read`, less repeats, overlaps, the answers themselves, and a value that was cut off."""
         return own_steps(lambda shown: self.read(problem, shown), text, answers, cut_off)
 
+    def needs_tags(self, problem: Problem) -> bool:
+        """Whether only a tag or a box is an answer, as a family's own worked examples show."""
+        return self.can("sample")
+
     def budget(self, problem: Problem) -> int:
         if not self.can("sample"):
             return max(FREE_BUDGET, 2 * len(problem.solution()))
@@ -162,6 +166,10 @@ class Family(Configurable):
         from interp.families.records import problem_from_row
 
         return problem_from_row(fields, self)
+
+    def notice(self, problems: Sequence[Problem]) -> str | None:
+        """What the user should know about the problems that `from_row` made of one file."""
+        return None
 
     def step_name(self, problem: Problem, number: int) -> str:
         """The name of a step, which may be one that the model invented past the end."""

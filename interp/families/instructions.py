@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from interp.families.named import name_pattern
@@ -30,6 +31,15 @@ def ask(family: Family, problem: Problem, first: bool) -> str:
         f"{problem.question}\n\nFind these in order: {names}. Write each on a line of its own, as "
         f"name = value. Then put the answer {TAGS}"
     )
+
+
+def spans_in_prompt(problem: Problem, prompt: str, spans: Sequence[Span]) -> dict[int, Span]:
+    """Each step's span of the question, as a span of the prompt."""
+    question = problem.question.strip()
+    if (origin := prompt.rfind(question)) < 0:
+        return {}
+    shift = origin - problem.question.find(question)
+    return {number: (shift + start, shift + end) for number, (start, end) in enumerate(spans, 1)}
 
 
 def instruction_spans(problem: Problem, prompt: str) -> dict[int, Span]:

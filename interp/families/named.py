@@ -59,6 +59,12 @@ def read_named_steps(problem: Problem, text: str) -> Iterator[WrittenStep]:
     return _Reader(problem, text).steps()
 
 
+def undressed(text: str) -> str:
+    """The text with spaces for its Markdown, LaTeX and quotation marks, so that offsets hold."""
+    plain = _WRAPPED.sub(lambda m: f"{' ' * len(m[1])}{m[2]} ", text)
+    return _DRESS.sub(lambda match: " " * len(match[0]), plain)
+
+
 def _key(name: str) -> str:
     return re.sub(r"[\\_{} ]", "", name)
 
@@ -75,9 +81,7 @@ class _Reader:
     def __init__(self, problem: Problem, text: str) -> None:
         assert problem.family is not None
         self.problem, self.text = problem, text
-        # Markup is blanked, so that offsets still hold.
-        plain = _WRAPPED.sub(lambda m: f"{' ' * len(m[1])}{m[2]} ", text)
-        self.plain = _DRESS.sub(lambda match: " " * len(match[0]), plain)
+        self.plain = undressed(text)
         self.names, self.meant = _finder(tuple(problem.values))
         self.words = {word.casefold(): word for word in problem.family.words(problem)}
         known = "|".join(map(re.escape, sorted(self.words.values(), key=len, reverse=True)))

@@ -101,8 +101,7 @@ class Problem:
 
     @property
     def asked(self) -> Asked:
-        """A family that makes its own problems shows in its examples how to give the answer."""
-        procedure = self.family is not None and self.family.can("sample")
+        procedure = self.family is not None and self.family.needs_tags(self)
         return Asked(self.answer_type, self.labels, self.question, procedure)
 
     @property

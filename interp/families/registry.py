@@ -13,6 +13,11 @@ from interp.families.settings import module_from_source
 #: Each is imported on first use.
 BUILT_IN = {
     "arithmetic": "interp.families.arithmetic.family:Arithmetic",
+    "boxes": "interp.families.boxes.family:Boxes",
+    "program": "interp.families.program.family:Program",
+    "gsm8k": "interp.families.published.gsm8k:GSM8K",
+    "multistep_arithmetic_two": "interp.families.published.multistep:Multistep",
+    "tracking_shuffled_objects": "interp.families.published.tracking:Tracking",
     "variables": "interp.families.variables:Variables",
 }
 ENTRY_POINTS = "interp.families"

@@ -5,9 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from interp.text.reading import Answer, WrittenStep
+from interp.text.sentences import Span
 
 _ANNOUNCES = re.compile(r"answer|boxed|fbox|####", re.I)
 _AFTER_EQUALS = re.compile(r"=[ $*]*\Z")
+_LEAD = re.compile(r"[\s,;]*")
+_CLOSING = re.compile(r"(?:[*_`$)}.!]|\\[)\]])*")
 
 
 def own_steps(
@@ -28,6 +31,14 @@ def own_steps(
         if step.number not in steps and step.start >= end and (step.value_end or 0) < limit:
             steps[step.number], end = step, step.end
     return tuple(steps.values())
+
+
+def share_of_line(text: str, floor: int, start: int, end: int) -> Span:
+    """A remark, with its line before it as far back as `floor`, and its markup and full stop."""
+    floor = max(floor, text.rfind("\n", floor, start) + 1)
+    lead, closing = _LEAD.match(text, floor, start), _CLOSING.match(text, end)
+    assert lead and closing
+    return lead.end(), closing.end()
 
 
 def _without_answers(text: str, answers: Sequence[Answer]) -> str:

@@ -1,0 +1,1 @@
+"""Things that are put into, moved between and swapped among boxes."""

@@ -1,0 +1,1 @@
+"""Small Python programs, traced line by line."""

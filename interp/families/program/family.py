@@ -1,0 +1,132 @@
+"""The `program` family: a step is an executed line of a small Python program."""
+
+import ast
+import random
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Annotated
+
+from pydantic import Field
+
+from interp.errors import InterpError
+from interp.families.family import Family
+from interp.families.instructions import TAGS, spans_in_prompt
+from interp.families.problem import Problem
+from interp.families.program.code import Code, parse_program
+from interp.families.program.executor import MAX_STEPS, Executed, follow
+from interp.families.program.reading import read_lines
+from interp.families.program.sampling import sample_source
+from interp.families.steps import Step
+from interp.text.reading import WrittenStep
+from interp.text.sentences import Span
+from interp.text.values import Number, Value
+
+_TRUTHS = {"True": True, "False": False}
+
+
+class Program(Family):
+    """Python with reassignment, `if` and bounded loops. It is parsed, and never run.
+
+    Operands come from the `look_back` variables that were set last. `control` is the chance that a
+    statement is an `if` or a loop.
+
+    >>> problem = Program().parse("a = 4\\nif a > 5:\\n    a = 0\\nprint(a + 1)")
+    >>> print(problem.solution())
+    if a > 5: 4 > 5 is False
+    print(a + 1): 4 + 1 = 5
+    <answer>5</answer>
+    >>> problem.execute({1: "True"}).answer
+    1
+    """
+
+    name = "program"
+    instruction = (
+        "Trace this Python program. Write every line that runs, in order, with its value, then put "
+        f"the printed value {TAGS}"
+    )
+
+    look_back: Annotated[int, Field(ge=1)] = 3
+    control: Annotated[float, Field(ge=0, le=1)] = 0.4
+
+    def sample(self, rng: random.Random, steps: int) -> Problem:
+        if steps > MAX_STEPS:
+            raise InterpError(f"A program can have at most {MAX_STEPS} steps.")
+        return self.parse(sample_source(rng, steps, self.look_back, self.control))
+
+    def parse(self, question: str) -> Problem:
+        code, executed = _followed(question)
+        steps = [
+            Step(
+                step.name,
+                step.value,
+                [
+                    *step.sources.values(),
+                    *(n for n in step.control if n not in step.sources.values()),
+                ],
+            )
+            for step in executed.values()
+        ]
+        return Problem(question, steps, inputs=code.inputs, family=self)
+
+    def execute(self, problem: Problem, given: Mapping[str, Value]) -> Mapping[str, Value]:
+        code, executed = _followed(problem.question)
+        overrides = {executed[name].moment: _number(value) for name, value in given.items()}
+        values = {step.moment: step.value for step in follow(code, overrides).steps}
+        return {
+            name: str(value) if isinstance(value := values[step.moment], bool) else value
+            for name, step in executed.items()
+            if step.moment in values
+        }
+
+    def write(self, problem: Problem, step: Step, values: Mapping[str, Value]) -> str:
+        executed = _followed(problem.question)[1][step.name]
+        line, value = executed.line, str(values[step.name])
+        held = {name: str(values[source]) for name, source in executed.sources.items()}
+        filled = re.sub(r"(?<![\w.])\w+", lambda word: held.get(word[0], word[0]), line.code)
+        # `b = a = 7` shows its operand and its value at once.
+        copies = isinstance(line.expressions[0], ast.Name) or not held
+        working = value if copies else f"{filled} = {value}"
+        if line.kind == "assign":
+            shown = f"{line.code} = " if line.code != value else ""
+            return f"{line.target} = {shown}{working}"
+        if line.kind == "print":
+            return f"print({line.code}): {working}"
+        if line.kind == "for":
+            return f"for {line.target} in range({line.code}): {line.target} = {value}"
+        return f"{line.kind} {line.code}: {filled} is {value}"
+
+    def read(self, problem: Problem, text: str) -> Iterable[WrittenStep]:
+        code, executed = _followed(problem.question)
+        return read_lines(code, list(executed.values()), text)
+
+    def words(self, problem: Problem) -> Sequence[str]:
+        return list(_TRUTHS)
+
+    def instruction_spans(self, problem: Problem, prompt: str) -> dict[int, Span]:
+        code, executed = _followed(problem.question)
+        lines, end = [], problem.question.find("```") + 1
+        for text in map(str.strip, code.source.split("\n")):
+            start = problem.question.index(text, end)
+            lines.append((start, end := start + len(text)))
+        spans = [lines[step.line.number - 1] for step in executed.values()]
+        return spans_in_prompt(problem, prompt, spans)
+
+
+@lru_cache(maxsize=1024)
+def _followed(question: str) -> tuple[Code, dict[str, Executed]]:
+    """The program, and its executed lines by their names."""
+    try:
+        code = parse_program(question)
+        run = follow(code)
+        if run.failure:
+            raise run.failure
+    except InterpError as error:
+        raise InterpError(f"Cannot follow the program. {error}") from error
+    return code, {step.name: step for step in run.steps}
+
+
+def _number(value: Value) -> Number:
+    if isinstance(value, str) and value.title() not in _TRUTHS:
+        raise InterpError(f"A line of a program cannot have the value {value!r:.60}.")
+    return _TRUTHS[value.title()] if isinstance(value, str) else value

@@ -1,0 +1,1 @@
+"""Public tasks whose graph can be had from their published rows."""

@@ -1,0 +1,91 @@
+"""BIG-Bench Hard's `multistep_arithmetic_two`: one expression, and a step for each operation."""
+
+import ast
+import random
+import re
+from functools import lru_cache
+
+from interp.errors import InterpError
+from interp.families.expressions import SYMBOLS, evaluate, parse_expression
+from interp.families.instructions import TAGS, spans_in_prompt
+from interp.families.problem import Problem
+from interp.families.published.calculations import Calculations, calculate
+from interp.families.steps import Step
+from interp.text.sentences import Span
+from interp.text.values import Number
+
+MAX_STEPS = 60
+
+_SIGNS = "+-*"
+
+
+class Multistep(Calculations):
+    """Steps come in Python's order: from left to right, and `*` before `+` and `-`.
+
+    >>> print(Multistep().parse("((1 + 2 * -3) - 4) =").solution())
+    2 * -3 = -6
+    1 + -6 = -5
+    -5 - 4 = -9
+    <answer>-9</answer>
+    """
+
+    name = "multistep_arithmetic_two"
+    instruction = f"Work this out, one operation on each line. Then put the answer {TAGS}"
+
+    def sample(self, rng: random.Random, steps: int) -> Problem:
+        if steps > MAX_STEPS:
+            raise InterpError(f"An expression can have at most {MAX_STEPS} steps.")
+        return self.parse(f"{_expression(rng, steps + 1)} =")
+
+    def parse(self, question: str) -> Problem:
+        inputs, steps, formulas, _ = _operations(question)
+        return Problem(question, steps, inputs=inputs, family=self, data={"formulas": formulas})
+
+    def needs_tags(self, problem: Problem) -> bool:
+        return problem.response is None  # A given one answers a prompt that is not ours.
+
+    def instruction_spans(self, problem: Problem, prompt: str) -> dict[int, Span]:
+        return spans_in_prompt(problem, prompt, _operations(problem.question)[3])
+
+
+def _expression(rng: random.Random, numbers: int) -> str:
+    """Brackets of up to four one-digit numbers, joined in pairs."""
+    if numbers > 4:
+        parts = [_expression(rng, numbers - numbers // 2), _expression(rng, numbers // 2)]
+    else:
+        parts = [str(rng.randint(-9, 9)) for _ in range(numbers)]
+    return f"({parts[0]}{''.join(f' {rng.choice(_SIGNS)} {part}' for part in parts[1:])})"
+
+
+@lru_cache(maxsize=1024)
+def _operations(question: str) -> tuple[dict[str, Number], list[Step], list[str], list[Span]]:
+    """The given numbers, and each operation with its formula and its part of the question."""
+    source = question.strip().removesuffix("=").rstrip()
+    inputs: dict[str, Number] = {}
+    steps: list[Step] = []
+    formulas, spans = [], []
+    shift = question.find(source)
+
+    def visit(node: ast.expr) -> tuple[str, Number]:
+        match node:
+            case ast.BinOp(left, op, right):
+                names, operands = zip(visit(left), visit(right), strict=True)
+                formulas.append(f"n0 {SYMBOLS[type(op)]} n1")
+                spans.append((shift + node.col_offset, shift + (node.end_col_offset or 0)))
+                value = calculate(formulas[-1], operands)
+                steps.append(Step(f"step {len(steps) + 1}", value, names))
+                return steps[-1].name, value
+            case ast.Constant() | ast.UnaryOp(_, ast.Constant()):
+                inputs[name := f"number {len(inputs) + 1}"] = evaluate(node, {})
+                return name, inputs[name]
+        raise InterpError("A sign may only stand before a number.")
+
+    try:
+        if not re.fullmatch(r"[-+*/()0-9. ]+", source):
+            raise InterpError("It may have numbers, brackets, + - * and /, and end with =.")
+        visit(parse_expression(source))
+        if not steps:
+            raise InterpError("It has no operation.")
+    except InterpError as error:
+        raise InterpError(f"Cannot work out the expression. {error}") from error
+    return inputs, steps, formulas, spans
