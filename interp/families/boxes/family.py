@@ -57,15 +57,13 @@ class StoryFamily(Family):
         if index and changes[index - 1].event == change.event:
             return effect
         # Small models keep their place only by copying the instruction and its number.
-        return (
-            f"{change.event}. {' '.join(problem.question[slice(*change.span)].split())}. {effect}"
-        )
+        instruction = " ".join(problem.question[slice(*change.span)].split())
+        return f"{change.event}. {instruction}. {effect}"
 
     def read(self, problem: Problem, text: str) -> Iterable[WrittenStep]:
-        question = problem.question.strip()
-        return read_changes(
-            self.story(problem.question), text.replace(question, "\n" * len(question))
-        )
+        recital = problem.question.strip()
+        text = text.replace(recital, "\n" * len(recital))
+        return read_changes(self.story(problem.question), text)
 
     def words(self, problem: Problem) -> Sequence[str]:
         return [word for word in super().words(problem) if word != NOTHING]

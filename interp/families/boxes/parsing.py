@@ -10,9 +10,8 @@ from interp.text.sentences import Span
 
 MAX_CHARACTERS = 50_000
 
-_SENTENCE = re.compile(
-    r"(?:^[ \t]*(?:[-*•]|\d+[.)]|step \d+[.:])[ \t]+)?([^\s.?!][^\n.?!]*)", re.I | re.M
-)
+_MARKER = r"(?:[-*•]|\d{1,4}[.)]|step \d{1,4}[.:])[ \t]+"
+_SENTENCE = re.compile(rf"(?:{_MARKER})?([^\s.?!](?:[^\n.?!]*[^\s.?!])?)", re.I)
 _FILLER = re.compile(r"^(?:first|then|next|now|finally|at first|at the (?:start|end)),? ", re.I)
 _NEXT_CLAUSE = re.compile(r"(?:[,;] (?:and )?| and )(?=box \w+ )", re.I)
 _PARTS = {

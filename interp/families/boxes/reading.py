@@ -142,7 +142,5 @@ class _Reader:
 
     def step_behind(self, holder: str) -> str:
         """The name of the step or input that gave a holder what it had before this event."""
-        earlier = [
-            c.name for c in self.story.changes if c.holder == holder and c.event < self.event
-        ]
-        return earlier[-1] if earlier else holder
+        held = {c.holder: c.name for c in self.story.changes if c.event < self.event}
+        return held.get(holder, holder)

@@ -6,60 +6,10 @@ from string import ascii_uppercase
 from interp.families.boxes.story import NOTHING, Story
 
 # Short and common, so that most tokenizers give each a single token.
-THINGS = tuple(
-    [
-        "apple",
-        "ball",
-        "bell",
-        "book",
-        "bottle",
-        "brick",
-        "brush",
-        "camera",
-        "candle",
-        "card",
-        "chain",
-        "clock",
-        "coat",
-        "coin",
-        "cup",
-        "doll",
-        "drum",
-        "egg",
-        "fan",
-        "flag",
-        "fork",
-        "glass",
-        "hammer",
-        "hat",
-        "key",
-        "knife",
-        "lamp",
-        "leaf",
-        "lemon",
-        "letter",
-        "map",
-        "mirror",
-        "nail",
-        "pen",
-        "phone",
-        "pipe",
-        "plate",
-        "ring",
-        "rock",
-        "rope",
-        "shell",
-        "shirt",
-        "shoe",
-        "soap",
-        "spoon",
-        "stamp",
-        "ticket",
-        "toy",
-        "watch",
-        "wheel",
-    ]
-)
+_THINGS = """apple ball bell book bottle brick brush camera candle chain clock coat coin cup doll
+    drum egg fan flag fork glass hammer hat key knife lamp leaf lemon map mirror nail pen phone pipe
+    plate ring rock rope shell shirt shoe soap spoon stamp ticket toy watch wheel"""
+THINGS = tuple(_THINGS.split())
 MAX_BOXES = len(ascii_uppercase) - 1
 
 

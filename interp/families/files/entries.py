@@ -15,7 +15,7 @@ from interp.families.files.procedures import is_procedure, read_procedure
 from interp.families.files.public import PUBLIC_TASKS
 from interp.families.files.questions import question_problems
 from interp.families.files.row import Row, excerpt, plain_name
-from interp.families.files.stepped import has_steps, stepped_problems
+from interp.families.files.stepped import has_steps, recognized_problems, stepped_problems
 from interp.families.problem import Problem
 
 # `interp generate` repeats in these what follows from the other columns.
@@ -85,7 +85,9 @@ def _problems(source: Source, columns: Columns, labels: Sequence[str]) -> list[P
             (stepped if family or has_steps(row, columns) else plain).append(row)
     problems = [read_procedure(row, columns, source.path) for row in procedures]
     problems += stepped_problems(name, stepped, columns, labels, family) if stepped else []
-    problems += question_problems(name, plain, columns, labels) if plain else []
+    if plain:
+        recognized = None if labels else recognized_problems(name, plain, columns)
+        problems += recognized or question_problems(name, plain, columns, labels)
     by_row = dict(zip(map(id, procedures + stepped + plain), problems, strict=True))
     return [by_row[id(row)] for row in source.rows]
 

@@ -1,10 +1,11 @@
 """Rows whose true steps are known: from their `steps` column, or from a family that reads them."""
 
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from interp.errors import InterpError
+from interp.errors import InterpError, InterpWarning
 from interp.families.family import Family
 from interp.families.files.columns import Columns
 from interp.families.files.questions import question_problems
@@ -14,6 +15,10 @@ from interp.families.records import STEP_COLUMNS, problem_from_row
 from interp.families.registry import BUILT_IN, load_family
 
 _NAMED_STEPS = re.compile(r"\s*\[\s*\{")
+_PUBLISHED = {
+    "multistep_arithmetic_two": re.compile(r"\A\(\([-+*()0-9 ]+\)\) =\Z"),
+    "tracking_shuffled_objects": re.compile(r"First, \w+ and \w+ (?:swap|switch|trade) "),
+}
 
 
 def has_steps(row: Row, columns: Columns) -> bool:
@@ -32,6 +37,8 @@ def stepped_problems(
     task: str, rows: Sequence[Row], columns: Columns, labels: Sequence[str], family: Family | None
 ) -> list[Problem]:
     problems = [_problem(task, row, columns, family or _own_family(row, columns)) for row in rows]
+    if family and (notice := family.notice(problems)):
+        warnings.warn(notice, InterpWarning, stacklevel=2)
     answers = [str(columns.value(row, "answer")) for row in rows]
     with_options = any(columns.value(row, "options") is not None for row in rows)
     if family or not (labels or with_options or all("####" in answer for answer in answers)):
@@ -49,6 +56,28 @@ def stepped_problems(
             problems, question_problems(task, rows, columns, labels), strict=True
         )
     ]
+
+
+def recognized_problems(task: str, rows: Sequence[Row], columns: Columns) -> list[Problem] | None:
+    """The problems of a BIG-Bench Hard task that we can execute, if the rows are as published."""
+    published = (columns.key(rows[0], "question") or "").rpartition(".")[2] == "input"
+    if not published or "question" in columns.chosen:
+        return None
+    question = columns.question(rows[0])[:2000]
+    name = next((name for name, form in _PUBLISHED.items() if form.search(question)), None)
+    if name is None:
+        return None
+    try:
+        problems = stepped_problems(task, rows, columns, (), load_family(name))
+        notice = (
+            f"The questions are read as BIG-Bench Hard's {name}, with true steps and an executor. "
+            "To have them as plain questions, pass --column question=input."
+        )
+    except InterpError as error:
+        problems = None
+        notice = f"The questions look like {name}, but are read with no true steps. {error}"
+    warnings.warn(notice, InterpWarning, stacklevel=2)
+    return problems
 
 
 def _own_family(row: Row, columns: Columns) -> Family | None:

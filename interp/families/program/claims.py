@@ -17,8 +17,17 @@ _LINK = r"""(?: =(?![=>]) | [-=]> | [→⇒←≈:\#]
       (?:[ ](?:now|set[ ]to|updated[ ]to|assigned(?:[ ]the[ ]value)?)\b)*:? )"""
 _VERDICT = re.compile(r"[^\n]{0,120}?\b(true|false)\b", re.I)
 _SPELLINGS = str.maketrans({"−": "-", "×": "*", "≤": "<=", "≥": ">=", "≠": "!="})
+_REACH = 200
 
 Kind = Literal["assign", "test", "print"]
+#: By the group of a statement's head that matched.
+_KINDS: dict[str, Kind] = {
+    "printed": "print",
+    "output": "print",
+    "tested": "test",
+    "target": "assign",
+    "compared": "test",
+}
 
 
 class Claim(NamedTuple):
@@ -36,6 +45,32 @@ class Claim(NamedTuple):
     operands: tuple[Operand, ...]
     start: int
     end: int
+
+
+class _Term(NamedTuple):
+    """An expression, with its names and numbers."""
+
+    text: str
+    leaves: list[re.Match[str]]
+
+    @property
+    def has_names(self) -> bool:
+        return any(leaf["name"] for leaf in self.leaves)
+
+
+class _Statement(NamedTuple):
+    """Terms that are linked by `=` or the like. It may have no value yet, as in `c = a + b`."""
+
+    kind: Kind
+    target: str | None
+    terms: list[_Term]
+    start: int
+    end: int
+
+    def finishes(self, other: "_Statement") -> bool:
+        """Whether this goes on with the working of `other`, as `c = 4 + 5 = 9` would."""
+        near = self.start - other.end < _REACH and len(other.terms) < 5
+        return near and self[:2] == other[:2] and not self.terms[0].has_names
 
 
 class _Patterns(NamedTuple):
@@ -73,52 +108,50 @@ def find_claims(text: str, variables: Iterable[str]) -> Iterator[Claim]:
     ('c', 'a+b', 9, [4, 5])
     """
     plain, patterns = undressed(text), _patterns(tuple(sorted(variables)))
-    position = 0
-    # A statement that has no value yet, and that the next one may finish.
-    unfinished: tuple[tuple[Kind, str | None], int, list[tuple[int, int]]] | None = None
+    position, unfinished = 0, None
     while head := patterns.head.search(plain, position):
-        group = next(
-            g for g in ("printed", "output", "tested", "target", "compared") if head[g] is not None
-        )
-        terms = [] if group in ("target", "output") else [head.span(group)]
-        position, start = head.end(), head.start()
-        if group == "compared" and not _COMPARES.search(head[0]):
+        statement = _statement(head, patterns)
+        position = max(statement.end, head.start() + 1)
+        if not statement.terms:
             continue
-        while term := patterns.term.match(plain, position):
-            terms.append(term.span("term"))
-            position = term.end()
-        kind: Kind = "assign" if group == "target" else "test"
-        kind = "print" if group in ("printed", "output") else kind
-        if head["update"] and terms:
-            terms[0] = start, terms[0][1]
-        if not terms:
-            position = max(position, start + 1)
-            continue
-        if (
-            unfinished
-            and unfinished[0] == (kind, head["target"])
-            and start - unfinished[2][-1][1] < 200
-        ):
-            if not any(leaf["name"] for leaf in patterns.leaf.finditer(plain, *terms[0])):
-                start, terms = unfinished[1], unfinished[2] + terms
-        leaves = [list(patterns.leaf.finditer(plain, *span)) for span in terms]
-        if kind == "test":
-            verdict = _VERDICT.match(plain, terms[0][1] if start == head.start() else head.end())
-            value = Operand(verdict[1].title(), *verdict.span(1)) if verdict else None
-        else:
-            (last, *more) = leaves[-1]
-            value = None if more or last["name"] else _operand(last)
-        unfinished = None if value else ((kind, head["target"]), start, terms)
-        if value:
-            assert value.end is not None
-            position = max(position, value.end)
-            named = any(leaf["name"] for leaf in leaves[0])
-            code = (
-                squeezed(re.sub(r"(?<=[-+*/%])=", "", plain[slice(*terms[0])])) if named else None
-            )
-            operands = _operands(leaves) if named else ()
-            bare = len(terms) == 1 and kind != "test"
-            yield Claim(kind, head["target"], code, bare, value, operands, start, position)
+        if unfinished and statement.finishes(unfinished):
+            terms = unfinished.terms + statement.terms
+            statement = statement._replace(start=unfinished.start, terms=terms)
+        claim = _claim(statement, head)
+        unfinished = None if claim else statement
+        if claim:
+            position = claim.end
+            yield claim
+
+
+def _statement(head: re.Match[str], patterns: _Patterns) -> _Statement:
+    plain, end = head.string, head.end()
+    group = next(group for group in _KINDS if head[group] is not None)
+    spans = [] if group in ("target", "output") else [head.span(group)]
+    if group == "compared" and not _COMPARES.search(head[0]):
+        return _Statement("test", None, [], head.start(), end)
+    while term := patterns.term.match(plain, end):
+        # In `x += 1`, the variable is part of the expression.
+        spans.append((head.start(), term.end()) if head["update"] and not spans else term.span(1))
+        end = term.end()
+    terms = [_Term(plain[a:b], list(patterns.leaf.finditer(plain, a, b))) for a, b in spans]
+    return _Statement(_KINDS[group], head["target"], terms, head.start(), end)
+
+
+def _claim(statement: _Statement, head: re.Match[str]) -> Claim | None:
+    """What a statement claims, if it has come to a value."""
+    kind, target, terms, start, end = statement
+    if kind == "test":
+        if not (verdict := _VERDICT.match(head.string, head.end())):
+            return None
+        value, end = Operand(verdict[1].title(), *verdict.span(1)), max(end, verdict.end())
+    elif len(terms[-1].leaves) == 1 and not terms[-1].has_names:
+        value = _operand(terms[-1].leaves[0])
+    else:
+        return None
+    code = squeezed(re.sub(r"(?<=[-+*/%])=", "", terms[0].text)) if terms[0].has_names else None
+    bare = len(terms) == 1 and kind != "test"
+    return Claim(kind, target, code, bare, value, _operands(terms), start, end)
 
 
 def _operand(leaf: re.Match[str]) -> Operand:
@@ -129,10 +162,10 @@ def _operand(leaf: re.Match[str]) -> Operand:
     return Operand(value, *leaf.span())
 
 
-def _operands(terms: list[list[re.Match[str]]]) -> tuple[Operand, ...]:
+def _operands(terms: list[_Term]) -> tuple[Operand, ...]:
     """The first term's names, each with the value in its place in a term that has only values."""
-    code = terms[0]
-    filled = [t for t in terms[1:] if len(t) == len(code) and not any(leaf["name"] for leaf in t)]
+    code = terms[0].leaves
+    filled = [t.leaves for t in terms[1:] if len(t.leaves) == len(code) and not t.has_names]
     operands = []
     for place, leaf in enumerate(code):
         if leaf["name"]:

@@ -36,6 +36,10 @@ class Executed:
     def line(self) -> Line:
         return self.moment[0]
 
+    @property
+    def reads(self) -> list[str]:
+        return list(dict.fromkeys([*self.sources.values(), *self.control]))
+
 
 @dataclass
 class Run:
@@ -105,7 +109,7 @@ class Run:
         self.times[name] += 1
         name += f"#{self.times[name]}" if self.times[name] > 1 else ""
         value = self.overrides.get(moment, value) if line.kind == "for" else value
-        self.steps.append(Executed(name, moment, value, sources, tuple(dict.fromkeys(control))))
+        self.steps.append(Executed(name, moment, value, sources, tuple(control)))
         if line.target:
             self.variables[line.target], self.set_by[line.target] = value, name
             self.spared_by[line.target] = []

@@ -56,17 +56,7 @@ class Program(Family):
 
     def parse(self, question: str) -> Problem:
         code, executed = _followed(question)
-        steps = [
-            Step(
-                step.name,
-                step.value,
-                [
-                    *step.sources.values(),
-                    *(n for n in step.control if n not in step.sources.values()),
-                ],
-            )
-            for step in executed.values()
-        ]
+        steps = [Step(step.name, step.value, step.reads) for step in executed.values()]
         return Problem(question, steps, inputs=code.inputs, family=self)
 
     def execute(self, problem: Problem, given: Mapping[str, Value]) -> Mapping[str, Value]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from interp.text.numbers import MINUS, Literal, find_numbers
@@ -56,6 +57,6 @@ def _worked(text: str, numbers: list[Literal]) -> Iterator[tuple[list[Literal], 
             sides[-1].append(number)
         else:
             sides.append([number])
-    for left, right in zip(sides, sides[1:], strict=False):
+    for left, right in pairwise(sides):
         if len(right) == 1 < len(left) and _EQUALS.fullmatch(text, left[-1].end, right[0].start):
             yield left, right[0]

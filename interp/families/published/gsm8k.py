@@ -21,32 +21,10 @@ MAX_MARKS = 100
 
 _MARK = re.compile(r"<<([^<>=\n]{1,500})=([^<>=\n]{1,100})>>")
 _NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d*)?|\.\d+")
-_SPELLED = {
-    **dict(
-        enumerate(
-            [
-                "zero",
-                "one",
-                "two",
-                "three",
-                "four",
-                "five",
-                "six",
-                "seven",
-                "eight",
-                "nine",
-                "ten",
-                "eleven",
-            ]
-        )
-    ),
-    2: "two|twice|double|half|pair",
-    3: "three|thrice|triple|third",
-    4: "four|fourth|quarter|quadruple",
-    12: "twelve|dozen",
-    **{10 * n: word for n, word in enumerate(["twenty", "thirty", "forty", "fifty", "sixty"], 2)},
-    100: "hundred",
-}
+_SMALL = """zero one two|twice|double|half|pair three|thrice|triple|third four|fourth|quarter five
+    six seven eight nine ten eleven twelve|dozen thirteen fourteen fifteen"""
+_TENS = {20: "twenty", 30: "thirty", 40: "forty", 50: "fifty", 60: "sixty", 100: "hundred"}
+_SPELLED: dict[Number, str] = {**dict(enumerate(_SMALL.split())), **_TENS}
 
 
 class GSM8K(Calculations):
@@ -161,6 +139,6 @@ class _Graph:
 
 def _states(question: str, value: Number) -> bool:
     """Whether the question has the number, in digits or in words."""
-    spelled = _SPELLED.get(value)  # type: ignore[arg-type]
+    spelled = _SPELLED.get(value)
     in_words = spelled is not None and re.search(rf"\b(?:{spelled})s?\b", question, re.I)
     return bool(in_words) or any(number.value == value for number in find_numbers(question))

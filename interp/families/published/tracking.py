@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from string import ascii_uppercase
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -39,9 +39,7 @@ class Tracking(StoryFamily):
         if steps % 2:
             raise InterpError(f"A swap is two steps, so {self.name} needs even --steps.")
         people, things = _PEOPLE[: self.people], rng.sample(THINGS, self.people)
-        start = ", ".join(
-            f"{name} gets {thing}" for name, thing in zip(people, things, strict=True)
-        )
+        start = ", ".join(map("{} gets {}".format, people, things))
         pairs = [rng.sample(people, 2) for _ in range(steps // 2)]
         swaps = " Then, ".join(f"{first} and {second} swap cards." for first, second in pairs)
         options = (f"({ascii_uppercase[i]}) {thing}" for i, thing in enumerate(things))
@@ -62,6 +60,10 @@ class Tracking(StoryFamily):
         answer = letters[story.held_by(story.asked).casefold()]
         labels = tuple(letters.values())
         return self.problem(question, answer, labels=labels, answer_type="choice")
+
+    def from_row(self, fields: Mapping[str, Any]) -> Problem:
+        letter = str(fields.get("answer") or "").strip("() ")
+        return super().from_row({**fields, "answer": letter})
 
     def answer(self, problem: Problem, values: Mapping[str, Value]) -> Value | None:
         return _letters(problem.question).get(str(super().answer(problem, values)).casefold())
