@@ -32,6 +32,7 @@ _REPEATABLE = {
     "columns": "--column",
     "limits": "--limit",
     "settings": "--setting",
+    "chat_template_args": "--chat-template-arg",
 }
 _OF_ONE_PROBLEM = ("family", "settings", "suite", "steps", "look_back", "seed")
 

@@ -3,26 +3,35 @@
 import copy
 import hashlib
 import json
+import os
+import pickle
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 import transformers
-from huggingface_hub.errors import HfHubHTTPError
+from huggingface_hub.errors import HfHubHTTPError, StrictDataclassError
 from safetensors import SafetensorError
 from torch import nn
 from transformers.utils import cached_file
 
 from interp.errors import InterpError, import_extra
 from interp.model.known import find_model
+from interp.model.template import template_arguments
 from interp.model.tokens import Tokenizer
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json")
+_SAFETENSORS = ("model.safetensors", "model.safetensors.index.json", "adapter_model.safetensors")
+_LOADING_ERRORS = (
+    *(OSError, ValueError, RuntimeError, EOFError),
+    *(SafetensorError, HfHubHTTPError, StrictDataclassError),
+)
 
 
 @dataclass
@@ -38,9 +47,25 @@ class Checkpoint:
     tokenizer_source: Any = None
     chat: bool = True
     trust_remote_code: bool = False
+    chat_template_args: Any = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.source = find_model(self.source)
+        self.chat_template_args = template_arguments(self.chat_template_args)
+        is_model = self.in_memory and hasattr(self.source, "generation_config")
+        if not (is_model or (isinstance(self.source, str | Path) and str(self.source).strip())):
+            raise InterpError(
+                f"model = {_brief(self.source)}: give a name, a folder or a transformers model "
+                "that generates text, such as AutoModelForCausalLM loads."
+            )
+        kinds = str | Path | transformers.PreTrainedTokenizerBase | None
+        if not isinstance(self.tokenizer_source, kinds):
+            raise InterpError(
+                f"tokenizer = {_brief(self.tokenizer_source)}: give a name, a folder or a "
+                "transformers tokenizer."
+            )
+        if not isinstance(self.revision, str | None):
+            raise InterpError(f"revision = {_brief(self.revision)}: give it as a string.")
 
     @property
     def in_memory(self) -> bool:
@@ -70,7 +95,9 @@ class Checkpoint:
         ends = [tokenizer.eos_token_id, getattr(self._saved_config, "eos_token_id", None)]
         ends.append(self._generation_config().get("eos_token_id"))
         flat = [i for end in ends for i in (end if isinstance(end, list) else [end])]
-        return Tokenizer(tokenizer, [i for i in flat if i is not None], self.chat)
+        return Tokenizer(
+            tokenizer, [i for i in flat if i is not None], self.chat, self.chat_template_args
+        )
 
     @cached_property
     def commit(self) -> str | None:
@@ -90,7 +117,7 @@ class Checkpoint:
             return digest.hexdigest()
         if self._folder:
             files = [*self._folder.glob("*.safetensors"), *self._folder.glob("*config.json")]
-            for path in sorted(files):
+            for path in sorted([*files, *self._pickled_weights()]):
                 with path.open("rb") as file:
                     digest.update(hashlib.file_digest(file, "sha256").digest())
         if self._base:
@@ -125,7 +152,7 @@ class Checkpoint:
                     parameter.data = parameter.data.to(dtype)
         elif self._base:
             peft = import_extra("peft", "peft")
-            if not self._file("adapter_model.safetensors"):
+            if not (self._file("adapter_model.safetensors") or self._file("adapter_model.bin")):
                 raise InterpError(f"{self.name} has no adapter_model.safetensors.")
             base = self._base._load_whole(device, dtype, device_map)
             with self._explained():
@@ -135,12 +162,13 @@ class Checkpoint:
             loader = transformers.AutoModelForCausalLM
             if self.config is not self._saved_config:
                 loader = transformers.AutoModelForImageTextToText
-            with self._explained():
+            # For pickled weights on the hub, transformers would ask a bot to open a pull request.
+            with self._explained(), patch.dict(os.environ, DISABLE_SAFETENSORS_CONVERSION="1"):
                 model, report = loader.from_pretrained(
                     self.name,
                     dtype=dtype,
                     device_map=device_map or device,
-                    use_safetensors=True,
+                    weights_only=True,
                     output_loading_info=True,
                     **self._options,
                 )
@@ -175,6 +203,14 @@ class Checkpoint:
                 self.name, name, revision=self.revision, _raise_exceptions_for_missing_entries=False
             )
         return Path(path) if path else None
+
+    def _pickled_weights(self) -> list[Path]:
+        """A folder's .bin weights, which are loaded only where it has no safetensors."""
+        if any(map(self._file, _SAFETENSORS)):
+            return []
+        shards = self._json("pytorch_model.bin.index.json").get("weight_map", {}).values()
+        found = map(self._file, {"pytorch_model.bin", "adapter_model.bin", *shards})
+        return [path for path in found if path]
 
     def _json(self, name: str) -> dict[str, Any]:
         path = self._file(name)
@@ -229,10 +265,21 @@ class Checkpoint:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, ValueError, SafetensorError, HfHubHTTPError) as error:
+        except pickle.UnpicklingError as error:
+            # torch's own message advises loading without restriction.
+            raise InterpError(
+                f"Cannot load the model {self.name}: its .bin file is damaged, or holds more than "
+                "tensors, and loading that could run code. Save the weights as safetensors."
+            ) from error
+        except _LOADING_ERRORS as error:
             reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
-            where = "" if self._folder else " (no such folder, and not to be had from the hub)"
+            found = self._folder or isinstance(error, RuntimeError)
+            where = "" if found else " (no such folder, and not to be had from the hub)"
             raise InterpError(f"Cannot load the model {self.name}{where}: {reason}") from error
+
+
+def _brief(value: Any) -> str:
+    return f"{value!r:.60}".partition("\n")[0].removesuffix("(")
 
 
 def share_weights(model: nn.Module) -> Any:

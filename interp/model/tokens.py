@@ -4,22 +4,28 @@ import hashlib
 import json
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 
+from jinja2 import TemplateError
 from tokenizers.decoders import DecodeStream
 
 from interp.errors import InterpError
 from interp.families.prompts import Messages, raw_prompt
 from interp.model.base import Prompt
+from interp.model.controls import Controls
+from interp.model.template import check_used
+from interp.text.sentences import THINK_CLOSE
 
 # SentencePiece treats the first token of a text specially, so we never work on a bare fragment.
 _CONTEXT = 6
 # Some templates state today's date, which would change the prompts of a run that is resumed.
 _TODAY = datetime(2024, 7, 26)
+# gpt-oss thinks in a channel of its own.
+_CHANNEL = r"<\|channel\|>"
 _DATE_CALL = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
 
 
@@ -43,7 +49,13 @@ class Tokens:
 class Tokenizer:
     """A model's tokenizer, chat template and end tokens."""
 
-    def __init__(self, tokenizer: Any, end_ids: Collection[int], chat: bool):
+    def __init__(
+        self,
+        tokenizer: Any,
+        end_ids: Collection[int],
+        chat: bool,
+        chat_template_args: Mapping[str, Any] = {},
+    ):
         if not getattr(tokenizer, "is_fast", False):
             raise InterpError(
                 "This tokenizer gives no character offsets. It needs a tokenizer.json."
@@ -56,43 +68,63 @@ class Tokenizer:
         self._backend = type(backend).from_str(backend.to_str())
         self._backend.no_padding()
         self._backend.no_truncation()
+        self._template = _dateless(tokenizer.get_chat_template()) if self.chat else None
+        self.chat_template_args = dict(chat_template_args)
+        check_used(chat_template_args, self._template)
+        self._controls = Controls(self._backend, self._template or "")
 
-    @property
+    @cached_property
     def thinks(self) -> bool:
-        return self.chat and "</think>" in str(self.hf.chat_template)
+        """Whether the template knows of thinking blocks, and no argument has closed the block."""
+        if not re.search(rf"{THINK_CLOSE}|{_CHANNEL}", self._template or ""):
+            return False
+        if not self.chat_template_args:
+            return True
+        opening = self._apply(({"role": "user", "content": "?"},))
+        return not re.search(rf"(?:{THINK_CLOSE})\s*\Z", opening)
 
     @cached_property
     def identity(self) -> str:
         """A hash of all that turns messages into ids and ends a response."""
         facts = [self._backend.to_str(), self.chat and self.hf.chat_template, sorted(self.end_ids)]
+        facts += [self.chat_template_args] if self.chat_template_args else []
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
     def render(self, messages: Messages) -> Prompt:
-        """The text holds every special token, so encoding it never adds one."""
-        if self.chat:
-            template = _DATE_CALL.sub(
-                lambda call: json.dumps(_TODAY.strftime(call[2])), self.hf.get_chat_template()
-            )
-            text = self.hf.apply_chat_template(
-                list(messages), chat_template=template, tokenize=False, add_generation_prompt=True
-            )
-            return Prompt(messages, text)
-        adds_bos = self._backend.encode("a").ids[0] == self.hf.bos_token_id
-        return Prompt(messages, (self.hf.bos_token if adds_bos else "") + raw_prompt(messages))
+        """The text holds every special token, so encoding it never adds one.
 
-    def ids(self, text: str) -> list[int]:
-        return self._backend.encode(text, add_special_tokens=False).ids
+        It also knows which of them a question merely spells. Hand it to `ids` or `encode` as it
+        is, or with more text added by `+`: a slice or an f-string forgets that.
+        """
+        return Prompt(messages, self._controls.render(messages, self._apply))
+
+    def _apply(self, messages: Messages) -> str:
+        if not self.chat:
+            adds_bos = self._backend.encode("a").ids[0] == self.hf.bos_token_id
+            return (self.hf.bos_token if adds_bos else "") + raw_prompt(messages)
+        try:
+            return self.hf.apply_chat_template(
+                list(messages),
+                chat_template=self._template,
+                tokenize=False,
+                add_generation_prompt=True,
+                **self.chat_template_args,
+            )
+        except (TemplateError, TypeError, ValueError) as error:
+            raise InterpError(f"The model's chat template failed: {error}") from error
+
+    def ids(self, text: str, more: str = "") -> list[int]:
+        return self._controls.encode(text + more)[0]
 
     def encode(self, prompt: str, response: str, generated: Sequence[int] | None = None) -> Tokens:
         """The tokens of `prompt + response`; with `generated`, the ids that the model wrote."""
         text = prompt if generated else prompt + response
-        encoding = self._backend.encode(text, add_special_tokens=False)
-        ids = encoding.ids
+        ids, offsets = self._controls.encode(text)
         # Some tokenizers trim white space from offsets. Here each character belongs to a token.
-        ends = [end - len(prompt) for _, end in encoding.offsets]
+        ends = [end - len(prompt) for _, end in offsets]
         starts = [
             min(start - len(prompt), previous)
-            for (start, _), previous in zip(encoding.offsets, [-len(prompt), *ends], strict=False)
+            for (start, _), previous in zip(offsets, [-len(prompt), *ends], strict=False)
         ]
         stream, length = DecodeStream(ids[-_CONTEXT:], skip_special_tokens=False), 0
         for token in generated or ():
@@ -120,3 +152,7 @@ class Tokenizer:
         singles = [[token] for token in range(self._backend.get_vocab_size())]
         texts = self._backend.decode_batch(singles, skip_special_tokens=False)
         return [token for token, text in enumerate(texts) if text.endswith("\n")]
+
+
+def _dateless(template: str) -> str:
+    return _DATE_CALL.sub(lambda call: json.dumps(_TODAY.strftime(call[2])), template)

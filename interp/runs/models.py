@@ -70,7 +70,12 @@ def find_checkpoint(study: Study) -> "Checkpoint | None":
     from interp.model.checkpoint import Checkpoint
 
     return Checkpoint(
-        study.model, study.revision, study.tokenizer, study.chat, study.trust_remote_code
+        study.model,
+        study.revision,
+        study.tokenizer,
+        study.chat,
+        study.trust_remote_code,
+        study.chat_template_args,
     )
 
 
@@ -89,4 +94,5 @@ def open_engine(study: Study, checkpoint: "Checkpoint | None") -> Engine:
         timeout=study.timeout,
         retries=study.retries,
         prefill=study.prefill,
+        chat_template_args=study.chat_template_args,
     )

@@ -15,6 +15,7 @@ from interp.families.prompts import EXAMPLE_STEPS
 from interp.families.registry import BUILT_IN, family_class, load_family
 from interp.families.steps import MAX_STEPS
 from interp.model.known import find_study
+from interp.model.template import template_arguments
 from interp.runs.analyses import ANALYSES, PREFILLS, WORK, with_dependencies
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -113,6 +114,9 @@ class Study(
     given_responses: bool = _option("Problems", False, "Study the file's responses; generate none.")
 
     chat: bool = _option("Prompts", True, "Use the model's chat template, if it has one.")
+    chat_template_args: Annotated[dict[str, Any], BeforeValidator(template_arguments)] = _option(
+        "Prompts", {}, "NAME=VALUE for the chat template, as enable_thinking=false. Repeatable."
+    )
     trace: bool = _option("Prompts", True, "Ask for the steps, and not just the answer.")
     examples: int | None = _option(
         "Prompts", None, "How many worked examples. Default: 2.", ge=0, le=100

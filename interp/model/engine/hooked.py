@@ -180,7 +180,12 @@ class HookedEngine(Engine):
                 dtype=anatomy.dtype,
                 trust_remote_code=source.trust_remote_code,
             )
-        blank = Checkpoint(model, tokenizer_source=self.tokenizer.hf, chat=source.chat)
+        blank = Checkpoint(
+            model,
+            tokenizer_source=self.tokenizer.hf,
+            chat=source.chat,
+            chat_template_args=source.chat_template_args,
+        )
         device = anatomy.device
         # The trained weights and their cache stay where they are.
         room = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else math.inf
@@ -201,6 +206,7 @@ class HookedEngine(Engine):
             "heads": self.anatomy.heads,
             "attention_layers": self.anatomy.attention_layers,
             "chat_template": self.tokenizer.chat,
+            "chat_template_args": self.tokenizer.chat_template_args,
             "path": "plain" if self.plain_reason else "packed",
             "path_reason": self.plain_reason,
         }

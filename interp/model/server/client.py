@@ -2,21 +2,32 @@
 
 import base64
 import os
+import re
 import threading
+import time
+import warnings
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pydantic import BaseModel, Field, ValidationError
 
-from interp.errors import InterpError, import_extra
+from interp.errors import InterpError, InterpWarning, import_extra
 from interp.families.prompts import Messages
+from interp.model.server.sampling import Sampling
+from interp.text.endings import ending
+from interp.text.sentences import THINK_CLOSE, THINK_OPEN
 
-_REFUSED, _BROKEN = ("content_filter", "tool_calls"), ("abort", "error")
 # These statuses blame the request itself.
 _BAD_REQUEST = (400, 413, 422)
+# In seconds. The `openai` client honours a Retry-After up to the first, and we up to the second.
+_CLIENT_WAIT, _LONGEST_WAIT = 120, 3600
+#: Room for a thinking model to finish a trivial task.
+ROOM_TO_THINK = 1024
 
 
 class RequestError(Exception):
@@ -85,7 +96,14 @@ def public_url(url: str) -> str:
 class ChatClient:
     """Safe to share between threads. No message that it raises holds a secret."""
 
-    def __init__(self, url: str, model: str, timeout: float, retries: int):
+    def __init__(
+        self,
+        url: str,
+        model: str,
+        timeout: float,
+        retries: int,
+        chat_template_args: Mapping[str, Any] = {},
+    ):
         self.url = public_url(url)
         self.model = model
         self._openai = import_extra("openai", "server")
@@ -105,23 +123,25 @@ class ChatClient:
             timeout=timeout,
             max_retries=retries,
         )
-        self._budget_name = "max_tokens"
+        self.sampling = Sampling(chat_template_args)
         self._usage = Counter[str]()
         self._lock = threading.Lock()
 
     def connect(self, messages: Messages, max_tokens: int) -> Reply:
-        """The first request. Its failure is the user's to fix."""
-        try:
+        """The first request, which learns what the server accepts. A failure is the user's."""
+        # At first without retries, so that a wrong address fails at once.
+        retry = False
+        while True:
             try:
-                # Without retries, so that a wrong address fails at once.
-                return self.chat(messages, max_tokens, retry=False)
+                return self.chat(messages, max_tokens, retry=retry)
             except RequestError as error:
-                # OpenAI's reasoning models know the budget only by its newer name.
-                if "max_completion_tokens" in str(error):
-                    self._budget_name = "max_completion_tokens"
-                return self.chat(messages, max_tokens)
-        except RequestError as error:
-            raise InterpError(f"Cannot run {self.model!r} at {self.url}. {error}") from None
+                # OpenAI's reasoning models may refuse a budget that their hidden thought uses up.
+                if "output limit" in str(error) and max_tokens < ROOM_TO_THINK:
+                    max_tokens = ROOM_TO_THINK
+                elif not retry if error.passing else self.sampling.give_way(str(error)):
+                    retry = True
+                else:
+                    raise InterpError(f"Cannot run {self.model!r} at {self.url}. {error}") from None
 
     def chat(
         self,
@@ -133,16 +153,20 @@ class ChatClient:
     ) -> Reply:
         """Greedy unless `fields` say otherwise. InterpError means that no request can succeed."""
         client = self._client if retry else self._client.with_options(max_retries=0)
-        try:
-            response = client.chat.completions.with_raw_response.create(
-                model=self.model,
-                messages=list(messages),
-                extra_body={self._budget_name: max_tokens, "temperature": 0, **fields},
-            )
-        except self._openai.APIError as error:
-            # Not chained: the client's own exception may quote the key.
-            raise self._explain(error) from None
-        return self._read(response.text)
+        body, waits = self.sampling.body(max_tokens, fields), client.max_retries
+        while True:
+            try:
+                response = client.chat.completions.with_raw_response.create(
+                    model=self.model, messages=list(messages), extra_body=body
+                )
+                return self._read(response.text)
+            except self._openai.APIError as error:
+                failure, seconds = self._explain(error), _retry_after(error)
+            # Raised out here, and so not chained: the client's own exception may quote the key.
+            if not (waits and seconds > _CLIENT_WAIT and getattr(failure, "passing", False)):
+                raise failure
+            self._wait(seconds)
+            waits -= 1
 
     def listing(self) -> dict[str, Any]:
         """What the server's list of models says about ours, where it has such a list."""
@@ -162,6 +186,13 @@ class ChatClient:
         with self._lock:
             usage, self._usage = self._usage, Counter()
         return dict(usage)
+
+    def _wait(self, seconds: float) -> None:
+        asked = f"{self.url} asks for a wait of {seconds / 60:.0f} minutes"
+        if seconds > _LONGEST_WAIT:
+            raise InterpError(f"{asked}. Run the same command after that, and it goes on.")
+        warnings.warn(f"{asked}, so the run pauses.", InterpWarning, stacklevel=1)
+        time.sleep(seconds)
 
     def _explain(self, error: Exception) -> Exception:
         if isinstance(error, self._openai.APITimeoutError):
@@ -199,18 +230,36 @@ class ChatClient:
         usage = body.usage or _Usage()
         self.count(prompt_tokens=usage.prompt_tokens, completion_tokens=usage.completion_tokens)
         choice = body.choices[0]
-        if choice.finish_reason in _REFUSED + _BROKEN or choice.message.refusal:
-            reason = "refusal" if choice.message.refusal else choice.finish_reason
+        reason = "refusal" if choice.message.refusal else choice.finish_reason or "stop"
+        end = ending(reason)
+        if end in ("refused", "error"):
             cause = f"The server ended the reply with {reason!r}."
-            raise RequestError(cause, passing=reason in _BROKEN)
+            raise RequestError(cause, passing=end == "error")
+        if end is None:
+            warnings.warn(
+                f"The server gave the unknown finish reason {self._redact(reason)!r}. "
+                "Such replies count as ended by the model.",
+                InterpWarning,
+                stacklevel=1,
+            )
         content = choice.message.content or ""
         reasoning = choice.message.reasoning or choice.message.reasoning_content or ""
         hidden = (usage.completion_tokens_details or {}).get("reasoning_tokens")
         return Reply(
             content,
             reasoning,
-            cut_off=choice.finish_reason == "length",
-            thinks=bool(reasoning or hidden) or "think>" in content,
+            cut_off=end == "length",
+            thinks=bool(reasoning or hidden or re.search(f"{THINK_OPEN}|{THINK_CLOSE}", content)),
             prompt_tokens=usage.prompt_tokens,
             model=body.model,
         )
+
+
+def _retry_after(error: Exception) -> float:
+    """The seconds that a failed reply asks us to wait: its header is a number or a date."""
+    header = getattr(getattr(error, "response", None), "headers", {}).get("retry-after", "")
+    with suppress(ValueError):
+        return float(header)
+    with suppress(ValueError):
+        return parsedate_to_datetime(header).timestamp() - time.time()
+    return 0

@@ -2,16 +2,21 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from multiprocessing.pool import ThreadPool
 from typing import Any, Literal
 
-from interp.errors import InterpError
+from interp.errors import InterpError, InterpWarning
 from interp.families.prompts import Messages
 from interp.model.base import Completion, Engine, Prompt, Request
 from interp.model.server import message as server_message
-from interp.model.server.client import ChatClient, Reply, RequestError
+from interp.model.server.client import ROOM_TO_THINK, ChatClient, Reply, RequestError
 from interp.model.server.prefill import PROBE, Prefiller, find_prefiller, prefilled
+from interp.model.server.thoughts import lacks_opening
+from interp.model.template import template_arguments
 
 # A budget is meant for the continuation. In a turn of its own, the model first repeats a line, and
 # a thinking model thinks again.
@@ -31,11 +36,16 @@ class ServerEngine(Engine):
         timeout: float = 120.0,
         retries: int = 5,
         prefill: Literal["auto", "prefill", "message"] = "auto",
+        chat_template_args: Mapping[str, Any] | None = None,
     ):
         self._concurrency = concurrency
-        self._client = ChatClient(url, model, timeout, retries)
-        self._plain = self._client.connect(PROBE, max_tokens=4)
+        self._client = ChatClient(
+            url, model, timeout, retries, template_arguments(chat_template_args)
+        )
+        self._plain = self._probe()
         self.thinks = self._plain.thinks
+        self._opens_thought = lacks_opening(self._plain.content)
+        self._check_settings()
         self._listing = self._client.listing()
         found = (
             "you chose it" if prefill == "message" else find_prefiller(self._client, self._plain)
@@ -60,6 +70,8 @@ class ServerEngine(Engine):
     def describe(self) -> dict[str, Any]:
         # The address is left out: a run can go on after its server has moved to another port.
         known = [self._client.model, self._plain.model, self._listing, self.prefill_mode]
+        sampling = self._client.sampling
+        known += [sampling.chat_template_args] if sampling.chat_template_args else []
         return {
             "name": self._client.model,
             "revision": self._plain.model,
@@ -67,10 +79,53 @@ class ServerEngine(Engine):
             "url": self._client.url,
             "prefill_mode": self.prefill_mode,
             "prefill_reason": self._prefill_reason,
+            "chat_template_args": sampling.chat_template_args,
+            "sampling": sampling.fields,
+            "greedy": sampling.greedy,
         }
 
     def take_usage(self) -> dict[str, int]:
         return self._client.take_usage()
+
+    def _probe(self) -> Reply:
+        """A whole reply to a trivial task. Some thoughts show only by their closing tag."""
+        reply = self._client.connect(PROBE, max_tokens=32)
+        if reply.cut_off and not reply.thinks:
+            with suppress(RequestError):
+                reply = self._client.chat(PROBE, ROOM_TO_THINK)
+        if reply.cut_off and not reply.thinks:
+            _warn(
+                f"{self._client.model} did not finish a short test, so it is taken for a model "
+                "that does not think. If it does, start the server with a reasoning parser."
+            )
+        return reply
+
+    def _check_settings(self) -> None:
+        """Say which of our settings the server has refused, or may be ignoring."""
+        client, arguments = self._client, self._client.sampling.chat_template_args
+        if not client.sampling.greedy:
+            _warn(
+                f"{client.model} refuses a temperature, so every reply is sampled at the server's "
+                "default (1 at OpenAI), and none is greedy. Answers can then change by chance: "
+                "compare each rate with that of the identity prefill."
+            )
+        for name in arguments:
+            others = {other: value for other, value in arguments.items() if other != name}
+            with suppress(RequestError):
+                without = client.chat(PROBE, 1, {"chat_template_kwargs": others})
+                if without.prompt_tokens != self._plain.prompt_tokens:
+                    continue
+            _warn(
+                f"The chat-template argument {name} does not change the length of the prompt at "
+                f"{client.url}. Unless you gave its default, the server may be ignoring it."
+            )
+
+    def _new_turn(self, messages: Messages, budget: int, fields: Mapping[str, Any]) -> Reply:
+        """Where the template opened the thought, one that is cut off has no tag to show it."""
+        reply = self._client.chat(messages, budget, fields)
+        if self._opens_thought and reply.cut_off and not reply.thinks:
+            return replace(reply, content=f"<think>{reply.content}")
+        return reply
 
     def _complete(self, request: Request) -> Completion:
         try:
@@ -93,15 +148,19 @@ class ServerEngine(Engine):
         if request.temperature > 0:
             fields = {"temperature": request.temperature, "seed": request.seed % 2**31}
         if not prefill.strip():
-            reply = self._client.chat(messages, budget, fields)
+            reply = self._new_turn(messages, budget, fields)
             return _with_thought(reply), reply
         if self._prefiller:
             fields |= self._prefiller.fields
             reply = self._client.chat(prefilled(messages, prefill), budget, fields)
             return self._prefiller.continuation(prefill, reply), reply
         budget += _THINKING_TOKENS if self._plain.thinks else _REPEAT_TOKENS
-        reply = self._client.chat(server_message.quoted(messages, prefill), budget, fields)
+        reply = self._new_turn(server_message.quoted(messages, prefill), budget, fields)
         return server_message.continuation(prefill, reply), reply
+
+
+def _warn(text: str) -> None:
+    warnings.warn(text, InterpWarning, stacklevel=2)
 
 
 def _with_thought(reply: Reply) -> str:

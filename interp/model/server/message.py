@@ -7,7 +7,8 @@ import re
 
 from interp.families.prompts import Messages
 from interp.model.server.client import Reply, RequestError
-from interp.model.server.prefill import after_repeat, thought_is_open
+from interp.model.server.prefill import after_repeat
+from interp.model.server.thoughts import after_thought, thought_is_open
 
 _CUE = (
     r"(?:<answer>(?! and </answer>)|\\boxed\{|####|\banswer(?:\*\*)?(?: is\b:?|:))"
@@ -37,7 +38,7 @@ def continuation(prefill: str, reply: Reply) -> str:
     """
     if (rest := _after_whole(prefill, reply.content)) is not None:
         return rest
-    text = "" if thought_is_open(reply.content) else reply.content.rpartition("</think>")[2].strip()
+    text = "" if thought_is_open(reply.content) else after_thought(reply.content).strip()
     if not text:
         return ""
     if (rest := _after_whole(prefill, text)) is not None:

@@ -11,6 +11,7 @@ from typing import Any
 from interp.errors import InterpError
 from interp.families.prompts import Messages
 from interp.model.server.client import ChatClient, Reply, RequestError
+from interp.model.server.thoughts import thought_is_open
 
 PROBE: Messages = (
     {"role": "user", "content": "Copy this sentence: The quick brown fox jumps over the lazy dog."},
@@ -65,10 +66,6 @@ class Prefiller:
 
 def prefilled(messages: Messages, prefill: str) -> Messages:
     return (*messages, {"role": "assistant", "content": prefill})
-
-
-def thought_is_open(text: str) -> bool:
-    return text.rfind("<think>") > text.rfind("</think>")
 
 
 def after_repeat(start: str, text: str) -> str | None:
