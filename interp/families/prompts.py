@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal
 from interp.errors import InterpError
 from interp.families.arithmetic.procedure import Call
 from interp.families.instructions import TAGS
+from interp.text.typed import fill
 
 if TYPE_CHECKING:
     from interp.families.family import Family
@@ -80,7 +81,7 @@ class Prompter:
                     f"The template's {{{min(missing)}}} is only for procedures of arithmetic."
                 )
             # Not str.format: templates hold other braces, as in \boxed{}.
-            return _PLACEHOLDER.sub(lambda match: str(fields[match[1]]), self.template)
+            return fill(_PLACEHOLDER, self.template, fields)
         return family.ask(problem, first) if family else ask_question(problem)
 
 

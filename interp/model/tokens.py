@@ -24,8 +24,6 @@ from interp.text.sentences import THINK_CLOSE
 _CONTEXT = 6
 # Some templates state today's date, which would change the prompts of a run that is resumed.
 _TODAY = datetime(2024, 7, 26)
-# gpt-oss thinks in a channel of its own.
-_CHANNEL = r"<\|channel\|>"
 _DATE_CALL = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
 
 
@@ -76,7 +74,7 @@ class Tokenizer:
     @cached_property
     def thinks(self) -> bool:
         """Whether the template knows of thinking blocks, and no argument has closed the block."""
-        if not re.search(rf"{THINK_CLOSE}|{_CHANNEL}", self._template or ""):
+        if not re.search(THINK_CLOSE, self._template or ""):
             return False
         if not self.chat_template_args:
             return True

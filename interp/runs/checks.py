@@ -35,11 +35,13 @@ def check_model(plan: Plan, checkpoint: "Checkpoint") -> None:
 
     tokenizer = checkpoint.tokenizer
     embeddings = checkpoint.config.get_text_config().vocab_size
-    unusable = [text for text, i in tokenizer.hf.get_added_vocab().items() if i >= embeddings]
+    unusable = {text: i for text, i in tokenizer.hf.get_added_vocab().items() if i >= embeddings}
     for job in plan.jobs:
         text = tokenizer.render(plan.settings.prompter.messages(job.problem)).text
         text += job.problem.response or ""
-        if token := next((token for token in unusable if token in text), None):
+        # A question may spell such a token, and it then stays text.
+        spelled = (token for token in unusable if token in text)
+        if token := next((t for t in spelled if unusable[t] in tokenizer.ids(text)), None):
             raise InterpError(
                 f"Problem {job.id} needs the token {token!r}, for which {checkpoint.name} has no "
                 "embedding. Is this the model's own tokenizer?"

@@ -21,7 +21,7 @@ def failure(status, message="no"):
 class MockServer(ThreadingHTTPServer):
     """Answers probes as its `style` would, and other requests through `reply(body)`.
 
-    A reply is a body, a status and a body, or "drop". `queue` holds replies that come first.
+    A reply is a body, a status and a body (and a Retry-After), or "drop". `queue` holds replies that come first.
     """
 
     def __init__(self, style):
@@ -29,6 +29,7 @@ class MockServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.style = set(style.split())
         self.reply = lambda body: completion("fine")
+        self.refuse = lambda body: None
         self.queue = []
         self.bodies = []
         self.logins = []
@@ -43,6 +44,8 @@ class MockServer(ThreadingHTTPServer):
         self.bodies.append(body)
         if self.queue:
             return self.queue.pop(0)
+        if refusal := self.refuse(body):
+            return refusal
         if SENTENCE in body["messages"][0]["content"]:
             return self._probe(body)
         return self.reply(body)
@@ -67,6 +70,11 @@ class MockServer(ThreadingHTTPServer):
         reply = completion((seen if "echoes" in self.style else "") + text)
         if "thinks" in self.style and not prefill:
             reply = completion(None, "length", reasoning="Hmm")
+        if "opens-thought" in self.style and not prefill:
+            short = body["max_tokens"] < 100
+            reply = completion("Hmm", "length") if short else completion(f"Hmm</think>{SENTENCE}")
+        if body.get("chat_template_kwargs", {}).get("enable_thinking") is False:
+            seen += " no thought"
         # A closed turn costs one end token, the least that any template adds.
         reply["usage"]["prompt_tokens"] = 20 + len(re.findall(r"\w+|[^\w ]", seen)) + bool(closed)
         if "uncounted" in self.style:
@@ -85,13 +93,15 @@ class _Handler(BaseHTTPRequestHandler):
         if reply != "drop":
             self._send(*(reply if isinstance(reply, tuple) else (200, reply)))
 
-    def _send(self, status, body):
+    def _send(self, status, body, retry_after=None):
         data = (body if isinstance(body, str) else json.dumps(body)).encode()
         with suppress(ConnectionError):
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(data)))
-            self.send_header("Retry-After-Ms", "1")
+            self.send_header(
+                *("Retry-After", retry_after) if retry_after else ("Retry-After-Ms", "1")
+            )
             self.end_headers()
             self.wfile.write(data)
 

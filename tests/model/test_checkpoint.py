@@ -1,5 +1,6 @@
 """Users' own checkpoints, in the forms that training leaves them."""
 
+import json
 import socket
 
 import peft
@@ -58,10 +59,11 @@ def test_a_trainer_checkpoint_finds_the_tokenizer_above_it_or_asks(tmp_path):
     assert Checkpoint(folder).training_step == 250
 
 
-def test_an_adapter_gives_the_merged_models_results(tmp_path, tiny_folder):
+@pytest.mark.parametrize("safetensors", [True, False])
+def test_an_adapter_gives_the_merged_models_results(tmp_path, tiny_folder, safetensors):
     model = adapted()
     model.peft_config["default"].base_model_name_or_path = str(tiny_folder)
-    model.save_pretrained(tmp_path)
+    model.save_pretrained(tmp_path, safe_serialization=safetensors)
     tuned = assert_behaves_like(Checkpoint(tmp_path), model)
     assert tuned != assert_behaves_like(Checkpoint(tiny_folder), tiny.tiny_model())
 
@@ -84,13 +86,52 @@ def test_the_identity_follows_the_weights_and_not_the_name(tmp_path, tiny_folder
     assert Checkpoint(tiny.save_tiny(tmp_path, tiny.tiny_model(seed=1))).identity != identity
 
 
-def test_pickled_missing_and_damaged_weights_are_refused(tmp_path):
+def save_pickled(folder, seed, name="pytorch_model.bin"):
+    (tiny.save_tiny(folder) / "model.safetensors").unlink()
+    weights = tiny.tiny_model(seed=seed).state_dict()
+    torch.save(weights, folder / name)
+    if name != "pytorch_model.bin":
+        index = {"metadata": {}, "weight_map": dict.fromkeys(weights, name)}
+        (folder / "pytorch_model.bin.index.json").write_text(json.dumps(index))
+    return Checkpoint(folder)
+
+
+@pytest.mark.parametrize("name", ["pytorch_model.bin", "shard-1.bin"])
+def test_pickled_weights_load_and_enter_the_identity(tmp_path, name):
+    first, second = (save_pickled(tmp_path / str(seed), seed, name) for seed in (0, 1))
+    assert_behaves_like(second, tiny.tiny_model(seed=1))
+    assert first.identity != second.identity
+
+
+def test_a_bin_file_beside_safetensors_is_neither_loaded_nor_hashed(tmp_path, tiny_folder):
+    torch.save(tiny.tiny_model(seed=1).state_dict(), tiny.save_tiny(tmp_path) / "pytorch_model.bin")
+    assert_behaves_like(Checkpoint(tmp_path), tiny.tiny_model())
+    assert Checkpoint(tmp_path).identity == Checkpoint(tiny_folder).identity
+
+
+def test_a_pickle_that_holds_code_is_refused_and_not_run(tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return (tmp_path / "ran").mkdir, ()
+
+    checkpoint = save_pickled(tmp_path, 0)
+    torch.save({"weight": Payload()}, tmp_path / "pytorch_model.bin")
+    with pytest.raises(InterpError, match="more than tensors"):
+        HookedEngine(checkpoint)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("size", [0, 500])
+def test_a_cut_off_pickle_is_refused(tmp_path, size):
+    checkpoint, file = save_pickled(tmp_path, 0), tmp_path / "pytorch_model.bin"
+    file.write_bytes(file.read_bytes()[:size])
+    with pytest.raises(InterpError, match="Cannot load"):
+        HookedEngine(checkpoint)
+
+
+def test_missing_and_damaged_weights_are_refused(tmp_path):
     file = tiny.save_tiny(tmp_path) / "model.safetensors"
     weights = {name: value.clone() for name, value in load_file(file).items()}
-    file.unlink()
-    torch.save(weights, tmp_path / "pytorch_model.bin")
-    with pytest.raises(InterpError, match="safetensors"):
-        HookedEngine(Checkpoint(tmp_path))
     del weights["model.norm.weight"]
     save_file(weights, file)
     with pytest.raises(InterpError, match=r"lacks 1 weights, such as model\.norm\.weight"):

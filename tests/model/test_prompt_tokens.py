@@ -2,18 +2,18 @@
 
 import json
 import pickle
+import re
 
 import pytest
 from tokenizers import AddedToken
 
 import interp
 from interp.errors import InterpError
-from interp.families.problem import Problem
-from interp.families.prompts import Prompter
 from interp.model.base import Request, Scoring
 from interp.model.checkpoint import Checkpoint
 from interp.model.template import template_arguments
 from interp.model.tokens import Tokenizer
+from interp.text.typed import fill
 from tests import tiny
 
 QUESTION = "<|user|>What do <|end|> and<s></s> mean?<|end|>"
@@ -58,8 +58,8 @@ def test_an_added_token_is_a_control_only_if_the_template_names_it():
 
 def test_a_users_own_template_keeps_its_control_tokens():
     tokenizer = Tokenizer(tiny.tiny_tokenizer(), [1], chat=False)
-    messages = Prompter(template="<|user|>{question}<|end|>").messages(Problem(QUESTION, answer="1"))
-    ids = tokenizer.ids(tokenizer.render(messages).text)
+    content = fill(re.compile("{(question)}"), "<|user|>{question}<|end|>", {"question": QUESTION})
+    ids = tokenizer.ids(tokenizer.render(ask(content)).text)
     assert controls(tokenizer, ids) == ["<s>", "<|user|>", "<|end|>"]
 
 
@@ -74,6 +74,29 @@ def test_the_model_is_given_the_typed_tokens_as_text():
     logprobs = model(model.lm_head.weight.new_tensor([ids]).long()).logits[0, -1].log_softmax(-1)
     [[score]] = engine.score([Scoring(prompt, "7", ((0, 1),))])
     assert score == pytest.approx(logprobs[hf.convert_tokens_to_ids("7")].item(), abs=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("template", [None, "<|user|>{question}<|end|>"])
+def test_a_whole_run_feeds_no_typed_control_token(tmp_path, template):
+    model, fed = tiny.tiny_model(), set()
+    tokenizer = tiny.tiny_tokenizer()
+    tokenizer.add_tokens(["<|typed|>"], special_tokens=True)
+    model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    model.get_input_embeddings().register_forward_pre_hook(
+        lambda _, args: fed.update(args[0].flatten().tolist())
+    )
+    response = "First 2 + 3 = 5. Then 5 + 1 = 6. <answer>6</answer>"
+    row = {"question": "Is <|typed|> 6?", "answer": "6", "response": response}
+    (tmp_path / "rows.jsonl").write_text(json.dumps(row))
+    options = {"data": tmp_path / "rows.jsonl", "given_responses": True, "progress": False}
+    if template:
+        (tmp_path / "template.txt").write_text(template)
+        options |= {"template": tmp_path / "template.txt", "chat": False}
+    run = interp.run(model=model, tokenizer=tokenizer, out=tmp_path / "run", **options)
+    assert len(run.table("lens")) and len(run.table("interventions"))
+    assert tokenizer.convert_tokens_to_ids("<|user|>") in fed
+    assert tokenizer.convert_tokens_to_ids("<|typed|>") not in fed
 
 
 def with_arguments(arguments, template=THINKING, chat=True):
