@@ -21,7 +21,8 @@ def failure(status, message="no"):
 class MockServer(ThreadingHTTPServer):
     """Answers probes as its `style` would, and other requests through `reply(body)`.
 
-    A reply is a body, a status and a body (and a Retry-After), or "drop". `queue` holds replies that come first.
+    A reply is a body, a status and a body (and a Retry-After), or "drop". `queue` holds replies
+    that come first.
     """
 
     def __init__(self, style):

@@ -147,9 +147,11 @@ class ServerEngine(Engine):
         fields: dict[str, Any] = {}
         if request.temperature > 0:
             fields = {"temperature": request.temperature, "seed": request.seed % 2**31}
-        if not prefill.strip():
+        # White space alone is a prefill too, where the server keeps it.
+        keeps_space = self._prefiller and not self._prefiller.trims
+        if not (prefill if keeps_space else prefill.strip()):
             reply = self._new_turn(messages, budget, fields)
-            return _with_thought(reply), reply
+            return _with_thought(reply).removeprefix(prefill), reply
         if self._prefiller:
             fields |= self._prefiller.fields
             reply = self._client.chat(prefilled(messages, prefill), budget, fields)

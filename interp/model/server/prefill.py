@@ -119,9 +119,10 @@ def _try_dialect(client: ChatClient, plain: Reply, fields: Mapping[str, Any]) ->
         if not plain.thinks and (rest or text).startswith(" over"):
             return Prefiller(fields, echoes)
         return "it does not continue a prefill"
-    # Closing the turn would add an end token at the least.
+    # Closing the turn would add an end token at the least. A prefill can also split the blank line
+    # that ends a prompt into two tokens, which only an echo tells from that.
     one_token = added_tokens(_ONE_TOKEN)
-    if one_token not in (0, 1):
+    if one_token not in ((0, 1, 2) if echoes else (0, 1)):
         return "its template closes or rewrites a prefilled turn"
     if added_tokens(_THOUGHT) < _THOUGHT_WORDS:
         return "its template strips the thinking from a prefill"
