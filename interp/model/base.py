@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from interp.families.prompts import Messages
+from interp.model.taps import Tap
 
 Span = tuple[int, int]
 
@@ -24,7 +25,9 @@ class Request:
 
     Generation ends at an end token, after `max_tokens`, or once the continuation holds one of
     `stop`, which stays in the text. `draft` maps the continuation so far to a guess at what comes
-    next. It can save time and never changes the result, so an engine may ignore it.
+    next. It can save time and never changes the result, so an engine may ignore it. With
+    `speculate` off, the engine makes no guesses of its own either. `taps` maps the ids so far, the
+    prompt's included, to the hooks that apply to them.
     """
 
     prompt: Prompt
@@ -34,6 +37,8 @@ class Request:
     temperature: float = 0.0
     seed: int = 0
     draft: Callable[[str], str] | None = None
+    speculate: bool = True
+    taps: Callable[[Sequence[int]], Sequence[Tap]] | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,8 @@ class Completion:
     finish_reason: Literal["stop", "length", "error"]
     ids: tuple[int, ...] | None = None
     error: str | None = None
+    #: For each of the request's taps, the positions at which it was applied.
+    fired: tuple[tuple[int, ...], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -91,6 +98,11 @@ class Engine(ABC):
 
     def begin(self, shared: str) -> None:  # noqa: B027
         """Start a batch of problems whose prompts all open with `shared`."""
+
+    @property
+    def tokens_done(self) -> int:
+        """A count of computed tokens that rises during a call. Another thread may read it."""
+        return 0
 
     def take_usage(self) -> dict[str, int]:
         """Token counts since the last call."""

@@ -17,6 +17,8 @@ from interp.model.engine.hardware import Budget
 from interp.model.engine.observation import Observation
 from interp.model.engine.packed import PackedModel
 from interp.model.engine.pool import Pool
+from interp.model.engine.readers import MassReader
+from interp.model.taps import Tap, Tapped
 from tests import tiny
 
 
@@ -164,12 +166,12 @@ def test_a_long_trace_never_has_a_whole_attention_map():
     engine = tiny.tiny_engine(tiny.tiny_model(max_position_embeddings=16_384))
     ids = [random.Random(position).randrange(5, 300) for position in range(16_000)]
     sizes = []
-    record = ("blocks.0.attn.hook_pattern", lambda pattern, hook: sizes.append(pattern.nbytes))
-    with engine.anatomy.bridge.hooks(fwd_hooks=[record]):
-        asked = Observation(ids, queries=[range(15_500, 16_000)], keys=[range(16_000)])
-        (seen,) = engine.observe([asked])
+    queries = range(15_500, 16_000)
+    record = Tap(["blocks.0.attn.hook_pattern"], queries, lambda _, x, __: sizes.append(x.nbytes))
+    mass = MassReader(engine.anatomy, len(ids), [queries], [range(16_000)])
+    ((_, sound),) = engine.run([Tapped(ids, [record, mass.tap])])
     assert len(sizes) > 1 and max(sizes) < 64 * 2**20
-    assert_close(seen.attention, torch.ones_like(seen.attention), atol=1e-4, rtol=0)
+    assert_close(mass.result(sound), torch.ones(2, 4, 1, 1), atol=1e-4, rtol=0)
 
 
 def test_the_cache_does_not_grow_over_500_problems(engine):

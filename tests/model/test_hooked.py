@@ -5,8 +5,7 @@ import torch
 
 from interp.errors import InterpError
 from interp.model.base import Request, Scoring
-from interp.model.engine import anatomy, hooks
-from interp.model.engine.observation import Observation
+from interp.model.engine import anatomy
 from tests import tiny
 
 HELLO = ({"role": "user", "content": "Step 1"},)
@@ -88,12 +87,6 @@ def test_half_precision_takes_the_fast_path_and_gives_no_nan(engine, dtype):
     assert torch.allclose(
         torch.tensor(half.score(scorings)), torch.tensor(engine.score(scorings)), atol=0.3
     )
-
-
-def test_a_hook_that_never_fires_is_an_error(engine, monkeypatch):
-    monkeypatch.setattr(hooks, "residual_hook", lambda layer: "unembed.hook_out")
-    with pytest.raises(InterpError, match="never fired"):
-        engine.observe([Observation([5, 6, 7], [2])])
 
 
 def test_a_model_whose_lens_is_not_its_logits_is_refused(monkeypatch):

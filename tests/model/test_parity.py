@@ -140,7 +140,9 @@ def test_interventions_start_at_the_prompts_last_token_and_leave_no_trace(pair, 
         hook = model.get_submodule(names[engine.anatomy.block(0)]).register_forward_hook(steer)
     else:
         edit = Silence([(layer, head) for head in range(3)])
-        merger = model.get_submodule(names[engine.anatomy.head_merger(layer)])
+        merger = model.get_submodule(
+            names[engine.sites._found[f"blocks.{layer}.attn.hook_z"].module]
+        )
         hook = merger.register_forward_pre_hook(silence)
     with hook:
         expected = tiny.greedy(model, ids, 16)

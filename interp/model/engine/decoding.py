@@ -2,13 +2,22 @@
 
 import random
 from collections.abc import Sequence
+from typing import Literal
 
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
 from interp.model.base import Completion, Request
+from interp.model.taps import Tap
 from interp.model.tokens import Tokenizer
+
+#: What `choose` gives where the logits are no distribution.
+NO_TOKEN = -1
+NOT_FINITE = (
+    "The model's activations overflowed or became NaN. Try another dtype, such as float32 or "
+    "bfloat16."
+)
 
 
 class Row:
@@ -30,8 +39,17 @@ class Row:
     def text(self) -> str:
         return self.tokenizer.decode(self.ids, self.start)
 
+    def taps(self, ids: Sequence[int]) -> Sequence[Tap]:
+        """The request's hooks, placed in `ids`: the row's own tokens, perhaps with a draft."""
+        return self.request.taps(ids) if self.request.taps else ()
+
     def accept(self, token: int) -> None:
         """Take the model's next token, and finish if that ends the request."""
+        used = len(self.ids)
+        if token == NO_TOKEN:
+            hint = " A hook can cause this too." if self.request.taps else ""
+            self.completion = Completion("", "error", error=NOT_FINITE + hint)
+            return
         ended = token in self.tokenizer.end_ids
         if not ended:
             self.ids.append(token)
@@ -41,7 +59,9 @@ class Row:
             ended = ended or any(stop in tail for stop in stops)
         if ended or len(self.ids) == self.limit:
             written = tuple(self.ids[self.start :])
-            self.completion = Completion(self.text, "stop" if ended else "length", written)
+            fired = tuple(tuple(tap.positions) for tap in self.taps(self.ids[:used]))
+            reason: Literal["stop", "length"] = "stop" if ended else "length"
+            self.completion = Completion(self.text, reason, written, fired=fired)
 
     def draw(self, ahead: int = 0) -> tuple[float, float]:
         """The temperature and the uniform number for the token `ahead` of the next.
@@ -58,10 +78,10 @@ def choose(
     logits: Float[Tensor, "pos d_vocab"], draws: Sequence[tuple[float, float]]
 ) -> Int[Tensor, " pos"]:
     """The best token where the temperature is 0, else the one at the draw's quantile."""
-    best = logits.argmax(-1)
-    if not any(temperature for temperature, _ in draws):
-        return best
-    temperature, quantile = logits.new_tensor(draws).T[..., None]
-    cumulative = (logits / temperature.clamp(min=1e-6)).softmax(-1).cumsum(-1)
-    sampled = torch.searchsorted(cumulative, quantile * cumulative[:, -1:])[:, 0]
-    return torch.where(temperature[:, 0] > 0, sampled, best)
+    highest, best = logits.max(-1)
+    if any(temperature for temperature, _ in draws):
+        temperature, quantile = logits.new_tensor(draws).T[..., None]
+        cumulative = (logits / temperature.clamp(min=1e-6)).softmax(-1).cumsum(-1)
+        sampled = torch.searchsorted(cumulative, quantile * cumulative[:, -1:])[:, 0]
+        best = torch.where(temperature[:, 0] > 0, sampled, best)
+    return torch.where(highest.isfinite(), best, NO_TOKEN)

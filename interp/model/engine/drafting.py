@@ -46,10 +46,10 @@ def look_up(ids: Sequence[int], length: int) -> list[int]:
     return []
 
 
-def decode_with_drafts(model: PackedModel, rows: Sequence[Row], variant: int = 0) -> None:
-    """Finish every row. Under a `variant`, tokens from the prompt's last one on are kept apart."""
+def decode_with_drafts(model: PackedModel, rows: Sequence[Row]) -> None:
+    """Finish every row."""
     given, looked_up = _Acceptance(19, 1), _Acceptance(2, 1)
-    waiting = [(row, Entry(row.ids, variant, row.start - 1)) for row in rows]
+    waiting = [(row, Entry(row.ids)) for row in rows]
     while waiting := [pair for pair in waiting if pair[0].completion is None]:
         batch = waiting[:_MAX_ROWS]
         overhead = model.budget.forward_cost / len(batch) + _ROW_COST
@@ -58,9 +58,11 @@ def decode_with_drafts(model: PackedModel, rows: Sequence[Row], variant: int = 0
             guess = row.request.draft(row.text) if row.request.draft else ""
             source = given if guess else looked_up
             length = min(source.length(overhead), row.limit - len(row.ids) - 1)
+            length *= row.request.speculate
             draft = row.tokenizer.following(row.ids, guess) if guess else look_up(row.ids, length)
             drafts.append((draft[:length], source))
             entry.ids = row.ids + draft[:length]
+            entry.taps = row.taps(entry.ids)
         batch = batch[: model.compute([entry for _, entry in batch])]
 
         for (row, entry), (draft, source), tokens in zip(
@@ -75,22 +77,23 @@ def decode_with_drafts(model: PackedModel, rows: Sequence[Row], variant: int = 0
             source.record(right, right if row.completion else len(draft))
             model.usage.update(drafted_tokens=len(draft), wasted_tokens=len(draft) - right)
             entry.slots = entry.slots[: len(entry.slots) - len(draft) + right]
-            if row.completion and not row.request.prefill and not variant:
+            if row.completion and not row.request.prefill and not entry.taps:
                 model.favoured.append(entry.slots)
+    model.pool.drop_variants()
 
 
 def _next_tokens(model: PackedModel, batch: Sequence[tuple[Row, Entry]]) -> list[list[int]]:
     """The model's choice after each row's last token and after each of its drafted ones."""
-    slots = [entry.slots[len(row.ids) - 1 :] for row, entry in batch]
+    places = [range(len(row.ids) - 1, len(entry.ids)) for row, entry in batch]
     draws = [
         row.draw(ahead)
-        for (row, _), own in zip(batch, slots, strict=True)
+        for (row, _), own in zip(batch, places, strict=True)
         for ahead in range(len(own))
     ]
-    states, size = model.final_states(np.concatenate(slots)), model.anatomy.rows_per_readout
+    states = model.final_states([entry for _, entry in batch], places)
+    size = model.anatomy.rows_per_readout
     chosen = [
         choose(model.anatomy.logits(states[first : first + size]), draws[first : first + size])
         for first in range(0, len(states), size)
     ]
-    # The pass's only wait for the device.
-    return [own.tolist() for own in torch.cat(chosen).cpu().split([len(own) for own in slots])]
+    return [own.tolist() for own in torch.cat(chosen).cpu().split([len(own) for own in places])]

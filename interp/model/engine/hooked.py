@@ -4,9 +4,9 @@ import copy
 import math
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import nullcontext
-from itertools import count
+from dataclasses import replace
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 import torch
@@ -19,16 +19,18 @@ from interp.families.prompts import Messages
 from interp.model.base import Completion, Engine, Prompt, Request, Scoring
 from interp.model.checkpoint import Checkpoint
 from interp.model.engine.anatomy import Anatomy, Readout
-from interp.model.engine.decoding import Row
+from interp.model.engine.decoding import NOT_FINITE, Row
 from interp.model.engine.drafting import decode_with_drafts
 from interp.model.engine.footprint import token_bytes
 from interp.model.engine.hardware import measure_budget, placement, tune_cpu_memory
-from interp.model.engine.hooks import Observer
-from interp.model.engine.observation import Observation, Observed
+from interp.model.engine.observation import Observation, Observed, observe
 from interp.model.engine.packed import PackedModel, why_not_packed
 from interp.model.engine.plain import PlainModel
-from interp.model.engine.steering import Silence, Steer, intervening
+from interp.model.engine.readers import Copier
+from interp.model.engine.sites import Sites
+from interp.model.engine.steering import Silence, Steer, edit_taps
 from interp.model.engine.windows import narrowed_window
+from interp.model.taps import Tapped, residual_site
 
 _CHECK_TEXT = "Step 1: S3 = S1 + S2 = 17 + 25 = 42"
 
@@ -57,8 +59,10 @@ class HookedEngine(Engine):
             tune_cpu_memory()
         self.capacity, self.thinks = self.budget.pool_tokens, self.tokenizer.thinks
         self._usage: Counter[str] = Counter()
-        self._variants = count(1)
-        self._use(PlainModel(anatomy, self.budget, self._usage))
+        self._taken = 0
+        self._twins: WeakSet[HookedEngine] = WeakSet()
+        self.sites = Sites(anatomy)
+        self._model: PackedModel | PlainModel = PlainModel(anatomy, self.budget, self._usage)
 
         ids = self.tokenizer.ids(_CHECK_TEXT)
         # Added tokens are left out: Gemma 3 1B has one for images, with no embedding.
@@ -86,6 +90,8 @@ class HookedEngine(Engine):
         return self.tokenizer.render(messages)
 
     def begin(self, shared: str) -> None:
+        for twin in self._twins:
+            twin.begin("")
         if isinstance(self._model, PackedModel):
             with torch.no_grad():
                 # The last token could merge with what follows it.
@@ -96,12 +102,12 @@ class HookedEngine(Engine):
         self, requests: Sequence[Request], edit: Steer | Silence | None = None
     ) -> list[Completion]:
         rows = [Row(request, self.tokenizer, self.checkpoint.context) for request in requests]
-        model = self._model
-        with intervening(self.anatomy, edit, lambda: model.running) if edit else nullcontext():
-            if isinstance(model, PackedModel):
-                decode_with_drafts(model, rows, next(self._variants) if edit else 0)
-            else:
-                model.decode(rows)
+        for row in rows if edit else ():
+            row.request = replace(row.request, taps=edit_taps(edit, row.start - 1))
+        if isinstance(self._model, PackedModel):
+            decode_with_drafts(self._model, rows)
+        else:
+            self._model.decode(rows)
         self._usage.update(
             prompt_tokens=sum(row.start for row in rows),
             completion_tokens=sum(len(row.ids) - row.start for row in rows),
@@ -131,23 +137,21 @@ class HookedEngine(Engine):
         self, sequences: Sequence[Sequence[int]], positions: Sequence[Sequence[int]]
     ) -> Float[Tensor, "pos d_model"]:
         """What the output head reads at each sequence's positions, all in one list."""
-        asked = [
-            (ids[: max(own) + 1], own) for ids, own in zip(sequences, positions, strict=True) if own
-        ]
-        model = self._model
-        if isinstance(model, PlainModel):
-            states = [model.final_states(ids, own) for ids, own in asked]
-        else:
-            wanted = (own for _, own in asked)
-            states = [
-                model.final_states(np.concatenate([slots[list(next(wanted))] for slots in wave]))
-                for wave in model.waves([ids for ids, _ in asked])
-            ]
+        pairs = zip(sequences, positions, strict=True)
+        states = [own for own, _ in self.run([Tapped(ids, (), own) for ids, own in pairs if own])]
         return torch.cat(states) if states else torch.empty(0, self.anatomy.bridge.cfg.d_model)
 
     @torch.no_grad()
+    def run(self, sequences: Sequence[Tapped]) -> list[tuple[Float[Tensor, "pos d_model"], int]]:
+        """Pass sequences through the model under their taps, computing no more than they need.
+
+        For each: what the output head reads at its `outputs`, and how many of its positions
+        precede any overflow.
+        """
+        return list(self._model.run(sequences))
+
     def observe(self, observations: Sequence[Observation]) -> list[Observed]:
-        return self._observer.observe(observations)
+        return observe(self, observations)
 
     @torch.no_grad()
     def read(
@@ -189,9 +193,11 @@ class HookedEngine(Engine):
         device = anatomy.device
         # The trained weights and their cache stay where they are.
         room = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else math.inf
-        return HookedEngine(
+        twin = HookedEngine(
             blank, str(device) if 1.5 * model.get_memory_footprint() < room else "cpu"
         )
+        self._twins.add(twin)
+        return twin
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -211,42 +217,46 @@ class HookedEngine(Engine):
             "path_reason": self.plain_reason,
         }
 
+    @property
+    def tokens_done(self) -> int:
+        return self._taken + self._usage["computed_tokens"] + self._usage["hooked_tokens"]
+
     def take_usage(self) -> dict[str, int]:
-        usage = dict(self._usage)
+        usage, self._taken = dict(self._usage), self.tokens_done
         self._usage.clear()
         return usage
-
-    def _use(self, model: PackedModel | PlainModel) -> None:
-        self._model = model
-        packed = model if isinstance(model, PackedModel) else None
-        self._observer = Observer(self.anatomy, self.budget, packed, self._usage)
 
     def _try_packed(self, ids: list[int], logits: Float[Tensor, "pos d_vocab"]) -> str | None:
         """Switch to the fast path if it reproduces `logits`, or say why not."""
         plain, config = self._model, self.anatomy.model.config
         attention = config._attn_implementation
-        self._use(PackedModel(self.anatomy, self.budget, self._usage))
+        self._model = PackedModel(self.anatomy, self.sites, self.budget, self._usage)
         try:
             # A decoy branch goes first, which only a working mask keeps out of the result.
-            states = self.final_states([ids[:2] + ids[::-1], ids], [[len(ids)], range(len(ids))])
-            same = _close(self.anatomy.logits(states[1:]), logits, self.anatomy.dtype)
+            decoy = Tapped(ids[:2] + ids[::-1], outputs=[len(ids)])
+            _, (states, _) = self.run([decoy, Tapped(ids, outputs=range(len(ids)))])
+            same = _close(self.anatomy.logits(states), logits, self.anatomy.dtype)
             if same and self._lens_matches(ids, logits):
                 return None
             reason = "a packed pass did not reproduce its logits"
         except Exception as error:  # Any architecture may fail here in its own way.
             reason = f"a packed pass raised {type(error).__name__}: {str(error)[:100]}"
         config._attn_implementation = attention
-        self._use(plain)
+        self._model = plain
         return reason
 
     def _lens_matches(self, ids: list[int], logits: Float[Tensor, "pos d_vocab"]) -> bool:
         positions = [1, len(ids) - 2, len(ids) - 1]
-        (seen,) = self.observe([Observation(ids, positions, [self.anatomy.layers - 1])])
-        lens = self.anatomy.logits(self.anatomy.normalize(seen.residuals[0]))
+        reader = Copier([residual_site(self.anatomy.layers - 1)], positions)
+        ((_, sound),) = self.run([Tapped(ids, [reader.tap])])
+        (residuals,) = reader.result(sound).values()
+        lens = self.anatomy.logits(self.anatomy.normalize(residuals))
         return _close(lens, logits[positions], self.anatomy.dtype)
 
 
 def _close(found: Tensor, expected: Tensor, dtype: torch.dtype) -> bool:
     """Equal up to rounding, as a share of the logits' spread."""
+    if not expected.isfinite().all():
+        raise InterpError(NOT_FINITE)
     error = (found.to(expected.device) - expected).std(-1).max() / expected.std()
     return bool(error < (1e-3 if dtype == torch.float32 else 0.25))

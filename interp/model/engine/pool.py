@@ -1,10 +1,12 @@
 """A prefix tree of tokens, in which each distinct prefix has one slot of cached state."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
+
+from interp.model.taps import Tap
 
 Slots = Int[np.ndarray, " pos"]
 
@@ -13,26 +15,48 @@ _ROOT = -1
 
 @dataclass(frozen=True)
 class Segment:
-    """The slots of one sequence, of which those from `start` on are to be computed."""
+    """The slots of one sequence, of which those from `start` on are to be computed.
+
+    `again` are earlier positions that are cached, and pass through the model once more because
+    `taps` read them. `width` is the length of the key axis that the taps are shown.
+    """
 
     slots: Slots
     start: int
+    again: Slots = field(default_factory=lambda: np.empty(0, np.int64))
+    taps: Sequence[Tap] = ()
+    width: int = 0
 
     def __len__(self) -> int:
-        return len(self.slots) - self.start
+        return len(self.again) + len(self.slots) - self.start
+
+    @property
+    def positions(self) -> Slots:
+        """The positions that pass through the model, in order."""
+        return np.concatenate([self.again, np.arange(self.start, len(self.slots))])
+
+    def split(self, count: int) -> tuple["Segment", "Segment"]:
+        """The first `count` of its positions, and the others."""
+        end = int(self.positions[count - 1]) + 1
+        first = replace(
+            self, slots=self.slots[:end], start=min(self.start, end), again=self.again[:count]
+        )
+        return first, replace(self, start=max(self.start, end), again=self.again[count:])
 
 
 class Pool:
     """Hands out slots. The tensors that they index belong to the caller.
 
-    A token computed under an intervention has a non-zero `variant`, which keeps it and all that
-    follows it apart from the clean tokens.
+    Tokens from a sequence's first hooked position on have a non-zero `variant`, which keeps them
+    apart from clean tokens and from those of other hooked sequences.
     """
 
     def __init__(self, capacity: int, epoch: int = 0):
         self.capacity = capacity
         self.token = np.zeros(capacity, np.int64)
         self.variant = np.zeros(capacity, np.int64)
+        #: Whether a slot's keys or values overflowed, which spoils every position from it on.
+        self.broken = np.zeros(capacity, bool)
         self._parent = np.zeros(capacity, np.int64)
         self._used = np.zeros(capacity, bool)
         self._free = np.arange(capacity)
@@ -75,6 +99,14 @@ class Pool:
         keep = np.zeros(self.capacity, bool)
         for slots in sequences:
             keep[slots] = True
+        self._keep(keep)
+
+    def drop_variants(self) -> None:
+        """Free the hooked tokens, which no later sequence can share."""
+        if self.variant[self._used].any():
+            self._keep(self.variant == 0)
+
+    def _keep(self, keep: Bool[np.ndarray, " slot"]) -> None:
         freed = np.flatnonzero(self._used & ~keep)
         columns = (column[freed].tolist() for column in (self._parent, self.token, self.variant))
         for parent, token, variant in zip(*columns, strict=True):

@@ -1,21 +1,13 @@
 """Interventions that stay on while the model writes, from the prompt's last token onward."""
 
-from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
-import torch
-from einops import repeat
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float
 from torch import Tensor
 
-from interp.model.engine.anatomy import Anatomy
 from interp.model.engine.observation import Head
-
-#: Of the tokens in the running pass: which are the response's, and all their ids.
-Running = Callable[[], tuple[Bool[Tensor, "*batch pos"], Int[Tensor, "*batch pos"]]]
+from interp.model.taps import Tap, layer_of, residual_site
 
 
 @dataclass(frozen=True)
@@ -34,33 +26,20 @@ class Silence:
     heads: Collection[Head]
 
 
-@contextmanager
-def intervening(anatomy: Anatomy, edit: Steer | Silence, running: Running) -> Iterator[None]:
-    with ExitStack() as handles:
+def edit_taps(edit: Steer | Silence | None, first: int) -> Callable[[Sequence[int]], list[Tap]]:
+    def silence(site: str, z: Tensor, rows: slice) -> Tensor:
+        assert isinstance(edit, Silence)
+        z[:, [head for layer, head in edit.heads if layer == layer_of(site)]] = 0
+        return z
+
+    def taps(ids: Sequence[int]) -> list[Tap]:
+        positions = range(first, len(ids))
         if isinstance(edit, Steer):
-            triggers = None if edit.tokens is None else torch.tensor(list(edit.tokens))
-            add = partial(_add, edit.vector, triggers, running)
-            handles.enter_context(anatomy.block(edit.layer).register_forward_hook(add))
-        else:
-            for layer in {layer for layer, _ in edit.heads}:
-                silent = torch.tensor(
-                    [(layer, head) in edit.heads for head in range(anatomy.heads)]
-                )
-                zero = partial(_zero, silent, running)
-                handles.enter_context(anatomy.head_merger(layer).register_forward_pre_hook(zero))
-        yield
+            chosen = [p for p in positions if edit.tokens is None or ids[p] in edit.tokens]
+            site = residual_site(edit.layer)
+            return [Tap([site], chosen, lambda _, x, __: x + edit.vector.to(x), True)]
+        assert edit is not None
+        sites = {f"blocks.{layer}.attn.hook_z" for layer, _ in edit.heads}
+        return [Tap(sorted(sites), positions, silence, True)]
 
-
-def _add(vector: Tensor, triggers: Tensor | None, running: Running, *call: Any) -> None:
-    output = call[-1]
-    residual = output[0] if isinstance(output, tuple) else output
-    active, ids = running()
-    if triggers is not None:
-        active = active & torch.isin(ids, triggers.to(ids))
-    residual += active[..., None].to(residual) * vector.to(residual)
-
-
-def _zero(silent: Tensor, running: Running, module: Any, args: tuple[Tensor]) -> Tensor:
-    heads = args[0]
-    columns = repeat(silent, "head -> (head d)", d=heads.shape[-1] // len(silent))
-    return heads.masked_fill(running()[0][..., None].to(heads.device) & columns.to(heads.device), 0)
+    return taps

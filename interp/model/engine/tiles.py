@@ -31,7 +31,7 @@ class Tile:
 def build_tile(segments: Sequence[Segment]) -> Tile:
     keys = np.unique(np.concatenate([segment.slots for segment in segments]))
     columns = [np.searchsorted(keys, segment.slots) for segment in segments]
-    positions = np.concatenate([np.arange(s.start, len(s.slots)) for s in segments])
+    positions = np.concatenate([segment.positions for segment in segments])
     key_positions = np.zeros(len(keys), np.int64)
     allowed = np.zeros((len(positions), len(keys)), bool)
     row = 0
@@ -48,14 +48,30 @@ def take_pass(segments: Sequence[Segment], budget: Budget) -> tuple[list[Segment
     taken: list[Segment] = []
     room = budget.tokens
     for index, segment in enumerate(segments):
-        count = min(room, max(1, budget.area // len(segment.slots)), len(segment))
-        end = segment.start + count
-        if count:
-            taken.append(Segment(segment.slots[:end], segment.start))
+        keys = max(len(segment.slots), segment.width)
+        count = min(room, max(1, budget.area // keys), len(segment))
         if count < len(segment):
-            return taken, [Segment(segment.slots, end), *segments[index + 1 :]]
+            count = _spare_hooks(segment, count) or (0 if taken else count)
+            if not count:
+                return taken, list(segments[index:])
+            first, rest = segment.split(count)
+            return [*taken, first], [rest, *segments[index + 1 :]]
+        taken.append(segment)
         room -= count
     return taken, []
+
+
+def _spare_hooks(segment: Segment, count: int) -> int:
+    """Move a cut back, so that a hook gets its positions in one call if a pass can hold them."""
+    positions = segment.positions
+    for tap in segment.taps:
+        if (
+            tap.writes
+            and tap.positions
+            and tap.positions[0] < positions[count] <= tap.positions[-1]
+        ):
+            count = int(np.searchsorted(positions, tap.positions[0]))
+    return count
 
 
 def group_tiles(segments: Sequence[Segment], budget: Budget, capacity: int) -> Iterator[Tile]:

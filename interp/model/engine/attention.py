@@ -1,0 +1,195 @@
+"""One packed forward pass: its attention over the shared cache, and the taps that apply in it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from einops import rearrange, repeat
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface
+
+from interp.model.engine.anatomy import Anatomy
+from interp.model.engine.hardware import Budget
+from interp.model.engine.pool import Segment, Slots
+from interp.model.engine.tapping import Hit, check_visits, find_hits
+from interp.model.engine.tiles import Tile, group_tiles
+from interp.model.taps import on_keys
+
+ATTENTION = "interp_packed"
+
+
+class NoRoomForCache(Exception):
+    """Smaller passes would not help."""
+
+
+def reserve(like: Tensor, *shape: int) -> Tensor:
+    try:
+        return like.new_empty(shape)
+    except RuntimeError as error:  # Only CUDA has a class of its own for this.
+        raise NoRoomForCache from error
+
+
+class _KeyHits:
+    """The taps of one sequence on scores and patterns. Their rows count from the tile's first."""
+
+    def __init__(self, segment: Segment, columns: Slots, row: int, device: torch.device):
+        taps = [tap for tap in segment.taps if any(map(on_keys, tap.sites))]
+        self.hits = find_hits(taps, segment.positions, row, device)
+        self._columns, self._width, self._device = columns, segment.width, device
+
+    @cached_property
+    def columns(self) -> Int[Tensor, " own"]:
+        return torch.from_numpy(self._columns).to(self._device)
+
+    def apply(self, site: str, tile: Float[Tensor, "head query key"], window: int | None) -> None:
+        for hit in self.hits.get(site, ()):
+            columns = self.columns.to(tile.device)
+            hit.apply_to_keys(site, tile, columns, range(len(columns)), self._width, window)
+
+
+class Pass:
+    """The layout of one forward pass, moved to each device once and shared by its layers."""
+
+    def __init__(
+        self,
+        anatomy: Anatomy,
+        budget: Budget,
+        cache: dict[int, Float[Tensor, "2 kv_head slot d_head"]],
+        capacity: int,
+        segments: Sequence[Segment],
+        slots: Int[Tensor, " pos"],
+    ):
+        self.anatomy, self.cache, self.capacity, self.slots = anatomy, cache, capacity, slots
+        self.tiles = list(group_tiles(segments, budget, capacity))
+        self._layouts: dict[tuple[int | None, torch.device], list[tuple[Tensor, Tensor]]] = {}
+        self._poison: list[Float[Tensor, " pos"]] = []
+        self._visited: set[str] = set()
+        self.hits: dict[str, list[Hit]] = defaultdict(list)
+        self.key_hits: list[list[_KeyHits]] = [[] for _ in self.tiles]
+        own_segments, row = iter(segments), 0
+        for tile, key_hits in zip(self.tiles, self.key_hits, strict=True):
+            first = row
+            for columns, segment in zip(tile.columns, own_segments, strict=False):
+                if segment.taps:
+                    found = find_hits(segment.taps, segment.positions, row, slots.device)
+                    for site, hits in found.items():
+                        self.hits[site] += hits
+                    if any(map(on_keys, found)):
+                        key_hits.append(_KeyHits(segment, columns, row - first, slots.device))
+                row += len(segment)
+
+    def visit(self, site: str, activation: Float[Tensor, "pos ..."]) -> None:
+        self._visited.add(site)
+        for hit in self.hits[site]:
+            hit.apply(site, activation)
+
+    def check_visits(self) -> None:
+        check_visits(self.hits, self._visited)
+
+    def store(
+        self, layer: int, pairs: Float[Tensor, "2 kv_head pos d_head"]
+    ) -> Float[Tensor, "2 kv_head slot d_head"]:
+        """Add a layer's new keys and values to its cache.
+
+        A mask cannot keep a NaN from other sequences, as zero times NaN is NaN. So the cache gets
+        zeros instead, and `broken` tells which tokens had one.
+        """
+        if layer not in self.cache:
+            self.cache[layer] = reserve(pairs, 2, pairs.shape[1], self.capacity, pairs.shape[3])
+        self._poison.append((pairs * 0).sum((0, 1, 3)).to(self.slots.device))
+        slots = self.slots.to(pairs.device)
+        return self.cache[layer].index_copy_(2, slots, pairs.nan_to_num_(0, 0, 0))
+
+    def broken(self) -> Bool[np.ndarray, " pos"]:
+        return torch.stack(self._poison).isnan().any(0).cpu().numpy()
+
+    def layout(self, layer: int, like: Tensor, group: int) -> list[tuple[Tensor, Tensor]]:
+        """Each tile's key slots and additive mask."""
+        window = self.anatomy.window(layer)
+        if (window, like.device) not in self._layouts:
+            self._layouts[window, like.device] = [
+                (torch.from_numpy(tile.keys).to(like.device), _mask(tile, window, like, group))
+                for tile in self.tiles
+            ]
+        return self._layouts[window, like.device]
+
+    def tapped_pattern(
+        self, layer: int, tapped: Sequence[_KeyHits], scores: Float[Tensor, "1 kv_head query key"]
+    ) -> Float[Tensor, "1 kv_head query key"]:
+        """The softmax of a tile's scores, with the taps before it and after it."""
+        if not tapped:
+            return scores.softmax(-1)
+        before, after = _key_sites(layer)
+        self._visited |= {before, after}
+        window = self.anatomy.window(layer)
+        by_head = scores.view(self.anatomy.heads, -1, scores.shape[-1])
+        for own in tapped:
+            own.apply(before, by_head, window)
+        pattern = by_head.softmax(-1)
+        for own in tapped:
+            own.apply(after, pattern, window)
+        return pattern.view(scores.shape)
+
+
+def _key_sites(layer: int) -> tuple[str, str]:
+    return f"blocks.{layer}.attn.hook_attn_scores", f"blocks.{layer}.attn.hook_pattern"
+
+
+def _mask(tile: Tile, window: int | None, like: Tensor, group: int) -> Float[Tensor, "query key"]:
+    hidden = ~torch.from_numpy(tile.within(window)).to(like.device)
+    # Not the lowest finite number: a hook that gave all its own keys that would see the others.
+    mask = like.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf)
+    return repeat(mask, "q k -> (g q) k", g=group)
+
+
+def _attend(
+    module: Any,
+    query: Float[Tensor, "1 head pos d_head"],
+    key: Float[Tensor, "1 kv_head pos d_head"],
+    value: Float[Tensor, "1 kv_head pos d_head"],
+    attention_mask: None,
+    *,
+    packed_pass: Pass,
+    scaling: float | None = None,
+    softcap: float | None = None,
+    **other: Any,
+) -> tuple[Float[Tensor, "1 pos head d_head"], None]:
+    """Attention in transformers' interface. New keys are stored first, for branches to use."""
+    if other.get("s_aux") is not None:
+        raise NotImplementedError("attention sinks")
+    layer = module.layer_idx
+    cache = packed_pass.store(layer, torch.cat([key, value]))
+
+    # Heads that share keys become extra queries, which spares copying the keys for each.
+    group = query.shape[1] // key.shape[1]
+    layout = packed_pass.layout(layer, query, group)
+    # torch's fused kernel has no soft cap, and is slower than two products in CPU bfloat16.
+    fused = softcap is None and not (query.is_cpu and query.dtype == torch.bfloat16)
+    sites = _key_sites(layer)
+    outputs = []
+    sizes = [len(tile.allowed) for tile in packed_pass.tiles]
+    tiles = zip(query.split(sizes, dim=2), layout, packed_pass.key_hits, strict=True)
+    for queries, (slots, mask), key_hits in tiles:
+        queries = rearrange(queries, "1 (kv g) pos d -> 1 kv (g pos) d", g=group)
+        keys, values = cache.index_select(2, slots).split(1)
+        tapped = [own for own in key_hits if any(site in own.hits for site in sites)]
+        if fused and not tapped:
+            mixed = scaled_dot_product_attention(queries, keys, values, mask, scale=scaling)
+        else:
+            scores = (queries * (scaling or query.shape[-1] ** -0.5)) @ keys.mT
+            if softcap:
+                scores = torch.tanh(scores / softcap) * softcap
+            # In float16, a product with another sequence's key can overflow.
+            if scores.dtype == torch.float16:
+                scores.masked_fill_(mask.isinf(), 0)
+            mixed = packed_pass.tapped_pattern(layer, tapped, scores.add_(mask)) @ values
+        outputs.append(rearrange(mixed, "1 kv (g pos) d -> 1 pos (kv g) d", g=group))
+    return torch.cat(outputs, dim=1), None
+
+
+AttentionInterface.register(ATTENTION, _attend)
