@@ -41,7 +41,11 @@ def test_measured_tables(today, study, name):
     now = today(study).table(name)[before.columns]
     # Activations are stored in float16.
     tolerance = 2e-2 if name == "activations" else 2e-3
-    pd.testing.assert_frame_equal(in_order(now), in_order(before), atol=tolerance, rtol=1e-3)
+    now, before = in_order(now), in_order(before)
+    if "rank" in before:
+        # Rounding can swap two tokens that are all but equally likely.
+        assert (now.pop("rank") - before.pop("rank")).abs().max() <= 1
+    pd.testing.assert_frame_equal(now, before, atol=tolerance, rtol=1e-3)
 
 
 @pytest.mark.parametrize("study", STUDIES)
