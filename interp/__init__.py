@@ -13,6 +13,11 @@ if TYPE_CHECKING:
     from interp.families.files.task import Task
     from interp.families.problem import Problem
     from interp.families.steps import Step
+    from interp.model.hooks import Hook
+    from interp.model.load import load
+    from interp.model.model import Model
+    from interp.model.places import at
+    from interp.model.trace import Trace
     from interp.runs.api import run, sweep, trace
     from interp.runs.results import Comparison, Run
     from interp.text.reading import Operand, WrittenStep
@@ -20,14 +25,19 @@ if TYPE_CHECKING:
 __all__ = [
     "Comparison",
     "Family",
+    "Hook",
     "InterpError",
+    "Model",
     "Operand",
     "Problem",
     "Run",
     "Step",
     "Task",
+    "Trace",
     "WrittenStep",
+    "at",
     "figures",
+    "load",
     "run",
     "sweep",
     "trace",
@@ -37,14 +47,19 @@ __all__ = [
 _HOMES = {
     "Comparison": "interp.runs.results:Comparison",
     "Family": "interp.families.family:Family",
+    "Hook": "interp.model.hooks:Hook",
     "InterpError": "interp.errors:InterpError",
+    "Model": "interp.model.model:Model",
     "Operand": "interp.text.reading:Operand",
     "Problem": "interp.families.problem:Problem",
     "Run": "interp.runs.results:Run",
     "Step": "interp.families.steps:Step",
     "Task": "interp.families.files.task:Task",
+    "Trace": "interp.model.trace:Trace",
     "WrittenStep": "interp.text.reading:WrittenStep",
+    "at": "interp.model.places:at",
     "figures": "interp.figures:",
+    "load": "interp.model.load:load",
     "run": "interp.runs.api:run",
     "sweep": "interp.runs.api:sweep",
     "trace": "interp.runs.api:trace",

@@ -71,6 +71,8 @@ class Engine(ABC):
     thinks: bool = False
     #: How many tokens of earlier requests stay cached for later ones.
     capacity: int = 1 << 20
+    #: Only an engine that holds the weights has one.
+    tokenizer: Any = None
 
     @abstractmethod
     def render(self, messages: Messages) -> Prompt:

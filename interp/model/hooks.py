@@ -1,0 +1,146 @@
+"""A function that changes an activation at a place, and how one is handed to an engine."""
+
+import difflib
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from interp.errors import InterpError
+from interp.families.problem import Problem
+from interp.model.places import ALL_STEPS, Place
+from interp.model.taps import Tap, layer_of, on_keys
+from interp.model.trace import checked_place
+
+
+@dataclass(frozen=True)
+class HookInfo:
+    """What a hook's function is told about a call, if it has a second parameter."""
+
+    site: str
+    layer: int
+    #: The trace's index among those given to `generate`, `read` or `score`, and its problem.
+    index: int
+    problem: Problem
+    #: The position in the trace of each row of the activation, and the token there.
+    positions: list[int]
+    ids: list[int]
+    #: Which of the place's positions these are, counted in ascending order from its first.
+    rows: slice
+
+
+@dataclass(frozen=True, eq=False)
+class Hook:
+    """Apply `function` to the activation at `site`, at the positions of `where` alone.
+
+    `site` is a TransformerLens name such as "blocks.20.hook_mlp_out", or a list of them. The
+    function gets one trace's activation as `[pos, ...]`, or as `[head, pos, key]` for attention
+    scores and patterns, where `key` runs over the trace's own positions. It returns a tensor of the
+    same shape, or changes its argument and returns nothing.
+
+    A place's positions can come in several calls, and while generating they include guessed tokens
+    that are then thrown away. So treat each position by itself, and keep no count. A function with
+    a second parameter is told the `site`, `layer`, trace `index`, `problem`, `positions`, their
+    token `ids`, and which `rows` of the place these are.
+
+    >>> from interp import at
+    >>> def silence(z):
+    ...     z[:, 3] = 0
+    ...     return z
+    >>> Hook("blocks.20.attn.hook_z", silence, at(step=3))
+    Hook('blocks.20.attn.hook_z', silence, at(step=3))
+    """
+
+    site: str | Sequence[str]
+    function: Callable[..., Any]
+    where: Place = ALL_STEPS
+
+    def __post_init__(self) -> None:
+        checked_place(self.where)
+        if not callable(self.function):
+            raise InterpError(
+                f"A hook takes a site and then a function, not {self.function!r:.60}."
+            )
+
+    def __repr__(self) -> str:
+        name = getattr(self.function, "__name__", type(self.function).__name__)
+        return f"Hook({self.site!r:.80}, {name}, {self.where})"
+
+    @cached_property
+    def _wants_info(self) -> bool:
+        # A torch module's own signature is that of its `forward`.
+        function = getattr(self.function, "forward", self.function)
+        try:
+            parameters = inspect.signature(function).parameters.values()
+        except ValueError:  # torch's built-in functions have none.
+            return False
+        required = [p for p in parameters if p.default is p.empty and p.kind < p.VAR_POSITIONAL]
+        return len(required) > 1
+
+
+def make_tap(
+    hook: Hook, positions: Sequence[int], ids: Sequence[int], index: int, problem: Problem
+) -> Tap:
+    """`positions` and `ids` may be lists that grow as the model writes."""
+
+    def call(site: str, activation: Any, rows: slice) -> Any:
+        shape, told = activation.shape, []
+        if hook._wants_info:
+            own = list(positions[rows])
+            told = [
+                HookInfo(site, layer_of(site), index, problem, own, [ids[p] for p in own], rows)
+            ]
+        result = hook.function(activation, *told)
+        result = activation if result is None else result
+        if not isinstance(result, type(activation)):
+            raise InterpError(f"{hook} returned {type(result).__name__}, and not a tensor.")
+        if result.shape != shape:
+            axes = "[head, pos, key]" if on_keys(site) else "[pos, ...]"
+            raise InterpError(
+                f"{hook} returned the wrong shape: {list(result.shape)} for {list(shape)}. It gets "
+                f"{axes}, for some or all of its positions at a time."
+            )
+        return result
+
+    return Tap(site_list(hook.site), positions, call, writes=True)
+
+
+def site_list(site: str | Iterable[str]) -> list[str]:
+    several = isinstance(site, Iterable) and not isinstance(site, str)
+    return list(dict.fromkeys(site)) if several else [str(site)]
+
+
+def check_sites(site: str | Iterable[str], known: Sequence[str]) -> None:
+    if not (sites := site_list(site)):
+        raise InterpError("The list of sites is empty.")
+    if unknown := [name for name in sites if name not in known]:
+        nearest = difflib.get_close_matches(str(unknown[0]), known, cutoff=0)
+        raise InterpError(
+            f"This model has no site {unknown[0]!r}. The nearest are {', '.join(nearest)}. "
+            "All are listed in model.sites."
+        )
+
+
+def hooks_by_trace(hooks: Any, count: int) -> list[list[Hook]]:
+    """From one hook, a list for all traces, or a list for each."""
+    given = list(hooks) if isinstance(hooks, Iterable) else [] if hooks is None else [hooks]
+    each = given if given and isinstance(given[0], list | tuple) else [given] * count
+    if len(each) != count:
+        raise InterpError(f"There are {len(each)} lists of hooks for {count} traces.")
+    for own in each:
+        if not isinstance(own, list | tuple) or not all(isinstance(h, Hook) for h in own):
+            raise InterpError(f"`hooks` takes a list of interp.Hook, not {own!r:.80}.")
+    return [list(own) for own in each]
+
+
+def check_fired(hooks: Sequence[Sequence[Hook]], fired: Sequence[Sequence[Sequence[int]]]) -> None:
+    """A hook may miss some traces, as when one stops early, but not all of them."""
+    pairs = [list(zip(own, at, strict=True)) for own, at in zip(hooks, fired, strict=True)]
+    applied = {index for own in pairs for index, (_, positions) in enumerate(own) if positions}
+    for index, hook in (item for own in hooks for item in enumerate(own)):
+        if index not in applied:
+            raise InterpError(
+                f"{hook} never fired: no trace has that place. Look at the steps of an unhooked "
+                "trace to see what the model writes."
+            )

@@ -1,0 +1,22 @@
+"""The torch hooks that a user has left on a model, which change its results but not its weights."""
+
+from collections.abc import Callable
+from typing import Any
+
+# These libraries install hooks of their own, which move tensors or only record them.
+_LIBRARIES = ("transformers", "accelerate", "peft")
+
+
+def torch_hooks(model: Any) -> list[tuple[str, Callable[..., Any]]]:
+    """Each forward hook and pre-hook on a torch module's tree, with the name of its module."""
+    return [
+        (name or type(model).__name__, function)
+        for name, module in model.named_modules()
+        for function in (*module._forward_pre_hooks.values(), *module._forward_hooks.values())
+        if _library(function) not in _LIBRARIES
+    ]
+
+
+def _library(function: Callable[..., Any]) -> str:
+    unwrapped = getattr(function, "func", function)
+    return (getattr(unwrapped, "__module__", None) or "").partition(".")[0]

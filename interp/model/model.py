@@ -1,0 +1,288 @@
+"""A language model that writes traces, and that can be read and hooked by step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, cast
+
+from interp.errors import InterpError
+from interp.families.problem import Problem
+from interp.model import generation
+from interp.model.base import Engine
+from interp.model.hooks import Hook, check_sites, hooks_by_trace, site_list
+from interp.model.places import ALL_STEPS, Place
+from interp.model.trace import Trace, checked_place
+
+if TYPE_CHECKING:
+    from interp.model.engine.hooked import HookedEngine
+    from interp.model.engine.inspection import Inspection
+
+Traces = Trace | Iterable[Trace]
+Places = Place | Iterable[Place]
+Hooks = Hook | Iterable[Hook] | Iterable[Sequence[Hook]] | None
+
+
+class Model:
+    """What `interp.load` returns.
+
+    `generate`, `read`, `score`, `logits` and `attention` take one item and give one result, or
+    take a list and give a list. A list is batched, and whatever its texts share is computed once.
+    A place is one for all or a list with one for each, and `hooks` is one list for all or a list of
+    lists. So the variants of an experiment go in one call: repeat the trace, and vary the hooks.
+    """
+
+    def __init__(self, engine: Engine):
+        self._engine = engine
+        #: Whether it runs on a server, which gives text and nothing else.
+        self.served: bool = engine.tokenizer is None
+        #: "prefill" if it continues its own turn. "message" if a server needs the steps quoted.
+        self.prefill_mode: str = engine.prefill_mode
+        #: How many tokens of earlier calls stay cached for later ones.
+        self.cache_tokens: int = engine.capacity
+
+    def __repr__(self) -> str:
+        return f"Model({self._engine.describe()['name']!r})"
+
+    def generate(
+        self,
+        problems: Problem | Trace | Iterable[Problem | Trace],
+        hooks: Hooks = None,
+        *,
+        prefill: str | Iterable[str] = "",
+        max_tokens: int | Iterable[int | None] | None = None,
+        stop: str | Sequence[Any] | None = None,
+        temperature: float | Iterable[float] = 0.0,
+        seed: int | Iterable[int] = 0,
+        draft: bool | str | Iterable[bool | str] = True,
+    ) -> Any:
+        """Write a response to each problem, and return one `Trace` for each, in order.
+
+        A trace stands for its problem, to be answered anew. Each option is one value, or a list
+        with one for each problem. The response starts with `prefill`, and ends at an end token,
+        after `max_tokens` more (by default, enough for the problem), or at one of the strings in
+        `stop` (a list of lists gives each problem its own).
+
+        Guessed tokens save passes and never change the text. `draft` is the whole response that you
+        expect, or True to guess from the problem, or False for no guesses.
+        """
+        sources = [self._source(item) for item in _listed(problems, Problem, Trace)]
+        options = generation.spread_options(
+            sources,
+            prefill=prefill,
+            max_tokens=max_tokens,
+            stop=stop,
+            temperature=temperature,
+            seed=seed,
+            draft=draft,
+        )
+        each = self._checked_hooks(hooks, len(sources))
+        return _like(problems, generation.generate(self._engine, sources, options, each))
+
+    def trace(
+        self,
+        problem: Problem | Trace,
+        text: str | None = None,
+        ids: Iterable[int] | None = None,
+        finish_reason: str | None = None,
+        *,
+        max_tokens: int | None = None,
+    ) -> Trace:
+        """A trace of a text that exists already: by default, the problem's own `response`.
+
+        `ids` are the response's tokens, if you have those that the model chose. Give the
+        `finish_reason` "length" if a token budget cut the text off.
+        """
+        (source,) = map(self._source, _listed([problem], Problem, Trace))
+        if text is None:
+            text = source.problem.response
+            finish_reason = finish_reason or ("length" if source.problem.cut_off else "stop")
+        if not isinstance(text, str):
+            raise InterpError(
+                f"A trace needs a text, such as problem.solution(), not {text!r:.60}."
+            )
+        if finish_reason not in (None, "stop", "length"):
+            raise InterpError(f"`finish_reason` is 'stop' or 'length', not {finish_reason!r:.60}.")
+        chosen = None if ids is None else tuple(map(int, ids))
+        if chosen and not self.served and self.decode(chosen, after=source.prompt) != text:
+            raise InterpError("The `ids` do not spell the text. Give the response's ids alone.")
+        return replace(
+            source,
+            text=text,
+            response_ids=chosen,
+            finish_reason=finish_reason or "stop",
+            max_tokens=max_tokens or source.max_tokens,
+        )
+
+    def read(
+        self,
+        traces: Traces,
+        site: str | Iterable[str],
+        where: Places = ALL_STEPS,
+        hooks: Hooks = None,
+    ) -> Any:
+        """The activation at a site, with one row for each of `trace.positions(where)`.
+
+        It is `[pos, ...]`, or `[head, pos, key]` for attention scores and patterns. A list of sites
+        gives a dictionary by site. Only `hooks` apply, not those under which a trace was written.
+        """
+        sites = site_list(site)
+        check_sites(sites, self.sites)
+        inspection, places = self._inspect(traces, hooks, where)
+        found = inspection.read(sites, places)
+        return _like(traces, [own[site] for own in found] if isinstance(site, str) else found)
+
+    def score(self, traces: Traces, where: Places = ALL_STEPS, hooks: Hooks = None) -> Any:
+        """The log-probability of each step or other group of a place, given the text before it.
+
+        A step, a value, the answer and a span are scored by their own tokens. Bare positions, a
+        boundary and the `before_` parts are scored by the token that follows each. The result is a
+        list of floats, with NaN for what the trace lacks, or if it does not fit in the context.
+        """
+        inspection, places = self._inspect(traces, hooks, where)
+        return _like(traces, inspection.score(places))
+
+    def logits(self, traces: Traces, where: Places = ALL_STEPS, hooks: Hooks = None) -> Any:
+        """The logits of the next token at each position of a place: `[pos, d_vocab]`."""
+        inspection, places = self._inspect(traces, hooks, where)
+        return _like(traces, inspection.logits(places))
+
+    def attention(self, traces: Traces, queries: Places, keys: Places, hooks: Hooks = None) -> Any:
+        """Attention between groups of positions: `[layer, head, query group, key group]`.
+
+        It is summed over each group of keys and averaged over each group of queries while the model
+        runs, so no whole map is ever kept. The layers are `attention_layers`.
+        """
+        inspection, *places = self._inspect(traces, hooks, queries, keys)
+        return _like(traces, inspection.attention(*places))
+
+    def unembed(self, residuals: Any) -> Any:
+        """The logit lens: `[..., d_model]` through the final norm and unembedding, in float32."""
+        anatomy = self._local.anatomy
+        return anatomy.logits(anatomy.normalize(residuals))
+
+    def readout(self, residuals: Any, tokens: Any = (), rows: Any = None, top: int = 0) -> Any:
+        """What `unembed` says of some tokens, without ever holding all the logits.
+
+        `residuals` is `[..., pos, d_model]`, and `tokens[i]` is scored at position `rows[i]`, by
+        default i. The result has `logprob` and `rank` (0 is best), each `[..., token]`, and `top`,
+        the ids of the likeliest tokens as `[..., pos, top]`.
+        """
+        engine = self._local
+        from interp.model.engine.inspection import read_out
+
+        return read_out(engine, residuals, tokens, rows, top)
+
+    def untrained(self, seed: int = 0) -> Model:
+        """The same architecture and tokenizer with random weights, as a control."""
+        return Model(self._local.untrained(seed))
+
+    def encode(self, text: str, after: str = "") -> list[int]:
+        """The ids of the tokens that start within `text`, where it follows the text `after`."""
+        tokenizer = self._local.tokenizer
+        return tokenizer.following(tokenizer.ids(after), text)
+
+    def decode(self, ids: Iterable[int], after: str = "") -> str:
+        """The text that some ids spell where they follow the text `after`."""
+        tokenizer = self._local.tokenizer
+        before = tokenizer.ids(after) if after else []
+        return tokenizer.decode([*before, *map(int, ids)], len(before))
+
+    def count_tokens(self, text: str) -> int:
+        """The length of a text in tokens. For a served model it is a rough figure."""
+        return self._engine.token_count(text)
+
+    def fits(self, trace: Trace) -> bool:
+        """Whether a trace is no longer than the model's context."""
+        return self.served or self._local.fits(trace.ids)
+
+    @property
+    def bridge(self) -> Any:
+        """TransformerLens's `TransformerBridge` over the same weights, for all else."""
+        return self._local.anatomy.bridge
+
+    @property
+    def sites(self) -> list[str]:
+        """The name of every activation that can be read or hooked."""
+        return self._local.sites.names
+
+    @property
+    def layers(self) -> int:
+        return self._local.anatomy.layers
+
+    @property
+    def heads(self) -> int:
+        return self._local.anatomy.heads
+
+    @property
+    def d_model(self) -> int:
+        return self.bridge.cfg.d_model
+
+    @property
+    def attention_layers(self) -> list[int]:
+        """The layers that have attention. In a hybrid model, not all do."""
+        return list(self._local.anatomy.attention_layers)
+
+    @property
+    def end_ids(self) -> frozenset[int]:
+        """The tokens that end a response."""
+        return self._local.tokenizer.end_ids
+
+    @property
+    def _local(self) -> HookedEngine:
+        if self.served:
+            raise InterpError(
+                "A served model gives text alone. To hook, read or score it, load its weights: "
+                "call interp.load without `server`."
+            )
+        return cast("HookedEngine", self._engine)
+
+    def _source(self, item: Problem | Trace) -> Trace:
+        """The problem under this model's prompt, with the text and budget of an earlier trace."""
+        tokenizer = self._engine.tokenizer
+        if isinstance(item, Problem):
+            prompt = item.prompt or self._engine.render(item.messages).text
+            return Trace(item, prompt, "", _tokenizer=tokenizer)
+        own = item._tokenizer is tokenizer
+        prompt = item.prompt if own else self._source(item.problem).prompt
+        return Trace(
+            item.problem, prompt, item.text, max_tokens=item.max_tokens, _tokenizer=tokenizer
+        )
+
+    def _checked_hooks(self, hooks: Hooks, count: int) -> list[list[Hook]]:
+        each = hooks_by_trace(hooks, count)
+        for hook in dict.fromkeys(hook for own in each for hook in own):
+            check_sites(hook.site, self.sites)
+        return each
+
+    def _inspect(
+        self, traces: Traces, hooks: Hooks, *places: Places
+    ) -> tuple[Inspection, *tuple[list[Place], ...]]:
+        engine, listed = self._local, _listed(traces, Trace)
+        from interp.model.engine.inspection import Inspection
+
+        for trace in listed:
+            theirs, ours = trace._tokenizer, engine.tokenizer
+            if theirs is not ours and (
+                not theirs or theirs.ids(trace.prompt) != ours.ids(trace.prompt)
+            ):
+                raise InterpError(
+                    "That trace has another model's tokens. Use model.trace(trace, trace.text)."
+                )
+        spread = (generation.one_each("where", own, len(listed)) for own in places)
+        checked = [list(map(checked_place, own)) for own in spread]
+        return Inspection(engine, listed, self._checked_hooks(hooks, len(listed))), *checked
+
+
+def _listed(given: Any, *kinds: type) -> list[Any]:
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    items = list(given) if several else [given]
+    for item in items:
+        if not isinstance(item, kinds):
+            names = " or ".join(f"interp.{kind.__name__}" for kind in kinds)
+            raise InterpError(f"Expected {names}, or a list of them. Got {item!r:.60}.")
+    return items
+
+
+def _like(given: Any, results: list[Any]) -> Any:
+    return results[0] if isinstance(given, Problem | Trace) else results

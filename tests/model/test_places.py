@@ -1,0 +1,102 @@
+"""What `at` means in a finished trace, and while the trace is being written."""
+
+import random
+
+import pytest
+
+from interp import Hook, InterpError, Model, Problem, at
+from interp.families.arithmetic.suites import bounded_problems
+from interp.model.watcher import Watcher
+from tests import tiny
+
+PROBLEM = next(iter(bounded_problems(4, 2, 1, seed=0)))
+SITE = "blocks.0.hook_mlp_out"
+
+
+@pytest.fixture(scope="module", params=[False, True], ids=["bytes", "sentencepiece"])
+def model(request):
+    return Model(tiny.tiny_engine(tokenizer=tiny.tiny_tokenizer(sentencepiece=request.param)))
+
+
+def spelled(model, trace, where, shift=0):
+    return model.decode([trace.ids[p + shift] for p in trace.positions(where)], after="x").strip()
+
+
+def test_each_part_of_a_finished_trace(model):
+    trace = model.trace(PROBLEM, PROBLEM.solution())
+    line = trace.text.split("\n")[2]
+    _, _, restated, value = line.split(" = ")
+    assert spelled(model, trace, at(step=3), shift=1).endswith(line)
+    assert spelled(model, trace, at(3, "value")) == value
+    assert spelled(model, trace, at(3, "before_value"), shift=1) == value[0]
+    assert spelled(model, trace, at(3, "before_operands"), shift=1) == restated[0]
+    assert line.rsplit(" = ", 2)[0] in spelled(model, trace, at(3, "instruction"))
+    assert spelled(model, trace, at(part="answer"), shift=1) == str(PROBLEM.answer)
+    assert trace.positions(at(2, "boundary")) == trace.positions(at(step=3))[:1]
+    assert trace.positions(at(0, "boundary")) == trace.positions(at(part="response"))[:1]
+    assert trace.positions(at(part="prompt"))[-1] == trace.positions(at(part="response"))[0]
+    assert trace.positions(at()) == trace.positions(at(step=range(1, 5)))
+    assert trace.positions(at(step=9)) == []
+    assert trace.positions(at(positions=[-1, 2])) == [len(trace.ids) - 1, 2]
+    assert (trace.answer, trace.correct) == (PROBLEM.answer, True)
+
+
+def watched(model, trace, places, rng=None):
+    """The places as decided token by token, with wrong guesses in between if `rng` is given."""
+    start = model.trace(trace, "")
+    watcher = Watcher([Hook(SITE, abs, place) for place in places], start, 0)
+    for end in range(len(start.ids), len(trace.ids)) if rng else ():
+        watcher([*trace.ids[:end], *rng.choices(trace.ids[len(start.ids) :], k=2)])
+    return [list(tap.positions) for tap in watcher(trace.ids)]
+
+
+@pytest.mark.parametrize("wrong", [False, True])
+def test_places_decided_while_writing_are_those_of_the_finished_trace(model, wrong):
+    # The tiny SentencePiece joins a line break to the next word, unless a space parts them.
+    text = " " + PROBLEM.solution().replace("\n", "\n ")
+    if wrong:
+        second = PROBLEM.read(text).steps[1]
+        text = text[: second.value_start] + "777" + text[second.value_end :]
+    trace = model.trace(PROBLEM, text, model.encode(text, after=model.trace(PROBLEM, "").prompt))
+    parts = ["before_value", "value", "before_operands", "instruction", "boundary"]
+    exact = [at(step, part) for part in parts for step in (2, None)]
+    exact += [at(part="prompt"), at(part="response"), at(0, "boundary"), at(positions=[3, 9])]
+    # Only the next token shows that these are complete, so they run one position further.
+    longer = [at(step=2), at(step=4), at(part="answer")]
+    found = watched(model, trace, exact + longer)
+    for place, fired in zip(exact + longer, found, strict=True):
+        positions = trace.positions(place)
+        assert fired[: len(positions)] == positions, place
+        assert len(fired) - len(positions) <= (place in longer), place
+    assert watched(model, trace, exact + longer, random.Random(0)) == found
+
+
+@pytest.mark.parametrize(
+    "where",
+    [at(part="before_value"), at(part="boundary"), at(positions=-1), at(span=(0, 5))],
+    ids=str,
+)
+def test_a_place_that_cannot_be_known_in_time_is_refused(model, where):
+    free = Problem("What is 2 + 2?", answer=4)
+    with pytest.raises(InterpError, match="while generating"):
+        model.generate(free, [Hook(SITE, abs, where)])
+    assert len(
+        model.read(model.trace(free, "Two and two make 4. So <answer>4</answer>"), SITE, where)
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"step": 0}, "numbered from 1"),
+        ({"step": 1.5}, "whole numbers"),
+        ({"step": "3"}, "whole numbers"),
+        ({"part": "values"}, "before_value, value"),
+        ({"step": 1, "part": "answer"}, "belongs to no step"),
+        ({"step": 1, "positions": [2]}, "one of"),
+        ({"span": (5, 2)}, "start, end"),
+    ],
+)
+def test_a_wrong_place_is_refused(arguments, message):
+    with pytest.raises(InterpError, match=message):
+        at(**arguments)
