@@ -84,6 +84,16 @@ def test_a_stray_quotation_mark_swallows_no_row_of_a_tsv(read, rows):
     assert [list(row.fields.values()) for row in read("a.tsv", text)] == rows
 
 
+def test_indented_code_in_a_quoted_tsv_cell_stays_one_cell(read):
+    [row] = read("a.tsv", 'question\tanswer\nq\t"if a:\n\tb"\n')
+    assert row.fields["answer"] == "if a:\n\tb"
+
+
+def test_a_csv_cell_that_may_have_swallowed_rows_is_reported(read):
+    with pytest.warns(InterpWarning, match="line 2: a quoted cell has several lines"):
+        read("a.csv", 'question,answer\nq1,"Hm\nq2,2\nq3,3"\n')
+
+
 def test_a_file_from_windows_is_read_with_a_notice(read):
     with pytest.warns(InterpWarning, match="read as windows-1252"):
         assert [row.fields for row in read("a.csv", CLEAN.encode("cp1252"))] == ROWS

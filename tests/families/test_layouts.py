@@ -107,6 +107,7 @@ def test_every_layout_gives_the_same_response(write, layout):
     "row",
     [
         "Which?,trout,otter,heron,newt,B",
+        "Animals, part 1\n\nWhich?;trout;otter;heron;newt;B;",
         {"question": "Which?", "subject": "s", "choices": OPTIONS, "answer": 1},
         {"question": "Which?", "choices": {"text": OPTIONS, "label": [*"ABCD"]}, "answerKey": "B"},
         {"question": "Which?", "choices": {"text": OPTIONS, "label": [*"1234"]}, "answerKey": "2"},

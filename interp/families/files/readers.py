@@ -38,6 +38,8 @@ def read_rows(
     """
     content = _read_bytes(path, limit)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if not content:
+        raise InterpError(f"{path} has no rows.")
     if content.startswith(b"PAR1"):
         rows = _parquet_rows(path, content, limit)
     elif content.startswith(b"PK\3\4"):

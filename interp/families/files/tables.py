@@ -5,11 +5,10 @@ import io
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from itertools import islice, product
 from pathlib import Path
-from typing import Any
 
 from interp.errors import InterpError, InterpWarning
 from interp.families.files.row import Row, plain_name
@@ -69,9 +68,11 @@ def _find_header(text: str, names: set[str]) -> tuple[str, int, list[str]]:
     for separator, padded in product(_SEPARATORS, (False, True)):
         reader = csv.reader(io.StringIO(top), delimiter=separator, skipinitialspace=padded)
         with suppress(csv.Error):
-            for index, cells in enumerate(islice(filter(any, reader), _HEADER_WITHIN)):
-                if index == 0 and _is_mmlu(cells, names):
-                    return separator, 0, list(_MMLU_HEADER)
+            above, in_title = 0, True
+            for cells in islice(filter(any, reader), _HEADER_WITHIN):
+                if in_title and best[0] == 0 and _is_mmlu(cells, names):
+                    return separator, above, list(_MMLU_HEADER)
+                above, in_title = reader.line_num, in_title and sum(map(bool, cells)) <= 2
                 known = len(names.intersection(map(plain_name, cells)))
                 # Without a known name this is only a guess, for the message that lists columns.
                 merit = (known, min(2, sum(map(bool, cells))))
@@ -84,10 +85,10 @@ def _find_header(text: str, names: set[str]) -> tuple[str, int, list[str]]:
 
 def _is_mmlu(cells: list[str], names: set[str]) -> bool:
     """MMLU's files have no header: a question, four options and the right one's letter."""
-    letters = list(_MMLU_HEADER[1:5])
-    stripped = [cell.strip() for cell in cells]
-    is_header = plain_name(cells[0]) in names or stripped[-4:] == letters
-    return len(cells) == len(_MMLU_HEADER) and stripped[-1] in letters and not is_header
+    letters, width = list(_MMLU_HEADER[1:5]), len(_MMLU_HEADER)
+    own = [cell.strip() for cell in cells[:width]]
+    is_header = plain_name(own[0]) in names or own[-4:] == letters
+    return len(own) == width and own[-1] in letters and not is_header and not any(cells[width:])
 
 
 def _keys(where: str, header: list[str], names: set[str]) -> list[str]:
@@ -105,35 +106,36 @@ def _keys(where: str, header: list[str], names: set[str]) -> list[str]:
 def _body(
     path: Path, text: str, skip: int, separator: str, width: int, padded: bool
 ) -> list[tuple[int, list[str]]]:
-    """Spreadsheets quote the cells of a TSV file. Scripts leave quotation marks as they are."""
-    quoted = _records(path, text, skip, separator, skipinitialspace=padded)
-    if separator != "\t":
-        return list(quoted)
-    plain = list(_records(path, text, skip, separator, quoting=csv.QUOTE_NONE))
-    try:
-        records = list(quoted)
-    except InterpError:
-        return plain
-    # A stray quotation mark pairs up with a later one, and makes one cell of all between them.
-    # That cell has tabs in it, while every line of the file is a row as it stands.
-    swallowed = any("\t" in cell for _, cells in records for cell in cells)
-    lined_up = all(1 < len(cells) <= width for _, cells in plain if any(cells))
-    return plain if swallowed and lined_up else records
+    """The cells of each record after the first `skip` lines, with its first line.
 
-
-def _records(
-    path: Path, text: str, skip: int, separator: str, **dialect: Any
-) -> Iterator[tuple[int, list[str]]]:
-    """The cells of each record after the first `skip` lines, with its first line."""
-    lines = islice(io.StringIO(text), skip, None)
-    reader = csv.reader(lines, delimiter=separator, strict=True, **dialect)
-    line = skip + 1
+    Spreadsheets quote the cells of a TSV file. Scripts leave quotation marks as they are, and a
+    stray one then pairs up with a later one, and makes one cell of all between them.
+    """
+    lines = list(islice(io.StringIO(text), skip, None))
+    plain = [line.removesuffix("\n").split(separator) for line in lines]
+    reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=padded)
+    records, doubtful, start = [], [], 0
     try:
         for cells in reader:
-            yield line, cells
-            line = skip + reader.line_num + 1
+            records.append((skip + start + 1, cells))
+            own = plain[start : reader.line_num]
+            if len(own) > 2 and all(len(line) == width for line in own):
+                doubtful.append(skip + start + 1)
+            start = reader.line_num
     except csv.Error as error:
+        if separator == "\t":
+            return list(enumerate(plain, skip + 1))
         raise InterpError(
-            f"{path}, line {line}: a quoted cell is not closed, or has text after its "
+            f"{path}, line {skip + start + 1}: a quoted cell is not closed, or has text after its "
             'closing quote. Write a quotation mark inside a cell as "".'
         ) from error
+    swallowed = separator == "\t" and any("\t" in cell for _, cells in records for cell in cells)
+    if swallowed and all(1 < len(line) <= width and line[0] for line in plain if any(line)):
+        return list(enumerate(plain, skip + 1))
+    if doubtful:
+        notice = (
+            f"{path}, line {doubtful[0]}: a quoted cell has several lines that each look like a "
+            'row. It is read as one cell. If its quotation mark is a stray one, write it as "".'
+        )
+        warnings.warn(notice, InterpWarning, stacklevel=2)
+    return records
