@@ -5,13 +5,19 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
+from interp.text import algebra
 from interp.text.asked import Asked
+from interp.text.free_text import same_text
 from interp.text.reading import Answer
 from interp.text.values import Number, is_finite, to_float, to_text
 
 TOLERANCE = 1e-3
-# A question's answer must also be within this share of the reference.
+# A question's answer must also be within this share of the reference. Where references are
+# formulas they are exact, and 1/2004 is not 1/2003.
 _SHARE = 0.01
+_SHARE_OF_FORMULA = 1e-5
+# Each formula can take seconds, so a response that loops has only this many answers compared.
+_COMPARED_FORMULAS = 8
 
 
 def matches(
@@ -27,12 +33,23 @@ def matches(
     >>> matches(Asked(), 0.333, 1 / 3), matches(Asked(), 0, 1.6e-19)
     (True, False)
     """
+    if asked.kind == "text":
+        return same_text(str(answer), str(reference))
+    if asked.kind in ("label", "choice"):
+        return same_answer(answer, reference)
+    if isinstance(reference, str):
+        return algebra.equivalent(str(answer), reference)
+    if isinstance(answer, str):
+        if (evaluated := algebra.evaluate(answer)) is None:
+            return False
+        answer = evaluated.value
     if not same_answer(answer, reference, tolerance=tolerance, relative=relative):
         return False
     # A tolerance that the user has widened is meant as it stands.
     if asked.procedure or tolerance > TOLERANCE:
         return True
-    return same_answer(answer, reference, tolerance=0, relative=max(relative, _SHARE))
+    share = _SHARE_OF_FORMULA if asked.kind == "symbolic" else _SHARE
+    return same_answer(answer, reference, tolerance=0, relative=max(relative, share))
 
 
 def answer_columns(
@@ -45,10 +62,12 @@ def answer_columns(
 ) -> dict[str, Any]:
     """The columns of the `problems` table that depend only on a response's answers."""
     first = answers[0] if answers else None
-    right = [
-        matches(asked, answer.value, expected, tolerance=tolerance, relative=relative)
-        for answer in answers
-    ]
+    values = list(dict.fromkeys(answer.value for answer in answers))
+    if asked.kind in ("number", "symbolic") and any(
+        isinstance(v, str) for v in (*values, expected)
+    ):
+        values = values[:_COMPARED_FORMULAS]
+    right = [matches(asked, v, expected, tolerance=tolerance, relative=relative) for v in values]
     vacuous = None
     if asked.procedure and not isinstance(expected, str):
         vacuous = expected != 0 and same_answer(0, expected, tolerance=tolerance)

@@ -1,38 +1,80 @@
-"""Finding the answers in a response. `docs/reading-responses.md` has the order of evidence."""
+"""Finding the answers in a response, by the order of evidence in `docs/reading-responses.md`."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
 
-from interp.text import frames
+from interp.text import algebra, frames, guesses
 from interp.text.asked import Asked
+from interp.text.quantities import given_numbers
 from interp.text.reading import Answer
 from interp.text.samples import own_answers
 from interp.text.sentences import THINK_CLOSE, THINK_OPEN
 
+Rule = tuple[str, frames.Finder]
+
+_TAG: Rule = ("tag", frames.tagged)
+_BOX: Rule = ("box", frames.boxed)
+_ANNOUNCED: tuple[Rule, ...] = (
+    ("field", frames.field),
+    _TAG,
+    _BOX,
+    ("hashes", frames.announced_by(frames.HASHES)),
+    ("final_answer", frames.announced_by(frames.FINAL)),
+    ("answer_phrase", frames.announced_by(frames.ANSWER)),
+)
+_A_COLON: Rule = ("answer_phrase", frames.announced_by(frames.A_COLON))
+_LABEL_GUESSES: tuple[Rule, ...] = (("opening", guesses.leading), ("verdict", guesses.verdict))
+_CONCLUSION: Rule = ("conclusion", guesses.concluding)
+
 _THINK_OPEN = re.compile(THINK_OPEN)
 _THINK_CLOSE = re.compile(THINK_CLOSE)
 _OPENS_THOUGHT = re.compile(rf"(?:{THINK_OPEN})\Z")
+_NEW_QUESTION = re.compile(
+    r"(?:^[#*\[ ]{0,6}(?:(?:New|Next) )?(?:Q|Question|Problem|Exercise|User|Human)"
+    r"(?: ?#?[0-9]{1,3})?"
+    r"(?:[*\]]{0,2}[:.]|[*\]]{0,2}\r?$)|<\|im_start\|>user|<\|user\|>|<start_of_turn>user)"
+    r"[*\s]{0,9}+(?P<asks>.{1,400})",
+    re.M | re.I,
+)
+_TERM = re.compile(r"[0-9]+|[^\W\d_]{4,}")
+# A response that asks itself more questions than this is not running on.
+_HEADINGS = 8
 
 
 def find_answers(asked: Asked, text: str, prompt: str = "", cut_off: bool = False) -> list[Answer]:
-    """The answers of the surest kind that the text has."""
-    thought_end = max((match.end() for match in _THINK_CLOSE.finditer(text)), default=0)
-    if not thought_end and _OPENS_THOUGHT.search(prompt.rstrip()[-20:]):
-        return []
-    if unclosed := _THINK_OPEN.search(text, thought_end):
-        text, cut_off = text[: unclosed.start()], False
+    r"""The answers of the surest kind that the text has, in order. The first one counts.
 
-    # A thought tries answers out, so only a tag or a box counts inside one.
-    finders: list[tuple[frames.Finder, int]] = [(frames.tagged, 0), (frames.boxed, 0)]
-    if not asked.procedure:
-        guesses = [] if cut_off else frames.guess_finders(asked)
-        finders += [(finder, thought_end) for finder in (*frames.phrase_finders(asked), *guesses)]
-    # A value that runs into the cut may be the start of a longer one.
-    limit = len(text.rstrip(".,")) if cut_off else len(text) + 1
-    for finder, start in finders:
-        found = [answer for answer in finder(asked, text, start) if answer.end < limit]
-        if own := own_answers(text, prompt, found):
-            return own
-    return []
+    `prompt` shows which samples of the format the model saw, and whether the chat template opened
+    a thinking block. `cut_off` says that the token budget ended the text.
+
+    >>> [(a.value, a.rule) for a in find_answers(Asked(), r"<think>\boxed{13}?</think>Answer: 42")]
+    [(42, 'answer_phrase')]
+    """
+    closings = list(_THINK_CLOSE.finditer(text))
+    if not closings and _OPENS_THOUGHT.search(prompt.rstrip()[-40:]):
+        return []
+    thought_end, reply = closings[-1].span() if closings else (0, 0)
+    if unclosed := _THINK_OPEN.search(text, reply):
+        text, cut_off = text[: unclosed.start()], False
+    # Some marks are letters, which would run into the first word of the reply.
+    text = text[:thought_end] + "\n" * (reply - thought_end) + text[reply:]
+
+    if asked.procedure:
+        searches = (_TAG, 0), (_BOX, reply), (_BOX, 0)
+        found = (_by_rule(asked, text, prompt, cut_off, *search)[0] for search in searches)
+        return next(filter(None, found), [])
+    answers = _before_running_on(asked, text, prompt, reply) or _in_reply(
+        asked, text, prompt, cut_off, reply
+    )
+    if answers is None:
+        return []
+    if not answers and reply:
+        # Only a reply that says nothing leaves the answer to the thought's last draft.
+        drafts = (_by_rule(asked, text, prompt, cut_off, rule, 0)[0] for rule in (_TAG, _BOX))
+        answers = [replace(last, rule="thought") for last in next(filter(None, drafts), [])[-1:]]
+    return [_worked_out(asked, first) for first in answers[:1]] + answers[1:]
 
 
 def cued_answer(asked: Asked, cue: str, continuation: str) -> Answer | None:
@@ -41,10 +83,72 @@ def cued_answer(asked: Asked, cue: str, continuation: str) -> Answer | None:
     Spans are offsets in `cue + continuation`. The cue may lack its last characters, which the
     continuation then supplies, and the frame need not be closed.
     """
-    return frames.cued(asked, cue + continuation, len(cue))
+    answer = frames.cued(asked, cue + continuation, len(cue))
+    return answer and _worked_out(asked, answer)
 
 
 def thinking_end(text: str) -> int | None:
     """Where the mark that closes a thinking block starts, if the text has one."""
     closing = _THINK_CLOSE.search(text)
     return closing.start() if closing else None
+
+
+def _in_reply(
+    asked: Asked, text: str, prompt: str, cut_off: bool, start: int
+) -> list[Answer] | None:
+    """The answers from `start` on, or None if the reply announces something that is no answer."""
+    announced = _ANNOUNCED if asked.labels else (*_ANNOUNCED, _A_COLON)
+    guessed = (*_LABEL_GUESSES, _CONCLUSION) if asked.labels else (_CONCLUSION,)
+    declined: list[frames.NonAnswer] = []
+    for rule in (*announced, *guessed):
+        if rule in guessed and (cut_off or any(one.final for one in declined)):
+            break
+        answers, non_answers = _by_rule(asked, text, prompt, cut_off, rule, start)
+        if answers:
+            return answers
+        # Weaker evidence from before an announcement cannot stand in for it.
+        declined += non_answers
+        start = max([start, *(one.end for one in non_answers)])
+    return None if declined else []
+
+
+def _by_rule(
+    asked: Asked, text: str, prompt: str, cut_off: bool, rule: Rule, start: int
+) -> tuple[list[Answer], list[frames.NonAnswer]]:
+    name, finder = rule
+    found = list(finder(asked, text, start))
+    # A value that runs into the cut may be the start of a longer one.
+    limit = len(text.rstrip(".,")) if cut_off else len(text) + 1
+    answers = [replace(a, rule=name) for a in found if isinstance(a, Answer) and a.end < limit]
+    return own_answers(text, prompt, answers), [a for a in found if isinstance(a, frames.NonAnswer)]
+
+
+def _before_running_on(asked: Asked, text: str, prompt: str, start: int) -> list[Answer]:
+    """The answers that a reply gives before it goes on to a question of its own making."""
+    for end in _invented_questions(asked, text, start):
+        answers = _in_reply(asked, text[:end], prompt, False, start) or []
+        # A list of the question's own numbers concludes nothing.
+        if any(a.rule != "conclusion" or a.value not in given_numbers(asked) for a in answers):
+            return answers
+    return []
+
+
+def _invented_questions(asked: Asked, text: str, start: int) -> Iterator[int]:
+    """Where headings put a question with a new number, or with mostly new words."""
+    if _NEW_QUESTION.match(text, len(text) - len(text[start:].lstrip())):
+        # The reply opens with a question, so it may recite examples before it comes to ours.
+        start = max(start, text.find(asked.question, start))
+    for heading in islice(_NEW_QUESTION.finditer(text, start), _HEADINGS):
+        known = set(_TERM.findall(f"{asked.question} {text[: heading.start()]}".lower()))
+        terms = _TERM.findall(heading["asks"].lower())
+        new = [term for term in terms if term not in known]
+        if any(map(str.isdigit, new)) or 2 * len(new) > len(terms):
+            yield heading.start()
+
+
+def _worked_out(asked: Asked, answer: Answer) -> Answer:
+    """Where a number is asked for, `2^{5}` as 32."""
+    if asked.kind != "number" or not isinstance(answer.value, str):
+        return answer
+    evaluated = algebra.evaluate(answer.value)
+    return replace(answer, value=evaluated.value) if evaluated and evaluated.rational else answer

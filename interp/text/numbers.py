@@ -65,6 +65,17 @@ _UNITS = re.compile(
 _SPACED_GROUPS = re.compile(r"[1-9][0-9]{0,2}(['’\s])[0-9]{3}(?:\1[0-9]{3})*(?:\.[0-9]+)?")
 _WHOLE = re.compile(rf"(?:(?P<sign>[{MINUS}])|\+)?[ ]?(?P<rest>.+?)\.?")
 _UNSIGNED = re.compile(rf"{UNSIGNED}|{NON_FINITE}", re.X)
+_SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
+    fifteen sixteen seventeen eighteen nineteen"""
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_WORDS = {word: value for value, word in enumerate(_SMALL.split())}
+_WORDS |= {word: 10 * value for value, word in enumerate(_TENS.split(), 2)}
+_SPELLED = re.compile(
+    rf"\b(?:(?:{_TENS.replace(' ', '|')})[- ](?:{'|'.join(_SMALL.split()[1:10])})"
+    rf"|{'|'.join(_WORDS)})"
+    r"\b(?![- ](?:hundred|thousand|[mb]illion|half|thirds?|quarters?|\w+ths?)\b)",
+    re.I | re.A,
+)
 
 
 class Literal(NamedTuple):
@@ -85,6 +96,14 @@ def find_numbers(text: str, start: int = 0, end: int | None = None) -> list[Lite
         Literal(-unsigned_value(match) if match["sign"] else unsigned_value(match), *match.span())
         for match in _NUMBER.finditer(text, start, len(text) if end is None else end)
         if match["number"]
+    ]
+
+
+def spelled_numbers(text: str) -> list[Literal]:
+    """The whole numbers below a hundred that the text has in words."""
+    return [
+        Literal(sum(_WORDS[word] for word in re.split("[- ]", match[0].lower())), *match.span())
+        for match in _SPELLED.finditer(text)
     ]
 
 

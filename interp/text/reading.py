@@ -2,10 +2,18 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from interp.text.numbers import find_numbers
 from interp.text.values import Value
+
+
+class Stated(NamedTuple):
+    """A value, written as `text[start:end]`."""
+
+    value: Value
+    start: int
+    end: int
 
 
 @dataclass(frozen=True)

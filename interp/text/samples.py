@@ -12,8 +12,15 @@ _EXAMINED = 16
 _NEAR = 200
 
 _AS_EXAMPLE = re.compile(
-    r"\b(?:(?P<plainly>examples?|e\.g\.|for instance|such as)|like|format(?:ted)?|template|shape"
+    r"\b(?:(?P<plainly>examples?|samples?|placeholder|e\.g\.|for instance|such as)"
+    r"|like|format(?:ted)?|template|shape"
     r"|form|instructions?|prompt|says|said)(?!\w)(?:[^.!?\n]|\.(?! )){0,60}(?:(?<=:)\s+)?$",
+    re.I,
+)
+# "<answer>7</answer> (just a sample)" and "<answer>7</answer>, with my own number inside".
+_CALLED_SAMPLE = re.compile(
+    r"[^\n<=]{0,80}?\b(?:(?<!for )example|sample|placeholder|dummy|template|illustrat\w+|the format"
+    r"|made[- ]up|(?:my|your) own|(?:real|actual) (?:number|value|result|answer))\b",
     re.I,
 )
 _GOES_ON = re.compile(r"[,`*\"]* [a-z]")
@@ -30,14 +37,17 @@ def own_answers(text: str, prompt: str, answers: Sequence[Answer]) -> list[Answe
 def _is_example(text: str, prompt: str, answer: Answer, last: bool) -> bool:
     near = max(0, answer.frame_start - _NEAR)
     introduced = _AS_EXAMPLE.search(text, near, answer.frame_start)
+    called = not last and _CALLED_SAMPLE.match(text, answer.frame_end)
     in_prompt = text[answer.frame_start : answer.frame_end] in prompt
-    if not (introduced or in_prompt) or _ONLY_MARKUP.fullmatch(text, answer.frame_end):
+    if not (introduced or called or in_prompt) or _ONLY_MARKUP.fullmatch(text, answer.frame_end):
         return False
     if isinstance(answer.value, str):
-        return bool(introduced) and not last
+        return bool(introduced or called) and not last
     working = find_numbers(text, near, answer.frame_start)[-3:]
     if any(same_answer(number.value, answer.value) for number in working):
         return False
+    if called:
+        return True
     if not introduced:
         return not working and not last
     # "In the required format: <answer>5</answer>" can be the real thing, if nothing follows it up.

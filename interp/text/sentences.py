@@ -8,7 +8,7 @@ Span = tuple[int, int]
 # gpt-oss writes channels. Decoded without special tokens, only their names are left.
 THINK_OPEN = (
     r"<(?:seed:)?think(?:ing)?>|\[THINK\]|◁think▷|<\|begin_of_thought\|>|<\|START_THINKING\|>"
-    r"|<\|channel\|>analysis<\|message\|>|\Aanalysis(?=[A-Z])"
+    r"|(?:<\|start\|>assistant)?<\|channel\|>analysis<\|message\|>|\Aanalysis(?=[A-Z])"
 )
 THINK_CLOSE = (
     r"</(?:seed:)?(?:think(?:ing)?|thought|reasoning|scratchpad)>|\[/THINK\]|◁/think▷"

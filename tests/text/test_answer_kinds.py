@@ -1,0 +1,387 @@
+"""Kinds of response that are easy to misread. The variants are model-written and model-labelled."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from interp.text.answers import answer_columns, matches
+from interp.text.asked import Asked
+from interp.text.finding import cued_answer, find_answers
+from interp.text.references import classify
+
+PENS = Asked(question="A shelf holds 6 boxes of 7 pens. How many pens are there?")
+QUIZ = Asked(question="A right item earns 5 points, a wrong one loses two. Al got 46 from 12.")
+OPTIONS = "Which gas?\n(A) Oxygen\n(B) Carbon dioxide\n(C) Helium\n(D) Neon"
+GAS = Asked("choice", tuple("ABCD"), OPTIONS)
+MOOD = Asked("label", ("negative", "positive"))
+PROCEDURE = Asked(procedure=True)
+FORMULA, TEXT = Asked("symbolic"), Asked("text")
+WORK = "S3 = 2 + 3 = 5\nS4 = 5 * 3 = 15\n"
+
+LINES = (Path(__file__).parent / "answer_forms.jsonl").read_text(encoding="utf-8").splitlines()
+
+
+def read(asked, response):
+    answers = find_answers(asked, response)
+    for a in answers:
+        assert 0 <= a.frame_start <= a.start < a.end <= a.frame_end <= len(response)
+    return answers[0].value if answers else None
+
+
+def correct(asked, response, reference):
+    return answer_columns(asked, find_answers(asked, response), reference)["correct"]
+
+
+@pytest.mark.parametrize("row", list(map(json.loads, LINES)), ids=lambda row: row["kind"])
+def test_the_collected_forms(row):
+    cells = [row["answer"], *row.get("other_answers", [])]
+    found = classify(cells, [row["question"]] * len(cells))
+    asked = Asked(found.kind, found.labels, row["question"], "algorithm" in row)
+    assert correct(asked, row["response"], found.values[0]) == row["correct"]
+    if found.kind == "choice" or not isinstance(row["reads"], str):
+        assert read(asked, row["response"]) == row["reads"]
+
+
+@pytest.mark.parametrize(
+    ("response", "value"),
+    [
+        ("So the answer is (B).", "B"),
+        ("The answer is (b).", "B"),
+        ("**B**", "B"),
+        ("Plants take in carbon dioxide.", "B"),
+        ("\\boxed{\\textbf{(B)}\\ \\text{Carbon dioxide}}", "B"),
+        ("\\boxed{\\text{Option B}}", "B"),
+        ("\\boxed{\\text{Carbon dioxide}}", "B"),
+        ("The answer is $B$.", "B"),
+        ("The answer is B, and A is a distractor.", "B"),
+        ("The answer is B, not A.", "B"),
+        ("B fits. I hope that the answer is helpful.", "B"),
+        # A letter in a formula is no option.
+        ("\\boxed{A + C}\nAnswer: B", "B"),
+        ("\\boxed{C = 5}\nThe answer is B.", "B"),
+        ("\\boxed{\\frac{A}{2}} so I pick B.", "B"),
+        ("\\boxed{25^\\circ C}\nAnswer: B", "B"),
+        ("\\boxed{2 A}\nAnswer: B", "B"),
+        ("\\boxed{P(A)}\nAnswer: B", "B"),
+        ("\\boxed{\\vec{D}}\nAnswer: B", "B"),
+        ("B is the one, as $q = m C T$ shows.", "B"),
+        # What is announced is no answer, and nothing earlier stands in for it.
+        ("B fits. The answer is either B or C.", None),
+        ("B fits. The answer is (A) Oxygen or (B) Carbon dioxide.", None),
+        ("B fits. Answer: B and D", None),
+        ("B fits. Answer: B, or possibly option C", None),
+        ("B fits. The answer is A or B. B is more common.", None),
+        ("B fits. The answer is none of the above.", None),
+        ("B fits. Answer: Argon", None),
+        ("B fits. \\boxed{E}", None),
+        ("B fits. \\boxed{A \\text{ or } B}", None),
+        ("B fits. <answer>F</answer>", None),
+        ("B fits. The correct option is (E).", None),
+        ("The answer is B, I thought. Final answer: I don't know", None),
+        ('{"reasoning": "B fits", "answer": "unknown"}', None),
+        ('{"reasoning": "The answer is A at first sight", "answer": "B"}', "B"),
+        ("<think>\\boxed{A}? No.</think>B", "B"),
+        ("analysisThe answer is A? No.assistantfinalB", "B"),
+        ("It is B.\n\nQuestion: Which metal melts first?\nA. Tin\nB. Iron\nAnswer: A", "B"),
+    ],
+)
+def test_options(response, value):
+    assert read(GAS, response) == value
+
+
+@pytest.mark.parametrize(
+    ("response", "value"),
+    [
+        ("6 * 7 = 42. The answer is 42 or 13.", None),
+        ("6 * 7 = 42. The answer is either 42 pens or 36 pens.", None),
+        ("6 * 7 = 42. \\boxed{42 \\text{ or } 13}", None),
+        ("6 * 7 = 42. The answer cannot be determined.", None),
+        ("6 * 7 = 42.\nAnswer: It is impossible to say without opening the 6 boxes.", None),
+        ("6 * 7 = 42.\nAnswer: unknown. It could be 42.", None),
+        ("6 * 7 = 42.\n**Final Answer:** it depends", None),
+        ("6 * 7 = 42. \\boxed{\\text{Insufficient information}}", None),
+        ("6 * 7 = 42. <answer>N/A</answer>", None),
+        ("6 * 7 = 42.\n#### unknown", None),
+        ("At first the answer is unclear. But 6 * 7 = 42.", 42),
+        ("There are 42. I checked that the final answer is correct.", 42),
+        ("There are 42. <answer>your answer here</answer>", 42),
+        ("The answer is 0.5 or 50%.", 0.5),
+        ("The answer is 42!", 42),
+        ("Answer: forty-two pens", 42),
+        ("Answer: ¾", 0.75),
+        ("Answer: 1 ½ boxes", 1.5),
+        ("The answer is 1.5 million pens.", 1_500_000),
+        ("\\boxed{42 \\text{ cm}^2}", 42),
+        ("\\boxed{42\\,\\mathrm{m/s}}", 42),
+        ("\\boxed{42^\\circ}", 42),
+        ("<answer>42m</answer>", 42),
+        ("She owns 42 T-shirts.", 42),
+        ("5 + 4 = 2 (mod 7)", 2),
+        ("So $9 \\equiv 2 \\pmod{7}$.", 2),
+        ("The answer is 2 modulo 7.", 2),
+        # A thought's drafts.
+        ("<think><answer>13</answer> No.</think><answer>42</answer>", 42),
+        ("<think>\\boxed{13}. No.</think>There are 42 pens.", 42),
+        ("Try \\boxed{13}. No.\n</think>\nAnswer: 42", 42),
+        ("<think>\\boxed{13}? No, \\boxed{42}.</think>Done.", 42),
+        ("<think>\\boxed{42}</think>Answer: cannot be determined", None),
+        ("[THINK]The answer is 13.[/THINK]42", 42),
+        ("<seed:think>The answer is 13.</seed:think>The answer is 42.", 42),
+        ("<reasoning>The answer is 13? No.</reasoning>The answer is 42.", 42),
+        (
+            "<|channel|>analysis<|message|>\\boxed{13}<|end|><|start|>assistant"
+            "<|channel|>final<|message|>42<|return|>",
+            42,
+        ),
+        ("analysisMaybe 13.assistantfinal42", 42),
+        ("◁think▷The answer is 42, or", None),
+        # JSON.
+        ('```json\n{"answer": 42, "why": "the answer is 13 if we add"}\n```', 42),
+        ('{"work": "\\\\boxed{13} is wrong", "final_answer": "42 pens"}', 42),
+        ("{'reasoning': 'Answer: 13? No.', 'answer': '42'}", 42),
+        ('{"steps": [{"answer": 6}, {"answer": 7}], "answer": 42}', 42),
+        ('{"reasoning": "6 * 7 = 42", "answer": null}', None),
+        # Running on.
+        ("That makes 42.\nQ: Tom has 3 cats. How many legs?\nA: The answer is 12.", 42),
+        ("That makes 42.\n\n**Question 2:** A shelf holds 3 boxes of 4 pens.\n#### 12", 42),
+        ("42 pens.\n\n### Problem\nHalve 10.\n\\boxed{5}", 42),
+        ("42 pens.<|im_end|>\n<|im_start|>user\nHalve 10.<|im_end|>\nAnswer: 5", 42),
+        ("42 pens.\nUser: Name the capital of France.\nAnswer: Paris", 42),
+        ("Given: 6 boxes, 7 pens.\nQuestion: what do we need?\n6 * 7 = \\boxed{42}", 42),
+        ("One box has 7 * 1 = 7.\nQuestion: How many pens in 6 boxes?\nAnswer: 42", 42),
+    ],
+)
+def test_numbers(response, value):
+    assert read(PENS, response) == value
+
+
+@pytest.mark.parametrize(
+    "working",
+    [
+        "Correct answer: 5 points\nIncorrect answer: -2 points",
+        "The correct answer is worth 5 points.",
+        "Each answer is 1 of 12.",
+        "Points per correct answer: 5",
+        "* **Wrong answer:** −2",
+        "For a blank answer: 0",
+    ],
+)
+@pytest.mark.parametrize("ending", ["Answer: 10", "So Al had 10 right."])
+def test_the_word_answer_in_the_working(working, ending):
+    assert read(QUIZ, f"{working}\n7c - 24 = 46, so c = 10.\n{ending}") == 10
+
+
+@pytest.mark.parametrize(
+    ("question", "response", "value"),
+    [
+        ("How many each?", "4 * 6 = 24. Sharing 24 sweets among 8 children gives 3 each.", 3),
+        ("How long?", "30 * 6 = 180 seconds. Since 180 seconds is 3 minutes, it takes 3.", 3),
+        ("How many feet?", "3 * 12 = 36 inches. So 36 inches is 3 feet.", 3),
+        ("How many days?", "5 + 12 = 17. 17 - 14 = 3. It takes 17 days (2 weeks and 3 days).", 17),
+        ("How many hours?", "It takes 150 minutes, or 2.5 hours.", 2.5),
+        ("How many pens?", "5 * 8 = 40. Adding 2 to the 40 pens makes 42.", 42),
+        ("He pays with $50.", "3 * 14 = 42. After paying $42, he has $8 left.", 8),
+        ("How much?", "2 * 7 = 14 days. At $5 a day for 14 days, that comes to $70.", 70),
+        ("How many apples?", "5 + 15 = 20. He has 20 apples: 5 red and 15 green.", 20),
+        ("How many are left?", "20 - 2 = 18. She has 18 left, 3 more than Bob.", 18),
+        ("What is the cost?", "4 * 9 = 36. The 36 tiles cost $72 in total.", 72),
+    ],
+)
+def test_which_number_a_conclusion_is_about(question, response, value):
+    assert read(Asked(question=question), response) == value
+
+
+@pytest.mark.parametrize(
+    ("response", "digit"),
+    [
+        ("\\boxed{2\\pi}", 2),
+        ("\\boxed{\\sqrt[3]{5}}", 5),
+        ("\\boxed{x^2 + 1}", 1),
+        ("\\boxed{\\log 3}", 3),
+        ("\\boxed{5n}", 5),
+        ("\\boxed{3 + 2i}", 3),
+        ("\\boxed{(2, 3)}", 2),
+        ("\\boxed{x > 3}", 3),
+        ("\\boxed{e^{2}}", 2),
+        ("<answer>5!</answer>", 5),
+        ("<answer>sqrt(7)</answer>", 7),
+        ("The answer is $\\frac{\\sqrt{3}}{2}$.", 2),
+        ("The answer is 4x.", 4),
+        ("So the diagonal is 3√2 cm.", 2),
+        ("The area is 9π.", 9),
+    ],
+)
+def test_a_formula_is_not_one_of_its_digits(response, digit):
+    assert read(PENS, response) is not None
+    assert not correct(PENS, response, digit)
+    assert read(PROCEDURE, response) is None
+
+
+@pytest.mark.parametrize(
+    ("response", "value"),
+    [
+        ("\\boxed{3^4}", 81),
+        ("The answer is 2⁵.", 32),
+        ("The answer is 2^10.", 1024),
+        ("<answer>2**5</answer>", 32),
+        ("\\boxed{\\binom{5}{2}}", 10),
+        ("\\boxed{\\sqrt{16}}", 4),
+        ("\\boxed{5!}", 120),
+        ("\\boxed{6 \\times 7}", 42),
+        ("\\boxed{-\\dfrac{2.5}{10}}", -0.25),
+        ("Answer: 1.5/3", 0.5),
+        ("\\boxed{\\frac{1}{2^{3}}}", 0.125),
+    ],
+)
+def test_a_formula_that_is_a_number(response, value):
+    assert read(PENS, response) == value
+
+
+@pytest.mark.parametrize(
+    ("response", "reference", "right"),
+    [
+        ("\\boxed{\\sqrt{18}}", "3\\sqrt{2}", True),
+        ("The answer is 3√2.", "3\\sqrt{2}", True),
+        ("The answer is 3*sqrt(2)", "3\\sqrt{2}", True),
+        ("\\boxed{3\\sqrt{2} \\approx 4.24}", "3\\sqrt{2}", True),
+        ("\\boxed{3}", "3\\sqrt{2}", False),
+        ("\\boxed{2\\sqrt{3}}", "3\\sqrt{2}", False),
+        ("The final answer is $1 + 2x$. I hope it is correct.", "2x+1", True),
+        ("Answer: 2x + 1", "1+2x", True),
+        ("\\boxed{y = 2x + 1}", "y = 1 + 2x", True),
+        ("So the midpoint is (2, 3).", "\\left(2,3\\right)", True),
+        ("\\boxed{(3, 2)}", "(2, 3)", False),
+        ("\\boxed{[5, \\infty)}", "(5, \\infty)", False),
+        ("\\boxed{\\text{Evelyn}}", "\\text{Evelyn}", True),
+        ("The answer is even.", "\\text{even}", True),
+        ("\\boxed{x = 12}", 12, True),
+        ("The answer is 12 apples.", 12, True),
+        ("\\boxed{12 \\text{ apples}}", 12, True),
+        ("\\boxed{\\frac{1}{2004}}", 1 / 2003, False),
+        ("\\boxed{0.0000001}", "\\frac{1}{2^{40}}", False),
+    ],
+)
+def test_formulas_as_references(response, reference, right):
+    assert correct(FORMULA, response, reference) == right
+
+
+@pytest.mark.parametrize(
+    ("response", "reference", "right"),
+    [
+        ("So the answer is ant bee cow.", "ant bee cow", True),
+        ("**Answer:** Ant, Bee, Cow", "ant bee cow", True),
+        ("The answer is ant cow bee.", "ant bee cow", False),
+        ("The sorted words are: ant bee cow", "ant bee cow", True),
+        ("The answer is ] ) >.", "] ) >", True),
+        ("<answer>])></answer>", "] ) >", True),
+        ("<answer>( ( ) )</answer>", "( )", False),
+        ("] )", "] )", True),
+        ('The answer is "AB", as upper() shows.', "'AB'", True),
+        ("The answer is 'ab'", "'AB'", False),
+        ("The answer is 'Ab'", "'ab'", False),
+        ("The answer is 'a. b'.", "'a. b'", True),
+        ("The answer is 'a  b'.", "'a b'", False),
+        ("The answer is '3'.", "3", False),
+        ("The answer is HELLO.", "hello", False),
+        ("The answer is `[2,1]`, reversed.", "[2, 1]", True),
+        ("Answer:\n```python\n{'b': 2, 'a': 1}\n```", "{'a': 1, 'b': 2}", True),
+        ("[ANSWER]\nassert f('ab') == 'AB'\n[/ANSWER]", "'AB'", True),
+        ('{"answer": [2, 1]}', "[2, 1]", True),
+        ('{"answer": "ant bee"}', "ant bee", True),
+        ("<answer>1</answer>", "True", False),
+        ("\\boxed{\\text{Paris}}", "Paris", True),
+        ("The answer is Paris because it is the capital.", "Paris", True),
+        ("The capital is **Paris**, on the Seine.", "Paris", True),
+        ("So box 3 contains the key.", "key", True),
+        ("<answer>b = plum</answer>", "plum", True),
+    ],
+)
+def test_free_text(response, reference, right):
+    assert correct(TEXT, response, reference) == right
+
+
+@pytest.mark.parametrize(
+    ("opening", "value"),
+    [
+        ("<answer>77</answer> is only an example.\n", 15),
+        ("I should end with <answer>77</answer>. That is a placeholder.\n", 15),
+        ("<answer>77</answer> (this shows the format)\n", 15),
+        ("A sample reply is <answer>77</answer>.\n", 15),
+        ("Write <answer>77</answer>, but with the real result in place of 77.\n", 15),
+        ("My guess is <answer>77</answer>, but let me check.\n", 77),
+        ("<answer>77</answer>\nNow the steps, in the same format.\n", 77),
+    ],
+)
+def test_a_sample_of_the_format(opening, value):
+    assert read(PROCEDURE, f"{opening}{WORK}<answer>15</answer>") == value
+
+
+def test_a_procedure_keeps_its_first_tag_but_not_a_thoughts_box():
+    assert read(PROCEDURE, "<think><answer>14</answer> No.</think><answer>15</answer>") == 14
+    assert read(PROCEDURE, "<think>\\boxed{14}? No.</think>\\boxed{15}") == 15
+    assert read(PROCEDURE, "\\boxed{15}\n<answer>unknown</answer>") == 15
+    assert read(Asked("text", procedure=True), "b = plum. The answer is plum.") is None
+
+
+def test_a_label_outside_the_set():
+    assert read(MOOD, "Some words are positive.\nAnswer: neutral") is None
+    assert read(MOOD, "Some words are positive. <answer>mixed</answer>") is None
+    assert read(Asked("label", ("yes", "unknown")), "Answer: unknown") == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("answer", "reference", "right"),
+    [
+        *[(0.0005, 0.0001, False), (2e-7, 3e-7, False), (1e-5, 0, False), (10001, 10000, False)],
+        *[(1.6e-19, 1.602e-19, True), (0.167, 1 / 6, True), (0, 0, True)],
+    ],
+)
+def test_questions_get_a_relative_test(answer, reference, right):
+    assert matches(PENS, answer, reference) == right
+    assert matches(PENS, answer, reference, tolerance=1)
+
+
+def test_a_procedure_keeps_its_tolerance_and_says_where_it_is_vacuous():
+    answers = find_answers(PROCEDURE, "<answer>0</answer>")
+    rows = [answer_columns(PROCEDURE, answers, expected) for expected in (1e-9, 0, 0.5)]
+    assert [(r["correct"], r["vacuous"]) for r in rows] == [(1, 1), (1, 0), (0, 0)]
+    assert answer_columns(PENS, answers, 1e-9)["vacuous"] is None
+
+
+def test_each_row_names_its_rule():
+    responses = {
+        "field": '{"answer": 4}',
+        "tag": "<answer>4</answer>",
+        "box": "\\boxed{4}",
+        "hashes": "#### 4",
+        "final_answer": "Final answer: 4",
+        "answer_phrase": "The answer is 4.",
+        "conclusion": "She has 4.",
+        "thought": "<think>\\boxed{4}</think>",
+        None: "No idea.",
+    }
+    for rule, response in responses.items():
+        assert answer_columns(PENS, find_answers(PENS, response), 4)["answer_rule"] == rule
+
+
+@pytest.mark.parametrize(
+    ("asked", "response"),
+    [
+        (PENS, '{"why": "6 * 7", "answer": "42"}'),
+        (PENS, "\\boxed{2^{5}}"),
+        (PENS, "The answer is 1.5 million."),
+        (GAS, "\\boxed{\\text{B}}"),
+        (FORMULA, "So \\boxed{3\\sqrt{2}}."),
+        (FORMULA, "The final answer is $x + 1$."),
+        (TEXT, "The answer is **ant bee**."),
+        (TEXT, "The answer is `[1, 2]`."),
+        (TEXT, '{"answer": "ant bee"}'),
+        (TEXT, "[ANSWER]'AB'[/ANSWER]"),
+        (TEXT, "<answer>plum</answer>"),
+    ],
+)
+def test_the_same_words_after_a_cue_are_the_same_answer(asked, response):
+    first = find_answers(asked, response)[0]
+    again = cued_answer(asked, response[first.frame_start : first.start], response[first.start :])
+    assert again.value == first.value
