@@ -164,13 +164,16 @@ def generate(
 
 
 @app.command()
-@_with_options(["task", "join", "columns", "labels", "tolerance", "relative_tolerance"])
+@_with_options(
+    ["task", "family", "settings", "join", "columns", "labels", "tolerance", "relative_tolerance"]
+)
 def score(
     file: Annotated[Path, typer.Argument(help="A table, JSON or a tool's log, with responses.")],
     out: Annotated[Path, typer.Option(help="The .jsonl file to write.")],
     **options: Any,
 ) -> None:
     """Read responses that you already have. Needs no model."""
+    from interp.runs.problems import study_family
     from interp.runs.score import score_file
 
     study = load_study(None, _given(options))
@@ -183,6 +186,7 @@ def score(
         tolerance=study.tolerance,
         relative=study.relative_tolerance,
         join=study.join,
+        family=study_family(study),
     )
     typer.echo(str(summary))
 

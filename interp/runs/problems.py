@@ -106,7 +106,7 @@ def _read_template(path: Path) -> str:
 
 def _problems(study: Study) -> Iterable[Problem]:
     if isinstance(study.task, Task):
-        return study.task.problems(study.given_responses)
+        return study.task.problems(study.given_responses, family=study_family(study))
     if study.task is not None or study.data is not None:
         return load_problems(
             None if study.task is None else str(study.task),
@@ -115,6 +115,7 @@ def _problems(study: Study) -> Iterable[Problem]:
             labels=study.labels,
             with_responses=study.given_responses,
             join=study.join,
+            family=study_family(study),
         )
     return _drawn(study) if study.is_drawn else _paper(study)
 

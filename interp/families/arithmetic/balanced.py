@@ -9,7 +9,7 @@ dead, wherever its steps lie, and over many procedures every source is still rea
 """
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from interp.errors import InterpError
@@ -17,7 +17,9 @@ from interp.families.arithmetic.procedure import Call, build_procedure
 from interp.families.arithmetic.sampling import FIRST_STEP, exact_result, operand_pool
 
 # Each procedure is the one of this many draws that best evens out those before it.
-_CANDIDATES = 12
+_CANDIDATES = 16
+# The first step cannot be dead half of the time, and that debt must not outgrow the edges'.
+_LIVE_SLACK = 4.0
 _TRIES = 200
 # A step tries this many pairs from its own thread, and then as many from the whole pool.
 _PAIRS = 30
@@ -28,10 +30,13 @@ def balanced_calls(
 ) -> Iterator[Call]:
     """An endless cell, of which every start is as even as it can be made."""
     reads: Counter[tuple[int, int]] = Counter()
+    # How much more often than in half of the procedures each step has been live.
+    live: dict[int, float] = defaultdict(float)
 
-    def excess(call: Call) -> int:
+    def excess(call: Call) -> float:
         steps = call.procedure.instructions
-        return sum(reads[step.step, step.left] + reads[step.step, step.right] for step in steps)
+        edges = sum(reads[step.step, step.left] + reads[step.step, step.right] for step in steps)
+        return edges + sum(live[number] for number in call.procedure.live if number < length)
 
     while True:
         draws = (
@@ -40,6 +45,8 @@ def balanced_calls(
         call = min(draws, key=excess)
         for step in call.procedure.instructions:
             reads.update([(step.step, step.left), (step.step, step.right)])
+            surplus = live[step.step] + (step.step in call.procedure.live) - 0.5
+            live[step.step] = max(0, min(surplus, _LIVE_SLACK))
         yield call
 
 
