@@ -87,6 +87,8 @@ def test_a_stray_quotation_mark_swallows_no_row_of_a_tsv(read, rows):
 def test_indented_code_in_a_quoted_tsv_cell_stays_one_cell(read):
     [row] = read("a.tsv", 'question\tanswer\nq\t"if a:\n\tb"\n')
     assert row.fields["answer"] == "if a:\n\tb"
+    [row] = read("a.tsv", '"question"\t"answer"\n"q"\t"a\nb\tc"\n')
+    assert row.fields["answer"] == "a\nb\tc"
 
 
 def test_a_csv_cell_that_may_have_swallowed_rows_is_reported(read):

@@ -3,7 +3,7 @@ import json
 import pandas as pd
 import pytest
 
-from interp.errors import InterpError
+from interp.errors import InterpError, InterpWarning
 from interp.families.family import Family
 from interp.families.files.sources import load_problems
 from interp.families.files.task import Task
@@ -43,6 +43,14 @@ def test_rows_with_and_without_steps_keep_their_order():
         (7, 0),
         (3, 3),
     ]
+
+
+def test_an_answer_is_read_as_a_number_and_held_against_its_step():
+    with pytest.warns(InterpWarning, match="row 2: the answer is not the value of the step"):
+        problems = Task("t", [ROW | {"answer": "$3"}, ROW | {"answer": "−1,250"}]).problems()
+    assert [(p.answer, p.answer_type) for p in problems] == [(3, "number"), (-1250, "number")]
+    with pytest.raises(InterpError, match="not a plain number"):
+        Task("t", [ROW | {"answer": "(3)"}]).problems()
 
 
 def test_steps_go_with_options():

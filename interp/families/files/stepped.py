@@ -9,10 +9,12 @@ from interp.errors import InterpError, InterpWarning
 from interp.families.family import Family
 from interp.families.files.columns import Columns
 from interp.families.files.questions import question_problems
-from interp.families.files.row import Row, structured
+from interp.families.files.row import Row, excerpt, structured
 from interp.families.problem import Problem
 from interp.families.records import STEP_COLUMNS, problem_from_row
 from interp.families.registry import BUILT_IN, load_family
+from interp.text.answers import same_answer
+from interp.text.numbers import whole_number
 
 _NAMED_STEPS = re.compile(r"\s*\[\s*\{")
 _PUBLISHED = {
@@ -41,7 +43,11 @@ def stepped_problems(
         warnings.warn(notice, InterpWarning, stacklevel=2)
     answers = [str(columns.value(row, "answer")) for row in rows]
     with_options = any(columns.value(row, "options") is not None for row in rows)
-    if family or not (labels or with_options or all("####" in answer for answer in answers)):
+    if family:
+        return problems
+    if not (labels or with_options or all("####" in answer for answer in answers)):
+        problems = list(map(_with_number, problems, rows))
+        _report_other_answers(problems, rows)
         return problems
     # The answer is then not just a step's value, and is read as any question's is.
     return [
@@ -78,6 +84,30 @@ def recognized_problems(task: str, rows: Sequence[Row], columns: Columns) -> lis
         notice = f"The questions look like {name}, but are read with no true steps. {error}"
     warnings.warn(notice, InterpWarning, stacklevel=2)
     return problems
+
+
+def _with_number(problem: Problem, row: Row) -> Problem:
+    """The problem with its answer as a number, where the step that it returns is one."""
+    returned, stated = problem.values[problem.returns or ""], str(problem.answer)
+    if isinstance(returned, str) or not re.search(r"\d", stated):
+        return problem
+    if (answer := whole_number(stated)) is None:
+        raise row.error(f"the answer {excerpt(stated)} is not a plain number, as its step's is.")
+    return replace(problem, answer=answer, answer_type="number")
+
+
+def _report_other_answers(problems: Sequence[Problem], rows: Sequence[Row]) -> None:
+    odd = [
+        row
+        for problem, row in zip(problems, rows, strict=True)
+        if not same_answer(problem.answer, problem.values[problem.returns or ""])
+    ]
+    if odd:
+        notice = (
+            f"{odd[0].where}: the answer is not the value of the step that `returns` names, which "
+            f"is by default the last. That is so in {len(odd):,} of {len(rows):,} rows."
+        )
+        warnings.warn(notice, InterpWarning, stacklevel=2)
 
 
 def _own_family(row: Row, columns: Columns) -> Family | None:

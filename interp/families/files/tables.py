@@ -111,7 +111,8 @@ def _body(
     Spreadsheets quote the cells of a TSV file. Scripts leave quotation marks as they are, and a
     stray one then pairs up with a later one, and makes one cell of all between them.
     """
-    lines = list(islice(io.StringIO(text), skip, None))
+    stream = io.StringIO(text)
+    header, lines = list(islice(stream, skip))[-1:], list(stream)
     plain = [line.removesuffix("\n").split(separator) for line in lines]
     reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=padded)
     records, doubtful, start = [], [], 0
@@ -129,9 +130,11 @@ def _body(
             f"{path}, line {skip + start + 1}: a quoted cell is not closed, or has text after its "
             'closing quote. Write a quotation mark inside a cell as "".'
         ) from error
-    swallowed = separator == "\t" and any("\t" in cell for _, cells in records for cell in cells)
-    if swallowed and all(1 < len(line) <= width and line[0] for line in plain if any(line)):
-        return list(enumerate(plain, skip + 1))
+    if separator == "\t" and not "".join(header).startswith('"'):
+        swallowed = any("\t" in cell for _, cells in records for cell in cells)
+        filled = [line for line in plain if "".join(line).strip()]
+        if swallowed and all(line[0] and 1 < len(line) <= width for line in filled):
+            return list(enumerate(plain, skip + 1))
     if doubtful:
         notice = (
             f"{path}, line {doubtful[0]}: a quoted cell has several lines that each look like a "
