@@ -4,7 +4,7 @@ import random
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
@@ -25,6 +25,8 @@ class StoryFamily(Family):
     """A family whose questions tell a `Story`, in whatever words."""
 
     instruction = f"Repeat each instruction and say what it changes. Then put the answer {TAGS}"
+    #: What a model may say that a holder has, beside the things of the question.
+    things: ClassVar[tuple[str, ...]] = ()
 
     def story(self, question: str) -> Story:
         raise NotImplementedError
@@ -63,7 +65,7 @@ class StoryFamily(Family):
     def read(self, problem: Problem, text: str) -> Iterable[WrittenStep]:
         recital = problem.question.strip()
         text = text.replace(recital, "\n" * len(recital))
-        return read_changes(self.story(problem.question), text)
+        return read_changes(self.story(problem.question), text, self.things)
 
     def words(self, problem: Problem) -> Sequence[str]:
         return [word for word in super().words(problem) if word != NOTHING]
@@ -86,6 +88,7 @@ class Boxes(StoryFamily):
     """
 
     name = "boxes"
+    things = THINGS
 
     boxes: Annotated[int, Field(ge=2, le=MAX_BOXES)] = 3
 

@@ -1,7 +1,7 @@
 """Which change of a story each of a response's remarks is about."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
@@ -20,11 +20,11 @@ _NO_THING = "contents?|things?|items?|objects?|same|new|other|box|swap|following
 
 
 @lru_cache(maxsize=256)
-def _pattern(holders: tuple[str, ...], things: tuple[str, ...]) -> re.Pattern[str]:
+def _pattern(holders: frozenset[str], things: frozenset[str]) -> re.Pattern[str]:
     """Matches a remark. Groups that differ only in their number play the same part."""
 
     def any_of(names: list[str]) -> str:
-        ordered = sorted(names, key=len, reverse=True)
+        ordered = sorted(set(names), key=len, reverse=True)
         return "|".join(r"[ ]+".join(map(re.escape, name.split())) for name in ordered)
 
     letters = [name[4:] for name in holders if re.fullmatch(r"box [A-Z]", name)]
@@ -50,11 +50,15 @@ def _pattern(holders: tuple[str, ...], things: tuple[str, ...]) -> re.Pattern[st
     )
 
 
-def read_changes(story: Story, text: str) -> Iterator[WrittenStep]:
-    """The steps that `text` gives a value. A change that the story lacks is an extra step."""
-    things = (*story.start.values(), *(change.thing for change in story.changes))
+def read_changes(story: Story, text: str, usual: Iterable[str]) -> Iterator[WrittenStep]:
+    """The steps that `text` gives a value. A change that the story lacks is an extra step.
+
+    `usual` are more things to look for. Stories that have no others share one pattern.
+    """
+    things = (*usual, *story.start.values(), *(change.thing for change in story.changes))
     reader = _Reader(story, text, {_folded(thing): thing for thing in (*things, NOTHING)})
-    for remark in _pattern(tuple(story.start), things).finditer(undressed(text)):
+    pattern = _pattern(frozenset(story.start), frozenset(things))
+    for remark in pattern.finditer(undressed(text)):
         if step := reader.read(remark):
             yield step
 

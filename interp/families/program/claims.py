@@ -117,7 +117,7 @@ def find_claims(text: str, variables: Iterable[str]) -> Iterator[Claim]:
         if unfinished and statement.finishes(unfinished):
             terms = unfinished.terms + statement.terms
             statement = statement._replace(start=unfinished.start, terms=terms)
-        claim = _claim(statement, head)
+        claim = _claim(statement, plain)
         unfinished = None if claim else statement
         if claim:
             position = claim.end
@@ -138,16 +138,16 @@ def _statement(head: re.Match[str], patterns: _Patterns) -> _Statement:
     return _Statement(_KINDS[group], head["target"], terms, head.start(), end)
 
 
-def _claim(statement: _Statement, head: re.Match[str]) -> Claim | None:
+def _claim(statement: _Statement, plain: str) -> Claim | None:
     """What a statement claims, if it has come to a value."""
     kind, target, terms, start, end = statement
-    if kind == "test":
-        if not (verdict := _VERDICT.match(head.string, head.end())):
+    alone = len(terms[-1].leaves) == 1 and not terms[-1].has_names
+    value = _operand(terms[-1].leaves[0]) if alone else None
+    if kind == "test" and not (value and isinstance(value.value, str)):
+        if not (verdict := _VERDICT.match(plain, end)):
             return None
-        value, end = Operand(verdict[1].title(), *verdict.span(1)), max(end, verdict.end())
-    elif len(terms[-1].leaves) == 1 and not terms[-1].has_names:
-        value = _operand(terms[-1].leaves[0])
-    else:
+        value, end = Operand(verdict[1].title(), *verdict.span(1)), verdict.end()
+    if value is None:
         return None
     code = squeezed(re.sub(r"(?<=[-+*/%])=", "", terms[0].text)) if terms[0].has_names else None
     bare = len(terms) == 1 and kind != "test"
