@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from interp import figures
     from interp.errors import InterpError
+    from interp.families.check import check_family
     from interp.families.family import Family
     from interp.families.files.task import Task
     from interp.families.problem import Problem
@@ -36,6 +37,7 @@ __all__ = [
     "Trace",
     "WrittenStep",
     "at",
+    "check_family",
     "figures",
     "load",
     "run",
@@ -58,6 +60,7 @@ _HOMES = {
     "Trace": "interp.model.trace:Trace",
     "WrittenStep": "interp.text.reading:WrittenStep",
     "at": "interp.model.places:at",
+    "check_family": "interp.families.check:check_family",
     "figures": "interp.figures:",
     "load": "interp.model.load:load",
     "run": "interp.runs.api:run",

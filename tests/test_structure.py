@@ -61,6 +61,7 @@ def test_public_names():
         "Trace",
         "WrittenStep",
         "at",
+        "check_family",
         "figures",
         "load",
         "run",

@@ -40,15 +40,20 @@ class Drafter:
 
 
 def opening(problem: Problem, number: int) -> str:
-    """Step `number` of the worked solution, as far as its first operand or its value."""
+    """Step `number` of the worked solution, as far as its first operand or its value.
+
+    A line that starts with an operand has to give that one away.
+    """
     assert problem.family is not None
     steps = problem.steps[:number]
     text = "\n".join(problem.family.write(problem, step, problem.values) for step in steps)
     step = next((step for step in problem.read(text).steps if step.number == number), None)
     if step is None:
         return ""
-    starts = [step.value_start, *(s for o in step.operands for s in (o.start, o.name_start))]
-    return text[step.start : min(filter(None, starts), default=step.start)].rstrip()
+    start = min(step.start, text.rfind("\n", 0, step.start) + 1)
+    places = [step.value_start, *(s for o in step.operands for s in (o.name_start, o.start))]
+    openings = (text[start:end].rstrip() for end in sorted(filter(None, places)))
+    return next(filter(None, openings), "")
 
 
 def _next_lines(problem: Problem, lines: str) -> Iterator[str]:

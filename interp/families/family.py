@@ -60,6 +60,8 @@ class Family(Configurable):
     )
     #: The values of `--format` that `write` and `read` know. See `problem.prompter.format`.
     formats: ClassVar[tuple[str, ...]] = ("working",)
+    #: The default of `--steps`.
+    lengths: ClassVar[tuple[int, ...]] = (3, 5, 8)
     #: What ends a response that follows worked examples.
     stop: ClassVar[tuple[str, ...]] = ("</answer>\n\n",)
 

@@ -244,7 +244,8 @@ class Study(
                 "prefills": tuple(kind for kind in PREFILLS if kind in kinds),
                 "examples": len(example_steps),
                 "example_steps": example_steps,
-                "steps": tuple(sorted(set(self.steps))) or ((3, 5, 8) if drawn else ()),
+                "steps": tuple(sorted(set(self.steps)))
+                or (family_class(self.family or "arithmetic").lengths if drawn else ()),
                 "look_back": tuple(sorted(set(self.look_back))) or ((1, 3) if bounded else ()),
                 "n": self.n or (4 if drawn else None),
             }

@@ -31,6 +31,7 @@ class Tracking(StoryFamily):
     """Each swap is two steps, one for each person. `people` is for problems that are sampled."""
 
     name = "tracking_shuffled_objects"
+    lengths = (4, 6, 10)
     instruction = f"Repeat each swap and say what it changes. Then put the option's letter {TAGS}"
 
     people: Annotated[int, Field(ge=2, le=len(_PEOPLE))] = 3

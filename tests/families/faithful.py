@@ -1,0 +1,32 @@
+"""A model of any family that writes each step from its own text, and needs every live one."""
+
+from interp.families.prompts import raw_prompt
+from interp.model.base import Completion, Engine, Prompt
+
+
+class Faithful(Engine):
+    def __init__(self, problems):
+        self.problems = {raw_prompt(problem.messages): problem for problem in problems}
+
+    def render(self, messages):
+        return Prompt(messages, raw_prompt(messages))
+
+    def describe(self):
+        return {"name": "faithful", "identity": "faithful"}
+
+    def generate(self, requests):
+        return [Completion(self._continue(request), "stop") for request in requests]
+
+    def _continue(self, request):
+        problem, text = self.problems[request.prompt.text], request.prefill
+        written = {step.number: step.value for step in problem.read(text + "\n").steps}
+        given = {problem.steps[number - 1].name: value for number, value in written.items()}
+        values = problem.family.run(problem, given)
+        answer = problem.family.answer(problem, values)
+        if text.endswith("<answer>"):
+            # No problem has these answers, so a guess always counts as a change.
+            guess = "zzz" if isinstance(problem.answer, str) else 987654
+            return f"{answer if problem.live <= set(written) else guess}</answer>"
+        rest = [step for step in problem.steps[max(written, default=0) :] if step.name in values]
+        lines = [problem.family.write(problem, step, values) for step in rest]
+        return "\n".join([*lines, f"<answer>{answer}</answer>"])
