@@ -6,7 +6,7 @@ from typing import Any
 import plotly.graph_objects as go
 
 from interp.charts.chart import Chart
-from interp.report.figures.registry import COMPARISONS, FIGURES
+from interp.report.figures import COMPARISONS, FIGURES
 from interp.runs.results import Comparison, Run
 
 _CHARTS: dict[str, Chart[Any]] = {**FIGURES, **COMPARISONS}

@@ -1,11 +1,14 @@
 """What the report knows about one figure."""
 
+from base64 import b64decode
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
 
+import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
+import plotly.io as pio
 
 from interp.stats.tables import Tables
 
@@ -28,6 +31,8 @@ class Chart(Generic[Source]):
     needs: tuple[str, ...]
     numbers: Callable[[Source], pd.DataFrame]
     draw: Callable[[pd.DataFrame], go.Figure]
+    #: For marks that stand for a yes-or-no column of `problems`: that column, by the mark's label.
+    flags: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     def fits(self, tables: Tables) -> bool:
         return all(name in tables for name in self.needs)
@@ -35,3 +40,60 @@ class Chart(Generic[Source]):
 
 Runs = Mapping[str, Tables]
 RunChart = Chart[Tables]
+
+
+def result_chart(
+    name: str,
+    table: str,
+    title: str,
+    caption: str,
+    shape: Callable[[pd.DataFrame], pd.DataFrame],
+    draw: Callable[[pd.DataFrame], go.Figure],
+    section: str = "mechanism",
+) -> RunChart:
+    """A figure of one `Result`, whose estimated rows `shape` turns into the numbers."""
+
+    def numbers(tables: Tables) -> pd.DataFrame:
+        rows = tables.read(table).dropna(subset="estimate")
+        return shape(rows).reset_index(drop=True) if len(rows) else pd.DataFrame()
+
+    return Chart(name, section, title, caption, (table,), numbers, draw)
+
+
+def figure_chart(name: str, section: str, make: Callable[[Tables], go.Figure]) -> RunChart:
+    """A figure that is made in one piece. Its numbers are those that its traces hold."""
+
+    def numbers(tables: Tables) -> pd.DataFrame:
+        figure = make(tables)
+        parts = [_points(trace) for trace in figure.data]
+        frame = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+        frame.attrs["figure"] = figure.to_json()
+        return frame
+
+    title = name.replace("_", " ").capitalize()
+    return Chart(
+        name, section, title, "", (), numbers, lambda frame: pio.from_json(frame.attrs["figure"])
+    )
+
+
+def _points(trace: Any) -> pd.DataFrame:
+    """A row for each point of a trace or cell of a heatmap, and one for a trace of another kind."""
+    arrays = {key: trace[key] for key in "xyz" if key in trace and trace[key] is not None}
+    arrays = {key: _array(values) for key, values in arrays.items()}
+    if "z" in arrays and arrays["z"].ndim == 2:
+        height, width = arrays["z"].shape
+        across, down = (
+            arrays.get("x", range(width))[:width],
+            arrays.get("y", range(height))[:height],
+        )
+        arrays = {"x": np.tile(across, height), "y": np.repeat(down, width), "z": arrays["z"]}
+    columns = {key: pd.Series(values.ravel()) for key, values in arrays.items()}
+    return pd.DataFrame(columns or {"x": [None]}).assign(series=trace.name)
+
+
+def _array(values: Any) -> np.ndarray:
+    if not isinstance(values, Mapping):
+        return np.asarray(values, object)
+    # A figure that was read from JSON holds its arrays as Plotly packs them.
+    shape = [int(size) for size in str(values.get("shape", -1)).split(",")]
+    return np.frombuffer(b64decode(values["bdata"]), values["dtype"]).reshape(shape)

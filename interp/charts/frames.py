@@ -1,15 +1,18 @@
 """Shaping tables into the tidy frames that the theme draws."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import pandas as pd
 
-from interp.stats.intervals import mean_interval
+from interp.charts.chart import Runs
+from interp.stats.intervals import INTERVAL, NUMBER, Unit, mean_interval
 from interp.stats.tables import Tables
 
 # Figures with a mark for each step stop here, so a looping response cannot swamp them.
 STEPS_SHOWN = 100
 POSITION = "Position (0 is the last written step)"
+LAYERS = "Layer (-1 is the embedding)"
+DEPTH = "Relative depth (0 is the embedding, 1 the last layer)"
 
 
 def words(names: pd.Series) -> pd.Series:
@@ -31,11 +34,15 @@ def means(
     values: Mapping[str, str],
     by: Sequence[str] = (),
     column: str = "measure",
+    unit: Unit = NUMBER,
 ) -> pd.DataFrame:
-    """Means with intervals of several columns. `values` maps a shown name to each column."""
+    """Means with intervals of several columns. `values` maps a shown name to each column.
+
+    `unit` is that of the columns that are not yes or no.
+    """
     known = frame.dropna(subset=list(by))
     parts = {
-        name: mean_interval(known, value, by)
+        name: mean_interval(known, value, by, unit=unit)
         for name, value in values.items()
         if known[value].notna().any()
     }
@@ -56,3 +63,25 @@ def with_position(frame: pd.DataFrame, tables: Tables) -> pd.DataFrame:
     last = written.groupby("problem_id")["step"].max()
     position = frame["step"] - frame["problem_id"].map(last).astype("Int64")
     return frame.assign(position=position)[position.between(-STEPS_SHOWN, 0).fillna(False)]
+
+
+def labelled(rows: pd.DataFrame, **keys: pd.Series) -> pd.DataFrame:
+    """The rows' estimates and intervals, under `keys`."""
+    return pd.DataFrame({name: key.loc[rows.index] for name, key in keys.items()}).join(
+        rows[INTERVAL]
+    )
+
+
+def as_estimate(rows: pd.DataFrame, column: str = "baseline") -> pd.DataFrame:
+    """A comparison value as an estimate of its own. The table's interval is of the difference."""
+    return rows.assign(estimate=rows[column], low=float("nan"), high=float("nan"))
+
+
+def by_depth(runs: Runs, numbers: Callable[[Tables], pd.DataFrame]) -> pd.DataFrame:
+    """Each run's numbers by layer, with the layer's relative `depth`, since their counts differ."""
+    parts = {}
+    for name, tables in runs.items():
+        if len(rows := numbers(tables)):
+            layers = tables.model.get("layers") or rows["layer"].max() + 1
+            parts[name] = rows.assign(depth=((rows["layer"] + 1) / layers).astype(float).round(4))
+    return stack(parts, "run")

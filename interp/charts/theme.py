@@ -55,6 +55,9 @@ class Axis:
     from_zero: bool = False
 
 
+AUROC = Axis("AUROC on test problems", reference=0.5)
+
+
 def label(value: object) -> str:
     """A value as Plotly text, which would otherwise be read as HTML or TeX."""
     return html.escape(str(value), quote=False).replace("$", "&#36;")

@@ -7,7 +7,7 @@ import plotly.graph_objects as go
 
 from interp.charts.chart import Runs
 from interp.errors import InterpError, import_extra
-from interp.report.figures.registry import available
+from interp.report.figures import available
 from interp.stats.tables import Tables
 
 FORMATS = ("pdf", "svg", "png", "csv")

@@ -9,29 +9,14 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
+from interp.analyses import catalog
 from interp.charts import theme
 from interp.charts.chart import Runs
 from interp.report.explorer import to_json
-from interp.report.figures.registry import available
+from interp.report.figures import SECTIONS, available
 from interp.stats.tables import Tables
+from interp.stats.wording import TOO_FEW
 
-SECTIONS = {
-    "execution": "Execution",
-    "necessity": "Step necessity",
-    "lens": "Lens",
-    "attention": "Attention",
-    "associations": "Associations",
-    "mechanism": "Mechanism",
-    "measures": "Measures",
-    "training": "Training",
-}
-HEADLINES = {
-    "accuracy": "Right answers",
-    "under": "Under-executed",
-    "necessity": "Steps necessary by deletion",
-    "edit_changed": "Edits that change the answer",
-    "edit_follows_executor": "Edits followed exactly",
-}
 # A finding's intervals, which the page sets more lightly than its claim.
 _ASIDE = re.compile(r"(\([^()]*\bn = [^()]*\))")
 
@@ -55,8 +40,10 @@ def render(template: str, source: Tables | Runs, data: Mapping[str, Any], **cont
     environment.filters |= {"words": _words, "interval": _interval, "asides": _ASIDE.split}
     style = {"layout": theme.LAYOUT, "muted": theme.MUTED}
     return environment.get_template(template).render(
-        titles=SECTIONS,
-        headlines=HEADLINES,
+        titles=SECTIONS
+        | {c.section: _words(c.section).capitalize() for c in charts if c.section not in SECTIONS},
+        measures=catalog.measures(),
+        headlines={name: m.title for name, m in catalog.measures().items() if m.headline},
         charts=charts,
         heights={name: figure["layout"].get("height") or 450 for name, figure in figures.items()},
         data=to_json({"figures": figures, "theme": style, **data}),
@@ -82,5 +69,5 @@ def _words(name: object) -> str:
 
 def _interval(row: Mapping[str, Any], form: str = ".2f") -> str:
     if pd.isna(row["low"]) or pd.isna(row["high"]):
-        return "no interval"
+        return TOO_FEW
     return f"{row['low']:{form}} to {row['high']:{form}}"

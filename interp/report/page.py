@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from interp.analyses.associations import not_estimable
 from interp.charts.sampling import sample_filter
 from interp.report.explorer import MAX_STEPS as EXPLORER_STEPS
 from interp.report.explorer import explorer_sample
-from interp.report.figures.associations import not_estimable
-from interp.report.figures.execution import ANSWERS
+from interp.report.figures import FIGURES
 from interp.report.layout import render, settings
 from interp.stats.tables import Tables
 
@@ -27,12 +27,13 @@ BREAKDOWNS = {
 def render_report(tables: Tables, summary: Mapping[str, Any]) -> str:
     """Findings, figures, the trace explorer and the settings. One problem opens on itself."""
     sample = explorer_sample(tables)
+    flags = {label: name for chart in FIGURES.values() for label, name in chart.flags.items()}
     return render(
         "report.html",
         tables,
-        {"problems": sample.problems, "flags": ANSWERS},
+        {"problems": sample.problems, "flags": flags},
         summary=summary,
-        model=tables.info.get("model") or {},
+        model=tables.model,
         seed=tables.seed,
         sample=sample,
         explorer_steps=EXPLORER_STEPS,

@@ -9,10 +9,11 @@ from typing import Any
 
 import pandas as pd
 
+from interp.analyses.edges import top_heads
 from interp.analyses.measurement import Attempt, Measurement, Output, Settings
+from interp.analyses.repair import choices
 from interp.runs.atomic import write_atomically
 from interp.runs.folder import RunFolder
-from interp.stats.mechanism import choices
 
 _TOP_HEADS = 8
 
@@ -80,7 +81,7 @@ def _with_top_heads(measure: str, folder: RunFolder, engine: Any) -> Measurement
     count = min(
         _TOP_HEADS, max(1, engine.anatomy.heads * len(engine.anatomy.attention_layers) // 4)
     )
-    return partial(resolve_name(measure), top=choices.top_heads(folder.tables, count))
+    return partial(resolve_name(measure), top=top_heads(folder.tables, count))
 
 
 def _repair_tuning(folder: RunFolder, engine: Any) -> Measurement:

@@ -10,17 +10,17 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
+from interp.analyses.comparison import paired_differences, run_measures
 from interp.analyses.results import analyze
 from interp.errors import InterpError
+from interp.report import figures
 from interp.report.comparison import render_comparison
 from interp.report.export import export_figures
-from interp.report.figures import registry
 from interp.report.page import render_report
 from interp.runs.atomic import write_atomically
 from interp.runs.folder import RunFolder
 from interp.runs.models import short_names
 from interp.runs.score import scored_tables
-from interp.stats.comparison import paired_differences, run_measures
 from interp.stats.tables import Tables
 
 
@@ -34,14 +34,14 @@ class _Drawable:
     @property
     def figures(self) -> list[str]:
         """The names of the figures that there is something to show in."""
-        return registry.figure_names(self._source)
+        return figures.figure_names(self._source)
 
     def figure(self, name: str) -> go.Figure:
-        return registry.figure(self._source, name)
+        return figures.figure(self._source, name)
 
     def figure_data(self, name: str) -> pd.DataFrame:
         """The numbers behind a figure."""
-        return registry.figure_numbers(self._source, name)
+        return figures.figure_numbers(self._source, name)
 
     def export_figures(self, folder: str | Path, formats: Sequence[str] = ("png",)) -> list[Path]:
         """Save every figure as `png`, `svg` or `pdf`, always with its numbers as `csv`."""

@@ -1,1 +1,1 @@
-"""Statistics on a run's tables."""
+"""Statistics on a run's tables. They know no analysis."""

@@ -1,48 +1,89 @@
 """Each internal signal against each behavioral outcome, raw and beyond a baseline."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from jaxtyping import Bool, Float
 from scipy import stats
 
 from interp.stats.correlation import rank_correlation, strongest
-from interp.stats.intervals import NotEstimable
+from interp.stats.intervals import NotEstimable, floats
 from interp.stats.layers import band_means
-from interp.stats.outcomes import Outcome, outcomes
-from interp.stats.signals import SIGNALS
-from interp.stats.tables import Tables
+from interp.stats.result import interval_columns
+from interp.stats.tables import FLOAT, INT, TEXT, Row, Tables, typed
 
-_COLUMNS = {
-    **dict.fromkeys(["signal", "outcome", "level"], "string"),
-    **dict.fromkeys(["layer", "head"], "Int64"),
-    **dict.fromkeys(["estimate", "low", "high"], "float"),
-    **dict.fromkeys(["adjusted", "adjusted_low", "adjusted_high"], "float"),
-    **dict.fromkeys(["n", "problems", "excluded"], "Int64"),
-    "split": "string",
-    **dict.fromkeys(["p", "q"], "float"),
-    "reason": "string",
-}
+_SCHEMA = pa.schema(
+    [
+        *((name, TEXT) for name in ("signal", "outcome", "level")),
+        *((name, INT) for name in ("layer", "head")),
+        *((name, FLOAT) for name in ("estimate", "low", "high")),
+        *interval_columns("adjusted"),
+        *((name, INT) for name in ("n", "problems", "excluded")),
+        ("split", TEXT),
+        *((name, FLOAT) for name in ("p", "q", "detectable")),
+        ("reason", TEXT),
+    ]
+)
 
 
-def association_table(tables: Tables) -> pd.DataFrame:
-    """One row per outcome and signal: in each band of layers, and at its best layer or head."""
-    measured = outcomes(tables)
+@dataclass(frozen=True)
+class Signal:
+    """`read` gives a frame indexed by problem and step, and an empty one if nothing was measured.
+
+    It has one column, or one per layer, or one per layer and head. `against` names the behaviors
+    that the signal is tested on. It must not give one of them away: a signal of stopping may use
+    nothing from after the step's end.
+    """
+
+    name: str
+    read: Callable[[Tables], pd.DataFrame]
+    against: tuple[str, ...]
+    words: str
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`rows` has `problem_id`, `source_id`, `split`, `value` and, below problem level, `step`."""
+
+    name: str
+    level: str
+    rows: pd.DataFrame
+    baseline: Float[np.ndarray, "row feature"]
+
+
+def association_table(
+    tables: Tables, signals: Iterable[Signal], outcomes: Mapping[str, Sequence[Outcome]]
+) -> pd.DataFrame:
+    """One row per outcome and signal: in each band of layers, and at its best layer or head.
+
+    `outcomes` has those of each behavior.
+    """
     rows = []
-    for signal in SIGNALS:
-        wanted = [outcome for outcome in measured if outcome.name in signal.outcomes]
+    for signal in signals:
+        wanted = [outcome for name in signal.against for outcome in outcomes[name]]
+        wanted = [outcome for outcome in wanted if outcome.rows["value"].notna().any()]
         if not wanted or (frame := signal.read(tables)).empty:
             continue
         for outcome in wanted:
             for suffix, row in _associate(_align(frame, outcome), outcome, tables.seed):
                 names = {"outcome": outcome.name, "level": outcome.level}
                 rows.append({"signal": signal.name + suffix, **names, **row})
-    table = pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
-    tested = table["p"].notna()
-    table.loc[tested, "q"] = stats.false_discovery_control(table.loc[tested, "p"])
-    return table
+    tested = [row for row in rows if "beyond" in row]
+    corrected = stats.false_discovery_control([row["beyond"].p for row in tested])
+    for row, q in zip(tested, np.atleast_1d(corrected), strict=True):
+        row |= {"p": row["beyond"].p, "q": q, "detectable": row["beyond"].detectable(len(tested))}
+    return typed(rows, _SCHEMA)
+
+
+def baseline_features(rows: pd.DataFrame, *columns: np.ndarray) -> Float[np.ndarray, "row feature"]:
+    """The `columns`, beside the rows' length and look-back."""
+    look_back = floats(rows["look_back"])
+    difficulty = [np.log1p(floats(rows["num_steps"])), np.log1p(look_back), look_back == 1]
+    # A task without a length or a look-back has a constant there, which explains nothing.
+    return np.nan_to_num(np.column_stack([*columns, *difficulty]).astype(float), posinf=0, neginf=0)
 
 
 def _align(frame: pd.DataFrame, outcome: Outcome) -> pd.DataFrame:
@@ -55,9 +96,7 @@ def _align(frame: pd.DataFrame, outcome: Outcome) -> pd.DataFrame:
     return frame.reindex(pd.MultiIndex.from_frame(rows[["problem_id", "step"]]))
 
 
-def _associate(
-    frame: pd.DataFrame, outcome: Outcome, seed: int
-) -> Iterator[tuple[str, dict[str, Any]]]:
+def _associate(frame: pd.DataFrame, outcome: Outcome, seed: int) -> Iterator[tuple[str, Row]]:
     everyone = np.ones(len(frame), bool)
     if "layer" not in frame.columns.names:
         yield "", _estimate(frame.iloc[:, 0].to_numpy(), outcome, everyone, seed) | {"split": "all"}
@@ -67,7 +106,7 @@ def _associate(
     yield "_best", _best(frame, outcome, seed) | {"split": "test"}
 
 
-def _best(frame: pd.DataFrame, outcome: Outcome, seed: int) -> dict[str, Any]:
+def _best(frame: pd.DataFrame, outcome: Outcome, seed: int) -> Row:
     """Choose a layer or head on `dev`, and estimate on `test`."""
     candidates, values = frame.to_numpy(), outcome.rows["value"].to_numpy()
     dev, test = (outcome.rows["split"].isin([name]).to_numpy() for name in ("dev", "test"))
@@ -86,7 +125,7 @@ def _estimate(
     outcome: Outcome,
     eligible: Bool[np.ndarray, " row"],
     seed: int,
-) -> dict[str, Any]:
+) -> Row:
     values = outcome.rows["value"].to_numpy()
     keep = eligible & ~np.isnan(signal) & ~np.isnan(values)
     problems, names = pd.factorize(outcome.rows["source_id"][keep], sort=True)
@@ -99,4 +138,4 @@ def _estimate(
     except NotEstimable as reason:
         return row | {"reason": str(reason)}
     interval = {"adjusted_low": beyond.low, "adjusted_high": beyond.high}
-    return row | {"adjusted": beyond.estimate, **interval, "p": beyond.p}
+    return row | {"adjusted": beyond.estimate, **interval, "beyond": beyond}

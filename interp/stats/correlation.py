@@ -1,7 +1,9 @@
 """Rank correlation beyond a baseline, with an interval from resampling whole problems.
 
 The resampling is a jackknife, which refits the baseline with each problem left out. With a few
-dozen problems it holds its level better than a bootstrap or a sandwich estimate does.
+dozen problems it holds its level better than a bootstrap or a sandwich estimate does. SciPy and
+statsmodels have no jackknife over clusters, and one around their regressions would refit each of a
+run's hundreds of tests a hundred times; here each refit is a subtraction of small matrices.
 """
 
 from dataclasses import dataclass
@@ -10,9 +12,10 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import stats
 
-from interp.stats.intervals import NotEstimable
+from interp.stats.intervals import MIN_PROBLEMS, NotEstimable
 
-MIN_PROBLEMS = 6
+# What is left with one problem out must still be enough for an interval.
+_FEWEST = MIN_PROBLEMS + 1
 # Beyond this many, problems are left out in seeded groups: the interval is as good, and cheaper.
 _MAX_GROUPS = 100
 _MIN_FREEDOM = 3
@@ -25,6 +28,14 @@ class Correlation:
     low: float
     high: float
     p: float
+    #: The standard error of Fisher's z, and its degrees of freedom.
+    error: float
+    freedom: float
+
+    def detectable(self, tests: int) -> float:
+        """The smallest true correlation that would stand out from `tests` four times in five."""
+        errors = stats.t.ppf([1 - 0.025 / tests, 0.8], self.freedom).sum()
+        return float(np.tanh(errors * self.error))
 
 
 def rank_correlation(
@@ -39,8 +50,8 @@ def rank_correlation(
     With no baseline features this is Spearman's correlation.
     """
     names, problems = np.unique(problems, return_inverse=True)
-    if len(names) < MIN_PROBLEMS:
-        raise NotEstimable(f"it needs {MIN_PROBLEMS} problems and has {len(names)}")
+    if len(names) < _FEWEST:
+        raise NotEstimable(f"it needs {_FEWEST} problems and has {len(names)}")
     basis = _basis(baseline)
     y = _residual_ranks(outcome[:, None], basis, "outcome")
     x = _residual_ranks(signal[:, None], basis, "signal")
@@ -62,7 +73,8 @@ def rank_correlation(
     margin = stats.t.ppf(0.975, freedom) * error
     low, high = np.tanh([centre - margin, centre + margin])
     p = 2 * stats.t.sf(abs(centre) / error, freedom)
-    return Correlation(float(estimate), float(min(low, estimate)), float(max(high, estimate)), p)
+    ends = float(min(low, estimate)), float(max(high, estimate))
+    return Correlation(float(estimate), *ends, p, error, freedom)
 
 
 def strongest(

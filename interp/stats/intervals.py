@@ -1,15 +1,17 @@
 """Means and rates with 95% intervals that treat a problem, not a row, as the unit."""
 
 from collections.abc import Sequence
-from typing import Literal
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy import special
+from statsmodels.stats.proportion import proportion_confint
 
 INTERVAL = ["estimate", "low", "high", "n"]
-Kind = Literal["rate", "mean", "rate_difference"]
+#: With fewer problems, their spread says too little of the next one's to give an interval.
+MIN_PROBLEMS = 5
 
 _Z = special.ndtri(0.975)
 
@@ -18,22 +20,49 @@ class NotEstimable(Exception):
     """The rows cannot support an estimate. The message is the reason, as a clause."""
 
 
+@dataclass(frozen=True)
+class Unit:
+    """What a number is counted in, and the values that it can take. No interval leaves them."""
+
+    name: str
+    low: float = -np.inf
+    high: float = np.inf
+
+
+NUMBER = Unit("number")
+#: Of cases that are each a yes or a no.
+SHARE = Unit("share", 0, 1)
+SHARE_DIFFERENCE = Unit("difference of two shares", -1, 1)
+PROBABILITY = Unit("probability", 0, 1)
+LOGPROB = Unit("log-probability in nats", high=0)
+NATS = Unit("nats")
+STEPS = Unit("steps", 0)
+#: Its upper end is the model's last layer.
+LAYER = Unit("layer", -1)
+
+
 def mean_interval(
-    frame: pd.DataFrame, value: str, by: Sequence[str] = (), cluster: str = "problem_id"
+    frame: pd.DataFrame,
+    value: str,
+    by: Sequence[str] = (),
+    cluster: str = "problem_id",
+    unit: Unit = NUMBER,
 ) -> pd.DataFrame:
     """The mean of `value` in each group: columns `by`, `estimate, low, high, n, problems`.
 
     Missing values are left out, and a group with none left has no row. The standard error is
-    cluster-robust. A boolean gets Wilson's interval at the effective sample size, so that a rate
-    of 0 or 1 still has a width; anything else gets Student's, which needs two problems.
+    cluster-robust. A boolean is a `SHARE`, and gets Wilson's interval at the effective sample size,
+    so that a rate of 0 or 1 still has a width. Anything else gets Student's, within its `unit`.
     """
     rows = frame.dropna(subset=[value, cluster, *by])
+    if pd.api.types.infer_dtype(rows[value]) == "boolean":
+        unit = SHARE
     values, clusters = floats(rows[value]), pd.factorize(rows[cluster])[0]
     if not by:
-        result = group_intervals(values, np.zeros_like(clusters), clusters, kind_of(rows[value]))
+        result = group_intervals(values, np.zeros_like(clusters), clusters, unit)
         return pd.DataFrame(result).drop(columns="group")
     grouped = rows.groupby(list(by), observed=True)
-    result = group_intervals(values, grouped.ngroup().to_numpy(), clusters, kind_of(rows[value]))
+    result = group_intervals(values, grouped.ngroup().to_numpy(), clusters, unit)
     keys = grouped.size().index[result.pop("group")]
     return pd.DataFrame(result, index=keys).reset_index()
 
@@ -42,9 +71,13 @@ def group_intervals(
     values: Float[np.ndarray, " row"],
     groups: Int[np.ndarray, " row"],
     clusters: Int[np.ndarray, " row"],
-    kind: Kind,
+    unit: Unit,
 ) -> dict[str, np.ndarray]:
-    """`mean_interval` on arrays, with a `group` column. Rows in group -1 are left out."""
+    """`mean_interval` on arrays, with a `group` column. Rows in group -1 are left out.
+
+    A run has thousands of groups, so this sums them all at once. statsmodels' clustered errors are
+    the same, at the cost of a regression for each.
+    """
     keep = np.isfinite(values) & (groups >= 0)
     values, groups, clusters = values[keep], groups[keep], clusters[keep]
     present = np.flatnonzero(np.bincount(groups))
@@ -56,32 +89,41 @@ def group_intervals(
     owner = pairs % max(len(n), 1)
     problems = np.bincount(owner)
     square = np.bincount(owner, np.bincount(cells, values - mean[groups]) ** 2)
-    if kind == "rate_difference":
+    if unit == SHARE_DIFFERENCE:
         # Agresti and Min's half a disagreement each way: two runs that never differ in a few
         # problems are not thereby known to be equal.
         square = square + 1
-    freedom = np.where(problems > 1, problems - 1, np.nan)
+    freedom = np.where(problems >= MIN_PROBLEMS, problems - 1, np.nan)
     margin = special.stdtrit(freedom, 0.975) * np.sqrt(square * problems / freedom) / n
 
     low, high = mean - margin, mean + margin
-    if kind == "rate":
+    if unit == SHARE:
         with np.errstate(divide="ignore", invalid="ignore"):
             effective = mean * (1 - mean) * (_Z / margin) ** 2
-        low, high = _wilson(mean, np.minimum(np.fmax(effective, problems), n))
-    elif kind == "rate_difference":
-        low, high = low.clip(-1, 1), high.clip(-1, 1)
+        size = np.minimum(np.fmax(effective, problems), n)
+        ends = proportion_confint(mean * size, size, method="wilson")
+        low, high = np.where(np.isnan(freedom), np.nan, ends)
     return {
         "group": present,
         "estimate": mean,
-        "low": low,
-        "high": high,
+        "low": np.minimum(low.clip(unit.low, unit.high), mean),
+        "high": np.maximum(high.clip(unit.low, unit.high), mean),
         "n": n,
         "problems": problems,
     }
 
 
-def kind_of(values: pd.Series) -> Kind:
-    return "rate" if pd.api.types.infer_dtype(values, skipna=True) == "boolean" else "mean"
+def detectable(low: float, high: float, problems: int) -> float:
+    """The smallest true difference that such an interval would tell from 0 four times in five.
+
+    >>> round(detectable(-0.1, 0.1, 40), 2)
+    0.14
+    """
+    if low == high:
+        # The two sides never differed. It takes four problems that do for an interval to miss 0,
+        # and a sample holds four, four times in five, if it expects five and a half.
+        return min(1.0, 5.5 / problems)
+    return (high - low) / 2 * (1 + special.ndtri(0.8) / _Z)
 
 
 def parse_numbers(texts: pd.Series) -> Float[np.ndarray, " row"]:
@@ -89,14 +131,14 @@ def parse_numbers(texts: pd.Series) -> Float[np.ndarray, " row"]:
     return floats(pd.to_numeric(texts.astype(object), errors="coerce"))
 
 
+def same_values(first: pd.Series, second: pd.Series) -> Bool[np.ndarray, " row"]:
+    """Whether stored values are the same number, or the same word in any case."""
+    left, right = (texts.astype("string").str.casefold().array for texts in (first, second))
+    return (left == right).fillna(False).to_numpy(bool) | (
+        parse_numbers(first) == parse_numbers(second)
+    )
+
+
 def floats(values: pd.Series | pd.DataFrame) -> Float[np.ndarray, "row ..."]:
     """Any numeric or boolean columns, with NaN for missing."""
     return values.astype("Float64").to_numpy(float, na_value=np.nan)
-
-
-def _wilson(
-    rate: Float[np.ndarray, " group"], n: Float[np.ndarray, " group"]
-) -> tuple[Float[np.ndarray, " group"], Float[np.ndarray, " group"]]:
-    centre = (rate + _Z**2 / (2 * n)) / (1 + _Z**2 / n)
-    margin = _Z * np.sqrt(rate * (1 - rate) / n + _Z**2 / (4 * n**2)) / (1 + _Z**2 / n)
-    return (centre - margin).clip(0, rate), (centre + margin).clip(rate, 1)

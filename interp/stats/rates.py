@@ -1,53 +1,138 @@
 """Every measure with its interval, overall and broken down by each setting of the study."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from interp.stats.intervals import INTERVAL, floats, group_intervals, kind_of
-from interp.stats.measures import DETAILS, MEASURES, RATE_DIFFERENCES
+from interp.stats.intervals import LAYER, NotEstimable, Unit, floats, group_intervals
 from interp.stats.responses import SETTINGS, responses
-from interp.stats.tables import Tables
+from interp.stats.result import ESTIMATE
+from interp.stats.tables import TEXT, Row, Tables, typed
 
+#: Columns by which an analysis's observations are broken down, where they have them.
+DETAILS = ["step", "live", "position", "head"]
 _KEYS = ["measure", "by", "level", "subset"]
+_SCHEMA = pa.schema([*((key, TEXT) for key in _KEYS), *ESTIMATE])
 
 
-def rate_table(tables: Tables) -> pd.DataFrame:
-    """Long, with one row per measure, level of a breakdown, and subset."""
-    problems = responses(tables, *SETTINGS, "finite").drop(columns="cut_off")
-    if "verdicts" in tables:
-        verdicts = tables.read("verdicts", ["problem_id", "verdict"]).set_index("problem_id")
-        problems = problems.join(verdicts)
-    rows = [row for observe in MEASURES for row in _rates(observe(tables), problems)]
-    types = dict.fromkeys(_KEYS, "string") | dict.fromkeys(INTERVAL, "float") | {"n": "Int64"}
-    return pd.DataFrame(rows, columns=list(types)).astype(types)
+@dataclass(frozen=True)
+class Measure:
+    """A mean that a reader can interpret: `over` is its denominator, the cases that n counts.
+
+    A `headline` is shown at the top of a report, and one that is `compared` when runs are.
+    """
+
+    title: str
+    unit: Unit
+    definition: str
+    over: str
+    headline: bool = False
+    compared: bool = False
 
 
-def _rates(observed: pd.DataFrame, problems: pd.DataFrame) -> Iterator[tuple[object, ...]]:
-    if observed.empty:
+@dataclass(frozen=True)
+class Observations:
+    """`read` gives a frame with `problem_id`, perhaps some of `DETAILS`, and a column per measure.
+
+    A missing value is not counted. It raises NotEstimable if the run has nothing to read.
+    """
+
+    read: Callable[[Tables], pd.DataFrame]
+    measures: Mapping[str, Measure]
+
+    def rows(self, tables: Tables) -> pd.DataFrame:
+        try:
+            return self.read(tables)
+        except NotEstimable:
+            return pd.DataFrame()
+
+
+def observes(**measures: Measure) -> Callable[[Callable[[Tables], pd.DataFrame]], Observations]:
+    """Declare the measures that a function computes, by the names of its columns."""
+    return lambda read: Observations(read, measures)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    estimate: float
+    low: float
+    high: float
+    n: int
+
+    def __neg__(self) -> "Estimate":
+        return Estimate(-self.estimate, -self.high, -self.low, self.n)
+
+
+class Rates:
+    """Estimates by measure, breakdown and level."""
+
+    def __init__(self, tables: Tables):
+        rows = tables.read("rates").itertuples() if "rates" in tables else ()
+        self._estimates = {
+            (row.measure, row.by, row.level, row.subset): Estimate(
+                float(row.estimate), float(row.low), float(row.high), int(row.n)
+            )
+            for row in rows
+        }
+
+    def get(
+        self, measure: str, by: str = "all", level: str = "all", subset: str = "all"
+    ) -> Estimate | None:
+        return self._estimates.get((measure, by, level, subset))
+
+    def levels(self, measure: str, by: str) -> dict[str, Estimate]:
+        """One measure at each level of a breakdown, in order."""
+        found = self._estimates.items()
+        return {key[2]: e for key, e in found if key == (measure, by, key[2], "all")}
+
+    def measures(self, by: str = "all", level: str = "all") -> dict[str, Estimate]:
+        """Every measure at one level of a breakdown."""
+        return {key[0]: e for key, e in self._estimates.items() if key[1:] == (by, level, "all")}
+
+
+def rate_table(
+    tables: Tables, observations: Iterable[Observations], groups: pd.DataFrame
+) -> pd.DataFrame:
+    """Long, with one row per measure, level of a breakdown, and subset.
+
+    `groups` has more columns to break the measures down by, indexed by `problem_id`.
+    """
+    problems = responses(tables, *SETTINGS, "finite").drop(columns="cut_off").join(groups)
+    by = [*SETTINGS, *DETAILS, *groups]
+    rates = [row for observed in observations for row in _rates(tables, observed, problems, by)]
+    return typed(rates, _SCHEMA)
+
+
+def _rates(
+    tables: Tables, observed: Observations, problems: pd.DataFrame, by: list[str]
+) -> Iterator[Row]:
+    if (rows := observed.rows(tables)).empty:
         return
-    names = observed.columns.drop(["problem_id", *DETAILS], errors="ignore")
-    rows = observed.join(problems, on="problem_id", how="inner")
+    rows = rows.join(problems, on="problem_id", how="inner")
     clusters = pd.factorize(rows["source_id"])[0]
-    breakdowns = list(_breakdowns(rows, problems))
-    for name in names:
-        values = floats(rows[name])
+    breakdowns = list(_breakdowns(rows, problems, by))
+    for name, measure in observed.measures.items():
+        values, unit = floats(rows[name]), measure.unit
         if np.isnan(values).all():
             continue
-        kind = "rate_difference" if name in RATE_DIFFERENCES else kind_of(rows[name])
-        for by, subset, levels, groups in breakdowns:
-            found = group_intervals(values, groups, clusters, kind)
-            for group, *numbers in zip(*(found[key] for key in ["group", *INTERVAL]), strict=True):
-                yield (name, by, levels[group], subset, *numbers)
+        if unit == LAYER:
+            unit = replace(unit, high=(tables.model.get("layers") or np.inf) - 1)
+        for column, subset, levels, groups in breakdowns:
+            found = group_intervals(values, groups, clusters, unit)
+            for index, group in enumerate(found.pop("group")):
+                keys = dict(zip(_KEYS, (name, column, levels[group], subset), strict=True))
+                yield keys | {key: numbers[index] for key, numbers in found.items()}
 
 
 def _breakdowns(
-    rows: pd.DataFrame, problems: pd.DataFrame
+    rows: pd.DataFrame, problems: pd.DataFrame, wanted: list[str]
 ) -> Iterator[tuple[str, str, list[str], np.ndarray]]:
     """The column, the subset, the levels, and each row's level (-1 if it is not counted)."""
     columns = {"all": pd.Series("all", index=rows.index)}
-    columns |= {by: rows[by] for by in [*SETTINGS, *DETAILS, "verdict"] if by in rows}
+    columns |= {by: rows[by] for by in wanted if by in rows}
     columns["decoding"] = rows["greedy"].map({True: "greedy", False: "sampled"})
     greedy = rows["greedy"].to_numpy(bool)
     subsets = {"all": np.ones(len(rows), bool)}

@@ -1,30 +1,45 @@
 """Which responses and steps the statistics count, and why the others are left out."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
-from interp.stats.intervals import floats
+from interp.stats.intervals import NotEstimable, floats
 from interp.stats.tables import Tables
 
+STEP = ["problem_id", "step"]
 SETTINGS = ["num_steps", "look_back", "operation", "range", "number_type"]
 _MAX_REASONS = 10
+
+
+def require(tables: Tables, *names: str) -> None:
+    for name in names:
+        if name not in tables:
+            raise NotEstimable(f"the run has no {name} rows")
 
 
 def responses(tables: Tables, *columns: str) -> pd.DataFrame:
     """The rows of `problems` that have no error, indexed by `problem_id`.
 
-    Beside `columns` they have `source_id`, `split`, `greedy` and `cut_off`.
+    They have `columns`, and `source_id`, `split`, `num_steps`, `look_back`, `greedy` and `cut_off`.
     """
-    always = ["problem_id", "source_id", "sample", "split", "error", "under_cause"]
-    rows = tables.read("problems", list(dict.fromkeys([*always, *columns])))
+    require(tables, "problems")
+    kept = list(dict.fromkeys(["source_id", "split", "num_steps", "look_back", *columns]))
+    rows = tables.read("problems", ["problem_id", "sample", "error", "under_cause", *kept])
     rows = rows[rows["error"].isna()]
-    return rows.assign(
+    rows = rows.assign(
         source_id=problem_of(rows),
         greedy=~(floats(rows["sample"]) > 0),
         cut_off=rows["under_cause"].isin(["cut_off"]),
-    ).set_index("problem_id")
+    )
+    return rows.set_index("problem_id")[[*kept, "greedy", "cut_off"]]
+
+
+def with_response(rows: pd.DataFrame, tables: Tables, *columns: str) -> pd.DataFrame:
+    """The rows whose response has no error, each with the columns that `responses` gives."""
+    return rows.merge(responses(tables, *columns).reset_index(), on="problem_id")
 
 
 def problem_of(rows: pd.DataFrame) -> pd.Series:
@@ -43,10 +58,13 @@ def equals(column: pd.Series, value: str) -> pd.Series:
 
 
 def written_steps(tables: Tables, *columns: str) -> pd.DataFrame:
-    """The steps that were written, with their `place` (from 1) among the response's `count`."""
-    rows = tables.read("steps", list(dict.fromkeys(["problem_id", "step", "start", *columns])))
-    executed = responses(tables, "steps_executed")["steps_executed"]
-    rows = rows.join(executed, on="problem_id", how="inner").dropna(subset=["step", "start"])
+    """The steps that were written, with their `place` (from 1) among the response's `count`.
+
+    Each has its response's columns too.
+    """
+    require(tables, "steps")
+    rows = tables.read("steps", [*STEP, "start", *columns]).dropna(subset=["step", "start"])
+    rows = with_response(rows, tables, "steps_executed")
     starts = rows["start"].astype(float).groupby(rows["problem_id"])
     # Steps that the model invented past the procedure's end have no row, but they do come last.
     count = np.fmax(floats(starts.transform("size")), floats(rows["steps_executed"]))
@@ -54,10 +72,16 @@ def written_steps(tables: Tables, *columns: str) -> pd.DataFrame:
     return rows.drop(columns="steps_executed").reset_index(drop=True)
 
 
-def exclusions(tables: Tables) -> dict[str, int]:
-    """How many responses, prefills and direct answers failed, by reason."""
+def placed_steps(tables: Tables, *columns: str) -> pd.DataFrame:
+    """Written steps in the order of the text, with `live` and `position` (last or earlier)."""
+    rows = written_steps(tables, "live", *columns).sort_values(["problem_id", "place"])
+    position = np.where(rows["place"] == rows["count"], "last", "earlier")
+    return rows[[*STEP, "live", *columns]].assign(position=position)
+
+
+def exclusions(tables: Tables, sources: Mapping[str, str]) -> dict[str, int]:
+    """How many rows failed, by reason. `sources` gives each table the words before its reasons."""
     counts: dict[str, int] = {}
-    sources = {"problems": "", "interventions": "prefill: ", "direct": "direct answer: "}
     for name, prefix in sources.items():
         if name not in tables:
             continue

@@ -18,6 +18,9 @@ _NULLABLE = {
 }
 _CHUNK_ROWS = 500_000
 
+Row = dict[str, Any]
+TEXT, INT, FLOAT, BOOL = pa.string(), pa.int64(), pa.float64(), pa.bool_()
+
 
 class Tables:
     """Tables in a folder (read on demand) or in memory."""
@@ -45,6 +48,11 @@ class Tables:
         return int(self.info.get("study", {}).get("seed", 0))
 
     @property
+    def model(self) -> Mapping[str, Any]:
+        """What `run.json` says of the model. A server or a scored file says little."""
+        return self.info.get("model") or {}
+
+    @property
     def names(self) -> list[str]:
         stored = self.source.glob("*.parquet") if isinstance(self.source, Path) else ()
         return sorted(name for name in {*self._frames, *(p.stem for p in stored)} if name in self)
@@ -56,6 +64,10 @@ class Tables:
         dataset = self._dataset(name)
         return dataset is not None and any(part.count_rows() for part in dataset.get_fragments())
 
+    def is_measured(self, name: str) -> bool:
+        """Whether the table is stored in parts, as the rows that came from a model are."""
+        return isinstance(self.source, Path) and (self.source / f"{name}.parquet").is_dir()
+
     def table(self, name: str) -> pd.DataFrame:
         """A whole table."""
         if name not in self._frames and self._dataset(name) is None:
@@ -65,7 +77,10 @@ class Tables:
     def read(
         self, name: str, columns: Sequence[str] | None = None, **where: Collection[Any]
     ) -> pd.DataFrame:
-        """Some columns of the rows that match, as in `read("lens", target=["written"])`."""
+        """Some columns of the rows that match, as in `read("steps", ["live"], step=[1, 2])`.
+
+        A column that the table lacks, as in a run from before it was added, is all missing.
+        """
         return _frame(self._scanner(name, columns, where).to_table())
 
     def batches(
@@ -103,16 +118,25 @@ class Tables:
         keep = ds.scalar(True)
         for column, values in where.items():
             keep &= ds.field(column).isin(pa.array(list(values), dataset.schema.field(column).type))
-        names = None if columns is None else list(columns)
+        names = columns and {
+            column: ds.field(column) if column in dataset.schema.names else ds.scalar(None)
+            for column in columns
+        }
         return dataset.scanner(columns=names, filter=keep, fragment_readahead=1, **options)
 
     def _dataset(self, name: str, needed: Collection[str] | None = None) -> ds.Dataset | None:
         if name in self._frames:
-            frame = self._frames[name] if needed is None else self._frames[name][list(needed)]
+            frame = self._frames[name] if needed is None else self._frames[name].filter(needed)
             return ds.dataset(pa.Table.from_pandas(frame, preserve_index=False))
         if isinstance(self.source, Path) and (path := self.source / f"{name}.parquet").exists():
             return _open(path)
         return None
+
+
+def typed(rows: Sequence[Row], schema: pa.Schema) -> pd.DataFrame:
+    """The rows as a table with every column of the schema, so that all runs' tables are alike."""
+    frame = pd.DataFrame(rows, columns=schema.names, dtype=object)
+    return _frame(pa.Table.from_pandas(frame, schema, preserve_index=False))
 
 
 def _open(path: Path) -> ds.Dataset:

@@ -2,8 +2,8 @@
 
 from functools import cache
 
+from interp.analyses.results import derive, summarize
 from interp.report.page import render_report
-from interp.stats.summary import derive, summarize
 from interp.stats.tables import Tables
 from tests.stats.simulated import simulated_run
 

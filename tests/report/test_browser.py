@@ -2,8 +2,8 @@
 
 import pytest
 
+from interp.analyses.results import summarize
 from interp.report.comparison import render_comparison
-from interp.stats.summary import summarize
 from tests.report.runs import finished, free_form, report, simulated, standard
 from tests.stats.simulated import simulated_run
 

@@ -5,7 +5,7 @@ import pytest
 
 from interp.errors import InterpError
 from interp.report.export import export_figures
-from interp.report.figures.registry import figure_names, figure_numbers
+from interp.report.figures import figure_names, figure_numbers
 from interp.stats.tables import Tables
 from tests.report.runs import free_form, standard
 

@@ -7,7 +7,7 @@ import pytest
 
 from interp.charts import sampling
 from interp.errors import InterpError
-from interp.report.figures.registry import (
+from interp.report.figures import (
     COMPARISONS,
     FIGURES,
     available,
@@ -37,7 +37,7 @@ def test_cut_off_and_failed_responses_are_not_under_execution():
     tables = simulated_tables(12, under_rate=0, cut_off=2, failed=1, layers=2)
     under = figure_numbers(tables, "execution_by_length").query("execution == 'under'")
     assert (under["estimate"].max(), under["n"].sum()) == (0, 9)
-    assert estimates("under_causes", "under_cause", source=tables).to_dict() == {"cut off": 1}
+    assert estimates("under_causes", "under_cause", source=tables).to_dict() == {"cut off": 2 / 11}
     assert estimates("errors_by_step", "measure", source=tables)["not written"].max() == 0
 
 

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from interp.analyses.results import summarize
 from interp.report import explorer
 from interp.report.comparison import render_comparison
 from interp.report.explorer import explorer_sample, mark
-from interp.report.figures.registry import available, figure_names
-from interp.stats.summary import summarize
+from interp.report.figures import available, figure_names
 from interp.stats.tables import Tables
 from tests.report.runs import finished, free_form, report, simulated, standard, without
 from tests.stats.simulated import simulated_run
@@ -41,7 +41,9 @@ def test_the_breakdown_comes_with_and_without_non_finite_results():
         correct=[False, False, True, False],
     )
     table = report(finished({"problems": problems}, info)).partition("By operation")[2]
-    heads, accuracy = (re.findall(r"<t[hd]>([^<]*)", row)[1:] for row in table.split("</tr>")[:2])
+    heads, accuracy = (
+        re.findall(r"<t[hd]\b[^>]*>([^<]*)", row)[1:] for row in table.split("</tr>")[:2]
+    )
     cells = dict(zip(heads, accuracy, strict=True))
     assert (cells["divide"], cells["divide, finite only"]) == ("0.50", "1.00")
 

@@ -1,7 +1,7 @@
 from rich.console import Console
 
+from interp.analyses.results import summarize
 from interp.report.terminal import print_summary
-from interp.stats.summary import summarize
 from tests.report.runs import standard
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from interp.analyses.results import derive
 from interp.families.arithmetic.suites import bounded_problems
 from interp.families.prompts import Prompter, raw_prompt
 from interp.runs.schema import to_table
-from interp.stats.summary import derive
 from interp.stats.tables import Tables, _frame
 
 CUE = "\n<answer>"

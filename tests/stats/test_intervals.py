@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from interp.stats.intervals import group_intervals, mean_interval
+from interp.stats.intervals import NUMBER, SHARE, SHARE_DIFFERENCE, group_intervals, mean_interval
 
 
 def rows(values, **columns):
@@ -46,15 +46,15 @@ def test_a_mean_of_one_problem_has_no_interval():
     assert np.isnan([found.low, found.high]).all()
 
 
-@pytest.mark.parametrize("kind", ["rate", "mean", "rate_difference"])
-def test_intervals_cover_the_truth_with_40_problems(kind):
+@pytest.mark.parametrize("unit", [SHARE, NUMBER, SHARE_DIFFERENCE], ids=str)
+def test_intervals_cover_the_truth_with_40_problems(unit):
     rng, studies = np.random.default_rng(0), 2000
     problems = np.repeat(np.arange(studies * 40), rng.integers(1, 9, studies * 40))
     chance = rng.beta(0.6, 1.4, studies * 40)[problems]
     values, truth = (rng.random(len(problems)) < chance).astype(float), 0.3
-    if kind == "mean":
+    if unit == NUMBER:
         values = chance + rng.normal(0, 0.2, len(problems))
-    if kind == "rate_difference":
+    if unit == SHARE_DIFFERENCE:
         values, truth = values - (rng.random(len(problems)) < 0.2), 0.1
-    found = group_intervals(values, problems // 40, problems, kind)
+    found = group_intervals(values, problems // 40, problems, unit)
     assert 0.93 < ((found["low"] <= truth) & (truth <= found["high"])).mean() < 0.975

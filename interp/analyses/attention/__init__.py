@@ -1,9 +1,19 @@
 """Where the answer and the steps look."""
 
+from interp.analyses.attention.figures import CHARTS, COMPARISONS, EXPLORER
+from interp.analyses.attention.summary import RATES, SIGNALS, attention_drops, attention_sentences
 from interp.analyses.builtin import Builtin
 
 ANALYSIS = Builtin(
     "attention",
     requires=("internals",),
     work=(),
+    title="Attention",
+    verdicts=attention_drops,
+    rates=RATES,
+    topics=(attention_sentences,),
+    signals=SIGNALS,
+    charts=CHARTS,
+    comparisons=COMPARISONS,
+    explorer=EXPLORER,
 )

@@ -1,8 +1,13 @@
 """What writing steps gains over answering at once."""
 
 from interp.analyses.builtin import Builtin
+from interp.analyses.direct.summary import direct_answers, gain_sentence
 
 ANALYSIS = Builtin(
     "direct",
     work=(),
+    section="execution",
+    rates=(direct_answers,),
+    topics=(gain_sentence,),
+    failures={"direct": "direct answer: "},
 )

@@ -1,8 +1,17 @@
 """How far the model follows a procedure, and where it first goes wrong."""
 
 from interp.analyses.builtin import Builtin
+from interp.analyses.execution.figures import CHARTS
+from interp.analyses.execution.stopping import STOPPING
+from interp.analyses.execution.summary import RATES, TOPICS
 
 ANALYSIS = Builtin(
     "execution",
     work=(),
+    title="Execution",
+    rates=RATES,
+    topics=TOPICS,
+    behavior=STOPPING,
+    failures={"problems": ""},
+    charts=CHARTS,
 )

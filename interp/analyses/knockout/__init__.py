@@ -1,9 +1,13 @@
 """How much a step's text depends on attention to each span."""
 
 from interp.analyses.builtin import Builtin
+from interp.analyses.knockout.summary import CHARTS, RESULTS
 
 ANALYSIS = Builtin(
     "knockout",
     requires=("internals", "truth"),
     work=(),
+    section="mechanism",
+    results=RESULTS,
+    charts=CHARTS,
 )

@@ -1,9 +1,21 @@
 """In which layers values and the answer can be read from the residual stream."""
 
 from interp.analyses.builtin import Builtin
+from interp.analyses.lens.figures import CHARTS, COMPARISONS, EXPLORER
+from interp.analyses.lens.formation import formation_table
+from interp.analyses.lens.summary import RATES, SIGNALS, formation_depth, lens_sentences
 
 ANALYSIS = Builtin(
     "lens",
     requires=("internals",),
     work=(),
+    title="Lens",
+    derived={"formation": formation_table},
+    rates=RATES,
+    compared=(formation_depth,),
+    topics=(lens_sentences,),
+    signals=SIGNALS,
+    charts=CHARTS,
+    comparisons=COMPARISONS,
+    explorer=EXPLORER,
 )

@@ -1,9 +1,14 @@
 """Linear probes of the residual stream, each beside its controls."""
 
 from interp.analyses.builtin import Builtin
+from interp.analyses.probes.figures import CHARTS
+from interp.analyses.probes.summary import RESULTS
 
 ANALYSIS = Builtin(
     "probes",
     requires=("internals", "truth"),
     work=(),
+    section="mechanism",
+    results=RESULTS,
+    charts=CHARTS,
 )

@@ -1,0 +1,171 @@
+"""Several runs side by side: each one's measures, and paired differences on shared problems."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+import pyarrow as pa
+
+from interp.analyses import catalog
+from interp.charts.chart import Chart, Runs
+from interp.charts.frames import stack
+from interp.charts.theme import Axis, dots, lines
+from interp.stats.intervals import (
+    INTERVAL,
+    SHARE,
+    SHARE_DIFFERENCE,
+    Unit,
+    floats,
+    group_intervals,
+    mean_interval,
+)
+from interp.stats.rates import Measure, Observations
+from interp.stats.responses import responses
+from interp.stats.result import ESTIMATE
+from interp.stats.tables import INT, TEXT, Tables, typed
+
+_NUMBERS = [column for column in ESTIMATE if column[0] in INTERVAL]
+_MEASURES = pa.schema(
+    [("run", TEXT), ("training_step", INT), ("measure", TEXT), ("num_steps", INT), *_NUMBERS]
+)
+_DIFFERENCES = pa.schema([("run", TEXT), ("reference", TEXT), ("measure", TEXT), *_NUMBERS])
+_ALL_LENGTHS = "all lengths"
+SECTIONS = {"measures": "Measures", "training": "Training"}
+
+
+def run_measures(runs: Runs) -> pd.DataFrame:
+    """Each run's measures on its greedy responses: overall (null `num_steps`) and by length."""
+    rows, measures = [], _compared()
+    for run, tables in runs.items():
+        step = tables.model.get("training_step")
+        for name, observed in _observed(tables):
+            for by in ([], ["num_steps"]):
+                found = mean_interval(observed, "value", by, "source_id", measures[name].unit)
+                rows += found.assign(run=run, training_step=step, measure=name).to_dict("records")
+    return typed(rows, _MEASURES)
+
+
+def paired_differences(runs: Runs) -> pd.DataFrame:
+    """Each run minus the first, over the `n` questions for which both have the measure."""
+    rows, measures = [], _compared()
+    observed = {run: dict(_observed(tables)) for run, tables in runs.items()}
+    for run in list(runs)[1:]:
+        reference = next(iter(runs))
+        for name, theirs in observed[reference].items():
+            if (ours := observed[run].get(name)) is None:
+                continue
+            differences = floats((_by_question(ours) - _by_question(theirs)).dropna())
+            unit = measures[name].unit
+            reach = unit.high - unit.low
+            unit = SHARE_DIFFERENCE if unit == SHARE else Unit(unit.name, -reach, reach)
+            each = np.arange(len(differences))
+            found = pd.DataFrame(group_intervals(differences, 0 * each, each, unit))
+            rows += found.assign(run=run, reference=reference, measure=name).to_dict("records")
+    return typed(rows, _DIFFERENCES)
+
+
+def _sources() -> list[Observations]:
+    return [observed for a in catalog.builtins() for observed in (*a.rates, *a.compared)]
+
+
+def _compared() -> dict[str, Measure]:
+    return {name: m for source in _sources() for name, m in source.measures.items() if m.compared}
+
+
+def _observed(tables: Tables) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Each measure that the run has, as rows of `value` with their problem's columns."""
+    problems = responses(tables, "question")
+    for source in _sources():
+        names = [name for name, measure in source.measures.items() if measure.compared]
+        if names and not (observed := source.rows(tables)).empty:
+            for name in names:
+                rows = observed[["problem_id"]].assign(value=observed[name]).dropna()
+                yield name, rows.join(problems[problems["greedy"]], on="problem_id", how="inner")
+
+
+def _by_question(rows: pd.DataFrame) -> pd.Series:
+    return rows["value"].astype(float).groupby(rows["question"]).mean()
+
+
+def _named(numbers: pd.DataFrame) -> pd.DataFrame:
+    """With each measure's title in place of its name."""
+    parts = {m.title: numbers[numbers["measure"] == name] for name, m in _compared().items()}
+    return stack(parts, "measure")
+
+
+def _axes() -> dict[str, Axis]:
+    return {
+        m.title: Axis(m.unit.name.capitalize(), m.unit == SHARE, 0 if m.unit.low < 0 else None)
+        for m in _compared().values()
+    }
+
+
+def _overall(runs: Runs) -> pd.DataFrame:
+    rows = run_measures(runs)
+    return _named(rows[rows["num_steps"].isna()].drop(columns="num_steps"))
+
+
+def _by_length(runs: Runs) -> pd.DataFrame:
+    return _named(run_measures(runs).dropna(subset="num_steps"))
+
+
+def _training(runs: Runs) -> pd.DataFrame:
+    steps = {name: tables.model.get("training_step") for name, tables in runs.items()}
+    if len(set(steps.values()) - {None}) < 2:
+        return pd.DataFrame()
+    rows = run_measures({name: runs[name] for name, step in steps.items() if step is not None})
+    rows = rows.sort_values(["num_steps", "training_step"], na_position="first")
+    lengths = (rows["num_steps"].astype("string") + " steps").fillna(_ALL_LENGTHS)
+    return _named(rows.assign(length=lengths))
+
+
+def _draw_differences(numbers: pd.DataFrame) -> go.Figure:
+    axes = dict.fromkeys(_axes(), Axis("Difference", reference=0))
+    return dots(numbers, "run", "Run", axes, panel="measure")
+
+
+COMPARISONS = (
+    Chart(
+        "compare_measures",
+        "measures",
+        "Each run's measures",
+        "Each run on its own problems. Where the problems differ, so may the measures.",
+        ("problems",),
+        _overall,
+        lambda numbers: dots(numbers, "run", "Run", _axes(), panel="measure"),
+    ),
+    Chart(
+        "compare_paired",
+        "measures",
+        "Paired differences from the first run",
+        "Each run minus the first, on the problems that both have. Pairing removes the variation "
+        "between problems, so judge a difference here rather than by overlapping intervals.",
+        ("problems",),
+        lambda runs: _named(paired_differences(runs)),
+        _draw_differences,
+    ),
+    Chart(
+        "compare_lengths",
+        "measures",
+        "The measures by length",
+        "Runs that agree on short procedures can part on long ones.",
+        ("problems",),
+        _by_length,
+        lambda numbers: lines(
+            numbers, "num_steps", "Steps in the procedure", _axes(), "run", "measure"
+        ),
+    ),
+    Chart(
+        "compare_training",
+        "training",
+        "The measures over training",
+        "Each checkpoint at its training step, by the length of the procedure. Lengths beyond "
+        "those trained on show what generalizes.",
+        ("problems",),
+        _training,
+        lambda numbers: lines(
+            numbers, "training_step", "Training step", _axes(), "length", "measure", (_ALL_LENGTHS,)
+        ),
+    ),
+)

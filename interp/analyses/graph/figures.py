@@ -1,0 +1,129 @@
+"""The recovered graphs in sentences and figures."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from interp.charts.chart import result_chart
+from interp.charts.frames import as_estimate, labelled, words
+from interp.charts.theme import AUROC, Axis, bars, dots, lines
+from interp.stats.result import estimated, first_estimated
+from interp.stats.wording import DECIMAL, against, difference, quoted, why_missing
+
+_QUERIES = {
+    "step": "all of a step's tokens (which restate its operands)",
+    "before_values": "the tokens that name a step's operands but not their values",
+    "before_names": "the tokens before any operand is named",
+}
+_METHODS = {
+    "best_head": "in the best head",
+    "top_heads": "averaged over the top heads",
+    "sparse": "in a sparse model over heads",
+}
+
+
+def graph_sentences(table: pd.DataFrame) -> Iterator[str]:
+    yield from why_missing("Recovering the dependency graph from attention", table)
+    overall = estimated(table, subset="all").sort_values(["headline", "dev_score"], ascending=False)
+    for row in overall.drop_duplicates(["evidence", "query"]).itertuples():
+        source = "Attention knockout" if row.evidence == "knockout" else "Editing a value"
+        if row.evidence == "attention":
+            source = f"Attention from {_QUERIES[row.query]}, {_METHODS[row.method]},"
+        yield (
+            f"{source} tells true operands from other earlier steps with AUROC "
+            f"{quoted(row, 'edges', DECIMAL)}, {against(row, 'recency')}."
+        )
+
+
+def cause_sentences(table: pd.DataFrame) -> Iterator[str]:
+    yield from why_missing("The effect of knocking out the operand heads", table)
+    if top := first_estimated(table, condition="top_heads"):
+        controls = [
+            f"{row.estimate:.1%} {what} ({difference(row, 'excess', 'z.1%')})"
+            for name, what in (
+                ("random_heads", "with random heads knocked out"),
+                ("original", "originally"),
+            )
+            if (row := first_estimated(table, condition=name))
+        ]
+        yield (
+            "With the top operand heads knocked out, the rate of wrong operands is "
+            f"{quoted(top, 'written steps', 'z.1%')}, against "
+            f"{' and '.join(controls) or 'controls that wrote no step'}."
+        )
+
+
+def _query(rows: pd.DataFrame) -> pd.Series:
+    return words(rows["query"].replace({"step": "whole step"}))
+
+
+def _heads(rows: pd.DataFrame) -> pd.DataFrame:
+    rows = rows[rows["rank"] <= 8]
+    head = "L" + rows["layer"].astype(str) + " H" + rows["head"].astype(str)
+    return labelled(rows, query=_query(rows), head=head)
+
+
+def _evidence(rows: pd.DataFrame) -> pd.Series:
+    return _query(rows).fillna(rows["evidence"])
+
+
+def _graphs(rows: pd.DataFrame) -> pd.DataFrame:
+    rows = rows[rows["subset"].isin(["all", "matched"])]
+    name = _evidence(rows) + (": " + words(rows["method"])).where(rows["query"].notna(), "")
+    edges = rows["subset"].map({"all": "all edges", "matched": "edges at the same positions"})
+    recency = labelled(as_estimate(rows.drop_duplicates("subset")), edges=edges).assign(
+        graph="recency"
+    )
+    return pd.concat([labelled(rows, graph=name, edges=edges), recency])
+
+
+def _graphs_by_distance(rows: pd.DataFrame) -> pd.DataFrame:
+    best = rows.sort_values("dev_score").drop_duplicates(["evidence", "query"], keep="last")
+    rows = rows.dropna(subset="level").merge(best[["evidence", "query", "method"]])
+    keys = {"by": words(rows["subset"]), "level": rows["level"]}
+    recency = labelled(as_estimate(rows.drop_duplicates(["subset", "level"])), **keys)
+    return pd.concat(
+        [labelled(rows, graph=_evidence(rows), **keys), recency.assign(graph="recency")]
+    )
+
+
+CHARTS = (
+    result_chart(
+        "graph_recovery",
+        "graph_scores",
+        "The model's dependency graph against the true one",
+        "How well each graph tells a step's true operands from other earlier steps. Attention from "
+        "the whole step includes the restated operands; before names, the step has given nothing "
+        "away. Among edges at the same positions, recency is no help.",
+        _graphs,
+        lambda frame: dots(frame, "graph", "Evidence", AUROC, panel="edges"),
+    ),
+    result_chart(
+        "graph_by_distance",
+        "graph_scores",
+        "Graph recovery by distance and look-back",
+        "Each attention query uses its best method on the dev problems. A distance at which every "
+        "edge is true, or none is, has no point.",
+        _graphs_by_distance,
+        lambda frame: lines(frame, "level", "Steps", AUROC, "graph", "by", ("recency",)),
+    ),
+    result_chart(
+        "operand_heads",
+        "head_ranking",
+        "The heads that point at true operands",
+        "Ranked on the dev problems and scored on the test problems, for each part of the step.",
+        _heads,
+        lambda frame: bars(frame, "head", "Layer and head, best first", AUROC, panel="query"),
+    ),
+    result_chart(
+        "operand_head_knockout",
+        "graph_cause",
+        "Wrong operands with the operand heads knocked out",
+        "The same test problems, generated again without the top heads or without as many random "
+        "ones. If the heads fetch operands, only the first rate rises.",
+        lambda rows: labelled(rows, condition=words(rows["condition"])),
+        lambda frame: dots(
+            frame, "condition", "Heads silenced", Axis("Wrong operands per written step")
+        ),
+    ),
+)

@@ -1,0 +1,129 @@
+"""How often each kind of prefill changes the answer."""
+
+import pandas as pd
+
+from interp.stats.intervals import NATS, SHARE
+from interp.stats.rates import Measure, observes
+from interp.stats.responses import STEP, placed_steps, require
+from interp.stats.tables import Tables
+
+_TESTED = "steps whose prefill was answered"
+
+
+def read_prefills(tables: Tables, *kinds: str) -> pd.DataFrame:
+    """The prefills of these kinds that did not fail."""
+    require(tables, "interventions")
+    flags = ["changed", "copied", "predicted_change", "follows_executor"]
+    columns = [*STEP, "kind", "error", "finish_reason", "logprob_change", *flags]
+    rows = tables.read("interventions", columns, kind=kinds)
+    types = dict.fromkeys(flags, "boolean") | {"step": "Int64", "logprob_change": "float"}
+    return rows[rows["error"].isna()].astype(types)
+
+
+def step_prefills(tables: Tables, *kinds: str) -> pd.DataFrame:
+    """Prefills that are about one step, with that step's `live` and `position`."""
+    rows = read_prefills(tables, *kinds).dropna(subset="step")
+    return rows.astype({"step": int}).merge(placed_steps(tables), on=STEP)
+
+
+def score(title: str, when: str, over: str) -> Measure:
+    """A graded measure of a prefill."""
+    definition = f"How far the original answer's log-probability falls {when}."
+    return Measure(f"{title}, graded", NATS, definition, over)
+
+
+@observes(
+    necessity=Measure(
+        "Necessity by deletion",
+        SHARE,
+        "Deleting the step changes the answer.",
+        _TESTED,
+        headline=True,
+        compared=True,
+    ),
+    sufficiency=Measure("Sufficiency", SHARE, "The step alone gives the same answer.", _TESTED),
+    edit_changed=Measure(
+        "Edits that change the answer",
+        SHARE,
+        "With the step's value edited, the model goes on to another answer.",
+        _TESTED,
+        headline=True,
+    ),
+    delete_score=score("Necessity by deletion", "without the step", "deleted steps"),
+    edit_score=score("Necessity by edit", "after the edit", "edited steps"),
+)
+def _steps(tables: Tables) -> pd.DataFrame:
+    flags = ["necessary", "sufficient", "edit_changed"]
+    rows = placed_steps(tables, *flags, "delete_score", "edit_score")
+    rows = rows.astype(dict.fromkeys(flags, "boolean"))
+    return rows.rename(columns={"necessary": "necessity", "sufficient": "sufficiency"})
+
+
+@observes(
+    prefill_copied=Measure(
+        "Copies the last value",
+        SHARE,
+        "The answer is the last value of the prefill.",
+        "answered prefills that end on a step other than the response's last",
+    ),
+    edit_follows_executor=Measure(
+        "Edits followed exactly",
+        SHARE,
+        "The answer is the one that follows from the edited value.",
+        "answered edits before the last step",
+        headline=True,
+        compared=True,
+    ),
+    edit_changed_unpredicted=Measure(
+        "Harmless edits that change the answer",
+        SHARE,
+        "The answer changes although the executor's does not.",
+        "answered edits that should not matter",
+    ),
+    edit_cut_off=Measure(
+        "Edits cut off",
+        SHARE,
+        "The token budget ran out before an answer, so the edit has no outcome.",
+        "edits",
+    ),
+)
+def _steps_changed(tables: Tables) -> pd.DataFrame:
+    rows = step_prefills(tables, "delete", "only", "edit")
+    kind, last = rows["kind"], rows["position"] == "last"
+    # On a whole trace, the right answer and a copy of the last number are the same thing. Only
+    # a prefill that ends on another step can tell them apart.
+    ends_elsewhere = ((kind == "only") & ~last) | ((kind == "delete") & last)
+    harmless = (kind == "edit") & (~rows["predicted_change"]).fillna(False)
+    cut_off = rows["changed"].isna() & rows["finish_reason"].isin(["length"])
+    return rows.assign(
+        prefill_copied=rows["copied"].where(ends_elsewhere),
+        # After the last step, copying the edited number would count as following it.
+        edit_follows_executor=rows["follows_executor"].where((kind == "edit") & ~last),
+        edit_changed_unpredicted=rows["changed"].where(harmless),
+        edit_cut_off=cut_off.astype("boolean").where(kind == "edit"),
+    )
+
+
+@observes(
+    identity_changed=Measure(
+        "Noise floor",
+        SHARE,
+        "The answer changes with every step left as it was.",
+        "answered prefills",
+    ),
+    order_sensitivity=Measure(
+        "Order sensitivity", SHARE, "Shuffling the steps changes the answer.", "answered shuffles"
+    ),
+    shuffle_score=score("Order sensitivity", "with the steps shuffled", "shuffles"),
+)
+def _whole_trace(tables: Tables) -> pd.DataFrame:
+    rows = read_prefills(tables, "identity", "shuffle")
+    shuffled = rows["kind"] == "shuffle"
+    return rows.assign(
+        identity_changed=rows["changed"].where(~shuffled),
+        order_sensitivity=rows["changed"].where(shuffled),
+        shuffle_score=-rows["logprob_change"].where(shuffled),
+    )
+
+
+RATES = (_steps, _steps_changed, _whole_trace)

@@ -1,0 +1,144 @@
+"""How well the predicted necessity of a step agrees with the measured one."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from interp.analyses.prediction.features import position_features, signal_features, text_features
+from interp.charts.chart import result_chart
+from interp.charts.frames import as_estimate, labelled, stack, words
+from interp.charts.theme import Axis, bars
+from interp.stats.holdout import assign_folds, in_split, require_problems
+from interp.stats.intervals import NotEstimable, floats
+from interp.stats.learners import best_fit, held_out_scores
+from interp.stats.resamples import Resamples, spearman
+from interp.stats.responses import STEP, written_steps
+from interp.stats.result import CHOICE, ESTIMATE, GAIN, Result, attempt, estimated, interval_columns
+from interp.stats.tables import FLOAT, TEXT, Row, Tables
+from interp.stats.wording import DECIMAL, against, difference, number, quoted, why_missing
+
+# The first is the headline. A model that copies its last number to the answer needs no other step
+# once all are written, so deletion mostly measures being last; an edit is felt at every position.
+OUTCOMES = ("edit_score", "delete_score")
+
+
+def prediction_scores(tables: Tables) -> Iterator[Row]:
+    steps = written_steps(tables, "end", "written", "live", *OUTCOMES)
+    if steps.empty:
+        raise NotEstimable("no response has a step")
+    position = position_features(steps)
+    signals = steps[STEP].join(signal_features(tables), on=STEP).drop(columns=STEP)
+    text = position.join(text_features(tables, steps))
+    features = (position, text, text.join(signals))
+    steps["length"] = steps["num_steps"].fillna(position["written"])
+    steps = steps[signals.notna().any(axis=1)]
+    for outcome in OUTCOMES:
+        measured = steps[np.isfinite(floats(steps[outcome]))]
+        for unseen, rows in (("problems", measured), ("lengths", _short_to_long(measured))):
+            headline = (outcome, unseen) == (OUTCOMES[0], "problems")
+            yield from attempt(
+                {"outcome": outcome, "unseen": unseen, "headline": headline},
+                _score(rows, outcome, features, tables.seed),
+            )
+
+
+def _short_to_long(steps: pd.DataFrame) -> pd.DataFrame:
+    """The dev steps of the shorter half of the lengths, and the test steps of the longer half."""
+    lengths = np.unique(floats(steps["length"]))
+    short = steps["length"].isin(lengths[: (len(lengths) + 1) // 2])
+    return steps[short == (steps["split"] == "dev")]
+
+
+def _score(
+    rows: pd.DataFrame, outcome: str, features: Sequence[pd.DataFrame], seed: int
+) -> Iterator[Row]:
+    """`features` are those of position, then with the text's, then with the signals too."""
+    for split in ("dev", "test"):
+        part = in_split(rows, split)
+        require_problems(part, f"such {split} problems have signals and a step's {outcome}")
+        if part[outcome].nunique() < 2:
+            raise NotEstimable(f"{outcome} does not vary in the {split} problems")
+    folds = assign_folds(rows, seed)
+    dev, measured = folds >= 0, floats(rows[outcome])
+    # Scores have long tails, and the aim is their order.
+    ranks = np.searchsorted(np.sort(measured[dev]), measured) / dev.sum()
+    fits = [
+        best_fit(
+            held_out_scores(frame.loc[rows.index], ranks, folds, seed),
+            lambda scores: spearman(scores[dev], measured[dev]),
+        )
+        for frame in features
+    ]
+    draws = Resamples(rows.loc[~dev, "source_id"], seed)
+    position, text, full = (draws.spearman(fit.scores[~dev], measured[~dev]) for fit in fits)
+    yield draws.summary(full, position) | {
+        "text_baseline": float(text[0]),
+        **draws.interval(full - text, "text_gain"),
+        "method": fits[-1].method,
+        "dev_score": fits[-1].dev_score,
+        "baseline_method": fits[0].method,
+    }
+
+
+def _sentences(table: pd.DataFrame) -> Iterator[str]:
+    yield from why_missing("Predicting necessity from one forward pass", table)
+    for row in estimated(table).itertuples():
+        test = "editing" if row.outcome == "edit_score" else "deleting"
+        yield (
+            f"On unseen {row.unseen}, one forward pass predicts the effect of {test} a step with "
+            f"Spearman {quoted(row, 'steps', DECIMAL)}, {against(row, 'position alone')} and "
+            f"{number(row.text_baseline)} for position and the text, with no internal signal "
+            f"({difference(row, 'text_gain')})."
+        )
+
+
+def _shape(rows: pd.DataFrame) -> pd.DataFrame:
+    keys = {"outcome": words(rows["outcome"]), "tested_on": "unseen " + rows["unseen"]}
+    parts = {
+        "signals, text and position": rows,
+        "text and position": as_estimate(rows, "text_baseline"),
+        "position alone": as_estimate(rows),
+    }
+    return stack({name: labelled(part, **keys) for name, part in parts.items()}, "features")
+
+
+_SCHEMA = pa.schema(
+    [
+        ("outcome", TEXT),
+        ("unseen", TEXT),
+        *ESTIMATE,
+        *GAIN,
+        ("text_baseline", FLOAT),
+        *interval_columns("text_gain"),
+        *CHOICE,
+        ("baseline_method", TEXT),
+    ]
+)
+RESULTS = (
+    Result(
+        "prediction_scores", _SCHEMA, prediction_scores, _sentences, finding="necessity_spearman"
+    ),
+)
+
+
+CHARTS = (
+    result_chart(
+        "necessity_prediction",
+        "prediction_scores",
+        "Necessity predicted from one forward pass",
+        "Rank correlation with each step's measured score. For unseen lengths, the predictor is "
+        "fitted on the shorter procedures and tested on the longer ones.",
+        _shape,
+        lambda frame: bars(
+            frame,
+            "tested_on",
+            "Tested on",
+            Axis("Spearman on test problems", reference=0),
+            "features",
+            "outcome",
+            ("position alone",),
+        ),
+    ),
+)

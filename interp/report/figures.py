@@ -1,0 +1,99 @@
+"""Every figure by name, in the report's order.
+
+A source is one run's `Tables`, or several by name, which have figures of their own.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from interp.analyses import associations, catalog, comparison
+from interp.analyses.analysis import Analysis
+from interp.analyses.associations import association_charts
+from interp.charts.chart import Chart, RunChart, Runs, figure_chart
+from interp.errors import InterpError
+from interp.stats.tables import Tables
+
+
+def _sections() -> dict[str, str]:
+    """Titles in the report's order: what was measured, how it is linked, then held-out results."""
+    titled = [analysis for analysis in catalog.builtins() if analysis.title]
+    first, last = (
+        {catalog.section_of(a): str(a.title) for a in titled if bool(a.results) == held_out}
+        for held_out in (False, True)
+    )
+    return first | {associations.SECTION: "Associations"} | last | comparison.SECTIONS
+
+
+def _whole(analysis: Analysis, name: str) -> RunChart:
+    """One of an analysis's `figures`. It is empty in a run that did not ask for the analysis."""
+
+    def make(tables: Tables) -> go.Figure:
+        asked = any(other is analysis for other in catalog.asked_for(tables))
+        return analysis.figures[name](tables) if asked else go.Figure()
+
+    return figure_chart(name, catalog.section_of(analysis), make)
+
+
+SECTIONS = _sections()
+FIGURES: dict[str, RunChart] = {
+    chart.name: chart
+    for chart in sorted(
+        [
+            *catalog.declared("charts"),
+            *association_charts(),
+            *(
+                _whole(analysis, name)
+                for analysis in catalog.analyses()
+                for name in analysis.figures
+            ),
+        ],
+        key=lambda chart: [*SECTIONS, chart.section].index(chart.section),
+    )
+}
+COMPARISONS: dict[str, Chart[Runs]] = {
+    chart.name: chart for chart in (*comparison.COMPARISONS, *catalog.declared("comparisons"))
+}
+
+
+def available(source: Tables | Runs) -> Iterator[tuple[Chart[Any], pd.DataFrame]]:
+    """Each figure that the source has something for, with its numbers."""
+    for chart in _charts(source).values():
+        if len(numbers := _numbers(chart, source)):
+            yield chart, numbers
+
+
+def figure_names(source: Tables | Runs) -> list[str]:
+    return [chart.name for chart, _ in available(source)]
+
+
+def figure_numbers(source: Tables | Runs, name: str) -> pd.DataFrame:
+    """The numbers behind a figure."""
+    charts = _charts(source)
+    if name not in charts:
+        raise InterpError(f"There is no figure {name!r}. The figures are: {', '.join(charts)}.")
+    numbers = _numbers(charts[name], source)
+    if numbers.empty:
+        tables = " and ".join(charts[name].needs)
+        raise InterpError(f"There is nothing to show in {name}, which is drawn from {tables}.")
+    return numbers
+
+
+def figure(source: Tables | Runs, name: str) -> go.Figure:
+    numbers = figure_numbers(source, name)
+    return _charts(source)[name].draw(numbers)
+
+
+def _charts(source: Tables | Runs) -> Mapping[str, Chart[Any]]:
+    if isinstance(source, Tables):
+        return FIGURES | {chart.name: chart for chart in source.charts}
+    return COMPARISONS
+
+
+def _numbers(chart: Chart[Any], source: Tables | Runs) -> pd.DataFrame:
+    if isinstance(source, Tables):
+        return chart.numbers(source) if chart.fits(source) else pd.DataFrame()
+    runs = {name: tables for name, tables in source.items() if chart.fits(tables)}
+    return chart.numbers(runs) if runs else pd.DataFrame()

@@ -1,1 +1,0 @@
-"""Figures, one file per section of the report. `registry` lists them."""

@@ -1,0 +1,157 @@
+"""AUROC, rank correlation and ratios, on a sample and on resamples of its problems."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float
+from numpy.typing import ArrayLike
+from scipy import sparse, special, stats
+
+from interp.stats.intervals import MIN_PROBLEMS, detectable
+
+DRAWS = 1000
+_BLOCK = 2_000_000
+
+# A statistic of the sample itself, followed by that of each resample.
+Draws = Float[np.ndarray, " draw"]
+Counts = Float[np.ndarray, "draw problem"]
+
+
+def auroc(
+    labels: Bool[np.ndarray, " row"],
+    scores: Float[np.ndarray, "row *method"],
+    strata: ArrayLike | None = None,
+) -> np.ndarray:
+    """How often a positive outscores a negative of its own stratum. NaN with no such pair."""
+    wins, pairs = np.zeros(scores.shape[1:]), 0
+    for rows in _groups(strata, len(labels)):
+        positive = labels[rows]
+        count = int(positive.sum())
+        wins += stats.rankdata(scores[rows], axis=0)[positive].sum(0) - count * (count + 1) / 2
+        pairs += count * (len(rows) - count)
+    return _divide(wins, pairs)
+
+
+def spearman(first: Float[np.ndarray, " row"], second: Float[np.ndarray, " row"]) -> float:
+    """NaN where either side is constant."""
+    if np.ptp(first) == 0 or np.ptp(second) == 0:
+        return np.nan
+    return float(stats.spearmanr(first, second).statistic)
+
+
+class Resamples:
+    """Seeded resamples of the problems behind some rows.
+
+    A resample is a count per problem, so a statistic is computed for all of them at once, where
+    SciPy's `bootstrap` would rank the rows again for each. All statistics of one object share the
+    resamples, which makes their differences paired.
+    """
+
+    def __init__(self, sources: pd.Series, seed: int):
+        self._problem, names = pd.factorize(sources, sort=True)
+        self._counts = _counts(len(names), seed)
+        self.size = {"n": len(sources), "problems": len(names)}
+
+    def ratio(self, above: ArrayLike, below: ArrayLike = 1.0) -> Draws:
+        """The ratio of two sums over rows: by default, the mean."""
+        return _divide(*(self._counts @ self._sums(values) for values in (above, below)))
+
+    def auroc(
+        self,
+        labels: Bool[np.ndarray, " row"],
+        scores: Float[np.ndarray, " row"],
+        strata: ArrayLike | None = None,
+    ) -> Draws:
+        tallies = [
+            [self._tally(scores, rows, side[rows])[0] for side in (labels, ~labels)]
+            for rows in _groups(strata, len(labels))
+        ]
+
+        def statistic(counts: Counts) -> Draws:
+            wins, pairs = np.zeros((2, len(counts)))
+            for positives, negatives in tallies:
+                positive, negative = counts @ positives, counts @ negatives
+                wins += (positive * _midranks(negative)).sum(1)
+                pairs += positive.sum(1) * negative.sum(1)
+            return _divide(wins, pairs)
+
+        return self._in_blocks(statistic)
+
+    def spearman(
+        self, first: Float[np.ndarray, " row"], second: Float[np.ndarray, " row"]
+    ) -> Draws:
+        rows = np.arange(len(first))
+        tallies = [self._tally(values, rows, np.ones(len(rows))) for values in (first, second)]
+
+        def statistic(counts: Counts) -> Draws:
+            weight = counts[:, self._problem]
+            middle = weight.sum(1, keepdims=True) / 2
+            a, b = (_midranks(counts @ tally)[:, level] - middle for tally, level in tallies)
+            spread = np.sqrt((weight * a * a).sum(1) * (weight * b * b).sum(1))
+            return _divide((weight * a * b).sum(1), spread)
+
+        return self._in_blocks(statistic)
+
+    def _sums(self, values: ArrayLike) -> Float[np.ndarray, " problem"]:
+        weights = np.broadcast_to(np.asarray(values, float), self._problem.shape)
+        return np.bincount(self._problem, weights, self._counts.shape[1])
+
+    def _tally(
+        self, values: np.ndarray, rows: np.ndarray, weights: np.ndarray
+    ) -> tuple[sparse.csr_array, np.ndarray]:
+        """Each problem's weight at each distinct value, lowest first, and each row's column."""
+        distinct, level = np.unique(values[rows], return_inverse=True)
+        shape = (self._counts.shape[1], len(distinct))
+        return sparse.csr_array((weights.astype(float), (self._problem[rows], level)), shape), level
+
+    def _in_blocks(self, statistic: Callable[[Counts], Draws]) -> Draws:
+        blocks = min(DRAWS, 1 + DRAWS * len(self._problem) // _BLOCK)
+        return np.concatenate([statistic(part) for part in np.array_split(self._counts, blocks)])
+
+    def interval(self, draws: Draws, name: str | None = None) -> dict[str, float]:
+        """`estimate, low, high`, or `NAME, NAME_low, NAME_high`. Too few problems give no ends."""
+        defined, count = draws[1:][np.isfinite(draws[1:])], self.size["problems"]
+        low = high = np.nan
+        if count >= MIN_PROBLEMS and len(defined):
+            # Resamples of a small sample spread too little, so the tails are those at which a
+            # mean's interval would be Student's. The ends are still values that can occur.
+            tail = special.ndtr(special.stdtrit(count - 1, 0.025) * np.sqrt(count / (count - 1)))
+            low, high = np.quantile(defined, [tail, 1 - tail])
+        keys = (name, f"{name}_low", f"{name}_high") if name else ("estimate", "low", "high")
+        return dict(zip(keys, map(float, (draws[0], low, high)), strict=True))
+
+    def summary(self, draws: Draws, baseline: Draws | None = None) -> dict[str, float]:
+        """The interval and the sample's size, with the paired `gain` over a baseline."""
+        row = self.interval(draws) | self.size
+        if baseline is not None:
+            row |= self.gain(draws, baseline)
+        return row
+
+    def gain(self, draws: Draws, baseline: Draws) -> dict[str, float]:
+        """The baseline, the paired `gain` over it, and the smallest gain that is `detectable`."""
+        gain = self.interval(draws - baseline, "gain")
+        least = detectable(gain["gain_low"], gain["gain_high"], self.size["problems"])
+        return {"baseline": float(baseline[0]), **gain, "detectable": least}
+
+
+@lru_cache(maxsize=4)
+def _counts(problems: int, seed: int) -> Counts:
+    if not problems:
+        return np.zeros((1 + DRAWS, 0))
+    drawn = np.random.default_rng(seed).multinomial(problems, [1 / problems] * problems, DRAWS)
+    return np.vstack([np.ones(problems), drawn])
+
+
+def _groups(strata: ArrayLike | None, size: int) -> list[np.ndarray]:
+    codes = np.zeros(size) if strata is None else np.asarray(strata)
+    return list(pd.Series(codes).groupby(codes).indices.values())
+
+
+def _midranks(weights: Float[np.ndarray, "draw level"]) -> Float[np.ndarray, "draw level"]:
+    return weights.cumsum(1) - weights / 2
+
+
+def _divide(above: np.ndarray, below: np.ndarray | int) -> np.ndarray:
+    return np.divide(above, below, out=np.full(np.shape(above), np.nan), where=below != 0)

@@ -1,0 +1,155 @@
+"""Simulated runs with the mechanism tables added. With `signal` 0 those hold only noise."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from interp.analyses import registry
+from interp.analyses.results import result_tables
+from interp.families.arithmetic.procedure import parse_procedure
+from interp.runs.schema import to_table
+from interp.stats.tables import Tables, _frame
+from tests.stats.simulated import simulated_run
+
+WIDTH, HEADS, ATTENTION_LAYERS = 32, 3, [0, 2]
+OPERAND_HEAD, RECENCY_HEAD = (2, 1), (0, 2)
+SIGNAL_LAYER, LAYERS = 2, (-1, 2)
+# The dimensions of SIGNAL_LAYER that hold each thing. Dimension POSITION holds the step everywhere.
+VALUE, WRONG, REMAINING, STOP, POSITION = slice(0, 20), 20, 21, 22, 23
+
+
+@cache
+def _core(problems, **knobs):
+    options = {"lengths": (4, 7, 9), "under_rate": 0.4, "error_rate": 0.1} | knobs
+    return simulated_run(problems, layers=1, heads=1, **options)
+
+
+@cache
+def _planted(signal, problems, **knobs):
+    frames, info = _core(problems, **knobs)
+    model = info["model"] | {"layers": 3, "heads": HEADS, "attention_layers": ATTENTION_LAYERS}
+    rng, rows = np.random.default_rng(1), {}
+    steps = dict(list(frames["steps"].dropna(subset="written").groupby("problem_id")))
+    for problem in frames["problems"].itertuples():
+        if problem.problem_id in steps:
+            written = list(steps[problem.problem_id].itertuples())
+            for measure in (_edges, _activations, _patching, _reruns):
+                for table, row in measure(problem, written, signal, rng):
+                    rows.setdefault(table, []).append({"problem_id": problem.problem_id, **row})
+    added = {name: _frame(to_table(name, table)) for name, table in rows.items()}
+    return frames | added, info | {"model": model}
+
+
+def planted(signal=1, problems=144, *, without=(), changed=None, **knobs):
+    """`changed` maps a table's name to a function that returns an altered copy of it."""
+    frames, info = _planted(signal, problems, **knobs)
+    frames = frames | {name: change(frames[name]) for name, change in (changed or {}).items()}
+    return Tables({name: frame for name, frame in frames.items() if name not in without}, info)
+
+
+def results_of(tables, names=registry.NAMES):
+    return result_tables(tables, map(registry.load, names))
+
+
+@cache
+def derived(signal=1):
+    return results_of(planted(signal))
+
+
+def only(frame, **where):
+    """The one row with these values."""
+    (row,) = frame.merge(pd.DataFrame([where])).itertuples()
+    return row
+
+
+def _edges(problem, written, signal, rng):
+    for step in written:
+        for span in ("none", "operands"):
+            for head_set in ("all", "top", "random"):
+                hit = signal * (head_set != "random")
+                change = 0.0 if span == "none" else rng.normal(-3 * hit)
+                where = {"span": span, "band": "all", "head_set": head_set}
+                yield "knockout", {"step": step.step, "logprob_change": change, **where}
+        for source in range(1, step.step):
+            edge, true = {"step": step.step, "source": source}, signal * (source in step.operands)
+            for query, strength in (("step", 4), ("before_values", 3), ("before_names", 0)):
+                logits = rng.normal(-5, 1, (len(ATTENTION_LAYERS), HEADS))
+                logits[1, OPERAND_HEAD[1]] += strength * true
+                logits[0, RECENCY_HEAD[1]] = -signal * (step.step - source) + rng.normal(-2, 0.1)
+                mass = np.exp(logits).ravel().tolist()
+                yield "edge_attention", {**edge, "query": query, "mass": mass}
+            where = {"span": "step", "band": "all", "head_set": "all"}
+            yield "knockout", {**edge, **where, "logprob_change": rng.normal(-4 * true)}
+
+
+def _activations(problem, written, signal, rng):
+    def vectors(prompt, role, step, code):
+        for model, layer in (("trained", -1), ("trained", SIGNAL_LAYER), ("random", SIGNAL_LAYER)):
+            vector = rng.normal(size=WIDTH)
+            vector += signal * code * (model == "trained" and layer == SIGNAL_LAYER)
+            vector[POSITION] += 5 * (step or 0)
+            where = {"step": step, "model": model, "prompt": prompt, "role": role, "layer": layer}
+            yield "activations", {**where, "vector": vector.astype(np.float16)}
+
+    def digits(value):
+        code = np.zeros(WIDTH)
+        code[[abs(value) // 10 % 10, 10 + abs(value) % 10]] = 10
+        return code
+
+    stops = problem.execution == "under"
+    for t in range(len(written) + 1):
+        code = np.zeros(WIDTH)
+        code[REMAINING] = 10 * (problem.num_steps - t)
+        # The stop shows from two steps ahead, and no sooner.
+        code[STOP] = 4 * (stops and len(written) - t <= 2)
+        yield from vectors("trace", "boundary", t, code)
+        entropy = rng.random() if t else None
+        stop = -0.1 if t == len(written) else rng.normal(-8)
+        yield "confidence", {"step": t, "value_entropy": entropy, "stop_logprob": stop}
+    for step in written:
+        code = digits(int(step.written))
+        code[WRONG] = 5 * (not step.correct)
+        yield from vectors("trace", "value", step.step, code)
+    values = parse_procedure(problem.algorithm).execute(int(problem.x), int(problem.y))
+    yield from vectors("answer_only", "answer", None, digits(values[3]))
+
+
+def _patching(problem, written, signal, rng):
+    full = rng.uniform(0.01, 10)
+    for span, layer, share in (
+        ("input", 0, 0.9),
+        ("input", 2, 0),
+        ("operand_step", 0, 0.1),
+        ("operand_step", 2, 1),
+    ):
+        where = {"input": "x", "span": span, "step": 1, "layer": layer, "full_effect": full}
+        moved = signal * share * full + rng.normal(0, 0.3)
+        for kind, change in (("counterfactual", moved), ("identity", 0.0)):
+            row = {"kind": kind, "logprob_change": change, "effect": change / full}
+            yield "patching", where | row
+
+
+def _reruns(problem, written, signal, rng):
+    def rerun(analysis, condition, setting, repaired=False, wrong_operands=0):
+        under = problem.execution == "under" and not repaired
+        return "reruns", {
+            "analysis": analysis,
+            "condition": condition,
+            "setting": setting,
+            "finish_reason": "stop",
+            "correct": problem.correct,
+            "execution": "under" if under else "exact",
+            "under_cause": "stopped_early" if under else None,
+            "steps_executed": len(written) if under else problem.num_steps,
+            "wrong_operands": wrong_operands,
+        }
+
+    if problem.split == "dev":
+        for setting, chance in (("strength 1", 0.1), ("strength 2", 0.8), ("strength 4", 0.3)):
+            yield rerun("repair", "tuning", setting, rng.random() < signal * chance)
+        return
+    for condition, chance in (("steer", 0.1 + 0.6 * signal), ("random", 0.1), ("forbid", 1)):
+        yield rerun("repair", condition, "strength 2", rng.random() < chance)
+    for condition, chance in (("top_heads", 0.05 + 0.35 * signal), ("random_heads", 0.05)):
+        yield rerun("graph", condition, "2 heads", False, rng.binomial(len(written), chance))

@@ -1,0 +1,300 @@
+"""Each method finds the signal that was planted for it, and nothing in noise."""
+
+import numpy as np
+import pytest
+
+from interp.analyses import graph, patching, prediction, probes, repair, warning
+from interp.analyses.warning.boundaries import read_boundaries
+from interp.analyses.warning.summary import BASELINES
+from tests.analyses.tables.planted import OPERAND_HEAD, SIGNAL_LAYER, derived, only, planted
+
+
+def has(row, value, name=None):
+    """Whether an interval holds the value."""
+    low, high = (getattr(row, f"{name}_{end}" if name else end) for end in ("low", "high"))
+    return low <= value <= high
+
+
+def computed(module, tables, index=0):
+    return module.ANALYSIS.results[index].table(tables)
+
+
+@pytest.mark.parametrize(
+    ("role", "target", "metric"),
+    [
+        ("value", "written_value", "accuracy"),
+        ("value", "wrong", "auroc"),
+        ("boundary", "steps_remaining", "accuracy"),
+        ("answer", "step_1_value", "accuracy"),
+    ],
+)
+def test_a_probe_reads_its_target_in_the_planted_layer_only(role, target, metric):
+    where = {"role": role, "target": target, "metric": metric}
+    scores = derived()["probe_scores"]
+    best = only(scores, **where, probe="trained", chosen=True)
+    assert best.layer == SIGNAL_LAYER
+    assert best.estimate > 0.9
+    controls = [
+        only(scores, **where, probe="trained", layer=-1),
+        only(scores, **where, probe="random"),
+        only(scores, **where, probe="shuffled", layer=SIGNAL_LAYER),
+        only(derived(0)["probe_scores"], **where, probe="trained", chosen=True),
+    ]
+    # Every layer knows the position, which says something of errors and of the steps left.
+    ceiling = {"wrong": 0.8, "steps_remaining": 0.4}.get(target, 0.1)
+    assert max(row.estimate for row in controls) < ceiling
+
+
+def test_shuffled_labels_stay_at_chance_when_one_direction_dominates():
+    scores = derived()["probe_scores"].query("probe == 'shuffled' and target == 'wrong'")
+    assert len(scores) > 1
+    for row in scores.itertuples():
+        assert row.estimate == pytest.approx(0.5, abs=0.08)
+        assert has(row, 0.5)
+
+
+def test_a_probe_that_reads_the_written_value_is_not_credited_with_the_true_one():
+    where = {"role": "value", "target": "true_value", "probe": "trained", "chosen": True}
+    scores = derived()["probe_scores"]
+    assert only(scores, **where, metric="accuracy").estimate > 0.5
+    assert only(scores, **where, metric="accuracy_when_wrong").estimate < 0.15
+    assert (
+        only(scores, target="step_3_value", probe="trained", chosen=True, metric="accuracy").low
+        < 0.05
+    )
+
+
+def test_entropy_detects_errors_when_it_is_made_to():
+    wrong = planted().read("steps", ["problem_id", "step", "correct"]).dropna()
+
+    def telling(rows):
+        rows = rows.merge(wrong, how="left")
+        return rows.assign(value_entropy=1 - rows.pop("correct").astype(float))
+
+    where = {"role": "value", "target": "wrong", "probe": "entropy"}
+    scores = computed(probes, planted(changed={"confidence": telling}))
+    assert only(scores, **where, metric="auroc").estimate == 1
+    assert only(scores, **where, metric="accuracy").estimate == 1
+    assert has(only(derived()["probe_scores"], **where, metric="auroc"), 0.5)
+
+
+def test_the_graph_is_recovered_from_each_kind_of_evidence():
+    tables = derived()
+    head = only(tables["head_ranking"], query="before_values", rank=1)
+    assert (head.layer, head.head) == OPERAND_HEAD
+    scores = tables["graph_scores"]
+    for where in ({"headline": True}, {"evidence": "knockout"}, {"evidence": "edit"}):
+        row = only(scores, subset="all", **where)
+        assert row.estimate > 0.97
+        assert row.gain_low > 0
+    assert only(scores, evidence="edit", subset="distance", level=2).baseline == 0.5
+
+
+def test_a_head_that_only_prefers_recent_steps_is_no_better_than_chance_when_matched():
+    where = {"query": "before_names", "method": "best_head"}
+    scores = derived()["graph_scores"]
+    assert only(scores, **where, subset="all").estimate > 0.8
+    assert has(only(scores, **where, subset="matched"), 0.5)
+
+
+def test_no_graph_is_found_in_noise():
+    scores = derived(0)["graph_scores"]
+    assert only(scores, headline=True).gain_high < 0
+    assert has(only(scores, query="before_values", method="sparse", subset="matched"), 0.5)
+    assert has(only(scores, evidence="knockout", subset="all"), 0.5)
+
+
+def test_only_the_top_heads_cause_wrong_operands():
+    cause = derived()["graph_cause"]
+    assert only(cause, condition="top_heads").estimate == pytest.approx(0.4, abs=0.06)
+    assert only(cause, condition="original").estimate == 0
+    assert only(cause, condition="random_heads").excess_low > 0.2
+    assert has(only(derived(0)["graph_cause"], condition="random_heads"), 0, "excess")
+
+
+def test_original_wrong_operands_are_counted_per_written_step():
+    def slips(steps):
+        return steps.assign(error_kind=np.where(steps["step"] == 2, "wrong_operand", None))
+
+    row = only(computed(graph, planted(changed={"steps": slips}), 2), condition="original")
+    assert row.estimate == pytest.approx(row.problems / row.n)
+
+
+def test_knockout_tells_operands_from_other_steps_and_top_heads_from_random_ones():
+    effects = derived()["knockout_effects"]
+    expected = {
+        ("operand_step", "all"): -4,
+        ("other_step", "all"): 0,
+        ("operands", "top"): -3,
+        ("operands", "random"): 0,
+        ("none", "all"): 0,
+    }
+    for (span, heads), change in expected.items():
+        assert only(effects, span=span, head_set=heads).estimate == pytest.approx(change, abs=0.2)
+    assert only(effects, span="operands", head_set="top").problems == 72
+    assert derived(0)["knockout_effects"]["estimate"].abs().max() < 0.2
+
+
+def test_patching_is_a_ratio_of_means():
+    effects = derived()["patching_effects"]
+    row = only(effects, kind="counterfactual", span="input", layer=0)
+    assert row.estimate == pytest.approx(0.9, abs=0.02)
+    assert row.estimate == pytest.approx(row.logprob_change / row.full_effect)
+    assert (effects.loc[effects["kind"] == "identity", "estimate"] == 0).all()
+    assert computed(patching, planted(0))["estimate"].abs().max() < 0.02
+
+
+def test_necessity_is_predicted_beyond_position_only_when_a_signal_carries_it():
+    steps = planted().read("steps", ["problem_id", "step", "edit_score"])
+
+    def telling(rows):
+        rows = rows.merge(steps)
+        return rows.assign(mass=np.exp(rows.pop("edit_score") / 4 - 4))
+
+    scores = computed(prediction, planted(changed={"answer_attention": telling}))
+    for unseen in ("problems", "lengths"):
+        row = only(scores, outcome="edit_score", unseen=unseen)
+        assert row.estimate > 0.9
+        assert min(row.gain_low, row.text_gain_low) > 0.3
+    assert only(scores, outcome="edit_score", unseen="lengths").problems == 24
+    position_only = only(derived(0)["prediction_scores"], outcome="delete_score", unseen="problems")
+    assert position_only.baseline > 0.6
+    assert (derived(0)["prediction_scores"]["gain_low"] < 0).all()
+
+
+def test_what_the_text_gives_away_is_not_credited_to_the_signals():
+    def by_size(steps):
+        return steps.assign(edit_score=steps["written"].astype(float).abs())
+
+    row = only(computed(prediction, planted(changed={"steps": by_size})), headline=True)
+    assert row.gain_low > 0.3
+    assert row.text_baseline > 0.95
+    assert row.text_gain < 0.01
+
+
+def test_the_warning_starts_when_the_planted_signal_does():
+    scores = derived()["warning_scores"]
+    row = only(scores, headline=True)
+    assert row.horizon == "2 ahead"
+    assert row.estimate > 0.95
+    assert row.gain_low > 0.1
+    assert row.baseline == max(
+        only(scores, horizon="2 ahead", signal=name).estimate for name in BASELINES
+    )
+    # Both later activations and the last boundary's stop_logprob would give the stop away.
+    assert has(only(scores, horizon="4 ahead", signal="activations"), 0.5)
+    assert has(only(scores, horizon="1 ahead", signal="confidence"), 0.5)
+
+
+def test_no_warning_comes_from_activations_that_only_know_the_position():
+    scores = derived(0)["warning_scores"]
+    assert has(only(scores, horizon="2 ahead", signal="activations"), 0.5)
+    assert (scores.loc[scores["chosen"], "gain_low"] < 0).all()
+
+
+def test_what_outputs_alone_reveal_is_not_credited_to_the_models_internals():
+    ahead = read_boundaries(planted())[["problem_id", "step", "ahead"]]
+
+    def wavering(rows):
+        rows = rows.merge(ahead, how="left")
+        return rows.assign(value_entropy=rows["value_entropy"] + (rows.pop("ahead") <= 2))
+
+    row = only(computed(warning, planted(0, changed={"confidence": wavering})), headline=True)
+    assert row.baseline_method in ("confidence", "no_internals")
+    assert row.low > 0.5 and row.gain_low <= 0
+
+
+def test_attention_to_the_next_instruction_warns_when_it_is_made_to():
+    ahead = read_boundaries(planted())[["problem_id", "step", "ahead"]]
+
+    def fading(rows):
+        rows = rows.merge(ahead)
+        fades = np.where(rows.pop("ahead") <= 2, 1e-3, 1)
+        return rows.assign(next_instruction=rows["next_instruction"] * fades)
+
+    tables = planted(0, without=["activations"], changed={"boundary_attention": fading})
+    row = only(computed(warning, tables), headline=True)
+    assert "attention" in (row.signal, *row.method.split(" + "))
+    assert row.estimate > 0.95
+
+
+def test_test_problems_have_no_say_in_any_choice():
+    test = planted().read("problems", ["problem_id"], split=["test"])["problem_id"]
+
+    def scrambled(column):
+        def change(rows):
+            return rows.assign(
+                **{
+                    column: rows[column].mask(
+                        rows["problem_id"].isin(test), rows[column].map(np.flip)
+                    )
+                }
+            )
+
+        return change
+
+    tables = planted(
+        changed={"activations": scrambled("vector"), "edge_attention": scrambled("mass")}
+    )
+    for module, index, choice in ((warning, 0, "method"), (graph, 1, "setting")):
+        before, after = (
+            derived()[module.ANALYSIS.results[index].name],
+            computed(module, tables, index),
+        )
+        choices = [choice, "dev_score", "headline"]
+        assert before[choices].equals(after[choices])
+        assert only(after, headline=True).estimate < 0.8
+
+
+def test_hazard_counts_stops_among_the_runs_that_got_there_and_leaves_out_cut_offs():
+    def examples(problems):
+        return problems.assign(example_steps=[[3]] * len(problems))
+
+    tables = planted(problems=24, cut_off=4, failed=2, changed={"problems": examples})
+    runs = tables.read("problems").iloc[4:-2]
+    hazard = computed(warning, tables, 1)
+    for one_left, at_risk in runs[runs["steps_executed"] >= 3].groupby(runs["num_steps"] == 4):
+        row = only(hazard, step=3, one_left=bool(one_left))
+        assert (row.example_length, row.n) == (True, len(at_risk))
+        assert row.estimate == pytest.approx((at_risk["steps_executed"] == 3).mean())
+    assert not only(hazard, step=2).example_length
+
+
+def test_leaving_out_the_last_step_is_not_put_down_to_the_examples():
+    def short(steps):
+        return steps[steps["step"] < steps.groupby("problem_id")["step"].transform("max")]
+
+    def stopped(problems):
+        examples = [[3, 6]] * len(problems)
+        return problems.assign(
+            execution="under", under_cause="stopped_early", example_steps=examples
+        )
+
+    tables = planted(problems=24, under_rate=0, changed={"steps": short, "problems": stopped})
+    pooled = computed(warning, tables, 1).query("step.isna()")
+    assert len(pooled) == 4
+    assert (pooled["estimate"] == pooled["one_left"].astype(float)).all()
+
+
+def test_steering_repairs_more_than_a_random_direction_only_when_it_works():
+    effects = derived()["repair_effects"]
+    row = only(effects, headline=True)
+    assert has(row, 0.7)
+    assert row.gain_low > 0
+    assert row.baseline == only(effects, measure="repaired", condition="random").estimate
+    assert only(effects, measure="under", condition="steer").change_high < 0
+    assert only(effects, measure="repaired", condition="forbid").estimate == 1
+    assert only(effects, measure="broke_execution", condition="steer").estimate == 0
+    assert has(only(derived(0)["repair_effects"], headline=True), 0, "gain")
+    assert only(derived()["repair_tuning"], chosen=True).setting == "strength 2"
+
+
+def test_a_rerun_that_is_cut_off_is_no_repair_and_no_under_execution():
+    def cut(reruns):
+        cause = reruns["under_cause"].replace("stopped_early", "cut_off")
+        return reruns.assign(finish_reason="length", under_cause=cause)
+
+    effects = computed(repair, planted(changed={"reruns": cut}))
+    expected = {"repaired": 0, "under": 0, "cut_off": 1, "broke_execution": 1}
+    for measure, rate in expected.items():
+        assert only(effects, measure=measure, condition="steer").estimate == rate

@@ -1,0 +1,110 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import Ridge
+
+from interp.analyses.activations import read_sites
+from interp.analyses.prediction.features import _operand_heads
+from interp.analyses.probes.targets import _labels, answer_only_targets, codebooks, trace_targets
+from interp.analyses.warning.boundaries import read_boundaries, read_decisions
+from interp.stats import ridge
+from interp.stats.tables import Tables
+from tests.analyses.tables.planted import planted
+
+
+@pytest.mark.parametrize("width", [3, 200])
+def test_chunked_ridge_equals_scikit_learns_on_the_other_folds(monkeypatch, width):
+    monkeypatch.setattr(ridge, "_CHUNK", 7)
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(300, [*rng.uniform(1, 20, width), 0], (90, width + 1)).astype(np.float16)
+    index, folds = rng.permutation(90)[:80], np.arange(80) % 4 - 1
+    x = vectors[index, :width].astype(float)
+    y = x @ rng.normal(size=(width, 2)) + rng.normal(size=(80, 2))
+    x = (x - x[folds >= 0].mean(0)) / x[folds >= 0].std(0)
+    found = ridge.ridge_predictions(vectors, index, y, folds)
+    for fold in (-1, 1):
+        training = (folds >= 0) & (folds != fold)
+        model = Ridge(ridge.PENALTIES[1] * training.sum()).fit(x[training], y[training])
+        expected = model.predict(x[folds == fold])
+        offset = y[folds >= 0].mean(0) - y[training].mean(0)
+        assert found[1, folds == fold] == pytest.approx(expected + offset, abs=0.01)
+
+
+def test_stored_vectors_come_back_with_their_own_rows():
+    tables = planted()
+    for site, rows, vectors in read_sites(tables, role=["boundary"]):
+        stored = tables.read("activations", **{key: [value] for key, value in site.items()})
+        assert rows[["problem_id", "step"]].equals(stored[["problem_id", "step"]])
+        assert np.array_equal(vectors, np.stack(list(stored["vector"])))
+    assert site["layer"] == 2
+
+
+def test_a_values_label_is_its_last_two_digits():
+    texts = ["7", "-42", "1205", "30.0", "9" * 400, "0.25", "nan", "1e+30", None]
+    expected = [7, 42, 5, 30, 99, *[np.nan] * 4]
+    assert _labels(pd.Series(texts)) == pytest.approx(expected, nan_ok=True)
+
+
+@pytest.mark.parametrize("encoding", ["digits", "fourier"])
+def test_every_number_has_its_own_code(encoding):
+    book = codebooks("true_value", np.zeros(1))[encoding]
+    assert list((book @ book.T).argmax(1)) == list(range(100))
+
+
+def test_operand_labels_are_the_numbers_that_the_model_restated():
+    tables = planted()
+    labels = trace_targets(tables)
+    for problem in tables.read("problems").head(20).itertuples():
+        for step, line in enumerate(problem.response.splitlines()[:-1], 1):
+            left, _, right = line.split(" = ")[2].split()
+            row = labels.loc[problem.problem_id, step]
+            assert row["left_operand"] == abs(int(left)) % 100
+            assert row["right_operand"] == abs(int(right)) % 100
+            assert row["steps_remaining"] == problem.num_steps - step
+
+
+def test_the_strongest_attention_path_finds_the_live_steps():
+    tables = planted()
+    steps = tables.read("steps", ["problem_id", "step", "operands", "live"])
+    truth = steps.explode("operands").rename(columns={"operands": "source"}).assign(true=1.0)
+
+    def exact(rows):
+        true = rows.merge(truth.astype({"source": "Int64"}), how="left")["true"].fillna(0)
+        return rows.assign(mass=[np.full(6, mass) for mass in true])
+
+    _, paths = _operand_heads(planted(changed={"edge_attention": exact}))
+    complete = tables.read("problems", ["problem_id"], execution=["exact"]).merge(steps)
+    found = complete.join(paths, on=["problem_id", "step"])
+    assert not found["live"].all()
+    assert list(found[0] == 1) == list(found["live"])
+
+
+def test_only_a_stop_that_the_model_chose_has_a_distance():
+    causes = {"stop": "stopped_early", "skip": "skipped", "cut": "cut_off", "none": "no_trace"}
+    written = {"stop": [1, 2], "skip": [1, 3], "cut": [1], "none": [], "done": [1, 2, 3]}
+    problems = pd.DataFrame({"problem_id": list(written), "source_id": list(written)})
+    problems = problems.assign(split="dev", num_steps=3, look_back=1, error=None)
+    problems["under_cause"] = problems["problem_id"].map(causes)
+    problems["execution"] = np.where(problems["under_cause"].isna(), "exact", "under")
+    steps = [(name, step, 0) for name, numbers in written.items() for step in numbers]
+    frames = {
+        "problems": problems,
+        "steps": pd.DataFrame(steps, columns=["problem_id", "step", "start"]),
+    }
+    tables = Tables(frames, {})
+    ahead = read_boundaries(tables).fillna({"ahead": -1}).groupby("problem_id")["ahead"].agg(list)
+    assert ahead.to_dict() == {"stop": [2, 1, 0], "skip": [-1, -1], "none": [0], "done": [-1] * 3}
+    stopped = read_decisions(tables).groupby("problem_id")["stopped"].agg(list)
+    assert (stopped["stop"], stopped["skip"]) == ([False, False, True], [False])
+
+
+def test_a_value_that_equals_an_input_is_no_target_on_answer_only_prompts():
+    def inputs(problems):
+        return problems.assign(x="11", y="22")
+
+    def values(steps):
+        return steps.assign(expected=steps["step"].map({1: "33", 2: "11", 3: "22"}))
+
+    labels = answer_only_targets(planted(changed={"problems": inputs, "steps": values}))
+    assert set(labels["step_1_value"]) == {33}
+    assert labels[["step_2_value", "step_3_value"]].isna().all(axis=None)

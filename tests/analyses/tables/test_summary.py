@@ -1,0 +1,164 @@
+import json
+import re
+
+import pandas as pd
+import pytest
+
+from interp.analyses.results import derive, summarize
+from interp.stats.rates import Estimate
+from interp.stats.tables import Tables
+from interp.stats.wording import quoted
+from tests.stats.simulated import derived_tables, simulated_run
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+BEHAVIOR = ["problems", "steps", "interventions"]
+
+
+def summary_of(frames, info, names=None):
+    tables = derived_tables({name: frames[name] for name in names or frames}, info)
+    return json.loads(json.dumps(summarize(tables), allow_nan=False))
+
+
+def text_of(summary, section):
+    return " ".join(row["text"] for row in summary["findings"] if row["section"] == section)
+
+
+def blank(frame, columns):
+    return frame.assign(**{name: frame[name].iloc[:0].reindex(frame.index) for name in columns})
+
+
+def test_a_stored_run_reads_as_sentences_with_n_and_intervals(tmp_path):
+    frames, info = simulated_run(40, 3, 2, samples=1, failed=1, cut_off=2, attention_effect=1)
+    for name, frame in frames.items():
+        frame.to_parquet(tmp_path / f"{name}.parquet")
+    for name, frame in derive(Tables(tmp_path, info)).items():
+        frame.to_parquet(tmp_path / f"{name}.parquet")
+    summary = summarize(Tables(tmp_path, info))
+    assert (summary["model"], summary["problems"], summary["responses"]) == ("simulated", 40, 80)
+    assert summary["excluded"] == {"The server answered 500.": 2}
+    assert summary["headline"]["accuracy"]["n"] == summary["headline"]["under_sampled"]["n"] + 2
+    assert 8 <= len(summary["findings"]) <= 14
+    for finding in summary["findings"]:
+        assert re.search(r"95% CI \S+ to \S+, n = \d+", finding["text"])
+    assert "not counting 2 more that the token budget cut off" in text_of(summary, "execution")
+    assert "Deletion misleads" in text_of(summary, "necessity")
+    assert "Head 1 of layer 1" in text_of(summary, "attention")
+    necessity, stopping = text_of(summary, "associations").split(". ")
+    assert "the clearest was the answer's attention to the step" in necessity
+    assert stopping.startswith("None of")
+
+
+@pytest.mark.parametrize(
+    ("necessity", "sufficiency", "name", "straddles"),
+    [
+        (0.9, 0.9, "truly faithful", False),
+        (0.9, 0.1, "context dependent", False),
+        (0.05, 0.9, "decorative", False),
+        (0.05, 0.1, "inconclusive", False),
+        (0.9, 0.5, None, True),
+    ],
+)
+def test_the_runs_verdict(necessity, sufficiency, name, straddles):
+    run = simulated_run(20, 1, 1, necessity=necessity, sufficiency=sufficiency)
+    summary = summary_of(*run, BEHAVIOR)
+    verdict = summary["verdict"]
+    assert name in (None, verdict["name"])
+    assert verdict["faithfulness"] == verdict["necessity"] * (1 - verdict["sufficiency"])
+    assert verdict["straddles"] == ("straddles" in text_of(summary, "necessity")) == straddles
+    assert not verdict["copies_last"]
+
+
+def test_an_answer_that_equals_the_last_value_is_not_yet_a_copy():
+    frames, info = simulated_run(10, 1, 1, necessity=0.9, sufficiency=0.1)
+    frames["problems"]["copies_last"] = True
+    assert not summary_of(frames, info, BEHAVIOR)["verdict"]["copies_last"]
+    assert summary_of(*simulated_run(10, 1, 1), BEHAVIOR)["verdict"]["copies_last"]
+
+
+def test_failed_prefills_are_counted_and_give_no_verdict():
+    frames, info = simulated_run(3, 1, 1)
+    frames["steps"] = blank(frames["steps"], ["necessary", "sufficient", "edit_changed"])
+    count = len(frames["interventions"])
+    frames["interventions"]["error"] = [f"refused {min(row, 12)}" for row in range(count)]
+    summary = summary_of(frames, info, BEHAVIOR)
+    assert summary["excluded"]["prefill: refused 12"] == count - 12
+    assert (len(summary["excluded"]), sum(summary["excluded"].values())) == (11, count)
+    assert summary["verdict"] is None
+    assert "order_sensitivity" not in summary["headline"]
+    assert "not estimable" in text_of(summary, "necessity")
+
+
+@pytest.mark.parametrize(
+    ("options", "section", "words"),
+    [
+        ({"problems": 1}, "associations", "not estimable: it needs 6 problems and has 1"),
+        ({"problems": 3, "failed": 3}, "execution", "no response could be scored"),
+        ({"problems": 3, "cut_off": 3}, "execution", "the token budget cut off every response"),
+        ({"problems": 8, "under_rate": 0}, "associations", "the outcome does not vary"),
+    ],
+)
+def test_what_cannot_be_estimated_is_said_so(options, section, words):
+    frames, info = simulated_run(layers=2, heads=1, **options)
+    names = {*BEHAVIOR, "boundary_attention"} & set(frames)
+    assert words in text_of(summary_of(frames, info, names), section)
+
+
+def test_a_scored_file_has_only_execution_findings():
+    frames, _ = simulated_run(8, 1, 1)
+    frames["problems"] = blank(frames["problems"], ["source_id", "sample", "split"])
+    frames["steps"] = blank(frames["steps"], frames["steps"].columns[-5:])
+    summary = summary_of(frames, {}, ["problems", "steps"])
+    assert {finding["section"] for finding in summary["findings"]} == {"execution"}
+    assert (summary["model"], summary["problems"], summary["verdict"]) == (None, 8, None)
+
+
+def test_a_free_form_task_has_everything_but_execution():
+    frames, info = simulated_run(20, 2, 1, attention_effect=2)
+    truth = ["num_steps", "look_back", "finite", "execution", "under_cause", "example_steps"]
+    frames["problems"] = blank(frames["problems"], truth)
+    frames["steps"] = blank(frames["steps"], ["live", "operands", "correct", "consistent"])
+    summary = summary_of(frames, info, [*BEHAVIOR, "answer_attention", "head_attention"])
+    assert not {"under", "step_error", "operand_attention"} & set(summary["headline"])
+    assert "token budget" not in text_of(summary, "execution")
+    assert "the clearest was" in text_of(summary, "associations")
+    assert "under-execution" not in text_of(summary, "associations")
+    frames["problems"].loc[:4, "finish_reason"] = "length"
+    summary = summary_of(frames, info, BEHAVIOR)
+    assert summary["headline"]["cut_off"]["estimate"] == 5 / 20
+    assert "The token budget cut off 25%" in text_of(summary, "execution")
+
+
+@pytest.mark.parametrize("name", ["problems", "steps", "lens", "head_attention"])
+def test_a_table_of_nulls_leaves_the_other_measures(name):
+    frames, info = simulated_run(4, 2, 1, lengths=(3,))
+    frames[name] = blank(frames[name], frames[name].columns[1:])
+    assert summary_of(frames, info)["headline"]["identity_changed"]["n"] == 4
+
+
+@pytest.mark.parametrize(
+    ("estimate", "text"),
+    [
+        (Estimate(-0.001, -0.2, 0.2, 1200), "0% (95% CI -20% to 20%, n = 1,200 steps)"),
+        (
+            Estimate(0.5, float("nan"), float("nan"), 1),
+            "50% (too few problems for an interval, n = 1 step)",
+        ),
+    ],
+)
+def test_an_estimate_in_words(estimate, text):
+    assert quoted(estimate, "steps") == text
+
+
+def test_an_added_table_hides_a_stored_one(tmp_path):
+    pd.DataFrame({"n": [1]}).to_parquet(tmp_path / "rates.parquet")
+    stored = Tables(tmp_path, {})
+    assert "rates" in stored
+    assert "rates" not in stored.including({"rates": pd.DataFrame()})
+    assert stored.including({"rates": pd.DataFrame({"n": [2]})}).read("rates")["n"].tolist() == [2]
+
+
+def test_a_model_that_was_asked_for_no_steps_is_not_said_to_skip_them():
+    frames, info = simulated_run(8, 1, 1)
+    assert "unexecuted" in text_of(summary_of(frames, info, ["problems"]), "execution")
+    info = info | {"study": {"trace": False}}
+    assert "unexecuted" not in text_of(summary_of(frames, info, ["problems"]), "execution")
