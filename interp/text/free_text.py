@@ -36,7 +36,7 @@ def stated_text(text: str, start: int, end: int, enclosed: bool) -> Stated | Non
         if found := closing.search(text, start, end):
             end = found.start()
     if not enclosed and text[start : start + 1].isalnum():
-        end = next(sentences(text, start, end))[1]
+        end = next(sentences(text, start, end), (start, end))[1]
     value = text[start:end].rstrip().removesuffix(".")
     for _ in range(opening[0].count("{")):
         value = value.removesuffix("}")

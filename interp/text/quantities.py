@@ -27,19 +27,20 @@ _DRESS = r"(?: (?:about|approximately|roughly|exactly|only|just|us|her|him|them)
 _YIELDS = re.compile(
     r"\b(?:giv(?:es|ing)|leav(?:es|ing)|yield(?:s|ing)|(?:to|we) get|equals|equal to|totals"
     r"|totall?ing|result(?:s|ing) in|(?:comes|amounts|rounds(?: up| down)?) to|that makes|a total)"
-    rf"(?: [a-z]+){{0,4}}?(?<! to)(?<! in)(?<! for){_DRESS}"
+    rf"(?:(?: [a-z]+){{0,3}}? (?:of|with))?{_DRESS}"
 )
 _CIRCUMSTANCE = re.compile(
     r"\b(?:in|for|over|after|on|at|per|by|from|to|among|each|every|the|all|those|these|his|her"
     rf"|their|than|of|with|into|within|during|plus|minus|times){_DRESS}",
     re.I,
 )
+_AFTER_VERB = re.compile(rf"[a-z](?<!ing)(?<!\band)(?<!\bbut) ?{_DRESS}")
 _PREMISE = re.compile(
     r"[\W_]*(?:(?:so|thus|therefore|hence),? )?(?:because|since|as|after|if|when|given|with|at)\b"
     r".*?,(?= )",
     re.I,
 )
-_RESTATEMENT = re.compile(r",? or\b| \((?![^()]*\)[^.]*[0-9])|, which\b|, i\.e\.")
+_RESTATEMENT = re.compile(r",? or\b| \((?![^()]*\)[^.]*[0-9])|, which\b(?! rounds)|, i\.e\.")
 _ASKED_UNIT = re.compile(r"\bhow many (?:more |total |fewer )?([a-z]+?)(?:e?s)?\b", re.I)
 
 
@@ -138,14 +139,20 @@ def likeliest(asked: Asked, text: str, start: int, numbers: list[Stated]) -> Sta
         if _YIELDS.search(before(number)) and (place > 1 or number.start in main)
     ]
 
+    # A sentence that ends by saying something new has gone on from the latest calculation.
+    last = numbers[-1]
+    earlier = {n.value for n in find_numbers(text, max(0, last.start - _NEAR), last.start)}
+    goes_on = last.value not in earlier and bool(_AFTER_VERB.search(before(last)))
+
     def rank(number: Stated) -> tuple[bool, ...]:
         central, new = not _CIRCUMSTANCE.search(before(number)), number.value not in given
         counted = bool(unit and unit.match(text, number.end))
         return (
             before(number).rstrip("$\\").endswith("**"),
             [number] == yielded[-1:],
-            counted and (central or (new and number is numbers[-1])),
+            counted and (central or (new and number is last)),
             number.start in main,
+            goes_on and number is last and new and central,
             number.value == calculated and central,
             new,
             number.value == calculated,
