@@ -218,6 +218,21 @@ def test_a_response_keeps_the_prompt_that_it_answered(write):
     [problem] = given(path, columns={"messages": "prompt"})
     assert (problem.prompt, problem.messages) == (None, (USER,))
     assert load_problems(None, path)[0].prompt is None
+    [problem] = given(write(RESPONSES["chat"] | {"prompt": ASKED}))
+    assert (problem.prompt, problem.messages) == (None, (SYSTEM, USER))
+
+
+def test_what_a_conversation_loses_is_reported(write):
+    assert "Only the user's last turn" in notices(load_problems, None, write(RESPONSES["chat"]))
+    shown = USER | {"content": [{"type": "image_url"}, {"type": "text", "text": ASKED}]}
+    assert "Images" in notices(given, write({"messages": [shown, ASSISTANT], "answer": 24}))
+
+
+def test_a_runs_problems_read_back(request):
+    table = request.config.rootpath / "tests/runs/format_1/problems.parquet"
+    columns = ["question", "response", "prompt"]
+    found = [[getattr(problem, name) for name in columns] for problem in given(table)]
+    assert found == pd.read_parquet(table)[columns].to_numpy().tolist()
 
 
 def test_a_response_without_its_prompt_is_reported(write):
@@ -253,9 +268,9 @@ def test_unused_columns_are_named_once(write, tmp_path):
 
 
 def test_a_total_is_not_a_question(write):
-    path = write("question,answer", "Total of 2 and 3?,5", "Total,5", name="a.csv")
+    path = write("question,answer", "average,5", "Total,5", name="a.csv")
     with pytest.warns(InterpWarning, match=r"line 3 \('Total'\)"):
-        assert [problem.question for problem in load_problems(None, path)] == ["Total of 2 and 3?"]
+        assert [problem.question for problem in load_problems(None, path)] == ["average"]
 
 
 def test_a_bracketed_negative_is_refused(write):

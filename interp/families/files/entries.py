@@ -14,6 +14,7 @@ from interp.families.files.layouts import Layout, find_layout
 from interp.families.files.procedures import is_procedure, read_procedure
 from interp.families.files.public import PUBLIC_TASKS
 from interp.families.files.questions import question_problems
+from interp.families.files.replies import conversation
 from interp.families.files.row import Row, excerpt, plain_name
 from interp.families.files.stepped import has_steps, recognized_problems, stepped_problems
 from interp.families.problem import Problem
@@ -50,6 +51,9 @@ def read_entries(
     entries = list(map(Entry, _problems(source, columns, labels), rows))
     if with_responses:
         entries = with_given(entries, columns, source.where)
+    elif any(len(conversation(columns.value(row, "question")) or ()) > 1 for row in rows):
+        notice = "Only the user's last turn of each conversation is asked, in our own prompt."
+        warnings.warn(notice, InterpWarning, stacklevel=2)
     entries = list(_identified(entries, columns))
     _report_columns(source, columns)
     return entries

@@ -117,17 +117,19 @@ def _is_packed(row: Row, cell: Any) -> bool:
 
 def _prompted(problem: Problem, row: Row, columns: Columns) -> Problem:
     """The problem under the row's own prompt: a rendered text, or else a conversation."""
-    order = ["prompt", "messages"]
-    for name in sorted(order, key=lambda name: name not in columns.chosen):
-        if (cell := columns.value(row, name)) is None:
-            continue
-        if turns := conversation(cell):
-            return replace(problem, given_messages=turns)
-        if isinstance(text := sole(cell), str):
-            if name == "prompt":
-                return replace(problem, prompt=storable(text))
-            return replace(problem, given_messages=({"role": "user", "content": storable(text)},))
-    return problem
+    prompt, messages = (sole(columns.value(row, name)) for name in ("prompt", "messages"))
+    turns = conversation(columns.value(row, "messages"))
+    if turns is None and isinstance(messages, str):
+        turns = ({"role": "user", "content": storable(messages)},)
+    # Beside `messages`, many data sets repeat the user's turn as `prompt`.
+    repeated = any(turn["content"] == prompt for turn in turns or ())
+    if turns and "prompt" not in columns.chosen and (repeated or "messages" in columns.chosen):
+        return replace(problem, given_messages=turns)
+    if own := conversation(columns.value(row, "prompt")):
+        return replace(problem, given_messages=own)
+    if isinstance(prompt, str):
+        return replace(problem, prompt=storable(prompt))
+    return replace(problem, given_messages=turns) if turns else problem
 
 
 def _report(reasons: Counter[str], source: str) -> None:

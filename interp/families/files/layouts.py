@@ -57,6 +57,12 @@ _BATCH = {
 
 #: The first that fits is taken.
 LAYOUTS = (
+    Layout(
+        "a run's problems",
+        "problem_id source_id expected",
+        {"id": "problem_id", "answer": "expected"},
+    ),
+    # A procedure's `prompt` is not a question.
     Layout("", "algorithm", {"question": ""}),
     Layout(
         "lm-evaluation-harness samples",
@@ -96,7 +102,6 @@ LAYOUTS = (
     Layout("ARC", "choices answerKey", {"answer": "answerKey"}),
     Layout("MMLU", "subject choices answer", indexed=True),
     Layout("MATH", "problem solution", {"answer": "solution"}),
-    Layout("a run's problems", "problem_id expected", {"id": "problem_id", "answer": "expected"}),
 )
 PLAIN = Layout("", "")
 

@@ -1,10 +1,13 @@
 """Responses and conversations, out of the shapes in which servers and tools store them."""
 
 import math
+import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from interp.errors import InterpWarning
 from interp.families.files.row import sole, storable, structured
 
 Turns = tuple[dict[str, str], ...]
@@ -83,6 +86,8 @@ def _text(value: Any) -> str | None:
         return "".join(parts) if parts else None
     if not isinstance(value, Mapping) or value.get("redacted"):
         return None
+    if re.search("image|audio|video", str(value.get("type"))):
+        warnings.warn("Images and sound in messages are left out.", InterpWarning, stacklevel=2)
     said = _first_text(value, "content", "parts", "text", "value")
     thought = _first_text(value, "reasoning", "reasoning_content", "thinking")
     return f"<think>\n{thought}\n</think>\n\n{said or ''}" if thought else said

@@ -33,11 +33,13 @@ def table_rows(
     keys = _keys(f"{path}, line {header_line}", header, known)
     padded = all(cell.startswith(" ") for cell in header[1:] if cell)
     rows, totals = [], []
-    for line, cells in _body(path, text, header_line, separator, len(keys), padded):
+    records = _body(path, text, header_line, separator, len(keys), padded)
+    last = max((line for line, cells in records if "".join(cells).strip()), default=0)
+    for line, cells in records:
         filled = [cell.strip() for cell in cells if cell.strip()]
         if not filled or [cell.strip() for cell in cells] == keys:
             continue
-        if _TOTAL.fullmatch(filled[0]) and all(map(_FIGURE.fullmatch, filled[1:])):
+        if _is_total(filled, line == last):
             totals.append(f"line {line} ({filled[0]!r})")
             continue
         cells += [""] * (len(keys) - len(cells))
@@ -56,6 +58,13 @@ def table_rows(
         notice = f"{path}: a spreadsheet's total is not a question. Left out: "
         warnings.warn(f"{notice}{', '.join(totals[:10])}.", InterpWarning, stacklevel=2)
     return rows
+
+
+def _is_total(cells: list[str], is_last: bool) -> bool:
+    """A heading such as `Total`, and figures. Among other rows, `average` may be a film review."""
+    words = [cell for cell in cells if not _FIGURE.fullmatch(cell)]
+    is_heading = len(words) == 1 and (is_last or (words[0] is cells[0] and words[0][0].isupper()))
+    return is_heading and bool(_TOTAL.fullmatch(words[0]))
 
 
 def _find_header(text: str, names: set[str]) -> tuple[str, int, list[str]]:
