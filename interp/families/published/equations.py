@@ -42,21 +42,26 @@ def find_equations(text: str) -> Iterator[Equation]:
     # Models that learned from GSM8K repeat each calculation in a mark.
     text = _MARK.sub(lambda mark: " " * len(mark[0]), text)
     for start, end in statements(text):
-        numbers = find_numbers(text, start, end)
-        found = list(_worked(text, numbers)) or [([], number) for number in numbers[-1:]]
+        sides = _sides(text, find_numbers(text, start, end))
+        found = [
+            (left, right[0])
+            for left, right in pairwise(sides)
+            if len(right) == 1 < len(left) and _EQUALS.fullmatch(text, left[-1].end, right[0].start)
+        ]
+        # A sum that is not worked out has no result.
+        found = found or [([], side[0]) for side in sides[-1:] if len(side) == 1]
         for operands, result in found:
             stop = end if result is found[-1][1] else result.end
             yield Equation(start, stop, operands, result)
             start = stop + len(text[stop:end]) - len(text[stop:end].lstrip(" \t\n,;"))
 
 
-def _worked(text: str, numbers: list[Literal]) -> Iterator[tuple[list[Literal], Literal]]:
+def _sides(text: str, numbers: list[Literal]) -> list[list[Literal]]:
+    """The numbers, in runs that operators join."""
     sides: list[list[Literal]] = []
     for number in numbers:
         if sides and _JOINS.fullmatch(text, sides[-1][-1].end, number.start):
             sides[-1].append(number)
         else:
             sides.append([number])
-    for left, right in pairwise(sides):
-        if len(right) == 1 < len(left) and _EQUALS.fullmatch(text, left[-1].end, right[0].start):
-            yield left, right[0]
+    return sides
