@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 #: The token budget of a response whose length we cannot foresee.
 FREE_BUDGET = 512
 
+_EXAMPLE_DRAWS = 30
+
 
 class Family(Configurable):
     """Subclass this to bring your own procedure.
@@ -64,6 +66,8 @@ class Family(Configurable):
     lengths: ClassVar[tuple[int, ...]] = (3, 5, 8)
     #: What ends a response that follows worked examples.
     stop: ClassVar[tuple[str, ...]] = ("</answer>\n\n",)
+    #: Words that the worked examples should have between them, so that every kind of step is shown.
+    example_words: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
@@ -134,7 +138,11 @@ class Family(Configurable):
     def examples(self, lengths: Sequence[int]) -> list[Problem]:
         """The worked examples of these lengths, which are the same in every study."""
         rng = random.Random("worked examples")
-        return [self.draw(rng, length) for length in lengths]
+        for _ in range(_EXAMPLE_DRAWS):
+            examples = [self.draw(rng, length) for length in lengths]
+            if all(any(word in one.question for one in examples) for word in self.example_words):
+                break
+        return examples
 
     def ask(self, problem: Problem, first: bool) -> str:
         """The user's turn. `first` is false when a worked example has already been shown."""

@@ -135,7 +135,7 @@ def test_a_condition_is_read_by_what_it_controls_and_by_what_it_spares():
     assert problem.live == {1, 4}
     prompt = f"Trace it.\n{problem.question}"
     lines = [prompt[a:b] for a, b in problem.instruction_spans(prompt).values()]
-    assert lines == ["if a > 5:", "if a < 5:", "c = 2", "print(b)"]
+    assert lines == ["if a > 5", "if a < 5", "c = 2", "print(b)"]
 
 
 def test_samples_have_their_length_distinct_values_and_dead_steps():
@@ -187,6 +187,8 @@ def test_a_program_as_people_paste_it():
     pasted = "What is printed?\n```python\n  a = 2  # é\n\n  if a > 1: a += 3\n  print(a)\n```"
     pasted = pasted.replace("\n", "\r\n")
     assert PROGRAM.parse(pasted).solution() == PROGRAM.parse(plain).solution()
+    spans = PROGRAM.parse(pasted).instruction_spans(pasted).values()
+    assert [pasted[start:end] for start, end in spans] == ["if a > 1", "a += 3", "print(a)"]
 
 
 BRANCHING = (

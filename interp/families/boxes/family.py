@@ -89,6 +89,7 @@ class Boxes(StoryFamily):
 
     name = "boxes"
     things = THINGS
+    example_words = ("Swap", "Move", "Replace")
 
     boxes: Annotated[int, Field(ge=2, le=MAX_BOXES)] = 3
 

@@ -9,6 +9,7 @@ from typing import Literal
 
 from interp.errors import InterpError
 from interp.families.expressions import check, evaluate, names, parse_source
+from interp.text.sentences import Span
 from interp.text.values import Number
 
 MAX_NESTING = 20
@@ -24,12 +25,16 @@ class Line:
     printed value, the condition, or the arguments of `range`. `x += 1` is held as `x = x + 1`.
     """
 
-    number: int
+    statement: ast.stmt
     kind: Literal["assign", "if", "while", "for", "print"]
     target: str | None
     expressions: tuple[ast.expr, ...]
     body: tuple["Line", ...] = ()
     otherwise: tuple["Line", ...] = ()
+
+    @property
+    def number(self) -> int:
+        return self.statement.lineno
 
     @cached_property
     def code(self) -> str:
@@ -57,6 +62,26 @@ class Code:
     inputs: dict[str, Number]
     lines: tuple[Line, ...]
 
+    def spans(self, text: str) -> dict[Line, Span]:
+        """Where each statement stands in the text that was parsed, without any body."""
+        rows, starts, end = self.source.split("\n"), [], text.find("```") + 1
+        for row in rows:
+            end = text.index(row.strip(), end) + len(row.strip())
+            starts.append(end - len(row.rstrip()))
+
+        def offset(number: int | None, column: int | None) -> int:
+            assert number is not None
+            # Python counts columns in bytes.
+            return starts[number - 1] + len(rows[number - 1].encode()[:column].decode())
+
+        spans = {}
+        for line in (line for top in self.lines for line in top.walk()):
+            whole = line.statement
+            last: ast.stmt | ast.expr = getattr(whole, "test", getattr(whole, "iter", whole))
+            end = offset(last.end_lineno, last.end_col_offset)
+            spans[line] = offset(whole.lineno, whole.col_offset), end
+        return spans
+
 
 def parse_program(text: str) -> Code:
     """Read a program, which may be indented or stand in a Markdown fence among other text.
@@ -70,9 +95,9 @@ def parse_program(text: str) -> Code:
         raise InterpError(f"There are {len(fenced)} blocks of code. Give one program.")
     source = textwrap.dedent(fenced[0] if fenced else text).strip()
     match parse_source(source).body:
-        case [*statements, ast.Expr(ast.Call(ast.Name("print"), [printed], []))]:
+        case [*statements, ast.Expr(ast.Call(ast.Name("print"), [printed], [])) as last]:
             check(printed)
-            lines = [*_lines(statements, 0), Line(printed.lineno, "print", None, (printed,))]
+            lines = [*_lines(statements, 0), Line(last, "print", None, (printed,))]
         case _:
             raise InterpError("A program must end by printing one value, as in print(x).")
     inputs: dict[str, Number] = {}
@@ -108,21 +133,26 @@ def _line(statement: ast.stmt, depth: int) -> Line:
         ):
             raise InterpError(f"Line {number} uses {name} as a variable. Give it another name.")
         case ast.Assign(targets=[ast.Name(id=name)], value=value):
-            return Line(number, "assign", name, (value,))
+            return Line(statement, "assign", name, (value,))
         case ast.AugAssign(target=ast.Name(id=name) as target, op=op, value=value):
             old = ast.copy_location(ast.Name(name, ast.Load()), target)
             new = ast.copy_location(ast.BinOp(old, op, value), statement)
-            return Line(number, "assign", name, (new,))
+            return Line(statement, "assign", name, (new,))
         case ast.If(test=test, body=body, orelse=otherwise):
             return Line(
-                number, "if", None, (test,), _lines(body, depth + 1), _lines(otherwise, depth + 1)
+                statement,
+                "if",
+                None,
+                (test,),
+                _lines(body, depth + 1),
+                _lines(otherwise, depth + 1),
             )
         case ast.While(test=test, body=body, orelse=[]):
-            return Line(number, "while", None, (test,), _lines(body, depth + 1))
+            return Line(statement, "while", None, (test,), _lines(body, depth + 1))
         case ast.For(ast.Name(name), ast.Call(ast.Name("range"), bounds, []), body, []) if (
             1 <= len(bounds) <= 3
         ):
-            return Line(number, "for", name, tuple(bounds), _lines(body, depth + 1))
+            return Line(statement, "for", name, tuple(bounds), _lines(body, depth + 1))
     raise InterpError(
         f"Line {number} is not supported. A program may have assignments to one variable, if, "
         "elif, else, while, for over a range, and one print as its last line."

@@ -45,6 +45,7 @@ class Program(Family):
         "Trace this Python program. Write every line that runs, in order, with its value, then put "
         f"the printed value {TAGS}"
     )
+    example_words = ("if ", "for ")
 
     look_back: Annotated[int, Field(ge=1)] = 3
     control: Annotated[float, Field(ge=0, le=1)] = 0.4
@@ -95,12 +96,8 @@ class Program(Family):
 
     def instruction_spans(self, problem: Problem, prompt: str) -> dict[int, Span]:
         code, executed = _followed(problem.question)
-        lines, end = [], problem.question.find("```") + 1
-        for text in map(str.strip, code.source.split("\n")):
-            start = problem.question.index(text, end)
-            lines.append((start, end := start + len(text)))
-        spans = [lines[step.line.number - 1] for step in executed.values()]
-        return spans_in_prompt(problem, prompt, spans)
+        spans = code.spans(problem.question)
+        return spans_in_prompt(problem, prompt, [spans[step.line] for step in executed.values()])
 
 
 @lru_cache(maxsize=1024)
