@@ -16,8 +16,6 @@ from unittest.mock import patch
 
 import torch
 import transformers
-from huggingface_hub.errors import HfHubHTTPError, StrictDataclassError
-from safetensors import SafetensorError
 from torch import nn
 from transformers.utils import cached_file
 
@@ -28,10 +26,6 @@ from interp.model.tokens import Tokenizer
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json")
 _SAFETENSORS = ("model.safetensors", "model.safetensors.index.json", "adapter_model.safetensors")
-_LOADING_ERRORS = (
-    *(OSError, ValueError, RuntimeError, EOFError),
-    *(SafetensorError, HfHubHTTPError, StrictDataclassError),
-)
 
 
 @dataclass
@@ -80,10 +74,17 @@ class Checkpoint:
     @property
     def config(self) -> Any:
         """A config from which `AutoModelForCausalLM` can build the model."""
-        saved = self._saved_config
+        saved, known = self._saved_config, transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        text = saved.get_text_config()
         own_code = "AutoModelForCausalLM" in getattr(saved, "auto_map", ())
-        known = own_code or type(saved) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
-        return saved if known else saved.get_text_config()
+        if own_code or type(saved) in known:
+            return saved
+        if type(text) not in known and not self.in_memory:
+            raise InterpError(
+                f"{self.name} is a {saved.model_type} model, which transformers cannot run as a "
+                "language model of text alone. Serve it, and use --server."
+            )
+        return text
 
     @property
     def context(self) -> int | None:
@@ -215,7 +216,10 @@ class Checkpoint:
     def _json(self, name: str) -> dict[str, Any]:
         path = self._file(name)
         with self._explained():
-            return json.loads(path.read_bytes()) if path else {}
+            content = json.loads(path.read_bytes()) if path else {}
+        if not isinstance(content, dict):
+            raise InterpError(f"{path} must hold a JSON object.")
+        return content
 
     @cached_property
     def _base(self) -> "Checkpoint | None":
@@ -271,10 +275,10 @@ class Checkpoint:
                 f"Cannot load the model {self.name}: its .bin file is damaged, or holds more than "
                 "tensors, and loading that could run code. Save the weights as safetensors."
             ) from error
-        except _LOADING_ERRORS as error:
+        except Exception as error:  # Each library has its own ways to fail on a damaged file.
             reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
-            found = self._folder or isinstance(error, RuntimeError)
-            where = "" if found else " (no such folder, and not to be had from the hub)"
+            absent = not self._folder and isinstance(error, OSError | ValueError)
+            where = " (no such folder, and not to be had from the hub)" if absent else ""
             raise InterpError(f"Cannot load the model {self.name}{where}: {reason}") from error
 
 

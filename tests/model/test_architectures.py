@@ -3,11 +3,13 @@
 import os
 import subprocess
 
+import peft
 import pytest
 import torch
 import transformers
 from torch.testing import assert_close
 
+import interp
 from interp.model.base import Prompt, Request
 from interp.model.checkpoint import Checkpoint
 from interp.model.engine import anatomy
@@ -38,10 +40,10 @@ def nothing_is_launched(monkeypatch):
     monkeypatch.setattr(os, "system", launch)
 
 
-def multimodal(kind, text_family, **settings):
-    text = tiny.tiny_model(text_family, head_dim=8, **settings)
+def multimodal(kind, text_family, tied=False, **settings):
+    text = tiny.tiny_model(text_family, head_dim=8, tie_word_embeddings=tied, **settings)
     config = transformers.AutoConfig.for_model(
-        kind, text_config=text.config.to_dict(), vision_config=VISION, tie_word_embeddings=False
+        kind, text_config=text.config.to_dict(), vision_config=VISION, tie_word_embeddings=tied
     )
     whole = transformers.AutoModelForImageTextToText.from_config(config)
     whole.model.language_model.load_state_dict(text.model.state_dict())
@@ -68,7 +70,9 @@ def assert_equals_plain(engine, model):
 def test_a_multimodal_checkpoint_is_its_text_model(tmp_path, kind, text_family, saved):
     whole = multimodal(kind, text_family)
     source = tiny.save_tiny(tmp_path, whole) if saved else whole
-    engine = HookedEngine(Checkpoint(source, tokenizer_source=tiny.tiny_tokenizer()), "cpu")
+    engine = HookedEngine(
+        Checkpoint(source, tokenizer_source=tiny.tiny_tokenizer()), "cpu", "float32"
+    )
     assert type(engine.anatomy.model).__name__.endswith("ForCausalLM")
     assert engine.describe()["path"] == "packed"
     assert_equals_plain(engine, whole)
@@ -105,3 +109,19 @@ def test_the_check_on_loading_sees_a_wrong_window_of_any_width(monkeypatch, fami
     monkeypatch.setattr(anatomy, "find_windows", lambda _: [slides, slides])
     engine = tiny.tiny_engine(tiny.tiny_model(family, sliding_window=1000))
     assert engine.describe()["path_reason"] == "a packed pass did not reproduce its logits"
+
+
+@pytest.mark.slow
+def test_a_study_runs_on_an_adapter_of_a_multimodal_checkpoint(tmp_path):
+    whole = multimodal("mistral3", "ministral", tied=True, **MIXED)
+    base = tiny.save_tiny(tmp_path / "base", whole)
+    config = peft.LoraConfig(target_modules=["v_proj"], init_lora_weights=False)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        adapted = peft.get_peft_model(whole, config).eval().requires_grad_(False)
+    config.base_model_name_or_path = str(base)
+    adapted.save_pretrained(tmp_path / "adapter")
+    assert_equals_plain(HookedEngine(Checkpoint(tmp_path / "adapter"), "cpu", "float32"), adapted)
+    options = {"steps": 2, "look_back": 1, "n": 1, "max_tokens": 2, "analyses": "execution"}
+    run = interp.run(model=tmp_path / "adapter", out=tmp_path / "run", progress=False, **options)
+    assert run.table("problems")["error"].isna().all()

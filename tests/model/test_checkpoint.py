@@ -169,3 +169,17 @@ def test_a_prompt_does_not_change_with_the_date(date):
     tokenizer = tiny.tiny_tokenizer(date + tiny.CHAT_TEMPLATE)
     checkpoint = Checkpoint(tiny.tiny_model(), tokenizer_source=tokenizer)
     assert checkpoint.tokenizer.render(HELLO).text.startswith("26 Jul 2024<s>")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("generation_config.json", "[]", "must hold a JSON object"),
+        ("tokenizer.json", "{}", "Cannot load"),
+        ("config.json", '{"model_type": "qwen2_5_vl"}', "of text alone"),
+    ],
+)
+def test_a_file_that_cannot_be_used_is_explained(tmp_path, name, content, cause):
+    (tiny.save_tiny(tmp_path) / name).write_text(content)
+    with pytest.raises(InterpError, match=cause):
+        HookedEngine(Checkpoint(tmp_path))
