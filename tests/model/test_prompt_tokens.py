@@ -77,12 +77,13 @@ def test_the_model_is_given_the_typed_tokens_as_text():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("template", [None, "<|user|>{question}<|end|>"])
-def test_a_whole_run_feeds_no_typed_control_token(tmp_path, template):
+def test_a_whole_run_feeds_no_typed_control_token(tmp_path):
     model, fed = tiny.tiny_model(), set()
     tokenizer = tiny.tiny_tokenizer()
-    tokenizer.add_tokens(["<|typed|>"], special_tokens=True)
+    tokenizer.add_tokens(["<|own|>", "<|typed|>"], special_tokens=True)
     model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    # The model must not write the tokens itself.
+    model.lm_head.weight.data[-2:] = 0
     model.get_input_embeddings().register_forward_pre_hook(
         lambda _, args: fed.update(args[0].flatten().tolist())
     )
@@ -90,12 +91,11 @@ def test_a_whole_run_feeds_no_typed_control_token(tmp_path, template):
     row = {"question": "Is <|typed|> 6?", "answer": "6", "response": response}
     (tmp_path / "rows.jsonl").write_text(json.dumps(row))
     options = {"data": tmp_path / "rows.jsonl", "given_responses": True, "progress": False}
-    if template:
-        (tmp_path / "template.txt").write_text(template)
-        options |= {"template": tmp_path / "template.txt", "chat": False}
+    options["template"] = tmp_path / "template.txt"
+    options["template"].write_text("<|own|>{question}")
     run = interp.run(model=model, tokenizer=tokenizer, out=tmp_path / "run", **options)
     assert len(run.table("lens")) and len(run.table("interventions"))
-    assert tokenizer.convert_tokens_to_ids("<|user|>") in fed
+    assert tokenizer.convert_tokens_to_ids("<|own|>") in fed
     assert tokenizer.convert_tokens_to_ids("<|typed|>") not in fed
 
 

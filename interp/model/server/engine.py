@@ -91,8 +91,9 @@ class ServerEngine(Engine):
         """A whole reply to a trivial task. Some thoughts show only by their closing tag."""
         reply = self._client.connect(PROBE, max_tokens=32)
         if reply.cut_off and not reply.thinks:
+            # Once only: on a slow server, each try of a model that rambles takes the whole timeout.
             with suppress(RequestError):
-                reply = self._client.chat(PROBE, ROOM_TO_THINK)
+                reply = self._client.chat(PROBE, ROOM_TO_THINK, retry=False)
         if reply.cut_off and not reply.thinks:
             _warn(
                 f"{self._client.model} did not finish a short test, so it is taken for a model "
