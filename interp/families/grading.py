@@ -129,12 +129,17 @@ def _error(step: Step, written: WrittenStep, own: Mapping[str, Value]) -> tuple[
     if any(operand.name not in step.reads for operand in named):
         return "wrong_operand", "wrong_name"
     due = {name: own[name] for name in step.reads if name in own}
-    for operand in written.operands:
-        if operand.value is None or not due:
-            continue
-        options = [due[operand.name]] if operand.name in due else due.values()
-        if not any(same_value(operand.value, value) for value in options):
-            return "wrong_operand", "wrong_value" if operand.name else None
+    if any(
+        o.value is not None and o.name in due and not same_value(o.value, due[o.name])
+        for o in named
+    ):
+        return "wrong_operand", "wrong_value"
+    # Working may hold constants too, so a bare value is wrong only in the place of a due one.
+    bare = [o.value for o in written.operands if o.value is not None and not o.name]
+    shown = [o.value for o in written.operands if o.value is not None]
+    missing = any(not any(same_value(one, value) for one in shown) for value in due.values())
+    if missing and any(not any(same_value(one, value) for value in due.values()) for one in bare):
+        return "wrong_operand", None
     # A step that only copies has nothing to get wrong but the fetch.
     if list(due.values()) == [own[step.name]] and all(o.value is None for o in named):
         return "wrong_operand", "wrong_value" if named else None

@@ -26,18 +26,23 @@ _DRESS = re.compile(
 )
 _WRAPPED = re.compile(r"(\\(?:text\w*|math\w+|boxed)\{)([^{}\n]{0,200})\}")
 _LINK = re.compile(
-    r"""[ \t]*+(?: (?::?=|≈|←|→|->|=>|\\to\b|:(?!\d\d\b(?<=\d:\d\d)))(?![=>])
+    r"""[ \t]*+(?: \r?\n[ \t]*+= | \|(?=[^|\n]+\|)
+      | (?::?=|≈|←|→|->|=>|\\to\b|:(?!\d\d\b(?<=\d:\d\d)))(?![=>])
       | (?:,[ ])?(?:(?:which|that)[ ])?\b(?:is|are|equals?|becomes|holds|gives|(?:will|must)[ ]be
           |has[ ](?:the|a)[ ]value(?:[ ]of)?)
         (?:[ ](?:now|also|still|then|therefore|just|(?:equal|set)[ ]to))*\b:?
     )[ \t]*+""",
     re.X,
 )
-_END = re.compile(r"\n|;|\\\\|[.!?](?=\s|\Z)|,(?=\s)(?! which\b)|\Z| (?:and|so|because|since)\b")
+_END = re.compile(
+    r"""\n(?![ \t]*=) | ; | \\\\ | [.!?](?=\s|\Z) | ,(?=\s)(?![ ]which\b) | \Z
+    | [ ](?:and|so|because|since)\b | \|(?=[ \t\r]*(?:\n|\Z)) | \}(?=[ \t\r]*(?:\n|\Z))""",
+    re.X,
+)
 _SUPPOSED = re.compile(r"\b(?:if|whether|suppose|unless)\s+\Z", re.I)
 _LEAD = re.compile(r"[ \t]*(?:(?:and|so|because|since|then)\b[ ,]*)*")
 _REMARK = re.compile(r"\s+\([^()]*\)?\s*\Z")
-_WORD = re.compile(r"[^\W\d][\w'-]*")
+_WORDS = re.compile(r"[^\W\d][\w'-]*(?: [^\W\d][\w'-]*)*")
 _UNIT = re.compile(r"\s*(?:%|(?!(?:plus|minus|times|more|less|or|x)\b)[^\W\d]+(?: [^\W\d]+)?)?")
 _NO_VALUE = {"not", "unknown", "undefined", "the", "now", "also", "still", "equal", "set", "then"}
 # A statement's working is looked for this far, which keeps reading linear in the text's length.
@@ -116,9 +121,20 @@ class _Reader:
         end = _END.search(self.plain, known.end() if known else start, limit).start()  # type: ignore[union-attr]
         terms = []
         for link in _LINK.finditer(self.plain, start, end):
+            if (own := self.before_next_subject(start, link.start())) is not None:
+                return [*terms, (start, own)]
             terms.append((start, link.start()))
             start = link.end()
         return [*terms, (start, max(start, end))]
+
+    def before_next_subject(self, start: int, end: int) -> int | None:
+        """Where a term like `3,c` in `a=3,c=9` stops being about `a`."""
+        names = list(self.names.finditer(self.plain, start, end))
+        if len(names) != 1 or self.plain[names[0].end() : end].strip():
+            return None
+        value = self.plain[start : names[0].start()].rstrip(" ,")
+        lone = value.casefold() in self.words or re.fullmatch(r"-?[0-9.]+", value)
+        return start + len(value) if lone else None
 
     def value(self, term: Span, number: int) -> Operand | None:
         """The term's value, if it is a lone number or word. An unfinished sum has none."""
@@ -135,8 +151,10 @@ class _Reader:
             first = numbers[0]
             alone = first.start == start and _UNIT.fullmatch(self.plain, first.end, end)
             return Operand(*first) if alone else None
-        is_word = isinstance(self.problem.steps[number - 1].value, str) and _WORD.fullmatch(word)
-        if is_word and word.lower() not in _NO_VALUE and not self.names.fullmatch(word):
+        # A word that the problem lacks is a wrong value, if it is no longer than the right one.
+        due = self.problem.steps[number - 1].value
+        fits = isinstance(due, str) and _WORDS.fullmatch(word) and word.count(" ") <= due.count(" ")
+        if fits and word.split()[0].lower() not in _NO_VALUE and not self.names.search(word):
             return Operand(word, start, end)
         return None
 
@@ -149,7 +167,9 @@ class _Reader:
                 Operand(None, None, None, self.name(match), *match.span())
                 for match in self.names.finditer(self.plain, start, end)
             ]
-            found = [Operand(*number) for number in find_numbers(self.plain, start, end)]
+            name_ends = {operand.name_end for operand in named}
+            numbers = find_numbers(self.plain, start, end)
+            found = [Operand(*number) for number in numbers if number.end not in name_ends]
             found += [
                 Operand(self.words.get(match[0].casefold(), match[0]), *match.span())
                 for match in self.known.finditer(self.plain, start, end)

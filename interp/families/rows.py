@@ -42,9 +42,15 @@ def problem_row(
     tolerance: float = 1e-3,
     relative: float = 0.0,
 ) -> Row:
-    """The `problems` columns from `first_answer` to `first_error_step`."""
+    """The `problems` columns from `first_answer` to `first_operand_error`."""
     first = trace.answer
-    before = [step for step in trace.steps if first and step.end <= first.start]
+    before = [
+        step
+        for step in trace.steps
+        # With no tag, the last step's value is the answer too.
+        if first
+        and (step.end <= first.start or (problem.steps and step.value_start == first.start))
+    ]
     copies_last = None
     comparable = first and (problem.steps or not isinstance(first.value, str))
     if first and comparable and before and before[-1].value is not None:

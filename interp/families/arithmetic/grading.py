@@ -116,10 +116,11 @@ def _error_kind(
 
 def _operand_error(instruction: Instruction, step: WrittenStep) -> str | None:
     """Which half of a wrong operand went wrong. Only a step that names its operands shows it."""
-    if not (names := {operand.name for operand in step.operands if operand.name}):
-        return None
-    due = {f"S{instruction.left}", f"S{instruction.right}"}
-    return "wrong_value" if names == due else "wrong_name"
+    names = [operand.name for operand in step.operands if operand.name]
+    due = [f"S{instruction.left}", f"S{instruction.right}"]
+    if len(names) == 2:
+        return "wrong_value" if sorted(names) == sorted(due) else "wrong_name"
+    return "wrong_name" if set(names) - set(due) else None
 
 
 Working = tuple[Number, str, Number]
