@@ -42,23 +42,29 @@ def grade_steps(problem: Problem, reading: Reading) -> list[Grade]:
     written = {step.number: step for step in reading.steps}
     last = max(written, default=0)
     ending = None if under_cause(reading, len(problem.steps)) == "cut_off" else "ended_early"
-    given: dict[str, Value] = {}
-    own = dict(problem.values)
+    # `own` is what the model wrote, with what was due in the place of any step that it left out.
+    own, given = dict(problem.inputs), {}
+    following = problem.values if problem.executable else None
     grades = []
     for number, step in enumerate(problem.steps, 1):
-        found, due = written.get(number), own.get(step.name)
+        due = _on_true_path(problem, step, own) if following is None else following.get(step.name)
+        if due is not None:
+            own[step.name] = due
+        found = written.get(number)
         if found is None or found.value is None:
-            kind = None if due is None else "skipped" if number < last else ending
-            grades.append(Grade(error_kind=kind))
+            ruled_out = following is not None and due is None
+            grades.append(
+                Grade(error_kind=None if ruled_out else "skipped" if number < last else ending)
+            )
             continue
         correct = same_value(found.value, step.value)
         if due is None or same_value(found.value, due):
             grades.append(Grade(correct, None if due is None else True))
         else:
             grades.append(Grade(correct, False, *_error(step, found, own)))
-        given[step.name] = found.value
-        if found.value != due:
-            own = _following(problem, given)
+        own[step.name] = given[step.name] = found.value
+        if following is not None and found.value != due:
+            following = _following(problem, given)
     return grades
 
 
@@ -106,21 +112,19 @@ def _folded(value: Value) -> Value:
     return value.casefold() if isinstance(value, str) else value
 
 
-def _following(problem: Problem, given: Mapping[str, Value]) -> dict[str, Value]:
-    """The values that follow from the model's own, as far as they can be known."""
+def _following(problem: Problem, given: Mapping[str, Value]) -> dict[str, Value] | None:
+    """What the executor makes of the model's own values, unless it fails on them."""
     assert problem.family is not None
-    if problem.executable:
-        try:
-            return problem.family.run(problem, given)
-        except InterpError:
-            pass
-    values = dict(problem.inputs)
-    for step in problem.steps:
-        if step.name in given:
-            values[step.name] = given[step.name]
-        elif all(n in values and same_value(values[n], problem.values[n]) for n in step.reads):
-            values[step.name] = step.value
-    return values
+    try:
+        return problem.family.run(problem, given)
+    except InterpError:
+        return None
+
+
+def _on_true_path(problem: Problem, step: Step, own: Mapping[str, Value]) -> Value | None:
+    """With no executor, a step's due value is known only while all that it reads is right."""
+    right = all(name in own and same_value(own[name], problem.values[name]) for name in step.reads)
+    return step.value if right else None
 
 
 def _error(step: Step, written: WrittenStep, own: Mapping[str, Value]) -> tuple[str, str | None]:

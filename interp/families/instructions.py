@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from interp.families.named import name_pattern
+from interp.families.named import assigning_clauses
 from interp.text.sentences import Span
 
 if TYPE_CHECKING:
@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     from interp.families.problem import Problem
 
 TAGS = "between <answer> and </answer>."
-
-_CLAUSE = re.compile(r"(?:[^\s;.,?!]|[.,](?=\S))(?:[^\n;.,?!]|[.,](?=\S))*")
 
 
 def ask(family: Family, problem: Problem, first: bool) -> str:
@@ -49,17 +47,14 @@ def instruction_spans(problem: Problem, prompt: str) -> dict[int, Span]:
     origin = prompt.rfind(question)
     if origin < 0:
         return {}
-    clauses = [(clause.start(), clause[0].rstrip()) for clause in _CLAUSE.finditer(question)]
+    clauses = assigning_clauses(problem, question)
     spans, after = {}, 0
     for number, step in enumerate(problem.steps, 1):
-        if text := step.instruction:
-            pattern = re.compile(rf"(?<!\w){re.escape(text)}(?!\w)")
+        span = clauses.get(step.name)
+        if step.instruction:
+            pattern = re.compile(rf"(?<!\w){re.escape(step.instruction)}(?!\w)")
             found = pattern.search(question, after) or pattern.search(question)
-            start = found.start() if found else None
-        else:
-            pattern = re.compile(rf"{name_pattern([step.name])}\s*(?:[=:←]|is\b|be\b)")
-            start, text = next((c for c in clauses if pattern.search(c[1])), (None, ""))
-        if start is not None:
-            after = start + len(text)
-            spans[number] = origin + start, origin + after
+            span = found.span() if found else None
+        if span:
+            spans[number], after = (origin + span[0], origin + span[1]), span[1]
     return spans

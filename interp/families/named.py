@@ -39,6 +39,8 @@ _END = re.compile(
     | [ ](?:and|so|because|since)\b | \|(?=[ \t\r]*(?:\n|\Z)) | \}(?=[ \t\r]*(?:\n|\Z))""",
     re.X,
 )
+_CLAUSE = re.compile(r"(?:[^\s;.,?!]|[.,](?=\S))(?:[^\n;.,?!]|[.,](?=\S))*")
+_ASSIGNS = re.compile(r"\s*(?:[=:←]|is\b|be\b)")
 _SUPPOSED = re.compile(r"\b(?:if|whether|suppose|unless)\s+\Z", re.I)
 _LEAD = re.compile(r"[ \t]*(?:(?:and|so|because|since|then)\b[ ,]*)*")
 _REMARK = re.compile(r"\s+\([^()]*\)?\s*\Z")
@@ -49,7 +51,7 @@ _NO_VALUE = {"not", "unknown", "undefined", "the", "now", "also", "still", "equa
 _REACH = 400
 
 
-def name_pattern(names: Iterable[str]) -> str:
+def _name_pattern(names: Iterable[str]) -> str:
     """Matches any of the names, whole, also as `x_{1}` for `x1` or with a space for `_`."""
 
     def spelled(name: str) -> str:
@@ -64,6 +66,18 @@ def read_named_steps(problem: Problem, text: str) -> Iterator[WrittenStep]:
     return _Reader(problem, text).steps()
 
 
+def assigning_clauses(problem: Problem, text: str) -> dict[str, Span]:
+    """For each name, the first clause like `b = a` or "let b be a" that gives it a value."""
+    names, meant = _finder(tuple(problem.values))
+    clauses: dict[str, Span] = {}
+    for clause in _CLAUSE.finditer(text):
+        span = clause.start(), clause.start() + len(clause[0].rstrip())
+        for name in names.finditer(text, *span):
+            if _ASSIGNS.match(text, name.end()):
+                clauses.setdefault(_meant(meant, name[0]), span)
+    return clauses
+
+
 def undressed(text: str) -> str:
     """The text with spaces for its Markdown, LaTeX and quotation marks, so that offsets hold."""
     plain = _WRAPPED.sub(lambda m: f"{' ' * len(m[1])}{m[2]} ", text)
@@ -74,12 +88,16 @@ def _key(name: str) -> str:
     return re.sub(r"[\\_{} ]", "", name)
 
 
+def _meant(meant: dict[str, str], written: str) -> str:
+    return meant.get(_key(written)) or meant.get(_key(written).lower(), written)
+
+
 @lru_cache(maxsize=256)
 def _finder(names: tuple[str, ...]) -> tuple[re.Pattern[str], dict[str, str]]:
     """A pattern for the names, and which is meant. Letter case counts only if it has to."""
     cased = len({_key(name).lower() for name in names}) < len(names)
     spelled = {_key(name) if cased else _key(name).lower(): name for name in names}
-    return re.compile(name_pattern(names) if names else "(?!)", 0 if cased else re.I), spelled
+    return re.compile(_name_pattern(names) if names else "(?!)", 0 if cased else re.I), spelled
 
 
 class _Reader:
@@ -93,8 +111,7 @@ class _Reader:
         self.known = re.compile(rf"(?<!\w)(?:{known or '(?!)'})(?!\w)", re.I)
 
     def name(self, match: re.Match[str]) -> str:
-        key = _key(match[0])
-        return self.meant.get(key) or self.meant.get(key.lower(), match[0])
+        return _meant(self.meant, match[0])
 
     def steps(self) -> Iterator[WrittenStep]:
         done, position = 0, 0

@@ -63,6 +63,13 @@ def test_a_problem_as_data_has_a_graph_and_no_executor():
         problem.execute({1: 3})
 
 
+def test_a_steps_instruction_is_the_clause_that_assigns_it():
+    question = "Let a be 3.5; c = 9, b = a. What is b?"
+    problem = Problem(question, [Step("a", 3.5), Step("b", 3.5, "a"), Step("d", 1)])
+    spans = problem.instruction_spans(prompt := f"a = 1\n{question}")
+    assert {n: prompt[slice(*span)] for n, span in spans.items()} == {1: "Let a be 3.5", 2: "b = a"}
+
+
 def test_settings_are_converted_and_unknown_ones_refused(robots):
     assert len(problems(family=robots(), settings=["robots=3"])[0].inputs) == 3
     for options, message in [
