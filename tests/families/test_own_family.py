@@ -70,6 +70,11 @@ def test_a_steps_instruction_is_the_clause_that_assigns_it():
     assert {n: prompt[slice(*span)] for n, span in spans.items()} == {1: "Let a be 3.5", 2: "b = a"}
 
 
+def test_the_manual_shows_the_example_as_it_is():
+    page = (Path(__file__).parents[2] / "docs/your-own-procedure.md").read_text(encoding="utf-8")
+    assert SOURCE[SOURCE.index("import re") : SOURCE.index("\n\nif __name__")] in page
+
+
 def test_settings_are_converted_and_unknown_ones_refused(robots):
     assert len(problems(family=robots(), settings=["robots=3"])[0].inputs) == 3
     for options, message in [
