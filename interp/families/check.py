@@ -116,7 +116,9 @@ def _check_text(problem: Problem, values: Mapping[str, Value]) -> None:
             if operand.name is not None and operand.name not in step.reads:
                 raise fault(f"{step.name} has the operand {operand.name!r}, but does not read it.")
             restated = None if operand.start == start else operand.value
-            if restated is not None and not any(_same(restated, v) for v in read):
+            # If a source did not run, a line that is no step may have given the operand.
+            known = restated is not None and len(read) == len(step.reads)
+            if known and not any(_same(restated, v) for v in read):
                 raise fault(f"{step.name} restates {operand.value!r}, but it reads {read}.")
     if answer is not None and not (
         reading.answer and matches(problem.asked, reading.answer.value, answer)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from interp.families.boxes.story import NOTHING, Story
+from interp.families.boxes.story import NOTHING, Change, Story
 from interp.families.named import undressed
 from interp.families.steps import as_value
 from interp.families.written import share_of_line
@@ -16,6 +16,7 @@ _HAS = r"""(?:(?:now|will|then|still|also|finally)[ ]+)*
       | (?:is|be)(?:[ ]+now)?(?:[ ](?:(?:dancing|partnered|paired|left)[ ]with|playing|holding))?
       | [:=→←–—|] | ->? )(?:[ ]+now)?"""
 _HAD = r"(?:had|held|contained|was(?:[ ](?:dancing[ ]with|playing|holding))?)"
+_LABEL = re.compile(r"\W{0,8}(?:step )?(\d{1,4})\b", re.I)
 _NO_THING = "contents?|things?|items?|objects?|same|new|other|box|swap|following|answer|one"
 
 
@@ -45,7 +46,8 @@ def _pattern(holders: frozenset[str], things: frozenset[str]) -> re.Pattern[str]
                 (?:[ (]+from[ ]+(?P<source2>{who})\)?)?
         | {thing("thing3", False)}[ ]+(?:(?:is|goes|moves|moved|now|will|be|placed|put)[ ]+)*
                 (?:from[ ]+(?P<source3>{who})[ ]+)?(?:in|into|to)[ ]+(?P<holder3>{who})
-        | (?P<first>{who})[ ]+(?:and|with|to|into|↔|<->)[ ]+(?P<second>{who})""",
+        | (?P<first>{who})[ ]+(?:and|with|to|into|↔|<->)[ ]+(?P<second>{who})
+        | replace[ a-z]{{1,20}}?(?P<refilled>{who})""",
         re.X | re.I,
     )
 
@@ -87,8 +89,8 @@ class _Reader:
         self.holders = {_folded(name): name for name in self.story.start}
 
     def read(self, remark: re.Match[str]) -> WrittenStep | None:
-        if remark["first"]:
-            self.go_to({self.holders[_folded(remark[group])] for group in ("first", "second")})
+        if remark["first"] or remark["refilled"]:
+            self.go_to(remark)
             return None
         if remark["former"]:
             self.former = self.operand(remark, "formerly", "former")
@@ -102,7 +104,7 @@ class _Reader:
         before, self.said[holder] = self.said[holder], str(value.value)
         self.floor, self.former = end, None
         # Models list what every holder has after each event, and say that a box is now empty.
-        if source is None and before == value.value:
+        if source is None and before == value.value and not self.is_put(holder, before):
             return None
         number = self.step_for(holder, source.name if source else None)
         if source is None and value.value == NOTHING and not self.swaps_in_nothing(number):
@@ -123,12 +125,22 @@ class _Reader:
             return Operand(*value)
         return Operand(*value, self.holders[_folded(remark[holder])], *remark.span(holder))
 
-    def go_to(self, pair: set[str]) -> None:
+    def go_to(self, remark: re.Match[str]) -> None:
         """The text repeats an instruction, which shows the event that it has come to."""
-        for change in (self.story.changes[number - 1] for number in self.waiting):
-            if change.event >= self.event and {change.holder, change.source} == pair:
-                self.event = change.event
-                return
+        named = {self.holders[_folded(w)] for w in remark.group("first", "second", "refilled") if w}
+        events = [c.event for c in self.unwritten() if {c.holder, c.source} - {None} == named]
+        start = max(self.floor, self.text.rfind("\n", self.floor, remark.start()))
+        label = _LABEL.match(self.text, start)
+        labelled = [event for event in events if label and event == int(label[1])]
+        self.event = next(iter(labelled or [e for e in events if e >= self.event]), self.event)
+
+    def unwritten(self) -> list[Change]:
+        return [self.story.changes[number - 1] for number in self.waiting]
+
+    def is_put(self, holder: str, thing: str) -> bool:
+        """Whether the instruction that the text has come to puts this very thing there."""
+        due = holder, thing, None, self.event
+        return any((c.holder, c.thing, c.source, c.event) == due for c in self.unwritten())
 
     def step_for(self, holder: str, source: str | None) -> int:
         """A change of `holder` in this event or the next, else the same change anywhere."""

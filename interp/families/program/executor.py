@@ -31,6 +31,8 @@ class Executed:
     value: Number
     sources: dict[str, str]
     control: tuple[str, ...]
+    #: What the variables in `sources` held.
+    held: dict[str, Number]
 
     @property
     def line(self) -> Line:
@@ -109,7 +111,8 @@ class Run:
         self.times[name] += 1
         name += f"#{self.times[name]}" if self.times[name] > 1 else ""
         value = self.overrides.get(moment, value) if line.kind == "for" else value
-        self.steps.append(Executed(name, moment, value, sources, tuple(control)))
+        held = {variable: self.variables[variable] for variable in sources}
+        self.steps.append(Executed(name, moment, value, sources, tuple(control), held))
         if line.target:
             self.variables[line.target], self.set_by[line.target] = value, name
             self.spared_by[line.target] = []

@@ -17,7 +17,7 @@ from interp.families.program.code import Code, parse_program
 from interp.families.program.executor import MAX_STEPS, Executed, follow
 from interp.families.program.reading import read_lines
 from interp.families.program.sampling import sample_source
-from interp.families.steps import Step
+from interp.families.steps import Step, as_value
 from interp.text.reading import WrittenStep
 from interp.text.sentences import Span
 from interp.text.values import Number, Value
@@ -61,19 +61,15 @@ class Program(Family):
         return Problem(question, steps, inputs=code.inputs, family=self)
 
     def execute(self, problem: Problem, given: Mapping[str, Value]) -> Mapping[str, Value]:
-        code, executed = _followed(problem.question)
-        overrides = {executed[name].moment: _number(value) for name, value in given.items()}
-        values = {step.moment: step.value for step in follow(code, overrides).steps}
-        return {
-            name: str(value) if isinstance(value := values[step.moment], bool) else value
-            for name, step in executed.items()
-            if step.moment in values
-        }
+        return {name: as_value(step.value) for name, step in _rerun(problem, given).items()}
 
     def write(self, problem: Problem, step: Step, values: Mapping[str, Value]) -> str:
         executed = _followed(problem.question)[1][step.name]
+        if any(values.get(name) != problem.values[name] for name in step.reads):
+            # Other values can take another branch, whose lines are no steps but set variables.
+            executed = _rerun(problem, values).get(step.name, executed)
         line, value = executed.line, str(values[step.name])
-        held = {name: str(values[source]) for name, source in executed.sources.items()}
+        held = {name: str(number) for name, number in executed.held.items()}
         filled = re.sub(r"(?<![\w.])\w+", lambda word: held.get(word[0], word[0]), line.code)
         # `b = a = 7` shows its operand and its value at once.
         copies = isinstance(line.expressions[0], ast.Name) or not held
@@ -111,6 +107,14 @@ def _followed(question: str) -> tuple[Code, dict[str, Executed]]:
     except InterpError as error:
         raise InterpError(f"Cannot follow the program. {error}") from error
     return code, {step.name: step for step in run.steps}
+
+
+def _rerun(problem: Problem, given: Mapping[str, Value]) -> dict[str, Executed]:
+    """The steps that still run when those in `given` take these values."""
+    code, executed = _followed(problem.question)
+    overrides = {step.moment: _number(given[n]) for n, step in executed.items() if n in given}
+    ran = {step.moment: step for step in follow(code, overrides).steps}
+    return {name: ran[step.moment] for name, step in executed.items() if step.moment in ran}
 
 
 def _number(value: Value) -> Number:
