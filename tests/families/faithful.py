@@ -19,7 +19,8 @@ class Faithful(Engine):
 
     def _continue(self, request):
         problem, text = self.problems[request.prompt.text], request.prefill
-        written = {step.number: step.value for step in problem.read(text + "\n").steps}
+        steps = problem.read(text + "\n").steps
+        written = {step.number: step.value for step in steps if step.number <= len(problem.steps)}
         given = {problem.steps[number - 1].name: value for number, value in written.items()}
         values = problem.family.run(problem, given)
         answer = problem.family.answer(problem, values)

@@ -143,14 +143,14 @@ class _Reader:
         return any((c.holder, c.thing, c.source, c.event) == due for c in self.unwritten())
 
     def step_for(self, holder: str, source: str | None) -> int:
-        """A change of `holder` in this event or the next, else the same change anywhere."""
+        """The change of `holder` that is nearest and, if a source is named, most alike."""
         own = [(n, c) for n in self.waiting if (c := self.story.changes[n - 1]).holder == holder]
         later = [(n, c) for n, c in own if c.event >= self.event]
-        near = [n for n, c in later if c.event <= self.event + 1]
         if source is None:
             return later[0][0] if later else 0
         same = [n for n, c in later + own if c.source == source]
-        return next(iter([n for n in near if n in same] or near or same), 0)
+        now, next_up = ([n for n, c in own if c.event == self.event + k] for k in (0, 1))
+        return next(iter([n for n in now + next_up if n in same] or now or same or next_up), 0)
 
     def swaps_in_nothing(self, number: int) -> bool:
         change = self.story.changes[number - 1] if number else None

@@ -63,4 +63,6 @@ def _step_for(claim: Claim, lines: list[Line], waiting: dict[int, Executed], las
     quoted = [one for one in alike if one.kind != "for" and squeezed(one.code) == claim.code]
     numbers = [number for number, step in waiting.items() if step.line in (quoted or alike)]
     later = [number for number in numbers if number > last]
-    return next(iter(later or (numbers if quoted else ())), 0)
+    # Going back to a step that was passed over takes more than the same variable.
+    passed = [number for number in numbers if quoted or waiting[number].line.kind == "for"]
+    return next(iter(later or passed), 0)

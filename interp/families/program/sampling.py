@@ -65,7 +65,8 @@ class _Draft:
             outside = sum(value not in _VALUES for value in values)
             repeats = len(values) - len(set(values) - self.seen)
             draws.append(((outside, repeats), lines, steps, values))
-            if not outside + repeats:
+            # A long program runs out of new values.
+            if not outside and (not repeats or len(self.seen) > len(_VALUES) * 2 / 3):
                 break
         _, lines, steps, values = min(draws, key=lambda draw: draw[0])
         self.lines += lines
