@@ -5,9 +5,10 @@ import pandas as pd
 from jaxtyping import Float
 
 from interp.stats.holdout import require_problems
-from interp.stats.intervals import NotEstimable
+from interp.stats.intervals import NotEstimable, floats
+from interp.stats.learners import Scores
 from interp.stats.resamples import auroc
-from interp.stats.responses import require, written_steps
+from interp.stats.responses import STEP, require, written_steps
 from interp.stats.tables import Tables
 
 # In order of preference for finding heads: at `before_values` the operands have to be fetched.
@@ -29,6 +30,29 @@ def label_edges(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
         distance=(edges["step"] - edges["source"]).astype(int),
         pair=edges.groupby(["step", "source"]).ngroup(),
     )
+
+
+def position_table(known: pd.DataFrame, edges: pd.DataFrame, label: str) -> Scores:
+    """A baseline with no model in it: how often `known` edges at the same positions have `label`.
+
+    A cell of step, source and look-back leans, by the weight of one edge, on that of its distance
+    and look-back, which leans on the overall rate. Unseen positions so get a guess too.
+    """
+    if known.empty:
+        raise NotEstimable("no dev problem has an edge for the table of positions")
+    rate = np.full(len(edges), floats(known[label]).mean())
+    for keys in (["distance", "look_back"], ["step", "source", "look_back"]):
+        cells = known.groupby(keys, dropna=False)[label].agg(hits="sum", seen="size").reset_index()
+        hits, seen = np.nan_to_num(floats(edges[keys].merge(cells, how="left")[["hits", "seen"]])).T
+        rate = (hits + rate) / (seen + 1)
+    return rate
+
+
+def true_edges(tables: Tables) -> pd.DataFrame:
+    """Every pair of a written step and an earlier one, as `label_edges` gives them."""
+    steps = written_steps(tables)[STEP]
+    pairs = steps.merge(steps.rename(columns={"step": "source"}), on="problem_id")
+    return label_edges(tables, pairs)
 
 
 def read_attention_edges(tables: Tables, query: str) -> tuple[pd.DataFrame, Masses]:

@@ -79,6 +79,17 @@ def placed_steps(tables: Tables, *columns: str) -> pd.DataFrame:
     return rows[[*STEP, "live", *columns]].assign(position=position)
 
 
+def given_values(tables: Tables) -> pd.Series:
+    """By `problem_id`, each value that the prompt gives: inputs, and steps that read nothing."""
+    rows = responses(tables, "inputs", "x", "y")
+    # The first runs kept an arithmetic procedure's inputs only as x and y.
+    older = rows.loc[rows["inputs"].isna(), ["x", "y"]]
+    steps = tables.read("steps", ["problem_id", "expected", "operand_values"]).dropna()
+    stated = steps[steps["operand_values"].map(len) == 0].set_index("problem_id")["expected"]
+    parts = [rows["inputs"].explode(), older["x"], older["y"], stated]
+    return pd.concat([part.astype("string") for part in parts]).dropna()
+
+
 def exclusions(tables: Tables, sources: Mapping[str, str]) -> dict[str, int]:
     """How many rows failed, by reason. `sources` gives each table the words before its reasons."""
     counts: dict[str, int] = {}

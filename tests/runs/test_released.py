@@ -71,8 +71,9 @@ def test_derived_tables_and_figures_keep_their_names(today, study):
 )
 def test_estimates(today, name, keys):
     before = interp.Run(RELEASED / "procedures").table(name).dropna(subset="estimate")
-    # The best operand head was chosen by a rule of its own.
-    before = before[before["measure"] != "operand_attention"] if name == "rates" else before
+    if name == "rates":
+        # These were corrected: how the head is chosen, and which prefills can show a copy.
+        before = before[~before["measure"].isin(["operand_attention", "prefill_copied"])]
     both = before.merge(today("procedures").table(name), on=keys.split(), how="left")
     assert len(both)
     pd.testing.assert_series_equal(

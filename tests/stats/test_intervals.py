@@ -2,8 +2,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from statsmodels.regression.linear_model import OLS
 
-from interp.stats.intervals import NUMBER, SHARE, SHARE_DIFFERENCE, group_intervals, mean_interval
+from interp.stats.intervals import (
+    LOGPROB,
+    NUMBER,
+    SHARE,
+    SHARE_DIFFERENCE,
+    detectable,
+    group_intervals,
+    mean_interval,
+)
 
 
 def rows(values, **columns):
@@ -40,21 +49,47 @@ def test_missing_values_and_groups_are_left_out():
     assert mean_interval(frame.assign(value=None), "value").empty
 
 
-def test_a_mean_of_one_problem_has_no_interval():
-    found = mean_interval(rows([1.0, 3.0], problem_id=["p", "p"]), "value").iloc[0]
-    assert found.estimate == 2
+@pytest.mark.parametrize("values", [[1.0, 3.0] * 4, [True, False] * 4])
+def test_four_problems_have_no_interval(values):
+    found = mean_interval(rows(values, problem_id=list("aabbccdd")), "value").iloc[0]
+    assert found.estimate == np.mean(values)
     assert np.isnan([found.low, found.high]).all()
 
 
+def test_an_interval_ends_where_its_unit_does():
+    found = mean_interval(rows([0, 0, 0, -0.1, -90]), "value", unit=LOGPROB).iloc[0]
+    assert found.low < -60 and found.high == 0
+
+
+def test_clustered_errors_are_those_of_statsmodels():
+    rng = np.random.default_rng(0)
+    frame = rows(rng.normal(size=60), problem_id=rng.integers(0, 9, 60))
+    fit = OLS(frame["value"], np.ones(60)).fit(
+        cov_type="cluster", cov_kwds={"groups": frame["problem_id"]}, use_t=True
+    )
+    found = mean_interval(frame, "value").iloc[0]
+    assert [found.low, found.high] == pytest.approx(fit.conf_int().iloc[0].tolist())
+
+
+def test_a_detectable_difference_is_found_four_times_in_five():
+    studies = np.repeat(np.arange(2000), 40)
+    noise = np.random.default_rng(0).normal(size=len(studies))
+    null = group_intervals(noise, studies, np.arange(len(studies)), NUMBER)
+    least = np.mean([detectable(*ends, 40) for ends in zip(null["low"], null["high"], strict=True)])
+    assert (null["low"] + least > 0).mean() == pytest.approx(0.8, abs=0.03)
+
+
+@pytest.mark.parametrize("problems", [5, 40])
 @pytest.mark.parametrize("unit", [SHARE, NUMBER, SHARE_DIFFERENCE], ids=str)
-def test_intervals_cover_the_truth_with_40_problems(unit):
+def test_intervals_cover_the_truth(unit, problems):
     rng, studies = np.random.default_rng(0), 2000
-    problems = np.repeat(np.arange(studies * 40), rng.integers(1, 9, studies * 40))
-    chance = rng.beta(0.6, 1.4, studies * 40)[problems]
-    values, truth = (rng.random(len(problems)) < chance).astype(float), 0.3
+    owner = np.repeat(np.arange(studies * problems), rng.integers(1, 9, studies * problems))
+    chance = rng.beta(0.6, 1.4, studies * problems)[owner]
+    values, truth = (rng.random(len(owner)) < chance).astype(float), 0.3
     if unit == NUMBER:
-        values = chance + rng.normal(0, 0.2, len(problems))
+        values = chance + rng.normal(0, 0.2, len(owner))
     if unit == SHARE_DIFFERENCE:
-        values, truth = values - (rng.random(len(problems)) < 0.2), 0.1
-    found = group_intervals(values, problems // 40, problems, unit)
-    assert 0.93 < ((found["low"] <= truth) & (truth <= found["high"])).mean() < 0.975
+        values, truth = values - (rng.random(len(owner)) < 0.2), 0.1
+    found = group_intervals(values, owner // problems, owner, unit)
+    covered = ((found["low"] <= truth) & (truth <= found["high"])).mean()
+    assert 0.93 < covered < 0.975 if problems == 40 else covered > 0.89

@@ -45,3 +45,10 @@ def test_a_problem_stays_in_one_fold_and_test_rows_are_in_none():
     folds = assign_folds(rows, 0).reshape(12, 3)
     assert (folds == folds[:, :1]).all()
     assert sorted(folds[:, 0]) == [-1] * 3 + [0] * 3 + [1] * 3 + [2] * 3
+
+
+@pytest.mark.parametrize("problems", [6, 20])
+def test_resampled_intervals_cover_the_truth_in_small_samples(problems):
+    rng, draws = np.random.default_rng(0), Resamples(pd.Series(range(problems)), 0)
+    found = [draws.interval(draws.ratio(rng.normal(size=problems))) for _ in range(600)]
+    assert 0.9 < np.mean([row["low"] <= 0 <= row["high"] for row in found]) < 0.98

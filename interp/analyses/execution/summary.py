@@ -9,7 +9,7 @@ from interp.stats.intervals import SHARE, STEPS
 from interp.stats.rates import Estimate, Measure, Rates, observes
 from interp.stats.responses import equals, placed_steps, responses, under_executed
 from interp.stats.tables import Tables
-from interp.stats.wording import quoted
+from interp.stats.wording import counted, quoted
 
 _CAUSES = {
     "stopped_early": "by stopping early",
@@ -24,6 +24,11 @@ _ERRORS = {
     "wrong_operation": "a wrong operation",
     "wrong_operand": "a wrong operand",
     "arithmetic": "an arithmetic slip",
+    "wrong_result": "a wrong result",
+}
+_OPERAND_ERRORS = {
+    "wrong_name": "naming the wrong variable",
+    "wrong_value": "fetching the wrong value for the right variable",
 }
 _ALL = "responses"
 _ANSWERED = "responses with an answer"
@@ -59,6 +64,12 @@ _KNOWN = "responses to procedures, but for those that were cut off with steps st
         "The steps that precede an answer that came before the last step.",
         "responses that answered early",
     ),
+    vacuous=Measure(
+        "Answer too small to check",
+        SHARE,
+        "The true result is so small that the tolerance would accept 0.",
+        "responses to procedures with a numeric result",
+    ),
     rigidity=Measure(
         "Fewer than two steps",
         SHARE,
@@ -74,6 +85,7 @@ def answers(tables: Tables) -> pd.DataFrame:
         "self_corrected": "self_correction",
         "premature": "premature",
         "copies_last": "copies_last",
+        "vacuous": "vacuous",
     }
     rows = responses(tables, *flags, "answer_position", "steps_executed", "finish_reason")
     found = rows[list(flags)].astype("boolean").rename(columns=flags)
@@ -112,6 +124,15 @@ def _by_count(title: str, definition: str) -> Measure:
         )
         for kind, what in _ERRORS.items()
     },
+    **{
+        f"first_operand_error_{kind}": Measure(
+            f"First error: {what}",
+            SHARE,
+            f"The first error is a wrong operand, from {what}.",
+            _KNOWN,
+        )
+        for kind, what in _OPERAND_ERRORS.items()
+    },
     first_error_step=Measure(
         "Step of the first error",
         replace(STEPS, low=1),
@@ -121,7 +142,7 @@ def _by_count(title: str, definition: str) -> Measure:
 )
 def execution(tables: Tables) -> pd.DataFrame:
     columns = ["execution", "paper_execution", "first_error", "first_error_step", "finish_reason"]
-    rows = responses(tables, "under_cause", *columns)
+    rows = responses(tables, "under_cause", "first_operand_error", "family", *columns)
     known = under_executed(rows).notna()
     found = {"cut_off": rows["cut_off"] | rows["finish_reason"].isin(["length"])}
     for name in ("under", "exact", "over"):
@@ -130,6 +151,10 @@ def execution(tables: Tables) -> pd.DataFrame:
     for column, kinds in {"under_cause": _CAUSES, "first_error": _ERRORS}.items():
         for kind in kinds:
             found[f"{column}_{kind}"] = rows[column].isin([kind]).astype("boolean").where(known)
+    # The first runs have no `family`, and did not tell these two apart.
+    for kind in _OPERAND_ERRORS:
+        named = rows["first_operand_error"].isin([kind]).astype("boolean")
+        found[f"first_operand_error_{kind}"] = named.where(known & rows["family"].notna())
     found["first_error_step"] = rows["first_error_step"].where(known)
     return pd.DataFrame(found).reset_index()
 
@@ -154,7 +179,27 @@ def step_errors(tables: Tables) -> pd.DataFrame:
     return rows.assign(step_error=~right, step_inconsistent=~consistent)
 
 
-RATES = (answers, execution, step_errors)
+@observes(
+    operands_used=Measure(
+        "True operands used",
+        SHARE,
+        "A step restates the written value of an earlier step that it should read.",
+        "such operands of steps that restate theirs, but for those whose source is unclear",
+    ),
+)
+def operand_use(tables: Tables) -> pd.DataFrame:
+    rows = placed_steps(tables, "operands", "used", "used_unclear").dropna(subset="used")
+    rows = rows.explode("operands").dropna(subset="operands")
+    used = [
+        None if source in unclear else source in used
+        for source, used, unclear in zip(
+            rows["operands"], rows["used"], rows["used_unclear"], strict=True
+        )
+    ]
+    return rows.assign(operands_used=pd.array(used, "boolean"))
+
+
+RATES = (answers, execution, step_errors, operand_use)
 
 
 def _accuracy(tables: Tables, rates: Rates) -> Iterator[str]:
@@ -202,9 +247,26 @@ def _execution(tables: Tables, rates: Rates) -> Iterator[str]:
         )
 
 
+def _operands(tables: Tables, rates: Rates) -> Iterator[str]:
+    if used := rates.get("operands_used"):
+        yield f"Of the earlier values that steps should read, they used {quoted(used, 'values')}."
+    split = {what: rates.get(f"first_operand_error_{k}") for k, what in _OPERAND_ERRORS.items()}
+    if any(share and share.estimate > 0 for share in split.values()):
+        parts = [f"{what} in {quoted(share, 'responses')}" for what, share in split.items()]
+        yield f"The first error was {', and '.join(parts)}."
+
+
+def _vacuous(tables: Tables, rates: Rates) -> Iterator[str]:
+    if (tiny := rates.get("vacuous")) and tiny.estimate > 0:
+        yield (
+            f"In {round(tiny.estimate * tiny.n):,} of {counted(tiny.n, 'responses')} the true "
+            "result is so small that the tolerance accepts 0, so a right answer shows nothing."
+        )
+
+
 def _commonest(rates: Rates, column: str, kinds: Iterable[str]) -> tuple[str, Estimate] | None:
     seen = [(kind, e) for kind in kinds if (e := rates.get(f"{column}_{kind}")) and e.estimate > 0]
     return max(seen, key=lambda pair: pair[1].estimate, default=None)
 
 
-TOPICS = (_accuracy, _execution)
+TOPICS = (_accuracy, _vacuous, _execution, _operands)

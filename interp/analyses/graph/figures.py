@@ -15,6 +15,7 @@ _QUERIES = {
     "before_values": "the tokens that name a step's operands but not their values",
     "before_names": "the tokens before any operand is named",
 }
+_TABLE = "a table of positions, with no model"
 _METHODS = {
     "best_head": "in the best head",
     "top_heads": "averaged over the top heads",
@@ -31,7 +32,7 @@ def graph_sentences(table: pd.DataFrame) -> Iterator[str]:
             source = f"Attention from {_QUERIES[row.query]}, {_METHODS[row.method]},"
         yield (
             f"{source} tells true operands from other earlier steps with AUROC "
-            f"{quoted(row, 'edges', DECIMAL)}, {against(row, 'recency')}."
+            f"{quoted(row, 'edges', DECIMAL)}, {against(row, _TABLE)}."
         )
 
 
@@ -71,19 +72,19 @@ def _graphs(rows: pd.DataFrame) -> pd.DataFrame:
     rows = rows[rows["subset"].isin(["all", "matched"])]
     name = _evidence(rows) + (": " + words(rows["method"])).where(rows["query"].notna(), "")
     edges = rows["subset"].map({"all": "all edges", "matched": "edges at the same positions"})
-    recency = labelled(as_estimate(rows.drop_duplicates("subset")), edges=edges).assign(
-        graph="recency"
+    table = labelled(as_estimate(rows.drop_duplicates("subset")), edges=edges).assign(
+        graph="position table"
     )
-    return pd.concat([labelled(rows, graph=name, edges=edges), recency])
+    return pd.concat([labelled(rows, graph=name, edges=edges), table])
 
 
 def _graphs_by_distance(rows: pd.DataFrame) -> pd.DataFrame:
     best = rows.sort_values("dev_score").drop_duplicates(["evidence", "query"], keep="last")
     rows = rows.dropna(subset="level").merge(best[["evidence", "query", "method"]])
     keys = {"by": words(rows["subset"]), "level": rows["level"]}
-    recency = labelled(as_estimate(rows.drop_duplicates(["subset", "level"])), **keys)
+    table = labelled(as_estimate(rows.drop_duplicates(["subset", "level"])), **keys)
     return pd.concat(
-        [labelled(rows, graph=_evidence(rows), **keys), recency.assign(graph="recency")]
+        [labelled(rows, graph=_evidence(rows), **keys), table.assign(graph="position table")]
     )
 
 
@@ -94,7 +95,8 @@ CHARTS = (
         "The model's dependency graph against the true one",
         "How well each graph tells a step's true operands from other earlier steps. Attention from "
         "the whole step includes the restated operands; before names, the step has given nothing "
-        "away. Among edges at the same positions, recency is no help.",
+        "away. The position table has no model in it: it is how often an edge with the same step, "
+        "source and look-back is true in the dev problems.",
         _graphs,
         lambda frame: dots(frame, "graph", "Evidence", AUROC, panel="edges"),
     ),
@@ -105,7 +107,7 @@ CHARTS = (
         "Each attention query uses its best method on the dev problems. A distance at which every "
         "edge is true, or none is, has no point.",
         _graphs_by_distance,
-        lambda frame: lines(frame, "level", "Steps", AUROC, "graph", "by", ("recency",)),
+        lambda frame: lines(frame, "level", "Steps", AUROC, "graph", "by", ("position table",)),
     ),
     result_chart(
         "operand_heads",

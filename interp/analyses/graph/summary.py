@@ -13,9 +13,11 @@ from interp.analyses.edges import (
     QUERIES,
     Masses,
     label_edges,
+    position_table,
     rank_heads,
     read_attention_edges,
     score_heads,
+    true_edges,
 )
 from interp.analyses.graph.figures import cause_sentences, graph_sentences
 from interp.stats.holdout import assign_folds, in_split, require_problems
@@ -40,9 +42,10 @@ def _ranked_heads(tables: Tables, query: str) -> Iterator[Row]:
     edges, masses = read_attention_edges(tables, query)
     test = (edges["split"] == "test").to_numpy(bool)
     require_problems(edges[test], "test problems have two written steps")
+    edges = _with_table(tables, edges)
     for column, head in rank_heads(tables, edges, masses).head(_RANKED).iterrows():
         dev = {"dev_auroc": head["auroc"], "dev_matched_auroc": head["matched_auroc"]}
-        score = _against_recency(edges[test], masses[test, column], tables.seed)
+        score = _against_table(edges[test], masses[test, column], tables.seed)
         yield head[["rank", "layer", "head"]].to_dict() | dev | score
 
 
@@ -60,6 +63,7 @@ def graph_scores(tables: Tables) -> Iterator[Row]:
 def _from_attention(tables: Tables, query: str) -> Iterator[Row]:
     edges, masses = read_attention_edges(tables, query)
     require_problems(in_split(edges, "dev"), "dev problems have two written steps")
+    edges = _with_table(tables, edges)
     folds = assign_folds(edges, tables.seed)
     dev, truth = folds >= 0, edges["operand"].to_numpy()
     logs = np.log(masses + 1e-7)
@@ -117,7 +121,7 @@ def _from_edits(tables: Tables) -> Iterator[Row]:
 
 def _from_logprobs(tables: Tables, rows: pd.DataFrame) -> Iterator[Row]:
     rows = rows[["problem_id", "step", "source", "logprob_change"]].dropna()
-    edges = label_edges(tables, rows)
+    edges = _with_table(tables, label_edges(tables, rows))
     for row in _subsets(edges.assign(score=-floats(edges["logprob_change"])), tables.seed):
         yield {"method": "logprob"} | row
 
@@ -127,21 +131,27 @@ def _subsets(edges: pd.DataFrame, seed: int) -> Iterator[Row]:
     test = in_split(edges, "test")
     require_problems(test, "test problems have a measured edge")
     scores = floats(test["score"])
-    yield {"subset": "all"} | _against_recency(test, scores, seed)
-    yield {"subset": "matched"} | _against_recency(test, scores, seed, test["pair"])
+    yield {"subset": "all"} | _against_table(test, scores, seed)
+    yield {"subset": "matched"} | _against_table(test, scores, seed, test["pair"])
     for subset in ("distance", "look_back"):
         for level, part in test.groupby(subset):
             if part["operand"].nunique() == 2:
-                score = _against_recency(part, floats(part["score"]), seed)
+                score = _against_table(part, floats(part["score"]), seed)
                 yield {"subset": subset, "level": level} | score
 
 
-def _against_recency(
+def _with_table(tables: Tables, edges: pd.DataFrame) -> pd.DataFrame:
+    """Adds each edge's score in the `table` of positions, which knows the dev problems' graphs."""
+    return edges.assign(table=position_table(in_split(true_edges(tables), "dev"), edges, "operand"))
+
+
+def _against_table(
     edges: pd.DataFrame, scores: Scores, seed: int, strata: pd.Series | None = None
 ) -> Row:
     draws, truth = Resamples(edges["source_id"], seed), edges["operand"].to_numpy()
-    recency = -floats(edges["distance"])
-    return draws.summary(draws.auroc(truth, scores, strata), draws.auroc(truth, recency, strata))
+    found, table = (draws.auroc(truth, x, strata) for x in (scores, floats(edges["table"])))
+    recency = auroc(truth, -floats(edges["distance"]), strata)
+    return draws.summary(found, table) | {"recency": float(recency)}
 
 
 def graph_cause(tables: Tables) -> Iterator[Row]:
@@ -185,6 +195,7 @@ _HEADS = pa.schema(
         ("head", INT),
         *ESTIMATE,
         *GAIN,
+        ("recency", FLOAT),
         ("dev_auroc", FLOAT),
         ("dev_matched_auroc", FLOAT),
     ]
@@ -195,6 +206,7 @@ _GRAPHS = pa.schema(
         ("level", INT),
         *ESTIMATE,
         *GAIN,
+        ("recency", FLOAT),
         ("setting", TEXT),
         ("dev_score", FLOAT),
     ]

@@ -64,7 +64,7 @@ def _steps(tables: Tables) -> pd.DataFrame:
         "Copies the last value",
         SHARE,
         "The answer is the last value of the prefill.",
-        "answered prefills that end on a step other than the response's last",
+        "answered prefills that end on another step, unless a copy of it is the original answer",
     ),
     edit_follows_executor=Measure(
         "Edits followed exactly",
@@ -93,6 +93,8 @@ def _steps_changed(tables: Tables) -> pd.DataFrame:
     # On a whole trace, the right answer and a copy of the last number are the same thing. Only
     # a prefill that ends on another step can tell them apart.
     ends_elsewhere = ((kind == "only") & ~last) | ((kind == "delete") & last)
+    # Nor can it, if that step has the answer's value too.
+    ends_elsewhere &= ~(rows["copied"] & ~rows["changed"]).fillna(False)
     harmless = (kind == "edit") & (~rows["predicted_change"]).fillna(False)
     cut_off = rows["changed"].isna() & rows["finish_reason"].isin(["length"])
     return rows.assign(

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from interp.analyses.edges import rank_heads, read_preferred_edges
-from interp.stats.intervals import NotEstimable, parse_numbers
-from interp.stats.responses import STEP
+from interp.stats.intervals import NotEstimable, parse_numbers, same_values
+from interp.stats.layers import band_means, by_layer
+from interp.stats.responses import STEP, given_values, responses
 from interp.stats.tables import Tables
 
-_BANDS = 8
 _SPANS = ["instruction", "operands", "other_steps", "own_step", "prompt", "sink"]
 
 
@@ -30,20 +30,22 @@ def position_features(steps: pd.DataFrame) -> pd.DataFrame:
 
 
 def text_features(tables: Tables, steps: pd.DataFrame) -> pd.DataFrame:
-    """What else the text gives. A long answer has far to fall, and one seen before has not."""
-    problems = tables.read("problems", ["problem_id", "first_answer", "x", "y"])
-    texts = steps[[*STEP, "written"]].join(problems.set_index("problem_id"), on="problem_id")
-    numbers = texts.drop(columns=STEP).apply(parse_numbers)
-    same = numbers.eq(numbers["first_answer"], axis=0).astype(int)
-    holds = same["written"].loc[steps.sort_values(STEP).index].groupby(steps["problem_id"])
-    sizes = texts[["written", "first_answer"]].apply(lambda text: text.astype("string").str.len())
+    """What else the text gives. A long answer has far to fall, and one seen before has not.
+
+    Nothing here knows the true graph, which a predictor is there to do without.
+    """
+    answers = responses(tables, "first_answer")["first_answer"]
+    texts = steps[["written"]].assign(answer=steps["problem_id"].map(answers))
+    same = pd.Series(same_values(texts["written"], texts["answer"]), steps.index, int)
+    holds = same.loc[steps.sort_values(STEP).index].groupby(steps["problem_id"])
+    given = given_values(tables)
+    in_prompt = pd.Series(same_values(given, answers.reindex(given.index)), given.index, int)
     features = [
-        steps["live"],
-        sizes,
-        np.log1p(numbers[["written", "first_answer"]].abs()),
-        same["written"],
-        same["x"] + same["y"],
-        holds.cumsum() - same["written"],
+        texts.apply(lambda text: text.astype("string").str.len()),
+        np.log1p(texts.apply(parse_numbers).abs()),
+        same,
+        steps["problem_id"].map(in_prompt.groupby(level=0).sum()),
+        holds.cumsum() - same,
         holds.transform("sum") - holds.cumsum(),
     ]
     return pd.concat(features, axis=1, ignore_index=True).add_prefix("text_")
@@ -66,58 +68,51 @@ def signal_features(tables: Tables) -> pd.DataFrame:
     return pd.concat(frames, axis=1, ignore_index=True).add_prefix("signal_")
 
 
-def _band(tables: Tables, rows: pd.DataFrame, bands: int = _BANDS) -> pd.Series:
-    return (rows["layer"] * bands // tables.info["model"]["layers"]).rename("band")
-
-
-def _by_band(tables: Tables, rows: pd.DataFrame, value: str) -> pd.DataFrame:
-    return rows.groupby([*STEP, _band(tables, rows)])[value].mean().unstack()
-
-
 def _log(masses: pd.DataFrame) -> pd.DataFrame:
     return np.log(masses.astype(float) + 1e-6)
 
 
+def _in_bands(layers: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """A column for each band of layers, and one for the last layer."""
+    if not layers.empty:
+        yield pd.DataFrame(band_means(layers) | {"last": layers.iloc[:, -1]}).rename_axis(STEP)
+
+
 def _lens(tables: Tables) -> Iterator[pd.DataFrame]:
-    columns = [*STEP, "layer", "logprob"]
     for target in ("written", "expected"):
-        rows = tables.read("lens", columns, lens=["logit"], target=[target])
-        yield _by_band(tables, rows, "logprob")
-        yield rows.sort_values("layer").groupby(STEP)[["logprob"]].last()
+        yield from _in_bands(by_layer(tables, "lens", "logprob", lens=["logit"], target=[target]))
 
 
 def _answer_lens(tables: Tables) -> Iterator[pd.DataFrame]:
     """The lens before the final answer, for each of the response's steps alike."""
     steps = tables.read("steps", STEP)
     for target in ("written", "decoy"):
-        rows = tables.read("answer_lens", step=[None], lens=["logit"], target=[target])
-        bands = rows.groupby(["problem_id", _band(tables, rows)])["logprob"].mean().unstack()
-        yield steps.join(bands, on="problem_id").set_index(STEP)
+        layers = by_layer(
+            tables, "answer_lens", "logprob", step=[None], lens=["logit"], target=[target]
+        )
+        for bands in _in_bands(layers):
+            yield steps.join(bands.droplevel("step"), on="problem_id").set_index(STEP)
 
 
 def _answer_attention(tables: Tables) -> Iterator[pd.DataFrame]:
-    masses = _log(_by_band(tables, tables.read("answer_attention"), "mass"))
-    yield masses
-    yield masses - masses.groupby("problem_id").transform("max")
+    for masses in map(_log, _in_bands(by_layer(tables, "answer_attention", "mass"))):
+        yield masses
+        yield masses - masses.groupby("problem_id").transform("max")
 
 
 def _step_attention(tables: Tables) -> Iterator[pd.DataFrame]:
     """The attention that a step receives: from all later steps, and from the next."""
-    rows = tables.read("step_attention").rename(columns={"step": "reader", "source": "step"})
-    for readers in (rows, rows[rows["reader"] == rows["step"] + 1]):
-        yield _log(_by_band(tables, readers, "mass"))
+    masses = by_layer(tables, "step_attention", "mass", [*STEP, "source"])
+    if not masses.empty:
+        reader, source = (masses.index.get_level_values(name) for name in ("step", "source"))
+        for readers in (masses, masses[reader == source + 1]):
+            yield from map(_log, _in_bands(readers.groupby(["problem_id", "source"]).mean()))
 
 
 def _head_attention(tables: Tables) -> Iterator[pd.DataFrame]:
-    """Where a step looks, as a mean over the heads of each third of the layers."""
-    batches = tables.batches("head_attention", [*STEP, "layer", *_SPANS], query=["step"])
-    sums = [
-        rows.assign(heads=1).groupby([*STEP, _band(tables, rows, 3)])[[*_SPANS, "heads"]].sum()
-        for rows in batches
-    ]
-    if sums:
-        totals = pd.concat(sums).groupby([*STEP, "band"]).sum()
-        yield totals[_SPANS].div(totals["heads"], axis=0).unstack()
+    """Where a step looks, as a mean over heads."""
+    for span in _SPANS:
+        yield from _in_bands(by_layer(tables, "head_attention", span, query=["step"]))
 
 
 def _operand_heads(tables: Tables) -> Iterator[pd.DataFrame]:

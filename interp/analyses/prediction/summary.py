@@ -12,7 +12,7 @@ from interp.charts.frames import as_estimate, labelled, stack, words
 from interp.charts.theme import Axis, bars
 from interp.stats.holdout import assign_folds, in_split, require_problems
 from interp.stats.intervals import NotEstimable, floats
-from interp.stats.learners import best_fit, held_out_scores
+from interp.stats.learners import Scores, best_fit, held_out_scores
 from interp.stats.resamples import Resamples, spearman
 from interp.stats.responses import STEP, written_steps
 from interp.stats.result import CHOICE, ESTIMATE, GAIN, Result, attempt, estimated, interval_columns
@@ -25,7 +25,7 @@ OUTCOMES = ("edit_score", "delete_score")
 
 
 def prediction_scores(tables: Tables) -> Iterator[Row]:
-    steps = written_steps(tables, "end", "written", "live", *OUTCOMES)
+    steps = written_steps(tables, "end", "written", *OUTCOMES)
     if steps.empty:
         raise NotEstimable("no response has a step")
     position = position_features(steps)
@@ -76,22 +76,50 @@ def _score(
     yield draws.summary(full, position) | {
         "text_baseline": float(text[0]),
         **draws.interval(full - text, "text_gain"),
+        **_within(rows[~dev], outcome, [fit.scores[~dev] for fit in fits], seed),
         "method": fits[-1].method,
         "dev_score": fits[-1].dev_score,
         "baseline_method": fits[0].method,
     }
 
 
+def _within(rows: pd.DataFrame, outcome: str, predictions: Sequence[Scores], seed: int) -> Row:
+    """Spearman among the steps of one response, averaged. A predictor that ties them all scores 0.
+
+    The pooled one also rewards telling fragile problems from sturdy ones, which finds no step.
+    """
+    measured, found, sources = floats(rows[outcome]), [], []
+    for steps in rows.groupby("problem_id").indices.values():
+        if len(steps) >= 3 and np.ptp(measured[steps]) > 0:
+            found.append([spearman(scores[steps], measured[steps]) for scores in predictions])
+            sources.append(rows["source_id"].iloc[steps[0]])
+    if not found:
+        return {}
+    draws = Resamples(pd.Series(sources), seed)
+    position, text, full = map(draws.ratio, np.nan_to_num(found).T)
+    baselines = {"within_baseline": position[0], "within_text_baseline": text[0]}
+    return (
+        draws.interval(full, "within") | baselines | draws.interval(full - text, "within_text_gain")
+    )
+
+
 def _sentences(table: pd.DataFrame) -> Iterator[str]:
     yield from why_missing("Predicting necessity from one forward pass", table)
     for row in estimated(table).itertuples():
         test = "editing" if row.outcome == "edit_score" else "deleting"
-        yield (
+        text = (
             f"On unseen {row.unseen}, one forward pass predicts the effect of {test} a step with "
             f"Spearman {quoted(row, 'steps', DECIMAL)}, {against(row, 'position alone')} and "
             f"{number(row.text_baseline)} for position and the text, with no internal signal "
             f"({difference(row, 'text_gain')})."
         )
+        if pd.notna(row.within):
+            text += (
+                f" Among the steps of one problem it is {number(row.within)}, against "
+                f"{number(row.within_text_baseline)} for position and the text "
+                f"({difference(row, 'within_text_gain')})."
+            )
+        yield text
 
 
 def _shape(rows: pd.DataFrame) -> pd.DataFrame:
@@ -112,6 +140,10 @@ _SCHEMA = pa.schema(
         *GAIN,
         ("text_baseline", FLOAT),
         *interval_columns("text_gain"),
+        *interval_columns("within"),
+        ("within_baseline", FLOAT),
+        ("within_text_baseline", FLOAT),
+        *interval_columns("within_text_gain"),
         *CHOICE,
         ("baseline_method", TEXT),
     ]
@@ -128,8 +160,9 @@ CHARTS = (
         "necessity_prediction",
         "prediction_scores",
         "Necessity predicted from one forward pass",
-        "Rank correlation with each step's measured score. For unseen lengths, the predictor is "
-        "fitted on the shorter procedures and tested on the longer ones.",
+        "Rank correlation with each step's measured score, over all steps of all problems. For "
+        "unseen lengths, the predictor is fitted on the shorter procedures and tested on the "
+        "longer ones.",
         _shape,
         lambda frame: bars(
             frame,

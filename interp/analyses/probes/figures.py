@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 import pandas as pd
 import plotly.graph_objects as go
 
+from interp.analyses.probes.probe import CONTROL_PASSES
 from interp.charts.chart import result_chart
 from interp.charts.frames import LAYERS, labelled, words
 from interp.charts.theme import AUROC, Axis, lines
 from interp.stats.result import estimated, first_estimated
-from interp.stats.wording import DECIMAL, PERCENT, against, quoted, why_missing
+from interp.stats.wording import DECIMAL, PERCENT, against, number, quoted, why_missing
 
 _TARGETS = {
     "true_value": "a step's true value",
@@ -59,10 +60,18 @@ def probe_sentences(table: pd.DataFrame) -> Iterator[str]:
             text += (
                 f" Its accuracy is {row.estimate:.0%}, and the majority rate {row.baseline:.0%}."
             )
+        shown = [best]
         if row := first_estimated(same, metric="accuracy_when_wrong"):
+            shown.append(row)
             text += (
                 f" On wrongly written steps it is {quoted(row, unit, PERCENT)}, "
                 f"{against(row, 'the commonest label', PERCENT)}."
+            )
+        if not all(row.conclusive for row in shown):
+            text += (
+                " Where it finds nothing, that concludes nothing: its positive control, reading "
+                f"the value that the model writes, is {number(best.control, PERCENT)}, and takes "
+                f"{CONTROL_PASSES:.0%} and a clear lead over the commonest label."
             )
         yield text
 
@@ -100,7 +109,7 @@ CHARTS = (
         "value_probes",
         "probe_scores",
         "What linear probes read during the trace",
-        "A line for each token role. Values count as right when their last two digits are. Each "
+        "A line for each token role. A number counts as right when its last two digits are. Each "
         "grey control is shown at the role where it does best.",
         _probes("trace", errors=False),
         _draw_probes(_ACCURACY),

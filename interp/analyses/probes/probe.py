@@ -9,13 +9,15 @@ import pandas as pd
 from jaxtyping import Float
 from sklearn.metrics import roc_curve
 
-from interp.analyses.probes.targets import FLAGS, REMAINING, codebooks
+from interp.analyses.probes.targets import FLAGS, REMAINING, WORDS_FROM, codebooks
 from interp.stats.holdout import require_problems
 from interp.stats.intervals import NotEstimable, mean_interval
 from interp.stats.learners import Fit, Scores, best_fit
 from interp.stats.resamples import Resamples, auroc
 from interp.stats.tables import Row
 
+#: The accuracy from which a positive control counts as passed.
+CONTROL_PASSES = 0.5
 Codes = Float[np.ndarray, "row column"]
 
 
@@ -83,7 +85,7 @@ class Probe:
             yield chosen | {"metric": "auroc"} | draws.summary(area, np.full_like(area, 0.5))
             guesses = guesses >= _threshold(self.labels[self.dev] > 0, guesses[self.dev])
         yield chosen | {"metric": "accuracy"} | self._accuracy(guesses, self.test)
-        if self.target not in (*FLAGS, REMAINING):
+        if self.target not in (*FLAGS, REMAINING) and np.nanmax(self.labels) < WORDS_FROM:
             yield chosen | {"metric": "tens_accuracy"} | self._accuracy(guesses, self.test, 10)
         if self.target == "true_value" and (wrong := self.test & (self.rows["wrong"] == 1)).any():
             yield chosen | {"metric": "accuracy_when_wrong"} | self._accuracy(guesses, wrong)

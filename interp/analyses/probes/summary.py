@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from interp.analyses.activations import read_sites
 from interp.analyses.probes.figures import probe_sentences
-from interp.analyses.probes.probe import Probe
+from interp.analyses.probes.probe import CONTROL_PASSES, Probe
 from interp.analyses.probes.targets import FLAGS, answer_only_targets, trace_targets
 from interp.stats.holdout import assign_folds, in_split, require_problems
 from interp.stats.intervals import floats
@@ -18,7 +18,7 @@ from interp.stats.resamples import Resamples, auroc
 from interp.stats.responses import require, responses
 from interp.stats.result import CHOICE, ESTIMATE, GAIN, Result, attempt
 from interp.stats.ridge import PENALTIES, Vectors, ridge_predictions
-from interp.stats.tables import BOOL, INT, TEXT, Row, Tables
+from interp.stats.tables import BOOL, FLOAT, INT, TEXT, Row, Tables
 
 _FLAG_SHUFFLES = 20
 
@@ -111,7 +111,26 @@ def probe_scores(tables: Tables) -> Iterator[Row]:
     for row in sorted(scored, key=lambda row: -row["dev_score"]):
         first = best.setdefault((row["role"], row["target"], row["probe"]), row)
         row["chosen"] = row["layer"] == first["layer"]
+    _add_controls([row for row in scored if row["probe"] == "trained"])
     yield from rows
+
+
+def _add_controls(rows: list[Row]) -> None:
+    """The positive control: how well the same kind of probe reads the value that the model writes.
+
+    The model surely holds that. If a probe at some role cannot read it, finding nothing else there
+    says something of the probe and its sample, and nothing of the model.
+    """
+    controls = {
+        row["role"]: row
+        for row in rows
+        if row["chosen"] and (row["target"], row["metric"]) == ("written_value", "accuracy")
+    }
+    for row in rows:
+        # An answer-only prompt has no written value, and borrows the control before one.
+        control = controls.get(row["role"]) or controls.get("before_value", {})
+        passed = control.get("estimate", 0) >= CONTROL_PASSES and control["gain_low"] > 0
+        row |= {"control": control.get("estimate"), "conclusive": passed or row["gain_low"] > 0}
 
 
 _KEYS = [
@@ -119,5 +138,7 @@ _KEYS = [
     ("layer", INT),
     ("metric", TEXT),
 ]
-_SCHEMA = pa.schema([*_KEYS, *ESTIMATE, *GAIN, *CHOICE, ("chosen", BOOL)])
+_SCHEMA = pa.schema(
+    [*_KEYS, *ESTIMATE, *GAIN, *CHOICE, ("chosen", BOOL), ("control", FLOAT), ("conclusive", BOOL)]
+)
 RESULTS = (Result("probe_scores", _SCHEMA, probe_scores, probe_sentences),)

@@ -11,10 +11,10 @@ from interp.stats.result import estimated, first_estimated
 from interp.stats.wording import DECIMAL, against, quoted, why_missing
 
 _BASELINES = {
-    "position": "length and look-back",
+    "position": "look-back and the examples' lengths",
     "stop_logprob": "its own chance of stopping",
     "confidence": "its output probabilities so far",
-    "no_internals": "length, look-back and output probabilities together",
+    "no_internals": "the prompt's settings and output probabilities together",
 }
 
 
@@ -28,7 +28,8 @@ def warning_sentences(table: pd.DataFrame) -> Iterator[str]:
             f"{'At the end of the prompt' if row.horizon == 'prompt' else when}, under-execution "
             f"is predicted from {signals} with AUROC {quoted(row, 'boundaries', DECIMAL)}, "
             f"{against(row, _BASELINES[row.baseline_method])}. "
-            f"{row.positives} of these runs under-executed."
+            f"{row.positives} of these runs under-executed, {row.last_step_only} of them by "
+            "leaving out just the last step."
         )
 
 
@@ -63,9 +64,9 @@ CHARTS = (
         "early_warning",
         "warning_scores",
         "Early warning of under-execution",
-        "Runs that stop early against complete runs, compared after the same step and with nothing "
-        "from later tokens. Position (length and look-back), stop logprob, confidence and no "
-        "internals are the baselines.",
+        "Runs that stop early against complete runs of the same length, compared after the same "
+        "step and with nothing from later tokens. Position (look-back and the examples' lengths), "
+        "stop logprob, confidence and no internals are the baselines.",
         _warning,
         lambda frame: dots(frame, "signal", "Signal", AUROC, panel="when"),
     ),

@@ -1,8 +1,9 @@
 """Early warning: will this run under-execute, judging only by what has been computed so far?
 
 At horizon h, a positive is the boundary h steps before an early stop, and a negative is a boundary
-of a complete run that also has more than h steps left. Only boundaries after the same step are
-compared, so position alone scores exactly a half.
+of a complete run that also has more than h steps left. Only boundaries after the same step of
+equally long procedures are compared. Otherwise a habit of leaving out the last step would let the
+number of steps left pass for a warning.
 """
 
 from collections import defaultdict
@@ -39,6 +40,7 @@ def warning_scores(tables: Tables) -> Iterator[Row]:
     rows = read_boundaries(tables).merge(tables.read("confidence"), on=STEP)
     rows = rows.dropna(subset="stop_logprob").sort_values(STEP, ignore_index=True)
     rows["fold"] = assign_folds(rows, tables.seed)
+    rows["cell"] = rows.groupby(["step", "num_steps"]).ngroup()
     labels = _labels(rows)
     features = {"position": _position(rows), "confidence": _confidence(rows)}
     if "boundary_attention" in tables:
@@ -62,7 +64,12 @@ def _labels(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _position(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows[["step", "num_steps", "look_back"]].assign(left=rows["num_steps"] - rows["step"])
+    # Where worked examples differ by problem, their lengths tell of a stop with no model at all.
+    ahead = rows["example_steps"].explode().astype(float) - rows["step"]
+    return rows[["step", "num_steps", "look_back"]].assign(
+        left=rows["num_steps"] - rows["step"],
+        to_example=ahead.where(ahead >= 0).groupby(level=0).min().fillna(-1),
+    )
 
 
 def _confidence(rows: pd.DataFrame) -> pd.DataFrame:
@@ -78,8 +85,8 @@ def _attention(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _probe_activations(tables: Tables, rows: pd.DataFrame, labels: pd.DataFrame) -> Probes:
-    # Without each position's own rate, a probe is not rewarded for counting steps.
-    targets = labels - labels.where(rows["fold"] >= 0, axis=0).groupby(rows["step"]).transform(
+    # Without each cell's own rate, a probe is not rewarded for counting steps.
+    targets = labels - labels.where(rows["fold"] >= 0, axis=0).groupby(rows["cell"]).transform(
         "mean"
     )
     layers = {}
@@ -108,21 +115,21 @@ def _score(
     probes: Probes,
     seed: int,
 ) -> Iterator[Row]:
-    comparable = cases.groupby(["split", "step"])["label"].transform("nunique") == 2
+    comparable = cases.groupby(["split", "cell"])["label"].transform("nunique") == 2
     for split in ("dev", "test"):
         for label, kind in ((1, "under-executed"), (0, "complete")):
             part = in_split(cases[comparable & (cases["label"] == label)], split)
             require_problems(part, f"{kind} {split} problems can be compared at this horizon")
     cases = cases[comparable]
     folds, positive = cases["fold"].to_numpy(), cases["label"].to_numpy() > 0
-    dev, step = folds >= 0, floats(cases["step"])
+    dev, cell = folds >= 0, cases["cell"].to_numpy()
     if len(np.unique(folds[dev])) < 2:
         raise NotEstimable("the dev problems at this horizon are all in one fold")
 
     def judge(scores: Scores) -> float:
-        return float(auroc(positive[dev], scores[dev], step[dev]))
+        return float(auroc(positive[dev], scores[dev], cell[dev]))
 
-    target = positive - pd.Series(positive).groupby([dev, step]).transform("mean").to_numpy()
+    target = positive - pd.Series(positive).groupby([dev, cell]).transform("mean").to_numpy()
     fits = {
         name: best_fit(held_out_scores(frame.loc[cases.index], target, folds, seed), judge)
         for name, frame in features.items()
@@ -139,9 +146,11 @@ def _score(
     fits["combined"] = best_fit(sums, judge)
     fits["stop_logprob"] = best_fit({"as measured": floats(cases["stop_logprob"])}, judge)
 
+    stops = cases[positive & ~dev]
+    last_only = (stops["ahead"] == stops["num_steps"] - stops["step"] - 1).sum()
     draws = Resamples(cases.loc[~dev, "source_id"], seed)
     areas = {
-        k: draws.auroc(positive[~dev], fit.scores[~dev], step[~dev]) for k, fit in fits.items()
+        k: draws.auroc(positive[~dev], fit.scores[~dev], cell[~dev]) for k, fit in fits.items()
     }
     # The strongest baseline is picked on test, which can only make a gain harder to show.
     baseline = max(BASELINES, key=lambda name: areas[name][0])
@@ -153,6 +162,7 @@ def _score(
             "dev_score": fit.dev_score,
             "baseline_method": baseline,
             "positives": positive[~dev].sum(),
+            "last_step_only": last_only,
             "chosen": name == chosen,
         }
 
@@ -191,6 +201,7 @@ _SCORES = pa.schema(
         *ESTIMATE,
         *GAIN,
         ("positives", INT),
+        ("last_step_only", INT),
         *CHOICE,
         ("baseline_method", TEXT),
         ("chosen", BOOL),

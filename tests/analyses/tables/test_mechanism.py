@@ -1,12 +1,17 @@
 """Each method finds the signal that was planted for it, and nothing in noise."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from interp.analyses import graph, patching, prediction, probes, repair, warning
+from interp.analyses.edges import true_edges
+from interp.analyses.probes.figures import probe_sentences
 from interp.analyses.warning.boundaries import read_boundaries
 from interp.analyses.warning.summary import BASELINES
 from tests.analyses.tables.planted import OPERAND_HEAD, SIGNAL_LAYER, derived, only, planted
+
+pytestmark = pytest.mark.slow
 
 
 def has(row, value, name=None):
@@ -64,6 +69,17 @@ def test_a_probe_that_reads_the_written_value_is_not_credited_with_the_true_one(
     )
 
 
+def test_a_null_concludes_something_only_where_the_probe_reads_the_written_value():
+    where = {"role": "value", "target": "true_value", "probe": "trained", "chosen": True}
+    for signal in (0, 1):
+        row = only(derived(signal)["probe_scores"], **where, metric="accuracy_when_wrong")
+        assert row.gain_low <= 0
+        assert (row.control > 0.9, row.conclusive) == (signal, signal)
+        texts = probe_sentences(derived(signal)["probe_scores"])
+        (text,) = [text for text in texts if "a step's true value" in text]
+        assert ("concludes nothing" not in text) == signal
+
+
 def test_entropy_detects_errors_when_it_is_made_to():
     wrong = planted().read("steps", ["problem_id", "step", "correct"]).dropna()
 
@@ -87,7 +103,21 @@ def test_the_graph_is_recovered_from_each_kind_of_evidence():
         row = only(scores, subset="all", **where)
         assert row.estimate > 0.97
         assert row.gain_low > 0
-    assert only(scores, evidence="edit", subset="distance", level=2).baseline == 0.5
+    assert only(scores, evidence="edit", subset="distance", level=2).recency == 0.5
+
+
+def test_a_graph_that_only_knows_positions_does_not_beat_its_baseline():
+    edges = true_edges(planted())
+    usual = edges.groupby(["step", "source", "look_back"])["operand"].transform("mean")
+    by_position = edges[["problem_id", "step", "source"]].assign(logprob_change=-usual)
+
+    def knockouts(rows):
+        return by_position.assign(span="step", band="all", head_set="all")
+
+    tables = planted(without=["edge_attention"], changed={"knockout": knockouts})
+    row = only(computed(graph, tables, 1), evidence="knockout", subset="all")
+    assert row.estimate > row.recency + 0.05
+    assert row.baseline == pytest.approx(row.estimate, abs=0.01)
 
 
 def test_a_head_that_only_prefers_recent_steps_is_no_better_than_chance_when_matched():
@@ -155,11 +185,38 @@ def test_necessity_is_predicted_beyond_position_only_when_a_signal_carries_it():
     for unseen in ("problems", "lengths"):
         row = only(scores, outcome="edit_score", unseen=unseen)
         assert row.estimate > 0.9
-        assert min(row.gain_low, row.text_gain_low) > 0.3
+        assert min(row.gain_low, row.text_gain_low, row.within_text_gain_low) > 0.3
     assert only(scores, outcome="edit_score", unseen="lengths").problems == 24
     position_only = only(derived(0)["prediction_scores"], outcome="delete_score", unseen="problems")
     assert position_only.baseline > 0.6
     assert (derived(0)["prediction_scores"]["gain_low"] < 0).all()
+
+
+def test_telling_problems_apart_is_not_telling_their_steps_apart():
+    steps = planted().read("steps", ["problem_id", "step"])
+    level = pd.Series(pd.factorize(steps["problem_id"])[0] * 7 % 50, steps.index)
+    noise = np.random.default_rng(0).normal(0, 0.1, len(steps))
+
+    def telling(rows):
+        rows = rows.merge(steps.assign(level=level))
+        return rows.assign(mass=np.exp(rows.pop("level") / 10 - 6))
+
+    changed = {
+        "steps": lambda rows: rows.assign(edit_score=level + noise, delete_score=None),
+        "answer_attention": telling,
+    }
+    row = only(computed(prediction, planted(changed=changed)), headline=True)
+    assert row.estimate > 0.9
+    assert has(row, 0, "within")
+
+
+def test_the_text_baseline_does_not_know_which_steps_are_live():
+    def by_liveness(steps):
+        live = np.random.default_rng(0).random(len(steps)) < 0.5
+        return steps.assign(live=live, edit_score=live.astype(float), delete_score=None)
+
+    row = only(computed(prediction, planted(changed={"steps": by_liveness})), headline=True)
+    assert abs(row.text_baseline) < 0.15
 
 
 def test_what_the_text_gives_away_is_not_credited_to_the_signals():
@@ -190,6 +247,24 @@ def test_no_warning_comes_from_activations_that_only_know_the_position():
     scores = derived(0)["warning_scores"]
     assert has(only(scores, horizon="2 ahead", signal="activations"), 0.5)
     assert (scores.loc[scores["chosen"], "gain_low"] < 0).all()
+
+
+def test_leaving_out_the_last_step_does_not_let_position_pass_for_a_warning():
+    problems = planted(0, under_rate=0).read("problems").set_index("problem_id")
+    quits = pd.Series(np.random.default_rng(0).random(len(problems)) < 0.5, problems.index)
+
+    def stopped(rows):
+        stops = rows["problem_id"].map(quits)
+        rows = rows.assign(look_back=1, under_cause=np.where(stops, "stopped_early", None))
+        return rows.assign(execution=np.where(stops, "under", "exact"))
+
+    def short(rows):
+        return rows[rows["step"] != rows["problem_id"].map(problems["num_steps"].where(quits, 0))]
+
+    tables = planted(0, under_rate=0, changed={"problems": stopped, "steps": short})
+    row = only(computed(warning, tables), horizon="2 ahead", signal="position")
+    assert row.estimate == 0.5
+    assert row.last_step_only == row.positives > 20
 
 
 def test_what_outputs_alone_reveal_is_not_credited_to_the_models_internals():

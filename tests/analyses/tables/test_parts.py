@@ -51,6 +51,21 @@ def test_every_number_has_its_own_code(encoding):
     assert list((book @ book.T).argmax(1)) == list(range(100))
 
 
+def test_words_are_probed_like_numbers():
+    def worded(steps):
+        words = steps["step"].map(lambda step: ["Fox", "owl", "12"][step % 3])
+        operands = [["owl"]] * len(steps)
+        return steps.assign(expected=words, written=words.str.lower(), operand_values=operands)
+
+    labels = trace_targets(planted(problems=4, changed={"steps": worded})).query("step > 0")
+    assert labels["true_value"].equals(labels["written_value"])
+    assert set(labels["true_value"]) == {12, 100, 101}
+    assert set(labels["left_operand"]) == {101}
+    assert labels["right_operand"].isna().all()
+    book = codebooks("true_value", labels["true_value"])["digits"]
+    assert list((book @ book.T).argmax(1)) == list(range(102))
+
+
 def test_operand_labels_are_the_numbers_that_the_model_restated():
     tables = planted()
     labels = trace_targets(tables)

@@ -139,3 +139,32 @@ def test_copying_counts_neither_as_knowing_ahead_nor_as_following_an_edit():
     rates = rates_of(frames, "steps", "interventions", "answer_lens")
     assert (rates.get("answer_known_early").estimate, rates.get("answer_known_early").n) == (0, 12)
     assert rates.get("edit_follows_executor").estimate == 0
+
+
+def test_used_operands_leave_out_those_whose_source_is_unclear():
+    frames, _ = simulated_run(1, 1, 1, lengths=(4,), under_rate=0)
+    frames["steps"] = frames["steps"].assign(
+        operands=[[], [1], [1, 2], [2, 3]],
+        used=[[], None, [1], [3]],
+        used_unclear=[[], None, [], [1, 2]],
+    )
+    used = rates_of(frames, "steps").get("operands_used")
+    assert (used.estimate, used.n) == (pytest.approx(2 / 3), 3)
+
+
+def test_a_wrong_operand_is_split_only_in_runs_that_recorded_how():
+    frames, _ = simulated_run(4, 1, 1)
+    assert rates_of(frames).get("first_operand_error_wrong_name") is None
+    kinds = ["wrong_name", "wrong_value", "wrong_value", None]
+    frames["problems"] = frames["problems"].assign(family="boxes", first_operand_error=kinds)
+    rates = rates_of(frames)
+    assert [rates.get(f"first_operand_error_{kind}").estimate for kind in kinds[:2]] == [0.25, 0.5]
+
+
+def test_giving_the_original_answer_is_no_copy_even_if_the_prefill_ends_on_it():
+    frames, _ = simulated_run(2, 1, 1)
+    prefills = frames["interventions"]
+    prefills["changed"] = prefills["step"].isin([1]).astype("boolean")
+    prefills["copied"] = ~prefills["changed"]
+    copied = rates_of(frames, "steps", "interventions").get("prefill_copied")
+    assert (copied.estimate, copied.n) == (0, 2)

@@ -9,6 +9,7 @@ from interp.runs.schema import SCHEMAS
 from interp.stats.tables import Tables
 from tests.analyses.tables.planted import derived, only, planted, results_of
 
+pytestmark = pytest.mark.slow
 MEASURES = ["graph_auroc", "necessity_spearman", "warning_auroc", "repaired_share"]
 SIGNALS = ["lens", "edge_attention", "knockout", "patching", "edit_effects", "step_attention"]
 
@@ -65,6 +66,9 @@ def test_a_null_result_is_said_to_be_one():
     texts = sentences(Tables(derived(0), {}))
     (text,) = [text for text in texts if text.startswith("2 steps before")]
     assert "no clear difference" in text
+    least = only(derived(0)["findings"], measure="warning_auroc").detectable
+    assert f"could have shown a difference of {least:.2f} or more" in text
+    assert all(t.count("no clear") == t.count("could have shown") for t in texts)
 
 
 def _wrote_nothing():

@@ -1,10 +1,16 @@
 import json
 import re
+from fnmatch import fnmatch
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
+from interp.analyses import catalog
 from interp.analyses.results import derive, summarize
+from interp.report.figures import figure_numbers
+from interp.stats.intervals import LAYER
 from interp.stats.rates import Estimate
 from interp.stats.tables import Tables
 from interp.stats.wording import quoted
@@ -37,7 +43,7 @@ def test_a_stored_run_reads_as_sentences_with_n_and_intervals(tmp_path):
     assert (summary["model"], summary["problems"], summary["responses"]) == ("simulated", 40, 80)
     assert summary["excluded"] == {"The server answered 500.": 2}
     assert summary["headline"]["accuracy"]["n"] == summary["headline"]["under_sampled"]["n"] + 2
-    assert 8 <= len(summary["findings"]) <= 14
+    assert 8 <= len(summary["findings"]) <= 15
     for finding in summary["findings"]:
         assert re.search(r"95% CI \S+ to \S+, n = \d+", finding["text"])
     assert "not counting 2 more that the token budget cut off" in text_of(summary, "execution")
@@ -46,6 +52,10 @@ def test_a_stored_run_reads_as_sentences_with_n_and_intervals(tmp_path):
     necessity, stopping = text_of(summary, "associations").split(". ")
     assert "the clearest was the answer's attention to the step" in necessity
     assert stopping.startswith("None of")
+    assert "could have shown a correlation of 0." in stopping
+    assert set(summary["headline"]) - set(summary["measures"]) == {
+        name for name in summary["headline"] if name.endswith("_sampled")
+    }
 
 
 @pytest.mark.parametrize(
@@ -162,3 +172,45 @@ def test_a_model_that_was_asked_for_no_steps_is_not_said_to_skip_them():
     assert "unexecuted" in text_of(summary_of(frames, info, ["problems"]), "execution")
     info = info | {"study": {"trace": False}}
     assert "unexecuted" not in text_of(summary_of(frames, info, ["problems"]), "execution")
+
+
+def test_edits_that_ran_out_of_budget_are_counted():
+    frames, info = simulated_run(4, 1, 1, lengths=(3,), under_rate=0)
+    prefills = frames["interventions"]
+    spent = (prefills["kind"] == "edit") & prefills["step"].isin([1, 2])
+    prefills.loc[spent, ["changed", "finish_reason"]] = [None, "length"]
+    text = text_of(summary_of(frames, info, BEHAVIOR), "necessity")
+    assert "ran out before an answer in 8 of 12 edits" in text
+    assert "too few problems" in text
+
+
+def test_an_error_has_the_same_share_in_its_sentence_and_its_figure():
+    frames, info = simulated_run(12, 1, 1, cut_off=2, error_rate=0.2)
+    tables = derived_tables({"problems": frames["problems"]}, info)
+    shown = figure_numbers(tables, "first_errors").iloc[0]
+    assert 0 < shown.estimate < 1
+    assert quoted(shown, "responses") in text_of(summarize(tables), "execution")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("problems", [2, 5])
+def test_every_interval_is_a_possible_one(problems):
+    tables = derived_tables(*simulated_run(problems, 8, 1, lengths=(3,), operand_head=(1, 0)))
+    rates = tables.read("rates")
+    assert (rates["low"].isna() == (rates["problems"] < 5)).all()
+    for row in rates.dropna().itertuples():
+        unit = catalog.measures()[row.measure].unit
+        assert (
+            unit.low <= row.low <= row.estimate <= row.high <= (7 if unit == LAYER else unit.high)
+        )
+    for name in ("lens_by_step", "value_formation", "answer_by_step"):
+        numbers = figure_numbers(tables, name)
+        logs = numbers["measure"].str.contains("og-probability")
+        assert not (numbers["high"] > np.where(logs, 0, 1)).any()
+        assert not (numbers.loc[~logs, "low"] < 0).any()
+
+
+def test_the_manual_names_every_measure():
+    page = (Path(__file__).parents[3] / "docs" / "measures.md").read_text()
+    patterns = re.findall(r"`([\w*]*\w[\w*]*)`", page)
+    assert [m for m in catalog.measures() if not any(fnmatch(m, p) for p in patterns)] == []
