@@ -10,7 +10,7 @@ import interp
 NAMES = ["Ada", "Bob", "Cleo", "Dan"]
 DIRECTIONS = ["north", "east", "south", "west"]
 TURNS = {"left": -1, "right": 1}
-LINE = re.compile(r"Step (\d+): \w+ turns \w+ from (?P<operand1>\w+) to (?P<value>\w+)\.?")
+LINE = re.compile(r"Step (\d{1,9}): \w+ turns \w+ from (?P<operand1>\w+) to (?P<value>\w+)\.?")
 
 
 def turned(direction, side):

@@ -28,7 +28,8 @@ def own_steps(
     for step in sorted(read(_without_answers(text, answers)), key=lambda step: step.start):
         if step.start < (frame := frames.get(step.value_end or -1, 0)):
             step = replace(step, end=step.start + len(text[step.start : frame].rstrip()))
-        if step.number not in steps and step.start >= end and (step.value_end or 0) < limit:
+        is_new = step.number > 0 and step.number not in steps
+        if is_new and step.start >= end and (step.value_end or 0) < limit:
             steps[step.number], end = step, step.end
     return tuple(steps.values())
 

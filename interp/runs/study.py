@@ -22,6 +22,10 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 MAX_PROBLEMS = 1_000_000
 
 
+def _example_steps(count: int) -> tuple[int, ...]:
+    return tuple(islice(cycle(EXAMPLE_STEPS), count))
+
+
 def _listed(value: Any) -> Any:
     """`3`, `"3,5"` and `[3, 5]` are all lists."""
     if isinstance(value, str):
@@ -204,6 +208,10 @@ class Study(
     def _check_family(self) -> None:
         if (bounds := self.example_range) and (len(bounds) != 2 or bounds[0] > bounds[1]):
             raise ValueError("example_range must be two lengths, LOW,HIGH")
+        if bounds and (
+            self.examples == 0 or self.example_steps != _example_steps(len(self.example_steps))
+        ):
+            raise ValueError("example_range needs examples, and sets their lengths itself")
         if self.format != "working" and not self.trace:
             raise ValueError("a format is that of the trace, so it cannot go with --no-trace")
         if self.family is not None and not isinstance(self.family, str):
@@ -235,7 +243,7 @@ class Study(
         analyses = with_dependencies(self.analyses)
         kinds = set(self.prefills) or {k for name in analyses for k in ANALYSES[name].prefills}
         count = (0 if self.given_responses else 2) if self.examples is None else self.examples
-        example_steps = self.example_steps or tuple(islice(cycle(EXAMPLE_STEPS), count))
+        example_steps = self.example_steps or _example_steps(count)
         drawn = self.is_drawn
         bounded = drawn and self.is_arithmetic and self.suite == "bounded"
         return self.model_copy(

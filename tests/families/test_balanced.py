@@ -76,6 +76,9 @@ def test_examples_can_vary_in_length_by_problem():
         assert tuple(shown) == problem.example_steps and len(set(shown)) == 2
     assert {length for problem in varied for length in problem.example_steps} == set(range(2, 9))
     assert {problem.example_steps for problem in problems()} == {(6, 4)}
+    for clash in ({"examples": 0}, {"example_steps": "3,3"}):
+        with pytest.raises(InterpError, match="sets their lengths itself"):
+            problems(example_range="2,8", **clash)
 
 
 def test_the_values_format_hides_the_fetch():

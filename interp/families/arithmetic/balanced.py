@@ -20,7 +20,7 @@ from interp.families.arithmetic.sampling import FIRST_STEP, exact_result, operan
 _CANDIDATES = 16
 # The first step cannot be dead half of the time, and that debt must not outgrow the edges'.
 _LIVE_SLACK = 4.0
-_TRIES = 200
+_TRIES = 2000
 # A step tries this many pairs from its own thread, and then as many from the whole pool.
 _PAIRS = 30
 
