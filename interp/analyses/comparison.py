@@ -125,7 +125,7 @@ def _draw_differences(numbers: pd.DataFrame) -> go.Figure:
     return dots(numbers, "run", "Run", axes, panel="measure")
 
 
-COMPARISONS = (
+COMPARISONS: tuple[Chart[Runs], ...] = (
     Chart(
         "compare_measures",
         "measures",

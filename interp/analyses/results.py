@@ -14,7 +14,6 @@ from interp.errors import InterpError
 from interp.stats.intervals import NotEstimable
 from interp.stats.rates import Rates, rate_table
 from interp.stats.responses import exclusions, problem_of, responses
-from interp.stats.result import Result
 from interp.stats.tables import Row, Tables
 
 _FINDING = ["measure", "estimate", "low", "high", "baseline", "n", "detectable", "reason"]
@@ -49,8 +48,9 @@ def derive(tables: Tables, extra: Sequence[Analysis] = ()) -> dict[str, pd.DataF
 
 def result_tables(tables: Tables, analyses: Iterable[Analysis]) -> dict[str, pd.DataFrame]:
     """The analyses' `Result`s, and `findings` if any of them has a headline."""
-    derived, findings = {}, []
-    for result in _results(analyses):
+    derived: dict[str, pd.DataFrame] = {}
+    findings = []
+    for result in [r for a in analyses if isinstance(a, Builtin) for r in a.results]:
         derived[result.name] = table = result.table(tables.including(derived))
         if result.finding:
             # A table that is not estimable as a whole has no headline, only its one row's reason.
@@ -105,22 +105,20 @@ def _topics(
         for topic in builtin.topics:
             yield catalog.section_of(builtin), topic(tables, rates), True
     yield associations.SECTION, associations.sentences(tables), True
+    asked = catalog.asked_for(tables)
     # Those with a headline come first.
-    for builtin in sorted(catalog.builtins(), key=lambda a: not any(r.finding for r in a.results)):
+    builtins = [analysis for analysis in asked if isinstance(analysis, Builtin)]
+    for builtin in sorted(builtins, key=lambda a: not any(r.finding for r in a.results)):
         for result in builtin.results:
             if result.sentences and result.name in tables:
                 texts = result.sentences(tables.read(result.name))
                 yield catalog.section_of(builtin), texts, bool(result.finding)
-    for analysis in (*catalog.asked_for(tables), *extra):
+    for analysis in (*asked, *extra):
         if analysis.sentences:
             with blamed_on(analysis, "sentences"):
                 given = analysis.sentences(tables)
                 texts = [given] if isinstance(given, str) else [str(text) for text in given]
             yield catalog.section_of(analysis), texts, True
-
-
-def _results(analyses: Iterable[Analysis]) -> list[Result]:
-    return [result for a in analyses if isinstance(a, Builtin) for result in a.results]
 
 
 def _verdicts(tables: Tables) -> pd.DataFrame:

@@ -8,18 +8,18 @@ import pandas as pd
 from interp.stats.tables import Tables
 
 # Tables with a row per step and layer, head or other step are read for this many steps at most.
-MAX_STEPS = 10_000
+SAMPLED_STEPS = 10_000
 
 
 def sample_filter(tables: Tables) -> dict[str, list[str]]:
-    """Keywords for `Tables.read`: a seeded sample of problems, or none if all fit `MAX_STEPS`."""
+    """Keywords for `Tables.read`: a seeded sample of problems, or none if all of them fit."""
     if "steps" not in tables:
         return {}
     steps = tables.read("steps", ["problem_id", "start"]).dropna()
-    if len(steps) <= MAX_STEPS:
+    if len(steps) <= SAMPLED_STEPS:
         return {}
     sizes = steps.groupby("problem_id").size().sample(frac=1, random_state=tables.seed % 2**32)
-    return {"problem_id": sizes.index[sizes.cumsum() - sizes < MAX_STEPS].tolist()}
+    return {"problem_id": sizes.index[sizes.cumsum() - sizes < SAMPLED_STEPS].tolist()}
 
 
 def read_sampled(

@@ -119,7 +119,7 @@ def test_associations_keep_raw_and_adjusted_apart():
 
 
 def test_a_large_run_is_read_through_one_seeded_sample(monkeypatch):
-    monkeypatch.setattr(sampling, "MAX_STEPS", 40)
+    monkeypatch.setattr(sampling, "SAMPLED_STEPS", 40)
     sample = sampling.sample_filter(standard())["problem_id"]
     assert sample == sampling.sample_filter(standard())["problem_id"]
     assert 5 <= len(sample) < 20

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from interp.analyses.attention.summary import DROP, MASS
-from interp.charts.chart import Chart
+from interp.charts.chart import Chart, RunChart, Runs
 from interp.charts.frames import DEPTH, POSITION, by_depth, means, stack, with_position, words
 from interp.charts.records import Attached, records
 from interp.charts.sampling import read_sampled, sample_filter
@@ -96,7 +96,7 @@ def _answer_attention(rows: pd.DataFrame) -> Attached:
         yield row["problem_id"], None, "attends", [row["step"], row["mass"]]
 
 
-CHARTS = (
+CHARTS: tuple[RunChart, ...] = (
     Chart(
         "attention_by_layer",
         "attention",
@@ -166,7 +166,7 @@ CHARTS = (
 )
 
 
-COMPARISONS = (
+COMPARISONS: tuple[Chart[Runs], ...] = (
     Chart(
         "compare_attention",
         "attention",

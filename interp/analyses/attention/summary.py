@@ -82,8 +82,8 @@ def _best_head(tables: Tables) -> pd.DataFrame:
     steps = written_steps(tables, "operands").dropna(subset="operands")
     steps = steps[steps["operands"].map(len) > 0]
     layer, head = _choose_head(tables, in_split(steps, "dev").set_index(STEP))
-    where = {"query": ["step"], "layer": [layer], "head": [head]}
-    mass = tables.read("head_attention", [*STEP, "operands"], **where)
+    columns = [*STEP, "operands"]
+    mass = tables.read("head_attention", columns, query=["step"], layer=[layer], head=[head])
     mass = mass.rename(columns={"operands": "operand_attention"})
     return in_split(steps, "test")[STEP].merge(mass).assign(head=f"{layer}.{head}")
 

@@ -4,7 +4,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from interp.analyses.execution.summary import execution
-from interp.charts.chart import Chart
+from interp.charts.chart import Chart, RunChart
 from interp.charts.frames import STEPS_SHOWN, means, words
 from interp.charts.theme import Axis, dots, lines
 from interp.stats.responses import equals, responses
@@ -104,7 +104,7 @@ def _errors_by_step(tables: Tables) -> pd.DataFrame:
     return means(steps, kinds, ["step"])
 
 
-CHARTS = (
+CHARTS: tuple[RunChart, ...] = (
     Chart(
         "accuracy_by_length",
         "execution",

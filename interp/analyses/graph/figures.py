@@ -68,12 +68,17 @@ def _evidence(rows: pd.DataFrame) -> pd.Series:
     return _query(rows).fillna(rows["evidence"])
 
 
+def _baseline(rows: pd.DataFrame) -> str:
+    # Tables that the first release stored have recency as their baseline, and no column for it.
+    return "position table" if "recency" in rows else "recency"
+
+
 def _graphs(rows: pd.DataFrame) -> pd.DataFrame:
     rows = rows[rows["subset"].isin(["all", "matched"])]
     name = _evidence(rows) + (": " + words(rows["method"])).where(rows["query"].notna(), "")
     edges = rows["subset"].map({"all": "all edges", "matched": "edges at the same positions"})
     table = labelled(as_estimate(rows.drop_duplicates("subset")), edges=edges).assign(
-        graph="position table"
+        graph=_baseline(rows)
     )
     return pd.concat([labelled(rows, graph=name, edges=edges), table])
 
@@ -84,7 +89,7 @@ def _graphs_by_distance(rows: pd.DataFrame) -> pd.DataFrame:
     keys = {"by": words(rows["subset"]), "level": rows["level"]}
     table = labelled(as_estimate(rows.drop_duplicates(["subset", "level"])), **keys)
     return pd.concat(
-        [labelled(rows, graph=_evidence(rows), **keys), table.assign(graph="position table")]
+        [labelled(rows, graph=_evidence(rows), **keys), table.assign(graph=_baseline(rows))]
     )
 
 
@@ -107,7 +112,9 @@ CHARTS = (
         "Each attention query uses its best method on the dev problems. A distance at which every "
         "edge is true, or none is, has no point.",
         _graphs_by_distance,
-        lambda frame: lines(frame, "level", "Steps", AUROC, "graph", "by", ("position table",)),
+        lambda frame: lines(
+            frame, "level", "Steps", AUROC, "graph", "by", ("position table", "recency")
+        ),
     ),
     result_chart(
         "operand_heads",

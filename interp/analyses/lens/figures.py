@@ -8,7 +8,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from interp.analyses.lens.summary import steps_before_answer
-from interp.charts.chart import Chart
+from interp.charts.chart import Chart, RunChart, Runs
 from interp.charts.frames import (
     DEPTH,
     LAYERS,
@@ -137,7 +137,7 @@ def _attach(rows: pd.DataFrame) -> Attached:
         yield first["problem_id"], first["step"], "lens", curve
 
 
-CHARTS = (
+CHARTS: tuple[RunChart, ...] = (
     Chart(
         "lens_by_step",
         "lens",
@@ -201,7 +201,7 @@ CHARTS = (
 )
 
 
-COMPARISONS = (
+COMPARISONS: tuple[Chart[Runs], ...] = (
     Chart(
         "compare_formation",
         "lens",

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from interp.charts.chart import Chart
+from interp.charts.chart import Chart, RunChart, Runs
 from interp.charts.frames import POSITION, STEPS_SHOWN, means, shares, stack, with_position
 from interp.charts.records import Attached, clipped, records
 from interp.charts.sampling import read_sampled
@@ -98,7 +98,7 @@ def attach_prefills(rows: pd.DataFrame) -> Attached:
         yield row.pop("problem_id"), row.get("step"), "prefills", row
 
 
-CHARTS = (
+CHARTS: tuple[RunChart, ...] = (
     Chart(
         "necessity_by_position",
         "necessity",
@@ -186,7 +186,7 @@ CHARTS = (
 )
 
 
-COMPARISONS = (
+COMPARISONS: tuple[Chart[Runs], ...] = (
     Chart(
         "compare_necessity",
         "necessity",

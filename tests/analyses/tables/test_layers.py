@@ -86,6 +86,6 @@ def test_the_operand_head_is_chosen_on_dev_and_measured_on_test():
 
 
 def test_a_large_runs_heads_are_read_for_a_sample_of_whole_problems(monkeypatch):
-    monkeypatch.setattr(sampling, "MAX_STEPS", 18)
+    monkeypatch.setattr(sampling, "SAMPLED_STEPS", 18)
     mass = by_head(simulated_tables(12, 2, 3, lengths=(3,), under_rate=0), "instruction")
     assert mass.shape == (18, 6)
