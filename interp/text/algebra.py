@@ -34,6 +34,8 @@ _SUPERSCRIPT = re.compile("[⁻⁰¹²³⁴-⁹]+")
 _ROOT = re.compile(r"(?:√|(?<!\\)sqrt) ?(?:\(([^()]*)\)|\{([^{}]*)\}|([0-9.]+|[a-z]))")
 _BARE_NAME = re.compile(r"(?<![\\A-Za-z])(?=(?:pi|sin|cos|tan|log|ln|exp)(?![A-Za-z]))")
 _EXPONENT = re.compile(r"(?:\^|\*\*)(-?[0-9]+)")
+_BOLD = re.compile(r"\\text(?:bf)?\{([-0-9. ]+)\}")
+_UNIT = re.compile(r"(?<=[^\s{])(?:\\?[ ,~])?\\(?:text|mbox)\{[A-Za-z ]{2,}\}(?:\^\{?[23]\}?)?$")
 _LAYOUT = re.compile(r"\\(?:left|right|text(?:bf)?|[,;! ])|[\s$]")
 
 
@@ -62,7 +64,7 @@ def _written(formula: str) -> str:
 def _latex(formula: str) -> str:
     """Plain-text mathematics, such as `3√2` and `2**10`, as LaTeX."""
     formula = _SUPERSCRIPT.sub(lambda s: "^" + unicodedata.normalize("NFKC", s[0]), formula)
-    formula = _EXPONENT.sub(r"^{\1}", formula.strip("$").translate(_SIGNS))
+    formula = _EXPONENT.sub(r"^{\1}", _UNIT.sub("", _BOLD.sub(r"\1", formula.strip("$"))).translate(_SIGNS))
     return _BARE_NAME.sub(r"\\", _ROOT.sub(r"\\sqrt{\1\2\3}", formula))
 
 

@@ -12,9 +12,15 @@ import sys
 from typing import Any, NoReturn
 
 import sympy
-from math_verify import LatexExtractionConfig, parse, verify
+from math_verify import LatexExtractionConfig, LatexNormalizationConfig, parse, verify
 
+# Math-Verify's list of units would make 4 of `4t` and 3 of `3ab`.
+_LATEX = LatexExtractionConfig(
+    boxed_match_priority=0,
+    normalization_config=LatexNormalizationConfig(units=False, malformed_operators=True, nits=True),
+)
 _NUMERAL = re.compile(r"[0-9]*\.?[0-9]*(?:[eE][-+]?[0-9]+)?")
+_BASE = re.compile(r"(?<=[0-9])_\{?([0-9]+)")
 
 
 def refuse_code() -> None:
@@ -41,7 +47,7 @@ def _expression(formula: str) -> Any:
     # Math-Verify's other extractor, for plain expressions, is built on `parse_expr`.
     return parse(
         f"\\boxed{{{formula}}}",
-        [LatexExtractionConfig(boxed_match_priority=0)],
+        [_LATEX],
         fallback_mode="no_fallback",
         extraction_mode="first_match",
         parsing_timeout=None,
@@ -57,7 +63,10 @@ def evaluate(formula: str) -> tuple[int | float, bool]:
 
 def compare(answer: str, reference: str) -> bool:
     gold, given = _expression(reference), _expression(answer)
-    if not verify(gold, given, timeout_seconds=None):
+    if not verify(gold, given, allow_set_relation_comp=True, timeout_seconds=None):
+        return False
+    # Math-Verify drops the base of 204_5.
+    if _BASE.findall(answer) not in ([], _BASE.findall(reference)):
         return False
     # Math-Verify rounds decimals to six places, where all tiny numbers are alike.
     rounded = all(getattr(side, "is_number", False) for side in (gold, given)) and any(

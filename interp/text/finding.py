@@ -31,12 +31,15 @@ _CONCLUSION: Rule = ("conclusion", guesses.concluding)
 _THINK_OPEN = re.compile(THINK_OPEN)
 _THINK_CLOSE = re.compile(THINK_CLOSE)
 _OPENS_THOUGHT = re.compile(rf"(?:{THINK_OPEN})\Z")
+_ASIDE = re.compile(r"<(?:think(?:ing)?|thought|reasoning|scratchpad|analysis)>")
 _NEW_QUESTION = re.compile(
-    r"(?:^[#*\[ ]{0,6}(?:(?:New|Next) )?(?:Q|Question|Problem|Exercise|User|Human)"
-    r"(?: ?#?[0-9]{1,3})?"
-    r"(?:[*\]]{0,2}[:.]|[*\]]{0,2}\r?$)|<\|im_start\|>user|<\|user\|>|<start_of_turn>user)"
-    r"[*\s]{0,9}+(?P<asks>.{1,400})",
-    re.M | re.I,
+    r"""(?: ^[\#*\[ ]{0,6}(?i:(?:new[ ]|next[ ])?(?:q|question|problem|exercise|example(?=[ ][0-9])|user|human))
+            (?:[ ]?\#?[0-9]{1,3})?[*\]]{0,2}(?:[:.]|\r?$)
+        | (?<=[.!][ ])(?:Q|Question):
+        | (?P<unheaded>)(?<=\n\n)(?=[^\n]{1,400}\?\s{1,4}(?:A|Answer|Solution):)
+        | <\|im_start\|>user | <\|user\|> | <start_of_turn>user | <\|end_?of_?text\|>
+    )[*\s]{0,9}+(?P<asks>[^a-z\n].{0,400})""",
+    re.M | re.X,
 )
 _TERM = re.compile(r"[0-9]+|[^\W\d_]{4,}")
 # A response that asks itself more questions than this is not running on.
@@ -55,6 +58,8 @@ def find_answers(asked: Asked, text: str, prompt: str = "", cut_off: bool = Fals
     closings = list(_THINK_CLOSE.finditer(text))
     if not closings and _OPENS_THOUGHT.search(prompt.rstrip()[-40:]):
         return []
+    if len(closings) > 1 and not text[closings[-1].end() :].strip():
+        closings.pop()  # a stray mark after the reply
     thought_end, reply = closings[-1].span() if closings else (0, 0)
     if unclosed := _THINK_OPEN.search(text, reply):
         text, cut_off = text[: unclosed.start()], False
@@ -70,6 +75,9 @@ def find_answers(asked: Asked, text: str, prompt: str = "", cut_off: bool = Fals
     )
     if answers is None:
         return []
+    if (aside := _ASIDE.search(text, 0, reply)) and all(a.rule == "conclusion" for a in answers):
+        # What is announced before a thought opens is no draft.
+        answers = _in_reply(asked, text[: aside.start()] + "\n", prompt, True, 0) or answers
     if not answers and reply:
         # Only a reply that says nothing leaves the answer to the thought's last draft.
         drafts = (_by_rule(asked, text, prompt, cut_off, rule, 0)[0] for rule in (_TAG, _BOX))
@@ -138,11 +146,13 @@ def _invented_questions(asked: Asked, text: str, start: int) -> Iterator[int]:
     if _NEW_QUESTION.match(text, len(text) - len(text[start:].lstrip())):
         # The reply opens with a question, so it may recite examples before it comes to ours.
         start = max(start, text.find(asked.question, start))
-    for heading in islice(_NEW_QUESTION.finditer(text, start), _HEADINGS):
+    for place, heading in enumerate(islice(_NEW_QUESTION.finditer(text, start), _HEADINGS)):
         known = set(_TERM.findall(f"{asked.question} {text[: heading.start()]}".lower()))
         terms = _TERM.findall(heading["asks"].lower())
         new = [term for term in terms if term not in known]
-        if any(map(str.isdigit, new)) or 2 * len(new) > len(terms):
+        # A reply that works by asking itself questions has new words in each.
+        reworded = place == 0 and heading["unheaded"] is None and 2 * len(new) > len(terms)
+        if reworded or any(map(str.isdigit, new)):
             yield heading.start()
 
 

@@ -6,16 +6,21 @@ from interp.text.numbers import MINUS, MODULUS, find_numbers
 from interp.text.sentences import Span
 
 _GAP = "\0"
-_FUNCTIONS = r"(?:sqrt|pi|sin|cos|tan|log|ln|exp|[xyz]{2,3})(?![A-Za-z])"
+_FUNCTIONS = r"(?:sqrt|pi|sin|cos|tan|log|ln|exp|[xyz]{2,3}|abc?|mn)(?![A-Za-z])"
 _SQUARED = r"(?:\^\{?-?[123]\}?|[²³])?"
-_WRAPPER = r"\\(?:boxed|fbox|text[a-z]*|math(?:rm|bf|it)|mbox|bf|displaystyle|q?quad)(?![a-z])"
+_WRAPPER = (
+    r"\\(?:boxed|fbox|text[a-z]*|math(?:rm|bf|it|sf)|mbox|bf|displaystyle|q?quad|underline"
+    r"|color\{[a-z]+\}|[Ll]arge)(?![a-z])"
+)
 _LONE = r"(?<![A-Za-z\\])[A-Za-z](?![A-Za-z])"
 # What is no part of a formula: words, units, markup, and the signs between one term and the next.
 _PROSE = re.compile(
     rf"""{MODULUS} | {_WRAPPER}[ ]?\{{[^{{}}0-9]{{0,80}}\}}{_SQUARED} | {_WRAPPER}[ ]?\{{?
     | (?:°|\^\{{?\\circ\}}?)[ ]?[CF]? | \\?[$€£%] | \\[()\[\]] | (?<![0-9])\*\*|\*\*(?![0-9])
-    | \\(?:approx|equiv|[lc]?dots|checkmark|[Rr]ightarrow|implies|to|degree)(?![a-z]) | \\\\
-    | (?<=[0-9])(?:\\?[ ,])?[mgshlLKCFNJWVAMp](?![A-Za-z]){_SQUARED}(?:/[a-z]+{_SQUARED})?
+    | \\(?:approx|equiv|[lc]?dots|checkmark|[Rr]ightarrow|implies|to|degree|sim|Omega)(?![a-z]) | \\\\
+    | (?<=[0-9])(?:\\?[ ,])?[mgshlLKCFNJWVAMp](?![A-Za-z]){_SQUARED}+(?![ ]?\+)
+        (?:/[a-z]+{_SQUARED})?
+    | (?<=[0-9])[ ]?(?:±|\\pm)(?=[ ]?[0-9.]++(?![\\√a-z]))
     | /?(?<![A-Za-z\\])(?!{_FUNCTIONS})[A-Za-z](?:[A-Za-z]+|_?[0-9]+)(?![A-Za-z]){_SQUARED}
     | </?[a-z]+> | [=≈≡:;`"'’?\n&]
     """,
@@ -36,6 +41,7 @@ _SYMBOL = re.compile(
 _ARITHMETIC = re.compile(
     rf"[0-9][ )}}]*(?:[{MINUS}+*/×÷·,<>]|\*\*|\\times|\\cdot|\\div)[ ({{{MINUS}]*[0-9]"
 )
+_SENTENCE = re.compile(r"(?<![\\{A-Za-z])(?!sqrt|[a-z]{3}[ (]?[0-9x])[A-Za-z]{3}(?![^{}]{0,80}\})")
 _SPACING = re.compile(r"\\[,;! ]")
 _EDGES = re.compile(r"[\s,.~]*+(.*[^\s,.~(\[{*+/-])?", re.S)
 _MATH = re.compile(
@@ -61,7 +67,7 @@ def formulas(text: str, start: int, end: int, *, enclosed: bool = False) -> list
         for index in range(number.start - start, number.end - start):
             masked[index] = "." if masked[index] == "." else "0"
     view = _blank(_SPACING, _blank(_PROSE, "".join(masked)), " ")
-    if not enclosed:
+    if not (enclosed := enclosed and not has_words(text, start, end)):
         inside = math_spans(text, start, end)
         prose = list(_blank(_PROSE_IN_SENTENCE, view))
         for begin, stop in inside:
@@ -77,6 +83,11 @@ def formulas(text: str, start: int, end: int, *, enclosed: bool = False) -> list
             or (enclosed and _ARITHMETIC.search(view, begin, stop))
         )
     ]
+
+
+def has_words(text: str, start: int, end: int) -> bool:
+    """Whether a stretch has words outside LaTeX's commands and braces."""
+    return bool(_SENTENCE.search(text, start, end))
 
 
 def math_spans(text: str, start: int, end: int) -> list[Span]:

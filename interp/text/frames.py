@@ -31,7 +31,8 @@ _REACH = 5000
 
 _FIELD = re.compile(r"""(?<![\\\w])(["'])(?:final[_ ]?)?answer\1 ?: ?""", re.I)
 _FIELD_VALUE = re.compile(
-    r"""\s*(?:"((?:\\.|[^"\\])*+)"|'([^'\n]*)'|(\[.*?\](?=\s*[,}]\s*(?:["']|\Z|`))|[^,}\n]+))"""
+    r"""\s*(?:"((?:\\.|[^"\\])*+)"|'([^'\n]*)'"""
+    r"""|(\{[^{}]*\}|\[.*?\](?=\s*[,}]\s*(?:["'`]|\Z))|[^,}\n]+))"""
 )
 _OPENS_TAG = r"<\s?answer\s?>|(?-i:\[ANSWER\])"
 _TAG = re.compile(_OPENS_TAG, re.I)
@@ -78,6 +79,7 @@ _COMMENT = re.compile(
     r"|accurate|\w+ed|the same|as|in|an?|see|above)\b",
     re.I,
 )
+_NEGATIVE = re.compile(r"\b(?:no|not|without|missing|depends)\b|n['’]t\b", re.I)
 _WORDS = re.compile(r"[A-Za-z] [A-Za-z]|[a-z]{3} ")
 _CALCULATION = re.compile(r"= ?\$?-?[0-9]")
 
@@ -230,8 +232,9 @@ def _instead(asked: Asked, text: str, phrase: re.Match[str], limit: int) -> Iter
     span = next(sentences(text, phrase.end(), min(limit, phrase.end() + _REACH)), None)
     if span is None:
         return
-    brief = len(text[slice(*span)].split()) <= 4 and not _COMMENT.match(text, *span)
-    if declines(asked, text, *span) or (brief and phrase.re in (FINAL, ANSWER)):
+    meant = len(text[slice(*span)].split()) <= 4 or _NEGATIVE.search(text, *span)
+    stands = meant and phrase.re in (FINAL, ANSWER) and not _COMMENT.match(text, *span)
+    if stands or declines(asked, text, *span):
         yield _non_answer(asked, text, *span)
 
 

@@ -3,12 +3,14 @@
 import ast
 import re
 import warnings
+from itertools import islice
 
 from interp.text.numbers import whole_number
 from interp.text.reading import Stated
-from interp.text.sentences import sentences, trim
+from interp.text.sentences import CONTROL_TAG, sentences, trim
 
 _LONGEST_LITERAL = 10_000
+_TRIED_ENDS = 20
 _NO_LITERAL = object()
 
 _OPENING = re.compile(
@@ -16,7 +18,8 @@ _OPENING = re.compile(
     r"(?:assert \w+\(.*?\) == |[A-Za-z]\w{0,20} = )?"
 )
 _STRING = re.compile(r"""b?(['"])(?:\\.|(?!\1)[^\\\n])*+\1(?![\w'"]|,? ?['"])""")
-_CLOSING = re.compile(r"\*\*|`|\\\)|\$(?![0-9])")
+_CLOSING = re.compile(rf"\*\*|`|\\\)|\$(?![0-9])|{CONTROL_TAG}")
+_LITERAL_END = re.compile(r"[\])}](?=[.,*`]| [a-z]|\Z)")
 _REMARK = re.compile(r",? (?:since|because)\b|, (?:as|which)\b|(?<=\w) \([a-z][^()]*\)\.?\Z")
 _SET_APART = re.compile(r"\*\*([^*\n]*[^*\n:])\*\*(?!:)|`([^`\n]+)`")
 _LEAD_IN = re.compile(r".*(?:\b(?:is|are|be|contains|holds|has|returns)\b:?|:| =)(?= )")
@@ -32,6 +35,10 @@ def stated_text(text: str, start: int, end: int, enclosed: bool) -> Stated | Non
         end = line_end
     if string := _STRING.match(text, start, end):
         return Stated(string[0], *string.span())
+    for bracket in islice(_LITERAL_END.finditer(text, start, end), _TRIED_ENDS):
+        written = text[start : bracket.end()]
+        if literal(written) is not _NO_LITERAL:
+            return Stated(written, start, bracket.end())
     for closing in (_CLOSING, _REMARK) if literal(text[start:end]) is _NO_LITERAL else ():
         if found := closing.search(text, start, end):
             end = found.start()
@@ -75,6 +82,8 @@ def same_text(answer: str, reference: str) -> bool:
         return number == whole_number(answer)
     if given is not _NO_LITERAL and wanted is not _NO_LITERAL:
         return type(given) is type(wanted) and given == wanted
+    if isinstance(given, list):
+        answer = " ".join(map(str, given))
     return _words(answer) == _words(reference)
 
 

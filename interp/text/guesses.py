@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterator
 
 from interp.text.asked import Asked
+from interp.text.formulas import math_spans
 from interp.text.frames import IS, VERDICT, Found, announced_by, framed
 from interp.text.free_text import concluding_text
 from interp.text.options import bare_mention, mentions
-from interp.text.quantities import likeliest, results
-from interp.text.reading import Answer
+from interp.text.quantities import likeliest, results, rivals
+from interp.text.reading import Answer, Stated
 from interp.text.sentences import Span, sentences
+from interp.text.stated import cannot_say, hedges, stated_value
 
 _ASSERTED = re.compile(rf"\b{IS}(?: an?| option| choice)?[ *(\"']*$")
 _LEADING = re.compile(r"[\s*(\"']*")
@@ -34,20 +36,28 @@ def verdict(asked: Asked, text: str, start: int) -> Iterator[Found]:
 
 
 def concluding(asked: Asked, text: str, start: int) -> Iterator[Answer]:
-    """The value of the last sentence that has one."""
+    """The value of the last sentence that has one, unless the response ends by declining."""
     if asked.kind == "text":
         if value := concluding_text(text, start):
             yield framed(text, value, max(start, text.rfind("\n", 0, value.start) + 1))
         return
-    for begin, end in reversed(_claims(asked, text, start)):
-        if not asked.labels:
-            if numbers := results(asked, text, begin, end):
-                yield framed(text, likeliest(asked, text, begin, numbers), begin)
-                return
-        elif named := mentions(asked, text, begin, end):
-            asserted = [n for n in named if _ASSERTED.search(text, max(0, n.start - 32), n.start)]
-            yield framed(text, (asserted or named)[-1], begin)
+    for place, (begin, end) in enumerate(reversed(_claims(asked, text, start))):
+        if value := _conclusion(asked, text, begin, end):
+            yield framed(text, value, begin)
             return
+        if place == 0 and (cannot_say(text, begin, end) or hedges(asked, text, begin, end)):
+            return
+
+
+def _conclusion(asked: Asked, text: str, start: int, end: int) -> Stated | None:
+    if asked.labels:
+        named = mentions(asked, text, start, end)
+        asserted = [n for n in named if _ASSERTED.search(text, max(0, n.start - 32), n.start)]
+        return (asserted or named)[-1] if named else None
+    if numbers := results(asked, text, start, end):
+        return None if rivals(text, numbers) else likeliest(asked, text, start, numbers)
+    spans = math_spans(text, start, end) if asked.kind == "symbolic" else []
+    return stated_value(asked, text, *spans[-1], "box") if spans else None
 
 
 def _claims(asked: Asked, text: str, start: int) -> list[Span]:

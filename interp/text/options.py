@@ -33,8 +33,11 @@ _LETTER = (
     r"(?:{})(?![\w'’/-]|\. (?:coli|diff|aureus)| cells?\b)"
 )
 _DRESS = re.compile(r"\\(?:boxed|text[a-z]*|math(?:rm|bf|it)|mbox)|\\[ ,;]|[{}*$~\s]")
-_MARKED_LETTER = re.compile(r"\([A-Za-z]\)|[A-Z][.):]")
-_MATHEMATICS = re.compile(r"[\\^_=+<>·×0-9]|\A[A-Za-z]{2,3}\Z|\A[A-Za-z]\([A-Z]\)")
+_MARKED_LETTER = re.compile(r"\([A-Za-z]\)(?![-+*/^=(]\w?\W)|[A-Z](?:[.):]|[-(,][A-Za-z]{2})")
+_MATHEMATICS = re.compile(r"[\\^_=+<>·×|0-9]|\b[A-Za-z][-/(][A-Za-z]\b|\A[A-Za-z]{2,3}\Z")
+_SLASHED = re.compile(r"\b[A-Z]/[A-Z]\b")
+_OR_LETTER = re.compile(r"[*)]* or [*(]*[B-HJ-Z]\b")
+_REJECTS_ALL = re.compile(r"\b(?:not|neither|wrong|incorrect|unlike|than|rules? out|ruled)\b", re.I)
 
 
 def mentions(asked: Asked, text: str, start: int, end: int, boxed: bool = False) -> list[Stated]:
@@ -46,9 +49,12 @@ def mentions(asked: Asked, text: str, start: int, end: int, boxed: bool = False)
     return [one for one in preferred if one.value not in listed]
 
 
-def hedges(asked: Asked, text: str, start: int, end: int) -> bool:
-    """Whether the stretch offers several answers, as `A or B` does."""
-    return bool(_alternatives(text, _named(asked, text, start, end, boxed=False)))
+def offers_several(asked: Asked, text: str, start: int, end: int) -> bool:
+    """Whether the stretch leaves a choice of answers, and rejects none of them."""
+    named = _named(asked, text, start, end, boxed=False)
+    slashed = asked.kind == "choice" and _SLASHED.search(text, start, end)
+    denied = _REJECTS_ALL.search(text, start, end)
+    return bool(slashed or _alternatives(text, named)) and not denied
 
 
 def bare_mention(asked: Asked, text: str, start: int, end: int) -> str | None:
@@ -63,13 +69,13 @@ def bare_mention(asked: Asked, text: str, start: int, end: int) -> str | None:
 def _named(asked: Asked, text: str, start: int, end: int, boxed: bool) -> list[Stated]:
     pattern, values = _names(asked)
     spans = [(start, end)] if boxed else math_spans(text, start, end)
-    symbols = {i for span in spans if _is_formula(text, span) for i in range(*span)}
+    symbols = {i: span for span in spans if _is_formula(text, span) for i in range(*span)}
     return [
         Stated(values[match.lastindex - 1], *match.span())
         for match in pattern.finditer(text, start, end)
         if match.lastindex
         # Inside a formula, only the whole of it can be an option.
-        and not (match.start() in symbols and _is_part(text, match, spans))
+        and not (match.start() in symbols and _is_part(match, symbols[match.start()]))
         and not _NEGATION.search(text, max(start, match.start() - 32), match.start())
         and not _REJECTED.match(text, match.end(), end)
     ]
@@ -81,19 +87,20 @@ def _is_formula(text: str, span: Span) -> bool:
     return not _MARKED_LETTER.match(bare) and bool(_MATHEMATICS.search(bare))
 
 
-def _is_part(text: str, match: re.Match[str], spans: list[Span]) -> bool:
-    whole = _DRESS.sub("", match[0])
-    return all(_DRESS.sub("", text[a:b]) != whole for a, b in spans if a <= match.start() < b)
+def _is_part(match: re.Match[str], formula: Span) -> bool:
+    around = match.string[slice(*formula)]
+    return _DRESS.sub("", around.rpartition("=")[2]) != _DRESS.sub("", match[0])
 
 
 def _alternatives(text: str, named: list[Stated]) -> set[object]:
     """`positive or negative` and `A, B, C or D` only list what could be said."""
-    return {
-        one.value
-        for a, b in pairwise(named)
-        if a.value != b.value and _ALTERNATIVE.fullmatch(text, a.end, b.start)
-        for one in (a, b)
-    }
+    listed: set[object] = {one.value for one in named if _OR_LETTER.match(text, one.end)}
+    for a, b in pairwise(named):
+        gap = a.value != b.value and _ALTERNATIVE.fullmatch(text, a.end, b.start)
+        # In "B, helium is inert", a new clause begins.
+        if gap and ("or" in gap[0] or (a.end - a.start == 1) == (b.end - b.start == 1)):
+            listed |= {a.value, b.value}
+    return listed
 
 
 @lru_cache(maxsize=64)

@@ -23,6 +23,10 @@ _SCALE = re.compile(r"(?: |\\text\{ ?)(thousand|million|billion|trillion)\b")
 _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _OR = re.compile(r"( [a-z]+)?[ *$]*(?:\\text\{ ?)?\bor\b(?: maybe| possibly| perhaps)?[ *$}\\]*")
 
+_BETWEEN = re.compile(r"\bbetween [*$\\]*\Z")
+_DENIED = re.compile(r"(?:\bnot|n['’]t) [*$\\]*\Z")
+_NEGATIVE = "negative "
+
 _DRESS = r"(?: (?:about|approximately|roughly|exactly|only|just|us|her|him|them))*[ \\(*$€£]*\Z"
 _YIELDS = re.compile(
     r"\b(?:giv(?:es|ing)|leav(?:es|ing)|yield(?:s|ing)|(?:to|we) get|equals|equal to|totals"
@@ -64,9 +68,16 @@ def _results(asked: Asked, text: str, start: int, end: int, enclosed: bool) -> l
     plain = [Stated(*number) for number in numbers if number.start not in covered]
     if asked.procedure:
         return plain
-    found = [_scaled(asked, text, number) for number in plain]
+    plain = [n for n in plain if not _DENIED.search(text, max(0, n.start - 10), n.start)]
+    found = [_scaled(asked, text, _signed(text, number)) for number in plain]
     found += [Stated(text[begin:stop], begin, stop) for begin, stop in spans]
     return sorted(found, key=lambda one: one.start)
+
+
+def _signed(text: str, number: Stated) -> Stated:
+    if isinstance(number.value, str) or not text.endswith(_NEGATIVE, 0, number.start):
+        return number
+    return Stated(-abs(number.value), number.start - len(_NEGATIVE), number.end)
 
 
 def _scaled(asked: Asked, text: str, number: Stated) -> Stated:
@@ -106,11 +117,14 @@ def _spaced_fraction(text: str, top: Literal, bottom: Literal) -> Literal | None
     return None
 
 
-def hedges(text: str, numbers: list[Stated]) -> bool:
+def rivals(text: str, numbers: list[Stated]) -> bool:
     """Whether the first two numbers are rivals, as in `42 or 13`, and not as in `0.5 or 50%`."""
-    if len(numbers) < 2 or not (gap := _OR.fullmatch(text, numbers[0].end, numbers[1].start)):
+    if len(numbers) < 2:
         return False
-    (a, _, _), (b, _, end) = numbers[:2]
+    (a, start, after), (b, before, end) = numbers[:2]
+    if not (gap := _OR.fullmatch(text, after, before)):
+        ranges = len(numbers) == 2 and text[after:before].strip(" *$\\") == "and"
+        return ranges and bool(_BETWEEN.search(text, max(0, start - 16), start))
     other_unit = text.startswith(("%", "\\%"), end) or not text.startswith(gap[1] or "", end)
     return not other_unit and not same_answer(a, b, tolerance=0, relative=0.01)
 

@@ -19,9 +19,14 @@ _AS_EXAMPLE = re.compile(
 )
 # "<answer>7</answer> (just a sample)" and "<answer>7</answer>, with my own number inside".
 _CALLED_SAMPLE = re.compile(
-    r"[^\n<=]{0,80}?\b(?:(?<!for )example|sample|placeholder|dummy|template|illustrat\w+|the format"
+    r"(?:\s+(?=\(|That\b|This\b))?[^\n<=]{0,80}?\b"
+    r"(?:example(?!,)|sample|placeholder|dummy|template|illustrat\w+|the format"
     r"|made[- ]up|(?:my|your) own|(?:real|actual) (?:number|value|result|answer))\b",
     re.I,
+)
+# "They want <answer>7</answer> at the end" speaks of the instructions.
+_INSTRUCTED = re.compile(
+    r"\b(?:ask(?:s|ed)?|wants?|reply|respond|output|write|put|wrap)\b[^.!?\n]{0,40}$", re.I
 )
 _GOES_ON = re.compile(r"[,`*\"]* [a-z]")
 _ONLY_MARKUP = re.compile(r"(?:<[^<>]{1,40}>|[\W_])*+")
@@ -37,7 +42,10 @@ def own_answers(text: str, prompt: str, answers: Sequence[Answer]) -> list[Answe
 def _is_example(text: str, prompt: str, answer: Answer, last: bool) -> bool:
     near = max(0, answer.frame_start - _NEAR)
     introduced = _AS_EXAMPLE.search(text, near, answer.frame_start)
-    called = not last and _CALLED_SAMPLE.match(text, answer.frame_end)
+    instructed = _GOES_ON.match(text, answer.frame_end) and _INSTRUCTED.search(
+        text, near, answer.frame_start
+    )
+    called = not last and (instructed or _CALLED_SAMPLE.match(text, answer.frame_end))
     in_prompt = text[answer.frame_start : answer.frame_end] in prompt
     if not (introduced or called or in_prompt) or _ONLY_MARKUP.fullmatch(text, answer.frame_end):
         return False

@@ -7,13 +7,16 @@ Span = tuple[int, int]
 
 # gpt-oss writes channels. Decoded without special tokens, only their names are left.
 THINK_OPEN = (
-    r"<(?:seed:)?think(?:ing)?>|\[THINK\]|◁think▷|<\|begin_of_thought\|>|<\|START_THINKING\|>"
-    r"|(?:<\|start\|>assistant)?<\|channel\|>analysis<\|message\|>|\Aanalysis(?=[A-Z])"
+    r"<(?:seed:)?think(?:ing)?>|[<\[]THINK[>\]]|◁think▷|<\|begin_of_thought\|>|<\|START_THINKING\|>"
+    r"|<\|channel>thought|(?:<\|start\|>assistant)?<\|channel\|>analysis<\|message\|>"
+    r"|\Aanalysis(?=[A-Z])"
 )
 THINK_CLOSE = (
-    r"</(?:seed:)?(?:think(?:ing)?|thought|reasoning|scratchpad)>|\[/THINK\]|◁/think▷"
-    r"|<\|end_of_thought\|>|<\|END_THINKING\|>|assistantfinal"
+    r"</(?:seed:)?(?:think(?:ing)?|thought|reasoning|scratchpad|analysis)>|[<\[]/THINK[>\]]|◁/think▷"
+    r"|<\|(?:end_of_thought|END_THINKING|/think)\|>|<channel\|>|assistantfinal"
     r"|(?:<\|end\|>)?(?:<\|start\|>assistant)?<\|channel\|>final<\|message\|>"
+    r"|\[BEGIN[ ]FINAL[ ]RESPONSE\]|\.\.\.done[ ]thinking\.|Here[ ]is[ ]my[ ]response:"
+    r"|\#\#[ ]Final[ ]Response"
 )
 # Tags that are not part of any sentence: those of thinking blocks, and special tokens.
 CONTROL_TAG = rf"{THINK_OPEN}|{THINK_CLOSE}|</?s>|<[|｜][^<>\s]{{1,40}}[|｜]>|<end_of_turn>|<eos>"

@@ -5,7 +5,7 @@ from typing import Literal
 
 from interp.text import options, quantities
 from interp.text.asked import Asked
-from interp.text.formulas import math_spans
+from interp.text.formulas import has_words, math_spans
 from interp.text.free_text import stated_text
 from interp.text.numbers import spelled_numbers, whole_number
 from interp.text.reading import Stated
@@ -19,13 +19,19 @@ _LONE_CAPITAL = re.compile(r"(?:\\text[a-z]*|[Oo]ption|[\W_])*+[A-Z](?:[.):] .*|
 _WORD = re.compile(r"(?<![\\a-z])[a-z]{2}", re.I)
 _MARKUP = re.compile(r"(?:\\text[a-z]*|[\W_])*+")
 _APPROXIMATION = re.compile(r"≈|\\approx")
-_DECLINES = re.compile(
+_CANNOT_SAY = re.compile(
     r"\b(?:can(?:not|['’]t| not)|unable to|impossible to|not possible to|do(?: not|n['’]t))"
-    r" (?:be )?(?:determin|answer|say|tell|know|solv|calculat|comput|f[io]u?nd)"
-    r"|\b(?:not (?:enough|sufficient) (?:info|data)|insufficient|unknown|un(?:clear|certain|sure)"
-    r"|[ui]ndetermin|unanswerable|ambiguous|no (?:solution|answer)|none of|n/a\b)",
+    r" (?:be )?(?:determin|answer|say|tell|know|solv|calculat|comput|decide|f[io]u?nd)"
+    r"|\b(?:not enough|not sufficient|insufficient) (?:info|data)",
     re.I,
 )
+# These decline only where no value comes with them: "the unknown total is 42" gives one.
+_NOTHING = re.compile(
+    r"\b(?:insufficient|un(?:known|clear|certain|sure|defined|answerable)|[ui]ndetermin|ambiguous"
+    r"|no (?:solution|answer)|none of|n/a\b)",
+    re.I,
+)
+_ONLY_MATHEMATICS = re.compile(r"[*\s]*(\S.*?[-+/^=].*?)[*.\s]*")
 
 
 def stated_value(
@@ -42,24 +48,33 @@ def stated_value(
         value = Stated(lone[1].upper(), *lone.span(1))
     else:
         value = next(iter(options.mentions(asked, text, start, end, holder == "box")), None)
-    return None if value is None or _DECLINES.search(text, start, value.start) else value
+    return None if value is None or cannot_say(text, start, value.start) else value
+
+
+def cannot_say(text: str, start: int, end: int) -> bool:
+    """Whether a stretch says in so many words that there is no telling."""
+    return bool(_CANNOT_SAY.search(text, start, end))
 
 
 def declines(asked: Asked, text: str, start: int, end: int) -> bool:
     """Whether a stretch with no answer says so: `unknown`, `A or B`, or a letter of no option."""
-    if _DECLINES.search(text, start, end):
-        return True
-    if not asked.labels:
-        return quantities.hedges(text, quantities.results(asked, text, start, end))
     outside = asked.kind == "choice" and _LONE_CAPITAL.fullmatch(text, start, end)
-    return bool(outside) or options.hedges(asked, text, start, end)
+    said = outside or cannot_say(text, start, end) or _NOTHING.search(text, start, end)
+    return bool(said) or hedges(asked, text, start, end)
+
+
+def hedges(asked: Asked, text: str, start: int, end: int) -> bool:
+    """Whether a stretch offers several answers, as `A or B` does."""
+    if asked.labels:
+        return options.offers_several(asked, text, start, end)
+    return quantities.rivals(text, quantities.results(asked, text, start, end))
 
 
 def _number(asked: Asked, text: str, start: int, end: int, holder: Holder) -> Stated | None:
     numbers = quantities.results(asked, text, start, end, enclosed=holder != "sentence")
     if not numbers:
         return _in_words(asked, text, start, end)
-    if not asked.procedure and quantities.hedges(text, numbers):
+    if not asked.procedure and quantities.rivals(text, numbers):
         return None
     first = numbers[0]
     introduced = _WORD.search(text, start, first.start)
@@ -88,12 +103,15 @@ def _formula(asked: Asked, text: str, start: int, end: int, holder: Holder) -> S
     delimited = [] if holder == "box" else math_spans(text, start, end)
     if len(delimited) == 1 and _MARKUP.fullmatch(text, start, delimited[0][0]):
         start, end = delimited[0]
-    elif holder != "box" and (value := _number(asked, text, start, end, holder)):
-        if holder == "sentence" or _WORD.search(text, start, end):
+    elif holder == "sentence" or has_words(text, start, end):
+        if value := _number(asked, text, start, end, holder):
             return value
-    elif holder == "sentence":
-        lone = _LONE_WORD.fullmatch(text, start, end)
-        return Stated(lone[1], *lone.span(1)) if lone else None
+        if holder == "sentence":
+            bare = _LONE_WORD.fullmatch(text, start, end) or (
+                not has_words(text, start, end)
+                and _ONLY_MATHEMATICS.fullmatch(text, start, min(end, start + 200))
+            )
+            return Stated(bare[1], *bare.span(1)) if bare else None
     rounded = _APPROXIMATION.search(text, start + 1, end)
     start, end = trim(text, start, rounded.start() if rounded else end)
     if start == end:
