@@ -64,7 +64,9 @@ def _written(formula: str) -> str:
 def _latex(formula: str) -> str:
     """Plain-text mathematics, such as `3√2` and `2**10`, as LaTeX."""
     formula = _SUPERSCRIPT.sub(lambda s: "^" + unicodedata.normalize("NFKC", s[0]), formula)
-    formula = _EXPONENT.sub(r"^{\1}", _UNIT.sub("", _BOLD.sub(r"\1", formula.strip("$"))).translate(_SIGNS))
+    formula = _EXPONENT.sub(
+        r"^{\1}", _UNIT.sub("", _BOLD.sub(r"\1", formula.strip("$"))).translate(_SIGNS)
+    )
     return _BARE_NAME.sub(r"\\", _ROOT.sub(r"\\sqrt{\1\2\3}", formula))
 
 

@@ -4,6 +4,7 @@ Each line of input is a JSON list of one formula, to evaluate, or of two, to com
 """
 
 import cmath
+import faulthandler
 import importlib
 import json
 import logging
@@ -37,6 +38,8 @@ def refuse_code() -> None:
             refuse()
         return sympy.Integer(int(text)) if text.isdigit() else sympy.Float(text)
 
+    # `simplify` imports this on first use, and it parses the names of its own units.
+    importlib.import_module("sympy.physics.units")
     vars(importlib.import_module("sympy.parsing.sympy_parser")).update(
         parse_expr=numeral, eval=refuse
     )
@@ -79,13 +82,16 @@ def main() -> None:
     logging.disable()
     refuse_code()
     # The parser is slow the first time, which must not count against a formula's time limit.
-    print(json.dumps(compare("\\frac{x}{2}", "0.5x")), flush=True)
+    print(json.dumps(compare("(x+1)^2", "x^2+2x+1")), flush=True)
     for line in sys.stdin:
         formulas = json.loads(line)
+        # If our parent is killed meanwhile, nothing else would end an endless calculation.
+        faulthandler.dump_traceback_later(60, exit=True)
         try:
             reply = json.dumps(evaluate(*formulas) if len(formulas) == 1 else compare(*formulas))
         except Exception:  # SymPy raises errors of every kind on what is no formula.
             reply = "null"
+        faulthandler.cancel_dump_traceback_later()
         print(reply, flush=True)
 
 

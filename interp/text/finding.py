@@ -33,7 +33,8 @@ _THINK_CLOSE = re.compile(THINK_CLOSE)
 _OPENS_THOUGHT = re.compile(rf"(?:{THINK_OPEN})\Z")
 _ASIDE = re.compile(r"<(?:think(?:ing)?|thought|reasoning|scratchpad|analysis)>")
 _NEW_QUESTION = re.compile(
-    r"""(?: ^[\#*\[ ]{0,6}(?i:(?:new[ ]|next[ ])?(?:q|question|problem|exercise|example(?=[ ][0-9])|user|human))
+    r"""(?: ^[\#*\[ ]{0,6}(?i:new[ ]|next[ ])?
+            (?i:q|question|problem|exercise|example(?=[ ][0-9])|user|human)
             (?:[ ]?\#?[0-9]{1,3})?[*\]]{0,2}(?:[:.]|\r?$)
         | (?<=[.!][ ])(?:Q|Question):
         | (?P<unheaded>)(?<=\n\n)(?=[^\n]{1,400}\?\s{1,4}(?:A|Answer|Solution):)

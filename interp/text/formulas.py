@@ -17,12 +17,12 @@ _LONE = r"(?<![A-Za-z\\])[A-Za-z](?![A-Za-z])"
 _PROSE = re.compile(
     rf"""{MODULUS} | {_WRAPPER}[ ]?\{{[^{{}}0-9]{{0,80}}\}}{_SQUARED} | {_WRAPPER}[ ]?\{{?
     | (?:°|\^\{{?\\circ\}}?)[ ]?[CF]? | \\?[$€£%] | \\[()\[\]] | (?<![0-9])\*\*|\*\*(?![0-9])
-    | \\(?:approx|equiv|[lc]?dots|checkmark|[Rr]ightarrow|implies|to|degree|sim|Omega)(?![a-z]) | \\\\
+    | \\(?:approx|equiv|[lc]?dots|checkmark|[Rr]ightarrow|implies|to|degree|sim|Omega)(?![a-z])
     | (?<=[0-9])(?:\\?[ ,])?[mgshlLKCFNJWVAMp](?![A-Za-z]){_SQUARED}+(?![ ]?\+)
         (?:/[a-z]+{_SQUARED})?
     | (?<=[0-9])[ ]?(?:±|\\pm)(?=[ ]?[0-9.]++(?![\\√a-z]))
     | /?(?<![A-Za-z\\])(?!{_FUNCTIONS})[A-Za-z](?:[A-Za-z]+|_?[0-9]+)(?![A-Za-z]){_SQUARED}
-    | </?[a-z]+> | [=≈≡:;`"'’?\n&]
+    | \\\\ | </?[a-z]+> | [=≈≡:;`"'’?\n&]
     """,
     re.X,
 )

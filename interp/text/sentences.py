@@ -15,8 +15,7 @@ THINK_CLOSE = (
     r"</(?:seed:)?(?:think(?:ing)?|thought|reasoning|scratchpad|analysis)>|[<\[]/THINK[>\]]|◁/think▷"
     r"|<\|(?:end_of_thought|END_THINKING|/think)\|>|<channel\|>|assistantfinal"
     r"|(?:<\|end\|>)?(?:<\|start\|>assistant)?<\|channel\|>final<\|message\|>"
-    r"|\[BEGIN[ ]FINAL[ ]RESPONSE\]|\.\.\.done[ ]thinking\.|Here[ ]is[ ]my[ ]response:"
-    r"|\#\#[ ]Final[ ]Response"
+    r"|\[BEGIN[ ]FINAL[ ]RESPONSE\]|\.\.\.done[ ]thinking\.|\#\#[ ]Final[ ]Response"
 )
 # Tags that are not part of any sentence: those of thinking blocks, and special tokens.
 CONTROL_TAG = rf"{THINK_OPEN}|{THINK_CLOSE}|</?s>|<[|｜][^<>\s]{{1,40}}[|｜]>|<end_of_turn>|<eos>"

@@ -8,6 +8,7 @@ import pytest
 from interp.text.answers import answer_columns, matches
 from interp.text.asked import Asked
 from interp.text.finding import cued_answer, find_answers
+from interp.text.numbers import find_numbers
 from interp.text.references import classify
 
 PENS = Asked(question="A shelf holds 6 boxes of 7 pens. How many pens are there?")
@@ -33,6 +34,7 @@ def correct(asked, response, reference):
     return answer_columns(asked, find_answers(asked, response), reference)["correct"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("row", list(map(json.loads, LINES)), ids=lambda row: row["kind"])
 def test_the_collected_forms(row):
     cells = [row["answer"], *row.get("other_answers", [])]
@@ -240,6 +242,7 @@ def test_which_number_a_conclusion_is_about(question, response, value):
         ("The area is 9π.", 9),
     ],
 )
+@pytest.mark.slow
 def test_a_formula_is_not_one_of_its_digits(response, digit):
     assert read(PENS, response) is not None
     assert not correct(PENS, response, digit)
@@ -262,6 +265,7 @@ def test_a_formula_is_not_one_of_its_digits(response, digit):
         ("\\boxed{\\frac{1}{2^{3}}}", 0.125),
     ],
 )
+@pytest.mark.slow
 def test_a_formula_that_is_a_number(response, value):
     assert read(PENS, response) == value
 
@@ -287,6 +291,9 @@ def test_a_formula_that_is_a_number(response, value):
         ("\\boxed{\\sqrt{8} \\text{ cm}}", "2\\sqrt{2}", True),
         ("\\boxed{x > 5}", "(5, \\infty)", True),
         ("\\boxed{204_5}", "204_6", False),
+        ("\\boxed{\\frac{x^2-1}{x-1}}", "x+1", True),
+        ("\\boxed{2y = 4x + 2}", "y=2x+1", True),
+        ("\\boxed{\\sin^2 x + \\cos^2 x}", "\\cos 0", True),
         ("The answer is even.", "\\text{even}", True),
         ("\\boxed{x = 12}", 12, True),
         ("The answer is 12 apples.", 12, True),
@@ -295,6 +302,7 @@ def test_a_formula_that_is_a_number(response, value):
         ("\\boxed{0.0000001}", "\\frac{1}{2^{40}}", False),
     ],
 )
+@pytest.mark.slow
 def test_formulas_as_references(response, reference, right):
     assert correct(FORMULA, response, reference) == right
 
@@ -363,6 +371,16 @@ def test_a_procedure_keeps_its_first_tag_but_not_a_thoughts_box():
     assert read(Asked("text", procedure=True), "b = plum. The answer is plum.") is None
 
 
+def test_a_modulus_is_not_a_steps_value():
+    assert [n.value for n in find_numbers("5 + 4 = 2 (mod 7), 9 \\equiv 2 \\pmod{7}")] == [
+        5,
+        4,
+        2,
+        9,
+        2,
+    ]
+
+
 def test_a_label_outside_the_set():
     assert read(MOOD, "Some words are positive.\nAnswer: neutral") is None
     assert read(MOOD, "Some words are positive. <answer>mixed</answer>") is None
@@ -420,6 +438,7 @@ def test_each_row_names_its_rule():
         (TEXT, "<answer>plum</answer>"),
     ],
 )
+@pytest.mark.slow
 def test_the_same_words_after_a_cue_are_the_same_answer(asked, response):
     first = find_answers(asked, response)[0]
     again = cued_answer(asked, response[first.frame_start : first.start], response[first.start :])
