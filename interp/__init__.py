@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from interp import figures
-    from interp.errors import InterpError
+    from interp.analyses.analysis import Analysis
+    from interp.errors import InterpError, InterpWarning
     from interp.families.check import check_family
     from interp.families.family import Family
     from interp.families.files.task import Task
@@ -19,15 +20,17 @@ if TYPE_CHECKING:
     from interp.model.model import Model
     from interp.model.places import at
     from interp.model.trace import Trace
-    from interp.runs.api import run, sweep, trace
+    from interp.runs.api import pool, problems, run, sweep, trace
     from interp.runs.results import Comparison, Run
     from interp.text.reading import Operand, WrittenStep
 
 __all__ = [
+    "Analysis",
     "Comparison",
     "Family",
     "Hook",
     "InterpError",
+    "InterpWarning",
     "Model",
     "Operand",
     "Problem",
@@ -40,6 +43,8 @@ __all__ = [
     "check_family",
     "figures",
     "load",
+    "pool",
+    "problems",
     "run",
     "sweep",
     "trace",
@@ -47,10 +52,12 @@ __all__ = [
 
 # Loaded on first use, so that the command line starts without pandas or torch.
 _HOMES = {
+    "Analysis": "interp.analyses.analysis:Analysis",
     "Comparison": "interp.runs.results:Comparison",
     "Family": "interp.families.family:Family",
     "Hook": "interp.model.hooks:Hook",
     "InterpError": "interp.errors:InterpError",
+    "InterpWarning": "interp.errors:InterpWarning",
     "Model": "interp.model.model:Model",
     "Operand": "interp.text.reading:Operand",
     "Problem": "interp.families.problem:Problem",
@@ -63,6 +70,8 @@ _HOMES = {
     "check_family": "interp.families.check:check_family",
     "figures": "interp.figures:",
     "load": "interp.model.load:load",
+    "pool": "interp.runs.api:pool",
+    "problems": "interp.runs.api:problems",
     "run": "interp.runs.api:run",
     "sweep": "interp.runs.api:sweep",
     "trace": "interp.runs.api:trace",

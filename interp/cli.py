@@ -2,15 +2,17 @@
 
 import inspect
 import sys
+import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.console import Console
 
-from interp.errors import InterpError
-from interp.runs.study import Study, load_study
+from interp.errors import InterpError, InterpWarning
+from interp.runs.study import Study, is_list, load_study, panel
 from interp.text.values import from_text
 
 if TYPE_CHECKING:
@@ -37,21 +39,18 @@ _REPEATABLE = {
 _OF_ONE_PROBLEM = ("family", "settings", "suite", "steps", "look_back", "seed")
 
 
-def _panel(name: str) -> str:
-    return Study.model_fields[name].json_schema_extra["panel"]  # type: ignore[index, return-value]
-
-
 def _with_options(names: Iterable[str]) -> Callable[[Command], Command]:
     """Give a command's `**options` these fields of `Study`. The study validates the values."""
 
     def parameter(name: str) -> inspect.Parameter:
         field = Study.model_fields[name]
-        kind: Any = bool if field.annotation is bool else list[str] if name in _REPEATABLE else str
+        # Each option is gathered as a list, so that a repeat is never dropped in silence.
+        kind: Any = bool if field.annotation is bool else list[str]
         shown = ",".join(field.default) if isinstance(field.default, tuple) else field.default
         option = typer.Option(
             *([_REPEATABLE[name]] if name in _REPEATABLE else []),
             help=field.description,
-            rich_help_panel=_panel(name),
+            rich_help_panel=panel(name),
             show_default=str(shown) if shown not in (None, "", {}) and kind is not bool else False,
             metavar="",
         )
@@ -70,7 +69,17 @@ def _with_options(names: Iterable[str]) -> Callable[[Command], Command]:
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
+    """A list option that is repeated is one longer list. Any other keeps its last value."""
+    given = {name: value for name, value in options.items() if value not in (None, [])}
+    for name, values in given.items():
+        if is_list(name):
+            given[name] = ",".join(values)
+        elif isinstance(values, list) and name not in _REPEATABLE:
+            given[name] = values[-1]
+            if len(set(values)) > 1:
+                flag = f"--{name.replace('_', '-')}"
+                _say("Note", f"{flag} takes one value, so only the last, {values[-1]}, counts.")
+    return given
 
 
 @app.command()
@@ -87,7 +96,7 @@ def run(
 ) -> None:
     """Run a study and write its report. The same command goes on after an interruption."""
     loaded = load_study(study, _given(options))
-    from interp.runs.estimate import estimate
+    from interp.runs.estimate import Forecast
     from interp.runs.launch import check_study, default_folder, run_models
     from interp.runs.models import model_name
     from interp.runs.results import Comparison, Run
@@ -96,7 +105,7 @@ def run(
     checked = check_study(loaded)
     if dry_run:
         for plan, checkpoint in checked:
-            typer.echo(f"Model: {model_name(plan.study.model)}\n{estimate(plan, checkpoint)}")
+            typer.echo(f"Model: {model_name(plan.study.model)}\n{Forecast(plan, checkpoint)}")
         return
     out = out or default_folder(checked)
     if len(checked) == 1:
@@ -109,7 +118,7 @@ def run(
 
 @app.command()
 @_with_options(
-    n for n in Study.model_fields if _panel(n) not in ("Problems", "Scale") or n in _OF_ONE_PROBLEM
+    n for n in Study.model_fields if panel(n) not in ("Problems", "Scale") or n in _OF_ONE_PROBLEM
 )
 def trace(
     procedure: Annotated[
@@ -194,31 +203,41 @@ def score(
 @app.command()
 def report(
     runs: Annotated[list[Path], typer.Argument(help="Run folders or scored files.")],
-    out: Annotated[Path | None, typer.Option(help="The .html file to write.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="The .html file to write. With --pool, a folder keeps the tables too."),
+    ] = None,
     figures: Annotated[Path | None, typer.Option(help="Also save the figures here.")] = None,
-    formats: Annotated[str, typer.Option(help="Any of png (the default), svg, pdf and csv.")] = "",
+    formats: Annotated[
+        list[str] | None, typer.Option(help="Any of png (the default), svg, pdf and csv.")
+    ] = None,
+    pool: Annotated[
+        bool, typer.Option("--pool", help="Join runs that differ only in seed, as one sample.")
+    ] = False,
 ) -> None:
     """Write the report of one run, or compare several. Needs no model."""
     if formats and not figures:
         raise InterpError("--formats needs a folder to save in: add --figures DIR.")
+    from interp.runs import api
+    from interp.runs.models import runs_in
     from interp.runs.results import Comparison, Run
 
     # The folder of a sweep stands for the runs in it.
-    paths = [found for path in runs for found in _runs_in(path) or [path]]
-    result = Run(paths[0]) if len(paths) == 1 else Comparison(paths)
-    page = result.report(out) if out else result.report()
-    if figures:
-        kinds = [name.strip().lower() for name in (formats or "png").split(",")]
-        saved = result.export_figures(figures, kinds)
-        typer.echo(f"Saved {len(saved)} files to {figures}")
-    _show(result, page)
-
-
-def _runs_in(folder: Path) -> list[Path]:
-    from interp.runs.models import numerically
-
-    inner = [] if (folder / "run.json").exists() else folder.glob("*/run.json")
-    return sorted((path.parent for path in inner), key=lambda path: numerically(path.name))
+    paths = [found for path in runs for found in runs_in(path) or [path]]
+    with TemporaryDirectory() as scratch:
+        result: Run | Comparison
+        if pool and out and out.suffix.lower() not in (".html", ".htm"):
+            result, out = api.pool(paths, out), None
+        elif pool:
+            result, out = api.pool(paths, scratch), out or Path("pooled.html")
+        else:
+            result = Run(paths[0]) if len(paths) == 1 else Comparison(paths)
+        page = result.report(out) if out else result.report()
+        if figures:
+            kinds = [name.strip().lower() for name in ",".join(formats or ["png"]).split(",")]
+            saved = result.export_figures(figures, kinds)
+            typer.echo(f"Saved {len(saved)} files to {figures}")
+        _show(result, page)
 
 
 def _show(result: "Run | Comparison", page: Path) -> None:
@@ -230,15 +249,31 @@ def _show(result: "Run | Comparison", page: Path) -> None:
     typer.echo(f"Report: {page}")
 
 
+def _say(kind: str, message: object) -> None:
+    # A message can quote a user's file, which must not reach the terminal as escape codes.
+    line = "".join(c if c.isprintable() else " " for c in str(message))
+    typer.echo(f"{kind}: {line}", err=True)
+
+
 def main() -> None:
+    show_warning, said = warnings.showwarning, set()
+
+    def show(message: Any, category: type[Warning], *details: Any) -> None:
+        if not issubclass(category, InterpWarning):
+            show_warning(message, category, *details)
+        elif str(message) not in said:
+            said.add(str(message))
+            _say("Note", message)
+
     try:
-        app(prog_name="interp")
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", InterpWarning)
+            warnings.showwarning = show  # type: ignore[assignment]
+            app(prog_name="interp")
     except SystemExit as stopped:
         if stopped.code == 130:
             typer.echo("Interrupted. The same command goes on from what is stored.", err=True)
         raise
     except (InterpError, OSError) as error:
-        # A message can quote a user's file, which must not reach the terminal as escape codes.
-        line = "".join(c if c.isprintable() else " " for c in str(error))
-        typer.echo(f"Error: {line}", err=True)
+        _say("Error", error)
         sys.exit(1)

@@ -1,6 +1,10 @@
 """The one exception that means "the input is wrong, and here is why", and the one warning."""
 
+import difflib
 import importlib
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 
@@ -20,3 +24,26 @@ def import_extra(module: str, extra: str) -> ModuleType:
         raise InterpError(
             f"This needs {module}. In interp's folder, run: pip install '.[{extra}]'"
         ) from error
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """A sentence to end a message with, if `name` looks like a slip for one of the `known`."""
+    close = difflib.get_close_matches(name, list(known), n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""
+
+
+@contextmanager
+def collected_notices(quiet: bool = False) -> Iterator[list[str]]:
+    """Gather our warnings' texts. Unless `quiet`, each is still shown, and only once."""
+    notices: list[str] = []
+    caught: list[warnings.WarningMessage] = []
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", InterpWarning)
+            yield notices
+    finally:
+        for found in {str(found.message): found for found in caught}.values():
+            if found.category is InterpWarning:
+                notices.append(str(found.message))
+            if not quiet:
+                warnings.warn_explicit(found.message, found.category, found.filename, found.lineno)

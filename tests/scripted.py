@@ -1,12 +1,15 @@
 """Models with a known way of working, as real engines, so that every measure has a known answer."""
 
 import re
+from dataclasses import replace
 
-from interp.analyses.measurement import Attempt
+import pyarrow as pa
+
+from interp.analyses.selection import builtin_works
 from interp.families.arithmetic.procedure import parse_procedure
-from interp.families.prompts import Prompter, raw_prompt, worked_solution
-from interp.families.reading import read_trace
+from interp.families.prompts import Prompter, raw_prompt
 from interp.model.base import Completion, Engine, Prompt
+from interp.runs import schema
 from interp.text.values import apply
 
 _LINE = re.compile(r"S(\d+) = .* = (-?\d+)$", re.M)
@@ -72,19 +75,22 @@ class EarlyStopping(Copying):
     stops_after = 3
 
 
-def attempt_with(engine, problem, response=None, prompter=None):
-    """An attempt at a problem whose response is given: by default, the worked solution."""
-    response = worked_solution(problem.call) if response is None else response
-    prompt = engine.render((prompter or Prompter()).messages(problem))
-    return Attempt(problem.id, problem, prompt, 24, read_trace(problem, response))
+def trace_with(model, problem, response=None, prompter=None):
+    """A trace whose response is given: by default, the worked solution."""
+    problem = replace(problem, prompter=prompter or Prompter())
+    return model.trace(problem, problem.solution() if response is None else response, max_tokens=24)
+
+
+#: Every measured table's columns.
+SCHEMAS = {name: schema for work in builtin_works() for name, schema in work.tables.items()}
+
+
+def to_table(name, rows):
+    return schema.to_table(name, rows, SCHEMAS[name])
 
 
 def collect(output):
     """A measurement's output as one DataFrame per table."""
-    import pyarrow as pa
-
-    from interp.runs.schema import to_table
-
     pieces = {}
     for name, rows in output:
         pieces.setdefault(name, []).append(to_table(name, rows))

@@ -7,11 +7,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+from interp.analyses.measurement import Settings
+from interp.runs.analyses import ANALYSES, WORK
 
 import interp
-from interp.analyses.measurement import Settings
 from interp.families.arithmetic.suites import bounded_problems
-from interp.runs.analyses import ANALYSES, WORK
 from interp.runs.study import Study, load_study
 from tests import tiny
 from tests.scripted import attempt_with

@@ -10,6 +10,7 @@ import interp
 PACKAGE = Path(interp.__file__).parent
 ORDER = [
     {"errors"},
+    {"user_code"},
     {"text"},
     {"families"},
     {"model"},
@@ -42,16 +43,22 @@ def test_imports_point_left():
 
 def test_only_the_model_knows_transformers_or_a_server():
     libraries = {"transformer_lens", "transformers", "openai", "peft"}
-    assert {area for area, to in imports() if to[0] in libraries} == {"model"}
+    assert {area for area, to in imports() if to[0] in libraries} == {"model", "analyses"}
+    # The Jacobian lens is TransformerLens's own, and is fitted on `model.bridge`.
+    assert [to[-1] for area, to in imports() if to[0] in libraries and area == "analyses"] == [
+        "JacobianLens"
+    ]
 
 
 def test_public_names():
     """A released name stays. This list may only grow."""
     assert interp.__all__ == [
+        "Analysis",
         "Comparison",
         "Family",
         "Hook",
         "InterpError",
+        "InterpWarning",
         "Model",
         "Operand",
         "Problem",
@@ -64,6 +71,8 @@ def test_public_names():
         "check_family",
         "figures",
         "load",
+        "pool",
+        "problems",
         "run",
         "sweep",
         "trace",
@@ -83,3 +92,23 @@ assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, capture_output=True)
     assert (tmp_path / "s.html").exists()
+
+
+def test_analyses_use_the_model_through_its_public_names():
+    used = {
+        to[-1] for area, to in imports() if area == "analyses" and to[:2] == ["interp", "model"]
+    }
+    # The other two are what a hook's function is told, and what `at` returns.
+    assert {"Model", "Trace"} <= used <= {*interp.__all__, "HookInfo", "Place"}
+
+
+def test_runs_and_the_report_import_no_single_analysis():
+    from interp.analyses.registry import NAMES
+
+    named = {
+        (area, to[2])
+        for area, to in imports()
+        if area in ("runs", "report") and to[:2] == ["interp", "analyses"] and to[2] in NAMES
+    }
+    # A scored file has the two tables that every run has.
+    assert named == {("runs", "execution")}

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import pandas as pd
 
 from interp.analyses.analysis import Analysis
+from interp.analyses.work import Work
 from interp.charts.chart import Chart, RunChart, Runs
 from interp.charts.records import Attached
 from interp.stats.associations import Outcome, Signal
@@ -36,9 +36,7 @@ class Builtin(Analysis):
     """An analysis with several tables, follow-up work, or a part in the joined tables."""
 
     #: Measurements and follow-ups, in the order in which they run.
-    work: tuple[Any, ...] = ()
-    #: The kinds of prefill that it asks for.
-    prefills: tuple[str, ...] = ()
+    work: tuple[Work, ...] = ()
     #: Tables of estimates, which are computed only if the study asks for the analysis.
     results: tuple[Result, ...] = ()
 

@@ -1,94 +1,104 @@
-"""Where the parts of a prompt and its response lie among their tokens."""
+"""Where steps lie among a trace's tokens, and how many of them to read at a time."""
 
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from os.path import commonprefix
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from jaxtyping import Float
 
-from interp.analyses.measurement import Attempt
-from interp.model.engine.hooked import HookedEngine
-from interp.model.tokens import Tokens
-from interp.text.numbers import VARIABLE, find_numbers
+from interp.model.model import Model
+from interp.model.places import Place, at
+from interp.model.trace import Trace
 from interp.text.reading import WrittenStep
+
+if TYPE_CHECKING:
+    from torch import Tensor
+else:
+    # A report loads every analysis, and must start without torch.
+    Tensor = Any
 
 T = TypeVar("T")
 
-_VARIABLE = re.compile(VARIABLE)
-_SPACE = re.compile(r"\s*")
-# Steps are read this many at a time, which bounds memory however long the trace is.
-_CHUNK = 16
+# These bound memory, however long a trace is: steps of one trace in a piece, and steps in a batch.
+_PIECE, _BATCH = 16, 32
 
 
-@dataclass(frozen=True)
-class Layout:
-    attempt: Attempt
-    tokens: Tokens
-
-    def span(self, step: WrittenStep) -> range:
-        return self.tokens.overlapping(step.start, step.end)
-
-    def value(self, step: WrittenStep) -> range:
-        """The tokens of the step's value, if it has one."""
-        if step.value_start is None or step.value_end is None:
-            return range(0)
-        return self.tokens.overlapping(step.value_start, step.value_end)
-
-    def boundary(self, step: WrittenStep | None) -> int:
-        """The position at which the model chooses what follows `step` (None: the prompt)."""
-        if step is None:
-            return self.tokens.before(0)
-        steps = self.attempt.trace.steps
-        # After the last step, white space beyond the usual gap is already part of the stop.
-        around = steps[-2:] if step is steps[-1] else [step]
-        gaps = [_SPACE.match(self.attempt.trace.text, s.end) for s in around]
-        return self.tokens.before(step.end + len(commonprefix([gap[0] for gap in gaps if gap])))
-
-    def queries(self, step: WrittenStep) -> dict[str, range]:
-        """Ever longer starts of a step, to read attention before the text names its operands."""
-        whole, text = self.span(step), self.attempt.trace.text
-        value = step.end if step.value_start is None else step.value_start
-        ends = {"step": value}
-        if self.attempt.problem.call:
-            names = list(_VARIABLE.finditer(text, step.start, value))
-            numbers = find_numbers(text, names[0].start() if names else step.start, value)
-            ends["before_values"] = numbers[0].start if numbers else value
-            own = str(step.number + 2)
-            others = [name.start() for name in names if re.sub(r"\D", "", name[0]) != own]
-            ends["before_names"] = min([*others, ends["before_values"]])
-        lasts = {name: self.tokens.before(end) for name, end in ends.items()}
-        return {name: range(min(whole.start, last), last + 1) for name, last in lasts.items()}
-
-    @cached_property
-    def instructions(self) -> dict[int, range]:
-        """The tokens of each step's line in the prompt. Examples come first, so search back."""
-        call, prompt = self.attempt.problem.call, self.attempt.prompt.text
-        spans: dict[int, range] = {}
-        end = len(prompt)
-        for instruction in reversed(call.procedure.instructions if call else ()):
-            end = prompt.rindex(line := str(instruction), 0, end)
-            start = end - len(prompt)
-            spans[instruction.step] = self.tokens.overlapping(start, start + len(line))
-        return spans
-
-    def operands(self, step: WrittenStep) -> list[WrittenStep]:
-        """The earlier written steps whose values `step` should read."""
-        call = self.attempt.problem.call
-        wanted = call.procedure.instructions[step.number - 1].operand_steps if call else ()
-        return [s for s in self.attempt.steps if s.number in wanted and s.start < step.start]
+def batches(
+    traces: Sequence[Trace], items: Callable[[Trace], Sequence[T]]
+) -> Iterator[list[tuple[Trace, Sequence[T]]]]:
+    """Each trace's items, such as its steps, cut and grouped so that each group is one call."""
+    batch: list[tuple[Trace, Sequence[T]]] = []
+    for trace in traces:
+        own = items(trace)
+        for piece in (own[first : first + _PIECE] for first in range(0, len(own), _PIECE)):
+            if sum(len(held) for _, held in batch) + len(piece) > _BATCH:
+                yield batch
+                batch = []
+            batch.append((trace, piece))
+    if batch:
+        yield batch
 
 
-def layouts(engine: HookedEngine, attempts: Sequence[Attempt]) -> Iterator[Layout]:
-    for attempt in attempts:
-        tokens = engine.tokenizer.encode(attempt.prompt.text, attempt.trace.text, attempt.ids)
-        yield Layout(attempt, tokens)
+def span(trace: Trace, step: WrittenStep) -> range:
+    """The positions of a step's own tokens."""
+    return trace.tokens.overlapping(step.start, step.end)
 
 
-def chunks(items: Sequence[T]) -> Iterator[Sequence[T]]:
-    return (items[first : first + _CHUNK] for first in range(0, len(items), _CHUNK))
+def boundary(trace: Trace, number: int) -> int:
+    """The position at which the model chooses what follows a step (0: the prompt)."""
+    (position,) = trace.positions(at(step=number, part="boundary"))
+    return position
+
+
+def instructions(trace: Trace) -> dict[int, range]:
+    """The positions of each step's line in the prompt, for the steps that it shows."""
+    origin, spans = len(trace.prompt), trace.problem.instruction_spans(trace.prompt)
+    return {n: trace.tokens.overlapping(a - origin, b - origin) for n, (a, b) in spans.items()}
+
+
+def queries(trace: Trace, step: WrittenStep) -> dict[str, range]:
+    """Ever longer starts of a step, to read attention before the text names its operands."""
+    value = step.end if step.value_start is None else step.value_start
+    ends = {"step": value}
+    if trace.problem.steps:
+        restated = [operand.start for operand in step.operands if operand.start is not None]
+        names = [operand.name_start for operand in step.operands if operand.name_start is not None]
+        ends["before_values"] = min([value, *restated])
+        ends["before_names"] = min([ends["before_values"], *names])
+    lasts = {name: trace.tokens.before(end) for name, end in ends.items()}
+    first = span(trace, step).start
+    return {name: range(min(first, last), last + 1) for name, last in lasts.items()}
+
+
+def operand_steps(trace: Trace, step: WrittenStep) -> list[WrittenStep]:
+    """The earlier written steps whose values `step` should read."""
+    wanted = trace.problem.operands(step.number) if trace.problem.steps else ()
+    return [s for s in trace.steps if s.number in wanted and s.start < step.start]
+
+
+def answer_only(model: Model, trace: Trace, text: str = "") -> Trace:
+    """The same problem under our prompt that asks for no steps."""
+    prompter = replace(trace.problem.prompter, trace=False, template=None)
+    problem = replace(
+        trace.problem, prompter=prompter, prompt=None, given_messages=(), response=None
+    )
+    return model.trace(problem, text, max_tokens=trace.max_tokens)
+
+
+def residual_site(layer: int) -> str:
+    """The residual stream after a block, or for -1 the embedding."""
+    return "blocks.0.hook_resid_pre" if layer < 0 else f"blocks.{layer}.hook_resid_post"
+
+
+def residuals(
+    model: Model, traces: Sequence[Trace], places: Sequence[Place], layers: Sequence[int]
+) -> list[Float[Tensor, "layer pos d_model"]]:
+    """The residual stream of each trace at its place."""
+    import torch
+
+    sites = list(map(residual_site, layers))
+    return [torch.stack([own[site] for site in sites]) for own in model.read(traces, sites, places)]
 
 
 def spaced_layers(layers: int, count: int) -> list[int]:

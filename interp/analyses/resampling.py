@@ -3,6 +3,7 @@
 import pandas as pd
 
 from interp.analyses.builtin import Builtin
+from interp.analyses.necessity.measure import IDENTITY, RESAMPLE
 from interp.analyses.necessity.rates import read_prefills, step_prefills
 from interp.stats.intervals import SHARE, SHARE_DIFFERENCE
 from interp.stats.rates import Measure, observes
@@ -40,8 +41,7 @@ def _importance(tables: Tables) -> pd.DataFrame:
 
 ANALYSIS = Builtin(
     "resampling",
-    work=(),
-    prefills=("identity", "resample"),
+    work=(IDENTITY, RESAMPLE),
     section="necessity",
     rates=(_samples, _importance),
 )

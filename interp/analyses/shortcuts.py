@@ -4,6 +4,7 @@ import pandas as pd
 
 from interp.analyses.builtin import Builtin
 from interp.analyses.necessity.figures import CHANGED, PREFILLS
+from interp.analyses.necessity.measure import FILLER, IDENTITY, TRAILING, TRUNCATE
 from interp.analyses.necessity.rates import read_prefills, score
 from interp.charts.chart import Chart
 from interp.charts.frames import POSITION, means, with_position
@@ -68,8 +69,7 @@ _CHARTS = (
 
 ANALYSIS = Builtin(
     "shortcuts",
-    work=(),
-    prefills=("identity", "truncate", "filler", "trailing"),
+    work=(IDENTITY, TRUNCATE, FILLER, TRAILING),
     section="necessity",
     rates=(_shortcuts,),
     charts=_CHARTS,

@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 from importlib.metadata import entry_points
-from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from interp.errors import InterpError
 from interp.families.family import Family
-from interp.families.settings import module_from_source
+from interp.user_code import load_name
 
 #: Each is imported on first use.
 BUILT_IN = {
@@ -22,7 +21,6 @@ BUILT_IN = {
 }
 ENTRY_POINTS = "interp.families"
 
-_MAX_FILE_BYTES = 2**20
 
 FamilyLike = str | Family | type[Family]
 
@@ -46,9 +44,8 @@ def family_class(family: FamilyLike) -> type[Family]:
 def _find(name: str) -> object:
     if name in BUILT_IN:
         return resolve_name(BUILT_IN[name])
-    path, _, attribute = name.rpartition(":")
-    if path.endswith(".py"):
-        return _from_file(Path(path).expanduser(), attribute)
+    if name.rpartition(":")[0].endswith(".py"):
+        return load_name(name)
     if name.endswith(".py"):
         raise InterpError(f"Name the family's class too, as in {name}:MyFamily.")
     installed = entry_points(group=ENTRY_POINTS)
@@ -59,15 +56,3 @@ def _find(name: str) -> object:
         return installed[name].load()
     except Exception as error:
         raise InterpError(f"Cannot import the family {name!r}: {error!r:.300}") from error
-
-
-def _from_file(path: Path, attribute: str) -> object:
-    try:
-        if path.stat().st_size > _MAX_FILE_BYTES:
-            raise InterpError("it is over 1 MB")
-        module = module_from_source(path.read_bytes(), str(path.resolve()))
-    except Exception as error:
-        raise InterpError(f"Cannot import {path}: {type(error).__name__}: {error}") from error
-    if not hasattr(module, attribute):
-        raise InterpError(f"{path} defines no {attribute!r}.")
-    return getattr(module, attribute)

@@ -4,14 +4,12 @@ import hashlib
 import inspect
 import sys
 from functools import cache
-from types import ModuleType
 from typing import Any, ClassVar, get_origin, get_type_hints
 
 import pydantic
 
 from interp.errors import InterpError
-
-_SOURCE = "__interp_source__"
+from interp.user_code import SOURCE, module_from_source
 
 
 class Configurable:
@@ -60,24 +58,10 @@ class Configurable:
     def __reduce_ex__(self, protocol: Any) -> Any:
         """A family from a file travels with that file's text, which a worker may not have."""
         module = sys.modules.get(type(self).__module__)
-        if module is None or not hasattr(module, _SOURCE):
+        if module is None or not hasattr(module, SOURCE):
             return super().__reduce_ex__(protocol)
-        source = getattr(module, _SOURCE), module.__file__
+        source = getattr(module, SOURCE), module.__file__
         return _rebuild, (*source, type(self).__name__, self.settings)
-
-
-def module_from_source(source: bytes, path: str) -> ModuleType:
-    """Import a family's file, once for each text that it has had."""
-    name = f"interp_family_{hashlib.sha256(source).hexdigest()[:16]}"
-    if name not in sys.modules:
-        module = sys.modules[name] = ModuleType(name)
-        vars(module).update({"__file__": path, _SOURCE: source})
-        try:
-            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
 
 
 def _rebuild(source: bytes, path: str, name: str, settings: dict[str, Any]) -> Any:
@@ -88,7 +72,7 @@ def _rebuild(source: bytes, path: str, name: str, settings: dict[str, Any]) -> A
 def _code_hash(family: type) -> str:
     if family.__module__.startswith("interp."):
         return ""
-    source = getattr(sys.modules.get(family.__module__), _SOURCE, None)
+    source = getattr(sys.modules.get(family.__module__), SOURCE, None)
     try:
         return hashlib.sha256(source or inspect.getsource(family).encode()).hexdigest()
     except (OSError, TypeError):  # a class typed at a prompt has no source

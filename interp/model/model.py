@@ -207,6 +207,11 @@ class Model:
         return self._local.sites.names
 
     @property
+    def identity(self) -> str:
+        """A hash that changes when the weights do, to store beside what was fitted on them."""
+        return self._engine.describe()["identity"]
+
+    @property
     def layers(self) -> int:
         return self._local.anatomy.layers
 

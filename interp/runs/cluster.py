@@ -1,20 +1,24 @@
 """The same parts on Ray, with one model replica per worker and the run folder on shared storage."""
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from interp.analyses.measurement import Settings
+from interp.analyses.fingerprint import is_users
+from interp.analyses.work import Settings
 from interp.errors import InterpError, import_extra
+from interp.runs.crew import Crew
 from interp.runs.folder import RunFolder
 from interp.runs.models import find_checkpoint, open_engine
+from interp.runs.parts import Part
 from interp.runs.plan import Plan
-from interp.runs.runner import Crew
 from interp.runs.study import Study
-from interp.runs.worker import Part, Worker
+from interp.runs.worker import Worker
 
 # How often a dead worker is replaced, and a part is given to it again.
 _TRIES = 3
@@ -30,10 +34,14 @@ class Replica:
     def describe(self) -> dict[str, Any]:
         if not self._arguments[2].path.is_dir():
             raise InterpError(f"A worker cannot see {self._arguments[2].path}. Use shared storage.")
-        return self._load().engine.describe()
+        return self._load().describe()
 
-    def do(self, part: Part) -> None:
-        self._load().do(part)
+    def do(self, part: Part) -> int:
+        """Returns the tokens that it took."""
+        worker = self._load()
+        before = worker.engine.tokens_done
+        worker.do(part)
+        return worker.engine.tokens_done - before
 
     def _load(self) -> Worker:
         if self._worker is None:
@@ -66,7 +74,11 @@ def ray_crew(plan: Plan, folder: RunFolder) -> Iterator[Crew]:
             raise InterpError(
                 "The workers differ in weights, device or dtype. Set --device and --dtype."
             )
-        yield Crew(model, lambda parts: _distribute(ray, replicas, parts))
+        tokens: list[int] = []
+        with _users_code_by_value(ray, plan):
+            yield Crew(
+                model, partial(_distribute, ray, replicas, tokens), lambda: ("", sum(tokens))
+            )
     except ray.exceptions.RayTaskError as error:
         raise error.cause if isinstance(error.cause, InterpError | OSError) else error from None
     except ray.exceptions.RayActorError as error:
@@ -82,6 +94,19 @@ def ray_crew(plan: Plan, folder: RunFolder) -> Iterator[Crew]:
             ray.kill(replica)
         if ours:
             ray.shutdown()
+
+
+@contextmanager
+def _users_code_by_value(ray: Any, plan: Plan) -> Iterator[None]:
+    """Send users' analyses with their code, since a worker may not be able to import them."""
+    functions = (getattr(a.measure, "func", a.measure) for a in plan.selection.custom)
+    names = {getattr(function, "__module__", "") for function in functions}
+    modules = [sys.modules[name] for name in names if name in sys.modules and is_users(name)]
+    with ExitStack() as stack:
+        for module in modules:
+            ray.cloudpickle.register_pickle_by_value(module)
+            stack.callback(ray.cloudpickle.unregister_pickle_by_value, module)
+        yield
 
 
 def _connect(ray: Any, address: str | None) -> None:
@@ -118,8 +143,10 @@ def _with_absolute_paths(study: Study) -> Study:
     return study.model_copy(update={name: str(Path(p).resolve()) for name, p in found.items()})
 
 
-def _distribute(ray: Any, replicas: Sequence[Any], parts: Sequence[Part]) -> Iterator[Part]:
-    """Give each idle replica the next part."""
+def _distribute(
+    ray: Any, replicas: Sequence[Any], tokens: list[int], parts: Sequence[Part]
+) -> Iterator[Part]:
+    """Give each idle replica the next part, and note the `tokens` of each that is done."""
     waiting, idle = list(reversed(parts)), list(replicas)
     running: dict[Any, tuple[Any, Part]] = {}
     while waiting or running:
@@ -127,7 +154,7 @@ def _distribute(ray: Any, replicas: Sequence[Any], parts: Sequence[Part]) -> Ite
             replica, part = idle.pop(), waiting.pop()
             running[replica.do.remote(part)] = replica, part
         (finished,), _ = ray.wait(list(running))
-        ray.get(finished)
+        tokens.append(ray.get(finished))
         replica, part = running.pop(finished)
         idle.append(replica)
         yield part

@@ -1,13 +1,14 @@
-"""What a study will need, worked out from its prompts and the model's configuration."""
+"""What a study will need, from its prompts, the model's configuration and each work's own cost."""
 
-from dataclasses import dataclass
+from functools import cached_property
 from os.path import commonprefix
+from statistics import fmean
 from typing import TYPE_CHECKING
 
-from interp.analyses.necessity.prefills import SHUFFLES
-from interp.families.prompts import raw_prompt, worked_solution
+from interp.analyses.work import Cost, Size, Work
+from interp.families.prompts import raw_prompt
+from interp.model.generation import token_budget
 from interp.runs.plan import Job, Plan
-from interp.runs.problems import token_budget
 
 if TYPE_CHECKING:
     from interp.model.checkpoint import Checkpoint
@@ -15,136 +16,115 @@ if TYPE_CHECKING:
 _SAMPLE = 200
 # What a free-form response is taken to be like.
 _FREE_STEPS, _FREE_TOKENS = 8, 200
-_CUE_TOKENS = 8
 _WORKING_BYTES = 10**9
 _REPORT_BYTES = 6 * 10**6
+# Parameters times tokens in one part: about 40 seconds' work on two cores, or on one large GPU.
+_PART_WORK = {"cuda": 4e15, "cpu": 4e12}
+_LARGEST_PART = {"cuda": 64, "cpu": 12}
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """Assumes that the model writes every step once. Memory is None for a served model."""
+class Forecast:
+    """Assumes that the model writes every step once. A served model has no `checkpoint`."""
 
-    responses: int
-    tokens: int
-    longest: int
-    weight_bytes: int | None
-    cache_bytes: int | None
-    disk_bytes: int
+    def __init__(self, plan: Plan, checkpoint: "Checkpoint | None"):
+        self.plan, self.checkpoint = plan, checkpoint
+        self._config = checkpoint.config.get_text_config() if checkpoint else None
+        self._costs: dict[str, Cost] = {}
+
+    def cost(self, work: Work) -> Cost:
+        """The mean for one response."""
+        if work.name not in self._costs:
+            costs = [work.cost(size) for size in self._sizes]
+            self._costs[work.name] = Cost(*map(fmean, zip(*costs, strict=True)))
+        return self._costs[work.name]
+
+    def batch_size(self, device: str | None) -> int:
+        """As many problems as a kill may lose. It does not depend on the clock, so runs repeat."""
+        kind = "cuda" if device == "cuda" else "cpu"
+        if self._config is None:
+            return _LARGEST_PART[kind]
+        layers, d_model = self._config.num_hidden_layers, self._config.hidden_size
+        first = (work for work in self.plan.works if not work.follow_up and self._count(work))
+        work = 12 * layers * d_model**2 * sum(self.cost(work).tokens for work in first)
+        return max(1, min(_LARGEST_PART[kind], round(_PART_WORK[kind] / work)))
 
     def __str__(self) -> str:
+        plan, checkpoint = self.plan, self.checkpoint
+        totals = [[self._count(work) * amount for amount in self.cost(work)] for work in plan.works]
+        tokens, disk = map(sum, zip(*totals, strict=True))
+        thinks = bool(checkpoint and checkpoint.tokenizer.thinks)
+        longest = self._shared + max(
+            size.whole
+            if job.problem.response is not None
+            else size.prompt + (plan.study.max_tokens or token_budget(job.problem, thinks))
+            for job, size in zip(self._sample, self._sizes, strict=True)
+        )
         lines = [
-            f"Responses: {self.responses:,}",
-            f"Tokens: about {self.tokens:,} to compute; at most {self.longest:,} in one sequence",
+            f"Responses: {len(plan.jobs):,}",
+            f"Tokens: about {self._shared + round(tokens):,} to compute; at most {longest:,} in "
+            "one sequence",
         ]
-        if self.weight_bytes is not None and self.cache_bytes is not None:
-            total = self.weight_bytes + self.cache_bytes + _WORKING_BYTES
-            lines.append(
-                f"Memory: at least {_size(total)} ({_size(self.weight_bytes)} of weights, "
-                f"{_size(self.cache_bytes)} of cache for the longest sequence, 1 GB to work in)"
-            )
-        return "\n".join([*lines, f"Disk: about {_size(self.disk_bytes)}"])
+        if checkpoint:
+            lines.append(self._memory(checkpoint, longest))
+        return "\n".join([*lines, f"Disk: about {_size(_REPORT_BYTES + disk)}"])
 
-
-@dataclass(frozen=True)
-class _Shape:
-    layers: int = 0
-    heads: int = 0
-    d_model: int = 0
-
-
-def estimate(plan: Plan, checkpoint: "Checkpoint | None") -> Estimate:
-    study, prompter = plan.study, plan.settings.prompter
-    shape, thinks = _Shape(), bool(checkpoint and checkpoint.tokenizer.thinks)
-    if checkpoint:
-        config = checkpoint.config.get_text_config()
-        shape = _Shape(
-            config.num_hidden_layers, getattr(config, "num_attention_heads", 0), config.hidden_size
-        )
-
-    def count(text: str) -> int:
-        return len(checkpoint.tokenizer.ids(text)) if checkpoint else len(text) // 2
-
-    def render(job: Job) -> str:
-        messages = prompter.messages(job.problem)
-        return checkpoint.tokenizer.render(messages).text if checkpoint else raw_prompt(messages)
-
-    sample = plan.settings.rng("estimate").sample(plan.jobs, min(_SAMPLE, len(plan.jobs)))
-    prompts = [render(job) for job in sample]
-    shared = count(commonprefix(prompts)) if len(sample) > 1 else 0
-    tokens = disk = longest = 0.0
-    for job, text in zip(sample, prompts, strict=True):
-        call, given = job.problem.call, job.problem.response
-        written = given or (call and worked_solution(call, study.trace))
-        prompt, response = count(text), count(written) if written else _FREE_TOKENS
-        steps = (len(call.procedure) if call else _FREE_STEPS) * study.trace
-        costs = _costs(plan, shape, prompt - shared, response, steps).items()
-        done = [
-            cost
-            for name, cost in costs
-            if name in study.work and job.rank < study.limits.get(name, job.rank + 1)
-        ]
-        tokens += prompt - shared + response + sum(cost[0] for cost in done)
-        disk += 2 * response + 40 * steps + sum(cost[1] for cost in done)
-        longest = max(
-            longest, prompt + (response if given else token_budget(study, job.problem, thinks))
-        )
-
-    weights = cache = None
-    if checkpoint:
+    def _memory(self, checkpoint: "Checkpoint", longest: int) -> str:
         from interp.model.engine.footprint import parameter_count, token_bytes
         from interp.model.engine.hardware import placement
 
+        study = self.plan.study
         dtype = placement(checkpoint, "auto" if study.workers else study.device, study.dtype)[1]
         weights = parameter_count(checkpoint.config, study.trust_remote_code) * dtype.itemsize
-        cache = int(longest) * token_bytes(config, dtype)
-    scale = len(plan.jobs) / len(sample)
-    totals = shared + round(tokens * scale), int(longest), weights, cache
-    return Estimate(len(plan.jobs), *totals, _REPORT_BYTES + round(disk * scale))
+        cache = longest * token_bytes(self._config, dtype)
+        return (
+            f"Memory: at least {_size(weights + cache + _WORKING_BYTES)} ({_size(weights)} of "
+            f"weights, {_size(cache)} of cache for the longest sequence, 1 GB to work in)"
+        )
+
+    def _count(self, work: Work) -> int:
+        """How many responses the work covers."""
+        jobs, rule = self.plan.jobs, work.follow_up
+        if rule is None:
+            return sum(self.plan.covers(work, job) for job in jobs)
+        eligible = [job for job in jobs if not job.sample and rule.split in (None, job.split)]
+        return len(eligible[: self.plan.limit(work)])
+
+    def _tokens(self, text: str) -> int:
+        return len(self.checkpoint.tokenizer.ids(text)) if self.checkpoint else len(text) // 2
+
+    @cached_property
+    def _sample(self) -> list[Job]:
+        jobs = self.plan.jobs
+        return self.plan.settings.rng("estimate").sample(jobs, min(_SAMPLE, len(jobs)))
+
+    @cached_property
+    def _prompts(self) -> list[str]:
+        def render(job: Job) -> str:
+            messages = job.problem.messages
+            if self.checkpoint:
+                return job.problem.prompt or self.checkpoint.tokenizer.render(messages).text
+            return raw_prompt(messages)
+
+        return list(map(render, self._sample))
+
+    @cached_property
+    def _shared(self) -> int:
+        return self._tokens(commonprefix(self._prompts)) if len(self._prompts) > 1 else 0
+
+    @cached_property
+    def _sizes(self) -> list[Size]:
+        names = ("num_hidden_layers", "num_attention_heads", "hidden_size")
+        layers, heads, d_model = (getattr(self._config, name, 0) for name in names)
+        sizes = []
+        for job, prompt in zip(self._sample, self._prompts, strict=True):
+            problem = job.problem
+            written = problem.response or (problem.example_steps is not None and problem.solution())
+            response = self._tokens(written) if written else _FREE_TOKENS
+            steps = (len(problem.steps) or _FREE_STEPS) * problem.prompter.trace
+            own = self._tokens(prompt) - self._shared
+            sizes.append(Size(own, response, steps, layers, heads, d_model, self.plan.settings))
+        return sizes
 
 
-def _costs(
-    plan: Plan, shape: _Shape, prompt: int, response: int, steps: int
-) -> dict[str, tuple[float, float]]:
-    """The tokens and stored bytes of each piece of work, for one response. Follow-ups see half."""
-    study = plan.study
-    tested, step = min(steps, study.tested_steps or steps), response / max(steps, 1)
-    rest, pairs, again = (response - step) / 2, steps * (steps - 1) / 2, prompt + response
-    # For each kind: how many prefills, and how many tokens of each are new.
-    kinds = {
-        "delete": (tested, rest),
-        "only": (tested, step),
-        "shuffle": (SHUFFLES, response),
-        "edit": (tested, 2 * rest),
-        "truncate": (tested, 0),
-        "filler": (tested, step),
-        "trailing": (1, 16),
-        "resample": (tested * study.resamples, rest + step),
-    }
-    prefills = [kinds[kind] for kind in study.prefills if kind in kinds]
-    heads, layers = shape.layers * shape.heads, shape.layers
-    lens, vectors = (12 * steps, 100 * steps * layers), 9 * 2 * shape.d_model
-    return {
-        "prefills": (
-            sum(n * (new + _CUE_TOKENS) for n, new in prefills),
-            sum(n * 80 for n, _ in prefills),
-        ),
-        "direct": (prompt + _CUE_TOKENS, 100),
-        "lens": lens,
-        "attention": (
-            response * (1 if "shuffle" in study.prefills else 2),
-            60 * steps * heads + 5 * pairs * layers,
-        ),
-        "edges": (response, 12 * pairs * heads),
-        "activations": (3 * steps, 3 * steps * vectors),
-        "answer_only": (prompt, vectors),
-        "untrained": (again + prompt, (3 * steps + 1) * vectors),
-        "patching": (60 * step, 400),
-        "knockout": ((again + (pairs + steps + 11) * step) / 2, 10 * pairs),
-        "silencing": ((again + response) / 2, response),
-        "repair": (again, 2 * response),
-        **dict.fromkeys(("tuned_lens", "jacobian_lens"), ((again + lens[0]) / 2, lens[1] / 2)),
-    }
-
-
-def _size(count: int) -> str:
+def _size(count: float) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.0f} MB"

@@ -1,8 +1,9 @@
 """The run folder on disk."""
 
+import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,24 +14,33 @@ import pyarrow.parquet as pq
 
 from interp.errors import InterpError
 from interp.runs.atomic import write_atomically
+from interp.runs.receipts import Receipt
 from interp.runs.schema import FORMAT_VERSION
 from interp.stats.tables import Tables
 
 _LOCK = ".lock"
 
 
-def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    write_atomically(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+def json_bytes(content: Mapping[str, Any]) -> bytes:
+    return (json.dumps(content, indent=2, allow_nan=False) + "\n").encode()
 
 
-def write_parquet(path: Path, table: pa.Table) -> None:
+def parquet_bytes(table: pa.Table) -> bytes:
     buffer = pa.BufferOutputStream()
     pq.write_table(table, buffer, compression="zstd")
-    write_atomically(path, buffer.getvalue().to_pybytes())
+    return buffer.getvalue().to_pybytes()
+
+
+def table_file(table: str, part: str) -> str:
+    return f"{table}.parquet/{part}.parquet"
+
+
+def receipt_file(part: str) -> str:
+    return f"parts/{part}.json"
 
 
 class RunFolder:
-    """A part is one file per table. It counts as done once its receipt is in `parts/`."""
+    """A part is one file per table, and a receipt in `parts/` that lists them."""
 
     def __init__(self, path: Path):
         self.path = path
@@ -61,14 +71,7 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Be the only process in the folder. The system frees the lock if we are killed."""
-        if (
-            self.path.exists()
-            and not self.started
-            and (
-                not self.path.is_dir()
-                or any(not p.name.startswith(".") for p in self.path.iterdir())
-            )
-        ):
+        if self.path.exists() and not self.started and not is_empty(self.path):
             raise InterpError(
                 f"{self.path} holds something other than a run. Choose another --out."
             )
@@ -80,46 +83,90 @@ class RunFolder:
         with lock:
             yield
 
-    def discard_unfinished(self) -> None:
-        """Remove what a part left behind without getting its receipt."""
-        for path in self.path.rglob(".*.tmp"):
-            path.unlink()
-        for path in self.path.glob("*.parquet/*.parquet"):
-            if not self._receipt(path.stem).exists():
-                path.unlink()
+    def receipt(self, part: str) -> Receipt | None:
+        """None where the receipt is missing or cannot be read."""
+        try:
+            return Receipt.parse((self.path / receipt_file(part)).read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
 
-    def is_done(self, part: str) -> bool:
-        """A part whose requests failed for a passing reason is stored, but is tried again."""
-        return self._receipt(part).exists() and not self._failed_try(part)
+    def receipts(self, stage: str = "*") -> dict[str, Receipt]:
+        names = sorted(path.stem for path in self.path.glob(receipt_file(f"{stage}-*")))
+        return {name: receipt for name in names if (receipt := self.receipt(name))}
 
-    def write_part(
-        self, part: str, tables: Mapping[str, pa.Table], usage: Mapping[str, float]
-    ) -> None:
-        # With `problems` last, a reader never meets a problem whose other rows are missing.
-        for name in sorted(tables, key="problems".__eq__):
-            write_parquet(self.path / f"{name}.parquet" / f"{part}.parquet", tables[name])
-        spent = Counter(usage)
-        if earlier := self._failed_try(part):
-            del earlier["failed_requests"]
-            spent.update(earlier)
-            for path in self.path.glob(f"*.parquet/{part}.parquet"):
-                if path.parent.stem not in tables:
-                    path.unlink()
-        write_json(self._receipt(part), spent)
+    def table_files(self, part: str) -> list[Path]:
+        return sorted(self.path.glob(table_file("[!.]*", part)))
+
+    def read_part(self, part: str) -> dict[str, pa.Table]:
+        return {path.parent.stem: pq.read_table(path) for path in self.table_files(part)}
 
     @property
     def usage(self) -> dict[str, float]:
         """The receipts, added up."""
         total: Counter[str] = Counter()
-        for receipt in sorted((self.path / "parts").glob("*.json")):
-            total.update(json.loads(receipt.read_bytes()))
+        for receipt in self.receipts().values():
+            total.update(receipt.usage)
         return dict(total)
 
-    def _failed_try(self, part: str) -> dict[str, float]:
-        """The part's receipt, if it has one that counts failed requests."""
-        path = self._receipt(part)
-        receipt = json.loads(path.read_bytes()) if path.exists() else {}
-        return receipt if receipt.get("failed_requests") else {}
+    def checksum(self, name: str) -> str | None:
+        try:
+            with (self.path / name).open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
 
-    def _receipt(self, part: str) -> Path:
-        return self.path / "parts" / f"{part}.json"
+    def change(self, label: str, files: Iterable[tuple[str, bytes | None]]) -> None:
+        """Write these files, and delete those whose content is None: all of them, or none.
+
+        New content waits in hidden files until a journal lists every change. If we are killed
+        after that, `recover` finishes the job.
+        """
+        journal = {}
+        for name, content in files:
+            journal[name] = content is not None
+            if content is not None:
+                write_atomically(self._waiting(name), content)
+        write_atomically(path := self.path / f".{label}.journal", json.dumps(journal))
+        self._apply(path)
+
+    def recover(self, label: str = "*") -> None:
+        """Finish the changes that have a journal."""
+        for journal in self.path.glob(f".{label}.journal"):
+            self._apply(journal)
+
+    def remove_drafts(self) -> None:
+        """Remove what interrupted changes left behind. No worker may be writing."""
+        self.recover()
+        for path in (*self.path.rglob(".*.tmp"), *self.path.rglob(".*.next")):
+            path.unlink()
+
+    def _waiting(self, name: str) -> Path:
+        # The leading dot hides the file from pandas.
+        return (path := self.inside(name)).with_name(f".{path.name}.next")
+
+    def inside(self, name: str) -> Path:
+        """The path of a file that a receipt or journal names, which must not lead elsewhere."""
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise InterpError(f"A record in {self.path} names {name}, which is outside the run.")
+        return self.path / name
+
+    def _apply(self, journal: Path) -> None:
+        for name, written in json.loads(journal.read_bytes()).items():
+            path = self.inside(name)
+            if not written:
+                path.unlink(missing_ok=True)
+                if path.parent.suffix == ".parquet" and path.parent.is_dir():
+                    _remove_if_empty(path.parent)
+            elif self._waiting(name).exists():
+                self._waiting(name).replace(path)
+        journal.unlink()
+
+
+def is_empty(path: Path) -> bool:
+    """Whether this is a folder with nothing in it but hidden files."""
+    return path.is_dir() and all(inner.name.startswith(".") for inner in path.iterdir())
+
+
+def _remove_if_empty(folder: Path) -> None:
+    if not any(folder.iterdir()):
+        folder.rmdir()

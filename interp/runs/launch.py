@@ -11,23 +11,29 @@ from rich.console import Console
 
 from interp.errors import InterpError
 from interp.families.problem import Problem
-from interp.runs.checks import PACE, check_model
-from interp.runs.folder import RunFolder
-from interp.runs.models import expand_models, find_checkpoint, model_name, short_names
+from interp.runs import growth
+from interp.runs.folder import RunFolder, is_empty
+from interp.runs.models import expand_models, find_checkpoint, model_name, runs_in, short_names
 from interp.runs.plan import Plan, make_plan
-from interp.runs.runner import run_plan, study_record
-from interp.runs.study import Study
+from interp.runs.preflight import check_model
+from interp.runs.runner import check_folder, run_plan
+from interp.runs.study import PACE, Study
 
 if TYPE_CHECKING:
     from interp.model.checkpoint import Checkpoint
 
 Checked = tuple[Plan, "Checkpoint | None"]
 
+# Options that format 1 did not have. At their defaults they leave a folder's name as it was.
+_LATER_OPTIONS = ("family", "settings", "join", "chat_template_args", "example_range", "format")
+
 
 def check_study(study: Study, problems: Sequence[Problem] | None = None) -> list[Checked]:
     """A plan for each model that the study names."""
     plan = make_plan(study, problems)
-    checked = [(replace(plan, study=own), find_checkpoint(own)) for own in expand_models(study)]
+    checked = [
+        (replace(plan, study=own), find_checkpoint(own)) for own in expand_models(plan.study)
+    ]
     for own_plan, checkpoint in checked:
         if checkpoint:
             check_model(own_plan, checkpoint)
@@ -36,8 +42,13 @@ def check_study(study: Study, problems: Sequence[Problem] | None = None) -> list
 
 def default_folder(checked: Sequence[Checked]) -> Path:
     """A folder that the same study finds again, and that no other study does."""
-    plan = checked[0][0]
-    studies = [study_record(own.study) | dict.fromkeys(PACE) for own, _ in checked]
+    plan, defaults = checked[0][0], Study().model_dump(mode="json")
+    unused = {name for name in _LATER_OPTIONS if plan.record[name] == defaults[name]}
+    studies = [
+        {name: value for name, value in own.record.items() if name not in unused}
+        | dict.fromkeys(PACE)
+        for own, _ in checked
+    ]
     facts = json.dumps([plan.inputs, *studies])
     name = short_names([model_name(plan.study.model)])[0] if len(checked) == 1 else "models"
     return Path("runs") / f"{name}-{hashlib.sha256(facts.encode()).hexdigest()[:8]}"
@@ -45,10 +56,37 @@ def default_folder(checked: Sequence[Checked]) -> Path:
 
 def run_models(checked: Sequence[Checked], out: Path, console: Console) -> list[Path]:
     """Run each model into a folder of its own under `out`."""
-    if RunFolder(out).started:
-        raise InterpError(f"{out} holds the run of a single model. Choose another --out.")
     names = short_names([model_name(plan.study.model) for plan, _ in checked])
+    _check_sweep_folder(dict(zip(names, checked, strict=True)), out)
     for name, (plan, checkpoint) in zip(names, checked, strict=True):
         console.print(name, markup=False, highlight=False)
         run_plan(plan, checkpoint, out / name, console)
     return [out / name for name in names]
+
+
+def _check_sweep_folder(checked: dict[str, Checked], out: Path) -> None:
+    """It is new, or holds this study's runs, and any `report.html` in it is ours to replace."""
+    if RunFolder(out).started:
+        raise InterpError(f"{out} holds the run of a single model. Choose another --out.")
+    runs, page = runs_in(out), out / "report.html"
+    if page.exists() and not (runs and _is_our_page(page)):
+        raise InterpError(
+            f"{page} is not a report of these runs. Move it, or choose another --out."
+        )
+    others = [path for path in out.glob("[!.]*") if not (path.name in checked and is_empty(path))]
+    if out.is_file() or (others and not runs):
+        raise InterpError(f"{out} holds something other than runs. Choose another --out.")
+    plan = next(iter(checked.values()))[0]
+    for folder in map(RunFolder, runs):
+        if folder.path.name in checked:
+            check_folder(*checked[folder.path.name], folder)
+        else:
+            growth.check_same_study(folder, plan)
+            growth.check_same_problems(folder, plan)
+
+
+def _is_our_page(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as page:
+        return " · interp</title>".encode() in page.read(4096)

@@ -6,12 +6,20 @@ from glob import glob
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from interp.analyses.fingerprint import fingerprint
 from interp.errors import InterpError
 from interp.model.base import Engine
+from interp.model.leftovers import torch_hooks
+from interp.model.model import Model
 from interp.runs.study import Study
 
 if TYPE_CHECKING:
     from interp.model.checkpoint import Checkpoint
+
+_OF_LOADING = (
+    *("revision", "tokenizer", "device", "dtype", "device_map"),
+    *("trust_remote_code", "chat", "chat_template_args"),
+)
 
 
 def expand_models(study: Study) -> list[Study]:
@@ -24,6 +32,8 @@ def expand_models(study: Study) -> list[Study]:
 
 
 def _expand(model: Any) -> list[Any]:
+    if isinstance(model, Model):
+        return [model]
     if not isinstance(model, str | Path):
         if not hasattr(model, "config"):
             raise InterpError(
@@ -42,7 +52,15 @@ def numerically(name: str) -> list[Any]:
     return [int(piece) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", name)]
 
 
+def runs_in(folder: Path) -> list[Path]:
+    """The runs of a sweep, in the order of their names."""
+    inner = [] if (folder / "run.json").exists() else folder.glob("*/run.json")
+    return sorted((path.parent for path in inner), key=lambda path: numerically(path.name))
+
+
 def model_name(model: Any) -> str:
+    if isinstance(model, Model):
+        return model._engine.describe()["name"]
     return (
         str(model)
         if isinstance(model, str | Path)
@@ -65,6 +83,9 @@ def short_names(paths: Sequence[str]) -> list[str]:
 
 def find_checkpoint(study: Study) -> "Checkpoint | None":
     """The model's tokenizer and configuration, with no weights. None for a served model."""
+    if isinstance(study.model, Model):
+        _check_loaded(study)
+        return study.model._local.checkpoint
     if study.server:
         return None
     from interp.model.checkpoint import Checkpoint
@@ -79,7 +100,44 @@ def find_checkpoint(study: Study) -> "Checkpoint | None":
     )
 
 
+def _check_loaded(study: Study) -> None:
+    """A model from `interp.load` has its options already, and lives in this process."""
+    if study.model.served:
+        raise InterpError("To run a served model, give its name as `model`, and its `server`.")
+    for name in (*_OF_LOADING, "server", "workers"):
+        if getattr(study, name) != Study.model_fields[name].default:
+            raise InterpError(
+                f"`{name}` cannot apply to a model that is already loaded. Leave it out, or give "
+                "the model by its name."
+            )
+
+
+def known_before_loading(study: Study, checkpoint: "Checkpoint | None") -> dict[str, Any]:
+    """As much of the model's record as needs no weights in memory."""
+    if checkpoint is None:
+        return {}
+    if isinstance(study.model, Model):
+        return model_record(study.model._engine)
+    asked = {"dtype": study.dtype, "device": study.device.partition(":")[0]}
+    known = {"identity": checkpoint.identity, "tokenizer_identity": checkpoint.tokenizer.identity}
+    known |= {name: value for name, value in asked.items() if value != "auto"}
+    return known | _hooks(checkpoint)
+
+
+def model_record(engine: Engine) -> dict[str, Any]:
+    checkpoint = getattr(engine, "checkpoint", None)
+    return engine.describe() | (_hooks(checkpoint) if checkpoint else {})
+
+
+def _hooks(checkpoint: "Checkpoint") -> dict[str, str | None]:
+    """A torch hook that a user left on a model changes its results, but not its weights."""
+    hooks = torch_hooks(checkpoint.source) if checkpoint.in_memory else []
+    return {"torch_hooks": fingerprint(hooks) if hooks else None}
+
+
 def open_engine(study: Study, checkpoint: "Checkpoint | None") -> Engine:
+    if isinstance(study.model, Model):
+        return study.model._engine
     if checkpoint:
         from interp.model.engine.hooked import HookedEngine
 

@@ -1,17 +1,21 @@
-"""From a study to its list of responses, with nothing loaded but the problems."""
+"""From a study to its responses and its work, with nothing loaded but the problems."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import zip_longest
+from typing import Any
 
-from interp.analyses.measurement import Settings
-from interp.errors import InterpError
+from interp.analyses.selection import Selection, builtin_works, select
+from interp.analyses.work import Settings, Work
+from interp.errors import InterpError, collected_notices, nearest
+from interp.families.files.task import Task
 from interp.families.problem import Problem
-from interp.runs.analyses import ANALYSES
-from interp.runs.problems import cell, study_problems, study_prompter
+from interp.model.server.client import public_url
+from interp.runs.models import model_name
+from interp.runs.problems import cell, study_problems
 from interp.runs.study import MAX_PROBLEMS, Study
 
 
@@ -30,30 +34,97 @@ class Job:
 
     @property
     def id(self) -> str:
-        return f"{self.problem.id}/sample{self.sample}" if self.sample else self.problem.id
+        return self.problem.id
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with anything that the model sees, or that its response is held against."""
+        problem = self.problem
+        asked = problem.prompt or problem.messages, problem.response, problem.cut_off
+        truth = str(problem.answer), problem.labels, problem.fingerprint
+        return hashlib.sha256(ascii((asked, truth)).encode()).hexdigest()[:16]
+
+    @property
+    def label(self) -> list[str]:
+        """What a receipt records of it."""
+        return [self.digest, self.split, self.source]
 
 
 @dataclass(frozen=True)
 class Plan:
+    """`notices` are what the user was told about the problems, which the run records."""
+
     study: Study
+    selection: Selection
     settings: Settings
     jobs: Sequence[Job]
+    notices: Sequence[str] = ()
+    given: Sequence[Problem] | None = None
+
+    @property
+    def works(self) -> Sequence[Work]:
+        return self.selection.works
+
+    def limit(self, work: Work) -> int | None:
+        return self.study.limits.get(work.limit_name, work.default_limit)
+
+    def covers(self, work: Work, job: Job) -> bool:
+        return (limit := self.limit(work)) is None or job.rank < limit
 
     @cached_property
     def inputs(self) -> str:
         """A hash of every prompt and answer, which changes when a data file or a template does."""
         digest = hashlib.sha256()
-        for job in self.jobs:
-            messages = self.settings.prompter.messages(job.problem)
-            parts = (job.id, messages, str(job.problem.expected), job.problem.response)
-            digest.update((ascii(parts) + (job.problem.fingerprint or "")).encode())
+        for problem in (job.problem for job in self.jobs):
+            parts = (problem.id, problem.messages, str(problem.answer), problem.response)
+            digest.update((ascii(parts) + (problem.fingerprint or "")).encode())
         return digest.hexdigest()
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        """The study as JSON, with objects replaced by their names and no credentials."""
+        study = self.study
+        tokenizer = getattr(study.tokenizer, "name_or_path", study.tokenizer)
+        names = {
+            "model": model_name(study.model),
+            "tokenizer": study.tokenizer and str(tokenizer),
+            "task": study.task.name if isinstance(study.task, Task) else study.task,
+            "server": study.server and public_url(study.server),
+            "lenses_from": self.settings.lenses_from,
+        }
+        return study.model_copy(update=names).model_dump(mode="json")
+
+    def as_stored(self, stored: Mapping[str, Any], options: Collection[str]) -> "Plan":
+        """This plan as it was before it grew, with these options and its work as `stored`."""
+        earlier = {name: stored[name] for name in (*options, "analyses", "prefills", "limits")}
+        with collected_notices(quiet=True):
+            return make_plan(self.study.model_copy(update=earlier), self.given)
 
 
 def make_plan(study: Study, problems: Sequence[Problem] | None = None) -> Plan:
+    selection = select(study.analyses, study.prefills)
+    _check_limits(study, selection)
+    with collected_notices() as notices:
+        jobs = _jobs(study, study_problems(study, problems))
+    _check_requirements(study, selection, jobs)
+    names = tuple(analysis.name for analysis in selection.analyses)
+    study = study.model_copy(update={"analyses": names, "prefills": selection.prefills})
+    shared = {f.name: getattr(study, f.name) for f in fields(Settings) if hasattr(study, f.name)}
+    # A worker's working directory is not ours.
+    shared["lenses_from"] = study.lenses_from and study.lenses_from.resolve()
+    return Plan(study, selection, Settings(**shared), jobs, notices, problems)
+
+
+def _jobs(study: Study, problems: Sequence[Problem]) -> list[Job]:
     """Order the problems so that any first few cover every cell, and both splits, evenly."""
+    if len(problems) * (study.samples + 1) > MAX_PROBLEMS:
+        raise InterpError(f"A study can have at most {MAX_PROBLEMS:,} responses.")
+    if repeated := [id for id, count in Counter(p.id for p in problems).items() if count > 1]:
+        raise InterpError(f"Two problems have the id {repeated[0]!r}. Give each its own.")
+    if study.samples and any(problem.response is not None for problem in problems):
+        raise InterpError("A problem that comes with its response cannot be sampled.")
     cells: dict[object, list[Problem]] = defaultdict(list)
-    for problem in study_problems(study, problems or None):
+    for problem in problems:
         cells[cell(problem)].append(problem)
     ordered = [
         (problem, "test" if (turn + place) % 2 else "dev")
@@ -61,29 +132,55 @@ def make_plan(study: Study, problems: Sequence[Problem] | None = None) -> Plan:
         for place, problem in enumerate(round_)
         if problem
     ]
-    if len(ordered) * (study.samples + 1) > MAX_PROBLEMS:
-        raise InterpError(f"A study can have at most {MAX_PROBLEMS:,} responses.")
-    needy = [name for name in study.analyses if ANALYSES[name].procedures]
-    if needy and not all(problem.call for problem, _ in ordered):
-        raise InterpError(f"The analysis {needy[0]} needs procedures, whose true values are known.")
     # The paper's datasets all start from one seed, and some of their short rows are the same.
     firsts: dict[str, tuple[str, str]] = {}
-    jobs = [
-        Job(problem, sample, *firsts.setdefault(problem.question, (problem.id, split)), rank)
+    return [
+        Job(
+            _sampled(problem, n), n, *firsts.setdefault(problem.question, (problem.id, split)), rank
+        )
         for rank, (problem, split) in enumerate(ordered)
-        for sample in range(study.samples + 1)
+        for n in range(study.samples + 1)
     ]
-    return Plan(study, _settings(study), jobs)
 
 
-def _settings(study: Study) -> Settings:
-    copied = [
-        "seed",
-        "prefills",
-        "tested_steps",
-        "resamples",
-        "temperature",
-        "tolerance",
-        "relative_tolerance",
-    ]
-    return Settings(study_prompter(study), **{name: getattr(study, name) for name in copied})
+def _sampled(problem: Problem, sample: int) -> Problem:
+    """A sample has an id of its own, and the worked examples of its problem."""
+    if not sample:
+        return problem
+    lengths = problem.prompter.example_lengths(problem)
+    prompter = replace(problem.prompter, example_steps=lengths, example_range=None)
+    return replace(problem, id=f"{problem.id}/sample{sample}", prompter=prompter)
+
+
+def _check_limits(study: Study, selection: Selection) -> None:
+    for name in study.limits:
+        # Responses are limited by `n`.
+        known = dict.fromkeys(w.limit_name for w in (*builtin_works(), *selection.works))
+        del known[selection.works[0].limit_name]
+        if name not in known:
+            raise InterpError(
+                f"{name!r} is not among the limits: {', '.join(known)}.{nearest(name, known)}"
+            )
+
+
+def _check_requirements(study: Study, selection: Selection, jobs: Sequence[Job]) -> None:
+    """Refuse an analysis that cannot apply, under the name by which it was asked for."""
+    problems = [job.problem for job in jobs]
+    for analysis in selection.asked:
+        needs = selection.requirements(analysis)
+        lacking = None
+        if "internals" in needs and study.server:
+            raise InterpError(
+                f"A served model cannot be hooked, which {analysis.name} needs. Leave it out of "
+                "the analyses, or run the model here."
+            )
+        if "executor" in needs:
+            lacking = next((problem for problem in problems if not problem.executable), None)
+            what = "procedures that it can execute with other values: a family with `execute`"
+        elif "truth" in needs:
+            lacking = next((problem for problem in problems if not problem.steps), None)
+            what = "procedures, whose true values are known: a family, or `steps` in each row"
+        if lacking:
+            raise InterpError(
+                f"The analysis {analysis.name} needs {what}. Problem {lacking.id} has none."
+            )

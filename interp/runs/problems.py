@@ -24,12 +24,16 @@ from interp.families.registry import load_family
 from interp.runs.study import MAX_PROBLEMS, Study
 
 _MAX_TOTAL_STEPS = 20_000_000
-_THINKING_TOKENS = 4096
 
 
 def study_problems(study: Study, given: Iterable[Problem] | None = None) -> list[Problem]:
-    """The study's problems, or else those `given`, each with the study's prompter."""
+    """The study's problems, or else those `given`, each with the study's prompter.
+
+    Given problems are asked in their own way, unless the study says how to ask.
+    """
     prompter = study_prompter(study)
+    if given is not None and prompter == study_prompter(Study().resolved()):
+        return list(given)
     problems = []
     for problem in selected_problems(study) if given is None else given:
         family = problem.family
@@ -75,11 +79,6 @@ def cell(problem: Problem) -> object:
     """What `n` counts within. Length divides only procedures that were drawn by length."""
     drawn = problem.family is not None and problem.family.can("sample")
     return len(problem.steps) * drawn, *sorted(problem.tags.items())
-
-
-def token_budget(study: Study, problem: Problem, thinks: bool) -> int:
-    """About twice what a written-out trace takes, and room for a thought."""
-    return study.max_tokens or problem.budget + _THINKING_TOKENS * thinks
 
 
 def study_prompter(study: Study) -> Prompter:

@@ -1,26 +1,77 @@
-"""Showing how far a stage has come, and how long is left."""
+"""Showing what a run is doing, how fast, and how long is left."""
 
+import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
-from interp.runs.worker import FIRST_PASS, Part
+#: Seconds between two lines in a log. A terminal shows one line, which changes every second.
+LOG_INTERVAL = 8.0
 
 
-def tracked(parts: Sequence[Part], finished: Iterator[Part], console: Console) -> None:
-    """Exhaust `finished`, with a bar on a terminal and a line per part in a log."""
-    stage = "responses" if parts[0].stage == FIRST_PASS else parts[0].stage
-    total, done, started = sum(len(part.jobs) for part in parts), 0, time.monotonic()
-    columns = ("{task.description}", BarColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
-        bar = progress.add_task(f"{stage}: 0 of {total}", total=total)
-        for part in finished:
-            done += len(part.jobs)
-            left = timedelta(seconds=round((time.monotonic() - started) * (total - done) / done))
-            line = f"{stage}: {done} of {total}, {left} left"
-            progress.update(bar, completed=done, description=line)
-            if not console.is_terminal:
-                console.print(line, highlight=False)
+@dataclass
+class Stage:
+    """How far a stage has come. `parts` gives each one's problems and expected tokens."""
+
+    name: str
+    parts: Mapping[str, tuple[int, float]] = field(default_factory=dict)
+    activity: Callable[[], tuple[str, int]] = lambda: ("", 0)
+
+    def __post_init__(self) -> None:
+        self._started = time.monotonic()
+        self._first_token = self._last_stored = self.activity()[1]
+        self._problems, self._tokens = (sum(p[i] for p in self.parts.values()) for i in (0, 1))
+        self._largest = max((tokens for _, tokens in self.parts.values()), default=0)
+        self._problems_done, self._tokens_done = 0, 0.0
+
+    def stored(self, part: str) -> None:
+        self._problems_done += self.parts[part][0]
+        self._tokens_done += self.parts[part][1]
+        self._last_stored = self.activity()[1]
+
+    def __str__(self) -> str:
+        seconds = max(time.monotonic() - self._started, 1e-3)
+        if not self.parts:
+            return f"{self.name}: {_clock(seconds)} so far"
+        work, tokens = self.activity()
+        name = f"{self.name} ({work})" if work and work != self.name else self.name
+        facts = [f"{name}: {self._problems_done} of {self._problems:.0f}"]
+        if tokens > self._first_token:
+            facts.append(f"{(tokens - self._first_token) / seconds:,.0f} tokens/s")
+        # The part in hand counts by its tokens, but never as finished.
+        done = self._tokens_done + min(tokens - self._last_stored, 0.9 * self._largest)
+        if done:
+            facts.append(f"{_clock(seconds * max(self._tokens - done, 0) / done)} left")
+        return ", ".join(facts)
+
+
+@contextmanager
+def shown(stage: Stage, console: Console) -> Iterator[Stage]:
+    """Keep the stage's line up to date from a thread, as one pass can take many seconds."""
+    finished = threading.Event()
+    with console.status(stage.name) as status:
+
+        def show() -> None:
+            while not finished.wait(1.0 if console.is_terminal else LOG_INTERVAL):
+                if console.is_terminal:
+                    status.update(str(stage))
+                else:
+                    console.print(str(stage), highlight=False, markup=False, soft_wrap=True)
+
+        thread = threading.Thread(target=show, daemon=True)
+        thread.start()
+        try:
+            yield stage
+        finally:
+            finished.set()
+            thread.join()
+    if stage.parts:
+        console.print(str(stage), highlight=False, markup=False, soft_wrap=True)
+
+
+def _clock(seconds: float) -> timedelta:
+    return timedelta(seconds=round(seconds))

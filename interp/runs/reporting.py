@@ -1,18 +1,66 @@
 """From stored tables to derived tables, a summary and a report. No model is needed."""
 
+import json
+from collections.abc import Iterator, Sequence
+
+import plotly.graph_objects as go
 import pyarrow as pa
 
-from interp.analyses.results import analyze
+from interp.analyses import catalog
+from interp.analyses.analysis import Analysis, check_name
+from interp.analyses.results import analyze, blamed_on
+from interp.charts.chart import RunChart, figure_chart
+from interp.errors import InterpError
 from interp.report.page import render_report
 from interp.runs.atomic import write_atomically
-from interp.runs.folder import RunFolder, write_json, write_parquet
+from interp.runs.folder import RunFolder, json_bytes, parquet_bytes
+from interp.stats.tables import Tables
+
+# Users' figures are kept as Plotly's JSON, so that a report can show them without the user's code.
+_FIGURES = "figures.json"
 
 
-def write_results(folder: RunFolder) -> None:
-    derived, summary = analyze(folder.tables)
+def write_results(folder: RunFolder, custom: Sequence[Analysis] = ()) -> None:
+    """Replace everything that is derived. `custom` are the users' analyses of the study."""
+    # Derived tables are single files. An old one must not pass for a result of today's rows.
+    stale = [path.name for path in folder.path.glob("*.parquet") if path.is_file()]
+    folder.change("results", [(name, None) for name in ("summary.json", _FIGURES, *stale)])
+    derived, summary = analyze(folder.tables, custom)
     for name, frame in derived.items():
-        write_parquet(
-            folder.path / f"{name}.parquet", pa.Table.from_pandas(frame, preserve_index=False)
-        )
-    write_json(folder.path / "summary.json", summary | {"usage": folder.usage})
-    write_atomically(folder.path / "report.html", render_report(folder.tables, summary))
+        table = pa.Table.from_pandas(frame, preserve_index=False)
+        write_atomically(folder.path / f"{name}.parquet", parquet_bytes(table))
+    if figures := list(_drawn(folder.tables, custom)):
+        write_atomically(folder.path / _FIGURES, json.dumps(figures))
+    write_atomically(folder.path / "summary.json", json_bytes(summary | {"usage": folder.usage}))
+    write_atomically(folder.path / "report.html", render_report(with_figures(folder), summary))
+
+
+def with_figures(folder: RunFolder) -> Tables:
+    """The run's tables, with the figures that users' analyses left in it."""
+    path = folder.path / _FIGURES
+    try:
+        charts = list(map(_chart, json.loads(path.read_bytes()) if path.exists() else ()))
+    except (ValueError, KeyError, TypeError) as error:
+        raise InterpError(f"{path} is damaged. Run the study's command again.") from error
+    return Tables(folder.path, folder.info, charts)
+
+
+def _drawn(tables: Tables, custom: Sequence[Analysis]) -> Iterator[dict[str, object]]:
+    for analysis in custom:
+        # An analysis whose measure gave no row has nothing to draw.
+        for name, make in analysis.figures.items():
+            if analysis.measure and analysis.name not in tables:
+                continue
+            with blamed_on(analysis, f"figure {name}"):
+                figure = make(tables)
+                if not isinstance(figure, go.Figure):
+                    raise TypeError(f"it returned {type(figure).__name__}, not a Plotly figure")
+            section = catalog.section_of(analysis)
+            yield {"name": name, "section": section, "figure": json.loads(figure.to_json())}
+
+
+def _chart(stored: dict[str, object]) -> RunChart:
+    name, section, figure = str(stored["name"]), str(stored["section"]), go.Figure(stored["figure"])
+    for word in (name, section):
+        check_name(word)
+    return figure_chart(name, section, lambda tables: figure)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,10 @@ from interp.report.comparison import render_comparison
 from interp.report.export import export_figures
 from interp.report.page import render_report
 from interp.runs.atomic import write_atomically
+from interp.runs.damage import check_whole
 from interp.runs.folder import RunFolder
 from interp.runs.models import short_names
+from interp.runs.reporting import with_figures
 from interp.runs.score import scored_tables
 from interp.stats.tables import Tables
 
@@ -52,10 +55,14 @@ class Run(_Drawable):
     """A run folder, finished or not, or a file that `score` wrote."""
 
     def __init__(self, path: str | Path):
+        if not isinstance(path, str | PathLike):
+            raise InterpError(f"A Run takes the path of a run's folder, not {path!r:.60}.")
         self.path = Path(path)
-        self._stored = (
-            scored_tables(self.path) if self.path.is_file() else RunFolder(self.path).tables
-        )
+        if self.path.is_file():
+            self._stored = scored_tables(self.path)
+        else:
+            check_whole(folder := RunFolder(self.path))
+            self._stored = with_figures(folder)
         if "problems" not in self._stored:
             raise InterpError(f"{self.path} has no finished part yet.")
 
@@ -109,7 +116,7 @@ class Comparison(_Drawable):
     """Several runs, by short name. The first is the reference of the paired differences."""
 
     def __init__(self, runs: Iterable[Run | str | Path]):
-        opened = [run if isinstance(run, Run) else Run(run) for run in runs]
+        opened = listed_runs(runs)
         if not opened:
             raise InterpError("There is no run to compare.")
         names = short_names([str(run.path.resolve()) for run in opened])
@@ -133,6 +140,12 @@ class Comparison(_Drawable):
     @property
     def _source(self) -> dict[str, Tables]:
         return {name: run._source for name, run in self.runs.items()}
+
+
+def listed_runs(runs: Iterable[Run | str | Path]) -> list[Run]:
+    if isinstance(runs, str) or not isinstance(runs, Iterable):
+        raise InterpError(f"Give a list of runs or of their paths, not {runs!r:.60}.")
+    return [run if isinstance(run, Run) else Run(run) for run in runs]
 
 
 def _write_page(path: Path, page: str) -> Path:

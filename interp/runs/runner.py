@@ -1,157 +1,182 @@
 """Running one study on one model, from whatever is already stored to its report."""
 
-import platform
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
-from importlib.metadata import PackageNotFoundError, version
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pyarrow.parquet as pq
 from rich.console import Console
 
-from interp.families.files.task import Task
-from interp.model.server.client import public_url
-from interp.runs import checks
-from interp.runs.folder import RunFolder, write_json
-from interp.runs.followups import FOLLOW_UPS
-from interp.runs.models import model_name, open_engine
-from interp.runs.plan import Job, Plan
-from interp.runs.progress import tracked
+from interp.analyses.custom import note_having_run
+from interp.errors import InterpError, InterpWarning
+from interp.runs import damage, growth, migration
+from interp.runs.atomic import write_atomically
+from interp.runs.cluster import ray_crew
+from interp.runs.crew import Crew, local_crew
+from interp.runs.estimate import Forecast
+from interp.runs.folder import RunFolder, json_bytes, parquet_bytes
+from interp.runs.models import known_before_loading, open_engine
+from interp.runs.parts import Part
+from interp.runs.plan import Plan
+from interp.runs.preflight import check_works
+from interp.runs.progress import Stage, shown
+from interp.runs.record import run_record
 from interp.runs.reporting import write_results
-from interp.runs.schema import FORMAT_VERSION
-from interp.runs.study import Study
-from interp.runs.worker import FIRST_PASS, Part, Worker
+from interp.runs.schema import FIRST_PASS
+from interp.runs.stages import align, stages
+from interp.runs.worker import Worker
 
 if TYPE_CHECKING:
     from interp.model.checkpoint import Checkpoint
 
-_LIBRARIES = (
-    "interp torch transformer-lens transformers numpy pandas pyarrow plotly peft openai ray"
-)
-
-
-@dataclass(frozen=True)
-class Crew:
-    """Whoever does the parts: this process, or Ray workers. `do` yields each as it is stored."""
-
-    model: dict[str, Any]
-    do: Callable[[Sequence[Part]], Iterator[Part]]
-
 
 def run_plan(plan: Plan, checkpoint: "Checkpoint | None", out: Path, console: Console) -> None:
     folder = RunFolder(out)
+    plan = replace(plan, settings=replace(plan.settings, folder=out.resolve()))
+    check_works(plan, checkpoint, out)
     with folder.locked():
         if folder.started:
-            checks.check_same_study(folder, study_record(plan.study), plan.inputs)
-            checks.check_same_model(folder, _known_early(plan.study, checkpoint))
-            folder.discard_unfinished()
-        # A server says which model it has only once we connect.
-        if checkpoint is None:
-            _work(plan, checkpoint, folder, console)
-        elif not folder.started or any(_remaining(plan, folder)):
-            from interp.model.engine.hardware import device_memory
-
-            with device_memory():
-                _work(plan, checkpoint, folder, console)
-        write_results(folder)
+            folder.recover()
+            check_folder(plan, checkpoint, folder)
+            _tidy(plan, folder)
+        with ExitStack() as stack:
+            for work in plan.works:
+                stack.callback(note_having_run, work)
+            _measure(plan, checkpoint, folder, console, stack)
+        with shown(Stage("summarizing"), console):
+            write_results(folder, plan.selection.custom)
+        _check_some_succeeded(folder)
 
 
-def _work(plan: Plan, checkpoint: "Checkpoint | None", folder: RunFolder, console: Console) -> None:
-    with _crew(plan, checkpoint, folder) as crew:
-        if not folder.started:
-            write_json(folder.path / "run.json", _record(plan, crew.model))
-        checks.check_same_model(folder, crew.model)
-        for parts in _remaining(plan, folder):
-            # The summary is the sign of a finished run.
-            (folder.path / "summary.json").unlink(missing_ok=True)
-            tracked(parts, crew.do(parts), console)
+def check_folder(plan: Plan, checkpoint: "Checkpoint | None", folder: RunFolder) -> None:
+    """Refuse to go on in a folder that holds another study. Nothing in it is changed."""
+    growth.check_same_study(folder, plan)
+    if folder.info["format_version"] == 1:
+        migration.check_format_1(folder, plan.as_stored(folder.info["study"], growth.CELLS))
+    growth.check_same_problems(folder, plan)
+    growth.check_same_model(folder, known_before_loading(plan.study, checkpoint))
 
 
-def study_record(study: Study) -> dict[str, Any]:
-    """The study as JSON, with objects replaced by their names and no credentials."""
-    names = {
-        "model": model_name(study.model),
-        "tokenizer": study.tokenizer
-        and str(getattr(study.tokenizer, "name_or_path", study.tokenizer)),
-        "task": study.task.name if isinstance(study.task, Task) else study.task,
-        "server": study.server and public_url(study.server),
-        # Workers read this from the record, and their working directory is not ours.
-        "lenses_from": study.lenses_from and study.lenses_from.resolve(),
-    }
-    return study.model_copy(update=names).model_dump(mode="json")
+def _tidy(plan: Plan, folder: RunFolder) -> None:
+    """Leave only parts that can be trusted, in today's format."""
+    folder.remove_drafts()
+    if faults := damage.damaged_parts(folder):
+        _warn(f"In {folder.path}, these parts are done again: {'; '.join(faults.values())}.")
+        (folder.path / "summary.json").unlink(missing_ok=True)
+        damage.discard(folder, list(faults))
+    if folder.info["format_version"] == 1:
+        migration.from_format_1(folder, plan.as_stored(folder.info["study"], growth.CELLS))
+    migration.settle_columns(folder, plan.works)
+    receipts = folder.receipts(FIRST_PASS).values()
+    for work in plan.works:
+        versions = {r.work[work.name]["version"] for r in receipts if work.name in r.work}
+        for version in versions - {work.version}:
+            _set_aside(folder, work.name, version)
 
 
-def _known_early(study: Study, checkpoint: "Checkpoint | None") -> dict[str, str]:
-    if checkpoint is None:
-        return {}
-    asked = {"dtype": study.dtype, "device": study.device.partition(":")[0]}
-    known = {"identity": checkpoint.identity, "tokenizer_identity": checkpoint.tokenizer.identity}
-    return known | {name: value for name, value in asked.items() if value != "auto"}
+def _set_aside(folder: RunFolder, name: str, version: str) -> None:
+    """Keep the rows of an analysis that has changed, where no result will use them."""
+    kept = ""
+    if name in folder.tables:
+        path = folder.inside(f"superseded/{name}-{version}.parquet")
+        write_atomically(path, parquet_bytes(pq.read_table(folder.path / f"{name}.parquet")))
+        kept = f" Its earlier rows are kept in {path}."
+    _warn(f"The analysis {name} has changed, so it is measured again on every problem.{kept}")
 
 
-def _crew(
-    plan: Plan, checkpoint: "Checkpoint | None", folder: RunFolder
-) -> AbstractContextManager[Crew]:
+def _measure(
+    plan: Plan,
+    checkpoint: "Checkpoint | None",
+    folder: RunFolder,
+    console: Console,
+    stack: ExitStack,
+) -> None:
+    @cache
+    def crew() -> Crew:
+        """The model loads only once some work needs it."""
+        with shown(Stage("loading the model"), console):
+            hired = _hire(plan, checkpoint, folder, stack)
+        if folder.started:
+            growth.check_same_model(folder, hired.model)
+        return hired
+
+    # A server says which model it has only once we connect.
+    earlier = folder.info if folder.started else None
+    model = earlier["model"] if earlier and checkpoint else crew().model
+    forecast = Forecast(plan, checkpoint)
+    record = run_record(plan, model, _batch_size(plan, forecast, model, earlier), earlier)
+    if not earlier or any(record[key] != earlier[key] for key in ("study", "inputs")):
+        folder.change("run", [("summary.json", None), ("run.json", json_bytes(record))])
+
+    follow_ups = []
+    for stage, parts in stages(plan, folder, record["study"]["batch_size"]):
+        align(folder, stage, parts)
+        _do(stage, parts, crew, forecast, folder, console)
+        migration.settle_columns(folder, plan.works)
+        follow_ups += [part.name for part in parts if stage != FIRST_PASS]
+    write_atomically(folder.path / "run.json", json_bytes(record | {"follow_up_parts": follow_ups}))
+
+
+def _hire(plan: Plan, checkpoint: "Checkpoint | None", folder: RunFolder, stack: ExitStack) -> Crew:
+    if checkpoint:
+        from interp.model.engine.hardware import device_memory
+
+        stack.enter_context(device_memory())
     if plan.study.workers:
-        from interp.runs.cluster import ray_crew
-
-        return ray_crew(plan, folder)
-    return _local_crew(plan, checkpoint, folder)
-
-
-@contextmanager
-def _local_crew(plan: Plan, checkpoint: "Checkpoint | None", folder: RunFolder) -> Iterator[Crew]:
+        return stack.enter_context(ray_crew(plan, folder))
     worker = Worker(open_engine(plan.study, checkpoint), plan.study, plan.settings, folder)
-
-    def do(parts: Sequence[Part]) -> Iterator[Part]:
-        for part in parts:
-            worker.do(part)
-            yield part
-
-    yield Crew(worker.engine.describe(), do)
+    return stack.enter_context(local_crew(worker))
 
 
-def _remaining(plan: Plan, folder: RunFolder) -> Iterator[list[Part]]:
-    """Each stage's parts that are not stored. A stage is laid out only once the last is done."""
-    size = folder.info["study"]["batch_size"]
-
-    def missing(stage: str, jobs: Sequence[Job], size: int) -> Iterable[list[Part]]:
-        starts = enumerate(range(0, len(jobs), size))
-        parts = (Part(stage, index, jobs[start : start + size]) for index, start in starts)
-        return filter(None, [[part for part in parts if not folder.is_done(part.name)]])
-
-    yield from missing(FIRST_PASS, plan.jobs, size)
-    jobs = {job.id: job for job in plan.jobs}
-    for stage, follow_up in FOLLOW_UPS.items():
-        if stage in plan.study.work:
-            columns = ["problem_id", "sample", "split", "error", "execution"]
-            ids = follow_up.select(
-                folder.tables.read("problems", columns), plan.study.limits.get(stage)
-            )
-            yield from missing(
-                stage, [jobs[id] for id in ids], len(jobs) if follow_up.whole else size
-            )
+def _batch_size(
+    plan: Plan, forecast: Forecast, model: dict[str, Any], earlier: dict[str, Any] | None
+) -> int:
+    if plan.study.batch_size:
+        return plan.study.batch_size
+    if earlier and all(earlier["study"][key] == plan.record[key] for key in ("analyses", "steps")):
+        return earlier["study"]["batch_size"]
+    return forecast.batch_size(model.get("device"))
 
 
-def _record(plan: Plan, model: dict[str, Any]) -> dict[str, Any]:
-    size = plan.study.batch_size or (64 if model.get("device") == "cuda" else 12)
-    return {
-        "format_version": FORMAT_VERSION,
-        "study": study_record(plan.study) | {"batch_size": size},
-        "model": model,
-        **{name: model.get(name) for name in ("revision", "dtype", "device")},
-        "versions": {"python": platform.python_version(), **dict(_versions())},
-        "problems": len({job.source for job in plan.jobs}),
-        "responses": len(plan.jobs),
-        "parts": -(-len(plan.jobs) // size),
-        "inputs": plan.inputs,
+def _do(
+    stage: str,
+    parts: Sequence[Part],
+    crew: Callable[[], Crew],
+    forecast: Forecast,
+    folder: RunFolder,
+    console: Console,
+) -> None:
+    missing = {part.name: part.missing(folder.receipt(part.name)) for part in parts}
+    if not (due := [part for part in parts if missing[part.name]]):
+        return
+    hired = crew()
+    # The summary is the sign of a finished run.
+    (folder.path / "summary.json").unlink(missing_ok=True)
+    sizes = {
+        part.name: (
+            len({name for _, names in missing[part.name] for name in names}),
+            sum(forecast.cost(a.work).tokens * len(names) for a, names in missing[part.name]),
+        )
+        for part in due
     }
+    name = "responses" if stage == FIRST_PASS else stage
+    with shown(Stage(name, sizes, hired.activity), console) as progress:
+        for part in hired.do(due):
+            progress.stored(part.name)
 
 
-def _versions() -> Iterator[tuple[str, str]]:
-    for name in _LIBRARIES.split():
-        try:
-            yield name, version(name)
-        except PackageNotFoundError:
-            continue
+def _check_some_succeeded(folder: RunFolder) -> None:
+    errors = folder.tables.read("problems", ["error"])["error"]
+    if errors.notna().all():
+        raise InterpError(
+            f"Every response failed, so {folder.path} has no results. The commonest cause: "
+            f"{errors.mode()[0]}"
+        )
+
+
+def _warn(text: str) -> None:
+    warnings.warn(text, InterpWarning, stacklevel=2)

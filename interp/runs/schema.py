@@ -1,106 +1,71 @@
-"""The columns of each measured table. `docs/run-format.md` says what they mean.
-
-Declaring them keeps a table's parts alike when one part happens to hold only missing values.
-"""
+"""The format of a run, and rows as tables with the columns that their work declares."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import pyarrow as pa
 
-FORMAT_VERSION = 1
+from interp.analyses.work import Rows
+from interp.errors import InterpError
 
-_TYPES = {
-    "text": pa.string(),
-    "int": pa.int32(),
-    "bool": pa.bool_(),
-    "float": pa.float64(),
-    "single": pa.float32(),
-    "ints": pa.list_(pa.int32()),
-    "texts": pa.list_(pa.string()),
-    "singles": pa.list_(pa.float32()),
-    "halves": pa.list_(pa.float16()),
-}
+FORMAT_VERSION = 2
+#: The stage that gets the responses. Its parts are named after it.
+FIRST_PASS = "batch"
 
 
-def _schema(columns: str) -> pa.Schema:
-    """From `name:type` words. A bare name is text."""
-    pairs = (word.partition(":") for word in columns.split())
-    return pa.schema([(name, _TYPES[kind or "text"]) for name, _, kind in pairs])
-
-
-_LENS = "problem_id step:int layer:int lens target logprob:single rank:int"
-
-SCHEMAS = {
-    "problems": _schema(
-        """problem_id source_id sample:int split task family inputs:texts
-        question algorithm x y num_steps:int
-        look_back:int operation range number_type finite:bool expected prompt example_steps:ints
-        response response_ids:ints finish_reason error first_answer answer_start:int
-        answer_end:int answer_rule correct:bool correct_any:bool vacuous:bool answered:bool
-        self_corrected:bool
-        premature:bool answer_position:int copies_last:bool steps_executed:int execution
-        under_cause paper_count:int paper_execution first_error first_error_step:int
-        first_operand_error"""
-    ),
-    "steps": _schema(
-        """problem_id step:int name live:bool operands:ints used:ints used_unclear:ints
-        ambiguous:bool operand_values:texts operand_error
-        expected written start:int end:int
-        value_start:int value_end:int correct:bool consistent:bool error_kind necessary:bool
-        sufficient:bool delete_score:float edit_changed:bool edit_score:float"""
-    ),
-    "interventions": _schema(
-        """problem_id step:int kind draw:int prefill continuation finish_reason error mode answer
-        changed:bool copied:bool logprob_change:float edited_value predicted
-        predicted_change:bool follows_executor:bool"""
-    ),
-    "edit_effects": _schema(
-        """problem_id step:int later_step:int operand:bool descendant:bool changed:bool
-        predicted_change:bool follows_executor:bool logprob_change:float"""
-    ),
-    "direct": _schema("problem_id prompt response finish_reason error answer correct:bool"),
-    "lens": _schema(f"{_LENS} text top_tokens:texts"),
-    "answer_lens": _schema(f"{_LENS} text top_tokens:texts"),
-    "answer_attention": _schema("problem_id step:int layer:int mass:single shuffled_mass:single"),
-    "step_attention": _schema("problem_id step:int source:int layer:int mass:single"),
-    "head_attention": _schema(
-        """problem_id step:int query layer:int head:int instruction:single operands:single
-        other_steps:single own_step:single prompt:single sink:single other:single"""
-    ),
-    "boundary_attention": _schema(
-        "problem_id step:int layer:int next_instruction:single later_instructions:single"
-    ),
-    "edge_attention": _schema("problem_id step:int source:int query mass:singles"),
-    "confidence": _schema("problem_id step:int value_entropy:single stop_logprob:single"),
-    "activations": _schema("problem_id step:int model prompt role layer:int vector:halves"),
-    "knockout": _schema(
-        """problem_id step:int span source:int band head_set logprob_change:single"""
-    ),
-    "patching": _schema(
-        """problem_id input kind span step:int layer:int logprob_change:single effect:single
-        full_effect:single"""
-    ),
-    "reruns": _schema(
-        """problem_id analysis condition setting response finish_reason correct:bool execution
-        under_cause steps_executed:int wrong_operands:int"""
-    ),
-}
-
-
-def to_table(name: str, rows: Sequence[Mapping[str, Any]] | Mapping[str, Any]) -> pa.Table:
-    """Rows, or columns, as a table with every declared column. An undeclared one is a bug."""
-    schema = SCHEMAS[name]
-    given = set(rows) if isinstance(rows, Mapping) else {key for row in rows for key in row}
-    if unknown := given - set(schema.names):
+def to_table(name: str, rows: Rows, schema: pa.Schema | None) -> pa.Table:
+    """Rows, or columns, with every column of `schema`. Without one, the values decide the types."""
+    if isinstance(rows, Mapping):
+        columns = rows
+    else:
+        names = dict.fromkeys(key for row in rows for key in row)
+        columns = {key: [row.get(key) for row in rows] for key in names}
+    if schema is None:
+        return pa.table({key: _inferred(name, key, values) for key, values in columns.items()})
+    if unknown := set(columns) - set(schema.names):
         raise KeyError(f"{name} has no column {sorted(unknown)}")
-    if not isinstance(rows, Mapping):
-        return pa.Table.from_pylist(list(rows), schema)
-    length = len(next(iter(rows.values())))
-    columns = [
-        pa.array(rows[field.name], field.type, from_pandas=True)
-        if field.name in rows
-        else pa.nulls(length, field.type)
-        for field in schema
-    ]
+    arrays = {
+        key: pa.array(values, schema.field(key).type, from_pandas=True)
+        for key, values in columns.items()
+    }
+    return conformed(name, pa.table(arrays), schema)
+
+
+def joined(name: str, tables: Sequence[pa.Table], declared: pa.Schema | None) -> pa.Table:
+    schema = common_schema(name, [table.schema for table in tables], declared)
+    return pa.concat_tables([conformed(name, table, schema) for table in tables])
+
+
+def common_schema(name: str, schemas: Sequence[pa.Schema], declared: pa.Schema | None) -> pa.Schema:
+    """The declared columns, or else types that hold the values of every schema."""
+    if declared is not None:
+        return declared
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise InterpError(
+            f"A column of {name} has values of different kinds for different problems: {error}"
+        ) from error
+
+
+def conformed(name: str, table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The table with the columns of `schema`. Those that it lacks are missing in every row."""
+    try:
+        columns = [
+            table[field.name].cast(field.type)
+            if field.name in table.column_names
+            else pa.nulls(len(table), field.type)
+            for field in schema
+        ]
+    except pa.ArrowException as error:
+        raise InterpError(f"A column of {name} cannot be stored without loss: {error}") from error
     return pa.Table.from_arrays(columns, schema=schema)
+
+
+def _inferred(name: str, column: str, values: Sequence[object]) -> pa.Array:
+    try:
+        return pa.array(values)
+    except (pa.ArrowException, OverflowError) as error:
+        raise InterpError(
+            f"The column {column!r} of {name} cannot be stored: {error}. Give it numbers, text, "
+            "booleans or lists of one kind."
+        ) from error

@@ -117,6 +117,7 @@ def scored_tables(path: Path) -> "Tables":
     # Scoring starts in a fraction of the time that pandas takes to import.
     import pandas as pd
 
+    from interp.analyses.execution.measure import RESPONSES
     from interp.runs.schema import to_table
     from interp.stats.tables import Tables
 
@@ -143,7 +144,7 @@ def scored_tables(path: Path) -> "Tables":
             tables["problems"].append(problem)
             tables["steps"] += [{**step, "problem_id": name} for step in record["steps"]]
         frames = {
-            name: to_table(name, rows).to_pandas(types_mapper=pd.ArrowDtype)
+            name: to_table(name, rows, RESPONSES.tables[name]).to_pandas(types_mapper=pd.ArrowDtype)
             for name, rows in tables.items()
         }
     except (KeyError, TypeError, ValueError) as error:

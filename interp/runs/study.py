@@ -1,8 +1,7 @@
 """A study: every option of a run. The command line's options are made from these fields."""
 
-import difflib
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -10,16 +9,18 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from interp.errors import InterpError
+from interp.analyses.registry import NAMES
+from interp.errors import InterpError, nearest
 from interp.families.prompts import EXAMPLE_STEPS
 from interp.families.registry import BUILT_IN, family_class, load_family
 from interp.families.steps import MAX_STEPS
 from interp.model.known import find_study
 from interp.model.template import template_arguments
-from interp.runs.analyses import ANALYSES, PREFILLS, WORK, with_dependencies
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 MAX_PROBLEMS = 1_000_000
+#: Options that change only how fast the work is done.
+PACE = ("batch_size", "workers", "ray_address", "concurrency", "timeout", "retries")
 
 
 def _example_steps(count: int) -> tuple[int, ...]:
@@ -30,7 +31,7 @@ def _listed(value: Any) -> Any:
     """`3`, `"3,5"` and `[3, 5]` are all lists."""
     if isinstance(value, str):
         return [item.strip() for item in value.split(",") if item.strip()]
-    return [value] if isinstance(value, int) else value
+    return value if isinstance(value, Iterable) else [value]
 
 
 def _paired(value: Any) -> Any:
@@ -39,7 +40,10 @@ def _paired(value: Any) -> Any:
         return value
     if not all(isinstance(pair, str) and "=" in pair for pair in value):
         raise ValueError("write each as NAME=VALUE")
-    return dict(pair.split("=", 1) for pair in value)
+    pairs = dict(pair.split("=", 1) for pair in value)
+    if len(pairs) < len(set(value)):
+        raise ValueError("one name is given two values")
+    return pairs
 
 
 _LIST, _PAIRS = BeforeValidator(_listed), BeforeValidator(_paired)
@@ -143,10 +147,10 @@ class Study(
     )
     temperature: float = _option("Prompts", 0.7, "For samples and for resampling.", gt=0)
 
-    analyses: Names = _option(
+    analyses: Annotated[tuple[Any, ...], _LIST] = _option(
         "Analyses",
         ("execution", "necessity", "lens", "attention"),
-        f"Any of {', '.join(ANALYSES)}.",
+        f"Any of {', '.join(NAMES)}, or your own as file.py:name.",
     )
     prefills: Names = _option("Analyses", (), "Run these kinds of prefill, not the analyses' own.")
     tested_steps: PositiveInt | None = _option(
@@ -171,25 +175,17 @@ class Study(
     retries: NonNegativeInt = _option("Server", 5, "Further tries after a failed request.")
 
     batch_size: PositiveInt | None = _option(
-        "Scale", None, "Problems per stored part. Default: 12, or 64 on CUDA."
+        "Scale", None, "Problems per stored part. Default: about 40 seconds' work."
     )
     workers: NonNegativeInt = _option("Scale", 0, "Model replicas on Ray. 0 is this process alone.")
     ray_address: str | None = _option("Scale", None, "A Ray cluster to join. Default: a local one.")
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
-        _among("analyses", self.analyses, ANALYSES)
-        _among("prefills", self.prefills, PREFILLS)
-        _among("limits", self.limits, WORK)
         _among("operations", self.operations, ("add", "subtract", "multiply", "divide", "mixed"))
         _among("number_types", self.number_types, ("int", "float"))
         if self.example_steps and self.examples not in (None, len(self.example_steps)):
             raise ValueError("example_steps needs one length for each of the examples")
-        if self.server and (hooked := [a for a in self.analyses if ANALYSES[a].hooked]):
-            raise ValueError(
-                f"a served model cannot be hooked, which {hooked[0]} needs. Leave it out of the "
-                "analyses, or run the model here"
-            )
         if self.server and not self.chat:
             raise ValueError("a server always applies its chat template")
         if self.given_responses and ((self.data is None and self.task is None) or self.samples):
@@ -233,23 +229,14 @@ class Study(
         """Whether the seed makes the problems."""
         return self.suite != "paper" and self.task is None and self.data is None
 
-    @property
-    def work(self) -> set[str]:
-        named = {name for analysis in self.analyses for name in ANALYSES[analysis].work}
-        return named | {"prefills"} if self.prefills else named
-
     def resolved(self) -> "Study":
         """The same study with every default that depends on other options filled in."""
-        analyses = with_dependencies(self.analyses)
-        kinds = set(self.prefills) or {k for name in analyses for k in ANALYSES[name].prefills}
         count = (0 if self.given_responses else 2) if self.examples is None else self.examples
         example_steps = self.example_steps or _example_steps(count)
         drawn = self.is_drawn
         bounded = drawn and self.is_arithmetic and self.suite == "bounded"
         return self.model_copy(
             update={
-                "analyses": analyses,
-                "prefills": tuple(kind for kind in PREFILLS if kind in kinds),
                 "examples": len(example_steps),
                 "example_steps": example_steps,
                 "steps": tuple(sorted(set(self.steps)))
@@ -258,6 +245,15 @@ class Study(
                 "n": self.n or (4 if drawn else None),
             }
         )
+
+
+def panel(name: str) -> str:
+    """The group of options that this one belongs to."""
+    return Study.model_fields[name].json_schema_extra["panel"]  # type: ignore[index, return-value]
+
+
+def is_list(name: str) -> bool:
+    return isinstance(Study.model_fields[name].default, tuple)
 
 
 def load_study(path: Path | str | None = None, options: Mapping[str, Any] | None = None) -> Study:
@@ -274,7 +270,7 @@ def load_study(path: Path | str | None = None, options: Mapping[str, Any] | None
         where = f"{path}: " if path and name not in (options or {}) else ""
         if error["type"] == "extra_forbidden":
             raise InterpError(
-                f"{where}There is no option {name!r}.{_hint(name, Study.model_fields)}"
+                f"{where}There is no option {name!r}.{nearest(name, Study.model_fields)}"
             ) from None
         problem = error["msg"].removeprefix("Value error, ")
         given = f"{name} = {error['input']!r:.60}: " if name else ""
@@ -311,9 +307,14 @@ def _read_toml(path: Path) -> dict[str, Any]:
         found = isinstance(value, str) and (path.parent / value).exists()
         return str(path.parent / value) if found else value
 
-    file, colon, name = str(settings.get("family")).rpartition(":")
-    if colon:
-        settings["family"] = f"{beside(file)}:{name}"
+    def code_beside(value: Any) -> Any:
+        file, colon, name = value.rpartition(":") if isinstance(value, str) else ("", "", "")
+        return f"{beside(file)}:{name}" if colon else value
+
+    if "family" in settings:
+        settings["family"] = code_beside(settings["family"])
+    if "analyses" in settings:
+        settings["analyses"] = list(map(code_beside, _listed(settings["analyses"])))
     places = ("model", "tokenizer", "data", "join", "template", "lenses_from")
     return {key: beside(value) if key in places else value for key, value in settings.items()}
 
@@ -322,8 +323,3 @@ def _among(option: str, given: Any, known: Any) -> None:
     for name in given:
         if name not in known:
             raise ValueError(f"{name!r} is not among the {option}: {', '.join(known)}")
-
-
-def _hint(name: str, known: Any) -> str:
-    close = difflib.get_close_matches(name, list(known), n=1)
-    return f" Did you mean {close[0]!r}?" if close else ""

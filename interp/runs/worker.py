@@ -1,40 +1,25 @@
 """Doing one part of a run: a batch of problems, from prompts to stored tables."""
 
 import time
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from os.path import commonprefix
-from pkgutil import resolve_name
+from typing import Any
 
-import pyarrow as pa
-
-from interp.analyses.execution.measure import read_response, respond
-from interp.analyses.measurement import Attempt, Measurement, Output, Row, Settings
-from interp.model.base import Completion, Engine
-from interp.runs.analyses import MEASUREMENTS
+from interp.analyses.work import Row, Settings
+from interp.model.base import Engine
+from interp.model.model import Model
+from interp.model.trace import Trace
 from interp.runs.folder import RunFolder
-from interp.runs.followups import FOLLOW_UPS
+from interp.runs.models import model_record
+from interp.runs.parts import Contents, Part
 from interp.runs.plan import Job
-from interp.runs.problems import token_budget
-from interp.runs.schema import to_table
+from interp.runs.schema import FIRST_PASS
 from interp.runs.study import Study
-from interp.text.reading import Reading
 
-FIRST_PASS = "batch"
+#: A part that takes longer than this many seconds stores what it has between two pieces of work.
+PATIENCE = 45.0
 
-
-@dataclass(frozen=True)
-class Part:
-    """`stage` is the first pass or a follow-up's name."""
-
-    stage: str
-    index: int
-    jobs: Sequence[Job]
-
-    @property
-    def name(self) -> str:
-        return f"{self.stage}-{self.index:06}"
+_RESPONSE = ["problem_id", "response", "response_ids", "finish_reason", "error"]
 
 
 class Worker:
@@ -42,75 +27,93 @@ class Worker:
 
     def __init__(self, engine: Engine, study: Study, settings: Settings, folder: RunFolder):
         self.engine, self.study, self.settings, self.folder = engine, study, settings, folder
-        self._prepared: dict[str, Measurement] = {}
+        self.model = Model(engine)
+        self._work, self._since = "", 0.0
+
+    def describe(self) -> dict[str, Any]:
+        return model_record(self.engine)
+
+    def activity(self) -> tuple[str, int]:
+        return self._work, self.engine.tokens_done
 
     def do(self, part: Part) -> None:
-        started = time.perf_counter()
-        attempts = [self._attempt(job) for job in part.jobs]
-        self.engine.begin(self._shared_start(attempts[0]))
-        work = self._first_pass if part.stage == FIRST_PASS else self._follow_up
-        pieces = defaultdict(list)
-        for name, rows in work(part, attempts):
-            if len(rows):
-                pieces[name].append(to_table(name, rows))
-        tables = {name: pa.concat_tables(own).combine_chunks() for name, own in pieces.items()}
+        self.folder.recover(part.name)
+        contents, receipt = Contents(part), self.folder.receipt(part.name)
+        if receipt:
+            contents.take(receipt, self.folder.read_part(part.name))
+            contents.usage.update(receipt.usage)
+            contents.usage.pop("failed_requests", None)
+        self._since = time.perf_counter()
+        self.engine.begin(self._shared_start(part.jobs))
+        traces = None
+        try:
+            for asked, due in part.missing(receipt):
+                if time.perf_counter() - self._since > PATIENCE:
+                    self._store(contents)
+                work, wanted = asked.work, set(due)
+                self._work = work.name
+                if "problems" in work.tables:
+                    chosen = self._respond([job for job in part.jobs if job.id in wanted])
+                else:
+                    traces = self._stored_traces(contents) if traces is None else traces
+                    chosen = [trace for trace in traces if trace.problem.id in wanted]
+                choice = (asked.choice,) if work.follow_up else ()
+                output = work.measure(self.model, chosen, self.settings, *choice) if chosen else ()
+                contents.add(work, due, iter(output))
+        except Exception:
+            if not contents.is_empty:
+                self._store(contents)
+            raise
+        self._store(contents)
 
-        usage = {**self.engine.take_usage(), "seconds": time.perf_counter() - started}
-        self.folder.write_part(part.name, tables, usage)
+    def _store(self, contents: Contents) -> None:
+        now = time.perf_counter()
+        contents.usage.update({**self.engine.take_usage(), "seconds": now - self._since})
+        self._since = now
+        # A part whose requests failed for a passing reason is stored, but is tried again.
+        final = not contents.usage["failed_requests"]
+        self.folder.change(contents.part.name, contents.files(self.folder, final))
 
-    def _attempt(self, job: Job) -> Attempt:
-        prompt = self.engine.render(self.settings.prompter.messages(job.problem))
-        budget = token_budget(self.study, job.problem, self.engine.thinks)
-        return Attempt(job.id, job.problem, prompt, budget, Reading("", (), ()))
+    def _shared_start(self, jobs: Sequence[Job]) -> str:
+        """All that the prompts have in common before their problems."""
+        texts = []
+        for problem in (job.problem for job in jobs):
+            *examples, asked = problem.messages
+            blank = (*examples, asked | {"content": "\0"})
+            texts += [problem.prompt or self.engine.render(problem.messages).text]
+            texts += [problem.prompt or self.engine.render(blank).text]
+        return commonprefix(texts)
 
-    def _shared_start(self, attempt: Attempt) -> str:
-        """All of a prompt that comes before its problem."""
-        *examples, asked = attempt.prompt.messages
-        blank = self.engine.render((*examples, asked | {"content": "\0"}))
-        return commonprefix([attempt.prompt.text, blank.text])
-
-    def _first_pass(self, part: Part, attempts: Sequence[Attempt]) -> Output:
-        completions = respond(
-            self.engine, attempts, [job.sample for job in part.jobs], self.settings
+    def _respond(self, jobs: Sequence[Job]) -> list[Trace]:
+        """Sample 0 is greedy. A response that came with the problem is taken as it is."""
+        asked = [job for job in jobs if job.problem.response is None]
+        written = self.model.generate(
+            [job.problem for job in asked],
+            max_tokens=self.study.max_tokens,
+            temperature=[self.settings.temperature * bool(job.sample) for job in asked],
+            seed=[self.settings.rng(job.id, "response").getrandbits(31) for job in asked],
         )
-        problems, read = [], []
-        steps: dict[tuple[str, int], Row] = {}
-        for job, attempt, completion in zip(part.jobs, attempts, completions, strict=True):
-            answered, row, step_rows = read_response(attempt, completion, self.settings)
-            problems.append(
-                row | {"source_id": job.source, "sample": job.sample, "split": job.split}
-            )
-            steps |= {(job.id, step["step"]): step for step in step_rows}
-            if answered:
-                read.append((job, answered))
+        generated = {trace.problem.id: trace for trace in written}
+        return [generated.get(job.id) or self.model.trace(job.problem) for job in jobs]
 
-        for name, path in MEASUREMENTS.items():
-            limit = self.study.limits.get(name)
-            chosen = [attempt for job, attempt in read if limit is None or job.rank < limit]
-            if name not in self.study.work or not chosen:
-                continue
-            for table, rows in resolve_name(path)(self.engine, chosen, self.settings):
-                if table != "steps":
-                    yield table, rows
-                    continue
-                for row in rows:
-                    steps[row["problem_id"], row["step"]].update(row)
-        yield "problems", problems
-        yield "steps", list(steps.values())
-
-    def _follow_up(self, part: Part, attempts: Sequence[Attempt]) -> Output:
-        if part.stage not in self._prepared:
-            self._prepared.clear()
-            self._prepared[part.stage] = FOLLOW_UPS[part.stage].prepare(self.folder, self.engine)
-        columns = ["problem_id", "response", "response_ids", "finish_reason"]
-        stored = self.folder.tables.read("problems", columns, problem_id=[a.id for a in attempts])
-        completions = {
-            name: Completion(
-                text,
-                "length" if reason == "length" else "stop",
-                None if ids is None else tuple(ids.tolist()),
+    def _stored_traces(self, contents: Contents) -> list[Trace]:
+        """The responses that could be read, from their rows, as a run that goes on has them."""
+        jobs = contents.part.jobs
+        if contents.part.stage == FIRST_PASS:
+            table = contents.table("problems")
+            rows: list[Row] = table.select(_RESPONSE).to_pylist() if table else []
+        else:
+            found = self.folder.tables.read("problems", _RESPONSE, problem_id=[j.id for j in jobs])
+            rows = found.astype(object).where(found.notna(), None).to_dict("records")
+        read = {row["problem_id"]: row for row in rows if row["error"] is None}
+        return [
+            self.model.trace(
+                job.problem,
+                row["response"],
+                row["response_ids"],
+                "length" if row["finish_reason"] == "length" else "stop",
+                max_tokens=self.study.max_tokens,
             )
-            for name, text, ids, reason in stored.itertuples(index=False)
-        }
-        read = [read_response(a, completions[a.id], self.settings)[0] for a in attempts]
-        yield from self._prepared[part.stage](self.engine, [a for a in read if a], self.settings)
+            for job in jobs
+            if (row := read.get(job.id))
+        ]

@@ -3,25 +3,30 @@ from dataclasses import replace
 import pytest
 import torch
 
-from interp.analyses.measurement import Settings
+from interp import Model
 from interp.analyses.necessity import measure as interventions
 from interp.analyses.repair import measure as repair
+from interp.analyses.work import Settings
 from interp.families.arithmetic.suites import bounded_problems
-from interp.families.prompts import worked_solution
 from interp.model.base import Completion
 from tests import scripted, tiny
-from tests.scripted import attempt_with, collect
+from tests.scripted import collect, trace_with
 
 PROBLEM = bounded_problems(4, 2, 1, seed=0)[0]
-SETTINGS = Settings(prefills=("delete", "edit"))
+SETTINGS = Settings()
+
+
+def measure(model, trace, settings=SETTINGS):
+    works = (interventions.IDENTITY, interventions.DELETE, interventions.EDIT)
+    return collect(rows for work in works for rows in work.measure(model, [trace], settings))
 
 
 @pytest.fixture(scope="module")
 def measured():
     model = tiny.tiny_model()
     engine = tiny.tiny_engine(model)
-    attempt = attempt_with(engine, PROBLEM)
-    return model, engine, attempt, collect(interventions.measure(engine, [attempt], SETTINGS))
+    trace = trace_with(Model(engine), PROBLEM)
+    return model, engine, trace, measure(Model(engine), trace)
 
 
 def logprob(model, tokenizer, before, text):
@@ -38,21 +43,19 @@ def logprob(model, tokenizer, before, text):
 
 
 def test_continuations_are_plain_greedy_ones(measured):
-    model, engine, attempt, tables = measured
+    model, engine, trace, tables = measured
     for row in tables["interventions"].itertuples():
-        ids = engine.tokenizer.ids(attempt.prompt.text + row.prefill)
+        ids = engine.tokenizer.ids(trace.prompt + row.prefill)
         assert engine.tokenizer.decode(tiny.greedy(model, ids, 32)).startswith(
             row.continuation[:-1]
         )
 
 
 def test_the_graded_score_is_the_change_in_the_answers_log_probability(measured):
-    model, engine, attempt, tables = measured
+    model, engine, trace, tables = measured
     rows = tables["interventions"].query("kind != 'edit'")
-    answer = f"{PROBLEM.expected}</"
-    plain = [
-        logprob(model, engine.tokenizer, attempt.prompt.text + p, answer) for p in rows["prefill"]
-    ]
+    answer = f"{PROBLEM.answer}</"
+    plain = [logprob(model, engine.tokenizer, trace.prompt + p, answer) for p in rows["prefill"]]
     assert rows["logprob_change"].tolist() == pytest.approx([p - plain[0] for p in plain], abs=1e-3)
     assert (
         tables["steps"]["delete_score"].dropna().tolist() == (-rows["logprob_change"][1:]).tolist()
@@ -60,11 +63,11 @@ def test_the_graded_score_is_the_change_in_the_answers_log_probability(measured)
 
 
 def test_an_edits_direct_effect_is_on_the_later_steps_own_text(measured):
-    model, engine, attempt, tables = measured
-    first, second, *_ = attempt.trace.text.splitlines(keepends=True)
+    model, engine, trace, tables = measured
+    first, second, *_ = trace.text.splitlines(keepends=True)
     edited = tables["interventions"].query("kind == 'edit' and step == 1")["prefill"].item()
     before, after = (
-        logprob(model, engine.tokenizer, attempt.prompt.text + lead, second.strip())
+        logprob(model, engine.tokenizer, trace.prompt + lead, second.strip())
         for lead in (first, edited)
     )
     effect = tables["edit_effects"].query("step == 1 and later_step == 2")["logprob_change"].item()
@@ -82,19 +85,17 @@ def test_an_edits_direct_effect_is_on_the_later_steps_own_text(measured):
 def test_only_the_models_own_choice_counts_as_a_changed_answer(completion, changed):
     engine = scripted.Copying()
     engine.generate = lambda requests: [completion] * len(requests)
-    rows = collect(interventions.measure(engine, [attempt_with(engine, PROBLEM)], SETTINGS))[
-        "interventions"
-    ]
+    rows = measure(Model(engine), trace_with(Model(engine), PROBLEM))["interventions"]
     assert set(rows["changed"]) == {changed}
 
 
 def test_a_sample_of_steps_is_seeded_and_shared_by_the_kinds():
     engine = scripted.Copying()
-    attempt = attempt_with(engine, bounded_problems(20, 2, 1, seed=0)[0])
+    trace = trace_with(Model(engine), bounded_problems(20, 2, 1, seed=0)[0])
 
     def tested(seed):
         settings = replace(SETTINGS, tested_steps=3, seed=seed)
-        rows = collect(interventions.measure(engine, [attempt], settings))["interventions"]
+        rows = measure(Model(engine), trace, settings)["interventions"]
         return [rows.loc[rows["kind"] == kind, "step"].tolist() for kind in ("delete", "edit")]
 
     deleted, edited = tested(0)
@@ -102,7 +103,7 @@ def test_a_sample_of_steps_is_seeded_and_shared_by_the_kinds():
 
 
 def test_forbidding_the_answer_opens_each_missing_step():
-    lines = worked_solution(PROBLEM.call).splitlines()
+    lines = PROBLEM.solution().splitlines()
 
     def one_more_step(requests):
         steps = [lines[request.prefill.count("\n")] for request in requests]
@@ -112,11 +113,11 @@ def test_forbidding_the_answer_opens_each_missing_step():
 
     engine = scripted.Copying()
     engine.generate = one_more_step
-    stopped = attempt_with(engine, PROBLEM, "\n".join([*lines[:2], "<answer>1</answer>"]))
-    fine = attempt_with(engine, PROBLEM)
-    repaired, untouched = repair._forbidden(engine, [stopped, fine])
+    stopped = trace_with(Model(engine), PROBLEM, "\n".join([*lines[:2], "<answer>1</answer>"]))
+    fine = trace_with(Model(engine), PROBLEM)
+    repaired, untouched = repair._forbidden(Model(engine), [stopped, fine])
     assert repaired.text.splitlines()[:-1] == lines[:-1]
-    assert untouched.text == fine.trace.text
+    assert untouched.text == fine.text
 
 
 @pytest.mark.parametrize(
@@ -129,25 +130,22 @@ def test_forbidding_the_answer_opens_each_missing_step():
     ],
 )
 def test_an_opened_step_gives_no_value_away(first, opening):
-    attempt = attempt_with(scripted.Copying(), PROBLEM, first)
-    assert repair._opening(attempt, first + "\n", 2) == opening
+    assert PROBLEM.opening(first + "\n", 2) == opening
 
 
 def test_an_edit_is_scored_against_the_text_that_the_model_had_before_its_answer(measured):
     model, _, _, _ = measured
     engine = tiny.tiny_engine(model)
-    response = worked_solution(PROBLEM.call).replace("<answer>", "That is all.\n<answer>")
-    attempt = attempt_with(engine, PROBLEM, response)
+    response = PROBLEM.solution().replace("<answer>", "That is all.\n<answer>")
+    trace = trace_with(Model(engine), PROBLEM, response)
     engine.generate = lambda requests: [
         Completion(response[len(request.prefill) :], "stop") for request in requests
     ]
-    rows = collect(interventions.measure(engine, [attempt], SETTINGS))["interventions"]
+    rows = measure(Model(engine), trace)["interventions"]
     row = rows.query("kind == 'edit'").iloc[0]
     leads = (text.partition("<answer>")[0] for text in (row.prefill + row.continuation, response))
     after, before = (
-        logprob(
-            model, engine.tokenizer, f"{attempt.prompt.text}{lead}<answer>", f"{PROBLEM.expected}</"
-        )
+        logprob(model, engine.tokenizer, f"{trace.prompt}{lead}<answer>", f"{PROBLEM.answer}</")
         for lead in leads
     )
     assert row.logprob_change == pytest.approx(after - before, abs=1e-3)

@@ -5,24 +5,24 @@ import pytest
 import torch
 from transformer_lens.tools.analysis import JacobianLens
 
+import interp
+from interp.analyses import layout
 from interp.analyses.attention import boundaries
 from interp.analyses.attention import measure as attention
-from interp.analyses.fitted_lenses import measure as fitted_lenses
+from interp.analyses.fitted_lenses import fitting as fitted_lenses
 from interp.analyses.knockout import edge_attention as edges
 from interp.analyses.knockout import measure as knockout
-from interp.analyses.layout import layouts
 from interp.analyses.lens import measure as lens
-from interp.analyses.measurement import Settings
 from interp.analyses.patching import measure as patching
 from interp.analyses.probes import confidence
 from interp.analyses.probes import measure as activations
-from interp.families.arithmetic.procedure import parse_typed_procedure
+from interp.analyses.work import Settings
+from interp.families.arithmetic.family import procedure_problem
+from interp.families.arithmetic.procedure import Call, parse_typed_procedure
 from interp.families.arithmetic.suites import bounded_problems
-from interp.families.problem import Call, procedure_problem
 from interp.families.prompts import Prompter
-from interp.model.engine.observation import Observation
 from tests import tiny
-from tests.scripted import attempt_with, collect
+from tests.scripted import collect, trace_with
 
 PROBLEM = procedure_problem("p", Call(parse_typed_procedure("S3=S1+S2; S4=S3+S2; S5=S3*S2"), 20, 9))
 LINES = [
@@ -31,39 +31,43 @@ LINES = [
     "Step 3: S5 = S3 * S2 = 29 * 9 = 251",
 ]
 RESPONSE = "\n".join([*LINES, "<answer>251</answer>"])
-SETTINGS = Settings(Prompter(example_steps=(2,)))
+SETTINGS, PROMPTER = Settings(), Prompter(example_steps=(2,))
+
+
+def load(plain):
+    return interp.load(plain, tokenizer=tiny.tiny_tokenizer())
 
 
 @pytest.fixture(scope="module")
-def model():
+def plain():
     return tiny.tiny_model(num_hidden_layers=3)
 
 
 @pytest.fixture(scope="module")
-def engine(model):
-    return tiny.tiny_engine(model)
+def model(plain):
+    return load(plain)
 
 
 @pytest.fixture(scope="module")
-def attempt(engine):
-    return attempt_with(engine, PROBLEM, RESPONSE, SETTINGS.prompter)
+def trace(model):
+    return trace_with(model, PROBLEM, RESPONSE, PROMPTER)
 
 
 @pytest.fixture(scope="module")
-def table(engine, attempt):
+def table(model, trace):
     modules = (lens, attention, boundaries, edges, confidence, activations, knockout)
-    return collect(row for module in modules for row in module.measure(engine, [attempt], SETTINGS))
+    return collect(row for module in modules for row in module.measure(model, [trace], SETTINGS))
 
 
 @pytest.fixture(scope="module")
-def text(attempt):
-    return attempt.prompt.text + RESPONSE
+def text(trace):
+    return trace.prompt + RESPONSE
 
 
 @pytest.fixture(scope="module")
-def span(engine, text):
+def span(model, text):
     """The positions of the last occurrence of a piece, or of its first `length` characters."""
-    offsets = engine.tokenizer.hf(text, add_special_tokens=False, return_offsets_mapping=True)[
+    offsets = tiny.tiny_tokenizer()(text, add_special_tokens=False, return_offsets_mapping=True)[
         "offset_mapping"
     ]
 
@@ -79,8 +83,8 @@ def span(engine, text):
 
 
 @pytest.fixture(scope="module")
-def maps(model, engine, text):
-    return tiny.patterns(model, engine.tokenizer.ids(text)).numpy()
+def maps(plain, model, text):
+    return tiny.patterns(plain, model.encode(text)).numpy()
 
 
 def same(found, expected):
@@ -99,7 +103,7 @@ def same(found, expected):
     ],
 )
 def test_the_lens_sums_log_probabilities_and_takes_the_worst_rank(
-    model, engine, attempt, table, name, step, lead, targets
+    plain, model, trace, table, name, step, lead, targets
 ):
     rows = table[name].fillna({"step": 0}).query("step == @step")
     texts = dict(zip(rows["target"], rows["text"], strict=True))
@@ -108,8 +112,8 @@ def test_the_lens_sums_log_probabilities_and_takes_the_worst_rank(
     assert len(decoy) == len(targets["written"]) and decoy[0] != targets["written"][0]
     for _, own in rows.groupby("target"):
         value = own["text"].iloc[0]
-        ids = engine.tokenizer.ids(attempt.prompt.text + lead + value)
-        logprobs = tiny.lens_logprobs(model, ids)[:, -len(value) - 1 : -1]
+        ids = model.encode(trace.prompt + lead + value)
+        logprobs = tiny.lens_logprobs(plain, ids)[:, -len(value) - 1 : -1]
         chosen = logprobs[:, range(len(value)), ids[-len(value) :]]
         assert own["layer"].tolist() == [-1, 0, 1, 2]
         same(own["logprob"], chosen.sum(1))
@@ -150,38 +154,36 @@ def test_edges_stop_before_the_operands_values(table, maps, span):
     same(row["mass"].item(), maps[:, :, queries][..., span(LINES[0])].sum(-1).mean(-1))
 
 
-def test_boundaries_see_nothing_of_what_follows(model, engine, attempt, table, maps, span, text):
+def test_boundaries_see_nothing_of_what_follows(plain, model, trace, table, maps, span, text):
     boundary = span(LINES[2])[0] - 1
     rows = table["boundary_attention"]
     assert set(rows["step"]) == {0, 1, 2}
     expected = maps[:, :, boundary, span("Step 3: S5 = S3 * S2\nFinal", 20)].sum(-1).mean(1)
     same(rows.query("step == 2")["next_instruction"], expected)
 
-    stopped = attempt_with(
-        engine, PROBLEM, "\n".join([*LINES[:2], "<answer>38</answer>"]), SETTINGS.prompter
-    )
-    stored = collect(activations.measure(engine, [stopped], SETTINGS))["activations"]
-    plain = tiny.block_outputs(model, engine.tokenizer.ids(text))[:, boundary]
+    stopped = trace_with(model, PROBLEM, "\n".join([*LINES[:2], "<answer>38</answer>"]), PROMPTER)
+    stored = collect(activations.measure(model, [stopped], SETTINGS))["activations"]
+    plain = tiny.block_outputs(plain, model.encode(text))[:, boundary]
     for rows in (stored, table["activations"]):
         vectors = np.stack(rows.query("step == 2 and role == 'boundary'")["vector"])
         np.testing.assert_allclose(vectors, plain, rtol=2e-3, atol=1e-3)
 
 
-def test_entropy_before_a_value(model, engine, table, text, span):
-    logprobs = tiny.lens_logprobs(model, engine.tokenizer.ids(text))[-1, span("38")[0] - 1]
+def test_entropy_before_a_value(plain, model, table, text, span):
+    logprobs = tiny.lens_logprobs(plain, model.encode(text))[-1, span("38")[0] - 1]
     same(
         table["confidence"].query("step == 2")["value_entropy"], -(logprobs.exp() * logprobs).sum()
     )
 
 
-def test_knockout_equals_a_plain_mask_and_its_control_is_zero(model, engine, table, text, span):
-    ids = torch.tensor([engine.tokenizer.ids(text)])
+def test_knockout_equals_a_plain_mask_and_its_control_is_zero(plain, model, table, text, span):
+    ids = torch.tensor([model.encode(text)])
     queries = torch.arange(span(LINES[2], len("Step 3: S5 ="))[-1], span(LINES[2])[-1])
     causal = torch.full((ids.shape[1],) * 2, -1e30).triu(1)
     cut = causal.clone()
     cut[queries[:, None], span(LINES[0])] = -1e30
     clean, blinded = (
-        model(ids, attention_mask=mask[None, None])
+        plain(ids, attention_mask=mask[None, None])
         .logits[0]
         .log_softmax(-1)[queries, ids[0, queries + 1]]
         .sum()
@@ -194,13 +196,13 @@ def test_knockout_equals_a_plain_mask_and_its_control_is_zero(model, engine, tab
 
 def test_patching_every_difference_at_the_embedding_gives_the_twin():
     """In one block with uniform attention and no MLP, the spans' effects very nearly add up."""
-    model = tiny.tiny_model(num_hidden_layers=2)
-    model.model.layers[1].self_attn.o_proj.weight.zero_()
-    model.model.layers[0].self_attn.q_proj.weight.zero_()
-    engine = tiny.tiny_engine(model)
+    plain = tiny.tiny_model(num_hidden_layers=2)
+    plain.model.layers[1].self_attn.o_proj.weight.zero_()
+    plain.model.layers[0].self_attn.q_proj.weight.zero_()
+    model = load(plain)
     call = Call(parse_typed_procedure("S3=S1+S2; S4=S3+S2"), 25, 35)
-    attempts = [attempt_with(engine, procedure_problem(str(n), call)) for n in range(4)]
-    rows = collect(patching.measure(engine, attempts, Settings()))["patching"]
+    traces = [trace_with(model, procedure_problem(str(n), call)) for n in range(4)]
+    rows = collect(patching.measure(model, traces, Settings()))["patching"]
     same(rows.query("kind == 'identity'")["logprob_change"], np.zeros(4))
     patched = rows.query("kind == 'counterfactual'")
     assert set(patched["span"]) == {"input", "operand_step"}
@@ -210,63 +212,60 @@ def test_patching_every_difference_at_the_embedding_gives_the_twin():
     same(patched.query("layer == 0")["logprob_change"], np.zeros(8))
 
 
-def test_patching_tells_the_operands_step_from_the_others(engine):
+def test_patching_tells_the_operands_step_from_the_others(model):
     call = Call(parse_typed_procedure("S3=S1+S2; S4=S3+S2; S5=S3-S4"), 25, 35)
-    attempts = [attempt_with(engine, procedure_problem(str(n), call)) for n in range(4)]
-    rows = collect(patching.measure(engine, attempts, Settings()))["patching"].dropna(subset="step")
+    traces = [trace_with(model, procedure_problem(str(n), call)) for n in range(4)]
+    rows = collect(patching.measure(model, traces, Settings()))["patching"].dropna(subset="step")
     assert set(zip(rows["span"], rows["step"], strict=True)) == {
         ("operand_step", 1),
         ("other_step", 2),
     }
 
 
-def test_the_earliest_query_names_no_operand(engine):
+def test_the_earliest_query_names_no_operand(model):
     response = f"{LINES[0]}\nStep 2: Add S3 and S2 to get S4 = 38\n<answer>38</answer>"
-    (layout,) = layouts(engine, [attempt_with(engine, PROBLEM, response)])
-    query = layout.queries(layout.attempt.steps[1])["before_names"]
-    assert "S3" not in engine.tokenizer.decode(layout.tokens.ids[query.start : query.stop])
+    trace = trace_with(model, PROBLEM, response)
+    query = layout.queries(trace, trace.steps[1])["before_names"]
+    assert "S3" not in model.decode(trace.ids[query.start : query.stop])
 
 
-def test_the_way_that_a_response_stops_does_not_move_its_last_boundary(engine):
+def test_the_way_that_a_response_stops_does_not_move_its_last_boundary(model):
     steps = "\n".join(LINES[:2])
     endings = [f"\n{LINES[2]}", "\n<answer>38</answer>", "\n \n<answer>38</answer>"]
-    found = layouts(engine, [attempt_with(engine, PROBLEM, steps + end) for end in endings])
-    assert len({layout.boundary(layout.attempt.steps[1]) for layout in found}) == 1
-    abrupt = activations.measure(engine, [attempt_with(engine, PROBLEM, steps)], SETTINGS)
+    found = [trace_with(model, PROBLEM, steps + end) for end in endings]
+    assert len({layout.boundary(trace, 2) for trace in found}) == 1
+    abrupt = activations.measure(model, [trace_with(model, PROBLEM, steps)], SETTINGS)
     assert set(collect(abrupt)["activations"].query("role == 'boundary'")["step"]) == {0, 1}
 
 
 def test_the_tuned_lens_undoes_a_planted_shift_that_blinds_the_logit_lens():
-    model = tiny.tiny_model(mlp_bias=True)
-    last = model.model.layers[1]
+    plain = tiny.tiny_model(mlp_bias=True)
+    last = plain.model.layers[1]
     last.self_attn.o_proj.weight.zero_()
     last.mlp.down_proj.weight.zero_()
     last.mlp.down_proj.bias.copy_(torch.linspace(-30, 30, 32))
-    engine = tiny.tiny_engine(model)
-    *fitting, new = (attempt_with(engine, p) for p in bounded_problems(4, 2, 7, seed=0))
-    tuned = fitted_lenses.fit_tuned(engine, fitting, Settings())
+    model = load(plain)
+    *fitting, new = (trace_with(model, p) for p in bounded_problems(4, 2, 7, seed=0))
+    tuned = fitted_lenses.fit_tuned(model, fitting, Settings())
 
     def gap(*options):
-        rows = collect(lens.measure(engine, [new], Settings(), *options))["lens"]
+        rows = collect(lens.measure(model, [new], Settings(), *options))["lens"]
         return np.abs(
             rows.query("layer == 0")["logprob"].to_numpy() - rows.query("layer == 1")["logprob"]
         ).mean()
 
-    assert gap(tuned) < 0.05 * gap()
+    assert gap(lens.Lens("tuned", tuned.layers, tuned.translate)) < 0.05 * gap()
 
 
-def test_the_jacobian_lens_is_transformer_lens_own(engine, attempt):
-    ours = fitted_lenses.fit_jacobian(engine, [attempt], SETTINGS)
+def test_the_jacobian_lens_is_transformer_lens_own(model, trace):
+    ours = fitted_lenses.fit_jacobian(model, [trace], SETTINGS)
     theirs = JacobianLens.fit(
-        engine.anatomy.bridge,
+        model.bridge,
         [RESPONSE],
         corpus="test",
         max_seq_len=40,
         skip_first_positions=4,
         show_progress=False,
     )
-    (layout,) = layouts(engine, [attempt])
-    (seen,) = engine.observe([Observation(layout.tokens.ids, [9, 40], ours.layers)])
-    torch.testing.assert_close(
-        ours.translate(seen.residuals)[1], theirs.transport(seen.residuals[1], 1)
-    )
+    (seen,) = layout.residuals(model, [trace], [interp.at(positions=[9, 40])], ours.layers)
+    torch.testing.assert_close(ours.translate(seen)[1], theirs.transport(seen[1], 1))

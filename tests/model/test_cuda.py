@@ -3,13 +3,13 @@ import torch
 from torch.testing import assert_close
 
 import interp
+from interp.analyses.registry import NAMES as ANALYSES
 from interp.families.arithmetic.suites import bounded_problems
 from interp.families.prompts import Prompter
 from interp.model.base import Request
 from interp.model.checkpoint import Checkpoint
 from interp.model.engine.hooked import HookedEngine
 from interp.model.engine.observation import Knockout, Observation
-from interp.runs.analyses import ANALYSES
 from tests import tiny
 from tests.runs.given import write_given
 

@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 
 import interp
-from interp.runs.analyses import ANALYSES, MEASUREMENTS, WORK, with_dependencies
-from interp.runs.followups import FOLLOW_UPS
-from interp.runs.schema import SCHEMAS
+from interp.analyses.registry import NAMES as ANALYSES
+from interp.analyses.selection import builtin_works, select
 from tests import tiny
 from tests.runs.given import write_given
+from tests.scripted import SCHEMAS
 
 CONTRACT = {
     "problems": """problem_id algorithm x y num_steps look_back expected prompt response
@@ -46,12 +46,12 @@ def run(options, tmp_path_factory):
     return interp.run(out=out, analyses=list(ANALYSES), limits={"prefills": 4}, **options)
 
 
-def test_every_piece_of_work_is_registered_once():
-    assert sorted(WORK) == sorted([*MEASUREMENTS, *FOLLOW_UPS])
+def test_no_two_pieces_of_work_share_a_name():
+    assert len(select(ANALYSES).works) == len(builtin_works())
 
 
 def test_an_analysis_brings_what_it_needs():
-    assert with_dependencies(["repair"]) == ("execution", "warning", "repair")
+    assert [a.name for a in select(["repair"]).analyses] == ["execution", "warning", "repair"]
 
 
 def test_every_table_is_written_and_opens_in_plain_pandas(run):
@@ -60,7 +60,7 @@ def test_every_table_is_written_and_opens_in_plain_pandas(run):
     for name, columns in CONTRACT.items():
         assert set(columns.split()) <= set(pd.read_parquet(run.path / f"{name}.parquet"))
     info = json.loads((run.path / "run.json").read_text())
-    assert (info["format_version"], info["dtype"], info["device"]) == (1, "float32", "cpu")
+    assert (info["format_version"], info["dtype"], info["device"]) == (2, "float32", "cpu")
 
 
 def test_findings_has_the_four_headlines(run):

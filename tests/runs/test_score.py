@@ -7,8 +7,8 @@ import pytest
 from interp.errors import InterpError
 from interp.families import reading
 from interp.runs import score
-from interp.runs.schema import SCHEMAS
 from interp.runs.score import score_file, scored_tables
+from tests.scripted import SCHEMAS
 
 ALGORITHM = "Step 1: S3 = S1 + S2\nStep 2: S4 = S3 / S2\nFinal Step: Return S4"
 RIGHT = "Step 1: S3 = 10\nStep 2: S4 = 5\n<answer>5</answer>"

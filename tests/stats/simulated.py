@@ -9,8 +9,8 @@ import numpy as np
 from interp.analyses.results import derive
 from interp.families.arithmetic.suites import bounded_problems
 from interp.families.prompts import Prompter, raw_prompt
-from interp.runs.schema import to_table
 from interp.stats.tables import Tables, _frame
+from tests.scripted import to_table
 
 CUE = "\n<answer>"
 SPANS = ("instruction", "operands", "other_steps", "own_step", "prompt", "sink", "other")

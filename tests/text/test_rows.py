@@ -4,7 +4,7 @@ from interp.families.arithmetic.procedure import build_procedure
 from interp.families.problem import Call, procedure_problem
 from interp.families.reading import read_trace
 from interp.families.rows import problem_row, step_rows, truth_row
-from interp.runs.schema import SCHEMAS, to_table
+from tests.scripted import SCHEMAS, to_table
 from tests.text.problems import LINES, NUMBER, PROCEDURE, SENTIMENT, WORK
 
 

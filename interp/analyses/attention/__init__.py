@@ -1,13 +1,15 @@
 """Where the answer and the steps look."""
 
+from interp.analyses.attention.boundaries import BOUNDARIES
 from interp.analyses.attention.figures import CHARTS, COMPARISONS, EXPLORER
+from interp.analyses.attention.measure import ATTENTION
 from interp.analyses.attention.summary import RATES, SIGNALS, attention_drops, attention_sentences
 from interp.analyses.builtin import Builtin
 
 ANALYSIS = Builtin(
     "attention",
     requires=("internals",),
-    work=(),
+    work=(ATTENTION, BOUNDARIES),
     title="Attention",
     verdicts=attention_drops,
     rates=RATES,

@@ -2,26 +2,51 @@
 
 from collections.abc import Sequence
 
-from interp.analyses.layout import chunks, layouts
-from interp.analyses.measurement import Attempt, Output, Settings, grid
-from interp.model.engine.hooked import HookedEngine
-from interp.model.engine.observation import Observation
+from interp.analyses.layout import batches, instructions
+from interp.analyses.work import INT, SINGLE, Cost, Output, Settings, Work, columns, grid
+from interp.model.model import Model
+from interp.model.places import at
+from interp.model.trace import Trace
+
+_TABLE = columns(step=INT, layer=INT, next_instruction=SINGLE, later_instructions=SINGLE)
 
 
-def measure(engine: HookedEngine, attempts: Sequence[Attempt], settings: Settings) -> Output:
-    for layout in layouts(engine, attempts):
-        lines = [span for _, span in sorted(layout.instructions.items())]
-        places = {step.number: layout.boundary(step) for step in layout.attempt.steps}
-        places = {0: layout.boundary(None), **places}
-        for steps in chunks([step for step in places if step < len(lines)]):
-            asked = Observation(layout.tokens.ids, queries=[[places[s]] for s in steps], keys=lines)
-            mass = engine.observe([asked])[0].attention.mean(1).cpu().numpy()
+def measure(model: Model, traces: Sequence[Trace], settings: Settings) -> Output:
+    for batch in batches(traces, _with_steps_left):
+        keys = [[own for step in steps for own in _ahead(trace, step)] for trace, steps in batch]
+        found = model.attention(
+            [trace for trace, _ in batch],
+            [at(step=steps, part="boundary") for _, steps in batch],
+            [at(positions=own) for own in keys],
+        )
+        for (trace, steps), attention in zip(batch, found, strict=True):
+            mass = attention.mean(1).cpu().numpy()
             for row, step in enumerate(steps):
-                columns = grid(
-                    {"layer": engine.anatomy.attention_layers},
-                    problem_id=layout.attempt.id,
+                rows = grid(
+                    {"layer": model.attention_layers},
+                    problem_id=trace.problem.id,
                     step=step,
-                    next_instruction=mass[:, row, step],
-                    later_instructions=mass[:, row, step + 1 :].sum(-1),
+                    next_instruction=mass[:, row, 2 * row],
+                    later_instructions=mass[:, row, 2 * row + 1],
                 )
-                yield "boundary_attention", columns
+                yield "boundary_attention", rows
+
+
+def _with_steps_left(trace: Trace) -> list[int]:
+    lines = instructions(trace)
+    return [number for number in (0, *(s.number for s in trace.steps)) if number + 1 in lines]
+
+
+def _ahead(trace: Trace, step: int) -> tuple[list[int], list[int]]:
+    """The positions of the next instruction, and those of all after it."""
+    lines = instructions(trace)
+    later = {position for number, own in lines.items() if number > step + 1 for position in own}
+    return list(lines[step + 1]), sorted(later.difference(lines[step + 1]))
+
+
+BOUNDARIES = Work(
+    "boundaries",
+    measure,
+    {"boundary_attention": _TABLE},
+    lambda size: Cost(size.steps, 10 * size.steps * size.layers),
+)

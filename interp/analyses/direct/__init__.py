@@ -1,11 +1,12 @@
 """What writing steps gains over answering at once."""
 
 from interp.analyses.builtin import Builtin
+from interp.analyses.direct.measure import DIRECT
 from interp.analyses.direct.summary import direct_answers, gain_sentence
 
 ANALYSIS = Builtin(
     "direct",
-    work=(),
+    work=(DIRECT,),
     section="execution",
     rates=(direct_answers,),
     topics=(gain_sentence,),

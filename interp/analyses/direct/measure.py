@@ -2,29 +2,31 @@
 
 from collections.abc import Sequence
 
-from interp.analyses.measurement import Attempt, Output, Settings
+from interp.analyses.layout import answer_only
+from interp.analyses.work import BOOL, TEXT, Cost, Output, Settings, Work, columns
 from interp.families.rows import problem_row
-from interp.model.base import Engine
+from interp.model.model import Model
+from interp.model.trace import Trace
+
+_TABLE = columns(
+    prompt=TEXT, response=TEXT, finish_reason=TEXT, error=TEXT, answer=TEXT, correct=BOOL
+)
 
 
-def measure(engine: Engine, attempts: Sequence[Attempt], settings: Settings) -> Output:
-    asked = [attempt.answer_only(engine, settings) for attempt in attempts]
-    requests = [attempt.request(stop=("</answer>",), draft=None) for attempt in asked]
+def measure(model: Model, traces: Sequence[Trace], settings: Settings) -> Output:
     rows = []
-    for attempt, completion in zip(asked, engine.generate(requests), strict=True):
-        rows.append(
-            {
-                "problem_id": attempt.id,
-                "prompt": attempt.prompt.text,
-                "finish_reason": completion.finish_reason,
-                "error": completion.error,
-            }
-        )
-        if not completion.error:
-            read = problem_row(attempt.problem, attempt.read(completion), **settings.tolerances)
-            rows[-1] |= {
-                "response": completion.text,
+    for trace in model.generate([answer_only(model, trace) for trace in traces], stop="</answer>"):
+        row = {"problem_id": trace.problem.id, "prompt": str(trace.prompt)}
+        row |= {"finish_reason": trace.finish_reason, "error": trace.error}
+        if not trace.error:
+            read = problem_row(trace.problem, trace.reading, **settings.tolerances)
+            row |= {
+                "response": trace.text,
                 "answer": read["first_answer"],
                 "correct": read["correct"],
             }
+        rows.append(row)
     yield "direct", rows
+
+
+DIRECT = Work("direct", measure, {"direct": _TABLE}, lambda size: Cost(size.prompt + 8, 100))

@@ -2,12 +2,13 @@
 
 from interp.analyses.builtin import Builtin
 from interp.analyses.execution.figures import CHARTS
+from interp.analyses.execution.measure import RESPONSES
 from interp.analyses.execution.stopping import STOPPING
 from interp.analyses.execution.summary import RATES, TOPICS
 
 ANALYSIS = Builtin(
     "execution",
-    work=(),
+    work=(RESPONSES,),
     title="Execution",
     rates=RATES,
     topics=TOPICS,

@@ -1,80 +1,148 @@
-"""Getting the model's response to each problem, and reading how far it followed the procedure."""
+"""Reading how far each response followed its procedure: the `problems` and `steps` tables."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from interp.analyses.measurement import Attempt, Output, Row, Settings
+import pyarrow as pa
+
+from interp.analyses.work import BOOL, FLOAT, INT, TEXT, Cost, Output, Row, Settings, Work, columns
 from interp.errors import InterpError
 from interp.families.rows import problem_row, step_rows, truth_row
-from interp.model.base import Completion, Engine
+from interp.model.model import Model
+from interp.model.trace import Trace
+
+_INTS, _TEXTS = pa.list_(INT), pa.list_(TEXT)
+
+PROBLEMS = columns(
+    source_id=TEXT,
+    sample=INT,
+    split=TEXT,
+    task=TEXT,
+    family=TEXT,
+    inputs=_TEXTS,
+    question=TEXT,
+    algorithm=TEXT,
+    x=TEXT,
+    y=TEXT,
+    num_steps=INT,
+    look_back=INT,
+    operation=TEXT,
+    range=TEXT,
+    number_type=TEXT,
+    finite=BOOL,
+    expected=TEXT,
+    prompt=TEXT,
+    example_steps=_INTS,
+    response=TEXT,
+    response_ids=_INTS,
+    finish_reason=TEXT,
+    error=TEXT,
+    first_answer=TEXT,
+    answer_start=INT,
+    answer_end=INT,
+    answer_rule=TEXT,
+    correct=BOOL,
+    correct_any=BOOL,
+    vacuous=BOOL,
+    answered=BOOL,
+    self_corrected=BOOL,
+    premature=BOOL,
+    answer_position=INT,
+    copies_last=BOOL,
+    steps_executed=INT,
+    execution=TEXT,
+    under_cause=TEXT,
+    paper_count=INT,
+    paper_execution=TEXT,
+    first_error=TEXT,
+    first_error_step=INT,
+    first_operand_error=TEXT,
+)
+STEPS = columns(
+    step=INT,
+    name=TEXT,
+    live=BOOL,
+    operands=_INTS,
+    used=_INTS,
+    used_unclear=_INTS,
+    ambiguous=BOOL,
+    operand_values=_TEXTS,
+    operand_error=TEXT,
+    expected=TEXT,
+    written=TEXT,
+    start=INT,
+    end=INT,
+    value_start=INT,
+    value_end=INT,
+    correct=BOOL,
+    consistent=BOOL,
+    error_kind=TEXT,
+    # Prefills fill these in. Every run has the columns.
+    necessary=BOOL,
+    sufficient=BOOL,
+    delete_score=FLOAT,
+    edit_changed=BOOL,
+    edit_score=FLOAT,
+)
+RERUNS = columns(
+    analysis=TEXT,
+    condition=TEXT,
+    setting=TEXT,
+    response=TEXT,
+    finish_reason=TEXT,
+    correct=BOOL,
+    execution=TEXT,
+    under_cause=TEXT,
+    steps_executed=INT,
+    wrong_operands=INT,
+)
 
 
-def respond(
-    engine: Engine, attempts: Sequence[Attempt], samples: Sequence[int], settings: Settings
-) -> list[Completion]:
-    """Sample 0 is greedy. A response that came with the problem is taken as it is."""
-    requests = [
-        attempt.request(
-            temperature=settings.temperature if sample else 0.0,
-            seed=settings.rng(attempt.id, "response").getrandbits(31),
-        )
-        for attempt, sample in zip(attempts, samples, strict=True)
-        if attempt.problem.response is None
-    ]
-    generated = iter(engine.generate(requests))
-    return [
-        next(generated)
-        if problem.response is None
-        else Completion(problem.response, "length" if problem.cut_off else "stop")
-        for problem in (attempt.problem for attempt in attempts)
-    ]
+def measure(model: Model, traces: Sequence[Trace], settings: Settings) -> Output:
+    read = [read_response(trace, settings) for trace in traces]
+    yield "problems", [row for row, _ in read]
+    yield "steps", [step for _, steps in read for step in steps]
 
 
-def read_response(
-    attempt: Attempt, completion: Completion, settings: Settings
-) -> tuple[Attempt | None, Row, list[Row]]:
-    """The attempt with its trace, its `problems` row and its `steps` rows.
-
-    A response that failed or cannot be read keeps its row, with the reason, and has no attempt.
-    """
-    problem = attempt.problem
-    given = problem.response is not None and completion.finish_reason == "stop"
+def read_response(trace: Trace, settings: Settings) -> tuple[Row, list[Row]]:
+    """A response that failed or cannot be read keeps its row, with the reason."""
+    problem = trace.problem
+    given = trace.text == problem.response and trace.finish_reason == "stop"
     row = truth_row(problem) | {
-        "problem_id": attempt.id,
-        "prompt": attempt.prompt.text,
-        "example_steps": list(settings.prompter.example_steps) if problem.call else None,
-        "response": None if completion.error else completion.text,
-        "response_ids": completion.ids,
-        "finish_reason": "given" if given else completion.finish_reason,
-        "error": completion.error,
+        "problem_id": problem.id,
+        "prompt": str(trace.prompt),
+        "example_steps": problem.example_steps,
+        "response": None if trace.error else trace.text,
+        "response_ids": trace.response_ids,
+        "finish_reason": "given" if given else trace.finish_reason,
+        "error": trace.error,
     }
-    if completion.error:
-        return None, row, []
+    if trace.error:
+        return row, []
     try:
-        trace = attempt.read(completion)
-        row |= problem_row(problem, trace, **settings.tolerances)
-        steps = [{"problem_id": attempt.id, **step} for step in step_rows(problem, trace)]
+        read = problem_row(problem, trace.reading, **settings.tolerances)
+        steps = [{"problem_id": problem.id, **step} for step in step_rows(problem, trace.reading)]
     except InterpError as error:
-        return None, row | {"error": str(error)}, []
-    return replace(attempt, trace=trace, ids=completion.ids), row, steps
+        return row | {"error": str(error)}, []
+    return row | read, steps
 
 
 def rerun_rows(
-    attempts: Sequence[Attempt],
-    completions: Sequence[Completion],
-    settings: Settings,
-    analysis: str,
-    condition: str,
-    setting: str,
-) -> Output:
-    """The `reruns` table: other responses to the same problems, written under an intervention."""
-    kept = "problem_id response finish_reason correct execution under_cause steps_executed"
+    traces: Sequence[Trace], settings: Settings, analysis: str, condition: str, setting: str
+) -> list[Row]:
+    """Rows of `reruns`: other responses to the same problems, written under an intervention."""
     labels = {"analysis": analysis, "condition": condition, "setting": setting}
     rows = []
-    for attempt, completion in zip(attempts, completions, strict=True):
-        _, row, steps = read_response(attempt, completion, settings)
+    for trace in traces:
+        row, steps = read_response(trace, settings)
         wrong = sum(step["error_kind"] == "wrong_operand" for step in steps) if steps else None
-        rows.append(
-            {name: row.get(name) for name in kept.split()} | labels | {"wrong_operands": wrong}
-        )
-    yield "reruns", rows
+        rows.append({name: row.get(name) for name in RERUNS.names} | labels)
+        rows[-1]["wrong_operands"] = wrong
+    return rows
+
+
+RESPONSES = Work(
+    "responses",
+    measure,
+    {"problems": PROBLEMS, "steps": STEPS},
+    lambda size: Cost(size.whole, 2 * size.response + 40 * size.steps),
+)

@@ -1,16 +1,17 @@
 """Lenses that are fitted on the dev problems, and read on the test problems."""
 
 from interp.analyses.builtin import Builtin
+from interp.analyses.fitted_lenses.measure import JACOBIAN_WORK, TUNED_WORK
 
 TUNED = Builtin(
     "tuned_lens",
     needs=("lens",),
     requires=("internals",),
-    work=(),
+    work=TUNED_WORK,
 )
 JACOBIAN = Builtin(
     "jacobian_lens",
     needs=("lens",),
     requires=("internals",),
-    work=(),
+    work=JACOBIAN_WORK,
 )

@@ -2,13 +2,14 @@
 
 from interp.analyses.builtin import Builtin
 from interp.analyses.graph.figures import CHARTS
+from interp.analyses.graph.measure import SILENCING
 from interp.analyses.graph.summary import RESULTS
 
 ANALYSIS = Builtin(
     "graph",
     needs=("knockout", "necessity", "attention"),
     requires=("internals", "truth"),
-    work=(),
+    work=(SILENCING,),
     section="mechanism",
     title="Mechanism",
     results=RESULTS,

@@ -2,22 +2,32 @@
 
 from collections.abc import Sequence
 
-from interp.analyses.execution.measure import rerun_rows
-from interp.analyses.heads import matched_random_heads
-from interp.analyses.measurement import Attempt, Output, Settings
-from interp.model.engine.hooked import HookedEngine
-from interp.model.engine.observation import Head
-from interp.model.engine.steering import Silence
+from interp.analyses.execution.measure import RERUNS, rerun_rows
+from interp.analyses.head_hooks import Head, matched_random_heads, silence
+from interp.analyses.knockout.measure import choose_heads
+from interp.analyses.work import Cost, FollowUp, Output, Settings, Work
+from interp.model.model import Model
+from interp.model.places import at
+from interp.model.trace import Trace
 
 
 def measure(
-    engine: HookedEngine, attempts: Sequence[Attempt], settings: Settings, top: Sequence[Head]
+    model: Model, traces: Sequence[Trace], settings: Settings, top: Sequence[Head]
 ) -> Output:
     if not top:
         return
     # One draw per batch of problems, so that the control is not a single lucky set.
-    random = matched_random_heads(top, engine.anatomy.heads, settings.rng(attempts[0].id, "heads"))
+    random = matched_random_heads(top, model.heads, settings.rng(traces[0].problem.id, "heads"))
     for condition, heads in {"top_heads": top, "random_heads": random}.items():
-        completions = engine.generate([attempt.request() for attempt in attempts], Silence(heads))
+        again = model.generate(traces, [silence(heads, at(part="response"))] if heads else [])
         setting = " ".join(f"{layer}.{head}" for layer, head in heads)
-        yield from rerun_rows(attempts, completions, settings, "graph", condition, setting)
+        yield "reruns", rerun_rows(again, settings, "graph", condition, setting)
+
+
+SILENCING = Work(
+    "silencing",
+    measure,
+    {"reruns": RERUNS},
+    lambda size: Cost(size.whole + size.response, 2 * size.response),
+    follow_up=FollowUp("test", choose_heads, together=12),
+)

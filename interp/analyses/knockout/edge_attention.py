@@ -2,32 +2,48 @@
 
 from collections.abc import Sequence
 
-from interp.analyses.layout import chunks, layouts
-from interp.analyses.measurement import Attempt, Output, Settings
-from interp.model.engine.hooked import HookedEngine
-from interp.model.engine.observation import Observation
+import pyarrow as pa
+
+from interp.analyses.layout import batches, queries, span
+from interp.analyses.work import INT, SINGLE, TEXT, Cost, Output, Settings, Work, columns
+from interp.model.model import Model
+from interp.model.places import at
+from interp.model.trace import Trace
+
+_TABLE = columns(step=INT, source=INT, query=TEXT, mass=pa.list_(SINGLE))
 
 
-def measure(engine: HookedEngine, attempts: Sequence[Attempt], settings: Settings) -> Output:
-    for layout in layouts(engine, attempts):
-        written = layout.attempt.steps
-        keys = [layout.span(step) for step in written]
-        for steps in chunks(written[1:]):
-            queries = {(s, name): span for s in steps for name, span in layout.queries(s).items()}
-            asked = Observation(layout.tokens.ids, queries=[*queries.values()], keys=keys)
-            mass = engine.observe([asked])[0].attention.flatten(0, 1).cpu().numpy()
-            yield (
-                "edge_attention",
-                [
-                    {
-                        "problem_id": layout.attempt.id,
-                        "step": step.number,
-                        "source": source.number,
-                        "query": query,
-                        "mass": mass[:, row, column],
-                    }
-                    for row, (step, query) in enumerate(queries)
-                    for column, source in enumerate(written)
-                    if source.start < step.start
-                ],
-            )
+def measure(model: Model, traces: Sequence[Trace], settings: Settings) -> Output:
+    for batch in batches(traces, lambda trace: trace.steps[1:]):
+        asked = [
+            {(step, name): own for step in steps for name, own in queries(trace, step).items()}
+            for trace, steps in batch
+        ]
+        found = model.attention(
+            [trace for trace, _ in batch],
+            [at(positions=list(own.values())) for own in asked],
+            [at(positions=[span(trace, step) for step in trace.steps]) for trace, _ in batch],
+        )
+        for (trace, _), own, attention in zip(batch, asked, found, strict=True):
+            mass = attention.flatten(0, 1).cpu().numpy()
+            rows = [
+                {
+                    "problem_id": trace.problem.id,
+                    "step": step.number,
+                    "source": source.number,
+                    "query": query,
+                    "mass": mass[:, row, column],
+                }
+                for row, (step, query) in enumerate(own)
+                for column, source in enumerate(trace.steps)
+                if source.start < step.start
+            ]
+            yield "edge_attention", rows
+
+
+EDGES = Work(
+    "edges",
+    measure,
+    {"edge_attention": _TABLE},
+    lambda size: Cost(size.response, 12 * size.pairs * size.layers * size.heads),
+)

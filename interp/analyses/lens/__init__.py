@@ -3,12 +3,13 @@
 from interp.analyses.builtin import Builtin
 from interp.analyses.lens.figures import CHARTS, COMPARISONS, EXPLORER
 from interp.analyses.lens.formation import formation_table
+from interp.analyses.lens.measure import LENS
 from interp.analyses.lens.summary import RATES, SIGNALS, formation_depth, lens_sentences
 
 ANALYSIS = Builtin(
     "lens",
     requires=("internals",),
-    work=(),
+    work=(LENS,),
     title="Lens",
     derived={"formation": formation_table},
     rates=RATES,

@@ -2,13 +2,13 @@
 
 from interp.analyses.builtin import Builtin
 from interp.analyses.necessity.figures import CHARTS, COMPARISONS, attach_prefills
+from interp.analyses.necessity.measure import DELETE, EDIT, IDENTITY, ONLY, SHUFFLE
 from interp.analyses.necessity.rates import RATES
 from interp.analyses.necessity.summary import NECESSITY, TOPICS, response_verdicts, run_verdict
 
 ANALYSIS = Builtin(
     "necessity",
-    work=(),
-    prefills=("identity", "delete", "only", "shuffle", "edit"),
+    work=(IDENTITY, DELETE, ONLY, SHUFFLE, EDIT),
     title="Step necessity",
     verdicts=response_verdicts,
     rates=RATES,

@@ -5,13 +5,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from interp.analyses.measurement import Row
 from interp.analyses.necessity.prefills import Subject
+from interp.analyses.work import BOOL, FLOAT, INT, Row, columns
 from interp.errors import InterpError
-from interp.model.base import Engine, Scoring
-from interp.text.answers import matches
+from interp.families.problem import Execution
+from interp.model.model import Model
+from interp.model.places import at
+from interp.text.answers import matches, same_answer
 from interp.text.reading import Reading, WrittenStep
-from interp.text.values import Number, to_text
+from interp.text.values import Value, to_text
+
+EFFECTS = columns(
+    step=INT,
+    later_step=INT,
+    operand=BOOL,
+    descendant=BOOL,
+    changed=BOOL,
+    predicted_change=BOOL,
+    follows_executor=BOOL,
+    logprob_change=FLOAT,
+)
 
 
 @dataclass(frozen=True)
@@ -24,86 +37,94 @@ class Edit:
     after: Reading
 
     @cached_property
-    def values_after(self) -> dict[int, Number | None]:
+    def values_after(self) -> dict[int, Value | None]:
         return {step.number: step.value for step in self.after.steps}
 
     @cached_property
-    def executed(self) -> tuple[dict[int, Number], dict[int, Number]] | None:
-        """The executor's values from the model's own so far: without the edit, and with it."""
-        call, value = self.subject.attempt.problem.call, self.values_after.get(self.step.number)
-        if call is None or value is None:
+    def executed(self) -> tuple[Execution, Execution] | None:
+        """What the executor makes of the model's own values so far: without the edit, and with."""
+        problem, value = self.subject.trace.problem, self.values_after.get(self.step.number)
+        if not problem.executable or value is None:
             return None
         steps = [s for s in self.subject.editor.steps if s.start <= self.step.start]
-        given = {step.number + 2: step.value for step in steps if step.value is not None}
-        edited = given | {self.step.number + 2: value}
+        given = {step.number: step.value for step in steps if step.value is not None}
         try:
-            return (
-                call.procedure.execute(call.x, call.y, given),
-                call.procedure.execute(call.x, call.y, edited),
-            )
+            return problem.execute(given), problem.execute(given | {self.step.number: value})
         except InterpError:
             return None
 
     @property
     def later(self) -> list[WrittenStep]:
-        return [s for s in self.subject.attempt.steps if s.start > self.step.start]
+        return [s for s in self.subject.trace.steps if s.start > self.step.start]
 
-    def same(self, a: Number | str, b: Number | str) -> bool:
-        return matches(self.subject.attempt.problem.asked, a, b, **self.subject.settings.tolerances)
+    def same(self, a: Value, b: Value) -> bool:
+        return same_answer(a, b, **self.subject.settings.tolerances)
 
 
 def answer_columns(edit: Edit, finished: bool) -> Row:
     """The `interventions` columns that only an edit has."""
     row: Row = {"edited_value": to_text(edit.values_after.get(edit.step.number, edit.written))}
-    call = edit.subject.attempt.problem.call
-    if call and edit.executed:
-        before, after = (values[call.procedure.returns] for values in edit.executed)
-        answer = edit.after.answer
-        row["predicted"], row["predicted_change"] = to_text(after), not edit.same(before, after)
-        if finished:
-            row["follows_executor"] = answer is not None and edit.same(answer.value, after)
+    before, after = (run.answer for run in edit.executed) if edit.executed else (None, None)
+    if before is None or after is None:
+        return row
+    asked, tolerances = edit.subject.trace.problem.asked, edit.subject.settings.tolerances
+    row["predicted"] = to_text(after)
+    row["predicted_change"] = not matches(asked, before, after, **tolerances)
+    if finished:
+        given = edit.after.answer
+        row["follows_executor"] = given is not None and matches(
+            asked, given.value, after, **tolerances
+        )
     return row
 
 
-def effect_rows(engine: Engine, edits: Sequence[Edit]) -> list[Row]:
+def effect_rows(model: Model, edits: Sequence[Edit]) -> list[Row]:
     """One row per edit and later step.
 
     `changed` comes from the model's own continuation, so it reaches every descendant.
     `logprob_change` holds all other text fixed, so it shows direct use only.
     """
     edits = [edit for edit in edits if edit.later]
-    scores = engine.score([_later_steps(e, changed) for e in edits for changed in (False, True)])
     rows = []
-    for index, edit in enumerate(edits):
-        for place, later in enumerate(edit.later):
-            change = scores[2 * index + 1][place] - scores[2 * index][place] if scores else math.nan
-            rows.append(
-                _effect(edit, later) | {"logprob_change": None if math.isnan(change) else change}
-            )
+    for edit, changes in zip(edits, _logprob_changes(model, edits), strict=True):
+        for later, change in zip(edit.later, changes, strict=True):
+            rows.append(_effect(edit, later))
+            rows[-1]["logprob_change"] = None if math.isnan(change) else change
     return rows
 
 
-def _later_steps(edit: Edit, changed: bool) -> Scoring:
-    attempt, step = edit.subject.attempt, edit.step
-    text = attempt.trace.text[: edit.later[-1].end]
-    if changed:
-        # The new value is as long as the old, so every span stays where it was.
-        text = text[: step.value_start] + edit.written + text[step.value_end :]
-    return Scoring(attempt.prompt, text, tuple((later.start, later.end) for later in edit.later))
+def _logprob_changes(model: Model, edits: Sequence[Edit]) -> list[list[float]]:
+    if model.served or not edits:
+        return [[math.nan] * len(edit.later) for edit in edits]
+    traces, places = [], []
+    for edit in edits:
+        trace, step = edit.subject.trace, edit.step
+        text = trace.text[: edit.later[-1].end]
+        for version in (text, text[: step.value_start] + edit.written + text[step.value_end :]):
+            # Another word can be longer or shorter, which moves every later span.
+            shift = len(version) - len(text)
+            traces.append(model.trace(trace, version))
+            places.append(at(span=[(s.start + shift, s.end + shift) for s in edit.later]))
+    scores = model.score(traces, places)
+    pairs = zip(scores[::2], scores[1::2], strict=True)
+    return [[new - old for old, new in zip(*pair, strict=True)] for pair in pairs]
 
 
 def _effect(edit: Edit, later: WrittenStep) -> Row:
-    attempt, step = edit.subject.attempt, edit.step.number
-    row: Row = {"problem_id": attempt.id, "step": step, "later_step": later.number}
-    if (call := attempt.problem.call) is None:
+    problem, step = edit.subject.trace.problem, edit.step.number
+    row: Row = {"problem_id": problem.id, "step": step, "later_step": later.number}
+    if not problem.steps:
         return row
-    row["operand"] = step in call.procedure.instructions[later.number - 1].operand_steps
-    row["descendant"] = later.number in call.procedure.descendants(step)
+    row["operand"] = step in problem.operands(later.number)
+    row["descendant"] = later.number in problem.descendants(step)
     value = edit.values_after.get(later.number)
     if value is not None and later.value is not None:
         row["changed"] = not edit.same(value, later.value)
     if edit.executed:
-        before, after = (values[later.number + 2] for values in edit.executed)
-        row["predicted_change"] = not edit.same(before, after)
-        row["follows_executor"] = None if value is None else edit.same(value, after)
+        # A step has no value where a branch no longer leads to it.
+        before, after = (run.values.get(later.number) for run in edit.executed)
+        if before is not None:
+            row["predicted_change"] = after is None or not edit.same(before, after)
+        if value is not None:
+            row["follows_executor"] = after is not None and edit.same(value, after)
     return row

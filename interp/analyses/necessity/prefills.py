@@ -1,10 +1,12 @@
 """The edited starts of a response that a model is asked to continue, one function per kind."""
 
-from collections.abc import Callable, Iterator
+import random
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from interp.analyses.measurement import Attempt, Settings
-from interp.model.base import Engine
+from interp.analyses.work import Settings
+from interp.model.model import Model
+from interp.model.trace import Trace
 from interp.text.editing import Editor, other_value
 from interp.text.reading import WrittenStep
 
@@ -28,14 +30,21 @@ class Prefill:
 class Subject:
     """A response under test."""
 
-    attempt: Attempt
+    trace: Trace
     editor: Editor
-    engine: Engine
+    model: Model
     settings: Settings
 
     @property
     def tested(self) -> list[WrittenStep]:
-        return [step for step in self.attempt.tested(self.settings) if step in self.editor.steps]
+        """The steps before the answer that are tested: all, or a seeded sample."""
+        steps = self.trace.steps
+        count = min(len(steps), self.settings.tested_steps or len(steps))
+        chosen = sorted(self.rng("tested").sample(range(len(steps)), count))
+        return [steps[index] for index in chosen if steps[index] in self.editor.steps]
+
+    def rng(self, *purpose: object) -> random.Random:
+        return self.settings.rng(self.trace.problem.id, *purpose)
 
     @property
     def whole(self) -> str:
@@ -68,7 +77,7 @@ def shuffle(subject: Subject) -> Iterator[Prefill]:
     """The steps in another order."""
     editor = subject.editor
     for draw in range(SHUFFLES if len(editor.steps) > 1 else 0):
-        order = editor.shuffled(subject.settings.rng(subject.attempt.id, "shuffle", draw))
+        order = editor.shuffled(subject.rng("shuffle", draw))
         body, _ = editor.rewrite([editor.text_of(editor.steps[index]) for index in order])
         yield subject.cued(body, draw=draw)
 
@@ -79,9 +88,9 @@ def edit(subject: Subject) -> Iterator[Prefill]:
         # A last step can end in the boxed answer itself, which leaves nothing to continue.
         if step.value_end is None or step.value_end > step.end:
             continue
-        written = subject.attempt.trace.text[step.value_start : step.value_end]
-        rng = subject.settings.rng(subject.attempt.id, "edit", step.number)
-        if value := other_value(written, rng):
+        written = subject.trace.text[step.value_start : step.value_end]
+        rng = subject.rng("edit", step.number)
+        if value := subject.trace.problem.other_value(step.number, written, rng):
             text = subject.editor.with_value(step, value).rstrip(" ")
             yield Prefill(text, step.number, cued=False, edit=(step, value))
 
@@ -96,13 +105,13 @@ def filler(subject: Subject) -> Iterator[Prefill]:
     """As many dots as the first steps have tokens: is it the text that helps, or its length?"""
     head = subject.editor.through(0)
     for count in _counts(subject):
-        length = subject.engine.token_count(subject.editor.through(count)[len(head) :])
+        length = subject.model.count_tokens(subject.editor.through(count)[len(head) :])
         yield subject.cued(head + " ".join(["..."] * length * bool(count)), count)
 
 
 def trailing(subject: Subject) -> Iterator[Prefill]:
     """All the steps and then an unrelated number: does the model copy the last one it sees?"""
-    rng = subject.settings.rng(subject.attempt.id, "trailing")
+    rng = subject.rng("trailing")
     number = other_value(subject.editor.written_answer, rng, every_digit=True) or rng.randint(
         10, 99
     )
@@ -112,16 +121,10 @@ def trailing(subject: Subject) -> Iterator[Prefill]:
 def resample(subject: Subject) -> Iterator[Prefill]:
     """New samples from just before a step: how much does writing it settle the answer?"""
     for step in subject.tested:
-        text = subject.attempt.trace.text[: step.start].rstrip(" ")
+        text = subject.trace.text[: step.start].rstrip(" ")
         for draw in range(subject.settings.resamples):
             yield Prefill(text, step.number, draw, cued=False, sampled=True)
 
 
 def _counts(subject: Subject) -> list[int]:
     return [0, *(subject.editor.steps.index(step) + 1 for step in subject.tested)]
-
-
-KINDS: dict[str, Callable[[Subject], Iterator[Prefill]]] = {
-    kind.__name__: kind
-    for kind in (identity, delete, only, shuffle, edit, truncate, filler, trailing, resample)
-}

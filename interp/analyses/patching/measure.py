@@ -11,143 +11,148 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from os.path import commonprefix
 
-import torch
+from jaxtyping import Float
 
-from interp.analyses.layout import spaced_layers
-from interp.analyses.measurement import Attempt, Output, Settings
-from interp.errors import InterpError
-from interp.families.problem import Call
-from interp.families.prompts import worked_solution
-from interp.model.engine.hooked import HookedEngine
-from interp.model.engine.observation import Observation, Patch
-from interp.model.tokens import Tokens
+from interp.analyses.layout import Tensor, residual_site, residuals, spaced_layers, span
+from interp.analyses.work import INT, SINGLE, TEXT, Cost, Output, Row, Settings, Work, columns
+from interp.families.problem import Problem
+from interp.model.hooks import Hook
+from interp.model.model import Model
+from interp.model.places import at
+from interp.model.trace import Trace
 
 _LAYERS = 6
 _LAST_STEP = 4
+# So many twins are drawn to find all the places in a prompt that state an input.
+_PROBES = 24
+_TABLE = columns(
+    input=TEXT,
+    kind=TEXT,
+    span=TEXT,
+    step=INT,
+    layer=INT,
+    logprob_change=SINGLE,
+    effect=SINGLE,
+    full_effect=SINGLE,
+)
 
 
 @dataclass(frozen=True)
-class _Solved:
-    """A prompt with its worked solution. Spans count from the solution's start."""
+class _Pair:
+    """A problem and its twin, each solved. Their prompts share all but the `inputs`.
 
-    text: str
-    origin: int
-    tokens: Tokens
-    #: The inputs in the prompt (step 0), then each step's line.
-    spans: list[tuple[int, int]]
+    That is a slice of either prompt, counted from its start and from its end.
+    """
 
-    def words(self, step: int) -> list[range]:
-        start, end = (self.origin + index for index in self.spans[step])
-        found = re.compile(r"\S+").finditer(self.text, start, end)
-        return [
-            self.tokens.overlapping(m.start() - self.origin, m.end() - self.origin) for m in found
-        ]
+    own: Trace
+    other: Trace
+    inputs: slice
+
+    def fork(self, step: int) -> tuple[int, int] | None:
+        """In each, the position of the step's first token that the other does not have."""
+        pairs = zip(*(span(t, t.steps[step - 1]) for t in (self.own, self.other)), strict=False)
+        return next(((a, b) for a, b in pairs if self.own.ids[a] != self.other.ids[b]), None)
+
+    def align(self, step: int) -> dict[int, int]:
+        """Positions paired word by word and from each word's end, since 9 can become 12."""
+        words = zip(self._words(self.own, step), self._words(self.other, step), strict=False)
+        pairs = (zip(mine[::-1], theirs[::-1], strict=False) for mine, theirs in words)
+        return dict(sorted(dict(pair for word in pairs for pair in word).items()))
+
+    def _words(self, trace: Trace, step: int) -> list[range]:
+        """Step 0 stands for the inputs."""
+        if step:
+            text, origin = trace.text, 0
+            start, end = trace.steps[step - 1].start, trace.steps[step - 1].end
+        else:
+            text, origin = trace.prompt, len(trace.prompt)
+            start, end, _ = self.inputs.indices(origin)
+        found = re.compile(r"\S+").finditer(text, start, end)
+        return [trace.tokens.overlapping(m.start() - origin, m.end() - origin) for m in found]
 
 
-def measure(engine: HookedEngine, attempts: Sequence[Attempt], settings: Settings) -> Output:
-    for attempt in attempts:
-        call = attempt.problem.call
-        assert call is not None
-        rng = settings.rng(attempt.id, "patching")
-        name, twin = _twin(call, rng)
-        try:
-            own, other = (_solve(engine, attempt, c, settings) for c in (call, twin))
-        except InterpError:
+def measure(model: Model, traces: Sequence[Trace], settings: Settings) -> Output:
+    for trace in traces:
+        # A prompt that came with the problem would be its twin's too.
+        problem = replace(trace.problem, prompt=None, given_messages=())
+        rng = settings.rng(problem.id, "patching")
+        if (twin := problem.twin(rng)) is None:
             continue
-        steps = range(2, min(len(call.procedure), _LAST_STEP) + 1)
-        forks = [(step, fork) for step in steps if (fork := _fork(own, other, step))]
-        if forks and engine.fits(own.tokens.ids):
-            step, fork = rng.choice(forks)
-            asked = call.procedure.instructions[step - 1]
-            fetched = (
-                asked.right if call.values[asked.left] == twin.values[asked.left] else asked.left
-            )
-            rows = _patch(engine, own, other, step, fork, operand_step=fetched - 2)
-            yield "patching", [{"problem_id": attempt.id, "input": name, **row} for row in rows]
+        own, other = _solve(model, problem), _solve(model, twin)
+        pair = _Pair(own, other, _input_slice(model, own, other))
+        steps = range(2, min(len(own.steps), len(other.steps), _LAST_STEP) + 1)
+        forks = [(step, fork) for step in steps if (fork := pair.fork(step))]
+        if forks and model.fits(own) and model.fits(other):
+            labels = {"problem_id": problem.id, "input": _changed_input(problem, twin)}
+            yield "patching", [labels | row for row in _patch(model, pair, *rng.choice(forks))]
 
 
-def _twin(call: Call, rng: random.Random) -> tuple[str, Call]:
-    name = rng.choice("xy")
-    value = getattr(call, name)
-    shift = rng.randint(1, 9)
-    return name, replace(
-        call, **{name: round(value - shift if value > shift else value + shift, 6)}
-    )
+def _solve(model: Model, problem: Problem) -> Trace:
+    with_steps = replace(problem, prompter=replace(problem.prompter, trace=True))
+    return model.trace(problem, with_steps.solution())
 
 
-def _solve(engine: HookedEngine, attempt: Attempt, call: Call, settings: Settings) -> _Solved:
-    problem = replace(attempt.problem, call=call)
-    prompt, solution = (
-        engine.render(settings.prompter.messages(problem)).text,
-        worked_solution(call),
-    )
-    # The inputs are wherever the prompt differs from one that has other inputs.
-    probe = replace(problem, call=replace(call, x=-call.x - 1, y=-call.y - 1))
-    different = engine.render(settings.prompter.messages(probe)).text
-    first = len(commonprefix([prompt, different]))
-    end = -len(commonprefix([prompt[::-1], different[::-1]]))
-    while not prompt[end].isspace() and prompt[end] != "<":
+def _input_slice(model: Model, own: Trace, other: Trace) -> slice:
+    """The inputs are wherever the prompt differs from those of its twins."""
+    rng = random.Random(0)
+    twins = filter(None, (own.problem.twin(rng) for _ in range(_PROBES)))
+    prompts = [own.prompt, other.prompt, *(model.trace(twin, "").prompt for twin in twins)]
+    start, end = len(commonprefix(prompts)), -len(commonprefix([text[::-1] for text in prompts]))
+    while start and not own.prompt[start - 1].isspace():
+        start -= 1
+    while end and not own.prompt[end].isspace() and own.prompt[end] != "<":
         end += 1
-    lines = [match.span() for match in re.finditer(r".+", solution)]
-    tokens = engine.tokenizer.encode(prompt, solution)
-    return _Solved(prompt + solution, len(prompt), tokens, [(first - len(prompt), end), *lines])
+    return slice(start, end or None)
 
 
-def _fork(own: _Solved, other: _Solved, step: int) -> tuple[int, int] | None:
-    """In each sequence, the position of the step's first token that the other does not have."""
-    spans = [solved.tokens.overlapping(*solved.spans[step]) for solved in (own, other)]
-    pairs = zip(*spans, strict=False)
-    return next(((a, b) for a, b in pairs if own.tokens.ids[a] != other.tokens.ids[b]), None)
+def _changed_input(problem: Problem, twin: Problem) -> str | None:
+    """Its name in a template, where it has one, and else among the problem's inputs."""
+    assert problem.family is not None
+    before, after = (problem.family.template_fields(p) | dict(p.inputs) for p in (problem, twin))
+    changed = (name for name in before if name != "question" and before[name] != after.get(name))
+    return next(changed, None)
 
 
-def _align(own: _Solved, other: _Solved, step: int) -> dict[int, int]:
-    """Positions of a span, paired word by word and from each word's end, since 9 can become 12."""
-    words = zip(own.words(step), other.words(step), strict=True)
-    return {a: b for mine, theirs in words for a, b in zip(mine[::-1], theirs[::-1], strict=False)}
-
-
-def _patch(
-    engine: HookedEngine,
-    own: _Solved,
-    other: _Solved,
-    step: int,
-    fork: tuple[int, int],
-    operand_step: int,
-) -> Iterator[dict[str, object]]:
-    ids, twin_ids = own.tokens.ids[: fork[0]], other.tokens.ids[: fork[1]]
-    choices = torch.tensor([other.tokens.ids[fork[1]], own.tokens.ids[fork[0]]])
-    last = engine.anatomy.layers - 1
+def _patch(model: Model, pair: _Pair, step: int, fork: tuple[int, int]) -> Iterator[Row]:
+    own, other = pair.own, pair.other
+    reads = own.problem.steps[step - 1].reads
+    fetched = next((n for n in reads if own.problem.values[n] != other.problem.values[n]), "")
     # After the last block no other position reads a span, so a patch there could do nothing.
-    layers = spaced_layers(last, _LAYERS)
+    layers = spaced_layers(model.layers - 1, _LAYERS)
 
-    trials: list[tuple[dict[str, object], Patch]] = []
+    trials: list[tuple[Row, Hook]] = []
     for source in range(step):
-        pairs = _align(own, other, source)
-        asked = [
-            Observation(twin_ids, [*pairs.values()], layers),
-            Observation(ids, [*pairs], layers[-2:]),
-        ]
-        theirs, mine = engine.observe(asked)
-        kind = "operand_step" if source == operand_step else "other_step"
-        span = {"span": kind, "step": source} if source else {"span": "input"}
-        for layer, values in zip(layers, theirs.residuals, strict=True):
-            trials.append((span | {"kind": "counterfactual"}, Patch(layer, [*pairs], values)))
+        if not (pairs := pair.align(source)):
+            continue
+        places = [at(positions=pairs.values()), at(positions=pairs.keys())]
+        theirs, mine = residuals(model, [other, own], places, layers)
+        kind = "operand_step" if source == own.problem.numbers.get(fetched) else "other_step"
+        where = {"span": kind, "step": source} if source else {"span": "input"}
+        patches = [("counterfactual", *item) for item in zip(layers, theirs, strict=True)]
         if source == step - 1:
+            control = max(0, len(layers) - 2)
+            patches.append(("identity", layers[control], mine[control]))
+        for name, layer, values in patches:
             trials.append(
-                (span | {"kind": "identity"}, Patch(layers[-2], [*pairs], mine.residuals[0]))
+                (where | {"kind": name, "layer": layer}, _replacing(layer, pairs, values))
             )
 
-    runs = [(ids, None), (twin_ids, None), *((ids, patch) for _, patch in trials)]
-    seen = engine.observe([Observation(s, [len(s) - 1], [last], edit=patch) for s, patch in runs])
-    residuals = torch.cat([observed.residuals[0] for observed in seen])
-    rows = torch.arange(len(runs)).repeat_interleave(2)
-    logprob = engine.read(residuals, rows, choices.repeat(len(runs))).logprob.view(-1, 2)
-    clean, twin, *patched = (logprob[:, 0] - logprob[:, 1]).tolist()
-    for (labels, patch), odds in zip(trials, patched, strict=True):
+    before = [at(positions=position - 1) for position in fork]
+    found = model.logits(
+        [other, *[own] * (len(trials) + 1)],
+        [before[1], *[before[0]] * (len(trials) + 1)],
+        [[], [], *([hook] for _, hook in trials)],
+    )
+    towards, away = other.ids[fork[1]], own.ids[fork[0]]
+    twin, clean, *patched = [(logits[0, towards] - logits[0, away]).item() for logits in found]
+    for (labels, _), odds in zip(trials, patched, strict=True):
         change, full = odds - clean, twin - clean
-        effects = {
-            "logprob_change": change,
-            "full_effect": full,
-            "effect": change / full if full else None,
-        }
-        yield labels | {"layer": patch.layer} | effects
+        share = change / full if full else None
+        yield labels | {"logprob_change": change, "full_effect": full, "effect": share}
+
+
+def _replacing(layer: int, pairs: dict[int, int], values: Float[Tensor, "pos d_model"]) -> Hook:
+    return Hook(residual_site(layer), lambda _, info: values[info.rows], at(positions=pairs.keys()))
+
+
+PATCHING = Work("patching", measure, {"patching": _TABLE}, lambda size: Cost(60 * size.step, 400))

@@ -1,13 +1,15 @@
 """Each step's necessity, predicted from one forward pass instead of a prefill per step."""
 
 from interp.analyses.builtin import Builtin
+from interp.analyses.knockout.edge_attention import EDGES
 from interp.analyses.prediction.summary import CHARTS, RESULTS
+from interp.analyses.probes.confidence import CONFIDENCE
 
 ANALYSIS = Builtin(
     "prediction",
     needs=("necessity", "lens", "attention"),
     requires=("internals",),
-    work=(),
+    work=(CONFIDENCE, EDGES),
     section="mechanism",
     results=RESULTS,
     charts=CHARTS,

@@ -1,19 +1,21 @@
 """Preventing the early stop: steer against the stop direction, or forbid the answer."""
 
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
-import torch
+import pandas as pd
 from jaxtyping import Float
 
-from interp.analyses.execution.measure import rerun_rows
-from interp.analyses.measurement import Attempt, Output, Settings
-from interp.families.arithmetic.drafts import Drafter
-from interp.model.base import Completion, Request
-from interp.model.engine.hooked import HookedEngine
-from interp.model.engine.steering import Steer
+from interp.analyses.execution.measure import RERUNS, rerun_rows
+from interp.analyses.layout import Tensor, residual_site
+from interp.analyses.repair.choices import best_setting, stop_directions
+from interp.analyses.work import Cost, FollowUp, Output, Settings, Work
+from interp.model.hooks import Hook, HookInfo
+from interp.model.model import Model
+from interp.model.places import at
+from interp.model.trace import Trace
 
 Directions = Mapping[int, Float[np.ndarray, " d_model"]]
 
@@ -41,84 +43,83 @@ def candidates(directions: Directions, layers: int) -> list[Push]:
 
 
 def tune(
-    engine: HookedEngine, attempts: Sequence[Attempt], settings: Settings, directions: Directions
+    model: Model, traces: Sequence[Trace], settings: Settings, directions: Directions
 ) -> Output:
     """Try every candidate, on problems of the development split."""
-    for push in candidates(directions, engine.anatomy.layers):
-        completions = _steered(engine, attempts, push, directions[push.layer])
-        yield from rerun_rows(attempts, completions, settings, "repair", "tuning", str(push))
+    for push in candidates(directions, model.layers):
+        again = _steered(model, traces, push, directions[push.layer])
+        yield "reruns", rerun_rows(again, settings, "repair", "tuning", str(push))
 
 
 def measure(
-    engine: HookedEngine,
-    attempts: Sequence[Attempt],
-    settings: Settings,
-    directions: Directions,
-    setting: str | None,
+    model: Model, traces: Sequence[Trace], settings: Settings, choice: tuple[Directions, str | None]
 ) -> Output:
     """The chosen push, a random direction of the same norm, and forbidding the answer."""
-    for push in candidates(directions, engine.anatomy.layers):
+    directions, setting = choice
+    for push in candidates(directions, model.layers):
         if str(push) == setting:
             found = directions[push.layer]
-            seed = settings.rng(attempts[0].id, "direction").getrandbits(63)
+            seed = settings.rng(traces[0].problem.id, "direction").getrandbits(63)
             noise = np.random.default_rng(seed).standard_normal(len(found))
             random = noise * np.linalg.norm(found) / np.linalg.norm(noise)
             for condition, direction in {"steer": found, "random": random}.items():
-                completions = _steered(engine, attempts, push, direction)
-                yield from rerun_rows(attempts, completions, settings, "repair", condition, setting)
-    forbidden = _forbidden(engine, attempts)
-    yield from rerun_rows(attempts, forbidden, settings, "repair", "forbid", "no early answer")
+                again = _steered(model, traces, push, direction)
+                yield "reruns", rerun_rows(again, settings, "repair", condition, setting)
+    forbidden = _forbidden(model, traces)
+    yield "reruns", rerun_rows(forbidden, settings, "repair", "forbid", "no early answer")
 
 
 def _steered(
-    engine: HookedEngine,
-    attempts: Sequence[Attempt],
-    push: Push,
-    direction: Float[np.ndarray, " d_model"],
-) -> list[Completion]:
-    steer = Steer(push.layer, torch.tensor(-push.strength * direction), engine.tokenizer.line_ends)
-    return engine.generate([_again(attempt) for attempt in attempts], steer)
+    model: Model, traces: Sequence[Trace], push: Push, direction: Float[np.ndarray, " d_model"]
+) -> list[Trace]:
+    ends_line = cache(lambda token: model.decode([token]).endswith("\n"))
+
+    def steer(residual: Float[Tensor, "pos d_model"], info: HookInfo) -> None:
+        rows = [row for row, token in enumerate(info.ids) if ends_line(token)]
+        residual[rows] -= residual.new_tensor(push.strength * direction)
+
+    return model.generate(traces, [Hook(residual_site(push.layer), steer, at(part="response"))])
 
 
-def _again(attempt: Attempt) -> Request:
-    """Most of a steered response is the original one, which makes the best draft."""
-    request, original = attempt.request(), attempt.trace.text
-
-    def draft(so_far: str) -> str:
-        if original.startswith(so_far):
-            return original[len(so_far) :]
-        return request.draft(so_far) if request.draft else ""
-
-    return replace(request, draft=draft)
-
-
-def _forbidden(engine: HookedEngine, attempts: Sequence[Attempt]) -> list[Completion]:
+def _forbidden(model: Model, traces: Sequence[Trace]) -> list[Trace]:
     """Wherever the model stops with steps left, open the next step for it and let it go on."""
-    results = [
-        Completion(attempt.trace.text, "length" if attempt.trace.cut_off else "stop")
-        for attempt in attempts
-    ]
-    reached = [-1] * len(attempts)
+    results, reached = list(traces), [-1] * len(traces)
     while True:
         prefills = {}
-        for index, (attempt, result) in enumerate(zip(attempts, results, strict=True)):
-            assert attempt.problem.call is not None
-            steps = attempt.read(result).steps
+        for index, result in enumerate(results):
+            steps = () if result.error else result.reading.steps
             last = steps[-1].number if steps else 0
             # A model that made no progress since the last push is left alone.
-            if reached[index] < last < len(attempt.problem.call.procedure):
+            if reached[index] < last < len(result.problem.steps):
                 reached[index] = last
                 text = result.text[: steps[-1].end] + "\n" if steps else ""
-                prefills[index] = text + _opening(attempt, text, last + 1)
+                prefills[index] = text + result.problem.opening(text, last + 1)
         if not prefills:
             return results
-        requests = [attempts[index].request(prefill) for index, prefill in prefills.items()]
-        for (index, prefill), new in zip(prefills.items(), engine.generate(requests), strict=True):
-            results[index] = replace(new, text=prefill + new.text, ids=None)
+        again = model.generate([traces[index] for index in prefills], prefill=prefills.values())
+        for index, trace in zip(prefills, again, strict=True):
+            results[index] = trace
 
 
-def _opening(attempt: Attempt, text: str, step: int) -> str:
-    """The step as far as its `=`, in the model's format if that gives nothing else away."""
-    draft = Drafter(attempt.problem, text, has_examples=True)("")
-    own = re.match(rf"\s*[^S\n=]*(?:Step[^S\n=]*)?S_?{{?{step + 2}\b[^\w\n=]*=", draft)
-    return own[0] if own else f"Step {step}: S{step + 2} ="
+def _alternating(problems: pd.DataFrame) -> pd.DataFrame:
+    """Under-executed and other problems in turn, as the former are rare."""
+    turn = problems.groupby(problems["execution"].isin(["under"])).cumcount()
+    return problems.loc[turn.sort_values(kind="stable").index]
+
+
+TUNING = Work(
+    "repair_tuning",
+    tune,
+    {"reruns": RERUNS},
+    lambda size: Cost(size.prompt + 9 * size.response, 9 * size.response),
+    follow_up=FollowUp("dev", stop_directions, limit=32, order=_alternating),
+)
+REPAIR = Work(
+    "repair",
+    measure,
+    {"reruns": RERUNS},
+    lambda size: Cost(2 * size.whole, 4 * size.response),
+    follow_up=FollowUp(
+        "test", lambda tables: (stop_directions(tables), best_setting(tables)), together=12
+    ),
+)

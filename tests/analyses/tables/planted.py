@@ -8,8 +8,8 @@ import pandas as pd
 from interp.analyses import registry
 from interp.analyses.results import result_tables
 from interp.families.arithmetic.procedure import parse_procedure
-from interp.runs.schema import to_table
 from interp.stats.tables import Tables, _frame
+from tests.scripted import to_table
 from tests.stats.simulated import simulated_run
 
 WIDTH, HEADS, ATTENTION_LAYERS = 32, 3, [0, 2]

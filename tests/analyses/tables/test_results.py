@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from interp.analyses import catalog
-from interp.runs.schema import SCHEMAS
 from interp.stats.tables import Tables
 from tests.analyses.tables.planted import derived, only, planted, results_of
+from tests.scripted import SCHEMAS
 
 pytestmark = pytest.mark.slow
 MEASURES = ["graph_auroc", "necessity_spearman", "warning_auroc", "repaired_share"]

@@ -1,0 +1,54 @@
+"""Hooks on sets of heads, and the control for any claim about such a set."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from jaxtyping import Float
+
+from interp.analyses.layout import Tensor
+from interp.model.hooks import Hook, HookInfo
+from interp.model.places import Place
+
+#: A layer, and a head in it.
+Head = tuple[int, int]
+
+
+def bar_attention(heads: Sequence[Head], keys: Sequence[int], where: Place) -> Hook:
+    """At `where`, these heads cannot attend to the positions `keys`."""
+    import torch
+
+    by_layer = {layer: torch.tensor(own)[:, None] for layer, own in _by_layer(heads).items()}
+    barred = torch.tensor(keys, dtype=torch.long)
+
+    def bar(scores: Float[Tensor, "head pos key"], info: HookInfo) -> None:
+        seen = barred[barred < scores.shape[-1]]
+        scores[by_layer[info.layer], :, seen] = torch.finfo(scores.dtype).min
+
+    return Hook([f"blocks.{layer}.attn.hook_attn_scores" for layer in by_layer], bar, where)
+
+
+def silence(heads: Sequence[Head], where: Place) -> Hook:
+    """At `where`, these heads write nothing."""
+    by_layer = _by_layer(heads)
+
+    def zero(z: Float[Tensor, "pos head d_head"], info: HookInfo) -> None:
+        z[:, by_layer[info.layer]] = 0
+
+    return Hook([f"blocks.{layer}.attn.hook_z" for layer in by_layer], zero, where)
+
+
+def matched_random_heads(chosen: Sequence[Head], heads: int, rng: random.Random) -> list[Head]:
+    """As many other heads from the same layers, as far as those layers have them."""
+    drawn = []
+    for layer, count in Counter(layer for layer, _ in chosen).items():
+        others = [(layer, head) for head in range(heads) if (layer, head) not in chosen]
+        drawn += rng.sample(others, min(count, len(others)))
+    return drawn
+
+
+def _by_layer(heads: Sequence[Head]) -> dict[int, list[int]]:
+    grouped = defaultdict(list)
+    for layer, head in heads:
+        grouped[layer].append(head)
+    return grouped

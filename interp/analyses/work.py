@@ -1,0 +1,161 @@
+"""A piece of work: the part of an analysis that needs the model, which a run stores and resumes."""
+
+import random
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from interp.stats.tables import Row, Tables
+
+#: A list of rows, or a mapping from column names to arrays.
+Rows = Sequence[Row] | Mapping[str, Any]
+#: Rows with their table's name, or the bytes of a file with its path inside the run folder.
+Output = Iterator[tuple[str, Rows | bytes]]
+#: For `FollowUp.together`: every problem in one call.
+ALL = sys.maxsize
+
+TEXT, INT, BOOL, FLOAT, SINGLE = pa.string(), pa.int32(), pa.bool_(), pa.float64(), pa.float32()
+
+
+def columns(**types: pa.DataType) -> pa.Schema:
+    """The schema of a measured table. `docs/run-format.md` says what each column means."""
+    return pa.schema({"problem_id": TEXT, **types})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of a study that measurements use, and the `folder` that it is stored in."""
+
+    seed: int = 0
+    tested_steps: int | None = None
+    resamples: int = 8
+    temperature: float = 0.7
+    tolerance: float = 1e-3
+    relative_tolerance: float = 0.0
+    lenses_from: Path | None = None
+    folder: Path = Path()
+
+    def rng(self, *purpose: object) -> random.Random:
+        """A generator of its own for each purpose, so no draw depends on the order of the work."""
+        return random.Random("/".join(map(str, (self.seed, *purpose))))
+
+    @property
+    def tolerances(self) -> dict[str, Any]:
+        return {"tolerance": self.tolerance, "relative": self.relative_tolerance}
+
+
+@dataclass(frozen=True)
+class Size:
+    """How large one trace and the model are, for work to say what it will cost.
+
+    `prompt` counts only the tokens that no other problem shares.
+    """
+
+    prompt: int
+    response: int
+    steps: int
+    layers: int
+    heads: int
+    d_model: int
+    settings: Settings
+
+    @property
+    def step(self) -> float:
+        """The tokens of one step."""
+        return self.response / max(self.steps, 1)
+
+    @property
+    def whole(self) -> int:
+        return self.prompt + self.response
+
+    @property
+    def pairs(self) -> float:
+        return self.steps * (self.steps - 1) / 2
+
+    @property
+    def tested(self) -> int:
+        return min(self.steps, self.settings.tested_steps or self.steps)
+
+
+class Cost(NamedTuple):
+    """The tokens to compute and the bytes to store, for one trace."""
+
+    tokens: float
+    bytes: float
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    """Makes work wait until every response is stored, so that it can use what `dev` showed.
+
+    The work covers the greedy responses of `split` (None: both). `choose` makes its choice from the
+    run's tables, and the work's `measure` gets that as a fourth argument. If a run grows and the
+    choice changes, the work is done again.
+    """
+
+    split: str | None
+    choose: Callable[[Tables], Any] = lambda tables: None
+    #: How many problems it covers unless `--limit` says otherwise. None is all.
+    limit: int | None = None
+    #: Reorders the rows of `problems` before the limit applies.
+    order: Callable[[pd.DataFrame], pd.DataFrame] = lambda problems: problems
+    #: How many problems must be measured in one call, where a row depends on the others in it.
+    together: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Work:
+    """`measure(model, traces, settings)` yields rows for `tables`, each with its `problem_id`.
+
+    A table's schema keeps its parts alike when one of them happens to hold only missing values.
+    With None, the types are taken from the rows.
+    """
+
+    name: str
+    measure: Callable[..., Output]
+    tables: Mapping[str, pa.Schema | None]
+    cost: Callable[[Size], Cost]
+    _: KW_ONLY
+    #: The name that `--limit` knows it by, where several pieces of work share one.
+    group: str | None = None
+    #: Where other work writes to the same table: the values of a column that mark these rows.
+    marks: Mapping[str, Collection[str]] = field(default_factory=dict)
+    #: The columns of `steps` that it fills, by yielding rows for that table.
+    fills: tuple[str, ...] = ()
+    follow_up: FollowUp | None = None
+    #: Rows that another version stored are measured again.
+    version: str = ""
+    #: Raises an InterpError, before weights load, for `(settings, the model's identity)`.
+    check: Callable[[Settings, str], None] | None = None
+
+    @property
+    def limit_name(self) -> str:
+        return self.group or self.name
+
+    @property
+    def default_limit(self) -> int | None:
+        return self.follow_up.limit if self.follow_up else None
+
+
+def grid(axes: Mapping[str, Sequence[Any]], **columns: Any) -> dict[str, Any]:
+    """Arrays with one dimension per axis, as the columns of a long table. Scalars are repeated.
+
+    >>> grid({"step": [1, 2], "layer": [0]}, mass=np.array([[0.5], [0.25]]))["step"].tolist()
+    [1, 2]
+    """
+    mesh = np.meshgrid(*(np.asarray(axis) for axis in axes.values()), indexing="ij")
+    filled = {
+        name: np.broadcast_to(
+            np.asarray(value, object if isinstance(value, str) else None), mesh[0].shape
+        )
+        for name, value in columns.items()
+    }
+    return {
+        name: array.ravel() for name, array in (dict(zip(axes, mesh, strict=True)) | filled).items()
+    }

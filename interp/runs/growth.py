@@ -1,0 +1,99 @@
+"""Whether a study is the one that a folder holds, or that one with more asked of it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from interp.analyses.selection import select
+from interp.errors import InterpError
+from interp.runs.folder import RunFolder
+from interp.runs.plan import Plan
+from interp.runs.study import PACE, Study
+
+# These say where things are. What is found there is compared through each problem's digest and the
+# model's own record.
+_PLACES = ("model", "revision", "tokenizer", "device", "dtype", "device_map", "trust_remote_code")
+_FREE_TO_CHANGE = {*_PLACES, "data", "join", "template", "family", "server", "prefill", *PACE}
+#: These choose the cells and their size. An empty one stands for all.
+CELLS = ("n", "steps", "look_back", "operations", "ranges", "number_types")
+
+
+def check_same_study(folder: RunFolder, plan: Plan) -> None:
+    """Refuse, by name, every option that differs other than by asking for more."""
+    stored, record = Study().model_dump(mode="json") | folder.info["study"], plan.record
+    for name, before in stored.items():
+        now = record.get(name, before)
+        if name in _FREE_TO_CHANGE or now == before or _has_grown(name, before, now):
+            continue
+        if name == "limits" and _limits_have_grown(stored, plan):
+            continue
+        hint = " A run can grow, but not shrink." * (name in (*CELLS, "analyses", "limits"))
+        raise _other(folder, f"with {name} = {before}, not {now}", hint)
+
+
+def check_same_problems(folder: RunFolder, plan: Plan) -> None:
+    jobs = {job.id: job for job in plan.jobs}
+    for receipt in folder.receipts().values():
+        for name, (digest, *_) in receipt.problems.items():
+            if name not in jobs:
+                raise _other(folder, f"on other problems: this one lacks {name}")
+            if digest != jobs[name].digest:
+                raise other_problems(folder, f"of {name}")
+
+
+def other_problems(folder: RunFolder, which: str) -> InterpError:
+    return _other(
+        folder,
+        f"on other problems or prompts: the prompt, truth, given response or finish reason {which} "
+        "differs",
+    )
+
+
+def check_same_model(folder: RunFolder, model: Mapping[str, Any]) -> None:
+    """Compare whichever of these facts are known yet."""
+    stored = folder.info["model"]
+    parts = {
+        "identity": "weights",
+        "tokenizer_identity": "tokenizer or chat template",
+        "torch_hooks": "torch hooks",
+    }
+    for name, what in parts.items():
+        if name in model and model[name] != stored.get(name):
+            raise _other(folder, f"of {stored['name']}, whose {what} differed from this model's")
+    for name in ("dtype", "device"):
+        if name in model and model[name] != stored.get(name):
+            raise _other(folder, f"with {name} = {stored.get(name)}, not {model[name]}")
+
+
+def _has_grown(name: str, before: Any, now: Any) -> bool:
+    if name in ("analyses", "prefills"):
+        return set(before) <= set(now)
+    if name == "lenses_from":
+        # The work that reads those files compares them.
+        return now is not None
+    if name == "n":
+        return _at_least(now, before)
+    return name in CELLS and (not now or (bool(before) and set(before) <= set(now)))
+
+
+def _limits_have_grown(stored: Mapping[str, Any], plan: Plan) -> bool:
+    """A limit that comes with a new analysis takes nothing away."""
+    earlier = [
+        analysis for analysis in plan.selection.analyses if analysis.name in stored["analyses"]
+    ]
+    names = {work.name for work in select(earlier, stored["prefills"]).works}
+    return all(
+        _at_least(plan.limit(work), stored["limits"].get(work.limit_name, work.default_limit))
+        for work in plan.works
+        if work.name in names
+    )
+
+
+def _at_least(now: int | None, before: int | None) -> bool:
+    """None stands for all."""
+    return now is None or (before is not None and now >= before)
+
+
+def _other(folder: RunFolder, difference: str, hint: str = "") -> InterpError:
+    return InterpError(
+        f"{folder.path} holds a different study, {difference}.{hint} Choose another --out."
+    )

@@ -1,0 +1,173 @@
+"""A part of a run: what a plan wants it to hold, and the rows that it holds."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from interp.analyses.work import Rows, Work
+from interp.runs.folder import RunFolder, parquet_bytes, receipt_file, table_file
+from interp.runs.plan import Job
+from interp.runs.receipts import Receipt
+from interp.runs.schema import joined, to_table
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """One piece of work on some problems. `version` covers all else that its rows depend on."""
+
+    work: Work
+    version: str
+    problems: tuple[str, ...]
+    choice: Any = None
+
+
+@dataclass(frozen=True)
+class Part:
+    """`stage` is the first pass or a follow-up's name."""
+
+    stage: str
+    index: int
+    jobs: Sequence[Job]
+    assignments: Sequence[Assignment]
+
+    @property
+    def name(self) -> str:
+        return f"{self.stage}-{self.index:06}"
+
+    def missing(self, receipt: Receipt | None) -> list[tuple[Assignment, list[str]]]:
+        """The work that the receipt does not cover, with the problems that it is still due on."""
+        found = []
+        for asked in self.assignments:
+            done = set(receipt.done(asked.work.name, asked.version) if receipt else ())
+            if due := [name for name in asked.problems if name not in done]:
+                found.append((asked, due))
+        return found
+
+    def accepts(self, receipt: Receipt) -> bool:
+        """Whether all that a stored part holds belongs in this one as it is."""
+        labels = {job.id: job.label for job in self.jobs}
+        wanted = {(a.work.name, a.version): set(a.problems) for a in self.assignments}
+        return all(labels.get(name) == label for name, label in receipt.problems.items()) and all(
+            set(record["problems"]) <= wanted.get((name, record["version"]), set())
+            for name, record in receipt.work.items()
+        )
+
+
+@dataclass
+class Contents:
+    """The rows of one part while they are gathered, from stored parts and from new work."""
+
+    part: Part
+    usage: Counter[str] = field(default_factory=Counter)
+    _rows: dict[str, dict[str, list[pa.Table]]] = field(default_factory=dict)
+    _done: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    _filled: dict[tuple[str, int], dict[str, Any]] = field(default_factory=dict)
+    _files: dict[str, bytes] = field(default_factory=dict)
+
+    def take(self, receipt: Receipt, tables: Mapping[str, pa.Table]) -> None:
+        """Keep the rows of a stored part that this one wants and its receipt vouches for."""
+        for asked in self.part.assignments:
+            work = asked.work
+            valid = set(receipt.done(work.name, asked.version)) & set(asked.problems)
+            if not valid:
+                continue
+            self._done[work.name] |= valid
+            for name in work.tables.keys() & tables.keys():
+                self._keep(work, name, _own_rows(tables[name], work, valid))
+            if work.fills and "steps" in tables:
+                steps = _own_rows(tables["steps"], work, valid)
+                self._fill(steps.select(["problem_id", "step", *work.fills]).to_pylist())
+
+    def add(self, work: Work, problems: Sequence[str], output: Iterator[tuple[str, Any]]) -> None:
+        """Gather what new work yields. If it raises, nothing of it is kept."""
+        tables, filled, files = [], [], {}
+        for name, rows in output:
+            if isinstance(rows, bytes):
+                files[name] = rows
+            elif name not in work.tables and name == "steps":
+                filled += rows
+            elif len(rows):
+                tables.append((name, to_table(name, rows, work.tables[name])))
+        for name, table in tables:
+            self._keep(work, name, table)
+        self._fill(filled)
+        self._files |= files
+        self._done[work.name] |= set(problems)
+
+    def table(self, name: str) -> pa.Table | None:
+        """In the order of the plan's problems, and then of its work, however they were gathered."""
+        by_work = self._rows.get(name, {})
+        works = [asked.work for asked in self.part.assignments if asked.work.name in by_work]
+        if not works:
+            return None
+        pieces = [piece for work in works for piece in by_work[work.name]]
+        table = joined(name, pieces, works[0].tables[name])
+        ids = pa.array([job.id for job in self.part.jobs])
+        places = pc.index_in(table["problem_id"], ids).to_numpy()
+        table = table.take(np.argsort(places, kind="stable"))
+        if name == "problems":
+            jobs = [self.part.jobs[place] for place in np.sort(places)]
+            names = {"source_id": "source", "sample": "sample", "split": "split"}
+            labels = {key: [getattr(job, own) for job in jobs] for key, own in names.items()}
+            table = with_columns(table, labels)
+        if name == "steps":
+            keys = zip(table["problem_id"].to_pylist(), table["step"].to_pylist(), strict=True)
+            rows = [self._filled.get(key, {}) for key in keys]
+            filled = [column for asked in self.part.assignments for column in asked.work.fills]
+            table = with_columns(
+                table, {column: [row.get(column) for row in rows] for column in filled}
+            )
+        return table
+
+    def files(self, folder: RunFolder, final: bool = True) -> Iterator[tuple[str, bytes | None]]:
+        """The changes that store this part. Unless `final`, its work is to be tried again."""
+        name, receipt = self.part.name, Receipt(usage=dict(self.usage))
+        tables = {table_file(table, name): self.table(table) for table in self._rows}
+        files = {path: parquet_bytes(table) for path, table in tables.items() if table}
+        for path, content in (files | self._files).items():
+            receipt.files[path] = hashlib.sha256(content).hexdigest()
+            yield path, content
+        for stored in folder.table_files(name):
+            if (path := stored.relative_to(folder.path).as_posix()) not in files:
+                yield path, None
+        held = set().union(*self._done.values())
+        receipt.problems = {job.id: job.label for job in self.part.jobs if job.id in held}
+        for asked in self.part.assignments if final else ():
+            if done := [id for id in asked.problems if id in self._done[asked.work.name]]:
+                receipt.work[asked.work.name] = {"version": asked.version, "problems": done}
+        yield receipt_file(name), receipt.to_bytes()
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(self._done.values())
+
+    def _keep(self, work: Work, name: str, table: pa.Table) -> None:
+        if len(table):
+            self._rows.setdefault(name, {}).setdefault(work.name, []).append(table)
+
+    def _fill(self, rows: Rows) -> None:
+        assert not isinstance(rows, Mapping)
+        for row in rows:
+            self._filled.setdefault((row["problem_id"], row["step"]), {}).update(row)
+
+
+def _own_rows(table: pa.Table, work: Work, problems: set[str]) -> pa.Table:
+    keep = pc.field("problem_id").isin(list(problems))
+    for column, values in work.marks.items():
+        if column in table.column_names:
+            keep &= pc.field(column).isin(list(values))
+    return table.filter(keep)
+
+
+def with_columns(table: pa.Table, columns: Mapping[str, list[Any]]) -> pa.Table:
+    for name, values in columns.items():
+        column = table.schema.field(name)
+        index = table.schema.get_field_index(name)
+        table = table.set_column(index, column, pa.array(values, column.type))
+    return table

@@ -1,0 +1,134 @@
+"""Joining runs that differ only in seed into one run."""
+
+import hashlib
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from interp.analyses import registry
+from interp.errors import InterpError, InterpWarning
+from interp.runs.damage import check_whole
+from interp.runs.folder import RunFolder, json_bytes, parquet_bytes, receipt_file, table_file
+from interp.runs.parts import with_columns
+from interp.runs.receipts import Receipt
+from interp.runs.reporting import write_results
+from interp.runs.schema import FIRST_PASS, FORMAT_VERSION, common_schema, conformed
+from interp.runs.study import PACE, Study
+
+# The model's own record says what these led to.
+_UNCOMPARED = {"seed", "model", "revision", "tokenizer", "device", "dtype", "server", *PACE}
+_MODEL = ("identity", "tokenizer_identity", "dtype", "torch_hooks")
+
+
+def write_pooled(paths: Sequence[Path], out: Path) -> None:
+    """Each id gets its run's seed in front, as in `seed1/steps3/look_back1/0`."""
+    sources, pooled = [RunFolder(path) for path in paths], RunFolder(out)
+    _check_alike(sources)
+    seeds = [source.tables.seed for source in sources]
+    if pooled.started and pooled.info.get("pooled_seeds") != seeds:
+        raise InterpError(f"{out} holds another run. Choose another --out.")
+    if own := [n for n in sources[0].info["study"]["analyses"] if n not in registry.NAMES]:
+        warnings.warn(
+            f"The rows of {', '.join(own)} are pooled, but a run holds no code with which to draw "
+            "figures or sentences from them again.",
+            InterpWarning,
+            stacklevel=2,
+        )
+    with pooled.locked():
+        pooled.change("pool", _changes(sources, pooled))
+        write_results(pooled)
+
+
+def _check_alike(sources: Sequence[RunFolder]) -> None:
+    if len(sources) < 2:
+        raise InterpError("Pooling needs at least two runs.")
+    seeds: dict[int, Path] = {}
+    for source in sources:
+        ours, theirs = _facts(sources[0]), _facts(source)
+        if not (source.path / "summary.json").exists() or "pooled_seeds" in source.info:
+            state = "pooled already" if "pooled_seeds" in source.info else "not finished"
+            raise InterpError(f"{source.path} is {state}, and cannot be pooled.")
+        check_whole(source)
+        if name := next((name for name in ours if ours[name] != theirs.get(name)), None):
+            raise InterpError(
+                f"Only runs that differ in nothing but the seed can be pooled. {sources[0].path} "
+                f"has {name} = {ours[name]}, and {source.path} has {theirs.get(name)}."
+            )
+        if (seed := source.tables.seed) in seeds:
+            raise InterpError(
+                f"{seeds[seed]} and {source.path} both have the seed {seed}, so pooling them would "
+                "count each problem twice."
+            )
+        seeds[seed] = source.path
+
+
+def _facts(source: RunFolder) -> dict[str, Any]:
+    info = source.info
+    study = Study().model_dump(mode="json") | info["study"]
+    facts = {name: value for name, value in study.items() if name not in _UNCOMPARED}
+    facts |= {f"the model's {name}": info["model"].get(name) for name in _MODEL}
+    for receipt in source.receipts(FIRST_PASS).values():
+        versions = {name: work["version"] for name, work in receipt.work.items()}
+        facts |= {f"the version of {name}": code for name, code in versions.items() if code}
+    return facts
+
+
+def _changes(sources: Sequence[RunFolder], pooled: RunFolder) -> Iterator[tuple[str, bytes | None]]:
+    for stale in (*pooled.path.glob(table_file("*", "*")), *pooled.path.glob(receipt_file("*"))):
+        yield stale.relative_to(pooled.path).as_posix(), None
+    schemas = _schemas(sources)
+    counts: Counter[str] = Counter()
+    # A question that two seeds share is one problem: the unit of resampling, and in one split.
+    firsts: dict[str, tuple[str, str]] = {}
+    for source in sources:
+        prefix = f"seed{source.tables.seed}/"
+        for part, stored in source.receipts().items():
+            stage = part.rpartition("-")[0]
+            name = f"{stage}-{counts[stage]:06}"
+            counts[stage] += 1
+            receipt = Receipt(usage=stored.usage)
+            for table, rows in source.read_part(part).items():
+                rows = _renamed(conformed(table, rows, schemas[table]), prefix)
+                receipt.problems |= {id: [] for id in rows["problem_id"].unique().to_pylist()}
+                content = parquet_bytes(_joined(rows, firsts) if table == "problems" else rows)
+                receipt.files[table_file(table, name)] = hashlib.sha256(content).hexdigest()
+                yield table_file(table, name), content
+            yield receipt_file(name), receipt.to_bytes()
+    infos = [source.info for source in sources]
+    info = {
+        key: value for key, value in infos[0].items() if key not in ("inputs", "follow_up_parts")
+    }
+    info |= {
+        "format_version": FORMAT_VERSION,
+        "pooled_seeds": [source.tables.seed for source in sources],
+        "problems": len(firsts),
+        "responses": sum(own["responses"] for own in infos),
+        "parts": counts[FIRST_PASS],
+    }
+    yield "run.json", json_bytes(info)
+
+
+def _schemas(sources: Sequence[RunFolder]) -> dict[str, pa.Schema]:
+    found: dict[str, list[pa.Schema]] = {}
+    for source in sources:
+        for path in source.table_files("[!.]*"):
+            found.setdefault(path.parent.stem, []).append(pq.read_schema(path))
+    return {name: common_schema(name, schemas, None) for name, schemas in found.items()}
+
+
+def _renamed(rows: pa.Table, prefix: str) -> pa.Table:
+    ids = pc.binary_join_element_wise(prefix, rows["problem_id"], "")
+    return rows.set_column(rows.schema.get_field_index("problem_id"), "problem_id", ids)
+
+
+def _joined(problems: pa.Table, firsts: dict[str, tuple[str, str]]) -> pa.Table:
+    rows = problems.select(["question", "problem_id", "split"]).to_pylist()
+    owners = [firsts.setdefault(row["question"], (row["problem_id"], row["split"])) for row in rows]
+    ids, splits = zip(*owners, strict=True)
+    return with_columns(problems, {"source_id": list(ids), "split": list(splits)})

@@ -1,0 +1,51 @@
+"""What is refused before any weights load, from the model's tokenizer and configuration."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from interp.errors import InterpError
+from interp.runs.plan import Plan
+
+if TYPE_CHECKING:
+    from interp.model.checkpoint import Checkpoint
+
+
+def check_model(plan: Plan, checkpoint: "Checkpoint") -> None:
+    """The device is there, and every prompt has known tokens and leaves room to answer."""
+    from interp.model.engine.hardware import choose_device
+
+    study, context, tokenizer = plan.study, checkpoint.context, checkpoint.tokenizer
+    if not study.workers:
+        choose_device(study.device)
+    embeddings = checkpoint.config.get_text_config().vocab_size
+    unusable = {i: text for text, i in tokenizer.hf.get_added_vocab().items() if i >= embeddings}
+    for problem in (job.problem for job in plan.jobs if not job.sample):
+        prompt, response = (
+            problem.prompt or tokenizer.render(problem.messages).text,
+            problem.response,
+        )
+        text = prompt + (response or "")
+        # No token is shorter than a byte, so most prompts need no counting.
+        long = context and len(text.encode()) >= context
+        if not long and not any(token in text for token in unusable.values()):
+            continue
+        ids = tokenizer.encode(prompt, response or "").ids
+        if token := next((unusable[i] for i in ids if i in unusable), None):
+            raise InterpError(
+                f"Problem {problem.id} needs the token {token!r}, for which {checkpoint.name} has "
+                "no embedding. Is this the model's own tokenizer?"
+            )
+        if context and len(ids) >= context:
+            what = "prompt" if response is None else "prompt and response"
+            raise InterpError(
+                f"The {what} of problem {problem.id}: {len(ids):,} tokens, but the context of "
+                f"{checkpoint.name} holds {context:,}. Use shorter problems or fewer examples."
+            )
+
+
+def check_works(plan: Plan, checkpoint: "Checkpoint | None", out: Path) -> None:
+    """Let each piece of work check the files that it is going to read."""
+    for work in plan.works:
+        if work.check and checkpoint:
+            work.check(replace(plan.settings, folder=out), checkpoint.identity)

@@ -1,0 +1,42 @@
+"""The contents of `run.json`."""
+
+import platform
+from collections.abc import Iterator
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+from interp.runs.plan import Plan
+from interp.runs.schema import FORMAT_VERSION
+
+_LIBRARIES = (
+    "interp torch transformer-lens transformers numpy pandas pyarrow plotly peft openai ray"
+)
+
+
+def run_record(
+    plan: Plan, model: dict[str, Any], batch_size: int, earlier: dict[str, Any] | None
+) -> dict[str, Any]:
+    """A run that goes on with other libraries lists those that it had before."""
+    versions = {"python": platform.python_version(), **dict(_versions())}
+    before = [*earlier.get("earlier_versions", ()), earlier.get("versions")] if earlier else []
+    return {
+        "format_version": FORMAT_VERSION,
+        "study": plan.record | {"batch_size": batch_size},
+        "model": model,
+        **{name: model.get(name) for name in ("revision", "dtype", "device")},
+        "versions": versions,
+        "earlier_versions": [other for other in before if other != versions],
+        "problems": len({job.source for job in plan.jobs}),
+        "responses": len(plan.jobs),
+        "parts": -(-len(plan.jobs) // batch_size),
+        "inputs": plan.inputs,
+        "notices": list(plan.notices),
+    }
+
+
+def _versions() -> Iterator[tuple[str, str]]:
+    for name in _LIBRARIES.split():
+        try:
+            yield name, version(name)
+        except PackageNotFoundError:
+            continue
