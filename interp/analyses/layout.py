@@ -1,5 +1,6 @@
 """Where steps lie among a trace's tokens, and how many of them to read at a time."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -22,6 +23,7 @@ T = TypeVar("T")
 
 # These bound memory, however long a trace is: steps of one trace in a piece, and steps in a batch.
 _PIECE, _BATCH = 16, 32
+_WORD = re.compile(r"\w+")
 
 
 def batches(
@@ -65,6 +67,10 @@ def queries(trace: Trace, step: WrittenStep) -> dict[str, range]:
         restated = [operand.start for operand in step.operands if operand.start is not None]
         names = [operand.name_start for operand in step.operands if operand.name_start is not None]
         ends["before_values"] = min([value, *restated])
+        # Prose can name an operand outside any formula, as in "Add a and b".
+        own, known = trace.problem.steps[step.number - 1].name, trace.problem.values
+        words = _WORD.finditer(trace.text, step.start, value)
+        names += [word.start() for word in words if word[0] in known and word[0] != own]
         ends["before_names"] = min([ends["before_values"], *names])
     lasts = {name: trace.tokens.before(end) for name, end in ends.items()}
     first = span(trace, step).start
