@@ -174,6 +174,20 @@ def test_a_given_response_keeps_its_cut_off_and_its_look_back(cli, tiny_folder, 
         assert (found.under_cause, found.look_back, found.operation) == ("cut_off", 7, "mixed")
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::interp.errors.InterpWarning")
+def test_a_tasks_responses_are_read_under_their_own_prompts(tiny_folder, tmp_path):
+    row = {"question": "2 + 5?", "answer": 7, "response": "The answer is 7."}
+    turns = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Add 2, 5."}]
+    task = interp.Task("t", [row | {"prompt": "Q: 2 + 5?\nA: "}, row | {"messages": turns}])
+    options = {"given_responses": True, "analyses": ["execution"], "out": tmp_path / "out"}
+    problems = interp.run(task=task, model=tiny_folder, **options).table("problems")
+    rendered, chat = problems.sort_values("problem_id").prompt
+    assert rendered == "Q: 2 + 5?\nA: "
+    assert "Be brief." in chat and "Add 2, 5." in chat and "<answer>" not in chat
+    assert problems.response.tolist() == [row["response"]] * 2
+
+
 def test_a_damaged_run_is_named_and_a_stray_file_is_passed_over(cli, request):
     run = Path(shutil.copytree(request.config.rootpath / "tests/runs/format_1", "old"))
     (part,) = run.glob("steps.parquet/*.parquet")
