@@ -101,7 +101,8 @@ def _topics(
     tables: Tables, rates: Rates, extra: Sequence[Analysis]
 ) -> Iterator[tuple[str, Iterable[str], bool]]:
     """In reading order: a section, sentences, and whether the terminal shows the first of them."""
-    for builtin in catalog.builtins():
+    sections = [catalog.section_of(builtin) for builtin in catalog.builtins()]
+    for builtin in sorted(catalog.builtins(), key=lambda a: sections.index(catalog.section_of(a))):
         for topic in builtin.topics:
             yield catalog.section_of(builtin), topic(tables, rates), True
     yield associations.SECTION, associations.sentences(tables), True

@@ -38,6 +38,6 @@ def gain_sentence(tables: Tables, rates: Rates) -> Iterator[str]:
         effect = direction(gain, "helped", "hurt", "made no clear difference")
         null = could_show(gain.low, gain.high, gain.n, PERCENT)
         yield (
-            f"Against answering directly, writing steps {effect}, with a gain in accuracy of "
-            f"{quoted(gain, 'problems', '+z.0%')}{null}."
+            f"Against answering directly, writing steps {effect}: accuracy minus that without "
+            f"steps was {quoted(gain, 'problems', '+z.0%')}{null}."
         )
