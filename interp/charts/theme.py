@@ -17,6 +17,9 @@ import pandas as pd
 import plotly.graph_objects as go
 from plotly.colors import hex_to_rgb
 
+from interp.stats.intervals import MIN_PROBLEMS
+from interp.stats.wording import TOO_FEW
+
 Spec = dict[str, Any]
 
 # Okabe and Ito's palette, with the yellow darkened to show on white.
@@ -343,6 +346,8 @@ def _hover(rows: pd.DataFrame, *keys: str) -> list[str]:
         value = f"<b>{row['estimate']:.3g}</b>" if pd.notna(row["estimate"]) else "missing"
         if pd.notna(row.get("low")) and pd.notna(row.get("high")):
             value += f" ({row['low']:.3g} to {row['high']:.3g})"
+        elif pd.notna(row.get("problems")) and row["problems"] < MIN_PROBLEMS:
+            value += f" ({TOO_FEW})"
         if pd.notna(row.get("n")):
             value += f", n = {row['n']:.0f}"
         return "<br>".join([place, value, *([label(row["note"])] if row.get("note") else [])])

@@ -39,6 +39,8 @@ NATS = Unit("nats")
 STEPS = Unit("steps", 0)
 #: Its upper end is the model's last layer.
 LAYER = Unit("layer", -1)
+#: Its upper end is the length of the longest procedure that is counted.
+STEP_NUMBER = Unit("step number", 1)
 
 
 def mean_interval(

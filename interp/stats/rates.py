@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from interp.stats.intervals import LAYER, NotEstimable, Unit, floats, group_intervals
+from interp.stats.intervals import LAYER, STEP_NUMBER, NotEstimable, Unit, floats, group_intervals
 from interp.stats.responses import SETTINGS, responses
 from interp.stats.result import ESTIMATE
 from interp.stats.tables import TEXT, Row, Tables, typed
@@ -122,6 +122,9 @@ def _rates(
             unit = replace(unit, high=(tables.model.get("layers") or np.inf) - 1)
         for column, subset, levels, groups in breakdowns:
             found = group_intervals(values, groups, clusters, unit)
+            if unit == STEP_NUMBER:
+                longest = rows["num_steps"].groupby(groups).max()[found["group"]]
+                found["high"] = np.minimum(found["high"], floats(longest))
             for index, group in enumerate(found.pop("group")):
                 keys = dict(zip(_KEYS, (name, column, levels[group], subset), strict=True))
                 yield keys | {key: numbers[index] for key, numbers in found.items()}

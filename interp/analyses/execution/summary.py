@@ -1,11 +1,10 @@
 """Rates of right answers, of executed steps and of each kind of error, and their sentences."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 import pandas as pd
 
-from interp.stats.intervals import SHARE, STEPS
+from interp.stats.intervals import SHARE, STEP_NUMBER, STEPS
 from interp.stats.rates import Estimate, Measure, Rates, observes
 from interp.stats.responses import equals, placed_steps, responses, under_executed
 from interp.stats.tables import Tables
@@ -135,7 +134,7 @@ def _by_count(title: str, definition: str) -> Measure:
     },
     first_error_step=Measure(
         "Step of the first error",
-        replace(STEPS, low=1),
+        STEP_NUMBER,
         "The number of the first step that goes wrong.",
         "responses with an error",
     ),

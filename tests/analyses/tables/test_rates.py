@@ -168,3 +168,10 @@ def test_giving_the_original_answer_is_no_copy_even_if_the_prefill_ends_on_it():
     prefills["copied"] = ~prefills["changed"]
     copied = rates_of(frames, "steps", "interventions").get("prefill_copied")
     assert (copied.estimate, copied.n) == (0, 2)
+
+
+def test_the_first_errors_step_is_one_that_the_procedures_have():
+    frames, _ = simulated_run(10, 1, 1, lengths=(3, 8), look_backs=(1,))
+    frames["problems"]["first_error_step"] = [1, 1, *[3, 8] * 4]
+    found = rates_of(frames).levels("first_error_step", "num_steps")
+    assert {length: rate.high for length, rate in found.items()} == {"3": 3, "8": 8}
