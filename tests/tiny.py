@@ -7,7 +7,7 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from interp.families.arithmetic.suites import bounded_problems
-from interp.families.prompts import Prompter, raw_prompt, worked_solution
+from interp.families.prompts import Prompter, raw_prompt
 from interp.model.checkpoint import Checkpoint
 from interp.model.engine.hooked import HookedEngine
 
@@ -60,7 +60,7 @@ def _trained(sentencepiece):
         alphabet = pre_tokenizers.ByteLevel.alphabet()
         backend.pre_tokenizer = pre_tokenizers.Sequence([digits, words])
     problems = bounded_problems(4, 2, 8, seed=0)
-    texts = [raw_prompt(Prompter().messages(p)) + worked_solution(p.call) for p in problems]
+    texts = [raw_prompt(Prompter().messages(p)) + p.solution() for p in problems]
     texts += ["<answer>-1</answer>"] * 50
     trainer = trainers.BpeTrainer(
         vocab_size=len(alphabet) + 90,

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from interp.errors import InterpError
-from interp.families.arithmetic.procedure import Call
 from interp.families.cursor import Cursor, find_cursor
 from interp.families.family import FREE_BUDGET, Family
 from interp.families.prompts import EXAMPLE_STEPS, Messages, Prompter
@@ -97,16 +96,13 @@ class Problem:
 
     @property
     def expected(self) -> Value:
+        """The answer, under its name in the tables."""
         return self.answer
 
     @property
     def asked(self) -> Asked:
         procedure = self.family is not None and self.family.needs_tags(self)
         return Asked(self.answer_type, self.labels, self.question, procedure)
-
-    @property
-    def call(self) -> Call | None:
-        return self.data if isinstance(self.data, Call) else None
 
     @property
     def fingerprint(self) -> str | None:
@@ -253,9 +249,3 @@ class Problem:
 
 def _digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
-
-
-def procedure_problem(id: str, call: Call, **tags: str | int) -> Problem:
-    from interp.families.arithmetic import family
-
-    return family.procedure_problem(id, call, **tags)

@@ -9,7 +9,6 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Literal
 
 from interp.errors import InterpError
-from interp.families.arithmetic.procedure import Call
 from interp.families.instructions import TAGS
 from interp.text.typed import fill
 
@@ -97,12 +96,6 @@ def ask_question(problem: Problem) -> str:
     if problem.prompter.trace:
         return f"{problem.question}\n\nReason step by step first. Then put {answer} {TAGS}"
     return f"{problem.question}\n\nGive no explanation. Write only {answer}, {TAGS}"
-
-
-def worked_solution(call: Call, trace: bool = True) -> str:
-    from interp.families.arithmetic.family import procedure_problem
-
-    return replace(procedure_problem("", call), prompter=Prompter(trace)).solution()
 
 
 def raw_prompt(messages: Messages) -> str:

@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 import pytest
 
 from interp.errors import InterpError
-from interp.families.arithmetic.procedure import build_procedure
+from interp.families.arithmetic.family import procedure_problem
+from interp.families.arithmetic.procedure import Call, build_procedure
 from interp.families.arithmetic.suites import bounded_problems
-from interp.families.problem import Call, Problem, procedure_problem
-from interp.families.prompts import Prompter, raw_prompt, worked_solution
+from interp.families.problem import Problem
+from interp.families.prompts import Prompter, raw_prompt
 
 PROBLEM = procedure_problem("p", Call(build_procedure([(1, "+", 2), (2, "-", 3)]), 7, 3))
 REVIEW = Problem(
@@ -13,10 +16,10 @@ REVIEW = Problem(
 
 
 def test_a_worked_solution():
-    assert worked_solution(PROBLEM.call) == (
+    assert PROBLEM.solution() == (
         "Step 1: S3 = S1 + S2 = 7 + 3 = 10\nStep 2: S4 = S2 - S3 = 3 - 10 = -7\n<answer>-7</answer>"
     )
-    assert worked_solution(PROBLEM.call, trace=False) == "<answer>-7</answer>"
+    assert replace(PROBLEM, prompter=Prompter(trace=False)).solution() == "<answer>-7</answer>"
 
 
 @pytest.mark.parametrize("example_steps", [(), (2, 4)])
@@ -49,7 +52,7 @@ def test_a_template_keeps_other_braces():
     (message,) = Prompter(template="{question} Use \\boxed{}.").messages(REVIEW)
     assert message["content"] == "A joy {x}. Use \\boxed{}."
     (message,) = Prompter(template="{algorithm}\nf({x}, {y})").messages(PROBLEM)
-    assert message["content"] == f"{PROBLEM.call.procedure}\nf(7, 3)"
+    assert message["content"] == f"{PROBLEM.data.procedure}\nf(7, 3)"
 
 
 def test_templates_that_cannot_be_filled():

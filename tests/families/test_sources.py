@@ -70,12 +70,12 @@ def test_a_published_folder_gives_the_suite_back(tmp_path):
         problems = list(islice(dataset.problems(), 3))
         path = tmp_path / f"{dataset.name}.jsonl"
         path.parent.mkdir(parents=True)
-        rows = (published_row(row, problem.call) for row, problem in enumerate(problems))
+        rows = (published_row(row, problem.data) for row, problem in enumerate(problems))
         path.write_text("\n".join(map(json.dumps, rows)))
         expected += problems
     loaded = load_problems(None, tmp_path)
-    assert [(p.id, p.call, p.tags | {"task": "paper"}) for p in loaded] == [
-        (p.id, p.call, p.tags) for p in expected
+    assert [(p.id, p.data, p.tags | {"task": "paper"}) for p in loaded] == [
+        (p.id, p.data, p.tags) for p in expected
     ]
 
 
@@ -87,7 +87,7 @@ def test_procedures_in_a_table_keep_their_number_types(load):
 
 @pytest.mark.parametrize(("y", "stated"), [(2, "5.0"), (3, 3.667), (0, "nan")])
 def test_an_expected_output_that_agrees_is_accepted(load, y, stated):
-    assert load({"algorithm": ALGORITHM, "x": 8, "y": y, "expected_output": stated})[0].call.y == y
+    assert load({"algorithm": ALGORITHM, "x": 8, "y": y, "expected_output": stated})[0].data.y == y
 
 
 def test_the_users_column_names(load):

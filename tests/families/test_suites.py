@@ -27,7 +27,7 @@ def test_the_paper_suite_has_55_datasets():
     ],
 )
 def test_the_published_last_rows(name, x, y, last_step, result):
-    calls = [problem.call for problem in DATASETS[name].problems()]
+    calls = [problem.data for problem in DATASETS[name].problems()]
     assert [len(call.procedure) for call in calls] == sorted([*range(5, 96, 10)] * 100)
     row = published_row(999, calls[-1])
     assert (row["x"], row["y"], row["num_steps"]) == (x, y, 95)
@@ -44,9 +44,9 @@ def test_bounded_values_and_operands(length, look_back, symbols, largest):
     if symbols == "-":
         length = min(length, 5)
     for problem in bounded_problems(length, look_back, 5, 0, symbols, largest):
-        first, *rest = problem.call.procedure.instructions
+        first, *rest = problem.data.procedure.instructions
         assert str(first) == "Step 1: S3 = S1 + S2" and len(rest) == length - 1
-        assert all(v == int(v) and 0 <= v <= largest for v in problem.call.values.values())
+        assert all(v == int(v) and 0 <= v <= largest for v in problem.data.values.values())
         for step in rest:
             pool = {2} | {v for v in range(step.variable - look_back, step.variable) if v > 2}
             assert step.left != step.right and {step.left, step.right} <= pool
@@ -61,7 +61,7 @@ def test_a_cell_depends_on_its_seed_and_not_on_its_size():
 def test_dead_steps_need_a_look_back():
     def dead(look_back):
         problems = bounded_problems(10, look_back, 30, seed=0)
-        return Counter(len(problem.call.procedure.live) < 10 for problem in problems)[True]
+        return Counter(len(problem.data.procedure.live) < 10 for problem in problems)[True]
 
     assert dead(1) == 0 and dead(3) > 15
 

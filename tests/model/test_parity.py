@@ -5,7 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from interp.families.arithmetic.suites import bounded_problems
-from interp.families.prompts import Prompter, worked_solution
+from interp.families.prompts import Prompter
 from interp.model.base import Request, Scoring
 from interp.model.engine.observation import Knockout, Observation, Patch
 from interp.model.engine.steering import Silence, Steer
@@ -26,7 +26,7 @@ def prompts(engine):
 
 
 def solved_ids(engine):
-    ids = engine.tokenizer.ids(prompts(engine)[0].text + worked_solution(PROBLEMS[0].call))
+    ids = engine.tokenizer.ids(prompts(engine)[0].text + PROBLEMS[0].solution())
     assert len(ids) > 2 * tiny.WINDOW
     return ids
 

@@ -7,7 +7,6 @@ import pytest
 import torch
 
 import interp
-from interp.families.prompts import worked_solution
 from interp.model.checkpoint import Checkpoint
 from interp.runs.launch import check_study, default_folder
 from interp.runs.plan import make_plan
@@ -272,9 +271,7 @@ def test_a_served_run_keeps_failed_rows_retries_them_and_stores_no_secret(
         problem = next(p for p in problems if p.question in body["messages"][0]["content"])
         if problem in broken:
             return failure(500)
-        return completion(
-            "7</answer>" if len(body["messages"]) > 1 else worked_solution(problem.call)
-        )
+        return completion("7</answer>" if len(body["messages"]) > 1 else problem.solution())
 
     server.reply = reply
     command = (

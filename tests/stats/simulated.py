@@ -99,7 +99,7 @@ class _Simulation:
 
     def add(self, problem, sample, split, failed, cut_off):
         self.id = f"{problem.id}#{sample}" if sample else problem.id
-        self.call = call = problem.call
+        self.call = call = problem.data
         row = self.put(
             "problems",
             **problem.tags,

@@ -2,8 +2,9 @@
 
 from itertools import pairwise
 
-from interp.families.arithmetic.procedure import build_procedure
-from interp.families.problem import Call, Problem, procedure_problem
+from interp.families.arithmetic.family import procedure_problem
+from interp.families.arithmetic.procedure import Call, build_procedure
+from interp.families.problem import Problem
 
 # S3 = 7 + 3 = 10, S4 = 10 * 3 = 30, S5 = 3 - 30 = -27
 PROCEDURE = procedure_problem(

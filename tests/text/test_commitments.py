@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from interp.families.arithmetic.procedure import build_procedure, parse_procedure
-from interp.families.problem import Call, procedure_problem
+from interp.families.arithmetic.family import procedure_problem
+from interp.families.arithmetic.procedure import Call, build_procedure, parse_procedure
 from interp.families.reading import read_trace
 from interp.families.rows import committed_values, problem_row
 from tests.text.problems import LINES, PROCEDURE, VALUES, WORK, check_spans, step_texts
@@ -120,7 +120,7 @@ FORMS = [
 
 
 def write(form):
-    values = PROCEDURE.call.values
+    values = PROCEDURE.data.values
     words = {"+": "plus", "*": "times", "-": "minus"}
     return [
         form.format(
@@ -135,7 +135,7 @@ def write(form):
             b=values[step.right],
             c=values[step.variable],
         )
-        for step in PROCEDURE.call.procedure.instructions
+        for step in PROCEDURE.data.procedure.instructions
     ]
 
 

@@ -3,10 +3,10 @@ import random
 import pytest
 
 from interp.families.arithmetic.drafts import Drafter
-from interp.families.arithmetic.procedure import parse_typed_procedure
+from interp.families.arithmetic.family import procedure_problem
+from interp.families.arithmetic.procedure import Call, parse_typed_procedure
 from interp.families.arithmetic.suites import bounded_problems
-from interp.families.problem import Call, Problem, procedure_problem
-from interp.families.prompts import worked_solution
+from interp.families.problem import Problem
 from interp.families.reading import read_trace
 from interp.text.editing import Editor, other_value
 
@@ -49,7 +49,7 @@ def test_another_value_has_the_same_form(written):
 
 def test_the_draft_is_right_from_every_point_of_a_right_trace():
     for problem in bounded_problems(5, 3, 6, seed=0, symbols="+-*"):
-        text, drafter = worked_solution(problem.call), Drafter(problem, has_examples=True)
+        text, drafter = problem.solution(), Drafter(problem, has_examples=True)
         for cut in range(len(text)):
             guess = drafter(text[:cut])
             assert text[cut:].startswith(guess), text[:cut]

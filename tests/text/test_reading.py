@@ -8,7 +8,6 @@ import pytest
 
 from interp.errors import InterpError
 from interp.families.arithmetic.suites import PAPER_DATASETS
-from interp.families.prompts import worked_solution
 from interp.families.reading import MAX_CHARACTERS, read_cued_answer, read_trace
 from interp.families.rows import problem_row, step_rows
 from tests.text.problems import CHOICE, NUMBER, PROCEDURE, SENTIMENT, check_spans, step_texts
@@ -37,7 +36,7 @@ def test_any_text_gives_sound_spans_and_rows(problem):
 @pytest.mark.parametrize("dataset", PAPER_DATASETS[::12], ids=lambda dataset: dataset.name)
 def test_a_perfect_solution_has_no_fault(dataset):
     for problem in list(dataset.problems())[::111]:
-        solution = worked_solution(problem.call)
+        solution = problem.solution()
         trace = read_trace(problem, solution)
         assert step_texts(trace) == solution.splitlines()[:-1]
         row = problem_row(problem, trace)

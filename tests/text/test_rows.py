@@ -1,7 +1,7 @@
 import pytest
 
-from interp.families.arithmetic.procedure import build_procedure
-from interp.families.problem import Call, procedure_problem
+from interp.families.arithmetic.family import procedure_problem
+from interp.families.arithmetic.procedure import Call, build_procedure
 from interp.families.reading import read_trace
 from interp.families.rows import problem_row, step_rows, truth_row
 from tests.scripted import SCHEMAS, to_table
@@ -29,7 +29,7 @@ def test_rows_fit_the_tables(problem):
     assert [set(step) for step in steps] == [set(columns("steps", "step", "error_kind"))] * 3
     assert to_table("problems", [row | truth_row(problem)])["correct"].to_pylist() == [True]
     assert to_table("steps", steps)["written"].to_pylist() == ["10", "30", "-27"]
-    assert (row["execution"] is None) == (problem.call is None)
+    assert (row["execution"] is None) == (problem.family is None)
 
 
 def test_truth():
