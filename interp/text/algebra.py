@@ -123,7 +123,7 @@ def _worker(owner: int) -> "subprocess.Popen[str]":
             "Formulas are compared with Math-Verify, which did not start. "
             "Install it with: pip install 'math-verify[antlr4_13_2]'"
         )
-    atexit.register(lambda: os.getpid() == owner and _end(worker))
+    atexit.register(lambda: _end(worker) if os.getpid() == owner else None)
     return worker
 
 
