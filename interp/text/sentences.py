@@ -18,7 +18,11 @@ THINK_CLOSE = (
     r"|\[BEGIN[ ]FINAL[ ]RESPONSE\]|\.\.\.done[ ]thinking\.|\#\#[ ]Final[ ]Response"
 )
 # Tags that are not part of any sentence: those of thinking blocks, and special tokens.
-CONTROL_TAG = rf"{THINK_OPEN}|{THINK_CLOSE}|</?s>|<[|｜][^<>\s]{{1,40}}[|｜]>|<end_of_turn>|<eos>"
+# The look-ahead spares trying every one of them at every character.
+CONTROL_TAG = (
+    r"(?=[<\[◁\#]|\.\.\.d|a[sn])"
+    rf"(?:{THINK_OPEN}|{THINK_CLOSE}|</?s>|<[|｜][^<>\s]{{1,40}}[|｜]>|<end_of_turn>|<eos>)"
+)
 
 _MARKER = r"(?:[-*•+]|\**\(?(?:[0-9]{1,4}|[A-Za-z])[.)]\**|\**(?i:step)[ ]?[0-9]{1,4}[.:]\**)"
 # Every alternative but `cut` and `stop` is there to be stepped over. Their bounds keep an opening
