@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from interp.errors import InterpError
@@ -135,12 +136,16 @@ def hooks_by_trace(hooks: Any, count: int) -> list[list[Hook]]:
 
 
 def check_fired(hooks: Sequence[Sequence[Hook]], fired: Sequence[Sequence[Sequence[int]]]) -> None:
-    """A hook may miss some traces, as when one stops early, but not all of them."""
-    pairs = [list(zip(own, at, strict=True)) for own, at in zip(hooks, fired, strict=True)]
-    applied = {index for own in pairs for index, (_, positions) in enumerate(own) if positions}
-    for index, hook in (item for own in hooks for item in enumerate(own)):
-        if index not in applied:
-            raise InterpError(
-                f"{hook} never fired: no trace has that place. Look at the steps of an unhooked "
-                "trace to see what the model writes."
-            )
+    """A hook may miss some traces, as when one stops early, but not all of them.
+
+    Hooks that differ only in their function, as when each problem has its own, count as one.
+    """
+    idle: dict[tuple[tuple[str, ...], Place], Hook | None] = {}
+    for hook, positions in zip(chain(*hooks), chain(*fired), strict=True):
+        key = tuple(site_list(hook.site)), hook.where
+        idle[key] = None if positions else idle.get(key, hook)
+    if silent := next(filter(None, idle.values()), None):
+        raise InterpError(
+            f"{silent} never fired: no trace has that place. Look at the steps of an unhooked "
+            "trace to see what the model writes."
+        )

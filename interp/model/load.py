@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from interp.errors import InterpError
+from interp.model.folders import find_checkpoints
 from interp.model.model import Model
 
 _CHOICES = {
@@ -13,7 +14,12 @@ _CHOICES = {
     "device": r"auto|cpu|mps|cuda|cuda:\d+",
     "device_map": "auto|balanced|sequential",
 }
-_FOR_SERVERS = ("concurrency", "timeout", "retries", "prefill")
+_FOR_SERVERS = {
+    "concurrency": lambda value: isinstance(value, int) and value > 0,
+    "timeout": lambda value: isinstance(value, int | float) and value > 0,
+    "retries": lambda value: isinstance(value, int) and value >= 0,
+    "prefill": lambda value: value in ("auto", "prefill", "message"),
+}
 
 
 def load(
@@ -44,26 +50,38 @@ def load(
     if unknown := [name for name in server_options if not server or name not in _FOR_SERVERS]:
         kind = "is only for a `server`" if unknown[0] in _FOR_SERVERS else "is not an option"
         raise InterpError(f"`{unknown[0]}` {kind} of interp.load.")
-    template_args = {"chat_template_args": chat_template_args} if chat_template_args else {}
     if server:
         local = {"revision": revision, "tokenizer": tokenizer, "device_map": device_map}
         local |= {"device": device != "auto", "dtype": dtype != "auto", "chat": not chat}
         if given := [name for name, value in local.items() if value]:
             raise InterpError(f"`{given[0]}` is the server's to choose. Leave it out.")
+        for name, value in server_options.items():
+            if not _FOR_SERVERS[name](value):
+                raise InterpError(f"`{name}` cannot be {value!r:.60}.")
         from interp.model.server.engine import ServerEngine
 
-        return Model(ServerEngine(server, str(model), **template_args, **server_options))
+        server_options["chat_template_args"] = chat_template_args
+        return Model(ServerEngine(server, str(model), **server_options))
 
-    if not isinstance(model, str | Path) and not hasattr(model, "config"):
-        raise InterpError(f"model = {model!r:.60}: give a name, a folder or a transformers model.")
     device, dtype = str(device), str(dtype).removeprefix("torch.")
     for name, value in {"dtype": dtype, "device": device, "device_map": device_map}.items():
         if value is not None and not re.fullmatch(_CHOICES[name], str(value)):
             choices = _CHOICES[name].replace("|", ", ").replace(r"\d+", "N")
             raise InterpError(f"`{name}` is one of {choices}, not {value!r:.60}.")
+    source = _one_checkpoint(model) if isinstance(model, str | Path) else model
     from interp.model.checkpoint import Checkpoint
     from interp.model.engine.hooked import HookedEngine
 
-    source = str(Path(model).expanduser()) if isinstance(model, str | Path) else model
-    checkpoint = Checkpoint(source, revision, tokenizer, chat, trust_remote_code, **template_args)
+    checkpoint = Checkpoint(
+        source, revision, tokenizer, chat, trust_remote_code, chat_template_args
+    )
     return Model(HookedEngine(checkpoint, device, dtype, device_map))
+
+
+def _one_checkpoint(name: str | Path) -> str:
+    first, *others = find_checkpoints(name)
+    if others:
+        raise InterpError(
+            f"{name} stands for {1 + len(others)} checkpoints. Load one, such as {others[-1]}."
+        )
+    return first

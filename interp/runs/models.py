@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from glob import glob
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from interp.analyses.fingerprint import fingerprint
 from interp.errors import InterpError
 from interp.model.base import Engine
+from interp.model.folders import find_checkpoints, numerically
 from interp.model.leftovers import torch_hooks
 from interp.model.model import Model
 from interp.runs.study import Study
@@ -40,16 +40,7 @@ def _expand(model: Any) -> list[Any]:
                 f"model = {model!r:.60}: give a name, a folder or a transformers model."
             )
         return [model]
-    folder = Path(model).expanduser()
-    if any((folder / name).is_file() for name in ("config.json", "adapter_config.json")):
-        return [str(folder)]
-    found = folder.glob("checkpoint-*") if folder.is_dir() else map(Path, glob(str(folder)))  # noqa: PTH207
-    return sorted((str(path) for path in found if path.is_dir()), key=numerically) or [str(model)]
-
-
-def numerically(name: str) -> list[Any]:
-    """A sort key that puts checkpoint-20 before checkpoint-100."""
-    return [int(piece) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", name)]
+    return find_checkpoints(model)
 
 
 def runs_in(folder: Path) -> list[Path]:

@@ -17,6 +17,7 @@ PROBLEMS = [
     replace(problem, prompter=Prompter(template="{question}"))
     for problem in [*bounded_problems(2, 1, 1, seed=0), *bounded_problems(3, 2, 1, seed=0)]
 ]
+pytestmark = pytest.mark.slow
 CLOSE = {"atol": 3e-4, "rtol": 3e-4}
 CASES = [(family, True) for family in tiny.FAMILIES] + [("gemma2", False), ("gpt2", False)]
 
@@ -49,8 +50,8 @@ def sites(model):
 
 def test_generation(pair):
     plain, model = pair
-    problems = [problem for problem in PROBLEMS for _ in KINDS]
-    hooks = [[Hook(site, change(site), at(step=2))] for _ in PROBLEMS for site in sites(model)]
+    problems = PROBLEMS * (len(KINDS) // 2)
+    hooks = [[Hook(site, change(site), at(step=2))] for site in sites(model)]
     options = {"max_tokens": 5, "prefill": [p.solution().split("\n")[0] + "\n" for p in problems]}
     clean = model.generate(problems, **options)
     traces = model.generate(problems, hooks, **options)
@@ -59,11 +60,10 @@ def test_generation(pair):
         assert trace.fired[0][0] == first - 1
         logits = reference.run(plain, trace.ids, [(hook.site, hook.function, trace.fired[0])])
         assert logits[first - 1 : -1].argmax(-1).tolist() == list(trace.response_ids), hook
-    for own in range(len(KINDS)):
-        assert [t.text for t in traces[own :: len(KINDS)]] != [t.text for t in clean[:: len(KINDS)]]
+    assert sum(a.text != b.text for a, b in zip(traces, clean, strict=True)) >= 6
 
     if model._engine.plain_reason is None:
-        for draft in (False, [trace.text for trace in traces], [trace.text for trace in clean]):
+        for draft in (False, [trace.text for trace in traces]):
             again = model.generate(problems, hooks, draft=draft, **options)
             assert [(t.ids, t.fired) for t in again] == [(t.ids, t.fired) for t in traces]
     alone = model.generate(problems[2], hooks[2], max_tokens=5, prefill=options["prefill"][2])

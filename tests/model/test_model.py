@@ -247,6 +247,51 @@ def test_wrong_arguments(model, traces, call, message):
         call(model, traces[0])
 
 
+def test_one_variant_that_never_fires_is_an_error_but_one_short_trace_is_not(model, traces):
+    with pytest.raises(InterpError, match="step=7"):
+        model.score(traces[:2], hooks=[[Hook(MLP, abs, at(step))] for step in (1, 7)])
+    short = model.trace(traces[0], traces[0].text[: traces[0].steps[0].end + 1])
+    hooks = [[Hook(MLP, function, at(step=3))] for function in (abs, torch.neg)]
+    assert model.score([short, traces[1]], at(step=1), hooks)[0] == model.score(short, at(step=1))
+
+
+def test_a_hook_cannot_call_the_model(model, traces):
+    with pytest.raises(InterpError, match="already running"):
+        model.score(traces, hooks=Hook(MLP, lambda x: model.read(traces[0], MLP)))
+
+
+def test_a_small_cache_changes_no_hooked_result(model, plain, traces):
+    cramped = Model(tiny.tiny_engine(plain))
+    cramped._engine._model._allocate(len(traces[0].ids) + 20)
+    hooks = [Hook(MLP, torch.neg, at(part="instruction")), Hook(SCORES, torch.neg, at(step=1))]
+    written, expected = (own.generate(PROBLEMS, hooks, max_tokens=5) for own in (cramped, model))
+    assert [(t.ids, t.fired) for t in written] == [(t.ids, t.fired) for t in expected]
+    found, expected = (own.read(traces, model.sites[-1], at(3), hooks) for own in (cramped, model))
+    assert_close(found, expected, **CLOSE)
+
+
+def test_places_follow_a_model_that_writes_its_own_steps():
+    model = interp.load("faithful")
+    problems = interp.problems("variables", steps=4, n=3)
+    places = [at(2, "before_value"), at([2, 4], "value"), at(part="boundary"), at(step=3)]
+    hooks = [Hook(MLP, lambda x: x, place) for place in places]
+    traces = model.generate(problems, hooks)
+    assert [t.fired for t in model.generate(problems, hooks, draft=False)] == [
+        t.fired for t in traces
+    ]
+    for trace in traces:
+        *parts, step = (trace.positions(place) for place in places)
+        assert trace.correct and trace.fired == [*parts, [*step, step[-1] + 1]]
+
+
+def test_a_training_folder_loads_if_it_has_one_checkpoint(tmp_path, tiny_folder):
+    (tmp_path / "checkpoint-20").symlink_to(tiny_folder)
+    assert interp.load(tmp_path).layers == 2
+    (tmp_path / "checkpoint-100").symlink_to(tiny_folder)
+    with pytest.raises(InterpError, match=r"2 checkpoints.*checkpoint-100"):
+        interp.load(tmp_path)
+
+
 def test_hooks_left_on_a_torch_model_are_found():
     plain = tiny.tiny_model()
     tiny.patterns(plain, [1, 2])

@@ -2,8 +2,10 @@
 
 import copy
 import math
+import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 from weakref import WeakSet
@@ -60,6 +62,7 @@ class HookedEngine(Engine):
         self.capacity, self.thinks = self.budget.pool_tokens, self.tokenizer.thinks
         self._usage: Counter[str] = Counter()
         self._taken = 0
+        self._running = threading.Lock()
         self._twins: WeakSet[HookedEngine] = WeakSet()
         self.sites = Sites(anatomy)
         self._model: PackedModel | PlainModel = PlainModel(anatomy, self.budget, self._usage)
@@ -104,10 +107,11 @@ class HookedEngine(Engine):
         rows = [Row(request, self.tokenizer, self.checkpoint.context) for request in requests]
         for row in rows if edit else ():
             row.request = replace(row.request, taps=edit_taps(edit, row.start - 1))
-        if isinstance(self._model, PackedModel):
-            decode_with_drafts(self._model, rows)
-        else:
-            self._model.decode(rows)
+        with self._alone():
+            if isinstance(self._model, PackedModel):
+                decode_with_drafts(self._model, rows)
+            else:
+                self._model.decode(rows)
         self._usage.update(
             prompt_tokens=sum(row.start for row in rows),
             completion_tokens=sum(len(row.ids) - row.start for row in rows),
@@ -148,7 +152,8 @@ class HookedEngine(Engine):
         For each: what the output head reads at its `outputs`, and how many of its positions
         precede any overflow.
         """
-        return list(self._model.run(sequences))
+        with self._alone():
+            return list(self._model.run(sequences))
 
     def observe(self, observations: Sequence[Observation]) -> list[Observed]:
         return observe(self, observations)
@@ -225,6 +230,19 @@ class HookedEngine(Engine):
         usage, self._taken = dict(self._usage), self.tokens_done
         self._usage.clear()
         return usage
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """A pass inside another would meet the outer one's hooks and its half-filled cache."""
+        if not self._running.acquire(blocking=False):
+            raise InterpError(
+                "The model is already running. It cannot be called from a hook or from a second "
+                "thread: read what a hook needs beforehand, and batch calls by giving a list."
+            )
+        try:
+            yield
+        finally:
+            self._running.release()
 
     def _try_packed(self, ids: list[int], logits: Float[Tensor, "pos d_vocab"]) -> str | None:
         """Switch to the fast path if it reproduces `logits`, or say why not."""

@@ -125,6 +125,7 @@ class ChatClient:
         )
         self.sampling = Sampling(chat_template_args)
         self._usage = Counter[str]()
+        self.tokens_done = 0
         self._lock = threading.Lock()
 
     def connect(self, messages: Messages, max_tokens: int) -> Reply:
@@ -181,6 +182,7 @@ class ChatClient:
     def count(self, **amounts: int | None) -> None:
         with self._lock:
             self._usage.update({name: int(n) for name, n in amounts.items() if n})
+            self.tokens_done += amounts.get("completion_tokens") or 0
 
     def take_usage(self) -> dict[str, int]:
         with self._lock:

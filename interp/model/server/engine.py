@@ -84,6 +84,10 @@ class ServerEngine(Engine):
             "greedy": sampling.greedy,
         }
 
+    @property
+    def tokens_done(self) -> int:
+        return self._client.tokens_done
+
     def take_usage(self) -> dict[str, int]:
         return self._client.take_usage()
 

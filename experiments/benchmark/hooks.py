@@ -1,0 +1,55 @@
+"""What hooks add to the time of generation. The aim is at most 1.5 times the unhooked time.
+
+python experiments/benchmark/hooks.py [--steps 5] [--n 8] [--repeats 3]
+
+Each case gets a newly loaded model, so that none finds another's tokens cached, and loading is not
+timed. The hooks change nothing, so every case writes the same texts.
+"""
+
+import argparse
+import statistics
+import time
+
+import interp
+
+
+def cases(model: interp.Model) -> dict[str, list[interp.Hook]]:
+    middle = f"blocks.{model.attention_layers[len(model.attention_layers) // 2]}"
+    patterns = [f"blocks.{layer}.attn.hook_pattern" for layer in model.attention_layers]
+    places = {
+        "heads of one layer, one step": (f"{middle}.attn.hook_z", interp.at(step=3)),
+        "residual, every boundary": (f"{middle}.hook_resid_post", interp.at(part="boundary")),
+        "patterns of all layers, every step": (patterns, interp.at()),
+    }
+    hooked = {name: [interp.Hook(site, lambda x: x, at)] for name, (site, at) in places.items()}
+    return {"no hook": [], **hooked}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
+    parser.add_argument("--dtype", default="float32")
+    parser.add_argument("--family", default="arithmetic")
+    parser.add_argument("--steps", type=int, default=5)
+    parser.add_argument("--n", type=int, default=8)
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    problems = interp.problems(options.family, steps=options.steps, n=options.n)
+
+    def timed(hooks: list[interp.Hook]) -> tuple[float, list[str]]:
+        model = interp.load(options.model, dtype=options.dtype)
+        started = time.perf_counter()
+        traces = model.generate(problems, hooks)
+        return time.perf_counter() - started, [trace.text for trace in traces]
+
+    unhooked = None
+    print("case,seconds,ratio,same_texts")
+    for name, hooks in cases(interp.load(options.model, dtype=options.dtype)).items():
+        times, texts = zip(*(timed(hooks) for _ in range(options.repeats)), strict=True)
+        seconds = statistics.median(times)
+        unhooked = unhooked or (seconds, texts[0])
+        print(f'"{name}",{seconds:.2f},{seconds / unhooked[0]:.2f},{texts[0] == unhooked[1]}')
+
+
+if __name__ == "__main__":
+    main()

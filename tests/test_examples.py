@@ -1,0 +1,31 @@
+"""Every script in experiments/examples runs, on the small model whose circuit is known."""
+
+import ast
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+import interp
+
+ROOT = Path(__file__).parents[1]
+EXAMPLES = sorted((ROOT / "experiments/examples").glob("*.py"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+def test_an_example_runs_on_public_names_alone(path, monkeypatch, tmp_path, capsys):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            assert not node.module.startswith("interp.")
+        elif isinstance(node, ast.Attribute):
+            assert not node.attr.startswith("_")
+            assert ast.unparse(node.value) != "interp" or node.attr in interp.__all__
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [str(path), "faithful", "variables"])
+    names = runpy.run_path(str(path), run_name="__main__")
+    assert capsys.readouterr().out
+    if path.stem == "ablate_head":
+        assert names["changed"].steps[0] == names["trace"].steps[0]
+        assert names["changed"].steps[1].value != names["trace"].steps[1].value
