@@ -49,14 +49,16 @@ class Hit:
         block = activation[:, rows]
         absent = -torch.inf if site.endswith("scores") else 0.0
         hidden = self._hidden_keys(width, window).to(block.device)
-        own = torch.nn.functional.pad(block[..., columns], (keys.start, width - keys.stop))
+        # On the last axis, gather and scatter are several times faster than indexing.
+        index = columns.expand(*block.shape[:2], -1)
+        own = block.gather(2, index)
+        if len(keys) < width:
+            own = torch.nn.functional.pad(own, (keys.start, width - keys.stop))
         changed = self.tap.function(site, own.masked_fill_(hidden, absent), self.chosen)
         if self.tap.writes:
             # Later keys stay hidden whatever a hook writes, or drafts would change the text.
             changed = changed.to(block).masked_fill(hidden, absent)
-            activation[:, rows] = block.index_copy_(
-                2, columns, changed[..., keys.start : keys.stop]
-            )
+            activation[:, rows] = block.scatter_(2, index, changed[..., keys.start : keys.stop])
 
     def _rows_on(self, device: torch.device) -> slice | Tensor:
         return self.rows if isinstance(self.rows, slice) else self.rows.to(device)
