@@ -43,7 +43,8 @@ def find_cursor(problem: Problem, text: str) -> Cursor:
     line = text[line_start:]
     family = problem.family
     ahead = family.drafter(problem, "", True)(text).partition("\n")[0] if family else ""
-    reading = problem.read(text + ahead + "\n")
+    # As cut off, since the last number of an unfinished text is not its answer.
+    reading = problem.read(text + ahead + "\n", cut_off=True)
     on_line = [step for step in reading.steps if step.end > line_start]
     step = next((s for s in on_line if s.end >= len(text)), on_line[-1] if on_line else None)
     done = next((s.number for s in reversed(reading.steps) if s.end <= len(text) and s != step), 0)

@@ -57,7 +57,7 @@ def opening(problem: Problem, number: int) -> str:
 
 
 def _next_lines(problem: Problem, lines: str) -> Iterator[str]:
-    family, reading = problem.family, problem.read(lines)
+    family, reading = problem.family, problem.read(lines, cut_off=True)
     assert family is not None
     if reading.answers:
         return

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from interp import Hook, InterpError, Model, Problem, at
+from interp import Hook, InterpError, Model, Problem, Step, at
 from interp.families.arithmetic.suites import bounded_problems
 from interp.model.watcher import Watcher
 from tests import tiny
@@ -69,6 +69,19 @@ def test_places_decided_while_writing_are_those_of_the_finished_trace(model, wro
         assert fired[: len(positions)] == positions, place
         assert len(fired) - len(positions) <= (place in longer), place
     assert watched(model, trace, exact + longer, random.Random(0)) == found
+
+
+def test_a_number_in_an_unfinished_text_is_not_taken_for_the_answer():
+    model = Model(tiny.tiny_engine())
+    steps = [Step("a", 3), Step("c", 9), Step("b", 3, reads=["a"])]
+    with_steps, free = Problem("a = 3; c = 9; b = a. b?", steps), Problem("2 + 2?", answer=4)
+    for problem, text, place in [
+        (with_steps, "a = 3\nc = 9\nb = 3\n", at(part="before_value")),
+        (free, "Take 2.\nAdd 2 to get 4.\nIt is 4.\n<answer>4</answer>", at(step=2)),
+    ]:
+        trace = model.trace(problem, text)
+        (fired,) = watched(model, trace, [place])
+        assert set() < set(trace.positions(place)) <= set(fired)
 
 
 @pytest.mark.parametrize(
