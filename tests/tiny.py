@@ -6,10 +6,12 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
+from interp import Model, Problem
 from interp.families.arithmetic.suites import bounded_problems
 from interp.families.prompts import Prompter, raw_prompt
 from interp.model.checkpoint import Checkpoint
 from interp.model.engine.hooked import HookedEngine
+from interp.model.taps import residual_site
 
 WINDOW = 24
 CHAT_TEMPLATE = (
@@ -117,6 +119,17 @@ def tiny_engine(model=None, tokenizer=None, **options):
     return HookedEngine(
         Checkpoint(model, tokenizer_source=tokenizer or tiny_tokenizer()), **options
     )
+
+
+def trace_of(engine, text, question="Step 1"):
+    messages = ({"role": "user", "content": question},)
+    return Model(engine).trace(Problem(question, answer=1, given_messages=messages), text)
+
+
+def residuals(model, trace, where, hooks=()):
+    """[layer, pos, d_model], with the embedding first."""
+    sites = [residual_site(layer) for layer in range(-1, model.layers)]
+    return torch.stack(list(model.read(trace, sites, where, hooks).values()))
 
 
 def save_tiny(folder, model=None, tokenizer=None):

@@ -8,8 +8,6 @@ from typing import Any, Literal
 from interp.families.prompts import Messages
 from interp.model.taps import Tap
 
-Span = tuple[int, int]
-
 
 @dataclass(frozen=True)
 class Prompt:
@@ -53,15 +51,6 @@ class Completion:
     fired: tuple[tuple[int, ...], ...] = ()
 
 
-@dataclass(frozen=True)
-class Scoring:
-    """Ask how likely some spans of `response` are, each given all the text before it."""
-
-    prompt: Prompt
-    response: str
-    spans: tuple[Span, ...]
-
-
 class Engine(ABC):
     """A model that can be prompted and prefilled."""
 
@@ -85,14 +74,6 @@ class Engine(ABC):
     @abstractmethod
     def describe(self) -> dict[str, Any]:
         """What `run.json` records about the model. `identity` must change when the model does."""
-
-    def score(self, scorings: Sequence[Scoring]) -> list[list[float]] | None:
-        """Each span's log-probability, or None from an engine that cannot tell."""
-        return None
-
-    def token_start(self, prompt: Prompt, response: str, index: int) -> int:
-        """Where the token that holds `response[index]` starts, so a prefill can end there."""
-        return len(response[:index].rstrip(" "))
 
     def token_count(self, text: str) -> int:
         """The length of a text in tokens: a rough figure from an engine with no tokenizer."""

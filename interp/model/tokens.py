@@ -144,13 +144,6 @@ class Tokenizer:
         tokens = self.encode(self.decode(ids[-_CONTEXT:]), text)
         return tokens.ids[bisect_left(tokens.starts, 0) :]
 
-    @cached_property
-    def line_ends(self) -> list[int]:
-        """The ids of the tokens that end a line."""
-        singles = [[token] for token in range(self._backend.get_vocab_size())]
-        texts = self._backend.decode_batch(singles, skip_special_tokens=False)
-        return [token for token, text in enumerate(texts) if text.endswith("\n")]
-
 
 def _dateless(template: str) -> str:
     return _DATE_CALL.sub(lambda call: json.dumps(_TODAY.strftime(call[2])), template)

@@ -15,6 +15,7 @@ from interp.model.checkpoint import Checkpoint
 from interp.model.engine import anatomy
 from interp.model.engine.bridge import boot_bridge
 from interp.model.engine.hooked import HookedEngine
+from interp.model.taps import Tapped
 from tests import tiny
 
 LONG = "Step 1: S3 = S1 + S2 = 17 + 25 = 42\n" * 3
@@ -55,7 +56,7 @@ def assert_equals_plain(engine, model):
     ids = engine.tokenizer.ids(LONG)
     assert len(ids) > 2 * tiny.WINDOW
     expected = model(torch.tensor([ids]), use_cache=False).logits[0]
-    states = engine.final_states([ids], [range(len(ids))])
+    ((states, _),) = engine.run([Tapped(ids, outputs=range(len(ids)))])
     assert_close(engine.anatomy.logits(states), expected, atol=5e-4, rtol=5e-4)
     assert_close(engine.anatomy.bridge(torch.tensor([ids]))[0], expected, atol=5e-4, rtol=5e-4)
     (completion,) = engine.generate([Request(Prompt((), LONG), max_tokens=6)])

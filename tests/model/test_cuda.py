@@ -9,7 +9,6 @@ from interp.families.prompts import Prompter
 from interp.model.base import Request
 from interp.model.checkpoint import Checkpoint
 from interp.model.engine.hooked import HookedEngine
-from interp.model.engine.observation import Knockout, Observation
 from tests import tiny
 from tests.runs.given import write_given
 
@@ -20,12 +19,15 @@ def assert_same_results(gpu, cpu):
     prompts = [cpu.render(Prompter().messages(p)) for p in bounded_problems(3, 2, 4, seed=0)]
     requests = [Request(prompt, max_tokens=8) for prompt in prompts]
     assert gpu.generate(requests) == cpu.generate(requests)
-    ids = cpu.tokenizer.ids(prompts[0].text)
-    end = [len(ids) - 1]
-    edit = Knockout(end, range(len(ids) - 5, len(ids) - 1), [(cpu.anatomy.attention_layers[0], 0)])
-    asked = [Observation(ids, end, queries=[end], keys=[range(40), range(40, len(ids))], edit=edit)]
-    (there,), (here,) = gpu.observe(asked), cpu.observe(asked)
-    assert_close(vars(there), vars(here), atol=1e-3, rtol=1e-3, check_device=False)
+    trace, end = tiny.trace_of(cpu, "S3 = 17 + 25 = 42\n" * 3), interp.at(positions=-1)
+    site = f"blocks.{cpu.anatomy.attention_layers[0]}.attn.hook_attn_scores"
+    hooks = [interp.Hook(site, torch.neg, end)]
+    keys = interp.at(positions=[range(20), range(20, len(trace.ids))])
+    there, here = (
+        (tiny.residuals(model, trace, end, hooks), model.attention(trace, end, keys, hooks))
+        for model in map(interp.Model, (gpu, cpu))
+    )
+    assert_close(there, here, atol=1e-3, rtol=1e-3, check_device=False)
 
 
 @pytest.mark.parametrize("family", tiny.FAMILIES)

@@ -8,13 +8,13 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from interp import Model, at
 from interp.families.arithmetic.suites import bounded_problems
 from interp.families.prompts import Prompter
 from interp.model.base import Request
 from interp.model.engine import hooked
 from interp.model.engine.decoding import choose
 from interp.model.engine.hardware import Budget
-from interp.model.engine.observation import Observation
 from interp.model.engine.packed import PackedModel
 from interp.model.engine.pool import Pool
 from interp.model.engine.readers import MassReader
@@ -99,13 +99,12 @@ def test_no_budget_changes_the_results(monkeypatch, model, plain, limits):
     engine = with_budget(monkeypatch, model, **limits)
     requests = requests_for(engine)
     assert written(engine, requests) == plain
-    ids = engine.tokenizer.ids(requests[-1].prompt.text)
-    tail = range(len(ids) - 30, len(ids))
-    (seen,) = engine.observe([Observation(ids, tail, queries=[tail], keys=[range(50)])])
-    assert_close(seen.residuals, tiny.block_outputs(model, ids)[:, tail], atol=1e-3, rtol=1e-4)
-    assert_close(
-        seen.attention[..., 0, 0], tiny.patterns(model, ids)[:, :, tail, :50].sum(-1).mean(-1)
-    )
+    trace = tiny.trace_of(engine, "", requests[-1].prompt.messages[-1]["content"] * 2)
+    ids, tail = trace.ids, range(-30, 0)
+    seen = tiny.residuals(Model(engine), trace, at(positions=tail))
+    assert_close(seen, tiny.block_outputs(model, ids)[:, tail], atol=1e-3, rtol=1e-4)
+    mass = Model(engine).attention(trace, at(positions=tail), at(positions=range(50)))
+    assert_close(mass[..., 0, 0], tiny.patterns(model, ids)[:, :, tail, :50].sum(-1).mean(-1))
 
 
 def test_running_out_of_memory_halves_the_pass_and_loses_nothing(engine, plain, monkeypatch):

@@ -3,8 +3,9 @@
 import pytest
 import torch
 
+from interp import Model, at
 from interp.errors import InterpError
-from interp.model.base import Request, Scoring
+from interp.model.base import Request
 from interp.model.engine import anatomy
 from tests import tiny
 
@@ -83,10 +84,11 @@ def test_the_context_cuts_a_response_and_refuses_a_longer_prefill():
 def test_half_precision_takes_the_fast_path_and_gives_no_nan(engine, dtype):
     half = tiny.tiny_engine(dtype=dtype)
     assert (half.describe()["path"], half.describe()["dtype"]) == ("packed", dtype)
-    scorings = [Scoring(engine.render(HELLO), "1" * n, ((n - 1, n),)) for n in (1, 40)]
-    assert torch.allclose(
-        torch.tensor(half.score(scorings)), torch.tensor(engine.score(scorings)), atol=0.3
-    )
+    scores = [
+        Model(own).score([tiny.trace_of(own, "1" * n) for n in (1, 40)], at(positions=-2))
+        for own in (half, engine)
+    ]
+    assert torch.allclose(*map(torch.tensor, scores), atol=0.3)
 
 
 def test_a_model_whose_lens_is_not_its_logits_is_refused(monkeypatch):
@@ -107,9 +109,8 @@ def test_an_attention_that_we_cannot_pack_falls_back_and_says_why():
 
 
 def test_a_cue_never_ends_inside_a_token(engine):
-    prompt = engine.render(HELLO)
-    assert engine.token_start(prompt, "<answer>5</answer>", 8) == 8
-    assert engine.token_start(prompt, "<answer>-5</answer>", 8) == 7
+    assert tiny.trace_of(engine, "<answer>5</answer>").token_start(8) == 8
+    assert tiny.trace_of(engine, "<answer>-5</answer>").token_start(8) == 7
 
 
 @pytest.mark.parametrize("sentencepiece", [False, True])

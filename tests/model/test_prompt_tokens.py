@@ -9,7 +9,7 @@ from tokenizers import AddedToken
 
 import interp
 from interp.errors import InterpError
-from interp.model.base import Request, Scoring
+from interp.model.base import Request
 from interp.model.checkpoint import Checkpoint
 from interp.model.template import template_arguments
 from interp.model.tokens import Tokenizer
@@ -72,7 +72,9 @@ def test_the_model_is_given_the_typed_tokens_as_text():
     assert engine.tokenizer.ids(prompt.text) == ids
     assert engine.generate([Request(prompt, max_tokens=6)])[0].ids == tiny.greedy(model, ids, 6)
     logprobs = model(model.lm_head.weight.new_tensor([ids]).long()).logits[0, -1].log_softmax(-1)
-    [[score]] = engine.score([Scoring(prompt, "7", ((0, 1),))])
+    [score] = interp.Model(engine).score(
+        tiny.trace_of(engine, "7", QUESTION), interp.at(span=(0, 1))
+    )
     assert score == pytest.approx(logprobs[hf.convert_tokens_to_ids("7")].item(), abs=1e-3)
 
 

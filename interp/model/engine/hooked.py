@@ -6,31 +6,27 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 from weakref import WeakSet
 
-import numpy as np
 import torch
 import transformers
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from torch import Tensor
 
 from interp.errors import InterpError
 from interp.families.prompts import Messages
-from interp.model.base import Completion, Engine, Prompt, Request, Scoring
+from interp.model.base import Completion, Engine, Prompt, Request
 from interp.model.checkpoint import Checkpoint
-from interp.model.engine.anatomy import Anatomy, Readout
+from interp.model.engine.anatomy import Anatomy
 from interp.model.engine.decoding import NOT_FINITE, Row
 from interp.model.engine.drafting import decode_with_drafts
 from interp.model.engine.footprint import token_bytes
 from interp.model.engine.hardware import measure_budget, placement, tune_cpu_memory
-from interp.model.engine.observation import Observation, Observed, observe
 from interp.model.engine.packed import PackedModel, why_not_packed
 from interp.model.engine.plain import PlainModel
 from interp.model.engine.readers import Copier
 from interp.model.engine.sites import Sites
-from interp.model.engine.steering import Silence, Steer, edit_taps
 from interp.model.engine.windows import narrowed_window
 from interp.model.taps import Tapped, residual_site
 
@@ -101,12 +97,8 @@ class HookedEngine(Engine):
                 self._model.restart(self.tokenizer.ids(shared)[:-1])
 
     @torch.no_grad()
-    def generate(
-        self, requests: Sequence[Request], edit: Steer | Silence | None = None
-    ) -> list[Completion]:
+    def generate(self, requests: Sequence[Request]) -> list[Completion]:
         rows = [Row(request, self.tokenizer, self.checkpoint.context) for request in requests]
-        for row in rows if edit else ():
-            row.request = replace(row.request, taps=edit_taps(edit, row.start - 1))
         with self._alone():
             if isinstance(self._model, PackedModel):
                 decode_with_drafts(self._model, rows)
@@ -119,33 +111,6 @@ class HookedEngine(Engine):
         return [row.completion for row in rows if row.completion]
 
     @torch.no_grad()
-    def score(self, scorings: Sequence[Scoring]) -> list[list[float]]:
-        """A span's log-probability is the sum over the tokens that overlap it."""
-        encoded = [self.tokenizer.encode(s.prompt.text, s.response) for s in scorings]
-        spans = [
-            [tokens.overlapping(*span) if self.fits(tokens.ids) else range(0) for span in s.spans]
-            for tokens, s in zip(encoded, scorings, strict=True)
-        ]
-        positions = [[p for span in own for p in span] for own in spans]
-        sequences = [tokens.ids for tokens in encoded]
-        targets = [ids[p] for ids, own in zip(sequences, positions, strict=True) for p in own]
-        states = self.final_states(sequences, [[p - 1 for p in own] for own in positions])
-        rows, tokens = torch.arange(len(targets)), torch.tensor(targets, dtype=torch.long)
-        logprobs = iter(self.anatomy.read(states, rows, tokens).logprob.tolist())
-        return [
-            [sum(next(logprobs) for _ in span) if span else np.nan for span in own] for own in spans
-        ]
-
-    @torch.no_grad()
-    def final_states(
-        self, sequences: Sequence[Sequence[int]], positions: Sequence[Sequence[int]]
-    ) -> Float[Tensor, "pos d_model"]:
-        """What the output head reads at each sequence's positions, all in one list."""
-        pairs = zip(sequences, positions, strict=True)
-        states = [own for own, _ in self.run([Tapped(ids, (), own) for ids, own in pairs if own])]
-        return torch.cat(states) if states else torch.empty(0, self.anatomy.bridge.cfg.d_model)
-
-    @torch.no_grad()
     def run(self, sequences: Sequence[Tapped]) -> list[tuple[Float[Tensor, "pos d_model"], int]]:
         """Pass sequences through the model under their taps, computing no more than they need.
 
@@ -155,26 +120,8 @@ class HookedEngine(Engine):
         with self._alone():
             return list(self._model.run(sequences))
 
-    def observe(self, observations: Sequence[Observation]) -> list[Observed]:
-        return observe(self, observations)
-
-    @torch.no_grad()
-    def read(
-        self,
-        residuals: Float[Tensor, "pos d_model"],
-        rows: Int[Tensor, " target"],
-        tokens: Int[Tensor, " target"],
-        top: int = 0,
-    ) -> Readout:
-        """Apply the final norm and unembedding, and score `tokens[i]` at `rows[i]`."""
-        return self.anatomy.read(self.anatomy.normalize(residuals), rows, tokens, top)
-
     def fits(self, ids: Sequence[int]) -> bool:
         return len(ids) <= (self.checkpoint.context or len(ids))
-
-    def token_start(self, prompt: Prompt, response: str, index: int) -> int:
-        tokens = self.tokenizer.encode(prompt.text, response)
-        return max(0, min(index, tokens.ends[tokens.before(index)]))
 
     def token_count(self, text: str) -> int:
         return len(self.tokenizer.ids(text))
