@@ -59,6 +59,8 @@ class Hook:
 
     def __post_init__(self) -> None:
         checked_place(self.where)
+        if not isinstance(self.site, str):
+            object.__setattr__(self, "site", site_list(self.site))
         if not callable(self.function):
             raise InterpError(
                 f"A hook takes a site and then a function, not {self.function!r:.60}."

@@ -128,7 +128,7 @@ class Model:
         """
         sites = site_list(site)
         check_sites(sites, self.sites)
-        inspection, places = self._inspect(traces, hooks, where)
+        inspection, (places,) = self._inspect(traces, hooks, where)
         found = inspection.read(sites, places)
         return _like(traces, [own[site] for own in found] if isinstance(site, str) else found)
 
@@ -139,12 +139,12 @@ class Model:
         boundary and the `before_` parts are scored by the token that follows each. The result is a
         list of floats, with NaN for what the trace lacks, or if it does not fit in the context.
         """
-        inspection, places = self._inspect(traces, hooks, where)
+        inspection, (places,) = self._inspect(traces, hooks, where)
         return _like(traces, inspection.score(places))
 
     def logits(self, traces: Traces, where: Places = ALL_STEPS, hooks: Hooks = None) -> Any:
         """The logits of the next token at each position of a place: `[pos, d_vocab]`."""
-        inspection, places = self._inspect(traces, hooks, where)
+        inspection, (places,) = self._inspect(traces, hooks, where)
         return _like(traces, inspection.logits(places))
 
     def attention(self, traces: Traces, queries: Places, keys: Places, hooks: Hooks = None) -> Any:
@@ -153,7 +153,7 @@ class Model:
         It is summed over each group of keys and averaged over each group of queries while the model
         runs, so no whole map is ever kept. The layers are `attention_layers`.
         """
-        inspection, *places = self._inspect(traces, hooks, queries, keys)
+        inspection, places = self._inspect(traces, hooks, queries, keys)
         return _like(traces, inspection.attention(*places))
 
     def unembed(self, residuals: Any) -> Any:
@@ -262,7 +262,7 @@ class Model:
 
     def _inspect(
         self, traces: Traces, hooks: Hooks, *places: Places
-    ) -> tuple[Inspection, *tuple[list[Place], ...]]:
+    ) -> tuple[Inspection, list[list[Place]]]:
         engine, listed = self._local, _listed(traces, Trace)
         from interp.model.engine.inspection import Inspection
 
@@ -276,7 +276,7 @@ class Model:
                 )
         spread = (generation.one_each("where", own, len(listed)) for own in places)
         checked = [list(map(checked_place, own)) for own in spread]
-        return Inspection(engine, listed, self._checked_hooks(hooks, len(listed))), *checked
+        return Inspection(engine, listed, self._checked_hooks(hooks, len(listed))), checked
 
 
 def _listed(given: Any, *kinds: type) -> list[Any]:

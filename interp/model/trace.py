@@ -81,6 +81,7 @@ class Trace:
         encode, chosen = self._tokenizer.encode, self.response_ids
         if not chosen or not self.prefill:
             return encode(self.prompt, self.text, chosen)
+        # The model chose its tokens after the prefill's, which may not be how the text would split.
         given, written = encode(self.prompt, self.prefill), encode(self.prefill, "", chosen)
         starts, ends = (
             [offset + len(self.prefill) for offset in offsets[-len(chosen) :]]

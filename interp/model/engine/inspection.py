@@ -124,6 +124,8 @@ def read_out(
     anatomy, copies = engine.anatomy, math.prod(layers)
     if not ((targets >= 0) & (targets < anatomy.vocabulary)).all():
         raise InterpError(f"Token ids run from 0 to {anatomy.vocabulary - 1}.")
+    if not 0 <= top <= anatomy.vocabulary:
+        raise InterpError(f"`top` runs from 0 to {anatomy.vocabulary}, the size of the vocabulary.")
     found = anatomy.read(
         anatomy.normalize(residuals.flatten(0, -2)),
         (own + count * torch.arange(copies)[:, None]).flatten(),
