@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from interp.families.problem import Problem
 
 _LINES_AHEAD = 4
+_BULLET = re.compile(r"[ \t]*(?:[-*•]|(?:Step )?\d{1,4}[.):])[ \t]+|[ \t]+")
 _PIECE = re.compile(r"(?P<word>(?<![\w)])-?\d+(?:\.\d+)?(?!\w)|\w+)|\s+|.")
 
 
@@ -75,6 +76,8 @@ def _rest(line: str, begun: str) -> str | None:
     """What is left of `line`, if `begun` has its shape. Names and values may differ."""
     if line.startswith(begun):
         return line[len(begun) :]
+    if (bullet := _BULLET.match(begun)) and not _BULLET.match(line):
+        return _rest(line, begun[bullet.end() :])
     own, due = list(_PIECE.finditer(begun)), list(_PIECE.finditer(line))
     pairs = list(zip(own, due, strict=False))
     if len(own) > len(due) or not all(a[0] == b[0] or (a["word"] and b["word"]) for a, b in pairs):

@@ -50,6 +50,12 @@ def test_a_value_that_runs_into_the_cut_is_none():
     assert values(COPIES, "a = 3\nc = 9", cut_off=True) == {"a": 3}
 
 
+@pytest.mark.parametrize("lead", ["", "  ", "- ", "2. ", "Step 2: "])
+def test_a_value_is_foreseen_after_a_bullet(lead):
+    cursor = COPIES.cursor(f"a = 3\n{lead}c =")
+    assert (cursor.step, cursor.done, cursor.coming) == (2, 1, "value")
+
+
 def test_operands_have_their_names_values_and_spans():
     text = "So z = x1 * total_cost + 2 = 3 * 4 + 2 = 14."
     (step,) = SUMS.read(text + " <answer>14</answer>").steps
