@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import random
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -72,6 +73,9 @@ class Family(Configurable):
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = cls.__name__
+        for setting in inspect.get_annotations(cls):
+            if callable(getattr(Family, setting, None)):
+                raise InterpError(f"A setting cannot be called {setting!r}, as a method is.")
 
     def sample(self, rng: random.Random, steps: int) -> Problem:
         """A new problem of `steps` steps, with `family=self`. Draw from `rng` alone.

@@ -85,14 +85,14 @@ def used_steps(problem: Problem, reading: Reading) -> dict[int, tuple[list[int],
         holders[_folded(value)].append(_INPUT)
     found = {}
     for step in reading.steps:
-        used, unclear = set(), set()
+        used, unclear = set[int](), set[int]()
         # In `b = a = 3`, the value is the restated operand.
         copied = step.value if len(step.operands) == 1 and _copies(problem, step) else None
         restated = [(o.name, copied if o.value is None else o.value) for o in step.operands]
-        for name, value in restated:
-            sources = [] if value is None else holders[_folded(value)]
+        for name, shown in restated:
+            sources = [] if shown is None else holders[_folded(shown)]
             named = _INPUT if name in problem.inputs else problem.numbers.get(name or "")
-            if named in sources:
+            if named is not None and named in sources:
                 used.add(named)
             else:
                 (used if len(sources) == 1 else unclear).update(sources)

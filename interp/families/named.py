@@ -136,7 +136,7 @@ class _Reader:
         limit = min(len(self.plain), start + _REACH)
         known = self.known.match(self.plain, start, limit)
         end = _END.search(self.plain, known.end() if known else start, limit).start()  # type: ignore[union-attr]
-        terms = []
+        terms: list[Span] = []
         for link in _LINK.finditer(self.plain, start, end):
             if (own := self.before_next_subject(start, link.start())) is not None:
                 return [*terms, (start, own)]

@@ -44,7 +44,7 @@ class Configurable:
     @property
     def identity(self) -> str:
         """Changes with the settings and, for a family that is not ours, with its code."""
-        return f"{self!r} {_code_hash(type(self))}"
+        return f"{self!r} {_code_hash(type(self))}"  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(f'{k}={v!r}' for k, v in self.settings.items())})"

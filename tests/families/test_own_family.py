@@ -88,6 +88,11 @@ def test_settings_are_converted_and_unknown_ones_refused(robots):
             problems(family=robots(), **options)
 
 
+def test_a_setting_cannot_hide_a_method(robots):
+    with pytest.raises(InterpError, match="cannot be called 'budget'"):
+        problems(family=robots("robots: int", "budget: int"))
+
+
 def test_arithmetic_takes_its_options_as_settings_too():
     by_setting = problems(family="arithmetic", settings=["max_value=30", "look_back=2"])
     assert by_setting == problems(max_value=30, look_back=2)

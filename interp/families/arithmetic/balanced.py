@@ -59,9 +59,8 @@ def balanced_call(
     for _ in range(_TRIES if room else 0):
         x = rng.randint(allowed.start, max_value - allowed.start)
         y = rng.randint(allowed.start, max_value - x)
-        if x != y and (
-            call := _grow(rng, *rng.sample([x, y], 2), length, look_back, symbols, allowed)
-        ):
+        x, y = rng.sample([x, y], 2) if x != y else (x, y)
+        if x != y and (call := _grow(rng, x, y, length, look_back, symbols, allowed)):
             return call
     raise InterpError(
         f"Found no {length}-step procedure with operators {symbols!r} whose values are distinct "

@@ -48,7 +48,7 @@ class Drafter:
         call = self.problem.data
         steps = self.problem.read(lines).steps
         values = {1: call.x, 2: call.y} | {
-            s.number + 2: s.value for s in steps if s.value is not None
+            s.number + 2: s.value for s in steps if isinstance(s.value, int | float)
         }
         if not steps:
             example = _EXAMPLES[self.problem.prompter.format] if self.has_examples else ""

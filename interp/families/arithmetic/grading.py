@@ -35,7 +35,7 @@ def grade_steps(call: Call, trace: Reading) -> list[Grade]:
     for instruction in call.procedure.instructions:
         result = _apply(instruction.symbol, own[instruction.left], own[instruction.right])
         step = written.get(instruction.step)
-        if step is None or step.value is None:
+        if step is None or not isinstance(step.value, int | float):
             grade = Grade(error_kind="skipped" if instruction.step < last else ending)
         else:
             truth = call.values[instruction.variable]
@@ -68,7 +68,7 @@ def _is_near(written: Number, value: Number, relative: float) -> bool:
 
 def _is_written_as(result: Number, step: WrittenStep, text: str) -> bool:
     """Whether the step's value is `result`, allowing for rounding or dropped digits."""
-    assert step.value is not None
+    assert isinstance(step.value, int | float)
     if _is_near(step.value, result, CONSISTENT_WITHIN):
         return True
     unit = last_digit_unit(text[step.value_start : step.value_end])
