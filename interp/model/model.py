@@ -156,6 +156,30 @@ class Model:
         inspection, places = self._inspect(traces, hooks, queries, keys)
         return _like(traces, inspection.attention(*places))
 
+    def attribute(self, traces: Traces, targets: Places, keys: Places) -> Any:
+        """What each head's attention to each group of keys is worth to each target.
+
+        A target is a group of tokens, as for `score`. The result's `effect` estimates how far their
+        summed log-odds would fall if that one head could not attend to those keys from the
+        positions that predict them: the softmax is taken again exactly, and the rest of the model
+        to first order. Its `attention` is the mass that would be removed, averaged over those
+        positions. Both are `[layer, head, target, key group]`, with NaN for a target that the
+        trace lacks.
+
+        One forward and one backward pass over those positions serve all targets, in pieces of
+        bounded size. The text at every other position is held fixed, so an effect is direct: it
+        never runs through another target.
+        """
+        listed = _listed(traces, Trace)
+        _, *places = self._inspect(listed, None, targets, keys)
+        from interp.model.engine.gradients import attribute
+
+        found = [
+            attribute(self._local, trace.ids, own.predictors(trace), to.groups(trace))
+            for trace, own, to in zip(listed, *places, strict=True)
+        ]
+        return _like(traces, found)
+
     def unembed(self, residuals: Any) -> Any:
         """The logit lens: `[..., d_model]` through the final norm and unembedding, in float32."""
         anatomy = self._local.anatomy

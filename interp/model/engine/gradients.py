@@ -1,0 +1,212 @@
+"""What each head's attention to some keys is worth to some tokens, from one backward pass.
+
+Only the positions that predict those tokens pass through the model. They attend to the cache, which
+carries no gradient, so many groups of them share a pass without touching one another's results.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from einops import rearrange
+from jaxtyping import Float, Int
+from torch import Tensor
+from transformers import AttentionInterface
+
+from interp.errors import InterpError
+from interp.model.engine.anatomy import Anatomy
+from interp.model.engine.hooked import HookedEngine
+from interp.model.engine.packed import Entry, PackedModel
+
+_ATTENTION = "interp_gradients"
+# A longer group is cut, and the gradient does not cross the cuts.
+_PIECE = 64
+# The plain path holds every layer's whole attention map. This many entries take some 8 GB.
+_MOST_PLAIN_ENTRIES = 2**30
+
+Groups = Sequence[Sequence[int]]
+Pattern = Float[Tensor, "1 head query key"]
+
+
+@dataclass(frozen=True)
+class Attribution:
+    """What `Model.attribute` returns."""
+
+    effect: Float[Tensor, "layer head target key"]
+    attention: Float[Tensor, "layer head target key"]
+
+
+@dataclass(frozen=True)
+class _Forward:
+    """A pass with its graph. `rows` picks the asked-for queries, and `keys` are positions."""
+
+    states: Float[Tensor, "pos d_model"]
+    patterns: list[Pattern]
+    rows: slice | list[int]
+    keys: Int[Tensor, " key"]
+
+
+def attribute(
+    engine: HookedEngine, ids: Sequence[int], queries: Groups, keys: Groups
+) -> Attribution:
+    """`queries` are the positions that predict each target's tokens."""
+    anatomy, model = engine.anatomy, engine._model
+    shape = (2, len(anatomy.attention_layers), anatomy.heads, len(queries), len(keys))
+    found = torch.zeros(shape, device=anatomy.device)
+    members = found.new_zeros(len(ids), len(keys))
+    for column, group in enumerate(keys):
+        members[list(group), column] = 1
+    queries = [sorted(set(group)) if engine.fits(ids) else [] for group in queries]
+    entry = Entry(ids[: max((group[-1] for group in queries if group), default=0) + 1])
+    sound = len(ids)
+    # On the plain path a recurrent state may join the groups, so each has a pass of its own.
+    most = 0
+    if isinstance(model, PackedModel):
+        with torch.no_grad():
+            model.compute([entry])
+        sound = model.sound(entry)
+        area = 4 * engine.budget.area // anatomy.layers
+        most = min(engine.budget.tokens, anatomy.rows_per_readout, area // len(entry.ids))
+    queries = [group if group and group[-1] < sound else [] for group in queries]
+
+    for pieces in _passes(queries, most):
+        positions = [position for _, piece in pieces for position in piece]
+        with torch.enable_grad():
+            if isinstance(model, PackedModel):
+                forward = _over_cache(model, entry, [piece for _, piece in pieces])
+            else:
+                forward = _through_bridge(anatomy, ids, positions)
+            odds = _log_odds(anatomy.logits(forward.states), [ids[p + 1] for p in positions])
+            slopes = torch.autograd.grad(odds.sum(), forward.patterns, materialize_grads=True)
+        model.usage.update(forwards=1, hooked_tokens=2 * forward.patterns[0].shape[2])
+        owners = torch.tensor([t for t, piece in pieces for _ in piece], device=found.device)
+        seen = members[forward.keys]
+        for layer, pair in enumerate(zip(forward.patterns, slopes, strict=True)):
+            pattern, slope = (own.detach()[0, :, forward.rows].to(found) for own in pair)
+            found[:, layer].index_add_(2, owners, _by_key_group(pattern, slope, seen))
+    sizes = found.new_tensor([len(group) or torch.nan for group in queries])[:, None]
+    return Attribution(found[0] + 0 * sizes, found[1] / sizes)
+
+
+def _passes(queries: Groups, most: int) -> Iterator[list[tuple[int, Sequence[int]]]]:
+    """Pieces of groups, each with its group's index, up to `most` positions at a time."""
+    held: list[tuple[int, Sequence[int]]] = []
+    for target, group in enumerate(queries):
+        for piece in (group[first : first + _PIECE] for first in range(0, len(group), _PIECE)):
+            if held and sum(len(own) for _, own in held) + len(piece) > most:
+                yield held
+                held = []
+            held.append((target, piece))
+    if held:
+        yield held
+
+
+def _log_odds(logits: Float[Tensor, "pos d_vocab"], tokens: list[int]) -> Float[Tensor, " pos"]:
+    """Unlike a log-probability, this still has a slope where the model is sure."""
+    chosen = torch.tensor(tokens, device=logits.device)[:, None]
+    return logits.gather(1, chosen)[:, 0] - logits.scatter(1, chosen, -torch.inf).logsumexp(1)
+
+
+def _by_key_group(
+    pattern: Float[Tensor, "head pos key"],
+    slope: Float[Tensor, "head pos key"],
+    members: Float[Tensor, "key group"],
+) -> Float[Tensor, "2 head pos group"]:
+    """The effect and the mass of each group of keys.
+
+    Without a group, the softmax hands its mass to the other keys. The gradient at the scores would
+    miss that for a head that looks nowhere else, as the softmax is flat there.
+    """
+    worth, others = pattern * slope, 1 - members
+    mass, rest = pattern @ members, pattern @ others
+    elsewhere = (worth @ others) / rest.clamp(min=torch.finfo(rest.dtype).tiny)
+    return torch.stack([worth @ members - mass * elsewhere, mass])
+
+
+class _CachedKeys:
+    """Each query sees its own piece as this pass computes it, and all else from the cache."""
+
+    def __init__(self, model: PackedModel, entry: Entry, pieces: Groups):
+        self.model, device = model, model.anatomy.device
+        self.positions = torch.tensor([p for piece in pieces for p in piece], device=device)
+        owner = torch.tensor([i for i, piece in enumerate(pieces) for _ in piece], device=device)
+        count = max(piece[-1] for piece in pieces) + 1
+        self.slots = torch.from_numpy(entry.slots[:count]).to(device)
+        self.keys = torch.cat([torch.arange(count, device=device), self.positions])
+        self.back = self.positions[:, None] - self.keys
+        own = torch.zeros(len(pieces), count, dtype=torch.bool, device=device)
+        own[owner, self.positions] = True
+        self.hidden = torch.cat([own[owner], owner[:, None] != owner], 1) | (self.back < 0)
+        self.patterns: list[Pattern] = []
+
+
+def _attend(
+    module: Any,
+    query: Float[Tensor, "1 head pos d_head"],
+    key: Float[Tensor, "1 kv_head pos d_head"],
+    value: Float[Tensor, "1 kv_head pos d_head"],
+    attention_mask: None,
+    *,
+    cached: _CachedKeys,
+    scaling: float | None = None,
+    softcap: float | None = None,
+    **other: Any,
+) -> tuple[Float[Tensor, "1 pos head d_head"], None]:
+    layer, shared = module.layer_idx, key.shape[1]
+    earlier = cached.model.cache[layer].index_select(2, cached.slots.to(key.device))
+    keys, values = torch.cat([earlier, torch.cat([key, value])], 2)
+    queries = rearrange(query, "1 (kv g) pos d -> kv (g pos) d", kv=shared)
+    scores = (queries * (scaling or query.shape[-1] ** -0.5)) @ keys.mT
+    scores = scores.view(*query.shape[:3], -1).float()
+    if softcap:
+        scores = torch.tanh(scores / softcap) * softcap
+    window = cached.model.anatomy.window(layer)
+    hidden = cached.hidden | (cached.back >= window) if window else cached.hidden
+    pattern = scores.masked_fill(hidden.to(key.device), -torch.inf).softmax(-1)
+    # The weights are frozen, so the graph starts at the first pattern.
+    cached.patterns.append(pattern.requires_grad_())
+    mixed = pattern.to(values).view(shared, -1, values.shape[1]) @ values
+    return rearrange(mixed, "kv (g pos) d -> 1 pos (kv g) d", pos=query.shape[2]), None
+
+
+AttentionInterface.register(_ATTENTION, _attend)
+
+
+def _over_cache(model: PackedModel, entry: Entry, pieces: Groups) -> _Forward:
+    cached, tree = _CachedKeys(model, entry, pieces), model.anatomy.model
+    tokens = cached.positions.new_tensor([[entry.ids[p] for piece in pieces for p in piece]])
+    usual, tree.config._attn_implementation = tree.config._attn_implementation, _ATTENTION
+    try:
+        output = tree.base_model(
+            input_ids=tokens, position_ids=cached.positions[None], use_cache=False, cached=cached
+        )
+    finally:
+        tree.config._attn_implementation = usual
+    return _Forward(output.last_hidden_state[0], cached.patterns, slice(None), cached.keys)
+
+
+def _through_bridge(anatomy: Anatomy, ids: Sequence[int], positions: list[int]) -> _Forward:
+    length, layers = positions[-1] + 1, anatomy.attention_layers
+    if len(layers) * anatomy.heads * length**2 > _MOST_PLAIN_ENTRIES:
+        raise InterpError(
+            f"A text of {length:,} tokens is too long to attribute in this model, whose cache "
+            "cannot be reused for gradients. Use shorter problems, or a lower --max-tokens."
+        )
+    keys = torch.arange(length, device=anatomy.device)
+    own = torch.isin(keys, keys.new_tensor(positions))[:, None]
+    patterns = []
+
+    def keep(pattern: Pattern, hook: Any) -> Pattern:
+        patterns.append(pattern.clone().requires_grad_())
+        return patterns[-1]
+
+    def detach_others(stream: Float[Tensor, "1 pos d_model"], hook: Any) -> Tensor:
+        return torch.where(own.to(stream.device), stream, stream.detach())
+
+    hooks: list[tuple[str, Any]] = [(f"blocks.{n}.attn.hook_pattern", keep) for n in layers]
+    hooks += [(f"blocks.{n}.hook_resid_pre", detach_others) for n in range(anatomy.layers)]
+    with anatomy.bridge.hooks(fwd_hooks=hooks):
+        tokens = keys.new_tensor([ids[:length]])
+        output = anatomy.bridge.original_model.base_model(input_ids=tokens, use_cache=False)
+    return _Forward(output.last_hidden_state[0, positions], patterns, positions, keys)
