@@ -16,6 +16,7 @@ _DECLARATIONS = {
     "direct": "direct:ANALYSIS",
     "lens": "lens:ANALYSIS",
     "attention": "attention:ANALYSIS",
+    "attribution": "attribution:ANALYSIS",
     "tuned_lens": "fitted_lenses:TUNED",
     "jacobian_lens": "fitted_lenses:JACOBIAN",
     "probes": "probes:ANALYSIS",

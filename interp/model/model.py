@@ -171,7 +171,7 @@ class Model:
         never runs through another target.
         """
         listed = _listed(traces, Trace)
-        _, *places = self._inspect(listed, None, targets, keys)
+        _, places = self._inspect(listed, None, targets, keys)
         from interp.model.engine.gradients import attribute
 
         found = [
