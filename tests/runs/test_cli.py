@@ -10,6 +10,7 @@ import interp
 from interp.model.checkpoint import Checkpoint
 from interp.runs.launch import check_study, default_folder
 from interp.runs.plan import make_plan
+from interp.runs.progress import Stage
 from interp.runs.study import load_study
 from tests import tiny
 from tests.model.mock_server import MockServer, completion, failure
@@ -311,3 +312,36 @@ def test_a_run_of_format_1_opens_whole(cli, request):
     stored = run.summary["headline"]["necessity"]
     (run.path / "summary.json").unlink()
     assert interp.Run("old").summary["headline"]["necessity"] == pytest.approx(stored)
+
+
+def test_a_repeated_list_option_keeps_every_value(cli, unsummarized, monkeypatch):
+    monkeypatch.setattr("interp.cli._show", lambda *_: None)
+    repeats = "--steps 3 --steps 4,5 --analyses direct --analyses attention --n 2 --n 1"
+    options = "--model faithful --family variables --limit attention=0 --out out"
+    status, _, errors = cli("run", *repeats.split(), *options.split())
+    study = interp.Run("out").info["study"]
+    assert status == 0 and "--n takes one value" in errors
+    assert (study["steps"], study["n"]) == ([3, 4, 5], 1)
+    assert study["analyses"] == ["execution", "direct", "attention"]
+
+
+def test_a_run_in_which_every_row_overflows_fails(cli, tmp_path):
+    model = tiny.tiny_model()
+    folder = tiny.save_tiny(tmp_path / "model", model)
+    (token,) = tiny.tiny_tokenizer().encode("x", add_special_tokens=False)
+    model.model.embed_tokens.weight[token] = torch.inf
+    model.save_pretrained(folder)
+    status, _, errors = cli("run", "--model", folder, *QUICK, "--samples", "1", "--out", "out")
+    assert status == 1 and "Every response failed" in errors and "dtype" in errors
+    assert set(interp.Run("out").table("problems")["finish_reason"]) == {"error"}
+
+
+def test_progress_gives_the_stage_the_rate_and_the_time_left(monkeypatch):
+    clock, tokens = [0.0], [0]
+    monkeypatch.setattr("time.monotonic", lambda: clock[0])
+    stage = Stage("responses", {"a": (2, 1000), "b": (2, 1000)}, lambda: ("lens", tokens[0]))
+    clock[0], tokens[0] = 10, 500
+    assert str(stage) == "responses (lens): 0 of 4, 50 tokens/s, 0:00:30 left"
+    clock[0], tokens[0] = 20, 1200
+    stage.stored("a")
+    assert str(stage) == "responses (lens): 2 of 4, 60 tokens/s, 0:00:20 left"

@@ -1,0 +1,28 @@
+"""Small runs of a model that writes right traces at once, and comparing two runs' tables."""
+
+import pandas as pd
+
+import interp
+
+OPTIONS = {"model": "faithful", "family": "variables", "dtype": "float32", "examples": 0}
+
+
+def small_run(out, **options):
+    sized = {"steps": 3, "n": 2, "analyses": "execution", "progress": False}
+    return interp.run(out=out, **OPTIONS | sized | options)
+
+
+def assert_same_tables(found, expected):
+    """As plain pandas reads them, in the same order, up to rounding."""
+    names = sorted(path.name for path in expected.glob("*.parquet"))
+    assert sorted(path.name for path in found.glob("*.parquet")) == names
+    for name in names:
+        ours, theirs = (
+            pd.read_parquet(folder / name).drop(columns=["rank", "top_tokens"], errors="ignore")
+            for folder in (found, expected)
+        )
+        pd.testing.assert_frame_equal(ours, theirs, atol=2e-2, rtol=1e-2, obj=name)
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("[!.]*") if path.is_file()}

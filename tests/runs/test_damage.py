@@ -1,0 +1,99 @@
+"""A part that was deleted or damaged is named by a report, and redone by a run."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+import interp
+from interp.runs import worker
+from tests.runs.small import assert_same_tables, small_run
+
+pytestmark = pytest.mark.slow
+
+OPTIONS = {"n": 3, "batch_size": 1, "analyses": "direct"}
+PART = "direct.parquet/batch-000001.parquet"
+RECEIPT = "parts/batch-000001.json"
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    return small_run(tmp_path_factory.mktemp("whole"), **OPTIONS).path
+
+
+def flip_a_byte(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 3] ^= 1
+    path.write_bytes(content)
+
+
+def lose_the_part(path):
+    for file in path.parents[1].rglob("batch-000001.*"):
+        file.unlink()
+
+
+@pytest.mark.parametrize(
+    ("name", "harm", "state"),
+    [
+        (PART, Path.unlink, "missing"),
+        (PART, flip_a_byte, "damaged"),
+        (RECEIPT, lambda path: path.write_text(""), "damaged"),
+        (RECEIPT, lambda path: path.write_text("[]"), "damaged"),
+        (RECEIPT, lose_the_part, "missing"),
+    ],
+)
+def test_harm(whole, tmp_path, name, harm, state, computed, unsummarized):
+    out = Path(shutil.copytree(whole, tmp_path / "run"))
+    harm(out / name)
+    with pytest.raises(interp.InterpError, match=f"{name} is {state}. Run the study's command"):
+        interp.Run(out)
+    with pytest.warns(interp.InterpWarning, match=name):
+        run = small_run(out, **OPTIONS)
+    assert {problem for _, problem in computed} == {"variables/steps3/1"}
+    assert run.table("direct").equals(interp.Run(whole).table("direct"))
+
+
+def test_a_missing_table_of_format_1_is_named(tmp_path):
+    old = Path(shutil.copytree(Path(__file__).parent / "format_1", tmp_path / "old"))
+    (old / "steps.parquet/batch-000000.parquet").unlink()
+    with pytest.raises(interp.InterpError, match=r"steps.parquet/batch-000000.parquet is missing"):
+        interp.Run(old)
+
+
+@pytest.mark.parametrize("renames", range(2, 30, 3))
+def test_an_interruption_at_any_rename_loses_nothing_that_was_stored(
+    renames, tmp_path, monkeypatch, unsummarized, computed
+):
+    grown = {"steps": [3, 4], "batch_size": 2}
+    small_run(tmp_path / "run", steps=4, batch_size=2)
+    left, replace = iter(range(renames, -99, -1)), os.replace
+
+    def interrupted(*paths):
+        if next(left) == 0:
+            raise KeyboardInterrupt
+        replace(*paths)
+
+    computed.clear()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(os, "replace", interrupted)
+        small_run(tmp_path / "run", **grown)
+    small_run(tmp_path / "run", **grown)
+    assert not any("steps4" in problem for _, problem in computed)
+    small_run(tmp_path / "fresh", **grown)
+    assert_same_tables(tmp_path / "run", tmp_path / "fresh")
+
+
+def test_a_long_part_stores_its_work_as_it_goes(tmp_path, monkeypatch, unsummarized, computed):
+    def stops(model, traces):
+        if not (tmp_path / "again").exists():
+            raise KeyboardInterrupt
+        yield from ()
+
+    monkeypatch.setattr(worker, "PATIENCE", 0.0)
+    with pytest.raises(KeyboardInterrupt):
+        small_run(tmp_path / "run", analyses=["direct", stops])
+    computed.clear()
+    (tmp_path / "again").touch()
+    small_run(tmp_path / "run", analyses=["direct", stops])
+    assert {work for work, _ in computed} == {"stops"}

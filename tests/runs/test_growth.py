@@ -1,0 +1,137 @@
+"""A run that is asked for more computes only that, and ends with the tables of a fresh one."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import interp
+from interp.runs.folder import RunFolder
+from tests.runs.small import assert_same_tables, small_run, snapshot
+
+pytestmark = pytest.mark.slow
+
+RELEASED = Path(__file__).parent / "released"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"analyses": "shortcuts"}, {"analyses": "necessity,shortcuts,attention"}),
+        ({"n": 2, "batch_size": 3}, {"n": 5, "batch_size": 3}),
+        # The new cell comes first, which changes every problem's split and place.
+        ({"steps": 4, "prefills": "delete"}, {"steps": [3, 4], "prefills": "delete"}),
+        (
+            {"prefills": "edit", "limits": {"prefills": 1}},
+            {"prefills": "edit", "limits": {"prefills": 2}},
+        ),
+        # The limit now covers another second problem, and the old one's rows must go.
+        (
+            {"steps": 4, "prefills": "delete", "limits": {"prefills": 2}},
+            {"steps": [3, 4], "prefills": "delete", "limits": {"prefills": 2}},
+        ),
+        ({"n": 3, "batch_size": 3}, {"n": 3, "batch_size": 2, "analyses": "direct"}),
+    ],
+)
+def test_growing(before, after, tmp_path, unsummarized, computed):
+    small_run(tmp_path / "grown", **before)
+    first = set(computed)
+    computed.clear()
+    small_run(tmp_path / "grown", **after)
+    added = list(computed)
+    computed.clear()
+    small_run(tmp_path / "fresh", **after)
+    assert added and sorted(added) == sorted(set(computed) - first)
+    assert_same_tables(tmp_path / "grown", tmp_path / "fresh")
+    assert RunFolder(tmp_path / "grown").info == RunFolder(tmp_path / "fresh").info
+
+
+def test_follow_ups_are_done_again_when_the_dev_problems_change_their_choice(
+    tmp_path, unsummarized, computed
+):
+    options = {"steps": 4, "analyses": "knockout,tuned_lens", "limits": {"lens": 0}}
+    small_run(tmp_path / "grown", n=2, **options)
+    computed.clear()
+    small_run(tmp_path / "grown", n=6, **options)
+    assert ("tuned_lens", "variables/steps4/1") in computed
+    assert ("edges", "variables/steps4/1") not in computed
+    small_run(tmp_path / "fresh", n=6, **options)
+    assert_same_tables(tmp_path / "grown", tmp_path / "fresh")
+
+
+def test_derived_results_are_refreshed(tmp_path):
+    small_run(tmp_path, n=2)
+    run = small_run(tmp_path, n=3)
+    assert run.summary["problems"] == run.summary["headline"]["accuracy"]["n"] == 3
+    assert run.table("rates").query("measure == 'accuracy'")["n"].max() == 3
+
+
+def test_given_problems_grow_too(tmp_path, unsummarized, computed):
+    problems = interp.problems("variables", steps=3, n=3, examples=0)
+    for count in (2, 3):
+        interp.run(model="faithful", problems=problems[:count], analyses=[], out=tmp_path)
+    assert computed == [("responses", problem.id) for problem in problems]
+    with pytest.raises(interp.InterpError, match="lacks variables/steps3/0"):
+        interp.run(model="faithful", problems=problems[1:], analyses=[], out=tmp_path)
+
+
+def test_anything_else_is_refused_by_name(tmp_path, unsummarized):
+    options = {"steps": [3, 4], "analyses": "direct", "limits": {"direct": 2}}
+    small_run(tmp_path, **options)
+    before = snapshot(tmp_path)
+    for change, message in [
+        ({"n": 1}, "n = 2, not 1. A run can grow, but not shrink"),
+        ({"steps": [3, 5]}, r"steps = \[3, 4\], not \[3, 5\]"),
+        ({"analyses": "lens"}, "analyses = "),
+        ({"limits": {"direct": 1}}, "limits = "),
+        ({"n": 3, "tolerance": 1}, "tolerance = 0.001, not 1"),
+        ({"settings": {"values": "words"}}, "settings = "),
+    ]:
+        with pytest.raises(interp.InterpError, match=message):
+            small_run(tmp_path, **options | change)
+    assert snapshot(tmp_path) == before
+
+
+def test_a_changed_finish_reason_is_noticed(tmp_path, tiny_folder, unsummarized):
+    data = tmp_path / "given.jsonl"
+    options = {"model": tiny_folder, "data": data, "given_responses": True, "analyses": []}
+    row = {"question": "1 + 1?", "answer": "2", "response": "It is 2"}
+    data.write_text(json.dumps(row | {"finish_reason": "stop"}))
+    interp.run(out=tmp_path / "run", **options)
+    data.write_text(json.dumps(row | {"finish_reason": "length"}))
+    with pytest.raises(interp.InterpError, match="finish reason"):
+        interp.run(out=tmp_path / "run", **options)
+
+
+def test_other_borrowed_lenses_are_noticed(tmp_path, unsummarized):
+    options = {"analyses": "tuned_lens", "limits": {"lens": 0, "tuned_lens": 0}}
+    first, second = (small_run(tmp_path / str(seed), seed=seed, **options) for seed in (1, 2))
+    small_run(tmp_path / "run", lenses_from=first.path, **options)
+    for other in (second.path, None):
+        with pytest.raises(interp.InterpError, match="lenses_from"):
+            small_run(tmp_path / "run", lenses_from=other, **options)
+
+
+def test_a_run_of_format_1_goes_on_with_nothing_to_compute(tmp_path, unsummarized, computed):
+    old = shutil.copytree(RELEASED / "procedures", tmp_path / "old")
+    run, before = (
+        interp.run(RELEASED / "procedures.toml", out=old),
+        interp.Run(RELEASED / "procedures"),
+    )
+    assert computed == [] and run.info["format_version"] == 2
+    for path in filter(Path.is_dir, before.path.glob("*.parquet")):
+        table = before.table(path.stem)
+        assert run.table(path.stem)[table.columns].astype(str).equals(table.astype(str))
+
+
+def test_a_run_of_format_1_grows(tmp_path, unsummarized, computed):
+    old = shutil.copytree(RELEASED / "generated", tmp_path / "old")
+    with pytest.raises(interp.InterpError, match="seed = 3, not 4"):
+        interp.run(RELEASED / "generated.toml", out=old, seed=4)
+    grown = interp.run(RELEASED / "generated.toml", out=old, n=2)
+    assert {name.split("/")[2] for _, name in computed} == {"1"}
+    fresh = interp.run(RELEASED / "generated.toml", out=tmp_path / "fresh", n=2)
+    columns = interp.Run(RELEASED / "generated").table("problems").columns
+    ours, theirs = (run.table("problems")[columns].astype(str) for run in (grown, fresh))
+    assert ours.equals(theirs)

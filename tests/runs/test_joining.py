@@ -1,0 +1,84 @@
+"""Several runs in one place: pooled seeds, and the folder of a sweep."""
+
+import pandas as pd
+import pytest
+
+import interp
+from tests.runs.small import OPTIONS, small_run, snapshot
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def seeds(tmp_path_factory):
+    return [small_run(tmp_path_factory.mktemp("seed"), seed=seed, n=3).path for seed in (0, 1)]
+
+
+def test_pooled_seeds_keep_their_problems_apart(seeds, tmp_path, cli):
+    before = [snapshot(path) for path in seeds]
+    status, printed, _ = cli("report", "--pool", *seeds, "--out", tmp_path / "pooled")
+    assert status == 0 and "6 problems" in printed
+    problems, steps = (
+        pd.read_parquet(tmp_path / f"pooled/{n}.parquet") for n in ("problems", "steps")
+    )
+    assert problems["source_id"].nunique() == 6
+    assert set(steps["problem_id"]) == set(problems["problem_id"])
+    assert interp.Run(tmp_path / "pooled").summary["headline"]["accuracy"]["n"] == 6
+    assert cli("report", "--pool", *seeds, "--out", tmp_path / "page.html")[0] == 0
+    assert [snapshot(path) for path in seeds] == before and (tmp_path / "page.html").exists()
+
+
+def test_a_question_that_two_seeds_share_is_one_problem(tmp_path, unsummarized):
+    options = {"model": "faithful", "problems": interp.problems("variables", n=1), "analyses": []}
+    runs = [interp.run(out=tmp_path / str(seed), seed=seed, **options) for seed in (0, 1)]
+    problems = interp.pool(runs, tmp_path / "pooled").table("problems")
+    assert (problems["problem_id"].nunique(), problems["source_id"].nunique()) == (6, 3)
+
+
+def test_only_runs_that_differ_in_seed_are_pooled(seeds, tmp_path, unsummarized):
+    other = small_run(tmp_path / "other", seed=2, n=3, max_tokens=50)
+    for runs, message in [
+        ([seeds[0], other], "max_tokens = None"),
+        ([seeds[0], seeds[0]], "both have the seed 0"),
+        (seeds[:1], "at least two"),
+        (other, "list of runs"),
+    ]:
+        with pytest.raises(interp.InterpError, match=message):
+            interp.pool(runs, tmp_path / "pooled")
+    with pytest.raises(interp.InterpError, match="holds another run"):
+        interp.pool(seeds, other.path)
+
+
+def test_a_sweep_leaves_other_things_and_other_studies_alone(tmp_path):
+    options = OPTIONS | {"model": ["faithful", "quitter"], "steps": 3, "n": 1, "analyses": []}
+
+    def refused(message, **changes):
+        before = snapshot(tmp_path)
+        with pytest.raises(interp.InterpError, match=message):
+            interp.sweep(out=tmp_path, **options | changes)
+        assert snapshot(tmp_path) == before
+
+    for name, message in {"report.html": "not a report of", "notes.txt": "other than"}.items():
+        (tmp_path / name).write_text("Mine.")
+        refused(message)
+        (tmp_path / name).unlink()
+    interp.sweep(out=tmp_path, **options)
+    refused("seed = 0, not 1", seed=1, model=["decorative", "quitter"])
+    refused("seed = 0, not 1", seed=1, model=["decorative"])
+    assert len(interp.sweep(out=tmp_path, **options | {"n": 2}).runs) == 2
+    (tmp_path / "report.html").write_text("Mine.")
+    refused("not a report of", n=2)
+
+
+def test_the_wrong_kind_of_argument_is_named(seeds):
+    run = interp.Run(seeds[0])
+    for call in (
+        lambda: interp.Run(None),
+        lambda: interp.Comparison(run),
+        lambda: interp.Comparison(str(run.path)),
+        lambda: interp.figures.accuracy_by_length(5),
+        lambda: interp.run(problems=["1 + 1?"]),
+    ):
+        with pytest.raises(interp.InterpError, match=r", not "):
+            call()
+    assert interp.figures.accuracy_by_length(run.path).data
