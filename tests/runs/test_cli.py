@@ -79,7 +79,7 @@ def test_a_study_file_as_people_save_it(tmp_path):
 def test_a_template_as_people_save_it(tmp_path):
     (tmp_path / "t.txt").write_bytes(b"\xef\xbb\xbfDo this. \r\n \r\n{question}\r\n\r\n")
     plan = make_plan(load_study(None, {"template": "t.txt"}))
-    assert plan.settings.prompter.template == "Do this.\n\n{question}"
+    assert plan.jobs[0].problem.prompter.template == "Do this.\n\n{question}"
 
 
 def test_every_cell_is_split_evenly_and_problems_do_not_depend_on_other_cells():
@@ -311,7 +311,8 @@ def test_a_run_of_format_1_opens_whole(cli, request):
     assert {"necessity_by_position", "lens_by_step", "attention_by_layer"} <= set(run.figures)
     stored = run.summary["headline"]["necessity"]
     (run.path / "summary.json").unlink()
-    assert interp.Run("old").summary["headline"]["necessity"] == pytest.approx(stored)
+    again = interp.Run("old").summary["headline"]["necessity"]
+    assert (again["estimate"], again["n"]) == pytest.approx((stored["estimate"], stored["n"]))
 
 
 def test_a_repeated_list_option_keeps_every_value(cli, unsummarized, monkeypatch):

@@ -43,7 +43,11 @@ def test_a_function_is_stored_limited_and_resumed(tmp_path, unsummarized):
     for limit in (1, 1, 3):
         small_run(tmp_path, n=4, batch_size=2, analyses=[counted], limits={"counted": limit})
     stored = pd.read_parquet(tmp_path / "counted.parquet")
-    assert stored["problem_id"].tolist() == seen == [f"variables/steps3/{n}" for n in range(3)]
+    assert (
+        stored["problem_id"].tolist()
+        == seen
+        == [f"variables/steps3/look_back3/{n}" for n in range(3)]
+    )
 
 
 def test_figures_sentences_and_derived_tables_outlive_the_code(tmp_path, cli):
@@ -93,13 +97,16 @@ def test_an_exception_names_the_analysis_and_the_problem_and_keeps_the_rest(
             yield {"problem_id": trace.problem.id, "one": 1}
 
     options = {"n": 4, "batch_size": 2, "analyses": ["direct", fragile]}
-    message = r"fragile failed on problem variables/steps3/3 \(.*test_custom.py, line \d+\): Val"
+    message = r"fragile failed on problem variables/steps3/look_back3/3 \(.*test_custom.py, line \d+\): Val"
     with pytest.raises(interp.InterpError, match=message):
         small_run(tmp_path / "run", **options)
     (tmp_path / "mended").touch()
     computed.clear()
     assert len(small_run(tmp_path / "run", **options).table("fragile")) == 4
-    assert computed == [("fragile", "variables/steps3/2"), ("fragile", "variables/steps3/3")]
+    assert computed == [
+        ("fragile", "variables/steps3/look_back3/2"),
+        ("fragile", "variables/steps3/look_back3/3"),
+    ]
 
 
 def test_rows_may_differ_in_columns_and_types_and_leave_out_their_problem(tmp_path, unsummarized):

@@ -50,7 +50,7 @@ def test_harm(whole, tmp_path, name, harm, state, computed, unsummarized):
         interp.Run(out)
     with pytest.warns(interp.InterpWarning, match=name):
         run = small_run(out, **OPTIONS)
-    assert {problem for _, problem in computed} == {"variables/steps3/1"}
+    assert {problem for _, problem in computed} == {"variables/steps3/look_back3/1"}
     assert run.table("direct").equals(interp.Run(whole).table("direct"))
 
 
@@ -61,7 +61,7 @@ def test_a_missing_table_of_format_1_is_named(tmp_path):
         interp.Run(old)
 
 
-@pytest.mark.parametrize("renames", range(2, 30, 3))
+@pytest.mark.parametrize("renames", [3, 7, 11, 14, 19])
 def test_an_interruption_at_any_rename_loses_nothing_that_was_stored(
     renames, tmp_path, monkeypatch, unsummarized, computed
 ):

@@ -54,8 +54,8 @@ def test_follow_ups_are_done_again_when_the_dev_problems_change_their_choice(
     small_run(tmp_path / "grown", n=2, **options)
     computed.clear()
     small_run(tmp_path / "grown", n=6, **options)
-    assert ("tuned_lens", "variables/steps4/1") in computed
-    assert ("edges", "variables/steps4/1") not in computed
+    assert ("tuned_lens", "variables/steps4/look_back3/1") in computed
+    assert ("edges", "variables/steps4/look_back3/1") not in computed
     small_run(tmp_path / "fresh", n=6, **options)
     assert_same_tables(tmp_path / "grown", tmp_path / "fresh")
 
@@ -72,7 +72,7 @@ def test_given_problems_grow_too(tmp_path, unsummarized, computed):
     for count in (2, 3):
         interp.run(model="faithful", problems=problems[:count], analyses=[], out=tmp_path)
     assert computed == [("responses", problem.id) for problem in problems]
-    with pytest.raises(interp.InterpError, match="lacks variables/steps3/0"):
+    with pytest.raises(interp.InterpError, match="lacks variables/steps3/look_back3/0"):
         interp.run(model="faithful", problems=problems[1:], analyses=[], out=tmp_path)
 
 

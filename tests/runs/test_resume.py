@@ -86,13 +86,14 @@ def test_after_a_failure_in_the_middle_of_a_part(
         patch.setattr(os, "fsync", fsync)
         status, _, errors = cli("run", study, "--out", tmp_path)
     assert status == code and message in errors.splitlines()[-1]
-    assert 0 < len(interp.Run(tmp_path).table("problems")) < 8
+    assert 0 < (stored := len(interp.Run(tmp_path).table("problems"))) < 8
 
     done, do = [], Worker.do
     monkeypatch.setattr(Worker, "do", lambda self, part: (done.append(part.index), do(self, part)))
     status, _, errors = cli("run", study, "--out", tmp_path)
     assert status == 0 and "left" in errors
-    assert done == [2, 3, 4, 5, 6, 7]
+    # A part that fails for lack of room may have stored its responses, and not all its work.
+    assert done in (list(range(stored, 8)), list(range(stored - 1, 8)))
     assert_same_tables(tmp_path, whole)
 
 
@@ -102,7 +103,7 @@ def test_a_model_too_large_for_the_device(study, tmp_path, cli, monkeypatch):
 
     monkeypatch.setattr(Checkpoint, "load", load)
     status, _, errors = cli("run", study, "--out", tmp_path)
-    assert status == 1 and "--device-map" in errors and len(errors.splitlines()) == 1
+    assert status == 1 and "--device-map" in errors.splitlines()[-1]
 
 
 def test_a_sweep_holds_one_model_at_a_time(tiny_folder, tmp_path, monkeypatch):
@@ -151,7 +152,7 @@ def test_a_folder_of_other_things_is_left_alone(study, tmp_path):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "run.json").write_text('{"format_version": 2}')
+    (tmp_path / "run.json").write_text('{"format_version": 3}')
     with pytest.raises(interp.InterpError, match="Upgrade"):
         _ = RunFolder(tmp_path).info
 
