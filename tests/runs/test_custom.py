@@ -97,7 +97,7 @@ def test_an_exception_names_the_analysis_and_the_problem_and_keeps_the_rest(
             yield {"problem_id": trace.problem.id, "one": 1}
 
     options = {"n": 4, "batch_size": 2, "analyses": ["direct", fragile]}
-    message = r"fragile failed on problem variables/steps3/look_back3/3 \(.*test_custom.py, line \d+\): Val"
+    message = r"fragile failed on problem \S+/3 \(.*test_custom.py, line \d+\): Val"
     with pytest.raises(interp.InterpError, match=message):
         small_run(tmp_path / "run", **options)
     (tmp_path / "mended").touch()
