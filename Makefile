@@ -1,19 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PYTEST := $(BIN)/pytest --numprocesses logical --maxprocesses 8
 
-.PHONY: run test lint
+.PHONY: run test check lint ruff
 
 run: .venv/installed
 	$(BIN)/interp run --out runs/default
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(PYTEST)
 
-lint: .venv/installed-dev
+# For every commit.
+check: ruff
+	$(PYTEST) -m "not slow"
+
+lint: ruff
+	$(BIN)/mypy
+
+ruff: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

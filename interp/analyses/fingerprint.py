@@ -23,9 +23,10 @@ def fingerprint(thing: object) -> str:
 
     Comments, layout and the name of its file do not count. Neither do files that it opens.
 
-    >>> def at_layer(layer):
-    ...     return lambda model, traces: [{"layer": layer}]
-    >>> fingerprint(at_layer(3)) == fingerprint(at_layer(3)) != fingerprint(at_layer(4))
+    >>> def measure(model, traces, layer):
+    ...     return [{"layer": layer}]
+    >>> third, again, fourth = (partial(measure, layer=layer) for layer in (3, 3, 4))
+    >>> fingerprint(third) == fingerprint(again) != fingerprint(fourth)
     True
     """
     digest = hashlib.sha256()

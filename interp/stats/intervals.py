@@ -125,7 +125,7 @@ def detectable(low: float, high: float, problems: int) -> float:
         # The two sides never differed. It takes four problems that do for an interval to miss 0,
         # and a sample holds four, four times in five, if it expects five and a half.
         return min(1.0, 5.5 / problems)
-    return (high - low) / 2 * (1 + special.ndtri(0.8) / _Z)
+    return float((high - low) / 2 * (1 + special.ndtri(0.8) / _Z))
 
 
 def parse_numbers(texts: pd.Series) -> Float[np.ndarray, " row"]:
