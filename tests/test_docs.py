@@ -4,17 +4,16 @@ import re
 import runpy
 import shlex
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from interp.analyses.measurement import Settings
-from interp.runs.analyses import ANALYSES, WORK
 
 import interp
-from interp.families.arithmetic.suites import bounded_problems
+from interp import analyses
+from interp.analyses import registry
+from interp.analyses.selection import builtin_works, select
 from interp.runs.study import Study, load_study
-from tests import tiny
-from tests.scripted import attempt_with
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -63,24 +62,28 @@ def run_example(page):
     return runpy.run_path("example.py")
 
 
-@pytest.mark.parametrize("page", ["python-api.md", "your-own-task.md"])
+@pytest.mark.parametrize("page", ["python-api.md", "your-own-task.md", "your-own-analysis.md"])
 def test_python_examples(page, scratch):
     run_example(page)
     assert list(Path("runs").glob("*/report.html"))
 
 
-def test_the_example_of_a_new_measurement(scratch):
-    engine = tiny.tiny_engine()
-    attempt = attempt_with(engine, bounded_problems(3, 1, 1, seed=0)[0])
-    output = run_example("architecture.md")["measure"](engine, [attempt], Settings())
-    assert [row["step"] for _, rows in output for row in rows if row["norm"] > 0] == [1, 2, 3]
+def test_a_new_analysis_is_one_file_and_one_line(scratch, monkeypatch):
+    Path("norms.py").write_text(blocks(ROOT / "docs/architecture.md", "python")[0])
+    monkeypatch.setattr(analyses, "__path__", [*analyses.__path__, str(Path.cwd())])
+    monkeypatch.setitem(registry._DECLARATIONS, "norms", "norms:ANALYSIS")
+    monkeypatch.setattr(registry, "NAMES", (*registry.NAMES, "norms"))
+    problems = [replace(p, response=p.solution()) for p in interp.problems(n=1)[:1]]
+    run = interp.run(problems=problems, analyses="norms", progress=False)
+    assert run.table("norms").query("norm > 0")["step"].tolist() == [1, 2, 3, 4, 5]
+    assert registry.load("norms").figures["norm_by_step"](run).data
 
 
 @pytest.mark.parametrize(
     "study", sorted(ROOT.glob("experiments/studies/*.toml")), ids=lambda p: p.name
 )
 def test_the_shipped_studies_are_valid(study):
-    assert "execution" in load_study(study).analyses
+    assert select(load_study(study).analyses).works
 
 
 def test_links_lead_somewhere_and_every_name_is_documented():
@@ -88,5 +91,6 @@ def test_links_lead_somewhere_and_every_name_is_documented():
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), (page.name, target)
     manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
-    names = [*ANALYSES, *WORK, *interp.__all__, *interp.figures.__all__]
+    names = [*registry.NAMES, *(work.limit_name for work in builtin_works()[1:])]
+    names += [*interp.__all__, *interp.figures.__all__]
     assert [name for name in names if f"`{name}" not in manual] == []

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from interp.analyses import registry
 from interp.analyses.analysis import Analysis
 from interp.analyses.fingerprint import fingerprint, is_users
-from interp.analyses.registry import NAMES
 from interp.analyses.work import Cost, Output, Row, Settings, Work
 from interp.errors import InterpError
 from interp.user_code import load_name
@@ -51,7 +51,7 @@ def as_analysis(given: Any) -> Analysis:
 
 def work_of(analysis: Analysis) -> Work:
     """The work of an analysis whose `measure` yields the rows of one table."""
-    version = "" if analysis.name in NAMES else fingerprint(analysis.measure)
+    version = "" if analysis.name in registry.NAMES else fingerprint(analysis.measure)
     return Work(
         analysis.name,
         _Measure(analysis.name, analysis.measure),
