@@ -97,7 +97,11 @@ def _regressions(
 ) -> list[Float[Tensor, "d_model d_model+1"]]:
     centred = source - source.mean(0)
     gram, cross = centred.T @ centred, centred.T @ (final - final.mean(0))
-    penalty = torch.eye(len(gram), device=gram.device) * gram.diagonal().median().clamp(min=1e-8)
+    # The typical variance, among the directions that have any.
+    variances = gram.diagonal()[gram.diagonal() > 1e-6 * gram.diagonal().max()]
+    penalty = torch.eye(len(gram), device=gram.device) * (
+        variances.median() if len(variances) else 1
+    )
     weights = [torch.linalg.solve(gram + ridge * penalty, cross).T for ridge in _RIDGES]
     return [torch.cat([w, (final.mean(0) - w @ source.mean(0))[:, None]], dim=1) for w in weights]
 
