@@ -27,5 +27,5 @@ def test_an_example_runs_on_public_names_alone(path, monkeypatch, tmp_path, caps
     names = runpy.run_path(str(path), run_name="__main__")
     assert capsys.readouterr().out
     if path.stem == "ablate_head":
-        assert names["changed"].steps[0] == names["trace"].steps[0]
-        assert names["changed"].steps[1].value != names["trace"].steps[1].value
+        clean, silenced = (trace.steps for trace in names["changed"][:2])
+        assert silenced[0] == clean[0] and silenced[1].value != clean[1].value

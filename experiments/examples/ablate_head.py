@@ -1,4 +1,4 @@
-"""Silence one head during one step, and see the step's value change. Arguments: MODEL FAMILY."""
+"""Silence heads during one step, and see the step's value change. Arguments: MODEL FAMILY."""
 
 import sys
 
@@ -10,21 +10,22 @@ model = interp.load(name, dtype="float32")
 trace = model.generate(interp.problems(family, steps=3, n=1, seed=0)[0])
 
 
-def silence(layer, head):
-    def zero(z):  # [pos, head, d_head], at step 2's positions only
+def silence(layer, head, part=None):
+    def zero(z):  # [pos, head, d_head], at the chosen positions only
         z[:, head] = 0
         return z
 
-    return interp.Hook(f"blocks.{layer}.attn.hook_z", zero, interp.at(step=2))
+    return interp.Hook(f"blocks.{layer}.attn.hook_z", zero, interp.at(step=2, part=part))
 
 
-# One call scores every head. The text before step 2 is shared, and is not computed again.
+# One call scores the value without each head. All the text before the value is shared.
 heads = [(layer, head) for layer in model.attention_layers for head in range(model.heads)]
-value = interp.at(step=2, part="value")
-scores = model.score([trace] * len(heads), value, [[silence(*head)] for head in heads])
-(lowest,), head = min(zip(scores, heads, strict=True))
-changed = model.generate(trace.problem, hooks=[silence(*head)])
+hooks = [[silence(*head, "before_value")] for head in heads]
+scores = model.score([trace] * len(heads), interp.at(step=2, part="value"), hooks)
+ranked = [head for _, head in sorted(zip(scores, heads, strict=True))]
 
-print(f"Head {head} takes the value's log-probability from", end=" ")
-print(f"{model.score(trace, value)[0]:.2f} to {lowest:.2f}.")
-print(f"As it is:\n{trace.text}\nSilenced at {len(changed.fired[0])} positions:\n{changed.text}")
+# Heads can stand in for one another, so silence ever more of them while the model writes.
+sets = [ranked[:count] for count in (0, 1, 2, 4, 8)]
+changed = model.generate([trace] * len(sets), [[silence(*head) for head in own] for own in sets])
+for own, result in zip(sets, changed, strict=True):
+    print(own, {step.number: step.value for step in result.steps})
