@@ -29,7 +29,7 @@ def _pattern(holders: frozenset[str], things: frozenset[str]) -> re.Pattern[str]
         return "|".join(r"[ ]+".join(map(re.escape, name.split())) for name in ordered)
 
     letters = [name[4:] for name in holders if re.fullmatch(r"box [A-Z]", name)]
-    who = rf"(?<![\w'])(?:{any_of([*holders])}|(?-i:{any_of(letters) or '(?!)'}))(?![\w'’])"
+    who = rf"(?<![\w'])(?a:{any_of([*holders])}|(?-i:{any_of(letters) or '(?!)'}))(?![\w'’])"
     known = any_of([*things, *(re.sub("^The ", "", thing) for thing in things), NOTHING, "empty"])
 
     def thing(group: str, any_word: bool = True) -> str:

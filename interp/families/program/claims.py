@@ -95,7 +95,9 @@ def _patterns(variables: tuple[str, ...]) -> _Patterns:
         | \b(?:(?:el)?if|while)[ ]{{1,4}}(?P<tested>{expression})
         | (?P<target>{name})(?:[ ]{{0,4}}(?P<update>[-+*/%]/?)(?==)|(?=[ ]{{0,4}}{_LINK}))
         | (?<![\w.])(?P<compared>{expression})"""
-    term = rf"\s{{0,12}}{_LINK}(?:[ ]{{0,4}}{_LINK})?[ ]{{0,6}}(?P<term>{expression})"
+    # Only `=` carries a statement over to the next line, where `#` would start a heading.
+    gap = r"(?:\s{0,12}(?==)|[ ]{0,12})"
+    term = rf"{gap}{_LINK}(?:[ ]{{0,4}}{_LINK})?[ ]{{0,6}}(?P<term>{expression})"
     signed = rf"(?P<sign>(?<![\w)])(?<![\w)][ ])[-−])?{leaf}"
     return _Patterns(*(re.compile(one, re.X | re.I) for one in (head, term, signed)))
 
