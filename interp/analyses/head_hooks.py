@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from interp.analyses.layout import Tensor
 from interp.model.hooks import Hook, HookInfo
-from interp.model.places import Place
+from interp.model.places import Place, at
 
 #: A layer, and a head in it.
 Head = tuple[int, int]
@@ -26,6 +26,23 @@ def bar_attention(heads: Sequence[Head], keys: Sequence[int], where: Place) -> H
         scores[by_layer[info.layer], :, seen] = torch.finfo(scores.dtype).min
 
     return Hook([f"blocks.{layer}.attn.hook_attn_scores" for layer in by_layer], bar, where)
+
+
+def point_attention(heads: Sequence[Head], keys: Sequence[int], queries: Sequence[int]) -> Hook:
+    """From the `queries`, these heads attend to the `keys` alone: in turn, if they are as many."""
+    import torch
+
+    by_layer = _by_layer(heads)
+    paired = len(keys) == len(queries)
+    shares = torch.eye(len(keys)) if paired else torch.ones(len(queries), len(keys)) / len(keys)
+
+    def point(pattern: Float[Tensor, "head pos key"], info: HookInfo) -> None:
+        pointed = torch.zeros_like(pattern[0])
+        pointed[:, list(keys)] = shares[info.rows].to(pattern)
+        pattern[by_layer[info.layer]] = pointed
+
+    sites = [f"blocks.{layer}.attn.hook_pattern" for layer in by_layer]
+    return Hook(sites, point, at(positions=queries))
 
 
 def silence(heads: Sequence[Head], where: Place) -> Hook:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from interp.analyses.attribution.shares import share
 from interp.analyses.edges import label_edges, position_table
 from interp.charts.sampling import read_sampled, sample_filter
 from interp.stats.holdout import in_split, require_problems
@@ -102,14 +103,14 @@ def graph_agreement(tables: Tables) -> Iterator[Row]:
 
 def _used_against_true(tables: Tables, measure: str) -> Iterator[Row]:
     edges = labelled_edges(tables, "used")
-    edges["same"] = edges["label"] == edges["operand"]
-    rows = {
-        "true_edges_used": edges[edges["operand"]],
-        "used_edges_true": edges[edges["label"]],
-        "steps_alike": edges.groupby(["source_id", *STEP], as_index=False)["same"].all(),
-    }[measure]
-    draws = Resamples(rows["source_id"], tables.seed)
-    yield draws.summary(draws.ratio(floats(rows["same"])))
+    edges = edges.set_index(["source_id", *STEP])
+    same = edges["label"] == edges["operand"]
+    cases = {
+        "true_edges_used": same[edges["operand"]],
+        "used_edges_true": same[edges["label"]],
+        "steps_alike": same.groupby(same.index.names).all(),
+    }
+    yield share(cases[measure], tables.seed)
 
 
 def _with_knockout(tables: Tables, method: str) -> Iterator[Row]:

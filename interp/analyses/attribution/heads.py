@@ -1,11 +1,12 @@
 """The heads that fetch, ranked by what their attention to earlier steps is worth."""
 
-from collections.abc import Iterator
+import random
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 import pyarrow as pa
 
-from interp.analyses.head_hooks import Head
+from interp.analyses.head_hooks import Head, matched_random_heads
 from interp.stats.intervals import NotEstimable
 from interp.stats.responses import require, responses
 from interp.stats.result import Result
@@ -52,16 +53,23 @@ def top_count(heads: int) -> int:
     return max(1, min(TOP_HEADS, heads // 8))
 
 
+def other_heads(chosen: Sequence[Head], every: Sequence[Head], rng: random.Random) -> list[Head]:
+    """As many random other heads: of the same layers, and of any where those have too few."""
+    drawn = matched_random_heads(chosen, 1 + max(head for _, head in every), rng)
+    left = sorted({*every} - {*chosen, *drawn})
+    return drawn + rng.sample(left, min(len(left), len(chosen) - len(drawn)))
+
+
 def _sentences(table: pd.DataFrame) -> Iterator[str]:
     if table["rank"].isna().all():
         yield f"The heads that fetch could not be ranked: {table['reason'].iloc[0]}."
         return
     top = table.head(top_count(len(table)))
-    names = ", ".join(f"{row.layer}.{row.head}" for row in top.itertuples())
+    names = ", ".join(f"{row.layer}.{row.head} ({row.share:z.0%})" for row in top.itertuples())
     yield (
-        f"Of {len(table)} heads, those that fetch most from earlier steps are {names} (layer.head, "
-        f"ranked on {counted(top['problems'].max(), 'dev responses')}). Their share of all heads' "
-        f"effect on the test problems is {number(top['test_share'].sum(min_count=1), '.0%')}."
+        f"Of {len(table)} heads, those that fetch most from earlier steps are, as layer.head with "
+        f"their share of the effect in {counted(top['problems'].max(), 'dev responses')}: {names}. "
+        f"On the test problems they have {number(top['test_share'].sum(min_count=1), '.0%')}."
     )
 
 

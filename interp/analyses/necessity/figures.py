@@ -32,6 +32,7 @@ PREFILLS = {
     "resample": "rewritten from a step on",
 }
 RELATIONS = ("reads it", "depends on it indirectly", "independent of it")
+_GRADED = "Model: the later step's text became less likely"
 EXCERPT = 160  # characters of a prefill's end and of its continuation's start
 
 
@@ -71,8 +72,12 @@ def _edit_agreement(tables: Tables) -> pd.DataFrame:
 
 
 def _edit_matrix(tables: Tables) -> pd.DataFrame:
-    columns = ["step", "later_step", "descendant", "changed"]
+    columns = ["step", "later_step", "descendant", "changed", "logprob_change"]
     rows = read_sampled(tables, "edit_effects", columns, later_step=range(STEPS_SHOWN + 1))
+    if rows["changed"].isna().all():
+        # In free text, the sentences after an edit cannot be matched with the original ones.
+        rows["fall"] = -rows["logprob_change"].astype(float)
+        return means(rows, {_GRADED: "fall"}, ["step", "later_step"])
     panels = {"Model: the value changed": "changed", "True graph: it depends": "descendant"}
     return means(rows.dropna(subset=["changed"]), panels, ["step", "later_step"])
 
@@ -152,7 +157,9 @@ CHARTS: tuple[RunChart, ...] = (
         "necessity",
         "The edit matrix against the true graph",
         "Each cell is how often editing one step changes a later one. The two sides match when "
-        "edits travel only along the procedure's dependencies.",
+        "edits travel only along the procedure's dependencies. In free text, a cell is how far the "
+        "edit lowers the later sentence's log-probability, and the analysis attribution covers "
+        "every sentence, with or without a number to edit.",
         ("edit_effects",),
         _edit_matrix,
         lambda numbers: heatmaps(
@@ -161,7 +168,7 @@ CHARTS: tuple[RunChart, ...] = (
             "Edited step",
             "later_step",
             "Later step",
-            Axis("Share of problems", rate=True),
+            FALL if _GRADED in set(numbers["measure"]) else Axis("Share of problems", rate=True),
             "measure",
         ),
     ),

@@ -1,0 +1,132 @@
+"""The analysis `attribution`, on models whose graph and heads are known."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import interp
+from interp.analyses.attribution import barring, direct, measure, pointing
+from interp.analyses.attribution.nodes import nodes
+from interp.analyses.attribution.paths import reach
+from interp.analyses.work import Settings
+from interp.model.known import find_model
+from tests import tiny
+
+QUICK = {"steps": [8], "prefills": ["edit"], "analyses": ["necessity", "attribution"]}
+LIMITS = {"edge_knockout": 2, "barring": 5, "pointing": 5, "logit_attribution": 5}
+
+
+def planted(name):
+    config = json.loads(Path(find_model(name), "config.json").read_text(encoding="utf-8"))
+    return tuple(config["planted_heads"]["fetch"])
+
+
+def table(output, name):
+    return pd.concat(pd.DataFrame(rows) for own, rows in output if own == name)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return interp.load("faithful", device="cpu", dtype="float32")
+
+
+@pytest.fixture(scope="module")
+def faithful(tmp_path_factory):
+    out = tmp_path_factory.mktemp("faithful")
+    interp.run("faithful", out=out, n=16, limits=LIMITS, progress=False, **QUICK)
+    return lambda name: pd.read_parquet(out / f"{name}.parquet")
+
+
+def problem(text, **options):
+    (sample,) = interp.problems("variables", steps=2, n=1, examples=0, **options)
+    return replace(sample.family.parse(text), prompter=sample.prompter)
+
+
+@pytest.mark.slow
+class TestFaithful:
+    def test_the_graph_is_found_and_predicts_necessity(self, faithful):
+        findings = faithful("findings").set_index("measure")
+        for name in ("used_graph_auroc", "necessity_from_graph"):
+            assert findings.estimate[name] >= max(0.95, findings.baseline[name] + 0.15)
+        assert set(faithful("dependencies").method) == {"attribution", "attention", "knockout"}
+        agreement = faithful("graph_agreement").set_index("measure").estimate
+        assert (agreement[["true_edges_used", "used_edges_true", "steps_alike"]] == 1).all()
+        links = faithful("associations").set_index(["signal", "outcome"])
+        assert links.q["graph_reach", "edit_changed"] < 0.01
+
+    def test_the_planted_head_is_found_and_confirmed(self, faithful):
+        best = faithful("fetch_heads").set_index("rank").loc[1]
+        assert (best["layer"], best["head"]) == planted("faithful") and best["test_share"] > 0.9
+        curve = faithful("fetch_curve").set_index(["test", "head_set", "heads"]).estimate
+        assert curve["removed", "top", 0] == curve["removed", "random", 1] == 1
+        assert curve["removed", "top", 1] < 0.65
+
+    def test_pointing_breaks_nothing_in_a_model_that_is_right(self, faithful):
+        effects = faithful("pointing_effects").query("condition == 'top_heads'")
+        assert effects[["outcome", "estimate"]].to_numpy().tolist() == [["broken", 0]] * 2
+
+    def test_copied_values_come_from_the_planted_layer(self, faithful):
+        origins = faithful("value_origins").query("role == 'answer'").dropna(subset="layer")
+        most = origins.sort_values("estimate").iloc[-1]
+        assert (most["part"], most["layer"]) == ("attention", planted("faithful")[0])
+
+
+def test_the_answer_of_decorative_depends_on_no_step(model):
+    asked = problem("a = 17\nc = 42\nb = a\nd = c\nWhat is b?")
+    decorative = interp.load("decorative", device="cpu", dtype="float32")
+    for own, sources in ((model, [3]), (decorative, [])):
+        traces = own.generate([asked])
+        for work in (measure.measure, measure.knock_out):
+            edges = table(work(own, traces, Settings()), "dependencies")
+            edges = edges[edges.step.isna() & (edges.method != "attention")]
+            assert len(edges) == 4 and edges.source[edges.score.abs() > 1].tolist() == sources
+
+
+def test_values_with_no_restated_operand_read_by_the_value(model):
+    asked = problem("a = 17\nc = 42\nb = a\nWhat is b?", format="values")
+    trace = model.trace(asked, "a = 17\nc = 42\nb = 17\n<answer>17</answer>")
+    assert nodes(trace)[2].queries == trace.positions(interp.at(3, "before_value"))
+    rows = table(barring.measure(model, [trace], Settings(), [(2, 1), (2, 0)]), "barred_fetches")
+    assert set(rows.step) == {3}
+
+
+def test_pointing_mends_a_wrong_fetch_and_what_follows(model):
+    asked = problem("a = 17\nc = 42\nb = a\nd = b\nWhat is d?")
+    trace = model.trace(asked, "a = 17\nc = 42\nb = a = 42\nd = b = 42\n<answer>42</answer>")
+    wrong, right = pointing.fetches(trace)
+    assert [(f.step, f.source, f.right) for f in (wrong, right)] == [(3, 1, False), (4, 3, True)]
+    output = list(pointing.measure(model, [trace], Settings(), [planted("faithful"), (2, 0)]))
+    assert table(output, "reruns").set_index("condition").response["top_heads"] == asked.solution()
+
+    # The model would write 17 by itself, so only a value that it would not write shows the hook.
+    other = replace(wrong, due=(trace.steps[1].value_start, trace.steps[1].value_end))
+    assert pointing.pointed(model, trace, other, [planted("faithful")])[0]
+    took, text = pointing.pointed(model, trace, other, [(2, 0)])
+    assert not took and text.endswith("b = a = 17")
+
+
+def test_free_text_has_an_edge_for_every_pair_of_sentences(monkeypatch):
+    model = interp.Model(tiny.tiny_engine())
+    text = "Ann has 3 pens.\nShe likes them.\nShe buys 4 more.\nThat makes 7.\n<answer>7</answer>"
+    traces = [model.trace(interp.Problem("How many pens?", answer=7), text)]
+    whole = table(measure.measure(model, traces, Settings()), "dependencies")
+    knocked = table(measure.knock_out(model, traces, Settings()), "dependencies")
+    pairs = {(step, source) for step in (2, 3, 4, 5) for source in range(1, step)}
+    for _, rows in pd.concat([whole, knocked]).fillna({"step": 5}).groupby("method"):
+        assert set(zip(rows.step, rows.source, strict=True)) == pairs and rows.score.all()
+    roles = table(direct.measure(model, traces, Settings()), "logit_attribution")
+    assert set(roles.role) == {"number", "answer"}
+
+    monkeypatch.setattr(measure, "_TARGETS", 1)
+    monkeypatch.setattr(measure, "_KNOCKED_STEPS", 2)
+    apart = table(measure.measure(model, traces, Settings()), "dependencies")
+    assert sorted(apart.score) == pytest.approx(sorted(whole.score), abs=1e-3)
+    assert len(table(measure.knock_out(model, traces, Settings()), "dependencies")) == 3
+
+
+def test_reach_follows_steps_that_were_written_out_of_order():
+    scores = pd.DataFrame({1: [0, 1.0, -5], 2: [0, 0, 0], -1: [1.0, 0, 0]}, index=[1, 2, 3])
+    assert reach(scores).tolist() == [0.5, 0.25, 0]
