@@ -141,7 +141,7 @@ def _by_head(
     with torch.enable_grad():
         inputs = z.expand(len(directions), *z.shape).clone().requires_grad_()
         projected = projection(inputs.flatten(2))
-        # Where a norm follows the attention, as in OLMo 2 and Gemma, this is its gain. Else it is 1.
+        # This is 1, unless a norm follows the attention, as in OLMo 2 and Gemma.
         gain = torch.where(projected == 0, 1, added.float() / projected.detach().float())
         (slope,) = torch.autograd.grad(projected, inputs, (directions.to(gain) * gain).to(z))
     return (slope.float() * z.float()).sum(-1)

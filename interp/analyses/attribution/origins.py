@@ -45,7 +45,8 @@ def _sentences(table: pd.DataFrame) -> Iterator[str]:
         layers = rows[rows["layer"].notna() & (rows["part"] != "other")]
         most = layers.sort_values("estimate").iloc[-1]
         clauses.append(
-            f"{totals['attention']:+z.1f} and {totals['mlp']:+z.1f} for {words} (n = {most['n']:,}; "
+            f"{totals['attention']:+z.1f} and {totals['mlp']:+z.1f} for {words} "
+            f"(n = {most['n']:,}; "
             f"most from the {'MLP' if most['part'] == 'mlp' else 'heads'} of layer {most['layer']})"
         )
     if clauses:
