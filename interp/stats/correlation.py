@@ -130,5 +130,5 @@ def _leave_one_out(
     return pair[:, 0, 1] / np.sqrt(np.where(variances > _TINY, variances, np.nan).prod(axis=1))
 
 
-def _fisher(correlation: Float[np.ndarray, "..."]) -> Float[np.ndarray, "..."]:
+def _fisher(correlation: np.ndarray | float) -> np.ndarray:
     return np.arctanh(np.clip(correlation, _TINY - 1, 1 - _TINY))

@@ -1,7 +1,7 @@
 """Which responses and steps the statistics count, and why the others are left out."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,11 @@ def responses(tables: Tables, *columns: str) -> pd.DataFrame:
 
     They have `columns`, and `source_id`, `split`, `num_steps`, `look_back`, `greedy` and `cut_off`.
     """
+    key = ("responses", columns)
+    return tables.remembered(key, ["problems"], lambda: _responses(tables, columns))
+
+
+def _responses(tables: Tables, columns: Sequence[str]) -> pd.DataFrame:
     require(tables, "problems")
     kept = list(dict.fromkeys(["source_id", "split", "num_steps", "look_back", *columns]))
     rows = tables.read("problems", ["problem_id", "sample", "error", "under_cause", *kept])
@@ -62,6 +67,11 @@ def written_steps(tables: Tables, *columns: str) -> pd.DataFrame:
 
     Each has its response's columns too.
     """
+    key = ("written_steps", columns)
+    return tables.remembered(key, ["problems", "steps"], lambda: _written_steps(tables, columns))
+
+
+def _written_steps(tables: Tables, columns: Sequence[str]) -> pd.DataFrame:
     require(tables, "steps")
     rows = tables.read("steps", [*STEP, "start", *columns]).dropna(subset=["step", "start"])
     rows = with_response(rows, tables, "steps_executed")

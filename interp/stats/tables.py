@@ -1,6 +1,7 @@
 """A run as statistics and figures see it: named tables, and the contents of `run.json`."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,11 @@ _NULLABLE = {
     pa.int64(): pd.Int64Dtype(),
 }
 _CHUNK_ROWS = 500_000
+_REMEMBERED_ROWS = 20_000
 
 Row = dict[str, Any]
+# Files, each with what tells it from another that later takes its name.
+_Files = tuple[tuple[Path, int, int, int], ...]
 TEXT, INT, FLOAT, BOOL = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 
 
@@ -36,6 +40,7 @@ class Tables:
         #: Figures that this run has beyond the built-in ones, each a `Chart`.
         self.charts = charts
         self._frames = {} if isinstance(source, Path) else source
+        self._remembered: dict[object, tuple[object, pd.DataFrame]] = {}
 
     def including(self, frames: Mapping[str, pd.DataFrame]) -> "Tables":
         """The same run with more tables, which hide stored ones of the same name."""
@@ -61,8 +66,7 @@ class Tables:
         """Whether the table exists and has a row."""
         if name in self._frames:
             return len(self._frames[name]) > 0
-        dataset = self._dataset(name)
-        return dataset is not None and any(part.count_rows() for part in dataset.get_fragments())
+        return _has_rows(self._files(name) or ())
 
     def is_measured(self, name: str) -> bool:
         """Whether the table is stored in parts, as the rows that came from a model are."""
@@ -82,6 +86,18 @@ class Tables:
         A column that the table lacks, as in a run from before it was added, is all missing.
         """
         return _frame(self._scanner(name, columns, where).to_table())
+
+    def remembered(
+        self, key: object, names: Sequence[str], compute: Callable[[], pd.DataFrame]
+    ) -> pd.DataFrame:
+        """A copy of `compute()`. A small one is reused until one of the tables `names` changes."""
+        state = [self._files(name) for name in names]
+        if key in self._remembered and self._remembered[key][0] == state:
+            return self._remembered[key][1].copy()
+        frame = compute()
+        if len(frame) <= _REMEMBERED_ROWS:
+            self._remembered[key] = state, frame.copy()
+        return frame
 
     def batches(
         self, name: str, columns: Sequence[str] | None = None, **where: Collection[Any]
@@ -128,9 +144,18 @@ class Tables:
         if name in self._frames:
             frame = self._frames[name] if needed is None else self._frames[name].filter(needed)
             return ds.dataset(pa.Table.from_pandas(frame, preserve_index=False))
-        if isinstance(self.source, Path) and (path := self.source / f"{name}.parquet").exists():
-            return _open(path)
-        return None
+        files = self._files(name)
+        return None if files is None else _open(files)
+
+    def _files(self, name: str) -> _Files | None:
+        """A table's file or parts, without whatever else a file manager has left among them."""
+        if not isinstance(self.source, Path):
+            return None
+        if not (path := self.source / f"{name}.parquet").exists():
+            return None
+        files = sorted(path.glob("[!.]*.parquet")) if path.is_dir() else [path]
+        stats = {file.absolute(): file.stat() for file in files}
+        return tuple((file, s.st_ino, s.st_size, s.st_mtime_ns) for file, s in stats.items())
 
 
 def typed(rows: Sequence[Row], schema: pa.Schema) -> pd.DataFrame:
@@ -139,15 +164,20 @@ def typed(rows: Sequence[Row], schema: pa.Schema) -> pd.DataFrame:
     return _frame(pa.Table.from_pandas(frame, schema, preserve_index=False))
 
 
-def _open(path: Path) -> ds.Dataset:
-    """A table's file or parts, without whatever else a file manager has left among them."""
-    files = sorted(path.glob("[!.]*.parquet")) if path.is_dir() else [path]
-    for file in files:
+# One report reads the same few tables hundreds of times.
+@lru_cache(maxsize=64)
+def _open(files: _Files) -> ds.Dataset:
+    for file, _, size, _ in files:
         with file.open("rb") as content:
-            content.seek(max(0, file.stat().st_size - 4))
+            content.seek(max(0, size - 4))
             if content.read() != b"PAR1":
                 raise InterpError(f"{file} is damaged, or was not copied whole.")
-    return ds.dataset([str(file) for file in files], format="parquet")
+    return ds.dataset([str(file) for file, *_ in files], format="parquet")
+
+
+@lru_cache(maxsize=64)
+def _has_rows(files: _Files) -> bool:
+    return any(part.count_rows() for part in _open(files).get_fragments())
 
 
 def _frame(table: pa.Table | pa.RecordBatch) -> pd.DataFrame:
