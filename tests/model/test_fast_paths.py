@@ -201,3 +201,13 @@ def test_the_pool_gives_each_prefix_one_slot():
         assert not set(placed.slots[placed.start :]) & set(known.values())
         assert tuple(pool.token[placed.slots]) == ids
         kept[ids] = placed.slots
+
+
+def test_wide_layers_go_through_onednn_and_give_the_same_text():
+    model = tiny.tiny_model(intermediate_size=2048, mlp_bias=True)
+    engine = tiny.tiny_engine(model)
+    if torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available():
+        assert type(engine.anatomy.block(0).mlp.up_proj) is not torch.nn.Linear
+    request = requests_for(engine)[0]
+    ids = engine.tokenizer.ids(request.prompt.text)
+    assert written(engine, [request]) == [tiny.greedy(model, ids, 12)]

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from interp.model.checkpoint import Checkpoint
 
 _MAX_POOL_TOKENS = 1 << 20
+# For a smaller matrix, compiling a kernel for each new shape takes longer than the product.
+_ONEDNN_WEIGHTS = 1 << 16
 
 
 def choose_device(name: str) -> torch.device:
@@ -139,6 +141,6 @@ def use_onednn(model: nn.Module) -> None:
     if not (torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()):
         return
     for module in model.modules():
-        linear = type(module) is nn.Linear
+        linear = type(module) is nn.Linear and module.weight.numel() >= _ONEDNN_WEIGHTS
         if linear and module.weight.is_cpu and module.weight.dtype == torch.float32:
             module.__class__ = _OneDnnLinear
