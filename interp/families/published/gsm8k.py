@@ -23,8 +23,8 @@ _MARK = re.compile(r"<<([^<>=\n]{1,500})=([^<>=\n]{1,100})>>")
 _NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d*)?|\.\d+")
 _SMALL = """zero one two|twice|double|half|pair three|thrice|triple|third four|fourth|quarter five
     six seven eight nine ten eleven twelve|dozen thirteen fourteen fifteen"""
-_TENS = {20: "twenty", 30: "thirty", 40: "forty", 50: "fifty", 60: "sixty", 100: "hundred"}
-_SPELLED: dict[Number, str] = {**dict(enumerate(_SMALL.split())), **_TENS}
+_SPELLED: dict[Number, str] = dict(enumerate(_SMALL.split()))
+_SPELLED |= {20: "twenty", 30: "thirty", 40: "forty", 50: "fifty", 60: "sixty", 100: "hundred"}
 
 
 class GSM8K(Calculations):

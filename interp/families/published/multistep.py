@@ -69,11 +69,11 @@ def _operations(question: str) -> tuple[dict[str, Number], list[Step], list[str]
     def visit(node: ast.expr) -> tuple[str, Number]:
         match node:
             case ast.BinOp(left, op, right):
-                names, operands = zip(visit(left), visit(right), strict=True)
+                (first, x), (second, y) = visit(left), visit(right)
                 formulas.append(f"n0 {SYMBOLS[type(op)]} n1")
                 spans.append((shift + node.col_offset, shift + (node.end_col_offset or 0)))
-                value = calculate(formulas[-1], operands)
-                steps.append(Step(f"step {len(steps) + 1}", value, names))
+                value = calculate(formulas[-1], [x, y])
+                steps.append(Step(f"step {len(steps) + 1}", value, [first, second]))
                 return steps[-1].name, value
             case ast.Constant() | ast.UnaryOp(_, ast.Constant()):
                 inputs[name := f"number {len(inputs) + 1}"] = evaluate(node, {})
