@@ -1,6 +1,7 @@
 """Several runs side by side: each one's measures, and paired differences on shared problems."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -75,10 +76,11 @@ def _compared() -> dict[str, Measure]:
 
 def _observed(tables: Tables) -> Iterator[tuple[str, pd.DataFrame]]:
     """Each measure that the run has, as rows of `value` with their problem's columns."""
-    problems = responses(tables, "question")
+    problems, stored = responses(tables, "question"), tables.names
     for source in _sources():
         names = [name for name, measure in source.measures.items() if measure.compared]
-        if names and not (observed := source.rows(tables)).empty:
+        read = partial(source.rows, tables)
+        if names and not (observed := tables.remembered(source.read, stored, read)).empty:
             for name in names:
                 rows = observed[["problem_id"]].assign(value=observed[name]).dropna()
                 yield name, rows.join(problems[problems["greedy"]], on="problem_id", how="inner")

@@ -12,7 +12,8 @@ from scipy import sparse, special, stats
 from interp.stats.intervals import MIN_PROBLEMS, detectable
 
 DRAWS = 1000
-_BLOCK = 2_000_000
+# Resamples x rows at a time. More would not stay in the processor's cache.
+_BLOCK = 60_000
 
 # A statistic of the sample itself, followed by that of each resample.
 Draws = Float[np.ndarray, " draw"]
@@ -64,18 +65,19 @@ class Resamples:
         scores: Float[np.ndarray, " row"],
         strata: ArrayLike | None = None,
     ) -> Draws:
-        tallies = [
-            [self._tally(scores, rows, side[rows])[0] for side in (labels, ~labels)]
-            for rows in _groups(strata, len(labels))
-        ]
+        codes = _codes(strata, len(labels))
+        rows = np.flatnonzero(codes >= 0)
+        # One row of levels holds each stratum's scores in turn, lowest first.
+        keys = codes * len(labels) + np.unique(scores, return_inverse=True)[1]
+        tallies = [self._tally(keys, rows, side[rows])[0] for side in (labels, ~labels)]
+        starts = np.unique(np.unique(keys[rows]) // max(1, len(labels)), return_index=True)[1]
 
         def statistic(counts: Counts) -> Draws:
-            wins, pairs = np.zeros((2, len(counts)))
-            for positives, negatives in tallies:
-                positive, negative = counts @ positives, counts @ negatives
-                wins += (positive * _midranks(negative)).sum(1)
-                pairs += positive.sum(1) * negative.sum(1)
-            return _divide(wins, pairs)
+            positive, negative = (counts @ tally for tally in tallies)
+            positives, negatives = (np.add.reduceat(n, starts, 1) for n in (positive, negative))
+            across_strata = (positives * (negatives.cumsum(1) - negatives)).sum(1)
+            wins = (positive * _midranks(negative)).sum(1) - across_strata
+            return _divide(wins, (positives * negatives).sum(1))
 
         return self._in_blocks(statistic)
 
@@ -144,9 +146,15 @@ def _counts(problems: int, seed: int) -> Counts:
     return np.vstack([np.ones(problems), drawn])
 
 
+def _codes(strata: ArrayLike | None, size: int) -> np.ndarray:
+    """Each row's stratum as a number from 0, or -1 where it is missing."""
+    return np.zeros(size, int) if strata is None else pd.factorize(np.asarray(strata))[0]
+
+
 def _groups(strata: ArrayLike | None, size: int) -> list[np.ndarray]:
-    codes = np.zeros(size) if strata is None else np.asarray(strata)
-    return list(pd.Series(codes).groupby(codes).indices.values())
+    codes = _codes(strata, size)
+    order = np.argsort(codes, kind="stable")
+    return np.split(order, np.searchsorted(codes[order], range(codes.max(initial=-1) + 1)))[1:]
 
 
 def _midranks(weights: Float[np.ndarray, "draw level"]) -> Float[np.ndarray, "draw level"]:

@@ -59,7 +59,7 @@ class Probe:
         if self.target in FLAGS:
             return codes[:, 0]
         book = self.books[encoding].astype(np.float32)
-        return np.argmax(codes @ book.T - (book**2).sum(1) / 2, axis=1)
+        return np.argmax(codes @ book.T - (book**2).sum(1) / 2, axis=1).astype(float)
 
     def judge(self, guesses: Scores) -> float:
         labels, guesses = self.labels[self.dev], guesses[self.dev]

@@ -29,7 +29,7 @@ def codebooks(target: str, labels: np.ndarray) -> dict[str, Float[np.ndarray, "l
     """By encoding, the vector that stands for each label. A word has a column of its own."""
     count = int(np.nanmax(labels, initial=1)) + 1
     if target in (*FLAGS, REMAINING):
-        return {"linear": np.arange(count)[:, None]}
+        return {"linear": np.arange(count, dtype=float)[:, None]}
     words = np.eye(max(0, count - WORDS_FROM))
     return {name: linalg.block_diag(codes, words) for name, codes in _VALUE_CODES.items()}
 

@@ -52,8 +52,12 @@ def results_of(tables, names=registry.NAMES):
     return result_tables(tables, map(registry.load, names))
 
 
-@cache
 def derived(signal=1):
+    return _derived(signal)
+
+
+@cache
+def _derived(signal):
     return results_of(planted(signal))
 
 
