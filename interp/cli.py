@@ -241,11 +241,9 @@ def report(
 
 
 def _show(result: "Run | Comparison", page: Path) -> None:
-    from interp.report.terminal import print_summary
-    from interp.runs.results import Run
+    from interp.runs.results import print_result
 
-    for run in [result] if isinstance(result, Run) else result.runs.values():
-        print_summary(run.summary, Console())
+    print_result(result, Console())
     typer.echo(f"Report: {page}")
 
 

@@ -9,16 +9,19 @@ import plotly.graph_objects as go
 
 from interp.analyses import catalog
 from interp.analyses.builtin import Behavior
+from interp.analyses.claims import Claim, brief
+from interp.charts.cases import CASES, with_cases
 from interp.charts.chart import Chart, RunChart
 from interp.charts.frames import stack, words
 from interp.charts.theme import Axis, dots
-from interp.stats.associations import association_table
-from interp.stats.rates import Estimate
+from interp.stats.associations import association_cases, association_table
+from interp.stats.rates import Estimate, Rates
 from interp.stats.tables import Tables
 from interp.stats.wording import counted, quoted
 
 SECTION = "associations"
 _CASES = {"step": "steps", "problem": "responses", "boundary": "step ends"}
+_KEYS = ["outcome", "signal"]
 
 
 def behaviors() -> list[Behavior]:
@@ -67,7 +70,44 @@ def sentences(tables: Tables) -> Iterator[str]:
         yield f"{text}."
 
 
+def claims(tables: Tables, rates: Rates) -> Iterator[Claim]:
+    """For each behavior, the clearest signal beyond the baseline, or how large a one could hide."""
+    if "associations" not in tables:
+        if not tables.model.get("layers"):
+            yield Claim("inside", "That takes a run on the model's own weights.", "Not measured")
+        return
+    table = tables.read("associations").dropna(subset="q").sort_values(["q", "p"])
+    for behavior in behaviors():
+        tested = table[table["outcome"].isin(behavior.labels)]
+        if (tested["q"] < 0.05).any():
+            best = tested.iloc[0]
+            yield Claim(
+                "inside",
+                f"Beyond position and length, the clearest sign of {behavior.words} is "
+                f"{_signal(best)}, with a correlation of {brief(_beyond(best), form='+z.2f')}.",
+                weight=1,
+            )
+        elif len(tested):
+            yield Claim(
+                "limits",
+                f"No internal signal goes with {behavior.words} beyond position and length, but "
+                f"a correlation under {tested['detectable'].median():.2f} could have been missed.",
+                weight=1,
+            )
+
+
 def _link(row: pd.Series, behavior: Behavior) -> str:
+    return (
+        f"{_signal(row)} against {behavior.labels[row['outcome']][1]}, with a partial "
+        f"rank correlation of {quoted(_beyond(row), _CASES[row['level']], '+z.2f')}"
+    )
+
+
+def _beyond(row: pd.Series) -> Estimate:
+    return Estimate(row["adjusted"], row["adjusted_low"], row["adjusted_high"], row["n"])
+
+
+def _signal(row: pd.Series) -> str:
     named = [s for s in catalog.declared("signals") if row["signal"].startswith(s.name)]
     signal = max(named, key=lambda signal: len(signal.name))
     band = row["signal"].removeprefix(signal.name).lstrip("_")
@@ -75,11 +115,7 @@ def _link(row: pd.Series, behavior: Behavior) -> str:
     if pd.notna(row["layer"]):
         head = f"head {row['head']} of " if pd.notna(row["head"]) else ""
         place = f" in {head}layer {row['layer']}"
-    beyond = Estimate(row["adjusted"], row["adjusted_low"], row["adjusted_high"], row["n"])
-    return (
-        f"{signal.words}{place} against {behavior.labels[row['outcome']][1]}, with a partial "
-        f"rank correlation of {quoted(beyond, _CASES[row['level']], '+z.2f')}"
-    )
+    return signal.words + place
 
 
 def not_estimable(tables: Tables) -> list[dict[Any, Any]]:
@@ -92,8 +128,13 @@ def not_estimable(tables: Tables) -> list[dict[Any, Any]]:
     return signals.reset_index().to_dict("records")
 
 
-def _numbers(tables: Tables, outcomes: Mapping[str, str]) -> pd.DataFrame:
-    rows = tables.read("associations", outcome=outcomes)
+def _numbers(tables: Tables, behavior: Behavior) -> pd.DataFrame:
+    signals = [signal for signal in catalog.declared("signals") if behavior.name in signal.against]
+    rows = tables.read("associations", outcome=behavior.labels)
+    if rows["estimate"].isna().all():
+        return pd.DataFrame()
+    outcomes = _labels([behavior])
+    rows = with_cases(rows, association_cases(tables, signals, behavior.outcomes(tables)), _KEYS)
     rows = rows.assign(
         signal=words(rows["signal"]),
         outcome=rows["outcome"].map(outcomes),
@@ -101,7 +142,7 @@ def _numbers(tables: Tables, outcomes: Mapping[str, str]) -> pd.DataFrame:
     ).sort_values(
         "outcome", key=lambda names: names.map(list(outcomes.values()).index), kind="stable"
     )
-    keys = ["outcome", "signal", "layer", "head", "n", "q", "note"]
+    keys = ["outcome", "signal", "layer", "head", "n", "q", "note", CASES]
     raw = rows[[*keys, "estimate", "low", "high"]]
     beyond = rows[[*keys, "adjusted", "adjusted_low", "adjusted_high"]].set_axis(
         raw.columns, axis=1
@@ -129,7 +170,7 @@ def association_charts() -> list[RunChart]:
             behavior.title,
             behavior.caption,
             ("associations",),
-            partial(_numbers, outcomes=_labels([behavior])),
+            partial(_numbers, behavior=behavior),
             _draw,
         )
         for behavior in behaviors()

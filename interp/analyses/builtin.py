@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from interp.analyses.analysis import Analysis
+from interp.analyses.claims import Claims
 from interp.analyses.work import Work
 from interp.charts.chart import Chart, RunChart, Runs
-from interp.charts.records import Attached
+from interp.charts.records import Panel
 from interp.stats.associations import Outcome, Signal
 from interp.stats.rates import Observations, Rates
 from interp.stats.result import Result
@@ -57,11 +58,13 @@ class Builtin(Analysis):
     behavior: Behavior | None = None
     #: Sentences on its rates. The terminal shows the first on each topic.
     topics: tuple[Callable[[Tables, Rates], Iterable[str]], ...] = ()
+    #: Its sentences for the conclusion that a report opens with.
+    conclusion: tuple[Claims, ...] = ()
     #: Its own keys of `summary.json`.
     summary: Callable[[Rates], Row] | None = None
     #: Tables with an `error` column, each with the words before its reasons in the summary.
     failures: Mapping[str, str] = field(default_factory=dict)
     charts: tuple[RunChart, ...] = ()
     comparisons: tuple[Chart[Runs], ...] = ()
-    #: By table, what the trace explorer shows of some problems' rows.
-    explorer: Mapping[str, Callable[[pd.DataFrame], Attached]] = field(default_factory=dict)
+    #: What the trace explorer shows of its tables.
+    explorer: tuple[Panel, ...] = ()

@@ -9,6 +9,7 @@ import plotly.graph_objects as go
 import pyarrow as pa
 
 from interp.analyses import catalog
+from interp.analyses.claims import brief
 from interp.charts.chart import Chart, Runs
 from interp.charts.frames import stack
 from interp.charts.theme import Axis, dots, lines
@@ -17,6 +18,7 @@ from interp.stats.intervals import (
     SHARE,
     SHARE_DIFFERENCE,
     Unit,
+    detectable,
     floats,
     group_intervals,
     mean_interval,
@@ -24,7 +26,8 @@ from interp.stats.intervals import (
 from interp.stats.rates import Measure, Observations
 from interp.stats.responses import responses
 from interp.stats.result import ESTIMATE
-from interp.stats.tables import INT, TEXT, Tables, typed
+from interp.stats.tables import INT, TEXT, Row, Tables, typed
+from interp.stats.wording import counted, direction
 
 _NUMBERS = [column for column in ESTIMATE if column[0] in INTERVAL]
 _MEASURES = pa.schema(
@@ -64,6 +67,51 @@ def paired_differences(runs: Runs) -> pd.DataFrame:
             found = pd.DataFrame(group_intervals(differences, 0 * each, each, unit))
             rows += found.assign(run=run, reference=reference, measure=name).to_dict("records")
     return typed(rows, _DIFFERENCES)
+
+
+def conclude_comparison(runs: Runs) -> list[Row]:
+    """How each run differs from the first, in the form of a run's conclusion."""
+    paired, measures = paired_differences(runs), run_measures(runs)
+    overall = measures[measures["num_steps"].isna()].set_index(["run", "measure"])["estimate"]
+    rows = []
+    for run in list(runs)[1:]:
+        reference = next(iter(runs))
+        found = paired[paired["run"] == run]
+        answer, text = _paired(found) if len(found) else _unpaired(overall, run, reference)
+        question = f"{run} against {reference}"
+        rows.append({"topic": "comparison", "question": question, "answer": answer, "text": text})
+    return rows
+
+
+def _paired(found: pd.DataFrame) -> tuple[str, str]:
+    measures, shared = _compared(), counted(found["n"].max(), "shared problems")
+    found = found.dropna(subset="low")
+    if found.empty:
+        return "Too few problems to say", f"With {shared}, no difference has an interval."
+    clear, unclear, answer = [], [], None
+    for row in found.itertuples():
+        measure = measures[row.measure]
+        name, form = measure.title.lower(), "+z.0%" if measure.unit == SHARE else "+z.2f"
+        if side := direction(row, "Higher", "Lower", ""):
+            answer = answer or f"{side} in {name}"
+            clear.append(f"{name} {brief(row, form=form)}")
+        else:
+            least = format(detectable(row.low, row.high, row.n), form.lstrip("+"))
+            unclear.append(f"{name} (under {least} could be missed)")
+    text = f"On {shared}, " + (f"it differs in {', '.join(clear)}. It " if clear else "it ")
+    text += f"shows no clear difference in {', '.join(unclear) or 'any other measure'}."
+    return answer or "No clear difference", text
+
+
+def _unpaired(overall: pd.Series, run: str, reference: str) -> tuple[str, str]:
+    parts = [
+        f"{measure.title.lower()} is {overall[run, name]:.0%} against "
+        f"{overall[reference, name]:.0%}"
+        for name, measure in _compared().items()
+        if measure.headline and (run, name) in overall and (reference, name) in overall
+    ]
+    text = "They share no measured problem, so there are no paired differences."
+    return "Not comparable", text + f" Each on its own problems, {'; '.join(parts)}." * bool(parts)
 
 
 def _sources() -> list[Observations]:

@@ -10,6 +10,7 @@ import pandas as pd
 from interp.analyses import associations, catalog
 from interp.analyses.analysis import Analysis, check_name
 from interp.analyses.builtin import Builtin
+from interp.analyses.conclusion import conclude
 from interp.errors import InterpError
 from interp.stats.intervals import NotEstimable
 from interp.stats.rates import Rates, rate_table
@@ -20,11 +21,11 @@ _FINDING = ["measure", "estimate", "low", "high", "baseline", "n", "detectable",
 
 
 def analyze(
-    tables: Tables, extra: Sequence[Analysis] = ()
+    tables: Tables, extra: Sequence[Analysis] = (), finished: bool = True
 ) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
     """The derived tables, and the contents of `summary.json`. `extra` are users' analyses."""
     derived = derive(tables, extra)
-    return derived, summarize(tables.including(derived), extra)
+    return derived, summarize(tables.including(derived), extra, finished)
 
 
 def derive(tables: Tables, extra: Sequence[Analysis] = ()) -> dict[str, pd.DataFrame]:
@@ -59,7 +60,9 @@ def result_tables(tables: Tables, analyses: Iterable[Analysis]) -> dict[str, pd.
     return derived | ({"findings": pd.concat(findings, ignore_index=True)} if findings else {})
 
 
-def summarize(tables: Tables, extra: Sequence[Analysis] = ()) -> dict[str, Any]:
+def summarize(
+    tables: Tables, extra: Sequence[Analysis] = (), finished: bool = True
+) -> dict[str, Any]:
     """The contents of `summary.json`, from tables that include the derived ones."""
     rates = Rates(tables)
     headline = rates.measures()
@@ -72,6 +75,7 @@ def summarize(tables: Tables, extra: Sequence[Analysis] = ()) -> dict[str, Any]:
         "problems": problem_of(rows).nunique(),
         "responses": len(rows),
         "excluded": exclusions(tables, catalog.merged("failures")),
+        "conclusion": conclude(tables, rates, finished),
     }
     for analysis in catalog.builtins():
         summary |= analysis.summary(rates) if analysis.summary else {}

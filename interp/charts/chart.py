@@ -2,7 +2,7 @@
 
 from base64 import b64decode
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -10,9 +10,12 @@ import pandas as pd
 import plotly.graph_objects as go
 import plotly.io as pio
 
+from interp.charts.cases import with_cases
 from interp.stats.tables import Tables
 
 Source = TypeVar("Source")
+#: The section of the figure that a report opens with. Its numbers name one problem.
+FEATURED = "featured"
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class Chart(Generic[Source]):
     `numbers` is called only when every table in `needs` has rows. It returns an empty frame when
     they hold nothing to show, and the figure is then left out. `draw` sees nothing but that frame,
     so the exported CSV is all that is behind the figure. `caption` says how to read it.
+
+    A mark leads to problems if its row has `Cases`, which `means` and `with_cases` give it.
     """
 
     name: str
@@ -31,8 +36,8 @@ class Chart(Generic[Source]):
     needs: tuple[str, ...]
     numbers: Callable[[Source], pd.DataFrame]
     draw: Callable[[pd.DataFrame], go.Figure]
-    #: For marks that stand for a yes-or-no column of `problems`: that column, by the mark's label.
-    flags: Mapping[str, str] = field(default_factory=dict, hash=False)
+    #: Whether a share leads first to every problem that it counts, and not to those it holds for.
+    lists_all: bool = False
 
     def fits(self, tables: Tables) -> bool:
         return all(name in tables for name in self.needs)
@@ -50,11 +55,20 @@ def result_chart(
     shape: Callable[[pd.DataFrame], pd.DataFrame],
     draw: Callable[[pd.DataFrame], go.Figure],
     section: str = "mechanism",
+    behind: Callable[[Tables], pd.DataFrame] | None = None,
 ) -> RunChart:
-    """A figure of one `Result`, whose estimated rows `shape` turns into the numbers."""
+    """A figure of one `Result`, whose estimated rows `shape` turns into the numbers.
+
+    `behind` gives what the estimates are computed from: `problem_id`, perhaps `step`, a yes-or-no
+    `hit` if they are shares, and those of the result's columns that tell its rows' problems apart.
+    """
 
     def numbers(tables: Tables) -> pd.DataFrame:
         rows = tables.read(table).dropna(subset="estimate")
+        if behind and len(rows):
+            cases = behind(tables)
+            keys = [column for column in cases if column in rows]
+            rows = with_cases(rows, cases, keys, "hit" if "hit" in cases else None)
         return shape(rows).reset_index(drop=True) if len(rows) else pd.DataFrame()
 
     return Chart(name, section, title, caption, (table,), numbers, draw)

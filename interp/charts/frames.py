@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import pandas as pd
 
+from interp.charts.cases import CASES, with_cases
 from interp.charts.chart import Runs
 from interp.stats.intervals import INTERVAL, NUMBER, Unit, mean_interval
 from interp.stats.tables import Tables
@@ -38,11 +39,11 @@ def means(
 ) -> pd.DataFrame:
     """Means with intervals of several columns. `values` maps a shown name to each column.
 
-    `unit` is that of the columns that are not yes or no.
+    `unit` is that of the columns that are not yes or no. Each mean comes with its `Cases`.
     """
     known = frame.dropna(subset=list(by))
     parts = {
-        name: mean_interval(known, value, by, unit=unit)
+        name: with_cases(mean_interval(known, value, by, unit=unit), known, by, value)
         for name, value in values.items()
         if known[value].notna().any()
     }
@@ -66,9 +67,9 @@ def with_position(frame: pd.DataFrame, tables: Tables) -> pd.DataFrame:
 
 
 def labelled(rows: pd.DataFrame, **keys: pd.Series) -> pd.DataFrame:
-    """The rows' estimates and intervals, under `keys`."""
+    """The rows' estimates, intervals and cases, under `keys`."""
     return pd.DataFrame({name: key.loc[rows.index] for name, key in keys.items()}).join(
-        rows[INTERVAL]
+        rows.filter([*INTERVAL, CASES])
     )
 
 

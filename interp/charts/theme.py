@@ -2,8 +2,8 @@
 
 Each takes a tidy frame with `estimate` and, where known, `low`, `high`, `n` and a `note`. `color`
 names the column that separates series, and `panel` the one that separates side-by-side plots; both
-keep the frame's order. A trace's `meta` says which columns its marks stand for, which is how a
-click in the report finds the problems behind a mark.
+keep the frame's order. A mark's `customdata` is the index of its row, which is how a click in the
+report finds the problems behind it.
 """
 
 import html
@@ -28,6 +28,27 @@ SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "x", "
 INK, MUTED, GRID = "#1F2933", "#7B8794", "#EBEEF1"
 SEQUENTIAL = ((0, "#F3F7FA"), (0.35, "#9CC7E4"), (0.7, "#1F7DB8"), (1, "#08304F"))
 DIVERGING = ((0, "#8F3B00"), (0.25, "#EDA061"), (0.5, "#F7F7F7"), (0.75, "#6FB0D8"), (1, "#084A78"))
+# What a page in the dark scheme puts in place of each color.
+DARK = {
+    "white": "#1B2129",
+    INK: "#E4E9EF",
+    "#52606D": "#A9B4C0",
+    GRID: "#2B333D",
+    "#C5CCD3": "#46515E",
+    "#0072B2": "#4FA8E0",
+    "#D55E00": "#F0883E",
+    "#3B3B3B": "#C9CFD6",
+    "#56B4E9": "#B3DFF7",
+    "#F3F7FA": "#202A35",
+    "#9CC7E4": "#1D5A85",
+    "#1F7DB8": "#4FA3DA",
+    "#08304F": "#DCEFFB",
+    "#F7F7F7": "#2B333D",
+    "#8F3B00": "#FFB27A",
+    "#EDA061": "#A8571A",
+    "#6FB0D8": "#24699A",
+    "#084A78": "#A5D5F5",
+}
 
 _AXIS = {
     "gridcolor": GRID,
@@ -103,7 +124,7 @@ def lines(
             "offsetgroup": str(index),
             "error_y": _whiskers(rows, _faint(shade, 0.5)) if few or len(known) == 1 else None,
             "hovertext": _hover(rows, x),
-            "meta": {"x": x},
+            "customdata": rows.index.tolist(),
         }
 
     options: Spec = {"scattermode": "group", "scattergap": 0.8} if few else {}
@@ -130,7 +151,7 @@ def bars(
             "offsetgroup": str(index),
             "error_y": _whiskers(rows, INK),
             "hovertext": _hover(rows, x),
-            "meta": {"x": x},
+            "customdata": rows.index.tolist(),
         }
 
     axis = {"title": {"text": x_title}, "type": "category"}
@@ -162,7 +183,7 @@ def dots(
             "offsetgroup": str(index),
             "error_x": _whiskers(rows, shade),
             "hovertext": _hover(rows, y),
-            "meta": {"y": y},
+            "customdata": rows.index.tolist(),
         }
 
     names = [label(value) for value in frame[y].unique()]
@@ -191,8 +212,8 @@ def heatmaps(
     """Heatmaps on one scale, which diverges from `z.reference` if set. Intervals show on hover."""
 
     def traces(rows: pd.DataFrame, shade: str, index: int) -> Iterator[Spec]:
-        rows = rows.assign(hover=_hover(rows, x, y))
-        grid = rows.pivot(index=y, columns=x, values=["estimate", "hover"])
+        rows = rows.assign(hover=_hover(rows, x, y), row=rows.index)
+        grid = rows.pivot(index=y, columns=x, values=["estimate", "hover", "row"])
         cells = grid.astype(object).where(grid.notna(), None)
         yield {
             "type": "heatmap",
@@ -202,7 +223,7 @@ def heatmaps(
             "hovertext": cells["hover"].to_numpy().tolist(),
             "hoverongaps": False,
             "coloraxis": "coloraxis",
-            "meta": {"x": x, "y": y},
+            "customdata": cells["row"].to_numpy().tolist(),
         }
 
     bar = {
@@ -270,10 +291,8 @@ def _plot(
         if axis.reference is not None:
             layout["shapes"].append(_rule(axis.reference, along, suffix))
         for name, group in _groups(part, color):
-            where = {column: value for column, value in ((panel, title), (color, name)) if column}
             for trace in traces(group, shades[name], series.index(name)):
-                if "meta" in trace:
-                    trace["meta"]["where"] = where
+                if "customdata" in trace:
                     trace |= {"hoverinfo": "text+name" if color else "text"}
                     trace |= {"showlegend": bool(color) and name not in listed}
                     listed.add(name)

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from interp.analyses.comparison import conclude_comparison
 from interp.charts.chart import Runs
+from interp.report.figures import available
 from interp.report.layout import render, settings
 
 
@@ -14,8 +16,9 @@ def render_comparison(runs: Runs, summaries: Mapping[str, Mapping[str, Any]]) ->
     rows = {name: [values.get(name) for values in each] for name in names}
     return render(
         "comparison.html",
-        runs,
+        list(available(runs)),
         {},
+        conclusion=conclude_comparison(runs),
         summaries={name: summaries[name] for name in runs},
         models={name: tables.info.get("model") or {} for name, tables in runs.items()},
         differences={name: values for name, values in rows.items() if len(set(values)) > 1},

@@ -1,9 +1,11 @@
 """The trace explorer's data: a varied sample of problems, each with all that was measured on it."""
 
 import json
+import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import Any
 
@@ -28,15 +30,17 @@ class Sample:
     total: int
 
 
-def explorer_sample(tables: Tables) -> Sample:
+def explorer_sample(tables: Tables, featured: str | None = None) -> Sample:
     """As many problems as fit the limits, in the run's order, with rare kinds kept."""
     if "problems" not in tables:
         return Sample([], 0)
     index = tables.read("problems", ["problem_id", "steps_executed", *KINDS])
-    order = varied_order(index, KINDS, tables.seed)[:MAX_PROBLEMS]
+    order = varied_order(index, KINDS, tables.seed)
+    order = order.sort_values("problem_id", key=lambda ids: ids != featured, kind="stable")
+    order = order[:MAX_PROBLEMS]
     # Reading is the slow part, so stop at about the number of steps that can be kept.
     layers = tables.model.get("layers") or 0
-    step_bytes = 350 + 50 * layers * ("lens" in tables) + 1200 * ("interventions" in tables)
+    step_bytes = 550 + 50 * layers * ("lens" in tables) + 1200 * ("interventions" in tables)
     sizes = order["steps_executed"].fillna(0).clip(upper=MAX_STEPS) * step_bytes
     chosen = order["problem_id"][sizes.cumsum() - sizes < MAX_BYTES].tolist()
 
@@ -48,6 +52,34 @@ def explorer_sample(tables: Tables) -> Sample:
             break
         kept.add(problem_id)
     return Sample([details[name] for name in index["problem_id"] if name in kept], len(index))
+
+
+def panel_sources(tables: Tables) -> dict[str, Row]:
+    """What the page needs in order to say why a step lacks something, by the thing's key."""
+    asked, limits = catalog.asked_for(tables), tables.info.get("study", {}).get("limits", {})
+    sources: dict[str, Row] = {}
+    for analysis in catalog.builtins():
+        limited = [work.limit_name for work in analysis.work if work.limit_name in limits]
+        for panel in analysis.explorer:
+            source = sources.setdefault(panel.key, {"analysis": analysis.name, "tables": []})
+            source["tables"].append(panel.table)
+            source["asked"] = source.get("asked") or analysis in asked or panel.table in tables
+            source["limit"] = next(iter(limited), None)
+    return sources
+
+
+def invented_lines(text: str, steps: Sequence[Row], count: int) -> list[tuple[int, int]]:
+    """Invented steps have no rows, so they are taken as the other lines most like a step."""
+    if not count:
+        return []
+    last = text[steps[-1]["start"] : steps[-1]["end"]][:200]
+    lines = [
+        line
+        for line in re.finditer(r"\S[^\n]*", text)
+        if not any(step["start"] < line.end() and line.start() < step["end"] for step in steps)
+    ]
+    lines.sort(key=lambda line: -SequenceMatcher(None, last, line[0][:200]).quick_ratio())
+    return [line.span() for line in lines[:count]]
 
 
 def to_json(value: Any) -> str:
@@ -89,11 +121,13 @@ def _details(tables: Tables, ids: list[str]) -> dict[str, Row]:
     for row in records(read("verdicts")) if "verdicts" in tables else ():
         if "verdict" in row:
             problems[row["problem_id"]]["verdict"] = row["verdict"]
-    for name, attach in catalog.merged("explorer").items():
-        for problem_id, step, key, value in attach(read(name)) if name in tables else ():
+    for panel in catalog.declared("explorer"):
+        if panel.table not in tables:
+            continue
+        for problem_id, step, value in panel.attach(tables, read(panel.table)):
             # What belongs to no step of the problem is shown with its answer.
             problem = problems[problem_id]
-            problem["steps"].get(step, problem["answer"]).setdefault(key, []).append(value)
+            problem["steps"].get(step, problem["answer"]).setdefault(panel.key, []).append(value)
     return {name: _finish(problem) for name, problem in problems.items()}
 
 
@@ -108,6 +142,12 @@ def _finish(problem: Row) -> Row:
         extra = [pair for pair in ranked[MAX_SOURCES:] if pair[0] in operands]
         step["attends"] = sorted(ranked[:MAX_SOURCES] + extra)
     response = problem.pop("response", "")
+    written = [step for step in steps if "start" in step and "end" in step]
+    if "execution" in problem and written and len(steps) < MAX_STEPS:
+        problem["invented"] = max(0, problem.get("steps_executed", 0) - len(written))
+        lines = invented_lines(response[:MAX_TEXT], written, problem["invented"])
+        answer = problem.get("answer_start", -1)
+        spans += [(a, b, {"invented": True}) for a, b in lines if not a <= answer < b]
     texts = {
         key: clipped(problem[key], MAX_TEXT) for key in ("prompt", "question") if key in problem
     }

@@ -7,7 +7,7 @@ import plotly.graph_objects as go
 
 from interp.charts.chart import Runs
 from interp.errors import InterpError, import_extra
-from interp.report.figures import available
+from interp.report.figures import available, without_cases
 from interp.stats.tables import Tables
 
 FORMATS = ("pdf", "svg", "png", "csv")
@@ -26,7 +26,7 @@ def export_figures(source: Tables | Runs, folder: Path, formats: Sequence[str]) 
         folder.mkdir(parents=True, exist_ok=True)
         for chart, numbers in available(source):
             sheets.append(folder / f"{chart.name}.csv")
-            numbers.map(_as_text).to_csv(sheets[-1], index=False)
+            without_cases(numbers).map(_as_text).to_csv(sheets[-1], index=False)
             if pictures:
                 figure = chart.draw(numbers)
                 images |= {folder / f"{chart.name}.{name}": figure for name in pictures}

@@ -12,7 +12,8 @@ import plotly.graph_objects as go
 from interp.analyses import associations, catalog, comparison
 from interp.analyses.analysis import Analysis
 from interp.analyses.associations import association_charts
-from interp.charts.chart import Chart, RunChart, Runs, figure_chart
+from interp.charts.cases import CASES
+from interp.charts.chart import FEATURED, Chart, RunChart, Runs, figure_chart
 from interp.errors import InterpError
 from interp.stats.tables import Tables
 
@@ -24,7 +25,9 @@ def _sections() -> dict[str, str]:
         {catalog.section_of(a): str(a.title) for a in titled if bool(a.results) == held_out}
         for held_out in (False, True)
     )
-    return first | {associations.SECTION: "Associations"} | last | comparison.SECTIONS
+    return (
+        {FEATURED: ""} | first | {associations.SECTION: "Associations"} | last | comparison.SECTIONS
+    )
 
 
 def _whole(analysis: Analysis, name: str) -> RunChart:
@@ -71,6 +74,14 @@ def figure_names(source: Tables | Runs) -> list[str]:
 
 def figure_numbers(source: Tables | Runs, name: str) -> pd.DataFrame:
     """The numbers behind a figure."""
+    return without_cases(_named_numbers(source, name))
+
+
+def without_cases(numbers: pd.DataFrame) -> pd.DataFrame:
+    return numbers.drop(columns=CASES, errors="ignore")
+
+
+def _named_numbers(source: Tables | Runs, name: str) -> pd.DataFrame:
     charts = _charts(source)
     if name not in charts:
         raise InterpError(f"There is no figure {name!r}. The figures are: {', '.join(charts)}.")
@@ -93,7 +104,9 @@ def _charts(source: Tables | Runs) -> Mapping[str, Chart[Any]]:
 
 
 def _numbers(chart: Chart[Any], source: Tables | Runs) -> pd.DataFrame:
+    """With rows numbered from 0, which is how marks are told apart."""
     if isinstance(source, Tables):
-        return chart.numbers(source) if chart.fits(source) else pd.DataFrame()
-    runs = {name: tables for name, tables in source.items() if chart.fits(tables)}
-    return chart.numbers(runs) if runs else pd.DataFrame()
+        fitting: Any = source if chart.fits(source) else None
+    else:
+        fitting = {name: tables for name, tables in source.items() if chart.fits(tables)}
+    return chart.numbers(fitting).reset_index(drop=True) if fitting else pd.DataFrame()

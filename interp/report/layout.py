@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -11,25 +11,30 @@ from plotly.offline import get_plotlyjs
 
 from interp.analyses import catalog
 from interp.charts import theme
-from interp.charts.chart import Runs
+from interp.charts.chart import Chart
 from interp.report.explorer import to_json
-from interp.report.figures import SECTIONS, available
-from interp.stats.tables import Tables
+from interp.report.figures import SECTIONS
+from interp.report.marks import Marks
 from interp.stats.wording import TOO_FEW
 
 # A finding's intervals, which the page sets more lightly than its claim.
-_ASIDE = re.compile(r"(\([^()]*\bn = [^()]*\))")
+_ASIDE = re.compile(r"(\((?:CI |[^()]*\bn = )[^()]*\))")
 
 
-def render(template: str, source: Tables | Runs, data: Mapping[str, Any], **context: Any) -> str:
-    """One self-contained page with the source's figures. Its scripts can read `data`."""
-    charts, figures = [], {}
-    for chart, numbers in available(source):
-        charts.append(chart)
-        figures[chart.name] = json.loads(chart.draw(numbers).to_json()) | {
-            "title": chart.title,
-            "needs": chart.needs,
-        }
+def render(
+    template: str,
+    drawn: Sequence[tuple[Chart[Any], pd.DataFrame]],
+    data: Mapping[str, Any],
+    **context: Any,
+) -> str:
+    """One self-contained page with these figures. Its scripts can read `data`."""
+    charts = [chart for chart, _ in drawn]
+    marks = Marks({row["problem_id"]: i for i, row in enumerate(data.get("problems", ()))})
+    figures = {
+        chart.name: json.loads(chart.draw(numbers).to_json())
+        | {"title": chart.title, "marks": marks.of(numbers), "lists_all": chart.lists_all}
+        for chart, numbers in drawn
+    }
     environment = Environment(
         loader=PackageLoader("interp.report", "templates"),
         autoescape=True,
@@ -38,15 +43,14 @@ def render(template: str, source: Tables | Runs, data: Mapping[str, Any], **cont
         lstrip_blocks=True,
     )
     environment.filters |= {"words": _words, "interval": _interval, "asides": _ASIDE.split}
-    style = {"layout": theme.LAYOUT, "muted": theme.MUTED}
+    style = {"layout": theme.LAYOUT, "muted": theme.MUTED, "dark": theme.DARK}
     return environment.get_template(template).render(
         titles=SECTIONS
         | {c.section: _words(c.section).capitalize() for c in charts if c.section not in SECTIONS},
         measures=catalog.measures(),
         headlines={name: m.title for name, m in catalog.measures().items() if m.headline},
         charts=charts,
-        heights={name: figure["layout"].get("height") or 450 for name, figure in figures.items()},
-        data=to_json({"figures": figures, "theme": style, **data}),
+        data=to_json({"figures": figures, "lists": marks.lists, "theme": style, **data}),
         plotly=get_plotlyjs(),
         **context,
     )

@@ -1,13 +1,16 @@
 """One run as one HTML file that works offline."""
 
 from collections.abc import Mapping
+from pathlib import PurePath
 from typing import Any
 
 from interp.analyses.associations import not_estimable
+from interp.charts.arcs import EDGES
+from interp.charts.chart import FEATURED
 from interp.charts.sampling import sample_filter
 from interp.report.explorer import MAX_STEPS as EXPLORER_STEPS
-from interp.report.explorer import explorer_sample
-from interp.report.figures import FIGURES
+from interp.report.explorer import explorer_sample, panel_sources
+from interp.report.figures import available
 from interp.report.layout import render, settings
 from interp.stats.tables import Tables
 
@@ -22,16 +25,39 @@ BREAKDOWNS = {
     "live": "By whether the step is live",
     "verdict": "By verdict",
 }
+_ESTIMATED_AGAIN = (
+    "An earlier version stored this run. These estimates were made again from its measurements, "
+    "and can differ from those in its folder."
+)
 
 
 def render_report(tables: Tables, summary: Mapping[str, Any]) -> str:
-    """Findings, figures, the trace explorer and the settings. One problem opens on itself."""
-    sample = explorer_sample(tables)
-    flags = {label: name for chart in FIGURES.values() for label, name in chart.flags.items()}
+    """The conclusion, findings, figures, explorer and settings. One problem opens on itself."""
+    drawn = list(available(tables))
+    featured = next((rows["problem_id"][0] for c, rows in drawn if c.section == FEATURED), None)
+    sample = explorer_sample(tables, featured)
+    name = summary["model"] or "Scored responses"
     return render(
         "report.html",
-        tables,
-        {"problems": sample.problems, "flags": flags},
+        drawn,
+        {
+            "problems": sample.problems,
+            "featured": featured,
+            "edges": {
+                kind: {"side": side, "words": words} for kind, (side, words, _) in EDGES.items()
+            },
+            "sources": panel_sources(tables),
+            "tested_steps": tables.info.get("study", {}).get("tested_steps"),
+        },
+        # A folder's full path is among the settings.
+        name=PurePath(name).name if PurePath(name).is_absolute() else name,
+        families=tables.read("problems", ["family"])["family"].dropna().unique().tolist(),
+        pooled_seeds=tables.info.get("pooled_seeds"),
+        notices=[
+            *tables.info.get("notices", ()),
+            *[_ESTIMATED_AGAIN] * ("estimated_again" in summary),
+        ],
+        featured_section=FEATURED,
         summary=summary,
         model=tables.model,
         seed=tables.seed,

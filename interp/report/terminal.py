@@ -1,7 +1,7 @@
 """A run's findings in a few lines of the terminal."""
 
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rich.console import Console
@@ -10,15 +10,16 @@ from rich.text import Text
 
 
 def print_summary(summary: Mapping[str, Any], console: Console) -> None:
-    """The model, the verdict, and the leading findings of each section."""
+    """The model, the conclusion, and the leading findings of each section."""
     count = summary["problems"]
     facts = [f"{count:,} problem{'s' * (count != 1)}"]
     if verdict := summary["verdict"]:
-        facts.append(f"verdict: {verdict['name']}{' (uncertain)' * verdict['straddles']}")
+        facts.append(f"deletion verdict: {verdict['name']}{' (uncertain)' * verdict['straddles']}")
     if excluded := sum(summary["excluded"].values()):
         facts.append(f"responses or prefills left out: {excluded:,}")
     name = _text(summary["model"] or "Scored responses", "bold")
     console.print(Text.assemble(name, "  ", _text(", ".join(facts), "dim")))
+    print_conclusion(summary["conclusion"], console)
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="cyan", no_wrap=True)
     grid.add_column(overflow="fold")
@@ -29,6 +30,17 @@ def print_summary(summary: Mapping[str, Any], console: Console) -> None:
             grid.add_row(_text(title.capitalize()), _text(finding["text"]))
         seen.add(finding["section"])
     console.print(grid)
+
+
+def print_conclusion(conclusion: Sequence[Mapping[str, Any]], console: Console) -> None:
+    for row in conclusion:
+        if row["topic"] == "caution":
+            parts = [_text(row["text"], "bold yellow")]
+        else:
+            answer = [_text(f"{row['answer']}.", "bold")] if row["answer"] else []
+            parts = [_text(row["question"], "cyan"), *answer, _text(row["text"])]
+        console.print(Text(" ").join(parts))
+    console.print()
 
 
 def _text(text: str, style: str = "") -> Text:

@@ -10,14 +10,16 @@ from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
+from rich.console import Console
 
-from interp.analyses.comparison import paired_differences, run_measures
+from interp.analyses.comparison import conclude_comparison, paired_differences, run_measures
 from interp.analyses.results import analyze
 from interp.errors import InterpError
 from interp.report import figures
 from interp.report.comparison import render_comparison
 from interp.report.export import export_figures
 from interp.report.page import render_report
+from interp.report.terminal import print_conclusion, print_summary
 from interp.runs.atomic import write_atomically
 from interp.runs.damage import check_whole
 from interp.runs.folder import RunFolder
@@ -82,10 +84,10 @@ class Run(_Drawable):
     @property
     def tables(self) -> list[str]:
         """The names that `table` accepts."""
-        return self._source.names
+        return self._analyzed[0].names
 
     def table(self, name: str) -> pd.DataFrame:
-        tables = self._stored if name in self._stored else self._source
+        tables = self._stored if name in self._stored else self._analyzed[0]
         if name not in tables:
             raise InterpError(
                 f"{self.path} has no table {name!r}. It has: {', '.join(self.tables)}."
@@ -97,18 +99,27 @@ class Run(_Drawable):
         default = (
             self.path.with_suffix(".html") if self.path.is_file() else self.path / "report.html"
         )
-        return _write_page(Path(out or default), render_report(self._source, self.summary))
+        return _write_page(Path(out or default), render_report(*self._current))
 
     @property
     def _source(self) -> Tables:
-        return self._analyzed[0]
+        return self._current[0]
+
+    @cached_property
+    def _current(self) -> tuple[Tables, dict[str, Any]]:
+        """What is shown. The first release's estimates lack much of it, and are made again."""
+        if "conclusion" in self.summary:
+            return self._analyzed
+        derived, summary = analyze(self._stored)
+        return self._stored.including(derived), summary | {"estimated_again": True}
 
     @cached_property
     def _analyzed(self) -> tuple[Tables, dict[str, Any]]:
         # An unfinished run has no summary, and one that cannot be read can be made again.
         with suppress(OSError, ValueError):
             return self._stored, json.loads((self.path / "summary.json").read_bytes())
-        derived, summary = analyze(self._stored)
+        finished = self.path.is_file() or (self.path / "summary.json").exists()
+        derived, summary = analyze(self._stored, finished=finished)
         return self._stored.including(derived), summary
 
 
@@ -134,12 +145,20 @@ class Comparison(_Drawable):
         return paired_differences(self._source)
 
     def report(self, out: str | Path = "comparison.html") -> Path:
-        summaries = {name: run.summary for name, run in self.runs.items()}
+        summaries = {name: run._current[1] for name, run in self.runs.items()}
         return _write_page(Path(out), render_comparison(self._source, summaries))
 
     @property
     def _source(self) -> dict[str, Tables]:
         return {name: run._source for name, run in self.runs.items()}
+
+
+def print_result(result: Run | Comparison, console: Console) -> None:
+    """A run's summary, or a comparison's result and then each run's summary."""
+    if isinstance(result, Comparison):
+        print_conclusion(conclude_comparison(result._source), console)
+    for run in [result] if isinstance(result, Run) else result.runs.values():
+        print_summary(run._current[1], console)
 
 
 def listed_runs(runs: Iterable[Run | str | Path]) -> list[Run]:

@@ -78,6 +78,25 @@ def association_table(
     return typed(rows, _SCHEMA)
 
 
+def association_cases(
+    tables: Tables, signals: Iterable[Signal], outcomes: Sequence[Outcome]
+) -> pd.DataFrame:
+    """The `problem_id`s that each `signal` and `outcome` of the table is estimated on."""
+    parts = []
+    for signal in signals:
+        if (frame := signal.read(tables)).empty:
+            continue
+        layered = "layer" in frame.columns.names
+        for outcome in outcomes:
+            measured = _align(frame, outcome).notna().any(axis=1).to_numpy()
+            rows = outcome.rows[measured & outcome.rows["value"].notna()]
+            rows = rows[["problem_id", "split"]].drop_duplicates().assign(outcome=outcome.name)
+            suffixes = [f"_{band}" for band in band_means(frame[:0])] if layered else [""]
+            parts += [rows.assign(signal=signal.name + suffix) for suffix in suffixes]
+            parts.append(rows[rows["split"].isin(["test"])].assign(signal=f"{signal.name}_best"))
+    return pd.concat(parts)
+
+
 def baseline_features(rows: pd.DataFrame, *columns: np.ndarray) -> Float[np.ndarray, "row feature"]:
     """The `columns`, beside the rows' length and look-back."""
     look_back = floats(rows["look_back"])

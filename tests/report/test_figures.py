@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from interp.charts import sampling
+from interp.charts.chart import FEATURED
 from interp.errors import InterpError
 from interp.report.figures import (
     COMPARISONS,
@@ -128,6 +129,8 @@ def test_a_large_run_is_read_through_one_seeded_sample(monkeypatch):
 
 def test_every_figure_has_labelled_axes_and_intervals():
     for chart, numbers in available(standard()):
+        if chart.section == FEATURED:
+            continue
         layout = chart.draw(numbers).layout
         assert layout.xaxis.title.text and layout.yaxis.title.text, chart.name
         assert (numbers["low"] <= numbers["high"]).any(), chart.name

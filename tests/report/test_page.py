@@ -45,7 +45,7 @@ def test_the_breakdown_comes_with_and_without_non_finite_results():
         re.findall(r"<t[hd]\b[^>]*>([^<]*)", row)[1:] for row in table.split("</tr>")[:2]
     )
     cells = dict(zip(heads, accuracy, strict=True))
-    assert (cells["divide"], cells["divide, finite only"]) == ("0.50", "1.00")
+    assert (cells["divide"], cells["divide, finite only"]) == ("50%", "100%")
 
 
 def test_a_run_in_which_every_request_failed_has_no_figure_and_keeps_its_rows():
@@ -81,7 +81,7 @@ def test_any_table_may_be_absent_and_any_measure_missing(seed):
     tables = finished(without(frames, **blank), info)
     assert len(explorer_sample(tables).problems) == 4
     for chart, numbers in available(tables):
-        assert numbers["estimate"].notna().all() and chart.draw(numbers).data
+        assert numbers.filter(["estimate"]).notna().all(axis=None) and chart.draw(numbers).layout
 
 
 def test_marked_pieces_rebuild_the_text_and_each_span():

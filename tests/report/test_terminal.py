@@ -12,17 +12,22 @@ def printed(summary):
     return capture.get()
 
 
-def test_the_summary_is_short_and_leads_with_accuracy():
+def test_the_summary_is_short_and_leads_with_the_conclusion():
     summary = summarize(standard())
     lines = printed(summary).splitlines()
     assert "36 problems" in lines[0] and "left out: 1" in lines[0]
-    assert summary["findings"][0]["text"] in lines[1]
-    assert "left steps unexecuted" in lines[2] and "Editing a step" in "".join(lines)
-    assert len(lines) <= 10
+    for line, row in zip(lines[1:6], summary["conclusion"], strict=True):
+        assert line.startswith(row["question"]) and line.endswith(row["text"])
+    assert summary["findings"][0]["text"] in lines[7]
+    assert "left steps unexecuted" in lines[8] and "Editing a step" in "".join(lines)
+    assert len(lines) <= 16
 
 
 def test_text_is_neither_markup_nor_terminal_codes():
     text = "[/bold][red]:smile:\x1b[2J\x9b"
     findings = [{"section": "lens", "text": text}]
-    output = printed(summarize(standard()) | {"model": text, "findings": findings})
-    assert output.count(r"[/bold][red]:smile:\x1b[2J\x9b") == 2
+    conclusion = [{"topic": "caution", "text": text}]
+    output = printed(
+        summarize(standard()) | {"model": text, "findings": findings, "conclusion": conclusion}
+    )
+    assert output.count(r"[/bold][red]:smile:\x1b[2J\x9b") == 3

@@ -3,7 +3,13 @@
 from interp.analyses.attention.boundaries import BOUNDARIES
 from interp.analyses.attention.figures import CHARTS, COMPARISONS, EXPLORER
 from interp.analyses.attention.measure import ATTENTION
-from interp.analyses.attention.summary import RATES, SIGNALS, attention_drops, attention_sentences
+from interp.analyses.attention.summary import (
+    RATES,
+    SIGNALS,
+    attention_drops,
+    attention_sentences,
+    head_claim,
+)
 from interp.analyses.builtin import Builtin
 
 ANALYSIS = Builtin(
@@ -18,4 +24,5 @@ ANALYSIS = Builtin(
     charts=CHARTS,
     comparisons=COMPARISONS,
     explorer=EXPLORER,
+    conclusion=(head_claim,),
 )

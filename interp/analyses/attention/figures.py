@@ -5,16 +5,16 @@ import pandas as pd
 from interp.analyses.attention.summary import DROP, MASS
 from interp.charts.chart import Chart, RunChart, Runs
 from interp.charts.frames import DEPTH, POSITION, by_depth, means, stack, with_position, words
-from interp.charts.records import Attached, records
+from interp.charts.records import Attached, Panel, records
 from interp.charts.sampling import read_sampled, sample_filter
 from interp.charts.theme import Axis, bars, heatmaps, lines
-from interp.stats.intervals import mean_interval
 from interp.stats.layers import by_layer
 from interp.stats.tables import Tables
 
 _AXIS = Axis("Attention mass", from_zero=True)
 ORDERS = ("steps in order", "steps shuffled")
 OPERAND, OTHER = "a true operand", "another earlier step"
+STEP_HEADS = 6
 HEAD_PANELS = {
     "To its operands": ("step", "operands"),
     "To them, before naming them": ("before_names", "operands"),
@@ -70,7 +70,8 @@ def _over_problems(mass: pd.DataFrame) -> pd.DataFrame:
     if mass.empty:
         return pd.DataFrame()
     rows = mass.groupby("problem_id").mean().T.melt(value_name="mass", ignore_index=False)
-    return mean_interval(rows.reset_index(), "mass", mass.columns.names, unit=MASS)
+    found = means(rows.reset_index(), {"mass": "mass"}, mass.columns.names, unit=MASS)
+    return found.drop(columns="measure")
 
 
 def _at_stop(tables: Tables) -> pd.DataFrame:
@@ -84,16 +85,29 @@ def _at_stop(tables: Tables) -> pd.DataFrame:
     return means(rows, {"goes on": "goes", "stops early": "stops"}, ["layer"], unit=MASS)
 
 
-def _step_attention(rows: pd.DataFrame) -> Attached:
+def _step_attention(tables: Tables, rows: pd.DataFrame) -> Attached:
     mass = rows.groupby(["problem_id", "step", "source"])["mass"].mean().dropna()
     for row in records(mass.reset_index()):
-        yield row["problem_id"], row["step"], "attends", [row["source"], row["mass"]]
+        yield row["problem_id"], row["step"], [row["source"], row["mass"]]
 
 
-def _answer_attention(rows: pd.DataFrame) -> Attached:
+def _answer_attention(tables: Tables, rows: pd.DataFrame) -> Attached:
     mass = rows.groupby(["problem_id", "step"])["mass"].mean().dropna()
     for row in records(mass.reset_index()):
-        yield row["problem_id"], None, "attends", [row["step"], row["mass"]]
+        yield row["problem_id"], None, [row["step"], row["mass"]]
+
+
+def _step_heads(tables: Tables, rows: pd.DataFrame) -> Attached:
+    """The heads that fetch, if the run has found them, and else those that this step favors."""
+    spans, head = ["operands", "other_steps", "instruction"], ["layer", "head"]
+    rows = rows.loc[rows["query"] == "step", ["problem_id", "step", *head, *spans]]
+    ranked = tables.read("fetch_heads", [*head, "rank"]).dropna() if "fetch_heads" in tables else ()
+    if len(ranked):
+        rows = rows.merge(ranked.nsmallest(STEP_HEADS, "rank")).sort_values("rank")
+    else:
+        rows = rows.sort_values(spans[:2], ascending=False)
+    for row in records(rows.groupby(["problem_id", "step"]).head(STEP_HEADS)):
+        yield row.pop("problem_id"), row.pop("step"), row
 
 
 CHARTS: tuple[RunChart, ...] = (
@@ -178,4 +192,8 @@ COMPARISONS: tuple[Chart[Runs], ...] = (
     ),
 )
 
-EXPLORER = {"step_attention": _step_attention, "answer_attention": _answer_attention}
+EXPLORER = (
+    Panel("attends", "step_attention", _step_attention),
+    Panel("attends", "answer_attention", _answer_attention),
+    Panel("heads", "head_attention", _step_heads),
+)

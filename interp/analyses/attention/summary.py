@@ -5,6 +5,7 @@ from functools import partial
 
 import pandas as pd
 
+from interp.analyses.claims import Claim, brief
 from interp.analyses.edges import score_heads
 from interp.charts.sampling import sample_filter
 from interp.stats.associations import Signal
@@ -132,6 +133,13 @@ def attention_sentences(tables: Tables, rates: Rates) -> Iterator[str]:
             f"Head {head} of layer {layer}, chosen on other problems, put "
             f"{quoted(mass, 'steps')} of a step's attention on the steps that hold its operands."
         )
+
+
+def head_claim(tables: Tables, rates: Rates) -> Iterator[Claim]:
+    for name, mass in rates.levels("operand_attention", "head").items():
+        layer, head = name.split(".")
+        text = f"Head {head} of layer {layer} puts {brief(mass)} of its attention on the operands."
+        yield Claim("inside", text, weight=1)
 
 
 def _on_operands(tables: Tables) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 from interp.analyses.builtin import Builtin
 from interp.analyses.direct.measure import DIRECT
-from interp.analyses.direct.summary import direct_answers, gain_sentence
+from interp.analyses.direct.summary import direct_answers, gain_claim, gain_sentence
 
 ANALYSIS = Builtin(
     "direct",
@@ -11,4 +11,5 @@ ANALYSIS = Builtin(
     rates=(direct_answers,),
     topics=(gain_sentence,),
     failures={"direct": "direct answer: "},
+    conclusion=(gain_claim,),
 )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from interp.analyses.claims import Claim, brief
 from interp.stats.intervals import SHARE, SHARE_DIFFERENCE, floats
 from interp.stats.rates import Measure, Rates, observes
 from interp.stats.responses import require, responses
@@ -40,4 +41,12 @@ def gain_sentence(tables: Tables, rates: Rates) -> Iterator[str]:
         yield (
             f"Against answering directly, writing steps {effect}: accuracy minus that without "
             f"steps was {quoted(gain, 'problems', '+z.0%')}{null}."
+        )
+
+
+def gain_claim(tables: Tables, rates: Rates) -> Iterator[Claim]:
+    if (gain := rates.get("gain")) and (direct := rates.get("direct_accuracy")):
+        effect = direction(gain, "so steps help", "so steps hurt", "which is no clear difference")
+        yield Claim(
+            "task", f"Asked for the answer alone, it is right in {brief(direct)}, {effect}."
         )

@@ -1,6 +1,8 @@
 """How far the model follows a procedure, and where it first goes wrong."""
 
 from interp.analyses.builtin import Builtin
+from interp.analyses.execution import graphs
+from interp.analyses.execution.conclusion import CONCLUSION
 from interp.analyses.execution.figures import CHARTS
 from interp.analyses.execution.measure import RESPONSES
 from interp.analyses.execution.stopping import STOPPING
@@ -14,5 +16,7 @@ ANALYSIS = Builtin(
     topics=TOPICS,
     behavior=STOPPING,
     failures={"problems": ""},
-    charts=CHARTS,
+    charts=(graphs.CHART, *CHARTS),
+    explorer=(graphs.PANEL,),
+    conclusion=CONCLUSION,
 )

@@ -114,6 +114,7 @@ CHARTS: tuple[RunChart, ...] = (
         ("problems",),
         _accuracy,
         lambda numbers: _by_length(numbers, Axis("Accuracy", rate=True)),
+        lists_all=True,
     ),
     Chart(
         "execution_by_length",
@@ -135,7 +136,6 @@ CHARTS: tuple[RunChart, ...] = (
         ("problems",),
         _answer_rates,
         lambda numbers: dots(numbers, "outcome", "Outcome", RESPONSES),
-        ANSWERS,
     ),
     Chart(
         "under_causes",

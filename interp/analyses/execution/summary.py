@@ -10,13 +10,13 @@ from interp.stats.responses import equals, placed_steps, responses, under_execut
 from interp.stats.tables import Tables
 from interp.stats.wording import counted, quoted
 
-_CAUSES = {
+CAUSES = {
     "stopped_early": "by stopping early",
     "skipped": "by skipping steps",
     "no_trace": "by writing no steps",
     "looped": "by looping",
 }
-_ERRORS = {
+ERRORS = {
     "skipped": "a skipped step",
     "ended_early": "ending early",
     "operands_swapped": "swapped operands",
@@ -115,13 +115,13 @@ def _by_count(title: str, definition: str) -> Measure:
         f"under_cause_{cause}": Measure(
             f"Under-executed {how}", SHARE, f"Some step has no value, and that came {how}.", _KNOWN
         )
-        for cause, how in _CAUSES.items()
+        for cause, how in CAUSES.items()
     },
     **{
         f"first_error_{kind}": Measure(
             f"First error: {what}", SHARE, f"The first thing to go wrong is {what}.", _KNOWN
         )
-        for kind, what in _ERRORS.items()
+        for kind, what in ERRORS.items()
     },
     **{
         f"first_operand_error_{kind}": Measure(
@@ -147,7 +147,7 @@ def execution(tables: Tables) -> pd.DataFrame:
     for name in ("under", "exact", "over"):
         found[name] = equals(rows["execution"], name).where(known)
         found[f"paper_{name}"] = equals(rows["paper_execution"], name).where(known)
-    for column, kinds in {"under_cause": _CAUSES, "first_error": _ERRORS}.items():
+    for column, kinds in {"under_cause": CAUSES, "first_error": ERRORS}.items():
         for kind in kinds:
             found[f"{column}_{kind}"] = rows[column].isin([kind]).astype("boolean").where(known)
     # The first runs have no `family`, and did not tell these two apart.
@@ -233,15 +233,15 @@ def _execution(tables: Tables, rates: Rates) -> Iterator[str]:
     if not under:
         return
     text = f"The model left steps unexecuted in {quoted(under, 'responses')}"
-    if cause := _commonest(rates, "under_cause", _CAUSES):
-        text += f", most often {_CAUSES[cause[0]]}"
+    if cause := commonest(rates, "under_cause", CAUSES):
+        text += f", most often {CAUSES[cause[0]]}"
     if cut_off and cut_off.n > under.n:
         text += f", not counting {cut_off.n - under.n:,} more that the token budget cut off"
     yield f"{text}."
-    if error := _commonest(rates, "first_error", _ERRORS):
+    if error := commonest(rates, "first_error", ERRORS):
         kind, share = error
         yield (
-            f"The commonest first error was {_ERRORS[kind]}, in {quoted(share, 'responses')}, "
+            f"The commonest first error was {ERRORS[kind]}, in {quoted(share, 'responses')}, "
             "counting those with no error too."
         )
 
@@ -263,7 +263,7 @@ def _vacuous(tables: Tables, rates: Rates) -> Iterator[str]:
         )
 
 
-def _commonest(rates: Rates, column: str, kinds: Iterable[str]) -> tuple[str, Estimate] | None:
+def commonest(rates: Rates, column: str, kinds: Iterable[str]) -> tuple[str, Estimate] | None:
     seen = [(kind, e) for kind in kinds if (e := rates.get(f"{column}_{kind}")) and e.estimate > 0]
     return max(seen, key=lambda pair: pair[1].estimate, default=None)
 

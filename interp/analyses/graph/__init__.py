@@ -1,7 +1,7 @@
 """The dependency graph that attention, knockout and edits draw, against the true one."""
 
 from interp.analyses.builtin import Builtin
-from interp.analyses.graph.figures import CHARTS
+from interp.analyses.graph.figures import CHARTS, CONCLUSION
 from interp.analyses.graph.measure import SILENCING
 from interp.analyses.graph.summary import RESULTS
 
@@ -14,4 +14,5 @@ ANALYSIS = Builtin(
     title="Mechanism",
     results=RESULTS,
     charts=CHARTS,
+    conclusion=CONCLUSION,
 )

@@ -4,10 +4,15 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from interp.analyses.claims import against_baseline
+from interp.analyses.edges import label_edges
 from interp.charts.chart import result_chart
-from interp.charts.frames import as_estimate, labelled, words
+from interp.charts.frames import as_estimate, labelled, stack, words
 from interp.charts.theme import AUROC, Axis, bars, dots, lines
+from interp.stats.holdout import in_split
+from interp.stats.responses import STEP, with_response
 from interp.stats.result import estimated, first_estimated
+from interp.stats.tables import Tables
 from interp.stats.wording import DECIMAL, against, difference, quoted, why_missing
 
 _QUERIES = {
@@ -54,6 +59,29 @@ def cause_sentences(table: pd.DataFrame) -> Iterator[str]:
         )
 
 
+def _edge_cases(tables: Tables) -> pd.DataFrame:
+    """The test edges of each kind of evidence: in all, and at each distance and look-back."""
+    edge, found = [*STEP, "source"], {}
+    if "edge_attention" in tables:
+        found["attention"] = tables.read("edge_attention", [*edge, "query"])
+    if "knockout" in tables:
+        rows = tables.read("knockout", span=["step"], band=["all"], head_set=["all"])
+        found["knockout"] = rows.dropna(subset="logprob_change")[edge]
+    if "edit_effects" in tables:
+        rows = tables.read("edit_effects").dropna(subset="logprob_change")
+        found["edit"] = rows.rename(columns={"step": "source", "later_step": "step"})[edge]
+    edges = in_split(label_edges(tables, stack(found, "evidence")), "test")
+    parts = {name: edges.assign(level=pd.NA) for name in ("all", "matched")}
+    parts |= {name: edges.assign(level=edges[name]) for name in ("distance", "look_back")}
+    rows = stack(parts, "subset").astype({"level": "Int64"})
+    return rows.filter([*STEP, "evidence", "query", "subset", "level"])
+
+
+def _rerun_cases(tables: Tables) -> pd.DataFrame:
+    rows = tables.read("reruns", ["problem_id", "steps_executed"], analysis=["graph"])
+    return in_split(with_response(rows.dropna(), tables), "test")[["problem_id"]]
+
+
 def _query(rows: pd.DataFrame) -> pd.Series:
     return words(rows["query"].replace({"step": "whole step"}))
 
@@ -93,6 +121,14 @@ def _graphs_by_distance(rows: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+CONCLUSION = (
+    against_baseline(
+        "graph_scores",
+        "attention that follows the true graph",
+        "Attention tells a step's operands from other steps with AUROC {}",
+        "position alone",
+    ),
+)
 CHARTS = (
     result_chart(
         "graph_recovery",
@@ -104,6 +140,7 @@ CHARTS = (
         "source and look-back is true in the dev problems.",
         _graphs,
         lambda frame: dots(frame, "graph", "Evidence", AUROC, panel="edges"),
+        behind=_edge_cases,
     ),
     result_chart(
         "graph_by_distance",
@@ -115,6 +152,7 @@ CHARTS = (
         lambda frame: lines(
             frame, "level", "Steps", AUROC, "graph", "by", ("position table", "recency")
         ),
+        behind=_edge_cases,
     ),
     result_chart(
         "operand_heads",
@@ -123,6 +161,7 @@ CHARTS = (
         "Ranked on the dev problems and scored on the test problems, for each part of the step.",
         _heads,
         lambda frame: bars(frame, "head", "Layer and head, best first", AUROC, panel="query"),
+        behind=_edge_cases,
     ),
     result_chart(
         "operand_head_knockout",
@@ -134,5 +173,6 @@ CHARTS = (
         lambda frame: dots(
             frame, "condition", "Heads silenced", Axis("Wrong operands per written step")
         ),
+        behind=_rerun_cases,
     ),
 )

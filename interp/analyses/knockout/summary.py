@@ -20,18 +20,21 @@ from interp.stats.wording import DECIMAL, quoted, why_missing
 _KEYS = ["span", "band", "head_set"]
 
 
-def knockout_effects(tables: Tables) -> Iterator[Row]:
+def _knockouts(tables: Tables) -> pd.DataFrame:
     require(tables, "knockout")
     rows = tables.read("knockout").dropna(subset="logprob_change")
     edges = label_edges(tables, rows[rows["span"] == "step"])
     edges["span"] = np.where(edges["operand"], "operand_step", "other_step")
-    for part in (with_response(rows[rows["span"] != "step"], tables), edges):
-        # The top heads were chosen on dev, so they and their control are measured on test.
-        fair = part[(part["head_set"] == "all") | (part["split"] == "test")]
-        for key, group in fair.groupby(_KEYS):
-            draws = Resamples(group["source_id"], tables.seed)
-            change = draws.ratio(floats(group["logprob_change"]))
-            yield dict(zip(_KEYS, key, strict=True)) | draws.summary(change)
+    rows = pd.concat([with_response(rows[rows["span"] != "step"], tables), edges])
+    # The top heads were chosen on dev, so they and their control are measured on test.
+    return rows[(rows["head_set"] == "all") | (rows["split"] == "test")]
+
+
+def knockout_effects(tables: Tables) -> Iterator[Row]:
+    for key, group in _knockouts(tables).groupby(_KEYS):
+        draws = Resamples(group["source_id"], tables.seed)
+        change = draws.ratio(floats(group["logprob_change"]))
+        yield dict(zip(_KEYS, key, strict=True)) | draws.summary(change)
 
 
 def _sentences(table: pd.DataFrame) -> Iterator[str]:
@@ -81,5 +84,6 @@ CHARTS = (
         lambda frame: dots(
             frame, "blocked", "Hidden span", Axis("Change in nats", reference=0), "layers"
         ),
+        behind=lambda tables: _knockouts(tables)[["problem_id", "step", *_KEYS]],
     ),
 )

@@ -4,7 +4,13 @@ from interp.analyses.builtin import Builtin
 from interp.analyses.lens.figures import CHARTS, COMPARISONS, EXPLORER
 from interp.analyses.lens.formation import formation_table
 from interp.analyses.lens.measure import LENS
-from interp.analyses.lens.summary import RATES, SIGNALS, formation_depth, lens_sentences
+from interp.analyses.lens.summary import (
+    RATES,
+    SIGNALS,
+    formation_claim,
+    formation_depth,
+    lens_sentences,
+)
 
 ANALYSIS = Builtin(
     "lens",
@@ -19,4 +25,5 @@ ANALYSIS = Builtin(
     charts=CHARTS,
     comparisons=COMPARISONS,
     explorer=EXPLORER,
+    conclusion=(formation_claim,),
 )

@@ -19,7 +19,7 @@ from interp.charts.frames import (
     stack,
     with_position,
 )
-from interp.charts.records import Attached, plain
+from interp.charts.records import Attached, Panel, plain
 from interp.charts.sampling import read_sampled
 from interp.charts.theme import Axis, heatmaps, lines
 from interp.stats.intervals import LOGPROB, PROBABILITY
@@ -124,7 +124,7 @@ def _formed(tables: Tables) -> pd.DataFrame:
     return stack(parts, "measure")
 
 
-def _attach(rows: pd.DataFrame) -> Attached:
+def _attach(tables: Tables, rows: pd.DataFrame) -> Attached:
     keys = ["problem_id", "step", "lens", "target"]
     rows = rows.sort_values("layer", kind="stable")
     columns = {name: plain(rows[name]) for name in rows}
@@ -134,7 +134,7 @@ def _attach(rows: pd.DataFrame) -> Attached:
         curve |= {name: [columns[name][i] for i in places] for name in ("layer", "logprob", "rank")}
         if first["top_tokens"] is not None:
             curve["top"] = [columns["top_tokens"][i] for i in places]
-        yield first["problem_id"], first["step"], "lens", curve
+        yield first["problem_id"], first["step"], curve
 
 
 CHARTS: tuple[RunChart, ...] = (
@@ -215,4 +215,7 @@ COMPARISONS: tuple[Chart[Runs], ...] = (
     ),
 )
 
-EXPLORER = {"lens": _attach, "answer_lens": lambda rows: _attach(rows[rows["step"].isna()])}
+EXPLORER = (
+    Panel("lens", "lens", _attach),
+    Panel("lens", "answer_lens", lambda tables, rows: _attach(tables, rows[rows["step"].isna()])),
+)

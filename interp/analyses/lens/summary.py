@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from interp.analyses.claims import Claim, brief
 from interp.analyses.lens.formation import formation_table
 from interp.stats.associations import Signal
 from interp.stats.intervals import LAYER, SHARE, Unit, floats, same_values
@@ -134,6 +135,15 @@ def lens_sentences(tables: Tables, rates: Rates) -> Iterator[str]:
             text += "; after an earlier step with another value, it was already on top in "
             text += quoted(early, "steps")
         yield f"{text}."
+
+
+def formation_claim(tables: Tables, rates: Rates) -> Iterator[Claim]:
+    if (layer := rates.get("value_layer_top1")) and (layers := tables.model.get("layers")):
+        yield Claim(
+            "inside",
+            f"Of layers 0 to {layers - 1}, the lens reads a step's value from layer "
+            f"{brief(layer, form='z.1f')} on average.",
+        )
 
 
 def _formation_layer(tables: Tables) -> pd.DataFrame:

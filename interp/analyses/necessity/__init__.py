@@ -1,7 +1,8 @@
 """Which written steps the answer depends on."""
 
 from interp.analyses.builtin import Builtin
-from interp.analyses.necessity.figures import CHARTS, COMPARISONS, attach_prefills
+from interp.analyses.necessity.conclusion import use_of_steps
+from interp.analyses.necessity.figures import CHARTS, COMPARISONS, EXPLORER
 from interp.analyses.necessity.measure import DELETE, EDIT, IDENTITY, ONLY, SHUFFLE
 from interp.analyses.necessity.rates import RATES
 from interp.analyses.necessity.summary import NECESSITY, TOPICS, response_verdicts, run_verdict
@@ -18,5 +19,6 @@ ANALYSIS = Builtin(
     failures={"interventions": "prefill: "},
     charts=CHARTS,
     comparisons=COMPARISONS,
-    explorer={"interventions": attach_prefills},
+    explorer=EXPLORER,
+    conclusion=(use_of_steps,),
 )

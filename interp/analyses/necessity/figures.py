@@ -6,7 +6,7 @@ import plotly.graph_objects as go
 
 from interp.charts.chart import Chart, RunChart, Runs
 from interp.charts.frames import POSITION, STEPS_SHOWN, means, shares, stack, with_position
-from interp.charts.records import Attached, clipped, records
+from interp.charts.records import Attached, Panel, clipped, records
 from interp.charts.sampling import read_sampled
 from interp.charts.theme import Axis, bars, dots, heatmaps, lines
 from interp.stats.responses import written_steps
@@ -95,12 +95,15 @@ def _edit_reach(tables: Tables) -> pd.DataFrame:
     return means(rows, {"Yes or no": "changed", "Graded": "fall"}, ["relation", "distance"])
 
 
-def attach_prefills(rows: pd.DataFrame) -> Attached:
+def _attach(tables: Tables, rows: pd.DataFrame) -> Attached:
     for row in records(rows):
         prefill = row.get("prefill", "")
         row["prefill"] = "…" * (len(prefill) > EXCERPT) + prefill[-EXCERPT:]
         row["continuation"] = clipped(row.get("continuation", ""), EXCERPT)
-        yield row.pop("problem_id"), row.get("step"), "prefills", row
+        yield row.pop("problem_id"), row.get("step"), row
+
+
+EXPLORER = (Panel("prefills", "interventions", _attach),)
 
 
 CHARTS: tuple[RunChart, ...] = (

@@ -47,7 +47,6 @@ def score(title: str, when: str, over: str) -> Measure:
         SHARE,
         "With the step's value edited, the model goes on to another answer.",
         _TESTED,
-        headline=True,
     ),
     delete_score=score("Necessity by deletion", "without the step", "deleted steps"),
     edit_score=score("Necessity by edit", "after the edit", "edited steps"),
@@ -74,6 +73,13 @@ def _steps(tables: Tables) -> pd.DataFrame:
         headline=True,
         compared=True,
     ),
+    edit_changed_predicted=Measure(
+        "Edits that matter, and change the answer",
+        SHARE,
+        "The answer changes, as the executor's does.",
+        "answered edits before the last step that should matter",
+        headline=True,
+    ),
     edit_changed_unpredicted=Measure(
         "Harmless edits that change the answer",
         SHARE,
@@ -96,11 +102,13 @@ def _steps_changed(tables: Tables) -> pd.DataFrame:
     # Nor can it, if that step has the answer's value too.
     ends_elsewhere &= ~(rows["copied"] & ~rows["changed"]).fillna(False)
     harmless = (kind == "edit") & (~rows["predicted_change"]).fillna(False)
+    harmful = (kind == "edit") & ~last & rows["predicted_change"].fillna(False)
     cut_off = rows["changed"].isna() & rows["finish_reason"].isin(["length"])
     return rows.assign(
         prefill_copied=rows["copied"].where(ends_elsewhere),
         # After the last step, copying the edited number would count as following it.
         edit_follows_executor=rows["follows_executor"].where((kind == "edit") & ~last),
+        edit_changed_predicted=rows["changed"].where(harmful),
         edit_changed_unpredicted=rows["changed"].where(harmless),
         edit_cut_off=cut_off.astype("boolean").where(kind == "edit"),
     )

@@ -22,12 +22,14 @@ _SPANS = {
 }
 
 
-def patching_effects(tables: Tables) -> Iterator[Row]:
+def _patches(tables: Tables) -> pd.DataFrame:
     require(tables, "patching")
     rows = tables.read("patching").dropna(subset=["logprob_change", "full_effect"])
-    for (kind, span, layer), group in with_response(rows, tables).groupby(
-        ["kind", "span", "layer"]
-    ):
+    return with_response(rows, tables)
+
+
+def patching_effects(tables: Tables) -> Iterator[Row]:
+    for (kind, span, layer), group in _patches(tables).groupby(["kind", "span", "layer"]):
         draws = Resamples(group["source_id"], tables.seed)
         change, full = floats(group["logprob_change"]), floats(group["full_effect"])
         means = {"logprob_change": change.mean(), "full_effect": full.mean()}
@@ -77,5 +79,6 @@ CHARTS = (
             "span",
             ("identity",),
         ),
+        behind=lambda tables: _patches(tables)[["problem_id", "step", "kind", "span", "layer"]],
     ),
 )

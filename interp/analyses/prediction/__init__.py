@@ -2,7 +2,7 @@
 
 from interp.analyses.builtin import Builtin
 from interp.analyses.knockout.edge_attention import EDGES
-from interp.analyses.prediction.summary import CHARTS, RESULTS
+from interp.analyses.prediction.summary import CHARTS, CONCLUSION, RESULTS
 from interp.analyses.probes.confidence import CONFIDENCE
 
 ANALYSIS = Builtin(
@@ -13,4 +13,5 @@ ANALYSIS = Builtin(
     section="mechanism",
     results=RESULTS,
     charts=CHARTS,
+    conclusion=CONCLUSION,
 )

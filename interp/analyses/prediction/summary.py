@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from interp.analyses.claims import against_baseline
 from interp.analyses.prediction.features import position_features, signal_features, text_features
 from interp.charts.chart import result_chart
 from interp.charts.frames import as_estimate, labelled, stack, words
@@ -24,7 +25,8 @@ from interp.stats.wording import DECIMAL, against, difference, number, quoted, w
 OUTCOMES = ("edit_score", "delete_score")
 
 
-def prediction_scores(tables: Tables) -> Iterator[Row]:
+def _tests(tables: Tables) -> Iterator[tuple[Row, pd.DataFrame, Sequence[pd.DataFrame]]]:
+    """For each outcome and kind of unseen problem: its keys, its steps, and their features."""
     steps = written_steps(tables, "end", "written", *OUTCOMES)
     if steps.empty:
         raise NotEstimable("no response has a step")
@@ -37,11 +39,19 @@ def prediction_scores(tables: Tables) -> Iterator[Row]:
     for outcome in OUTCOMES:
         measured = steps[np.isfinite(floats(steps[outcome]))]
         for unseen, rows in (("problems", measured), ("lengths", _short_to_long(measured))):
-            headline = (outcome, unseen) == (OUTCOMES[0], "problems")
-            yield from attempt(
-                {"outcome": outcome, "unseen": unseen, "headline": headline},
-                _score(rows, outcome, features, tables.seed),
-            )
+            yield {"outcome": outcome, "unseen": unseen}, rows, features
+
+
+def prediction_scores(tables: Tables) -> Iterator[Row]:
+    for place, (keys, rows, features) in enumerate(_tests(tables)):
+        scores = _score(rows, keys["outcome"], features, tables.seed)
+        yield from attempt(keys | {"headline": place == 0}, scores)
+
+
+def _cases(tables: Tables) -> pd.DataFrame:
+    return pd.concat(
+        in_split(rows, "test")[STEP].assign(**keys) for keys, rows, _ in _tests(tables)
+    )
 
 
 def _short_to_long(steps: pd.DataFrame) -> pd.DataFrame:
@@ -155,6 +165,14 @@ RESULTS = (
 )
 
 
+CONCLUSION = (
+    against_baseline(
+        "prediction_scores",
+        "necessity that one forward pass predicts",
+        "One forward pass, with the text, predicts an edit's effect with Spearman {}",
+        "position alone",
+    ),
+)
 CHARTS = (
     result_chart(
         "necessity_prediction",
@@ -173,5 +191,6 @@ CHARTS = (
             "outcome",
             ("position alone",),
         ),
+        behind=_cases,
     ),
 )

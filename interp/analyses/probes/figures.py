@@ -9,7 +9,10 @@ from interp.analyses.probes.probe import CONTROL_PASSES
 from interp.charts.chart import result_chart
 from interp.charts.frames import LAYERS, labelled, words
 from interp.charts.theme import AUROC, Axis, lines
+from interp.stats.holdout import in_split
+from interp.stats.responses import with_response
 from interp.stats.result import estimated, first_estimated
+from interp.stats.tables import Tables
 from interp.stats.wording import DECIMAL, PERCENT, against, number, quoted, why_missing
 
 _TARGETS = {
@@ -99,6 +102,11 @@ def _probes(prompt: str, errors: bool) -> Callable[[pd.DataFrame], pd.DataFrame]
     return shape
 
 
+def _cases(tables: Tables) -> pd.DataFrame:
+    rows = tables.read("activations", ["problem_id", "prompt", "role"]).drop_duplicates()
+    return in_split(with_response(rows, tables), "test")[["problem_id", "prompt", "role"]]
+
+
 def _draw_probes(axis: Axis) -> Callable[[pd.DataFrame], go.Figure]:
     grey = (*_GREY.values(), "position")
     return lambda frame: lines(frame, "layer", LAYERS, axis, "series", "target", grey)
@@ -113,6 +121,7 @@ CHARTS = (
         "grey control is shown at the role where it does best.",
         _probes("trace", errors=False),
         _draw_probes(_ACCURACY),
+        behind=_cases,
     ),
     result_chart(
         "error_probes",
@@ -122,6 +131,7 @@ CHARTS = (
         "Entropy is that of the next token before the value.",
         _probes("trace", errors=True),
         _draw_probes(AUROC),
+        behind=_cases,
     ),
     result_chart(
         "answer_only_probes",
@@ -130,5 +140,6 @@ CHARTS = (
         "Probes at the position before the answer, on prompts that ask for the answer alone.",
         _probes("answer_only", errors=False),
         _draw_probes(_ACCURACY),
+        behind=_cases,
     ),
 )

@@ -2,7 +2,7 @@
 
 from interp.analyses.builtin import Builtin
 from interp.analyses.repair.measure import REPAIR, TUNING
-from interp.analyses.repair.summary import CHARTS, RESULTS
+from interp.analyses.repair.summary import CHARTS, CONCLUSION, RESULTS
 
 ANALYSIS = Builtin(
     "repair",
@@ -12,4 +12,5 @@ ANALYSIS = Builtin(
     section="mechanism",
     results=RESULTS,
     charts=CHARTS,
+    conclusion=CONCLUSION,
 )

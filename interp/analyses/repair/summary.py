@@ -1,12 +1,15 @@
 """What each intervention did to fresh problems, against the same problems' original responses."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pandas as pd
 import pyarrow as pa
 
+from interp.analyses.claims import against_baseline
 from interp.analyses.repair.choices import best_setting, ran_exactly, tuning_runs
 from interp.analyses.warning.boundaries import read_runs
+from interp.charts.cases import CASES
 from interp.charts.chart import result_chart
 from interp.charts.frames import as_estimate, labelled, words
 from interp.charts.theme import Axis, bars
@@ -24,7 +27,8 @@ _OUTCOMES = ("under", "exact", "over", "correct")
 _CHANGES = ("repaired", "broke_execution", "broke_answer", "cut_off")
 
 
-def repair_effects(tables: Tables) -> Iterator[Row]:
+def _pairs(tables: Tables) -> pd.DataFrame:
+    """Each rerun's outcomes, beside those of the problem's original response."""
     require(tables, "reruns")
     originals = in_split(read_runs(tables, "finish_reason", "correct"), "test")
     before = originals[["problem_id", "source_id"]].join(_outcomes(originals).add_prefix("was_"))
@@ -32,11 +36,20 @@ def repair_effects(tables: Tables) -> Iterator[Row]:
     reruns = reruns[~reruns["finish_reason"].isin(["error"]) & reruns["execution"].notna()]
     pairs = reruns[["problem_id", "condition", "setting"]].join(_outcomes(reruns))
     pairs = pairs.assign(cut_off=reruns["finish_reason"].isin(["length"])).merge(before)
-    pairs = pairs.assign(
+    return pairs.assign(
         repaired=pairs["exact"].where(pairs["was_under"]),
         broke_execution=(~pairs["exact"]).where(pairs["was_exact"]),
         broke_answer=(~pairs["correct"]).where(pairs["was_correct"]),
     )
+
+
+def _cases(tables: Tables) -> pd.DataFrame:
+    pairs = _pairs(tables).assign(cut_off=lambda rows: rows["cut_off"].astype("boolean"))
+    return pairs.melt(["problem_id", "condition"], [*_OUTCOMES, *_CHANGES], "measure", "hit")
+
+
+def repair_effects(tables: Tables) -> Iterator[Row]:
+    pairs = _pairs(tables)
     for measure in (*_OUTCOMES, *_CHANGES):
         for condition in CONDITIONS:
             headline = (measure, condition) == ("repaired", "steer")
@@ -107,6 +120,8 @@ def _sentences(table: pd.DataFrame) -> Iterator[str]:
 
 def _shape(rows: pd.DataFrame) -> pd.DataFrame:
     before = as_estimate(rows.dropna(subset="original").drop_duplicates("measure"), "original")
+    # The original responses are those of the same problems, whatever the rerun made of them.
+    before[CASES] = [replace(cases, hits=None) for cases in before[CASES]]
     rows = pd.concat([before.assign(condition="original"), rows], ignore_index=True)
     return labelled(rows, measure=words(rows["measure"]), condition=rows["condition"])
 
@@ -129,6 +144,16 @@ RESULTS = (
 )
 
 
+CONCLUSION = (
+    against_baseline(
+        "repair_effects",
+        "repair by steering",
+        "Steering against the stop repairs {} of the runs that fell short",
+        "a random direction",
+        PERCENT,
+        weight=3,
+    ),
+)
 CHARTS = (
     result_chart(
         "repair",
@@ -147,5 +172,6 @@ CHARTS = (
             None,
             ("original",),
         ),
+        behind=_cases,
     ),
 )

@@ -4,7 +4,7 @@ from interp.analyses.attention.boundaries import BOUNDARIES
 from interp.analyses.builtin import Builtin
 from interp.analyses.probes.confidence import CONFIDENCE
 from interp.analyses.probes.measure import ACTIVATIONS
-from interp.analyses.warning.figures import CHARTS
+from interp.analyses.warning.figures import CHARTS, CONCLUSION
 from interp.analyses.warning.summary import RESULTS
 
 ANALYSIS = Builtin(
@@ -14,4 +14,5 @@ ANALYSIS = Builtin(
     section="mechanism",
     results=RESULTS,
     charts=CHARTS,
+    conclusion=CONCLUSION,
 )

@@ -2,9 +2,12 @@
 
 import pandas as pd
 
-from interp.stats.responses import responses, written_steps
+from interp.stats.intervals import floats
+from interp.stats.responses import STEP, require, responses, written_steps
 from interp.stats.tables import Tables
 
+AHEAD = (1, 2, 4)
+HORIZONS = ("prompt", *(f"{h} ahead" for h in AHEAD))
 _STOPS = ["stopped_early", "no_trace"]
 
 
@@ -37,4 +40,32 @@ def read_decisions(tables: Tables) -> pd.DataFrame:
     """The boundaries at which the model `stopped` or wrote the next step."""
     rows = read_boundaries(tables)
     rows["stopped"] = rows["ahead"] == 0
+    rows["example_length"] = [
+        lengths is not None and step in lengths
+        for step, lengths in zip(rows["step"], rows["example_steps"], strict=True)
+    ]
+    # Leaving out just the last step is a habit of its own, which can fall on an example's length.
+    rows["one_left"] = (rows["num_steps"] - rows["step"] == 1).astype(bool)
     return rows[rows["stopped"] | (rows["step"] < rows["reached"])]
+
+
+def scored_boundaries(tables: Tables) -> pd.DataFrame:
+    """The boundaries with the model's confidence there, and their `cell` of step and length."""
+    require(tables, "confidence")
+    rows = read_boundaries(tables).merge(tables.read("confidence"), on=STEP)
+    rows = rows.dropna(subset="stop_logprob").sort_values(STEP, ignore_index=True)
+    return rows.assign(cell=rows.groupby(["step", "num_steps"]).ngroup())
+
+
+def horizon_labels(rows: pd.DataFrame) -> pd.DataFrame:
+    """1, 0 or missing for each boundary. The last two columns are only trained on."""
+    under, left = rows["under"].astype(float), floats(rows["num_steps"] - rows["step"])
+    labels = {"prompt": under.where(rows["step"] == 0)}
+    for h in (*AHEAD, 0):
+        labels[f"{h} ahead"] = under.where((rows["ahead"] == h) | (~rows["under"] & (left > h)))
+    return pd.DataFrame(labels | {"any distance": under})
+
+
+def is_comparable(cases: pd.DataFrame) -> pd.Series:
+    """Whether a boundary's cell has both kinds of `label` in its split."""
+    return cases.groupby(["split", "cell"])["label"].transform("nunique") == 2

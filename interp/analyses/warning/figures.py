@@ -4,10 +4,21 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from interp.analyses.claims import against_baseline
+from interp.analyses.warning.boundaries import (
+    HORIZONS,
+    horizon_labels,
+    is_comparable,
+    read_decisions,
+    scored_boundaries,
+)
 from interp.charts.chart import result_chart
-from interp.charts.frames import STEPS_SHOWN, labelled, words
+from interp.charts.frames import STEPS_SHOWN, labelled, stack, words
 from interp.charts.theme import AUROC, Axis, bars, dots
+from interp.stats.holdout import in_split
+from interp.stats.responses import STEP
 from interp.stats.result import estimated, first_estimated
+from interp.stats.tables import Tables
 from interp.stats.wording import DECIMAL, against, quoted, why_missing
 
 _BASELINES = {
@@ -46,6 +57,19 @@ def hazard_sentences(table: pd.DataFrame) -> Iterator[str]:
             yield f"With {left} left, the model stops at {', and at '.join(rates)}."
 
 
+def _warning_cases(tables: Tables) -> pd.DataFrame:
+    rows, parts = scored_boundaries(tables), {}
+    for horizon, label in horizon_labels(rows)[list(HORIZONS)].items():
+        cases = rows.assign(label=label).dropna(subset="label")
+        parts[str(horizon)] = in_split(cases[is_comparable(cases)], "test")[STEP]
+    return stack(parts, "horizon")
+
+
+def _hazard_cases(tables: Tables) -> pd.DataFrame:
+    rows = read_decisions(tables).rename(columns={"stopped": "hit"})
+    return rows[[*STEP, "one_left", "example_length", "hit"]]
+
+
 def _warning(rows: pd.DataFrame) -> pd.DataFrame:
     names = {"prompt": "end of the prompt", "1 ahead": "1 step before the stop"}
     when = rows["horizon"].replace(names).str.replace("ahead", "steps before the stop")
@@ -59,6 +83,15 @@ def _hazard(rows: pd.DataFrame) -> pd.DataFrame:
     return labelled(rows, left=left, step=rows["step"], kind=kind)
 
 
+CONCLUSION = (
+    against_baseline(
+        "warning_scores",
+        "an early stop that shows beforehand",
+        "An early stop shows inside it two steps ahead, with AUROC {}",
+        "the prompt and its outputs",
+        weight=4,
+    ),
+)
 CHARTS = (
     result_chart(
         "early_warning",
@@ -69,6 +102,7 @@ CHARTS = (
         "stop logprob, confidence and no internals are the baselines.",
         _warning,
         lambda frame: dots(frame, "signal", "Signal", AUROC, panel="when"),
+        behind=_warning_cases,
     ),
     result_chart(
         "stop_hazard",
@@ -89,5 +123,6 @@ CHARTS = (
             .update_layout(barmode="overlay")
             .update_xaxes(categoryarray=[str(step) for step in frame["step"].unique()])
         ),
+        behind=_hazard_cases,
     ),
 )

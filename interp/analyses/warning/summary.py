@@ -15,18 +15,23 @@ import pandas as pd
 import pyarrow as pa
 
 from interp.analyses.activations import BOUNDARIES, read_sites
-from interp.analyses.warning.boundaries import read_boundaries, read_decisions
+from interp.analyses.warning.boundaries import (
+    HORIZONS,
+    horizon_labels,
+    is_comparable,
+    read_decisions,
+    scored_boundaries,
+)
 from interp.analyses.warning.figures import hazard_sentences, warning_sentences
 from interp.stats.holdout import assign_folds, in_split, require_problems
 from interp.stats.intervals import NotEstimable, floats, mean_interval
 from interp.stats.learners import Fit, Scores, best_fit, held_out_scores
 from interp.stats.resamples import Resamples, auroc
-from interp.stats.responses import STEP, require
+from interp.stats.responses import STEP
 from interp.stats.result import CHOICE, ESTIMATE, GAIN, Result, attempt
 from interp.stats.ridge import PENALTIES, ridge_predictions
 from interp.stats.tables import BOOL, INT, TEXT, Row, Tables
 
-AHEAD = (1, 2, 4)
 HEADLINE = "2 ahead"
 #: None of these looks inside the model.
 BASELINES = ("position", "stop_logprob", "confidence", "no_internals")
@@ -36,31 +41,19 @@ Probes = Mapping[str, Mapping[str, Scores]]
 
 
 def warning_scores(tables: Tables) -> Iterator[Row]:
-    require(tables, "confidence")
-    rows = read_boundaries(tables).merge(tables.read("confidence"), on=STEP)
-    rows = rows.dropna(subset="stop_logprob").sort_values(STEP, ignore_index=True)
+    rows = scored_boundaries(tables)
     rows["fold"] = assign_folds(rows, tables.seed)
-    rows["cell"] = rows.groupby(["step", "num_steps"]).ngroup()
-    labels = _labels(rows)
+    labels = horizon_labels(rows)
     features = {"position": _position(rows), "confidence": _confidence(rows)}
     if "boundary_attention" in tables:
         features["attention"] = _attention(tables, rows)
     probes = _probe_activations(tables, rows, labels) if "activations" in tables else {}
-    for horizon in ("prompt", *(f"{h} ahead" for h in AHEAD)):
+    for horizon in HORIZONS:
         cases = rows.assign(label=labels[horizon]).dropna(subset="label")
         for row in attempt(
             {"horizon": horizon}, _score(cases, horizon, features, probes, tables.seed)
         ):
             yield row | {"headline": horizon == HEADLINE and row.get("chosen", True)}
-
-
-def _labels(rows: pd.DataFrame) -> pd.DataFrame:
-    """1, 0 or missing for each boundary. The last two columns are only trained on."""
-    under, left = rows["under"].astype(float), floats(rows["num_steps"] - rows["step"])
-    labels = {"prompt": under.where(rows["step"] == 0)}
-    for h in (*AHEAD, 0):
-        labels[f"{h} ahead"] = under.where((rows["ahead"] == h) | (~rows["under"] & (left > h)))
-    return pd.DataFrame(labels | {"any distance": under})
 
 
 def _position(rows: pd.DataFrame) -> pd.DataFrame:
@@ -115,7 +108,7 @@ def _score(
     probes: Probes,
     seed: int,
 ) -> Iterator[Row]:
-    comparable = cases.groupby(["split", "cell"])["label"].transform("nunique") == 2
+    comparable = is_comparable(cases)
     for split in ("dev", "test"):
         for label, kind in ((1, "under-executed"), (0, "complete")):
             part = in_split(cases[comparable & (cases["label"] == label)], split)
@@ -181,12 +174,6 @@ def stop_hazard(tables: Tables) -> Iterator[Row]:
     """The chance of stopping after each step, among the runs that got there with steps left."""
     rows = read_decisions(tables)
     require_problems(rows, "problems have a boundary with steps left")
-    rows["example_length"] = [
-        lengths is not None and step in lengths
-        for step, lengths in zip(rows["step"], rows["example_steps"], strict=True)
-    ]
-    # Leaving out just the last step is a habit of its own, which can fall on an example's length.
-    rows["one_left"] = (rows["num_steps"] - rows["step"] == 1).astype(bool)
     keys = ["one_left", "example_length"]
     yield from mean_interval(rows, "stopped", ["step", *keys], "source_id").to_dict("records")
     # The prompt's end is left out of the pooled rates: no example has no steps.

@@ -1,4 +1,5 @@
-// The list of problems: the filters, and the selection that a click on a figure makes.
+// The list of problems. All that it shows follows from the address, as in
+// #explorer?outcome=wrong&problem=steps5/0&step=3, so reloading, sharing and going back agree.
 const FILTERS = {
   outcome,
   execution: (problem) => problem.execution,
@@ -7,94 +8,171 @@ const FILTERS = {
   "first error": (problem) => problem.first_error,
   verdict: (problem) => problem.verdict,
 };
-const PROBLEM_COLUMNS = ["num_steps", "look_back", "execution", "under_cause", "first_error", "verdict"];
-const STEP_COLUMNS = {
-  step: (step) => step.step,
-  position: (step, problem) => step.step - problem.steps.findLast(isWritten)?.step,
-  liveness: (step) => (step.live ? "live steps" : "dead steps"),
-};
-let selection = null;
-
-// The problems behind a mark, and the step of each to open. A mark such as a layer's mean stands
-// for every problem that has the measurement. Figures leave out sampled responses.
-function select({ figure, where }) {
-  const given = Object.entries(where).filter(([, value]) => value !== "all");
-  const ofProblem = given.filter(([column]) => PROBLEM_COLUMNS.includes(column));
-  const ofStep = given.filter(([column]) => column in STEP_COLUMNS);
-  const measured = figure.needs.filter((name) => data.problems.some((p) => p.tables.includes(name)));
-  const flag = data.flags[where.outcome];
-  const steps = new Map();
-  for (const problem of data.problems) {
-    const step = problem.steps.find((step) =>
-      (isWritten(step) || where.measure === "not written") &&
-      ofStep.every(([column, value]) => words(STEP_COLUMNS[column](step, problem)) === words(value)));
-    if (
-      !problem.sample &&
-      measured.every((name) => problem.tables.includes(name)) &&
-      ofProblem.every(([column, value]) => words(problem[column]) === words(value)) &&
-      (!flag || problem[flag]) &&
-      (step || !ofStep.length)
-    ) steps.set(problem, ofStep.length ? step.step : undefined);
-  }
-  const named = [...ofProblem, ...ofStep].map(([column, value]) =>
-    typeof value === "number" ? `${words(column)} ${value}` : value);
-  return { steps, text: present([figure.title, named, flag && where.outcome]).join(" · ") };
-}
 
 const menus = Object.entries(FILTERS).flatMap(([name, read]) => {
   const values = [...new Set(data.problems.map(read))].filter((value) => value !== undefined);
   values.sort(new Intl.Collator("en", { numeric: true }).compare);
-  const menu = el("select", { "aria-label": name },
+  const menu = el("select", { "aria-label": name, autocomplete: "off" },
     el("option", { value: "" }, `Any ${name}`),
     values.map((value) => el("option", { value }, words(value))));
-  return values.length > 1 ? [{ menu, read }] : [];
+  return values.length > 1 ? [{ key: name.replace(" ", "-"), menu, read }] : [];
 });
 
-function showList() {
-  const query = $("search").value.toLowerCase();
+function readAddress() {
+  const [, section, query] = location.hash.match(/^#?([^?]*)\??(.*)/);
+  return { section, state: Object.fromEntries(new URLSearchParams(query)) };
+}
+
+function go(state, { section = "explorer", replace = false } = {}) {
+  const query = String(new URLSearchParams(Object.entries(state).filter(([, value]) => value)));
+  const address = `#${section}${query && "?"}${query.replaceAll("%2F", "/").replaceAll("%3A", ":")}`;
+  if (address !== location.hash) history[replace ? "replaceState" : "pushState"]({}, "", address);
+  show();
+}
+
+// The problems behind a mark, each with the step to open. A share leads to those that it holds
+// for, or with `counted` to every one in its denominator.
+function selectionOf(state) {
+  const [name, row] = (state.mark ?? "").split(":");
+  const figure = Object.hasOwn(data.figures, name) && data.figures[name];
+  const mark = figure?.marks?.[Number(row)];
+  if (!mark) return null;
+  const [all, hits] = mark;
+  const split = hits !== undefined && hits[0] > 0 && hits[0] < all[0];
+  const whole = !split || (state.of ? state.of === "all" : figure.lists_all);
+  const [total, ...lists] = whole ? all : hits;
+  const [places, steps] = lists.map((place) => data.lists[place]);
+  return {
+    steps: new Map(places.map((place, i) => [data.problems[place], steps[i] ?? steps[0]])),
+    text: present([figure.title, markWords(figure, Number(row))]).join(" · "),
+    other: split && (whole ? ["hits", `Only the ${hits[0]} that it holds for`]
+      : ["all", `All ${all[0]} that it counts`]),
+    total,
+  };
+}
+
+// A mark's panel, series and place, as its figure shows them.
+function markWords({ data: traces, layout }, row) {
+  const trace = traces.find((trace) => trace.customdata?.flat().includes(row));
+  if (!trace) return "";
+  const place = trace.hovertext.flat()[trace.customdata.flat().indexOf(row)].split("<br>")[0];
+  const panel = layout.annotations?.find((heading) => heading.xref === `${trace.xaxis} domain`);
+  const markup = present([panel?.text, trace.name, place]).join(" · ");
+  return new DOMParser().parseFromString(markup, "text/html").body.textContent;
+}
+
+function listButton(problem) {
+  const length = FILTERS.length(problem);
+  const button = el("button", { title: problem.problem_id },
+    el("b", { class: tone(problem.correct) }, outcome(problem)),
+    length !== undefined && ` · ${counted(length, "step")}`,
+    ["under", "over"].includes(problem.execution) && [" · ", el("b", { class: "bad" }, problem.execution)],
+    el("small", {}, problem.problem_id));
+  button.onclick = () => {
+    go({ ...readAddress().state, problem: problem.problem_id, step: "" });
+    const { top } = $("problem").getBoundingClientRect();
+    if (top < 0 || top > innerHeight / 3) $("problem").scrollIntoView();
+  };
+  return button;
+}
+
+const buttons = new Map(data.problems.map((problem) => [problem, listButton(problem)]));
+let open = {};
+
+function show() {
+  const { state } = readAddress();
+  const selection = selectionOf(state);
+  const query = (state.search ?? "").trim().toLowerCase();
   const text = (problem) => problem.problem_id + "\n" + problem.pieces.map((p) => p.text).join("");
+  // A value that this report lacks would leave its menu blank, and is no filter.
+  for (const { key, menu } of menus) menu.value = state[key] ?? "";
+  for (const { menu } of menus) menu.value ||= "";
+  $("search").value = state.search ?? "";
   const shown = data.problems.filter((problem) =>
     (!selection || selection.steps.has(problem)) &&
     menus.every(({ menu, read }) => !menu.value || String(read(problem)) === menu.value) &&
     (!query || text(problem).toLowerCase().includes(query)));
-  const buttons = shown.map((problem) => {
-    const length = FILTERS.length(problem);
-    const facts = [length !== undefined && `${length} steps`,
-      problem.execution !== "exact" && problem.execution];
-    const button = el("button", { title: problem.problem_id },
-      el("b", { class: tone(problem.correct) }, outcome(problem)),
-      present(facts).map((fact) => ` · ${fact}`),
-      el("small", {}, problem.problem_id));
-    button.onclick = () => {
-      buttons.forEach((other) => other.classList.toggle("selected", other === button));
-      showProblem(problem, selection?.steps.get(problem));
-    };
-    return button;
-  });
-  fill($("list"), buttons);
-  $("count").textContent = `${shown.length} of ${data.problems.length}`;
+  const problem = shown.find((problem) => problem.problem_id === state.problem) ?? shown[0];
+
+  const listed = shown.map((problem) => buttons.get(problem));
+  // Putting the same buttons back would take the focus from them.
+  if (listed.length !== $("list").children.length || listed.some((b, i) => b !== $("list").children[i])) {
+    fill($("list"), listed);
+  }
+  buttons.forEach((button, other) => button.classList.toggle("selected", other === problem));
+  const absent = selection ? selection.total - selection.steps.size : 0;
+  $("count").textContent = `${shown.length} of ${data.problems.length}` +
+    (absent ? `; ${absent.toLocaleString("en")} more behind this mark are not in this report` : "");
   $("selection").hidden = !selection;
   $("selection").textContent = selection ? `${selection.text} ✕` : "";
+  $("other").hidden = !selection?.other;
+  [$("other").value, $("other").textContent] = selection?.other || ["", ""];
   $("list").hidden = !shown.length || data.problems.length === 1;
-  $("detail").hidden = !shown.length;
-  if (shown.length) buttons[0].onclick();
-  else fill($("problem"), "None of the problems in this report matches.");
+  $("detail").hidden = !problem;
+  if (!problem) {
+    open = {};
+    return fill($("problem"), "None of the problems in this report matches.");
+  }
+  reveal(buttons.get(problem), $("list"));
+  const asked = problem.problem_id === state.problem || !state.problem ? state.step : undefined;
+  const step = asked === ANSWER ? ANSWER : [asked, selection?.steps.get(problem), problem.first_error_step]
+    .map(String).find((key) => problem.steps.some((step) => String(step.step) === key)) ?? ANSWER;
+  if (problem !== open.problem) showProblem(problem);
+  if (problem !== open.problem || step !== open.step) showStep(problem, step);
+  open = { problem, step };
+}
+
+// The address of what is open now, with some of it changed. The open problem stays if it matches.
+const changed = (changes) =>
+  ({ ...readAddress().state, problem: open.problem?.problem_id, step: open.step, ...changes });
+const scrollToSection = () => $(readAddress().section)?.scrollIntoView();
+
+function showDetail() {
+  const { top } = $("detail").getBoundingClientRect();
+  if (top > innerHeight - 200) scrollBy(0, top - innerHeight + 300);
 }
 
 if (data.problems.length) {
   $("filters").prepend(...menus.map(({ menu }) => menu));
-  $("filters").oninput = showList;
-  $("selection").onclick = () => {
-    selection = null;
-    showList();
-  };
-  document.addEventListener("mark", ({ detail }) => {
-    selection = select(detail);
-    $("filters").querySelectorAll("select, input").forEach((control) => (control.value = ""));
-    showList();
-    // Through the address, so that Back returns to the figure.
-    history.pushState(null, "", "#explorer");
-    $("explorer").scrollIntoView();
+  for (const { key, menu } of menus) menu.onchange = () => go(changed({ [key]: menu.value }));
+  // Typing makes one entry in the history, and not one for each letter.
+  $("search").oninput = () =>
+    go(changed({ search: $("search").value }), { replace: "search" in readAddress().state });
+  $("selection").onclick = () => go(changed({ mark: "", of: "" }));
+  $("other").onclick = () => go(changed({ of: $("other").value }));
+  onChoice($("problem"), (step) => {
+    go(changed({ step }));
+    showDetail();
   });
-  showList();
+  document.addEventListener("mark", ({ detail }) => {
+    go({ mark: detail });
+    scrollToSection();
+  });
+  for (const link of document.querySelectorAll("nav a")) {
+    link.onclick = (event) => {
+      event.preventDefault();
+      go(readAddress().state, { section: link.hash.slice(1) });
+      scrollToSection();
+    };
+  }
+  // The browser restores the place on going back, but not for an address that is new to it.
+  addEventListener("popstate", () => show());
+  addEventListener("hashchange", () => {
+    if (history.state === null) scrollToSection();
+  });
+  DARK.addEventListener("change", () => open.problem && showStep(open.problem, open.step));
+  show();
+
+  const featured = data.problems.find((problem) => problem.problem_id === data.featured);
+  if ($("featured") && featured) {
+    fill($("featured"), graphView(featured, $("featured").clientWidth));
+    showFirstFetch($("featured"));
+    onChoice($("featured"), (step) => {
+      go({ problem: featured.problem_id, step });
+      $("problem").scrollIntoView();
+      showDetail();
+    });
+  }
+  if (location.hash.includes("?")) $(NARROW.matches && readAddress().section === "explorer" ? "problem" : readAddress().section)?.scrollIntoView();
+  history.replaceState({}, "");
 }

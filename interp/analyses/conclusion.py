@@ -1,0 +1,36 @@
+"""A run's conclusion: the analyses' claims, gathered by rule under the questions they answer."""
+
+from collections.abc import Iterator
+
+from interp.analyses import associations, catalog
+from interp.analyses.claims import QUESTIONS, Claim
+from interp.stats.rates import Rates
+from interp.stats.tables import Row, Tables
+
+MOST_SENTENCES = 3
+
+
+def conclude(tables: Tables, rates: Rates, finished: bool = True) -> list[Row]:
+    """For each question that the run says something on: its `answer`, if it has one, and `text`."""
+    claims = [] if finished else list(_unfinished(tables))
+    for source in (*catalog.declared("conclusion"), associations.claims):
+        claims += source(tables, rates)
+    rows = []
+    for topic, question in QUESTIONS.items():
+        said = sorted((c for c in claims if c.topic == topic), key=lambda claim: -claim.weight)
+        # No caution is dropped for lack of room.
+        if said := said if topic == "caution" else said[:MOST_SENTENCES]:
+            answer = next((claim.answer for claim in said if claim.answer), None)
+            text = " ".join(claim.text for claim in said)
+            rows.append({"topic": topic, "question": question, "answer": answer, "text": text})
+    return rows
+
+
+def _unfinished(tables: Tables) -> Iterator[Claim]:
+    stored, planned = len(tables.read("problems", ["problem_id"])), tables.info.get("responses")
+    state = "every response is stored, but later measurements may be missing"
+    if planned is None or stored < planned:
+        state = f"{stored:,} of {f'{planned:,}' if planned else 'its'} responses are stored"
+        state += ", and they need not be typical of the rest"
+    text = f"This run is unfinished: {state}. The same command goes on from where it stopped."
+    yield Claim("caution", text, weight=9)

@@ -1,0 +1,45 @@
+"""Choosing the one problem whose graphs a report opens with."""
+
+from interp.charts.records import records
+from interp.stats.responses import responses
+from interp.stats.tables import Row, Tables
+
+#: The length at which the picture reads best.
+TELLING_STEPS = 8
+#: Ranking every problem of a large run would mean reading all of its steps.
+CANDIDATES = 200
+
+
+def telling_problem(tables: Tables) -> str | None:
+    """A short problem with a graph, and with a wrong fetch that it shows well if any has one."""
+    rows = responses(tables, "first_error")
+    rows = rows[rows["greedy"]]
+    distance = (rows["num_steps"].astype(float).fillna(TELLING_STEPS) - TELLING_STEPS).abs()
+    distance += TELLING_STEPS * ~rows["first_error"].isin(["wrong_operand"])
+    columns = ["problem_id", "start", "operands", "used", "error_kind", "live", "written"]
+    steps = tables.read("steps", columns, problem_id=distance.nsmallest(CANDIDATES).index)
+    drawable = steps["operands"].notna()
+    if "dependencies" in tables:
+        attributed = tables.read("dependencies", ["problem_id"])["problem_id"]
+        drawable |= steps["problem_id"].isin(attributed)
+    problems: dict[str, list[Row]] = {}
+    for step in records(steps[drawable]):
+        problems.setdefault(step["problem_id"], []).append(step)
+    return min(problems, key=lambda name: _drawbacks(problems[name]), default=None)
+
+
+def _drawbacks(steps: list[Row]) -> tuple[float, ...]:
+    """What speaks against a problem, the weightiest first."""
+    errors = [step for step in steps if "error_kind" in step]
+    fetch = next((step for step in errors if step["error_kind"] == "wrong_operand"), {})
+    due, used = ({*fetch.get(column, ())} for column in ("operands", "used"))
+    repeats = len(steps) - len({step.get("written") for step in steps})
+    return (
+        len(steps) > 2 * TELLING_STEPS,
+        not fetch,
+        not (due - used and used - due),
+        not errors,
+        not fetch.get("live"),
+        len(errors) + (repeats + abs(len(steps) - TELLING_STEPS)) / 2,
+        -sum(len(step.get("operands", ())) for step in steps),
+    )
