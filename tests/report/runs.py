@@ -1,11 +1,43 @@
 """Simulated runs as a report gets them: with their derived tables."""
 
+import json
 from functools import cache
 
 from interp.analyses.results import derive, summarize
 from interp.report.page import render_report
+from interp.runs.score import score_file, scored_tables
 from interp.stats.tables import Tables
 from tests.stats.simulated import simulated_run
+
+PROCEDURE = """function(x, y):
+Let S1 = x
+Let S2 = y
+Step 1: S3 = S1 + S2
+Step 2: S4 = S3 + S2
+Step 3: S5 = S3 + S2
+Step 4: S6 = S5 + S4
+Final Step: Return S6"""
+START = "Step 1: S3 = S1 + S2 = 4 + 7 = 11\nStep 2: S4 = S3 + S2 = 11 + 7 = 18\n"
+RIGHT = START + "Step 3: S5 = S3 + S2 = 11 + 7 = 18\nStep 4: S6 = S5 + S4 = 18 + 18 = 36\n"
+SLIP = START + "Step 3: S5 = S3 + S2 = 18 + 7 = 25\nStep 4: S6 = S5 + S4 = 25 + 18 = 43\n"
+
+
+def scored(folder):
+    """Responses to one procedure: right, with a wrong fetch at step 3, too short and too long."""
+    responses = {
+        "right": f"{RIGHT}<answer>36</answer>",
+        "slip": f"{SLIP}<answer>43</answer>",
+        "under": f"{START}<answer>18</answer>",
+        "over": f"Well.\n{RIGHT}Step 5: S7 = S6 + S2 = 36 + 7 = 43\nDone!\n<answer>43</answer>",
+    }
+    rows = (
+        {"id": name, "algorithm": PROCEDURE, "x": 4, "y": 7, "response": text}
+        for name, text in responses.items()
+    )
+    (folder / "in.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    score_file(folder / "in.jsonl", folder / "scored.jsonl")
+    tables = scored_tables(folder / "scored.jsonl")
+    return tables.including(derive(tables))
 
 
 def finished(frames, info):

@@ -1,12 +1,20 @@
 """Pages in headless Chromium. Every test also fails on a console error or a network request."""
 
+from functools import cache
+
+import pandas as pd
 import pytest
 
 from interp.analyses.results import summarize
 from interp.report.comparison import render_comparison
-from tests.report.runs import finished, free_form, report, simulated, standard
+from interp.report.figures import figure_names, figure_numbers
+from tests.report.marks import MARKS, rows
+from tests.report.runs import finished, free_form, report, scored, simulated, standard
 from tests.stats.simulated import simulated_run
 
+pytestmark = pytest.mark.slow
+
+WIDE, NARROW = {"width": 1280, "height": 900}, {"width": 390, "height": 800}
 MARKUP = "</script><script>window.ran = 1</script><img src=x onerror='window.ran = 1'><!--$x$"
 
 
@@ -17,38 +25,76 @@ def browser(chromium):
 
 
 @pytest.fixture(scope="module")
+def visit(browser, tmp_path_factory):
+    """One tab for all the tests, since loading a page is most of their time."""
+    page, faults = browser.new_page(viewport=WIDE), []
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("pageerror", lambda error: faults.append(error.message))
+    page.on("request", lambda request: request.url[:5] != "file:" and faults.append(request.url))
+
+    @cache
+    def saved(html):
+        (path := tmp_path_factory.mktemp("page") / "report.html").write_text(html, encoding="utf-8")
+        return path.as_uri()
+
+    def open_page(html, address="top", size=WIDE):
+        page.set_viewport_size(size)
+        page.goto(f"{saved(html)}#{address}")
+        return page
+
+    open_page.page, open_page.faults = page, faults
+    return open_page
+
+
+@pytest.fixture(autouse=True)
+def no_faults(visit):
+    yield
+    visit.page.emulate_media(media="screen", color_scheme="light")
+    faults, visit.faults[:] = list(visit.faults), []
+    assert faults == [] and visit.page.evaluate("window.ran") is None
+
+
+@pytest.fixture(scope="module")
 def standard_report():
     return report(standard())
 
 
-@pytest.fixture
-def visit(browser, tmp_path):
-    page, faults = browser.new_page(viewport={"width": 1280, "height": 900}), []
-    path = tmp_path / "report.html"
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("pageerror", lambda error: faults.append(error.message))
-    page.on("request", lambda request: request.url != path.as_uri() and faults.append(request.url))
-
-    def open_page(html):
-        path.write_text(html, encoding="utf-8")
-        page.goto(path.as_uri())
-        return page
-
-    yield open_page
-    assert page.evaluate("window.ran") is None
-    page.close()
-    assert faults == []
+@pytest.fixture(scope="module")
+def scored_report(tmp_path_factory):
+    return report(scored(tmp_path_factory.mktemp("scored")))
 
 
 def draw_all(page):
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
 
 
-def click_mark(page, name, selector):
+def drawn(page, name):
     plot = page.locator(f"[data-figure={name}]")
     plot.evaluate("plot => plot.scrollIntoView({block: 'center'})")
-    box = plot.locator(selector).first.bounding_box()
-    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    plot.locator(".main-svg").first.wait_for()
+    return plot
+
+
+# Where on the screen the mark for a row of the figure's numbers is.
+PLACE = """(plot, row) => {
+  const number = plot.data.findIndex((trace) => trace.customdata?.flat().includes(row));
+  const trace = plot.data[number], at = trace.customdata.flat().indexOf(row);
+  const axis = (x) => plot._fullLayout[x + "axis" + trace[x + "axis"].slice(1)];
+  const [across, up] = ["x", "y"].map(axis);
+  const point = plot.calcdata[number][at];
+  const [x, y] = trace.type === "heatmap"
+    ? [trace.x[at % trace.x.length], trace.y[Math.floor(at / trace.x.length)]]
+    : [point.x, trace.type === "bar" ? point.y / 2 : point.y];
+  const { left, top } = plot.getBoundingClientRect();
+  return [left + across._offset + across.c2p(x), top + up._offset + up.c2p(y)];
+}"""
+
+
+def click_mark(page, name, where):
+    numbers = figure_numbers(standard(), name)
+    (row,) = numbers.index[(numbers[list(where)] == pd.Series(where)).all(axis=1)]
+    plot = drawn(page, name)
+    page.mouse.move(*plot.evaluate(PLACE, int(row)))
     plot.locator(".hovertext").wait_for()
     page.mouse.down()
     page.mouse.up()
@@ -59,34 +105,116 @@ def listed(page):
     return page.locator("#list small").all_text_contents()
 
 
-def test_figures_wait_until_they_are_reached_or_printed(visit, standard_report):
+def view(page):
+    menus = page.locator("#filters :is(select, input)").evaluate_all("all => all.map(m => m.value)")
+    return menus, listed(page), page.inner_text("#problem h3"), page.inner_text("#detail h3")
+
+
+def test_figures_wait_until_they_are_reached(visit, standard_report):
     page = visit(standard_report)
     assert page.locator("[data-figure=heads] svg").count() == 0
-    draw_all(page)
-    assert page.locator("[data-figure]:empty").count() == 0
+    assert page.locator("#conclusion dd").last.bounding_box()["y"] < WIDE["height"]
     ids = page.evaluate("[...document.querySelectorAll('main [id]:not(svg *)')].map(e => e.id)")
     assert len(ids) == len(set(ids))
 
 
-def test_a_click_on_a_mark_lists_the_problems_behind_it(visit, standard_report):
+def test_every_figure_has_a_mark_to_try():
+    assert {*MARKS, "dependency_graph"} == set(figure_names(standard()))
+
+
+@pytest.mark.parametrize("name", MARKS)
+def test_a_click_on_a_mark_lists_the_problems_behind_it(visit, standard_report, name):
+    page, (where, behind) = visit(standard_report), MARKS[name]
+    click_mark(page, name, where)
+    assert sorted(listed(page)) == sorted(behind()) != []
+    if "step" in where:
+        assert page.inner_text("#detail h3") == f"Step {where['step']}"
+
+
+def test_a_share_also_leads_to_its_denominator(visit, standard_report):
     page = visit(standard_report)
-    click_mark(page, "accuracy_by_length", ".point")
-    behind = standard().read("problems", num_steps=[3], look_back=[1])
-    assert listed(page) == behind["problem_id"].tolist()
+    click_mark(page, "answer_rates", {"outcome": "first answer right"})
+    assert "first answer right" in page.inner_text("#selection")
+    page.click("#other")
+    assert set(listed(page)) == rows("problems", "error.isna()")
     page.click("#selection")
     assert len(listed(page)) == 36
 
-    click_mark(page, "under_causes", ".point")
-    behind = standard().read("problems", under_cause=["stopped_early"])
-    assert listed(page) == behind["problem_id"].tolist()
-    page.click("#selection")
 
-    click_mark(page, "lens_by_step", ".hm image")
-    step = page.inner_text("#detail h3")
-    assert step in ("Step 4", "Step 5")
-    assert listed(page) == list(
-        standard().read("lens", step=[int(step[-1])])["problem_id"].unique()
-    )
+def test_the_address_holds_the_view_through_back_and_reload(visit, standard_report):
+    page = visit(standard_report, "explorer")
+    views = [view(page)]
+    for act in (
+        lambda: page.get_by_label("length").select_option("8"),
+        lambda: page.locator("#list button").nth(3).press("Space"),
+        lambda: page.locator("#problem .graph [data-step='2']").press("Space"),
+        # The open problem matches this, so it stays open.
+        lambda: page.fill("#search", " step 2: "),
+    ):
+        act()
+        views.append(view(page))
+    eighth = standard().read("problems", num_steps=[8])["problem_id"].tolist()
+    assert views[1][1] == eighth and views[-1][2:] == (eighth[3], "Step 2")
+    page.reload()
+    for earlier in reversed(views):
+        assert view(page) == earlier
+        page.go_back()
+
+
+def test_an_address_from_another_report_is_harmless(visit, standard_report):
+    page = visit(standard_report, "explorer?length=77&problem=gone&step=99&mark=constructor:x")
+    assert len(listed(page)) == 36 and page.get_by_label("length").input_value() == ""
+
+
+def test_on_a_phone_nothing_is_lost_or_trapped(visit, standard_report):
+    page = visit(standard_report, size=NARROW)
+    assert drawn(page, "edit_matrix").evaluate("p => p._fullLayout.dragmode") is False
+    assert page.evaluate("document.documentElement.scrollWidth") == NARROW["width"]
+    page.locator("#list button").nth(5).click()
+    assert 0 < page.locator("#problem h3").bounding_box()["y"] < NARROW["height"] / 2
+    for media, size in (("screen", NARROW), ("print", {"width": 790, "height": 900})):
+        page.set_viewport_size(size)
+        page.emulate_media(media=media)
+        for cell in page.locator("[open] .breakdown tbody tr").first.locator("> *").all():
+            box = cell.bounding_box()
+            assert box["x"] >= 0 and box["x"] + box["width"] <= size["width"]
+
+
+def test_a_dark_page_saves_a_light_svg_under_the_figures_name(visit, standard_report):
+    page = visit(standard_report)
+    page.emulate_media(color_scheme="dark")
+    drawn(page, "verdicts").locator(".main-svg[style*='27, 33, 41']").wait_for()
+    with page.expect_download() as saving:
+        page.click("[data-save=verdicts]")
+    assert saving.value.suggested_filename == "verdicts.svg"
+    assert "fill: rgb(255, 255, 255)" in saving.value.path().read_text(encoding="utf-8")
+
+
+def test_printing_draws_every_figure_at_the_papers_width(visit, scored_report):
+    page = visit(scored_report)
+    draw_all(page)
+    widths = page.locator("[data-figure]").evaluate_all("all => all.map(p => p._fullLayout.width)")
+    assert set(widths) == {680}
+    page.evaluate("dispatchEvent(new Event('afterprint'))")
+
+
+def test_the_opening_picture_leads_to_its_wrong_fetch(visit, scored_report):
+    page = visit(scored_report)
+    assert "should read step 1 (S3 = 11), but read step 2 (S4 = 18)" in page.inner_text("#featured")
+    assert page.locator("#featured .picture .edge.wrong").get_attribute("data-source") == "2"
+    page.click("#featured [data-step='3']")
+    assert view(page)[2:] == ("slip", "Step 3")
+    assert "Add --analyses lens" in page.inner_text("#detail")
+
+
+def test_missing_and_invented_steps_stand_out(visit, scored_report):
+    page = visit(scored_report, "explorer?problem=under&step=4")
+    assert page.get_attribute("#response .gap", "data-words") == "steps 3 to 4 not written"
+    assert page.locator("#problem .node.missing text").count() == 2
+    assert "did not write this step: it stopped early" in page.inner_text("#detail")
+    visit(scored_report, "explorer?problem=over")
+    assert page.inner_text("#response .invented").startswith("Step 5")
+    assert "1 step invented" in page.inner_text("#problem .tags")
 
 
 def test_filters_lead_to_a_step_and_all_that_was_measured_on_it(visit, standard_report):
@@ -94,10 +222,10 @@ def test_filters_lead_to_a_step_and_all_that_was_measured_on_it(visit, standard_
     page.get_by_label("outcome").select_option("wrong")
     page.get_by_label("length").select_option("8")
     page.get_by_label("first error").select_option("arithmetic")
-    rows = standard().read("problems", correct=[False], num_steps=[8], first_error=["arithmetic"])
-    assert listed(page) == rows["problem_id"].tolist()
+    wrong = standard().read("problems", correct=[False], num_steps=[8], first_error=["arithmetic"])
+    assert listed(page) == wrong["problem_id"].tolist()
 
-    first = rows.iloc[0]
+    first = wrong.iloc[0]
     steps = standard().read("steps", problem_id=[first["problem_id"]]).set_index("step")
     slip = steps.loc[first["first_error_step"]]
     assert page.text_content("#response") == first["response"]
@@ -110,6 +238,7 @@ def test_filters_lead_to_a_step_and_all_that_was_measured_on_it(visit, standard_
     assert page.locator("#step-lens tbody tr").count() == 7
     assert page.locator("#step-lens code").first.inner_text() == steps.loc[2, "written"][0]
     assert page.locator("#detail .bar.operand").count() == len(steps.loc[2, "operands"]) == 1
+    assert page.locator("#detail .heads span").first.inner_text() == "Layer 1, head 1"
     edit = standard().read(
         "interventions", problem_id=[first["problem_id"]], step=[2], kind=["edit"]
     )

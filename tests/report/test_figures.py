@@ -17,6 +17,7 @@ from interp.report.figures import (
     figure_numbers,
 )
 from interp.stats.tables import Tables
+from tests.analyses.tables.planted import derived, planted
 from tests.report.runs import finished, simulated, standard
 from tests.stats.simulated import simulated_run, simulated_tables
 
@@ -164,3 +165,19 @@ def test_a_figure_that_cannot_be_drawn_says_why():
 def test_the_manual_lists_every_figure():
     manual = (Path(__file__).parents[2] / "docs" / "reports.md").read_text(encoding="utf-8")
     assert [name for name in (*FIGURES, *COMPARISONS) if f"`{name}`" not in manual] == []
+
+
+@pytest.mark.slow
+def test_the_marks_of_held_out_results_rest_on_as_many_cases_as_their_estimates():
+    tables = planted().including(derived())
+    tested = set(tables.read("problems", split=["test"])["problem_id"])
+    # These count written steps, or each target's own rows, and lead to whole problems.
+    whole = ("operand_head_knockout", "value_probes", "error_probes", "answer_only_probes")
+    charts = [chart for chart in FIGURES.values() if chart.section == "mechanism"]
+    for chart in charts:
+        numbers = chart.numbers(tables)
+        if chart.name in whole:
+            assert {name for cases in numbers["cases"] for name in cases.problems} == tested
+        else:
+            sizes = [len(cases.problems) for cases in numbers["cases"]]
+            assert sizes == numbers["n"].tolist() != [], chart.name

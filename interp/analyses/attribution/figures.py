@@ -2,8 +2,10 @@
 
 import pandas as pd
 
+from interp.analyses.attribution import cases
 from interp.analyses.attribution.graph import METHODS
 from interp.analyses.attribution.origins import PARTS, ROLES
+from interp.charts.cases import with_cases
 from interp.charts.chart import Chart, RunChart, result_chart
 from interp.charts.frames import STEPS_SHOWN, as_estimate, labelled, stack, words
 from interp.charts.records import clipped
@@ -42,18 +44,27 @@ def _matrix(tables: Tables) -> pd.DataFrame:
     reader = rows["step"].map(said).fillna("the answer")
     # The methods have different units, and share one scale of colors.
     largest = rows["score"].abs().groupby(rows["method"])
-    return rows.assign(
-        problem_id=one["problem_id"][0],
-        step=rows["step"].fillna(max(shown) + 1),
-        estimate=(rows["score"] / largest.transform("max")).fillna(0),
-        note="“" + reader.astype(str) + "” reads “" + rows["source"].map(said).astype(str) + "”",
-    ).sort_values("method", key=lambda names: names.map(METHODS.index), kind="stable")
+    rows = rows.assign(problem_id=one["problem_id"][0])
+    return (
+        with_cases(rows, rows, ["step"])
+        .assign(
+            step=rows["step"].fillna(max(shown) + 1),
+            estimate=(rows["score"] / largest.transform("max")).fillna(0),
+            note="“"
+            + reader.astype(str)
+            + "” reads “"
+            + rows["source"].map(said).astype(str)
+            + "”",
+        )
+        .sort_values("method", key=lambda names: names.map(METHODS.index), kind="stable")
+    )
 
 
 def _heads(tables: Tables) -> pd.DataFrame:
     rows = tables.read("fetch_heads").dropna(subset="share")
     note = "rank " + rows["rank"].astype(str)
-    return rows[["layer", "head"]].assign(estimate=rows["share"], note=note)
+    numbers = rows[["layer", "head"]].assign(estimate=rows["share"], note=note)
+    return with_cases(numbers, cases.ranking_problems(tables))
 
 
 def _curve(rows: pd.DataFrame) -> pd.DataFrame:
@@ -105,6 +116,7 @@ CHARTS: tuple[RunChart, ...] = (
         _scores,
         lambda frame: dots(frame, "method", "Method", AUROC, "edges", "against"),
         _SECTION,
+        cases.scored_edges,
     ),
     Chart(
         "fetch_heads",
@@ -112,7 +124,7 @@ CHARTS: tuple[RunChart, ...] = (
         "The heads that fetch",
         "Each head's share of what attention to earlier steps is worth, on the dev problems. A "
         "negative head works against the value that gets written.",
-        ("fetch_heads",),
+        ("fetch_heads", "head_effects"),
         _heads,
         lambda frame: heatmaps(
             frame, "layer", "Layer", "head", "Head", Axis("Share of the effect", reference=0)
@@ -136,6 +148,7 @@ CHARTS: tuple[RunChart, ...] = (
             (_RANDOM,),
         ),
         _SECTION,
+        cases.barred_steps,
     ),
     result_chart(
         "pointing",
@@ -151,6 +164,7 @@ CHARTS: tuple[RunChart, ...] = (
             frame, "outcome", "Outcome", Axis("Share", rate=True), "heads", controls=(_RANDOM,)
         ),
         _SECTION,
+        cases.pointed_steps,
     ),
     result_chart(
         "value_origins",
@@ -161,6 +175,7 @@ CHARTS: tuple[RunChart, ...] = (
         _origins,
         lambda frame: lines(frame, "layer", "Layer", Axis("Logits", reference=0), "part", "role"),
         _SECTION,
+        cases.read_values,
     ),
     result_chart(
         "necessity_from_graph",
@@ -177,5 +192,6 @@ CHARTS: tuple[RunChart, ...] = (
             panel="outcome",
         ),
         _SECTION,
+        cases.edited_steps,
     ),
 )

@@ -140,8 +140,8 @@ def _first_change(trace: Trace, outcomes: Outcomes) -> tuple[int, str] | None:
     return next(changed, None)
 
 
-def pointing_effects(tables: Tables) -> Iterator[Row]:
-    """Of the wrong steps and answers, the share mended, and of the right ones, the share broken."""
+def pointed_groups(tables: Tables) -> Iterator[tuple[Row, pd.DataFrame]]:
+    """The steps and the answers that could be mended, and those that could be broken."""
     if "pointed_fetches" not in tables:
         raise NotEstimable("no test response restates an operand under its right name")
     states = ["right_before", "right_after"]
@@ -153,8 +153,13 @@ def pointing_effects(tables: Tables) -> Iterator[Row]:
     answers = answers.assign(step=0, right_before=answers["correct"]).dropna(subset=states)
     for level, rows in {"steps": with_response(steps, tables), "answers": answers}.items():
         for outcome, before in {"mended": False, "broken": True}.items():
-            own = rows[rows["right_before"] == before]
-            yield from attempt({"level": level, "outcome": outcome}, _flipped(own, tables.seed))
+            yield {"level": level, "outcome": outcome}, rows[rows["right_before"] == before]
+
+
+def pointing_effects(tables: Tables) -> Iterator[Row]:
+    """Of the wrong steps and answers, the share mended, and of the right ones, the share broken."""
+    for keys, rows in pointed_groups(tables):
+        yield from attempt(keys, _flipped(rows, tables.seed))
 
 
 def _flipped(rows: pd.DataFrame, seed: int) -> Iterator[Row]:

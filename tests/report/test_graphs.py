@@ -1,0 +1,61 @@
+"""The true graph beside the model's, from responses whose slips are known."""
+
+import pandas as pd
+import pytest
+
+import interp
+from interp.families.rows import problem_row, step_rows, truth_row
+from interp.report.explorer import explorer_sample
+from interp.report.figures import figure, figure_numbers
+from interp.stats.tables import Tables, _frame
+from tests.report.runs import scored
+from tests.scripted import to_table
+
+
+def edges(tables, *kinds):
+    rows = figure_numbers(tables, "dependency_graph").query("kind in @kinds")
+    return sorted(zip(rows["source"], rows["step"].fillna(0), strict=True))
+
+
+def test_the_first_wrong_fetch_is_marked_and_its_problem_is_the_one_shown(tmp_path):
+    tables = scored(tmp_path)
+    numbers = figure_numbers(tables, "dependency_graph")
+    assert set(numbers["problem_id"]) == {"slip"}
+    assert (edges(tables, "missed"), edges(tables, "wrong")) == ([(1, 3)], [(2, 3)])
+    assert edges(tables, "used") == [(1, 2), (2, 4), (3, 4), (4, 0)]
+    assert numbers.dropna(subset="note")["label"].tolist() == ["S5 = 25"]
+    texts = [note.text for note in figure(tables, "dependency_graph").layout.annotations]
+    assert {"<b>first wrong fetch</b>", "S5 = 18", "S5 = 25"} <= set(texts)
+
+
+def test_attribution_is_drawn_where_it_is_strong(tmp_path):
+    scores = {(3, 1): 0.1, (3, 2): 9.0, (4, 1): 1.0, (4, 3): 8.0, (2, 1): -4.0, (None, 4): 3.0}
+    rows = pd.DataFrame([(*edge, score) for edge, score in scores.items()])
+    rows = rows.set_axis(["step", "source", "score"], axis=1).astype({"step": "Int64"})
+    rows = rows.assign(problem_id="slip", method="attribution")
+    tables = scored(tmp_path).including({"dependencies": rows})
+    assert edges(tables, "attributed") == [(2, 3), (3, 4), (4, 0)]
+
+
+def test_invented_steps_are_found_among_other_lines(tmp_path):
+    (over,) = [p for p in explorer_sample(scored(tmp_path)).problems if p["problem_id"] == "over"]
+    assert [piece["text"] for piece in over["pieces"] if "invented" in piece] == [
+        "Step 5: S7 = S6 + S2 = 36 + 7 = 43"
+    ]
+
+
+@pytest.mark.parametrize(
+    "family", ["arithmetic", "variables", "boxes", "program", "tracking_shuffled_objects"]
+)
+def test_in_every_family_a_right_response_has_the_true_graph(family):
+    problem = interp.problems(family, steps=6, n=1)[-1]
+    reading, key = problem.read(problem.solution()), {"problem_id": problem.id}
+    rows = {
+        "problems": [key | truth_row(problem) | problem_row(problem, reading)],
+        "steps": [key | row for row in step_rows(problem, reading)],
+    }
+    tables = Tables({name: _frame(to_table(name, table)) for name, table in rows.items()}, {})
+    true = [(s, n) for n in range(1, len(problem.steps) + 1) for s in problem.operands(n)]
+    assert true and [edge for edge in edges(tables, "true") if edge[1]] == sorted(true)
+    assert set(true) <= set(edges(tables, "used", "possible"))
+    assert edges(tables, "wrong", "missed") == []
