@@ -12,6 +12,7 @@ from interp.stats.tables import Tables, _frame
 from tests.scripted import to_table
 from tests.stats.simulated import simulated_run
 
+PLANTED = ("probes", "knockout", "patching", "graph", "prediction", "warning", "repair")
 WIDTH, HEADS, ATTENTION_LAYERS = 32, 3, [0, 2]
 OPERAND_HEAD, RECENCY_HEAD = (2, 1), (0, 2)
 SIGNAL_LAYER, LAYERS = 2, (-1, 2)
@@ -48,7 +49,7 @@ def planted(signal=1, problems=144, *, without=(), changed=None, **knobs):
     return Tables({name: frame for name, frame in frames.items() if name not in without}, info)
 
 
-def results_of(tables, names=registry.NAMES):
+def results_of(tables, names=PLANTED):
     return result_tables(tables, map(registry.load, names))
 
 

@@ -4,9 +4,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from interp.analyses import catalog
+from interp.analyses import catalog, registry
 from interp.stats.tables import Tables
-from tests.analyses.tables.planted import derived, only, planted, results_of
+from tests.analyses.tables.planted import PLANTED, derived, only, planted, results_of
 from tests.scripted import SCHEMAS
 
 pytestmark = pytest.mark.slow
@@ -14,11 +14,15 @@ MEASURES = ["graph_auroc", "necessity_spearman", "warning_auroc", "repaired_shar
 SIGNALS = ["lens", "edge_attention", "knockout", "patching", "edit_effects", "step_attention"]
 
 
-FIGURES = [chart for chart in catalog.declared("charts") if chart.section == "mechanism"]
+FIGURES = [chart for name in PLANTED for chart in registry.load(name).charts]
 
 
 def sentences(tables):
-    results = [result for result in catalog.declared("results") if result.sentences]
+    results = [
+        result
+        for result in catalog.declared("results")
+        if result.sentences and result.name in tables
+    ]
     return [text for result in results for text in result.sentences(tables.read(result.name))]
 
 
