@@ -80,7 +80,6 @@ def _curve(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _origins(rows: pd.DataFrame) -> pd.DataFrame:
     rows = rows[rows["layer"].notna() & (rows["part"] != "other")]
-    rows = rows[rows["layer"].between(0, rows["layer"].max() - 1)]
     rows = rows.sort_values("role", key=lambda roles: roles.map(list(ROLES).index), kind="stable")
     role = rows["role"].map(ROLES).str.capitalize()
     return labelled(rows, role=role, part=rows["part"].map(PARTS), layer=rows["layer"])

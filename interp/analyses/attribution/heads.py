@@ -69,9 +69,9 @@ def _sentences(table: pd.DataFrame) -> Iterator[str]:
     top = table.head(top_count(len(table)))
     names = ", ".join(f"{row.layer}.{row.head} ({row.share:z.0%})" for row in top.itertuples())
     yield (
-        f"Of {len(table)} heads, those that fetch most from earlier steps are, as layer.head with "
-        f"their share of the effect in {counted(top['problems'].max(), 'dev responses')}: {names}. "
-        f"On the test problems they have {number(top['test_share'].sum(min_count=1), '.0%')}."
+        f"Of {len(table)} heads, these fetch most from earlier steps (layer.head, with its share "
+        f"of the effect in {counted(top['problems'].max(), 'dev responses')}): {names}. Their "
+        f"share on the test problems is {number(top['test_share'].sum(min_count=1), '.0%')}."
     )
 
 

@@ -29,8 +29,11 @@ def value_origins(tables: Tables) -> Iterator[Row]:
     rows = read_sampled(tables, "logit_attribution", columns, target=["margin"])
     rows = with_response(rows, tables)
     totals = rows.groupby(["source_id", "problem_id", "start", "role"])[list(PARTS)].sum()
-    for frame, keys in ((totals.reset_index(), ["role"]), (rows, ["role", "layer"])):
-        for part in PARTS:
+    # Before the first block and after the last there are no heads and no MLP.
+    blocks = rows[rows["layer"].between(0, rows["layer"].max() - 1)]
+    for part in PARTS:
+        by_layer = rows if part == "other" else blocks
+        for frame, keys in ((totals.reset_index(), ["role"]), (by_layer, ["role", "layer"])):
             means = mean_interval(frame, part, keys, "source_id", NATS)
             yield from means.assign(part=part).to_dict("records")  # type: ignore[misc]
 

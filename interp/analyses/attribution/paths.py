@@ -61,7 +61,7 @@ def necessity_scores(tables: Tables) -> Iterator[Row]:
     require(tables, "step_paths")
     steps = written_steps(tables, "end", "written", "edit_changed", "edit_score")
     if steps["edit_changed"].isna().all():
-        raise NotEstimable("no step was edited; add the analysis necessity")
+        raise NotEstimable("the run has no answered edits, which the analysis necessity makes")
     features = position_features(steps).join(text_features(tables, steps))
     steps = steps.join(tables.read("step_paths").set_index(STEP)["reach"], on=STEP)
     for outcome, statistic in (("edit_changed", "auroc"), ("edit_score", "spearman")):
