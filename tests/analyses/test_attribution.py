@@ -13,6 +13,8 @@ from interp.analyses.attribution.nodes import nodes
 from interp.analyses.attribution.paths import reach
 from interp.analyses.work import Settings
 from interp.model.known import find_model
+from interp.report.figures import FIGURES
+from interp.stats.tables import Tables
 from tests import tiny
 
 QUICK = {"steps": [8], "prefills": ["edit"], "analyses": ["necessity", "attribution"]}
@@ -130,3 +132,9 @@ def test_free_text_has_an_edge_for_every_pair_of_sentences(monkeypatch):
 def test_reach_follows_steps_that_were_written_out_of_order():
     scores = pd.DataFrame({1: [0, 1.0, -5], 2: [0, 0, 0], -1: [1.0, 0, 0]}, index=[1, 2, 3])
     assert reach(scores).tolist() == [0.5, 0.25, 0]
+
+
+def test_the_edit_matrix_of_free_text_is_graded():
+    rows = {"problem_id": ["a", "b"], "step": 1, "later_step": 3, "logprob_change": [-1.0, -3.0]}
+    numbers = FIGURES["edit_matrix"].numbers(Tables({"edit_effects": pd.DataFrame(rows)}, {}))
+    assert numbers[["step", "later_step", "estimate"]].to_numpy().tolist() == [[1, 3, 2]]
