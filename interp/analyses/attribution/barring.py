@@ -1,12 +1,13 @@
 """Do the top heads fetch? Bar them from the earlier steps, or bar all but them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import pandas as pd
 import pyarrow as pa
 
 from interp.analyses.attribution.heads import other_heads, ranked_heads, top_count
-from interp.analyses.attribution.nodes import predicting, value_span
+from interp.analyses.attribution.nodes import operand_spans, predicting, value_span
 from interp.analyses.attribution.shares import share
 from interp.analyses.head_hooks import Head, bar_attention
 from interp.analyses.layout import operand_steps, span
@@ -65,12 +66,12 @@ def _counts(heads: int) -> list[int]:
 
 def _fetches(trace: Trace, step: WrittenStep) -> list[Span]:
     """The operands that restate an earlier step's value. With none restated, the step's value."""
-    restated = [o for o in step.operands if o.start is not None and o.end is not None]
-    if not restated:
+    if not operand_spans(step):
         value = value_span(step)
         return [value] if value and operand_steps(trace, step) else []
     earlier = [other.value for other in trace.steps if other.start < step.start]
-    return [(o.start or 0, o.end or 0) for o in restated if o.value in earlier]
+    fetched = tuple(operand for operand in step.operands if operand.value in earlier)
+    return operand_spans(replace(step, operands=fetched))
 
 
 def fetch_curve(tables: Tables) -> Iterator[Row]:

@@ -29,7 +29,7 @@ def fetch_heads(tables: Tables) -> Iterator[Row]:
         raise NotEstimable("no dev problem has a step that could read another")
     heads = dev.sort_values("mean", ascending=False, kind="stable")
     shares = [own["mean"] / own["mean"].clip(lower=0).sum() for own in (heads, test)]
-    for rank, ((layer, head), row) in enumerate(heads.iterrows(), 1):  # type: ignore[misc]
+    for rank, ((layer, head), row) in enumerate(heads.iterrows(), 1):
         yield {"layer": layer, "head": head, "rank": rank, "effect": row["mean"]} | {
             "share": shares[0][layer, head],
             "test_share": shares[1].get((layer, head)),

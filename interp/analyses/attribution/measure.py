@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Float
 
 from interp.analyses.attribution.nodes import Node, nodes, precedes
 from interp.analyses.head_hooks import bar_attention
@@ -33,8 +32,6 @@ _KNOCKED_STEPS = 32
 # In float32, a log-probability nearer to 0 than this is mostly rounding.
 _SUREST = -1e-6
 
-ByHead = Float[np.ndarray, "layer head target source"]
-
 
 def measure(model: Model, traces: Sequence[Trace], settings: Settings) -> Output:
     for trace in filter(model.fits, traces):
@@ -50,21 +47,18 @@ def measure(model: Model, traces: Sequence[Trace], settings: Settings) -> Output
             effect, attention = found.effect.cpu().numpy(), found.attention.cpu().numpy()
             edges = np.array([[precedes(source, node) for source in every] for node in piece])
             totals += np.nansum(effect * edges, axis=(2, 3))
+            methods = {"attribution": effect.sum((0, 1)), "attention": attention.mean((0, 1))}
             rows = [
                 label
                 | {"step": piece[t].step, "source": every[s].step}
                 | {"method": method, "score": scores[t, s]}
-                for method, scores in edge_scores(effect, attention).items()
+                for method, scores in methods.items()
                 for t, s in np.argwhere(edges & np.isfinite(scores))
             ]
             yield "dependencies", rows
         if targets:
             axes = {"layer": model.attention_layers, "head": range(model.heads)}
             yield "head_effects", grid(axes, **label, effect=totals)
-
-
-def edge_scores(effect: ByHead, attention: ByHead) -> dict[str, Float[np.ndarray, "target source"]]:
-    return {"attribution": effect.sum((0, 1)), "attention": attention.mean((0, 1))}
 
 
 def knock_out(model: Model, traces: Sequence[Trace], settings: Settings, _: None = None) -> Output:
@@ -81,6 +75,7 @@ def knock_out(model: Model, traces: Sequence[Trace], settings: Settings, _: None
             logprobs = np.minimum(model.score([trace] * len(hooks), each, hooks), _SUREST)
             clean, *cut = (logprobs - np.log(-np.expm1(logprobs))).sum(1)
             labels = {"problem_id": trace.problem.id, "step": node.step, "method": "knockout"}
+            methods = {"attribution": effect.sum((0, 1)), "attention": attention.mean((0, 1))}
             rows = [
                 labels | {"source": source.step, "score": clean - odds}
                 for source, odds in zip(sources, cut, strict=True)

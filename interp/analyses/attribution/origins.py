@@ -35,7 +35,7 @@ def value_origins(tables: Tables) -> Iterator[Row]:
         by_layer = rows if part == "other" else blocks
         for frame, keys in ((totals.reset_index(), ["role"]), (by_layer, ["role", "layer"])):
             means = mean_interval(frame, part, keys, "source_id", NATS)
-            yield from means.assign(part=part).to_dict("records")  # type: ignore[misc]
+            yield from means.assign(part=part).to_dict("records")
 
 
 def _sentences(table: pd.DataFrame) -> Iterator[str]:

@@ -11,7 +11,7 @@ from interp.analyses.prediction.features import position_features, text_features
 from interp.stats.associations import Signal
 from interp.stats.holdout import assign_folds, in_split, require_problems
 from interp.stats.intervals import NotEstimable, floats
-from interp.stats.learners import best_fit, held_out_scores
+from interp.stats.learners import Scores, best_fit, held_out_scores
 from interp.stats.resamples import Resamples, auroc, spearman
 from interp.stats.responses import STEP, require, written_steps
 from interp.stats.result import ESTIMATE, GAIN, Result, attempt, first_estimated
@@ -81,10 +81,12 @@ def _score(rows: pd.DataFrame, outcome: str, features: pd.DataFrame, seed: int) 
     draws = Resamples(rows.loc[~dev, "source_id"], seed)
     graded = outcome == "edit_score"
     ranks = np.searchsorted(np.sort(measured[dev]), measured) / dev.sum()
-    baseline = best_fit(
-        held_out_scores(features, ranks, folds, seed),
-        lambda x: spearman(x[dev], measured[dev]) if graded else auroc(measured[dev] > 0, x[dev]),
-    )
+
+    def on_dev(scores: Scores) -> float:
+        own, truth = scores[dev], measured[dev]
+        return spearman(own, truth) if graded else float(auroc(truth > 0, own))
+
+    baseline = best_fit(held_out_scores(features, ranks, folds, seed), on_dev)
     found, beside = (
         draws.spearman(measured[~dev], x) if graded else draws.auroc(measured[~dev] > 0, x)
         for x in (floats(rows["reach"])[~dev], baseline.scores[~dev])

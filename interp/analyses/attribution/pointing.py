@@ -1,6 +1,6 @@
 """Using the heads that fetch: wherever a step names an operand, point them at its value."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -42,6 +42,10 @@ class Fetch:
     right: bool
 
 
+#: Each fetch, with what `pointed` says of it.
+Outcomes = Iterable[tuple[Fetch, bool, str]]
+
+
 def fetches(trace: Trace) -> list[Fetch]:
     found, problem = [], trace.problem
     written = {step.number: step for step in trace.steps}
@@ -50,9 +54,11 @@ def fetches(trace: Trace) -> list[Fetch]:
             source = written.get(problem.numbers.get(operand.name or "", 0))
             if not source or source.number not in problem.operands(step.number):
                 continue
+            if operand.value is None or source.value is None:
+                continue
             due, start = value_span(source), operand.start
-            if due and start and due[1] <= start and None not in (operand.value, source.value):
-                right = same_value(operand.value, source.value)  # type: ignore[arg-type]
+            if due and start and due[1] <= start:
+                right = same_value(operand.value, source.value)
                 found.append(Fetch(step.number, source.number, start, due, right))
     return sorted(found, key=lambda fetch: fetch.start)
 
@@ -80,7 +86,8 @@ def measure(
         return
     top = ranked[: top_count(len(ranked))]
     others = [other_heads(top, ranked, settings.rng(t.problem.id, "pointing")) for t in traces]
-    for condition, heads in zip(_CONDITIONS, ([top] * len(traces), others), strict=True):
+    sets: list[Sequence[Sequence[Head]]] = [[top] * len(traces), others]
+    for condition, heads in zip(_CONDITIONS, sets, strict=True):
         outcomes = [
             [(fetch, *pointed(model, trace, fetch, own)) for fetch in fetches(trace)]
             for trace, own in zip(traces, heads, strict=True)
@@ -95,9 +102,6 @@ def measure(
         for trace, own in zip(_rewritten(model, traces, heads, outcomes), heads, strict=True):
             setting = " ".join(f"{layer}.{head}" for layer, head in own)
             yield "reruns", rerun_rows([trace], settings, "attribution", condition, setting)
-
-
-Outcomes = Iterator[tuple[Fetch, bool, str]] | Sequence[tuple[Fetch, bool, str]]
 
 
 def _rewritten(

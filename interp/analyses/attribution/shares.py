@@ -13,8 +13,8 @@ def share(cases: pd.Series, seed: int, control: pd.Series | None = None) -> Row:
         raise NotEstimable("there is no such case")
     rows = cases.astype(bool).rename("yes").reset_index()
     # Resamples would give a share of 0 or 1 an interval of no width.
-    (row,) = mean_interval(rows, "yes", cluster="source_id").to_dict("records")
+    row: Row = dict(mean_interval(rows, "yes", cluster="source_id").astype(object).iloc[0])
     if control is None:
-        return dict(row)  # type: ignore[arg-type]
+        return row
     draws = Resamples(rows["source_id"], seed)
-    return dict(row) | draws.gain(draws.ratio(floats(cases)), draws.ratio(floats(control)))  # type: ignore[arg-type]
+    return row | draws.gain(draws.ratio(floats(cases)), draws.ratio(floats(control)))

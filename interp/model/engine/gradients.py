@@ -85,8 +85,9 @@ def attribute(
         for layer, pair in enumerate(zip(forward.patterns, slopes, strict=True)):
             pattern, slope = (own.detach()[0, :, forward.rows].to(found) for own in pair)
             found[:, layer].index_add_(2, owners, _by_key_group(pattern, slope, seen))
-    sizes = found.new_tensor([len(group) or torch.nan for group in queries])[:, None]
-    return Attribution(found[0] + 0 * sizes, found[1] / sizes)
+    sizes = found.new_tensor(list(map(len, queries)))
+    found[:, :, :, sizes == 0] = torch.nan
+    return Attribution(found[0], found[1] / sizes[:, None])
 
 
 def _passes(queries: Groups, most: int) -> Iterator[list[tuple[int, Sequence[int]]]]:
