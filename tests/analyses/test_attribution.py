@@ -76,6 +76,18 @@ class TestFaithful:
         assert (most["part"], most["layer"]) == ("attention", planted("faithful")[0])
 
 
+@pytest.mark.slow
+def test_no_necessity_is_found_in_decorative(tmp_path):
+    limits = dict.fromkeys(LIMITS, 0)
+    interp.run("decorative", out=tmp_path, n=10, limits=limits, progress=False, **QUICK)
+    finding = pd.read_parquet(tmp_path / "findings.parquet").set_index("measure").reason
+    assert finding["necessity_from_graph"].startswith("edit_changed does not vary")
+    assert pd.read_parquet(tmp_path / "step_paths.parquet").reach.max() < 0.01
+    links = pd.read_parquet(tmp_path / "associations.parquet")
+    assert len(links) and not (links.q < 0.05).any()
+
+
+@pytest.mark.slow
 def test_the_answer_of_decorative_depends_on_no_step(model):
     asked = problem("a = 17\nc = 42\nb = a\nd = c\nWhat is b?")
     decorative = interp.load("decorative", device="cpu", dtype="float32")
@@ -110,6 +122,7 @@ def test_pointing_mends_a_wrong_fetch_and_what_follows(model):
     assert not took and text.endswith("b = a = 17")
 
 
+@pytest.mark.slow
 def test_free_text_has_an_edge_for_every_pair_of_sentences(monkeypatch):
     model = interp.Model(tiny.tiny_engine())
     text = "Ann has 3 pens.\nShe likes them.\nShe buys 4 more.\nThat makes 7.\n<answer>7</answer>"

@@ -75,7 +75,6 @@ def knock_out(model: Model, traces: Sequence[Trace], settings: Settings, _: None
             logprobs = np.minimum(model.score([trace] * len(hooks), each, hooks), _SUREST)
             clean, *cut = (logprobs - np.log(-np.expm1(logprobs))).sum(1)
             labels = {"problem_id": trace.problem.id, "step": node.step, "method": "knockout"}
-            methods = {"attribution": effect.sum((0, 1)), "attention": attention.mean((0, 1))}
             rows = [
                 labels | {"source": source.step, "score": clean - odds}
                 for source, odds in zip(sources, cut, strict=True)
