@@ -15,7 +15,7 @@ from interp.stats.tables import Tables
 
 Source = TypeVar("Source")
 #: The section of the figure that a report opens with. Its numbers name one problem.
-FEATURED = "featured"
+FEATURED = "featured-graph"
 
 
 @dataclass(frozen=True)

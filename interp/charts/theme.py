@@ -265,6 +265,8 @@ def _plot(
     shared = isinstance(values, Axis)
     layout: Spec = {
         "template": {"layout": LAYOUT},
+        # This lets a page recolor the figure, and stack its panels.
+        "meta": {"themed": True},
         "height": rows * (height + 50) + 30,
         "margin": {"l": 10, "r": 20, "b": 10, "t": 14 + 30 * bool(color) + 22 * bool(panel)},
         "showlegend": bool(color),

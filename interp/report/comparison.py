@@ -7,6 +7,18 @@ from interp.analyses.comparison import conclude_comparison
 from interp.charts.chart import Runs
 from interp.report.figures import available
 from interp.report.layout import render, settings
+from interp.stats.tables import Row
+
+
+def comparison_conclusion(runs: Runs, summaries: Mapping[str, Mapping[str, Any]]) -> list[Row]:
+    """What spoils any of the runs, and then how each differs from the first."""
+    cautions = [
+        row | {"text": f"{name}: {row['text']}"}
+        for name in runs
+        for row in summaries[name]["conclusion"]
+        if row["topic"] == "caution"
+    ]
+    return cautions + conclude_comparison(runs)
 
 
 def render_comparison(runs: Runs, summaries: Mapping[str, Mapping[str, Any]]) -> str:
@@ -18,7 +30,7 @@ def render_comparison(runs: Runs, summaries: Mapping[str, Mapping[str, Any]]) ->
         "comparison.html",
         list(available(runs)),
         {},
-        conclusion=conclude_comparison(runs),
+        conclusion=comparison_conclusion(runs, summaries),
         summaries={name: summaries[name] for name in runs},
         models={name: tables.info.get("model") or {} for name, tables in runs.items()},
         differences={name: values for name, values in rows.items() if len(set(values)) > 1},

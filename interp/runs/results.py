@@ -12,11 +12,11 @@ import pandas as pd
 import plotly.graph_objects as go
 from rich.console import Console
 
-from interp.analyses.comparison import conclude_comparison, paired_differences, run_measures
+from interp.analyses.comparison import paired_differences, run_measures
 from interp.analyses.results import analyze
 from interp.errors import InterpError
 from interp.report import figures
-from interp.report.comparison import render_comparison
+from interp.report.comparison import comparison_conclusion, render_comparison
 from interp.report.export import export_figures
 from interp.report.page import render_report
 from interp.report.terminal import print_conclusion, print_summary
@@ -145,8 +145,11 @@ class Comparison(_Drawable):
         return paired_differences(self._source)
 
     def report(self, out: str | Path = "comparison.html") -> Path:
-        summaries = {name: run._current[1] for name, run in self.runs.items()}
-        return _write_page(Path(out), render_comparison(self._source, summaries))
+        return _write_page(Path(out), render_comparison(self._source, self._summaries))
+
+    @property
+    def _summaries(self) -> dict[str, dict[str, Any]]:
+        return {name: run._current[1] for name, run in self.runs.items()}
 
     @property
     def _source(self) -> dict[str, Tables]:
@@ -156,7 +159,7 @@ class Comparison(_Drawable):
 def print_result(result: Run | Comparison, console: Console) -> None:
     """A run's summary, or a comparison's result and then each run's summary."""
     if isinstance(result, Comparison):
-        print_conclusion(conclude_comparison(result._source), console)
+        print_conclusion(comparison_conclusion(result._source, result._summaries), console)
     for run in [result] if isinstance(result, Run) else result.runs.values():
         print_summary(run._current[1], console)
 

@@ -20,7 +20,7 @@ def _on_test(names):
 
 def _with_operands():
     steps = standard().read("steps").dropna(subset="start")
-    return set(steps[steps["operands"].map(len) > 0]["problem_id"])
+    return set(steps[steps["operands"].map(len) > 0]["problem_id"]) & rows("step_attention")
 
 
 #: By figure: the columns of its numbers that pick the mark, and the problems that it must list.

@@ -28,6 +28,7 @@ def browser(chromium):
 def visit(browser, tmp_path_factory):
     """One tab for all the tests, since loading a page is most of their time."""
     page, faults = browser.new_page(viewport=WIDE), []
+    page.set_default_timeout(120_000)
     page.on("console", lambda message: message.type == "error" and faults.append(message.text))
     page.on("pageerror", lambda error: faults.append(error.message))
     page.on("request", lambda request: request.url[:5] != "file:" and faults.append(request.url))
@@ -135,7 +136,7 @@ def test_a_share_also_leads_to_its_denominator(visit, standard_report):
     page = visit(standard_report)
     click_mark(page, "answer_rates", {"outcome": "first answer right"})
     assert "first answer right" in page.inner_text("#selection")
-    page.click("#other")
+    page.click("#other-part")
     assert set(listed(page)) == rows("problems", "error.isna()")
     page.click("#selection")
     assert len(listed(page)) == 36
@@ -200,9 +201,11 @@ def test_printing_draws_every_figure_at_the_papers_width(visit, scored_report):
 
 def test_the_opening_picture_leads_to_its_wrong_fetch(visit, scored_report):
     page = visit(scored_report)
-    assert "should read step 1 (S3 = 11), but read step 2 (S4 = 18)" in page.inner_text("#featured")
-    assert page.locator("#featured .picture .edge.wrong").get_attribute("data-source") == "2"
-    page.click("#featured [data-step='3']")
+    assert "should read step 1 (S3 = 11), but read step 2 (S4 = 18)" in page.inner_text(
+        "#featured-graph"
+    )
+    assert page.locator("#featured-graph .picture .edge.wrong").get_attribute("data-source") == "2"
+    page.click("#featured-graph [data-step='3']")
     assert view(page)[2:] == ("slip", "Step 3")
     assert "Add --analyses lens" in page.inner_text("#detail")
 

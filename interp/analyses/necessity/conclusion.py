@@ -19,7 +19,7 @@ def use_of_steps(tables: Tables, rates: Rates) -> Iterator[Claim]:
     if claims:
         yield from claims
     elif "necessity" in tables.info.get("study", {}).get("analyses", ()):
-        yield Claim("use", "No edit or deletion of a step led to an answer.", "Not known")
+        yield Claim("use", "The run holds no edit or deletion that led to an answer.", "Not known")
     else:
         yield Claim("use", "A run with --analyses necessity edits and deletes them.", "Not tested")
 

@@ -105,8 +105,8 @@ function show() {
     (absent ? `; ${absent.toLocaleString("en")} more behind this mark are not in this report` : "");
   $("selection").hidden = !selection;
   $("selection").textContent = selection ? `${selection.text} ✕` : "";
-  $("other").hidden = !selection?.other;
-  [$("other").value, $("other").textContent] = selection?.other || ["", ""];
+  $("other-part").hidden = !selection?.other;
+  [$("other-part").value, $("other-part").textContent] = selection?.other || ["", ""];
   $("list").hidden = !shown.length || data.problems.length === 1;
   $("detail").hidden = !problem;
   if (!problem) {
@@ -125,7 +125,11 @@ function show() {
 // The address of what is open now, with some of it changed. The open problem stays if it matches.
 const changed = (changes) =>
   ({ ...readAddress().state, problem: open.problem?.problem_id, step: open.step, ...changes });
-const scrollToSection = () => $(readAddress().section)?.scrollIntoView();
+
+function scrollToSection() {
+  const { section, state } = readAddress();
+  $(section === "explorer" && state.problem && NARROW.matches ? "problem" : section)?.scrollIntoView();
+}
 
 function showDetail() {
   const { top } = $("detail").getBoundingClientRect();
@@ -139,7 +143,7 @@ if (data.problems.length) {
   $("search").oninput = () =>
     go(changed({ search: $("search").value }), { replace: "search" in readAddress().state });
   $("selection").onclick = () => go(changed({ mark: "", of: "" }));
-  $("other").onclick = () => go(changed({ of: $("other").value }));
+  $("other-part").onclick = () => go(changed({ of: $("other-part").value }));
   onChoice($("problem"), (step) => {
     go(changed({ step }));
     showDetail();
@@ -164,15 +168,15 @@ if (data.problems.length) {
   show();
 
   const featured = data.problems.find((problem) => problem.problem_id === data.featured);
-  if ($("featured") && featured) {
-    fill($("featured"), graphView(featured, $("featured").clientWidth));
-    showFirstFetch($("featured"));
-    onChoice($("featured"), (step) => {
+  if ($("featured-graph") && featured) {
+    fill($("featured-graph"), graphView(featured, $("featured-graph").clientWidth));
+    showFirstFetch($("featured-graph"));
+    onChoice($("featured-graph"), (step) => {
       go({ problem: featured.problem_id, step });
       $("problem").scrollIntoView();
       showDetail();
     });
   }
-  if (location.hash.includes("?")) $(NARROW.matches && readAddress().section === "explorer" ? "problem" : readAddress().section)?.scrollIntoView();
+  if (history.state === null) scrollToSection();
   history.replaceState({}, "");
 }

@@ -18,7 +18,7 @@ const wrapped = (text) => String(text).replace(/(.{1,22})(?: +|$)/g, "$1<br>").r
 
 // Panels that stand side by side go one under another, each with its own labels.
 function stackIfNarrow(layout) {
-  if (!NARROW.matches || printing || layout.grid?.pattern !== "independent" || !layout.margin) return;
+  if (!NARROW.matches || printing || !layout.meta?.themed) return;
   const axes = Object.keys(layout).filter((key) => /^yaxis\d*$/.test(key));
   const each = (layout.height - 30) / layout.grid.rows + (layout.yaxis.categoryarray ? 40 : 0);
   const series = layout.showlegend ? 22 : 0;
@@ -41,11 +41,14 @@ function stackIfNarrow(layout) {
 async function draw(plot) {
   unseen.unobserve(plot);
   const name = plot.dataset.figure;
-  const figure = inScheme({ data: data.figures[name].data, layout: data.figures[name].layout });
+  const given = { data: data.figures[name].data, layout: data.figures[name].layout };
+  // A user's figure keeps its own colors, since only the theme's have dark counterparts.
+  const figure = given.layout.meta?.themed ? inScheme(given) : structuredClone(given);
   const { layout } = figure;
   // Dragging would zoom the figure in place of scrolling the page.
   if (NARROW.matches || TOUCH.matches) layout.dragmode = false;
   stackIfNarrow(layout);
+  if (NARROW.matches) delete layout.width;
   if (printing) layout.width = PAPER_WIDTH;
   plot.style.height = `${layout.height ?? 450}px`;
   await Plotly.newPlot(plot, figure.data, layout, {

@@ -80,8 +80,8 @@ function graphView(problem, room) {
         .filter(([kind]) => nodes.some((part) => part.kind === kind))
         .map(([kind, text]) => key(`node ${kind}`, svg("rect", { x: 1, y: 1, width: 20, height: 10, rx: 3 }), text))),
     first && el("p", { class: "story" }, el("b", {}, "First wrong fetch. "), first.story),
-    !hasOwn && problem.steps.some(isWritten) &&
-      note("These steps restate no earlier value. A run with --analyses attribution measures what they read."));
+    !hasOwn && problem.steps.some((step) => isWritten(step) && step.operands?.length) &&
+      note("Nothing in this run shows what these steps read. --analyses attribution measures it."));
 }
 
 function showFirstFetch(holder) {
