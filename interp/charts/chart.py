@@ -65,7 +65,7 @@ def result_chart(
 
     def numbers(tables: Tables) -> pd.DataFrame:
         rows = tables.read(table).dropna(subset="estimate")
-        if behind and len(rows):
+        if behind and len(rows) and "problems" in tables:
             cases = behind(tables)
             keys = [column for column in cases if column in rows]
             rows = with_cases(rows, cases, keys, "hit" if "hit" in cases else None)

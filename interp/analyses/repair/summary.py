@@ -121,7 +121,8 @@ def _sentences(table: pd.DataFrame) -> Iterator[str]:
 def _shape(rows: pd.DataFrame) -> pd.DataFrame:
     before = as_estimate(rows.dropna(subset="original").drop_duplicates("measure"), "original")
     # The original responses are those of the same problems, whatever the rerun made of them.
-    before[CASES] = [replace(cases, hits=None) for cases in before[CASES]]
+    if CASES in before:
+        before[CASES] = [replace(cases, hits=None) for cases in before[CASES]]
     rows = pd.concat([before.assign(condition="original"), rows], ignore_index=True)
     return labelled(rows, measure=words(rows["measure"]), condition=rows["condition"])
 
