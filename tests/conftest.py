@@ -1,12 +1,41 @@
+import gc
+import os
 import sys
 
 import pytest
-import torch
+
+# The models are too small to gain from threads, and each core has a pytest worker of its own.
+for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    os.environ.setdefault(name, "1")
+
+from tests import shapes  # noqa: E402
+
+shapes.install()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file goes whole to one worker, so that its fixtures are built once.
+
+    Files that share a costly fixture name the same `xdist_group`.
+    """
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}.{item.path.stem}"))
+
+
+def pytest_collection_finish():
+    # The libraries' millions of objects are here to stay, so no collection need visit them.
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
-        pytest.skip("needs a CUDA device")
+    shapes.calls.clear()
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA device")
 
 
 @pytest.fixture
@@ -22,6 +51,15 @@ def cli(monkeypatch, capsys):
         return stopped.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def unreported():
+    """Runs leave an empty page, since drawing it takes longer than measuring a small model."""
+    from tests.runs.small import without_page
+
+    with without_page():
+        yield
 
 
 @pytest.fixture(scope="session")

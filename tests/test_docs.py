@@ -17,7 +17,7 @@ from interp.runs.study import Study, load_study
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-FORMAT_1 = ROOT / "tests/runs/format_1"
+SMALL_RUN = ROOT / "tests/runs/released/generated"
 
 
 def blocks(page, language):
@@ -37,7 +37,7 @@ def scratch(tmp_path, monkeypatch, tiny_folder):
     shutil.copytree(ROOT / "data/samples", "data/samples")
     Path("study.toml").write_text(blocks(ROOT / "docs/first-study.md", "toml")[0])
     for name in ("RUN", "A", "B", "C"):
-        shutil.copytree(FORMAT_1, name)
+        shutil.copytree(SMALL_RUN, name)
     resolved = Study.resolved
 
     def shrunk(study):
@@ -50,7 +50,7 @@ def scratch(tmp_path, monkeypatch, tiny_folder):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda p: p.name)
-def test_commands(page, scratch, cli):
+def test_commands(page, scratch, cli, unreported):
     for command in commands(page):
         # Images have their own test, and take a while.
         status, _, errors = cli(*("csv" if word == "png,pdf,svg" else word for word in command))

@@ -5,13 +5,16 @@ import pytest
 import interp
 from interp.runs import launch, runner
 from tests import scripted
+from tests.runs.small import without_page
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     done = {}
     for kind in (scripted.Faithful, scripted.Decorative, scripted.Copying, scripted.EarlyStopping):
-        with pytest.MonkeyPatch.context() as patch:
+        with pytest.MonkeyPatch.context() as patch, without_page():
             patch.setattr(launch, "find_checkpoint", lambda study: None)
             patch.setattr(runner, "open_engine", lambda *_, kind=kind: kind())
             done[kind.__name__] = interp.run(

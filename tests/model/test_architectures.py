@@ -113,7 +113,7 @@ def test_the_check_on_loading_sees_a_wrong_window_of_any_width(monkeypatch, fami
 
 
 @pytest.mark.slow
-def test_a_study_runs_on_an_adapter_of_a_multimodal_checkpoint(tmp_path):
+def test_a_study_runs_on_an_adapter_of_a_multimodal_checkpoint(tmp_path, unreported):
     whole = multimodal("mistral3", "ministral", tied=True, **MIXED)
     base = tiny.save_tiny(tmp_path / "base", whole)
     config = peft.LoraConfig(target_modules=["v_proj"], init_lora_weights=False)

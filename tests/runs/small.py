@@ -1,15 +1,24 @@
 """Small runs of a model that writes right traces at once, and comparing two runs' tables."""
 
+from pathlib import Path
+from unittest.mock import patch
+
 import pandas as pd
 
 import interp
+from interp.runs import reporting
 
+RELEASED = Path(__file__).parent / "released"
 OPTIONS = {"model": "faithful", "family": "variables", "dtype": "float32", "examples": 0}
 
 
 def small_run(out, **options):
     sized = {"steps": 3, "n": 2, "analyses": "execution", "progress": False}
     return interp.run(out=out, **OPTIONS | sized | options)
+
+
+def without_page():
+    return patch.object(reporting, "render_report", return_value="")
 
 
 def assert_same_tables(found, expected):

@@ -9,8 +9,10 @@ import interp
 from interp.analyses.registry import NAMES as ANALYSES
 from interp.analyses.selection import builtin_works, select
 from tests import tiny
-from tests.runs.given import write_given
+from tests.runs.small import RELEASED
 from tests.scripted import SCHEMAS
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("today")]
 
 CONTRACT = {
     "problems": """problem_id algorithm x y num_steps look_back expected prompt response
@@ -27,23 +29,8 @@ CONTRACT = {
 
 
 @pytest.fixture(scope="module")
-def options(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("inputs")
-    return {
-        "model": tiny.save_tiny(folder / "model", tiny.tiny_model(num_hidden_layers=3)),
-        "data": write_given(folder / "given.jsonl"),
-        "given_responses": True,
-        "dtype": "float32",
-        "max_tokens": 8,
-        "resamples": 2,
-        "progress": False,
-    }
-
-
-@pytest.fixture(scope="module")
-def run(options, tmp_path_factory):
-    out = tmp_path_factory.mktemp("run")
-    return interp.run(out=out, analyses=list(ANALYSES), limits={"prefills": 4}, **options)
+def run(today):
+    return today("procedures")
 
 
 def test_no_two_pieces_of_work_share_a_name():
@@ -63,8 +50,9 @@ def test_every_table_is_written_and_opens_in_plain_pandas(run):
     assert (info["format_version"], info["dtype"], info["device"]) == (2, "float32", "cpu")
 
 
-def test_findings_has_the_four_headlines(run):
-    names = ["graph_auroc", "necessity_spearman", "warning_auroc", "repaired_share"]
+def test_findings_has_every_headline(run):
+    names = ["used_graph_auroc", "necessity_from_graph"]
+    names += ["graph_auroc", "necessity_spearman", "warning_auroc", "repaired_share"]
     assert run.table("findings")["measure"].tolist() == names
 
 
@@ -90,8 +78,9 @@ def test_all_lenses_agree_at_the_last_layer(run):
     assert (wide.max(axis=1) - wide.min(axis=1)).max() < 1e-3
 
 
-def test_fitted_lenses_are_reused_only_on_their_own_weights(run, options, tmp_path):
-    again = {**options, "analyses": "tuned_lens", "lenses_from": run.path}
+def test_fitted_lenses_are_reused_only_on_their_own_weights(run, tmp_path, unsummarized):
+    again = {"study": RELEASED / "procedures.toml", "analyses": "tuned_lens", "progress": False}
+    again |= {"lenses_from": run.path, "limits": {"lens": 1, "tuned_lens": 1}}
     reused = interp.run(out=tmp_path / "same", **again)
     lens = "lenses/tuned.safetensors"
     assert (reused.path / lens).read_bytes() == (run.path / lens).read_bytes()
@@ -100,10 +89,13 @@ def test_fitted_lenses_are_reused_only_on_their_own_weights(run, options, tmp_pa
         interp.run(out=tmp_path / "other", **again | {"model": other})
 
 
-def test_every_figure_is_a_public_function(run):
-    assert len(run.figures) > 15
-    for name in run.figures:
-        assert getattr(interp.figures, name)(run).to_json() == run.figure(name).to_json()
+def test_every_figure_is_a_public_function(run, monkeypatch):
+    names = run.figures
+    assert len(names) > 15
+    assert getattr(interp.figures, names[0])(run).to_json() == run.figure(names[0]).to_json()
+    # The run's page has drawn them all.
+    monkeypatch.setattr(interp.Run, "figure", lambda self, name: (self, name))
+    assert [getattr(interp.figures, name)(run) for name in names] == [(run, n) for n in names]
 
 
 @pytest.mark.parametrize("family", ["llama", tiny.HYBRID])

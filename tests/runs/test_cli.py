@@ -122,12 +122,14 @@ def test_generate_writes_the_published_layout(cli, tmp_path):
     assert "other problems" in cli("generate", *slice_, "--n", "1")[2]
 
 
-def test_a_dry_run_stores_nothing_and_foresees_the_tokens(cli, tiny_folder, tmp_path, monkeypatch):
+def test_a_dry_run_stores_nothing_and_foresees_the_tokens(
+    cli, tiny_folder, tmp_path, monkeypatch, unreported
+):
     options = (
         "--model",
         tiny_folder,
         "--data",
-        write_given(tmp_path / "g.jsonl"),
+        write_given(tmp_path / "g.jsonl", n=2),
         "--given-responses",
     )
     options += ("--prefills", "delete,only,shuffle", "--out", "out")
@@ -161,7 +163,9 @@ def test_the_default_folder_is_found_again_at_another_pace(tiny_folder):
     assert folder() == folder(workers=2, timeout=300) != folder(seed=1)
 
 
-def test_a_given_response_keeps_its_cut_off_and_its_look_back(cli, tiny_folder, tmp_path):
+def test_a_given_response_keeps_its_cut_off_and_its_look_back(
+    cli, tiny_folder, tmp_path, unreported
+):
     algorithm = "Step 1: S3 = S1 + S2\nStep 2: S4 = S3 * S2\nFinal Step: Return S4"
     row = {"algorithm": algorithm, "x": 2, "y": 3, "response": "S3 = 5\nS4 = 1"}
     row |= {"Finish Reason": "length", "look_back": 7, "operation": "mixed"}
@@ -176,7 +180,7 @@ def test_a_given_response_keeps_its_cut_off_and_its_look_back(cli, tiny_folder, 
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::interp.errors.InterpWarning")
-def test_a_tasks_responses_are_read_under_their_own_prompts(tiny_folder, tmp_path):
+def test_a_tasks_responses_are_read_under_their_own_prompts(tiny_folder, tmp_path, unsummarized):
     row = {"question": "2 + 5?", "answer": 7, "response": "The answer is 7."}
     turns = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Add 2, 5."}]
     task = interp.Task("t", [row | {"prompt": "Q: 2 + 5?\nA: "}, row | {"messages": turns}])
@@ -189,7 +193,7 @@ def test_a_tasks_responses_are_read_under_their_own_prompts(tiny_folder, tmp_pat
 
 
 def test_a_damaged_run_is_named_and_a_stray_file_is_passed_over(cli, request):
-    run = Path(shutil.copytree(request.config.rootpath / "tests/runs/format_1", "old"))
+    run = Path(shutil.copytree(request.config.rootpath / "tests/runs/released/generated", "old"))
     (part,) = run.glob("steps.parquet/*.parquet")
     (part.parent / "Thumbs.db").write_bytes(b"x")
     (run / "summary.json").write_text("")
@@ -198,7 +202,7 @@ def test_a_damaged_run_is_named_and_a_stray_file_is_passed_over(cli, request):
     assert "is damaged" in cli("report", run)[2]
 
 
-def test_a_training_folder_is_swept_in_the_order_of_its_steps(cli, tmp_path):
+def test_a_training_folder_is_swept_in_the_order_of_its_steps(cli, tmp_path, unreported):
     for seed, step in enumerate((100, 20)):
         tiny.save_tiny(tmp_path / "training" / f"checkpoint-{step}", tiny.tiny_model(seed=seed))
     assert (
@@ -211,7 +215,7 @@ def test_a_training_folder_is_swept_in_the_order_of_its_steps(cli, tmp_path):
         interp.run(model="training")
 
 
-def test_a_typed_procedure(cli, tiny_folder, tmp_path):
+def test_a_typed_procedure(cli, tiny_folder, tmp_path, unreported):
     status, printed, _ = cli(
         "trace",
         "S3 = S1 + S2; S4 = S3 * S2",

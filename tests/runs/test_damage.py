@@ -8,7 +8,7 @@ import pytest
 
 import interp
 from interp.runs import worker
-from tests.runs.small import assert_same_tables, small_run
+from tests.runs.small import assert_same_tables, small_run, without_page
 
 pytestmark = pytest.mark.slow
 
@@ -19,7 +19,8 @@ RECEIPT = "parts/batch-000001.json"
 
 @pytest.fixture(scope="module")
 def whole(tmp_path_factory):
-    return small_run(tmp_path_factory.mktemp("whole"), **OPTIONS).path
+    with without_page():
+        return small_run(tmp_path_factory.mktemp("whole"), **OPTIONS).path
 
 
 def flip_a_byte(path):

@@ -8,11 +8,9 @@ import pytest
 
 import interp
 from interp.runs.folder import RunFolder
-from tests.runs.small import assert_same_tables, small_run, snapshot
+from tests.runs.small import RELEASED, assert_same_tables, small_run, snapshot
 
 pytestmark = pytest.mark.slow
-
-RELEASED = Path(__file__).parent / "released"
 
 
 @pytest.mark.parametrize(
@@ -60,7 +58,7 @@ def test_follow_ups_are_done_again_when_the_dev_problems_change_their_choice(
     assert_same_tables(tmp_path / "grown", tmp_path / "fresh")
 
 
-def test_derived_results_are_refreshed(tmp_path):
+def test_derived_results_are_refreshed(tmp_path, unreported):
     small_run(tmp_path, n=2)
     run = small_run(tmp_path, n=3)
     assert run.summary["problems"] == run.summary["headline"]["accuracy"]["n"] == 3

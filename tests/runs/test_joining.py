@@ -4,14 +4,15 @@ import pandas as pd
 import pytest
 
 import interp
-from tests.runs.small import OPTIONS, small_run, snapshot
+from tests.runs.small import OPTIONS, small_run, snapshot, without_page
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
 def seeds(tmp_path_factory):
-    return [small_run(tmp_path_factory.mktemp("seed"), seed=seed, n=3).path for seed in (0, 1)]
+    with without_page():
+        return [small_run(tmp_path_factory.mktemp("seed"), seed=seed, n=3).path for seed in (0, 1)]
 
 
 def test_pooled_seeds_keep_their_problems_apart(seeds, tmp_path, cli):
@@ -49,7 +50,7 @@ def test_only_runs_that_differ_in_seed_are_pooled(seeds, tmp_path, unsummarized)
         interp.pool(seeds, other.path)
 
 
-def test_a_sweep_leaves_other_things_and_other_studies_alone(tmp_path):
+def test_a_sweep_leaves_other_things_and_other_studies_alone(tmp_path, unreported):
     options = OPTIONS | {"model": ["faithful", "quitter"], "steps": 3, "n": 1, "analyses": []}
 
     def refused(message, **changes):

@@ -1,16 +1,13 @@
 """The first release's runs of every analysis, on a tiny model: today's code gives their tables."""
 
-from functools import cache
-from pathlib import Path
-
 import pandas as pd
 import pytest
 
 import interp
+from tests.runs.small import RELEASED
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("today")]
 
-RELEASED = Path(__file__).parent / "released"
 STUDIES = ["procedures", "questions", "generated"]
 TABLES = [
     (study, path.stem) for study in STUDIES for path in sorted(RELEASED.glob(f"{study}/*.parquet"))
@@ -18,16 +15,6 @@ TABLES = [
 MEASURED = [
     (study, name) for study, name in TABLES if (RELEASED / study / f"{name}.parquet").is_dir()
 ]
-
-
-@pytest.fixture(scope="module")
-def today(tmp_path_factory):
-    @cache
-    def run(study):
-        out = tmp_path_factory.mktemp(study)
-        return interp.run(RELEASED / f"{study}.toml", out=out, progress=False)
-
-    return run
 
 
 def in_order(frame):

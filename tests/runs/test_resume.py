@@ -18,8 +18,21 @@ from interp.runs.folder import RunFolder
 from interp.runs.worker import Worker
 from tests import tiny
 from tests.runs.given import write_given
+from tests.runs.small import without_page
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("unreported")]
 
 TABLES = ("problems", "steps", "interventions", "lens", "answer_attention", "associations")
+OWN_ANALYSIS = """
+import os
+
+def lengths(model, traces):
+    for trace in traces:
+        yield {"problem_id": trace.problem.id, "length": length(trace), "process": os.getpid()}
+
+def length(trace):
+    return len(trace.text)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +49,8 @@ def study(tiny_folder, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def whole(study, tmp_path_factory):
-    return interp.run(study, out=tmp_path_factory.mktemp("whole"), progress=False).path
+    with without_page():
+        return interp.run(study, out=tmp_path_factory.mktemp("whole"), progress=False).path
 
 
 def assert_same_tables(folder, whole, exact=True):
@@ -157,16 +171,24 @@ def test_a_newer_format_is_refused(tmp_path):
         _ = RunFolder(tmp_path).info
 
 
-def test_two_ray_workers_on_loopback_of_which_one_is_killed(study, whole, tmp_path):
+def test_two_ray_workers_on_loopback_of_which_one_is_killed(
+    study, whole, tmp_path, tmp_path_factory
+):
     import psutil
 
+    file = tmp_path_factory.mktemp("code") / "mine.py"
+    file.write_text(OWN_ANALYSIS)
+    analyses = ",".join([*interp.Run(whole).info["study"]["analyses"], f"{file}:lengths"])
     command = [sys.executable, "-m", "interp", "run", study, "--out", tmp_path, "--workers", "2"]
+    command += ["--analyses", analyses]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         wait_for_a_part(process, tmp_path)
         family = psutil.Process(process.pid).children(recursive=True)
         titles = {child: " ".join(child.cmdline()) for child in family}
         replicas = [child for child, title in titles.items() if "ray::Replica" in title]
         peers = {c.raddr.ip for child in family for c in child.net_connections() if c.raddr}
+        # A worker on another machine could not read the user's file either.
+        file.unlink()
         replicas[0].kill()
         stored = len(list(tmp_path.glob("parts/*.json")))
         _, errors = process.communicate()
@@ -177,3 +199,6 @@ def test_two_ray_workers_on_loopback_of_which_one_is_killed(study, whole, tmp_pa
     assert not any("dashboard.py" in title for title in titles.values())
     # Workers have fewer threads each, which changes the last bits of a sum.
     assert_same_tables(tmp_path, whole, exact=False)
+    own, problems = (interp.Run(tmp_path).table(name) for name in ("lengths", "problems"))
+    assert own["length"].tolist() == problems["response"].str.len().tolist()
+    assert process.pid not in set(own["process"])

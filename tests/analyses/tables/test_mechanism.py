@@ -11,7 +11,7 @@ from interp.analyses.warning.boundaries import read_boundaries
 from interp.analyses.warning.summary import BASELINES
 from tests.analyses.tables.planted import OPERAND_HEAD, SIGNAL_LAYER, derived, only, planted
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("planted")]
 
 
 def has(row, value, name=None):

@@ -9,7 +9,7 @@ from interp.stats.tables import Tables
 from tests.analyses.tables.planted import PLANTED, derived, only, planted, results_of
 from tests.scripted import SCHEMAS
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("planted")]
 MEASURES = ["graph_auroc", "necessity_spearman", "warning_auroc", "repaired_share"]
 SIGNALS = ["lens", "edge_attention", "knockout", "patching", "edit_effects", "step_attention"]
 
@@ -115,7 +115,8 @@ def _free_form():
         _free_form,
     ],
 )
-def test_too_little_data_gives_reasons_and_the_same_columns(tables, tmp_path):
+def test_too_little_data_gives_reasons_and_the_same_columns(tables, tmp_path, monkeypatch):
+    monkeypatch.setattr("interp.analyses.probes.summary._FLAG_SHUFFLES", 2)
     results = results_of(tables())
     for name, table in results.items():
         assert table.dtypes.equals(derived()[name].dtypes)
