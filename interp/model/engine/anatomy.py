@@ -26,9 +26,9 @@ _READOUT_AREA = {"cpu": 7_000_000, "cuda": 2**26}
 class Readout:
     """What the model's output head says at each position, and of each asked-for token."""
 
-    logprob: Float[Tensor, " target"]
-    rank: Int[Tensor, " target"]
-    top: Int[Tensor, "pos k"]
+    logprob: Float[Tensor, "*stack target"]
+    rank: Int[Tensor, "*stack target"]
+    top: Int[Tensor, "... pos k"]
 
 
 class Anatomy:

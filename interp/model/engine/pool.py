@@ -23,7 +23,7 @@ class Segment:
 
     slots: Slots
     start: int
-    again: Slots = field(default_factory=lambda: np.empty(0, np.int64))
+    again: Int[np.ndarray, " again"] = field(default_factory=lambda: np.empty(0, np.int64))
     taps: Sequence[Tap] = ()
     width: int = 0
 
@@ -31,7 +31,7 @@ class Segment:
         return len(self.again) + len(self.slots) - self.start
 
     @property
-    def positions(self) -> Slots:
+    def positions(self) -> Int[np.ndarray, " query"]:
         """The positions that pass through the model, in order."""
         return np.concatenate([self.again, np.arange(self.start, len(self.slots))])
 

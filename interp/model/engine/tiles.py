@@ -7,19 +7,19 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from interp.model.engine.hardware import Budget
-from interp.model.engine.pool import Segment, Slots
+from interp.model.engine.pool import Segment
 
 
 @dataclass(frozen=True)
 class Tile:
     """The queries of some segments against the union of their keys."""
 
-    keys: Slots
+    keys: Int[np.ndarray, " key"]
     allowed: Bool[np.ndarray, "query key"]
     query_positions: Int[np.ndarray, " query"]
     key_positions: Int[np.ndarray, " key"]
     #: For each segment, the column of each of its positions.
-    columns: list[Slots]
+    columns: list[Int[np.ndarray, " _pos"]]
 
     def within(self, window: int | None) -> Bool[np.ndarray, "query key"]:
         """`allowed`, for a layer that sees only the last `window` positions."""

@@ -26,10 +26,10 @@ def sentences(tables):
     return [text for result in results for text in result.sentences(tables.read(result.name))]
 
 
-def stored(results, folder):
+def stored(results, folder, measured):
     for name, table in results.items():
         table.to_parquet(folder / f"{name}.parquet")
-    return Tables(folder, {})
+    return Tables(folder, measured.info).including(measured.source)
 
 
 def drawn(tables):
@@ -56,7 +56,7 @@ def test_only_the_named_analyses_run_and_they_repeat_exactly():
 
 
 def test_sentences_and_figures_come_from_the_stored_results(tmp_path):
-    tables = stored(derived(), tmp_path)
+    tables = stored(derived(), tmp_path, planted())
     texts = sentences(tables)
     assert all("n = " in text and "95% CI" in text for text in texts)
     row = only(derived()["repair_effects"], headline=True)
@@ -117,13 +117,14 @@ def _free_form():
 )
 def test_too_little_data_gives_reasons_and_the_same_columns(tables, tmp_path, monkeypatch):
     monkeypatch.setattr("interp.analyses.probes.summary._FLAG_SHUFFLES", 2)
-    results = results_of(tables())
+    measured = tables()
+    results = results_of(measured)
     for name, table in results.items():
         assert table.dtypes.equals(derived()[name].dtypes)
         assert (table["estimate"].isna() == table["reason"].notna()).all()
     assert list(results["findings"]["measure"]) == MEASURES
     assert results["findings"].iloc[:3]["estimate"].isna().all()
-    run = stored(results, tmp_path)
+    run = stored(results, tmp_path, measured)
     text = " ".join(sentences(run))
     assert "Early warning two steps before the stop is not estimable: " in text
     assert not re.search(r"\bnan\b|<NA>|None", text)
