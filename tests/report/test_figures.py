@@ -17,7 +17,7 @@ from interp.report.figures import (
     figure_numbers,
 )
 from interp.stats.tables import Tables
-from tests.analyses.tables.planted import derived, planted
+from tests.analyses.planted import derived, planted
 from tests.report.runs import finished, simulated, standard
 from tests.stats.simulated import simulated_run, simulated_tables
 

@@ -13,7 +13,7 @@ from interp.runs.plan import make_plan
 from interp.runs.progress import Stage
 from interp.runs.study import load_study
 from tests import tiny
-from tests.model.mock_server import MockServer, completion, failure
+from tests.model.server.mock_server import MockServer, completion, failure
 from tests.runs.given import write_given
 
 QUICK = ("--steps", "2", "--look-back", "1", "--n", "2", "--max-tokens", "4", "--examples", "0")
@@ -55,6 +55,7 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
         ),
     ],
 )
+@pytest.mark.slow
 def test_bad_input_gets_one_line_before_weights_load(
     cli, tiny_folder, tmp_path, monkeypatch, arguments, files, message
 ):
@@ -90,12 +91,14 @@ def test_every_cell_is_split_evenly_and_problems_do_not_depend_on_other_cells():
     assert {(j.id, j.problem.question) for j in alone} < {(j.id, j.problem.question) for j in jobs}
 
 
+@pytest.mark.slow
 def test_a_problem_that_the_paper_suite_repeats_is_one_problem_in_one_split():
     jobs = make_plan(load_study(None, {"suite": "paper", "steps": 5, "n": 20})).jobs
     distinct = {(job.problem.question, job.source, job.split) for job in jobs}
     assert len(distinct) == len({job.problem.question for job in jobs}) < len(jobs)
 
 
+@pytest.mark.slow
 def test_generate_writes_the_published_layout(cli, tmp_path):
     slice_ = [
         "--suite",
@@ -122,6 +125,7 @@ def test_generate_writes_the_published_layout(cli, tmp_path):
     assert "other problems" in cli("generate", *slice_, "--n", "1")[2]
 
 
+@pytest.mark.slow
 def test_a_dry_run_stores_nothing_and_foresees_the_tokens(
     cli, tiny_folder, tmp_path, monkeypatch, unreported
 ):
@@ -143,6 +147,7 @@ def test_a_dry_run_stores_nothing_and_foresees_the_tokens(
     assert 0.5 < foreseen / (usage["computed_tokens"] + usage["hooked_tokens"]) < 2
 
 
+@pytest.mark.slow
 def test_samples_stand_beside_the_greedy_response(cli, tiny_folder):
     assert cli("run", "--model", tiny_folder, *QUICK, "--samples", "2", "--out", "out")[0] == 0
     problems = interp.Run("out").table("problems")
@@ -163,6 +168,7 @@ def test_the_default_folder_is_found_again_at_another_pace(tiny_folder):
     assert folder() == folder(workers=2, timeout=300) != folder(seed=1)
 
 
+@pytest.mark.slow
 def test_a_given_response_keeps_its_cut_off_and_its_look_back(
     cli, tiny_folder, tmp_path, unreported
 ):
@@ -192,6 +198,7 @@ def test_a_tasks_responses_are_read_under_their_own_prompts(tiny_folder, tmp_pat
     assert problems.response.tolist() == [row["response"]] * 2
 
 
+@pytest.mark.slow
 def test_a_damaged_run_is_named_and_a_stray_file_is_passed_over(cli, request):
     run = Path(shutil.copytree(request.config.rootpath / "tests/runs/released/generated", "old"))
     (part,) = run.glob("steps.parquet/*.parquet")
@@ -202,6 +209,7 @@ def test_a_damaged_run_is_named_and_a_stray_file_is_passed_over(cli, request):
     assert "is damaged" in cli("report", run)[2]
 
 
+@pytest.mark.slow
 def test_a_training_folder_is_swept_in_the_order_of_its_steps(cli, tmp_path, unreported):
     for seed, step in enumerate((100, 20)):
         tiny.save_tiny(tmp_path / "training" / f"checkpoint-{step}", tiny.tiny_model(seed=seed))
@@ -215,6 +223,7 @@ def test_a_training_folder_is_swept_in_the_order_of_its_steps(cli, tmp_path, unr
         interp.run(model="training")
 
 
+@pytest.mark.slow
 def test_a_typed_procedure(cli, tiny_folder, tmp_path, unreported):
     status, printed, _ = cli(
         "trace",
@@ -234,6 +243,7 @@ def test_a_typed_procedure(cli, tiny_folder, tmp_path, unreported):
     assert "S9 before it is defined" in cli("trace", "S3 = S9 + S2", "--x", "1", "--y", "2")[2]
 
 
+@pytest.mark.slow
 def test_a_free_form_task_gets_prefills_lens_and_attention(cli, tiny_folder, tmp_path):
     response = "It has 4 legs. It barks.\nThe answer is dog."
     (tmp_path / "q.jsonl").write_text(
@@ -262,6 +272,7 @@ def test_a_free_form_task_gets_prefills_lens_and_attention(cli, tiny_folder, tmp
     }
 
 
+@pytest.mark.slow
 def test_a_served_run_keeps_failed_rows_retries_them_and_stores_no_secret(
     cli, tmp_path, monkeypatch
 ):
@@ -306,6 +317,7 @@ def test_a_served_run_keeps_failed_rows_retries_them_and_stores_no_secret(
     )
 
 
+@pytest.mark.slow
 def test_a_run_of_format_1_opens_whole(cli, request):
     shutil.copytree(request.config.rootpath / "tests/runs/format_1", "old")
     run = interp.Run("old")
@@ -319,6 +331,7 @@ def test_a_run_of_format_1_opens_whole(cli, request):
     assert (again["estimate"], again["n"]) == pytest.approx((stored["estimate"], stored["n"]))
 
 
+@pytest.mark.slow
 def test_a_repeated_list_option_keeps_every_value(cli, unsummarized, monkeypatch):
     monkeypatch.setattr("interp.cli._show", lambda *_: None)
     repeats = "--steps 3 --steps 4,5 --analyses direct --analyses attention --n 2 --n 1"
@@ -330,6 +343,7 @@ def test_a_repeated_list_option_keeps_every_value(cli, unsummarized, monkeypatch
     assert study["analyses"] == ["execution", "direct", "attention"]
 
 
+@pytest.mark.slow
 def test_a_run_in_which_every_row_overflows_fails(cli, tmp_path):
     model = tiny.tiny_model()
     folder = tiny.save_tiny(tmp_path / "model", model)

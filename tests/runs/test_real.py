@@ -7,6 +7,8 @@ import transformers
 import interp
 from tests import tiny
 
+pytestmark = pytest.mark.slow
+
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 

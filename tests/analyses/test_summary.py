@@ -16,7 +16,7 @@ from interp.stats.tables import Tables
 from interp.stats.wording import quoted
 from tests.stats.simulated import derived_tables, simulated_run
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::RuntimeWarning")]
 BEHAVIOR = ["problems", "steps", "interventions"]
 
 
@@ -192,7 +192,6 @@ def test_an_error_has_the_same_share_in_its_sentence_and_its_figure():
     assert quoted(shown, "responses") in text_of(summarize(tables), "execution")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("problems", [2, 5])
 def test_every_interval_is_a_possible_one(problems):
     tables = derived_tables(*simulated_run(problems, 8, 1, lengths=(3,), operand_head=(1, 0)))
@@ -211,6 +210,6 @@ def test_every_interval_is_a_possible_one(problems):
 
 
 def test_the_manual_names_every_measure():
-    page = (Path(__file__).parents[3] / "docs" / "measures.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "measures.md").read_text()
     patterns = re.findall(r"`([\w*]*\w[\w*]*)`", page)
     assert [m for m in catalog.measures() if not any(fnmatch(m, p) for p in patterns)] == []

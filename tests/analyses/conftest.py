@@ -3,7 +3,7 @@ import pytest
 from interp.stats import learners
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def few_trees(monkeypatch):
     """Most of a fit's time is overhead per tree, and planted signals need few."""
     monkeypatch.setattr(learners, "TREES", 5)

@@ -9,7 +9,7 @@ from interp.analyses.probes.targets import _labels, answer_only_targets, codeboo
 from interp.analyses.warning.boundaries import read_boundaries, read_decisions
 from interp.stats import ridge
 from interp.stats.tables import Tables
-from tests.analyses.tables.planted import planted
+from tests.analyses.planted import planted
 
 
 @pytest.mark.parametrize("width", [3, 200])
@@ -66,6 +66,7 @@ def test_words_are_probed_like_numbers():
     assert list((book @ book.T).argmax(1)) == list(range(102))
 
 
+@pytest.mark.slow
 def test_operand_labels_are_the_numbers_that_the_model_restated():
     tables = planted()
     labels = trace_targets(tables)

@@ -9,7 +9,7 @@ from interp.errors import InterpError, InterpWarning
 from interp.model.base import Completion, Request
 from interp.model.server import client
 from interp.model.server.engine import ServerEngine
-from tests.model.mock_server import MockServer, completion, failure
+from tests.model.server.mock_server import MockServer, completion, failure
 
 pytestmark = pytest.mark.filterwarnings("error::interp.errors.InterpWarning")
 OPENAI_FIELDS = {"model", "messages", "seed", "top_p", "presence_penalty", "frequency_penalty"}

@@ -12,7 +12,7 @@ import interp
 from interp.errors import InterpError
 from interp.model.base import Completion, Request
 from interp.model.server.engine import ServerEngine
-from tests.model.mock_server import MockServer, completion, failure
+from tests.model.server.mock_server import MockServer, completion, failure
 
 STEPS = "Step 1: S3 = 2 + 5 = 7\n"
 CUED = f"{STEPS}<answer>"

@@ -21,6 +21,7 @@ from tests.stats.simulated import simulated_run, simulated_tables
         ([None, 50, None, 0, None, 0], [2, 2, 2]),
     ],
 )
+@pytest.mark.slow
 def test_formation_is_the_first_layer_from_which_the_rank_stays_low(ranks, expected):
     frames, info = simulated_run(1)
     lens = pd.DataFrame({"layer": range(-1, 5), "rank": pd.array(ranks)}).assign(

@@ -16,6 +16,8 @@ from interp.model.base import Request
 from interp.model.server.engine import ServerEngine
 from tests import tiny
 
+pytestmark = pytest.mark.slow
+
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -60,10 +62,9 @@ def url(tmp_path):
 
 
 @pytest.mark.real
-@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("llama-server"), reason="needs llama.cpp's llama-server")
 def test_llama_cpp_continues_a_prefill_as_transformers_does(tmp_path):
-    from tests.model.gguf_file import write_gguf
+    from tests.model.server.gguf_file import write_gguf
 
     model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)

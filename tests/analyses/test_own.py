@@ -44,6 +44,7 @@ def test_an_analysis_adds_its_tables_and_sentences(tables):
         (lambda run: {"../out": pd.DataFrame()}, "cannot name"),
     ],
 )
+@pytest.mark.slow
 def test_a_summary_that_cannot_be_stored_is_refused(tables, summarize, words):
     with pytest.raises(InterpError, match=words):
         analyze(tables, [Analysis("own", summarize=summarize)])
@@ -60,6 +61,7 @@ def test_a_malformed_declaration_is_refused(options):
 
 
 @pytest.mark.parametrize("stored", [False, True])
+@pytest.mark.slow
 def test_a_figures_numbers_are_those_of_its_traces(tables, stored):
     def numbers(figure):
         made = pio.from_json(figure.to_json()) if stored else figure

@@ -7,6 +7,8 @@ from interp.analyses.execution.stopping import STOPPING
 from interp.stats.tables import Tables
 from tests.stats.simulated import simulated_run, simulated_tables
 
+pytestmark = pytest.mark.slow
+
 
 def associations(frames, info, *signals):
     """With only these signal tables, which is quicker."""

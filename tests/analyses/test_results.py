@@ -6,10 +6,14 @@ import pytest
 
 from interp.analyses import catalog, registry
 from interp.stats.tables import Tables
-from tests.analyses.tables.planted import PLANTED, derived, only, planted, results_of
+from tests.analyses.planted import PLANTED, derived, only, planted, results_of
 from tests.scripted import SCHEMAS
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("planted")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.xdist_group("planted"),
+    pytest.mark.usefixtures("few_trees"),
+]
 MEASURES = ["graph_auroc", "necessity_spearman", "warning_auroc", "repaired_share"]
 SIGNALS = ["lens", "edge_attention", "knockout", "patching", "edit_effects", "step_attention"]
 
@@ -138,7 +142,7 @@ def test_a_model_that_never_stops_early_has_no_warning_and_nothing_to_repair():
 
 
 def test_the_manual_names_every_table_and_column():
-    page = (Path(__file__).parents[3] / "docs" / "mechanism.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "mechanism.md").read_text()
     named = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", page))))
     columns = pd.concat(derived().values()).columns
     assert {*derived(), *columns} <= named

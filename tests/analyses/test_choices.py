@@ -5,13 +5,15 @@ import pytest
 from interp.analyses.edges import top_heads
 from interp.analyses.repair.choices import best_setting, stop_directions
 from interp.stats.tables import Tables
-from tests.analyses.tables.planted import (
+from tests.analyses.planted import (
     OPERAND_HEAD,
     POSITION,
     SIGNAL_LAYER,
     STOP,
     planted,
 )
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_operand_head_is_first_under_its_true_layer():

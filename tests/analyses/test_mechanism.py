@@ -9,9 +9,13 @@ from interp.analyses.edges import true_edges
 from interp.analyses.probes.figures import probe_sentences
 from interp.analyses.warning.boundaries import read_boundaries
 from interp.analyses.warning.summary import BASELINES
-from tests.analyses.tables.planted import OPERAND_HEAD, SIGNAL_LAYER, derived, only, planted
+from tests.analyses.planted import OPERAND_HEAD, SIGNAL_LAYER, derived, only, planted
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("planted")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.xdist_group("planted"),
+    pytest.mark.usefixtures("few_trees"),
+]
 
 
 def has(row, value, name=None):

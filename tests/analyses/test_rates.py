@@ -7,6 +7,8 @@ from interp.stats.rates import Rates
 from interp.stats.tables import Tables
 from tests.stats.simulated import derived_tables, simulated_run
 
+pytestmark = pytest.mark.slow
+
 
 def rates_of(frames, *names):
     return Rates(derived_tables({name: frames[name] for name in ("problems", *names)}, {}))

@@ -4,6 +4,8 @@ from interp.analyses.comparison import paired_differences, run_measures
 from interp.stats.tables import Tables
 from tests.stats.simulated import simulated_run, simulated_tables
 
+pytestmark = pytest.mark.slow
+
 
 def test_differences_are_paired_by_question_and_depth_is_relative():
     small = simulated_tables(24, 4, 2, formation_layer=3, under_rate=1, attention_drop=0.1)
