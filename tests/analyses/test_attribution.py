@@ -10,7 +10,7 @@ import pytest
 import interp
 from interp.analyses.attribution import barring, direct, measure, pointing
 from interp.analyses.attribution.nodes import nodes
-from interp.analyses.attribution.paths import reach
+from interp.analyses.attribution.paths import reach, step_paths
 from interp.analyses.work import Settings
 from interp.model.known import find_model
 from interp.report.figures import FIGURES
@@ -145,6 +145,18 @@ def test_free_text_has_an_edge_for_every_pair_of_sentences(monkeypatch):
 def test_reach_follows_steps_that_were_written_out_of_order():
     scores = pd.DataFrame({1: [0, 1.0, -5], 2: [0, 0, 0], -1: [1.0, 0, 0]}, index=[1, 2, 3])
     assert reach(scores).tolist() == [0.5, 0.25, 0]
+
+
+def test_a_step_whose_value_is_the_answer_ends_a_path():
+    step = {"problem_id": "a", "step": [1, 2], "value_start": [5, 20]}
+    edges = {"problem_id": "a", "step": [2, None], "source": 1, "method": "attribution"}
+    frames = {
+        "problems": pd.DataFrame({"problem_id": ["a"], "answer_start": 20}),
+        "steps": pd.DataFrame(step),
+        "dependencies": pd.DataFrame(edges | {"score": [3.0, 0.0]}).astype({"step": "Int64"}),
+    }
+    found = step_paths(Tables(frames, {}))
+    assert found[["step", "reach"]].to_numpy().tolist() == [[1, 0.75], [2, 1]]
 
 
 def test_the_edit_matrix_of_free_text_is_graded():

@@ -109,7 +109,7 @@ BARRING = Work(
     "barring",
     measure,
     {"barred_fetches": _TABLE},
-    lambda size: Cost(size.whole + 8 * min(size.tested, _STEPS) * size.step, 2000),
+    lambda size: Cost(size.whole + 3 * min(size.tested, _STEPS) * size.step, 2000),
     follow_up=FollowUp("test", ranked_heads, limit=12),
 )
 _SCHEMA = [("test", TEXT), ("head_set", TEXT), ("heads", pa.int64()), ("chosen", BOOL)]

@@ -13,7 +13,7 @@ from interp.stats.holdout import assign_folds, in_split, require_problems
 from interp.stats.intervals import NotEstimable, floats
 from interp.stats.learners import Scores, best_fit, held_out_scores
 from interp.stats.resamples import Resamples, auroc, spearman
-from interp.stats.responses import STEP, require, written_steps
+from interp.stats.responses import STEP, require, with_response, written_steps
 from interp.stats.result import ESTIMATE, GAIN, Result, attempt, first_estimated
 from interp.stats.tables import TEXT, Row, Tables
 from interp.stats.wording import DECIMAL, against, quoted, why_missing
@@ -27,33 +27,40 @@ def step_paths(tables: Tables) -> pd.DataFrame:
         return pd.DataFrame()
     rows = []
     edges = read_dependencies(tables, "attribution").fillna({"step": _ANSWER})
+    steps = with_response(tables.read("steps", [*STEP, "value_start"]), tables, "answer_start")
+    # In `S6 = 4 + 5 = \boxed{9}` the step's value is the answer, with no edge between them.
+    same = steps[floats(steps["value_start"]) == floats(steps["answer_start"])]
+    answering = dict(zip(same["problem_id"], same["step"], strict=True))
     for problem, own in edges.groupby("problem_id"):
         scores = own.pivot(index="source", columns="step", values="score").fillna(0)
         if _ANSWER in scores:
             direct = scores[_ANSWER]
-            columns = {"reach": reach(scores), "to_answer": direct}
+            columns = {"reach": reach(scores, answering.get(problem)), "to_answer": direct}
             columns["to_steps"] = scores.sum(axis=1) - direct
             rows.append(pd.DataFrame(columns).reset_index(names="step").assign(problem_id=problem))
     return pd.concat(rows)[[*STEP, *columns]].reset_index(drop=True) if rows else pd.DataFrame()
 
 
-def reach(scores: pd.DataFrame) -> pd.Series:
+def reach(scores: pd.DataFrame, answering: int | None = None) -> pd.Series:
     """The weight of the strongest path from each source (a row) to the answer (the column -1).
 
     An edge that is worth x nats weighs x / (1 + x), and a path weighs the product of its edges.
+    Paths may also end at the step `answering`, whose value is the answer itself.
 
     >>> reach(pd.DataFrame({3: [1.0, 0, 0], -1: [0, 0, 3.0]}, index=[1, 2, 3])).tolist()
     [0.375, 0.0, 0.75]
     """
     weights = floats(scores).clip(min=0)
     weights /= 1 + weights
-    found = pd.Series(0.0, scores.index)
+    found, ends = pd.Series(0.0, scores.index), scores.columns.isin([_ANSWER, answering or _ANSWER])
     # Each round lets paths be one edge longer. Steps need not be written in their numbers' order.
     for _ in scores.index:
-        onward = np.where(scores.columns == _ANSWER, 1, found.reindex(scores.columns).fillna(0))
+        onward = np.where(ends, 1, found.reindex(scores.columns).fillna(0))
         if found.equals(longer := pd.Series((weights * onward).max(1), scores.index)):
             break
         found = longer
+    if answering:
+        found.loc[answering] = 1.0
     return found
 
 

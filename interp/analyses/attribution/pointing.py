@@ -197,7 +197,7 @@ POINTING = Work(
     "pointing",
     measure,
     {"pointed_fetches": _TABLE, "reruns": RERUNS},
-    lambda size: Cost(size.whole + 4 * size.response, 4 * size.response),
+    lambda size: Cost(size.whole + size.response, 4 * size.response),
     follow_up=FollowUp("test", ranked_heads, limit=12),
 )
 _KEYS = [(key, TEXT) for key in ("level", "outcome", "condition")]
