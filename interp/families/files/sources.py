@@ -1,12 +1,11 @@
 """Problems from a public task, or from a user's file or folder."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from interp.errors import InterpError, InterpWarning
+from interp.errors import InterpError, InterpWarning, collected_notices
 from interp.families.family import Family
 from interp.families.files.columns import COLUMN_NAMES, Columns
 from interp.families.files.entries import Source, read_entries
@@ -77,7 +76,8 @@ def load_entries(
     if join is not None:
         tables = _joined(tables, read_rows(Path(join), [*names, "custom_id"]), lookup)
     entries = []
-    with _each_notice_once():
+    # The files of a folder have the same columns, and so the same notices.
+    with collected_notices():
         for prefix, path in files.items():
             source = Source(
                 task or storable(_stem(path).name), str(path), tables[prefix], path, task, family
@@ -97,31 +97,34 @@ def _files(data: Path) -> dict[str, Path]:
     """The files to read, by the prefix that keeps their ids apart."""
     if not data.is_dir():
         return {"": data}
+    found = sorted(data.rglob("*"), key=lambda path: path.parts)
+    found = [path for path in found if _holds_rows(path, data)]
+    plain = [path for path in found if path.suffix.lower() not in PACKED_SUFFIXES]
+    # Beside plain files, a packed one is as likely a copy of them, or something else altogether.
+    if plain and (packed := sorted(set(found) - set(plain))):
+        more = f" and {len(packed) - 1:,} more" if len(packed) > 1 else ""
+        notice = (
+            f"{data} holds plain files, so its Parquet, gzip and Inspect files are not read: "
+            f"{packed[0].relative_to(data)}{more}. To read those, give them a folder of their own."
+        )
+        warnings.warn(notice, InterpWarning, stacklevel=2)
     files: dict[str, Path] = {}
-    for path in sorted(data.rglob("*"), key=lambda path: path.parts):
-        name = path.relative_to(data)
-        suffix = Path(name.name.lower().removesuffix(".gz")).suffix
-        hidden = any(part.startswith(".") for part in name.parts)
-        # lm-evaluation-harness writes its totals beside its samples.
-        totals = path.match("results_*.json") and any(path.parent.glob("samples_*.jsonl"))
-        readable = suffix in JSON_SUFFIXES + TABLE_SUFFIXES + PACKED_SUFFIXES
-        if readable and path.is_file() and not hidden and not totals:
-            prefix = f"{_stem(name).as_posix()}/"
-            if (first := files.setdefault(prefix, path)) == path:
-                continue
-            plain, packed = sorted((first, path), key=_is_packed)
-            if _is_packed(plain) == _is_packed(packed):
-                raise InterpError(f"{first} and {path} have the same name. Keep one.")
-            files[prefix] = plain
-            notice = f"{packed} is taken for a copy of {plain.name}, and is not read."
-            warnings.warn(notice, InterpWarning, stacklevel=2)
+    for path in plain or found:
+        prefix = f"{_stem(path.relative_to(data)).as_posix()}/"
+        if files.setdefault(prefix, path) != path:
+            raise InterpError(f"{files[prefix]} and {path} have the same name. Keep one.")
     if not files:
         raise InterpError(f"{data} holds no JSON Lines, JSON, CSV, TSV, Parquet or Inspect file.")
     return files
 
 
-def _is_packed(path: Path) -> bool:
-    return path.suffix.lower() in PACKED_SUFFIXES
+def _holds_rows(path: Path, folder: Path) -> bool:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+    # lm-evaluation-harness writes its totals beside its samples, and names both by the time.
+    totals = path.match("results_????-??-??T*.json") and any(path.parent.glob("samples_*.jsonl"))
+    readable = suffix in JSON_SUFFIXES + TABLE_SUFFIXES + PACKED_SUFFIXES
+    return readable and path.is_file() and not hidden and not totals
 
 
 def _joined(
@@ -151,13 +154,3 @@ def _joined(
         )
         warnings.warn(notice, InterpWarning, stacklevel=2)
     return joined
-
-
-@contextmanager
-def _each_notice_once() -> Iterator[None]:
-    """The files of a folder have the same columns, and so the same notices."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        yield
-    for warning in {str(warning.message): warning for warning in caught}.values():
-        warnings.warn(warning.message, stacklevel=2)

@@ -180,7 +180,7 @@ def test_the_answers_column_is_never_taken_for_the_response(write):
 
 def test_the_harness_counts_each_response_once_and_invents_none(write, tmp_path):
     write(HARNESS, HARNESS | {"filter": "flexible-extract"}, name="samples_gsm8k.jsonl")
-    write({"results": {}}, name="results_today.json")
+    write({"results": {}}, name="results_2025-01-31T09-30-00.123456.json")
     with pytest.warns(InterpWarning, match="Only the rows of flexible-extract"):
         assert len(given(tmp_path)) == 1
     with pytest.raises(InterpError, match="log-likelihoods"):
@@ -292,3 +292,13 @@ def test_a_task_has_responses_too():
 def test_a_task_of_the_wrong_types_is_refused(arguments):
     with pytest.raises(InterpError, match=r"needs a list|must be a text"):
         Task(*arguments)
+
+
+def test_packed_files_add_nothing_to_a_folder_of_plain_ones(write, tmp_path):
+    pd.DataFrame([PLAIN, PLAIN]).to_parquet(tmp_path / "older.parquet")
+    assert len(given(tmp_path)) == 2
+    (tmp_path / "other.eval").write_bytes(b"no rows")
+    write(PLAIN, name="samples_a.jsonl")
+    write(PLAIN, name="results_a.json")
+    with pytest.warns(InterpWarning, match="not read: older.parquet and 1 more"):
+        assert [problem.id for problem in given(tmp_path)] == ["results_a/0", "samples_a/0"]
