@@ -83,6 +83,7 @@ def test_the_graph_is_asked_for_and_changes_no_prompt(tmp_path):
         # A wrong result is matched by its operands, and so is what follows from it.
         ("6 x 4 = 26, and 26 - 9 = 17.\n<answer>17</answer>", [(1, 26), (2, 17)]),
         ("Mia drops 9. There are 24 eggs.\n<answer>3</answer>", [(1, 24)]),
+        ("6x + 4x = 30. Mia drops 9.\n<answer>3</answer>", []),
         # Another route has extra steps, and leaves true ones unmatched.
         (
             "9 * 1200 = 10800. 28800 - 10800 = 18000. The answer is 18000.",

@@ -17,6 +17,7 @@ _HAS = r"""(?:(?:now|will|then|still|also|finally)[ ]+)*
       | [:=→←–—|] | ->? )(?:[ ]+now)?"""
 _HAD = r"(?:had|held|contained|was(?:[ ](?:dancing[ ]with|playing|holding))?)"
 _LABEL = re.compile(r"\W{0,8}(?:step )?(\d{1,4})\b", re.I)
+_NOW = re.compile(r"\bnow\b", re.I)
 _NO_THING = "contents?|things?|items?|objects?|same|new|other|box|swap|following|answer|one"
 
 
@@ -74,8 +75,10 @@ class _Reader:
     story: Story
     text: str
     things: dict[str, str]
-    #: The event that the text has come to, and where its last remark about a holder ended.
+    #: The event that the text has come to, and where it last repeated an instruction.
     event: int = 0
+    instructed: int = 0
+    #: Where its last remark about what a holder has ended.
     floor: int = 0
     #: The last "box A had the key", which the next change may draw on.
     former: Operand | None = None
@@ -102,11 +105,14 @@ class _Reader:
         on_line = self.former and (self.former.name_start or 0) >= start
         source = value if value.name else self.former if on_line else None
         before, self.said[holder] = self.said[holder], str(value.value)
+        follows_instruction = self.floor < self.instructed >= start
         self.floor, self.former = end, None
+        is_due = any((c.holder, c.event) == (holder, self.event) for c in self.unwritten())
         # Models list what every holder has after each event, and say that a box is now empty.
-        if source is None and before == value.value and not self.is_put(holder, before):
+        if source is None and before == value.value and not (is_due and self.says_now(remark)):
             return None
-        number = self.step_for(holder, source.name if source else None)
+        strays = source is None and follows_instruction and not is_due
+        number = 0 if strays else self.step_for(holder, source.name if source else None)
         if source is None and value.value == NOTHING and not self.swaps_in_nothing(number):
             return None
         if number:
@@ -132,15 +138,16 @@ class _Reader:
         start = max(self.floor, self.text.rfind("\n", self.floor, remark.start()))
         label = _LABEL.match(self.text, start)
         labelled = [event for event in events if label and event == int(label[1])]
-        self.event = next(iter(labelled or [e for e in events if e >= self.event]), self.event)
+        if fitting := labelled or [event for event in events if event >= self.event]:
+            self.event, self.instructed = fitting[0], remark.end()
 
     def unwritten(self) -> list[Change]:
         return [self.story.changes[number - 1] for number in self.waiting]
 
-    def is_put(self, holder: str, thing: str) -> bool:
-        """Whether the instruction that the text has come to puts this very thing there."""
-        due = holder, thing, None, self.event
-        return any((c.holder, c.thing, c.source, c.event) == due for c in self.unwritten())
+    def says_now(self, remark: re.Match[str]) -> bool:
+        """Whether the remark is plainly about the time after the instruction."""
+        line = self.text.rfind("\n", self.instructed, remark.start())
+        return bool(_NOW.search(self.text, max(self.instructed, line), remark.end()))
 
     def step_for(self, holder: str, source: str | None) -> int:
         """The change of `holder` that is nearest and, if a source is named, most alike."""

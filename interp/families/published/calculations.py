@@ -11,6 +11,7 @@ from interp.families.family import Family
 from interp.families.problem import Problem
 from interp.families.published.equations import Equation, find_equations
 from interp.families.steps import Step
+from interp.text.numbers import find_numbers
 from interp.text.reading import Operand, WrittenStep
 from interp.text.values import Number, Value, is_finite
 
@@ -38,7 +39,8 @@ class Calculations(Family):
     def read(self, problem: Problem, text: str) -> Iterator[WrittenStep]:
         """Match each calculation of the text to a true step, which has no name to go by."""
         own, waiting, extra = dict(problem.values), list(problem.steps), len(problem.steps)
-        known = {tidy(value) for value in problem.inputs.values()}
+        stated = (number.value for number in find_numbers(problem.question))
+        known = set(map(tidy, [*problem.inputs.values(), *stated]))
         for equation in find_equations(text):
             result = equation.result
             if not equation.operands and tidy(result.value) in known:

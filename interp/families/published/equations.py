@@ -14,6 +14,8 @@ _LEAD = r"(?:[\s$€£({\[`]|\*\*|\\[$,;!(]|\\(?:left|mathbf|textbf|text|[dt]?fr
 _OPERATOR = rf"""(?: [{MINUS}+/×÷·⋅] | (?<!\*)\*(?!\*) | \}}\{{ | \\(?:times|cdot|div) | %\s?of
     | (?<![A-Za-z])(?:x|plus|minus|times|(?:multiplied|divided)[ ]by) )"""
 _JOINS = re.compile(rf"[^=≈\n]{{0,60}}?{_OPERATOR}{_LEAD}", re.X)
+# In `7x + 11x = 162`, nothing is worked out.
+_ALGEBRA = re.compile(r"[0-9][xy][ )]*[-+=]")
 _EQUALS = re.compile(
     rf"""(?: [^=≈\n]{{0,60}}?\s*&?(?:[=≈]|\\approx)
     | [^=≈\n]{{0,30}}?\b(?:is|equals|gives|makes|leaves) ){_LEAD}""",
@@ -46,7 +48,9 @@ def find_equations(text: str) -> Iterator[Equation]:
         found = [
             (left, right[0])
             for left, right in pairwise(sides)
-            if len(right) == 1 < len(left) and _EQUALS.fullmatch(text, left[-1].end, right[0].start)
+            if len(right) == 1 < len(left)
+            and _EQUALS.fullmatch(text, left[-1].end, right[0].start)
+            and not _ALGEBRA.search(text, left[0].start, right[0].start)
         ]
         # A sum that is not worked out has no result.
         found = found or [([], side[0]) for side in sides[-1:] if len(side) == 1]
