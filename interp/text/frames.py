@@ -37,7 +37,7 @@ _FIELD_VALUE = re.compile(
 _OPENS_TAG = r"<\s?answer\s?>|(?-i:\[ANSWER\])"
 _TAG = re.compile(_OPENS_TAG, re.I)
 _TAG_END = re.compile(
-    rf"(?P<closed><\s?/\s?answer\s?>|\[/ANSWER\])|{_OPENS_TAG}|{CONTROL_TAG}|\Z", re.I
+    rf"(?P<closed><\s?/\s?answer\s?(?:>|\Z)|\[/ANSWER\])|{_OPENS_TAG}|{CONTROL_TAG}|\Z", re.I
 )
 _PLACEHOLDER = re.compile(r"answer|number|value|result|letter|label|\A[\W_]*\Z|\Aand\Z", re.I)
 _BOX = re.compile(r"\\(?:boxed|fbox)\s?\{")

@@ -339,6 +339,7 @@ def test_formulas_as_references(response, reference, right):
         ("The capital is **Paris**, on the Seine.", "Paris", True),
         ("So box 3 contains the key.", "key", True),
         ("<answer>b = plum</answer>", "plum", True),
+        ("<answer>plum</answer", "plum", True),
     ],
 )
 def test_free_text(response, reference, right):
