@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest --numprocesses logical --maxprocesses 8
 .PHONY: run test check lint ruff
 
 run: .venv/installed
-	$(BIN)/interp run --out runs/default
+	$(BIN)/interp run experiments/studies/default.toml --out runs/default
 
 test: .venv/installed-dev
 	$(PYTEST)

@@ -34,7 +34,8 @@ def commands(page):
 def scratch(tmp_path, monkeypatch, tiny_folder):
     """The files that the examples name, and every study shrunk."""
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(ROOT / "data/samples", "data/samples")
+    for folder in ("data/samples", "experiments/examples"):
+        shutil.copytree(ROOT / folder, folder)
     Path("study.toml").write_text(blocks(ROOT / "docs/first-study.md", "toml")[0])
     for name in ("RUN", "A", "B", "C"):
         shutil.copytree(SMALL_RUN, name)
@@ -44,12 +45,14 @@ def scratch(tmp_path, monkeypatch, tiny_folder):
         several = isinstance(study.model, list) and len(study.model) > 1
         small = {"model": [tiny_folder] * (1 + several), "n": 1, "steps": (5,), "max_tokens": 2}
         small |= {"example_steps": (2,), "server": None, "workers": 0, "device_map": None}
+        small |= {"chat_template_args": {}}
         return resolved(study).model_copy(update=small)
 
     monkeypatch.setattr(Study, "resolved", shrunk)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda p: p.name)
+@pytest.mark.slow
 def test_commands(page, scratch, cli, unreported):
     for command in commands(page):
         # Images have their own test, and take a while.
@@ -63,11 +66,13 @@ def run_example(page):
 
 
 @pytest.mark.parametrize("page", ["python-api.md", "your-own-task.md", "your-own-analysis.md"])
+@pytest.mark.slow
 def test_python_examples(page, scratch):
     run_example(page)
     assert list(Path("runs").glob("*/report.html"))
 
 
+@pytest.mark.slow
 def test_a_new_analysis_is_one_file_and_one_line(scratch, monkeypatch):
     Path("norms.py").write_text(blocks(ROOT / "docs/architecture.md", "python")[0])
     monkeypatch.setattr(analyses, "__path__", [*analyses.__path__, str(Path.cwd())])

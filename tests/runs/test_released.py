@@ -26,10 +26,8 @@ def in_order(frame):
 def test_measured_tables(today, study, name):
     before = interp.Run(RELEASED / study).table(name)
     now = today(study).table(name)[before.columns]
-    if name == "interventions":
-        # One continuation is noise with a digit in it, which the release took for an answer.
-        noise = before["continuation"].str.startswith("\x156")
-        before.loc[noise, ["answer", "changed", "copied"]] = None
+    if name == "reruns":
+        now = now[now["analysis"] != "attribution"]
     # Activations are stored in float16.
     tolerance = 2e-2 if name == "activations" else 2e-3
     now, before = in_order(now), in_order(before)
@@ -65,9 +63,6 @@ def test_estimates(today, name, keys):
     if name == "rates":
         # These were corrected: how the head is chosen, and which prefills can show a copy.
         before = before[~before["measure"].isin(["operand_attention", "prefill_copied"])]
-    if name == "rates":
-        # The first rests on that noise. The second is of another head, by the one rule for heads.
-        before = before[~before["measure"].isin(["filler_changed", "operand_attention"])]
     both = before.merge(today("procedures").table(name), on=keys.split(), how="left")
     assert len(both)
     pd.testing.assert_series_equal(

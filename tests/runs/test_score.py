@@ -187,6 +187,7 @@ def test_a_file_that_is_not_scored_is_refused(tmp_path):
         scored_tables(write(tmp_path / "in.jsonl", [{"interp": {"problem": {}}}]))
 
 
+@pytest.mark.slow
 def test_scoring_does_not_import_torch(tmp_path, out):
     path = write(tmp_path / "in.jsonl", [PROCEDURE])
     script = (
