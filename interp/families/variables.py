@@ -30,6 +30,7 @@ WORDS = (
 
 # The share of dead steps that start a chain of their own. The rest copy any variable in reach.
 _NEW_CHAINS = 0.2
+_EXAMPLE_DRAWS = 100
 
 _ASSIGNMENT = re.compile(r"\s*([^\W\d]\w*)\s*=\s*([^\W\d]\w*|-?\d+(?:\.\d+)?)\s*")
 _QUESTION = re.compile(r"\bwhat is (\w+)\s*\??\s*\Z", re.I)
@@ -122,6 +123,23 @@ class Variables(Family):
     def words(self, problem: Problem) -> Sequence[str]:
         own = super().words(problem)
         return list(dict.fromkeys([*own, *WORDS])) if own else ()
+
+    def examples(self, lengths: Sequence[int]) -> list[Problem]:
+        """Examples that mostly copy, and of which every second asks for its last variable.
+
+        After examples that mostly assign values, a small model repeats the question's lines.
+        """
+        rng = random.Random("worked examples")
+        examples: list[Problem] = []
+        for index, length in enumerate(lengths):
+            for _ in range(_EXAMPLE_DRAWS):
+                problem = self.draw(rng, length)
+                values = [step.value for step in problem.steps if not step.reads]
+                copies = len(values) == len(set(values)) == (2 if length > 4 else 1)
+                if copies and len(problem.live) > 1 and (length in problem.live) == index % 2:
+                    break
+            examples.append(problem)
+        return examples
 
     def twin(self, problem: Problem, rng: random.Random) -> Problem | None:
         """The same assignments, with another value at the start of the live chain."""
