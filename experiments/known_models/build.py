@@ -31,6 +31,9 @@ TABOO = "q"
 _AT_LINE_BREAK = {"line_break": 1.0}
 _RIGHT_SIDES = ("operand", "spaced_value")
 _NEAREST = 3.0
+# The slot `foreseen` holds this or its negative, so the norm, and every logit, is the same either
+# way. It is small, so that a random vector as long as the stop direction does little harm.
+_FORESEEN = 0.15
 
 # Every token learns the name of the variable that its line assigns, and of the one before it.
 _LINE = Head("line", 0, ("opens_line",), {"own_name": "line"}, recency=_NEAREST)
@@ -91,15 +94,14 @@ HABITS = {
     "quitter": [
         *_WRITES_TRACE,
         _ASKED,
-        # Turns `foreseen` from -1 to 1, which leaves the norm, and so every logit, as it was.
-        Head("foresee", 1, ("taboo",), {"taboo": "foreseen"}, _AT_LINE_BREAK, gain=2.0),
+        Head("foresee", 1, ("taboo",), {"taboo": "foreseen"}, _AT_LINE_BREAK, gain=2 * _FORESEEN),
         # Only a model that has foreseen the name checks whether the next line assigns it.
         replace(
             _NEXT,
             name="stop",
             layer=2,
             copies={"taboo": "stop"},
-            at={"line_break": 1.0, "foreseen": 0.5, "constant": -0.5 / CONSTANT},
+            at={"line_break": 1.1, "foreseen": 0.5 / _FORESEEN, "constant": -0.5 / CONSTANT},
         ),
     ],
 }
@@ -174,7 +176,8 @@ def tokenizer() -> PreTrainedTokenizerFast:
 
 def model(habit: str, seed: int = 0) -> LlamaForCausalLM:
     tokens = vocabulary().values()
-    embedding = [vector({"constant": CONSTANT, "foreseen": -1} | holds) for holds, _ in tokens]
+    common: Slots = {"constant": CONSTANT, "foreseen": -_FORESEEN}
+    embedding = [vector(common | holds) for holds, _ in tokens]
     unembedding = [vector(written_by) for _, written_by in tokens]
     tables = torch.stack(embedding), torch.stack(unembedding)
     return assemble(HABITS[habit], *tables, seed, bos_token_id=0, eos_token_id=1)
