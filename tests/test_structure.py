@@ -10,7 +10,7 @@ import interp
 PACKAGE = Path(interp.__file__).parent
 ORDER = [
     {"errors"},
-    {"user_code"},
+    {"user_code", "fingerprint"},
     {"text"},
     {"families"},
     {"model"},

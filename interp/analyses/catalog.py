@@ -40,3 +40,9 @@ def measures() -> dict[str, Measure]:
 
 def section_of(analysis: Analysis) -> str:
     return getattr(analysis, "section", None) or analysis.name
+
+
+def derived_names() -> set[str]:
+    """The tables that built-in analyses derive, and those that join them."""
+    own = {*merged("derived"), *(result.name for result in declared("results"))}
+    return own | {"rates", "associations", "findings", "verdicts"}

@@ -12,9 +12,9 @@ import pandas as pd
 
 from interp.analyses import registry
 from interp.analyses.analysis import Analysis
-from interp.analyses.fingerprint import fingerprint, is_users
 from interp.analyses.work import Cost, Output, Row, Settings, Work
 from interp.errors import InterpError
+from interp.fingerprint import fingerprint, is_users
 from interp.user_code import load_name
 
 if TYPE_CHECKING:
@@ -32,7 +32,13 @@ def as_analysis(given: Any) -> Analysis:
     if isinstance(given, str):
         name, given = given.rpartition(":")[2], load_name(given)
     if isinstance(given, type):
-        name, given = name or given.__name__, given()
+        name = name or given.__name__
+        try:
+            given = given()
+        except Exception as error:
+            raise InterpError(
+                f"{name}() failed with {error!r:.200}. Give an instance of it as the analysis."
+            ) from error
     if isinstance(given, Analysis):
         return given
     own = {f.name: getattr(given, f.name) for f in fields(Analysis) if hasattr(given, f.name)}

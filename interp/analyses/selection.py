@@ -11,8 +11,8 @@ from interp.analyses.custom import as_analysis, work_of
 from interp.analyses.work import Work
 from interp.errors import InterpError, nearest
 
-# Names that a run uses for its first pass and for the tables that join analyses.
-_RESERVED = ("batch", "rates", "associations", "findings", "verdicts", "formation")
+# The name of a run's first pass.
+_RESERVED = "batch"
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def _resolve(given: Any) -> Analysis:
 
 def _check_custom(analysis: Analysis, earlier: dict[str, Analysis]) -> None:
     ours = [name for w in builtin_works() for name in (w.name, w.limit_name, *w.tables)]
-    if analysis.name in (*registry.NAMES, *_RESERVED, *ours):
+    if analysis.name in (*registry.NAMES, *catalog.derived_names(), *ours, _RESERVED):
         raise InterpError(
             f"interp has an analysis or a table named {analysis.name}. Give yours another name."
         )

@@ -94,6 +94,9 @@ class Problem:
         if not self.id:
             fill("id", _digest(self.question, self.response)[:12])
 
+    def __hash__(self) -> int:
+        return hash(self.id)
+
     @property
     def expected(self) -> Value:
         """The answer, under its name in the tables."""

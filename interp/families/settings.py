@@ -1,6 +1,5 @@
 """A family's settings, and the code behind it: what makes two families the same."""
 
-import hashlib
 import inspect
 import sys
 from functools import cache
@@ -9,6 +8,7 @@ from typing import Any, ClassVar, get_origin, get_type_hints
 import pydantic
 
 from interp.errors import InterpError
+from interp.fingerprint import fingerprint, is_users
 from interp.user_code import SOURCE, module_from_source
 
 
@@ -18,6 +18,8 @@ class Configurable:
     name: ClassVar[str]
 
     def __init__(self, **settings: Any) -> None:
+        # The code is hashed before it runs, since running may fill a cache that it refers to.
+        _code_hash(type(self))  # type: ignore[arg-type]
         known = self.setting_types()
         for name, value in settings.items():
             if name not in known:
@@ -72,8 +74,7 @@ def _rebuild(source: bytes, path: str, name: str, settings: dict[str, Any]) -> A
 def _code_hash(family: type) -> str:
     if family.__module__.startswith("interp."):
         return ""
-    source = getattr(sys.modules.get(family.__module__), SOURCE, None)
-    try:
-        return hashlib.sha256(source or inspect.getsource(family).encode()).hexdigest()
-    except (OSError, TypeError):  # a class typed at a prompt has no source
-        return ""
+    if is_users(family.__module__):
+        return fingerprint(family)
+    # An entry point's family is installed, and a fingerprint does not look inside libraries.
+    return fingerprint(inspect.getsource(family))

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from interp.analyses.fingerprint import is_users
 from interp.analyses.work import Settings
 from interp.errors import InterpError, import_extra
+from interp.fingerprint import is_users
 from interp.runs.crew import Crew
 from interp.runs.folder import RunFolder
 from interp.runs.models import find_checkpoint, open_engine

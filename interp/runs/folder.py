@@ -68,13 +68,17 @@ class RunFolder:
     def tables(self) -> Tables:
         return Tables(self.path, self.info)
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Be the only process in the folder. The system frees the lock if we are killed."""
-        if self.path.exists() and not self.started and not is_empty(self.path):
+    def check_usable(self) -> None:
+        """It is new, empty or a run."""
+        if self.path.exists() and not self.started and not _is_empty(self.path):
             raise InterpError(
                 f"{self.path} holds something other than a run. Choose another --out."
             )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the only process in the folder. The system frees the lock if we are killed."""
+        self.check_usable()
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             lock = filelock.FileLock(self.path / _LOCK).acquire(blocking=False)
@@ -162,7 +166,7 @@ class RunFolder:
         journal.unlink()
 
 
-def is_empty(path: Path) -> bool:
+def _is_empty(path: Path) -> bool:
     """Whether this is a folder with nothing in it but hidden files."""
     return path.is_dir() and all(inner.name.startswith(".") for inner in path.iterdir())
 

@@ -19,12 +19,17 @@ CELLS = ("n", "steps", "look_back", "operations", "ranges", "number_types")
 
 def check_same_study(folder: RunFolder, plan: Plan) -> None:
     """Refuse, by name, every option that differs other than by asking for more."""
+    if "pooled_seeds" in folder.info:
+        raise _other(folder, "pooled from several runs", " Grow those, and pool them again.")
     stored, record = Study().model_dump(mode="json") | folder.info["study"], plan.record
     for name, before in stored.items():
         now = record.get(name, before)
         if name in _FREE_TO_CHANGE or now == before or _has_grown(name, before, now):
             continue
         if name == "limits" and _limits_have_grown(stored, plan):
+            continue
+        if name == "look_back" and not before and plan.study.is_drawn:
+            # It was the family's own default, and the problems show whether that is still there.
             continue
         hint = " A run can grow, but not shrink." * (name in (*CELLS, "analyses", "limits"))
         raise _other(folder, f"with {name} = {before}, not {now}", hint)

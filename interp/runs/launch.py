@@ -12,7 +12,7 @@ from rich.console import Console
 from interp.errors import InterpError
 from interp.families.problem import Problem
 from interp.runs import growth
-from interp.runs.folder import RunFolder, is_empty
+from interp.runs.folder import RunFolder
 from interp.runs.models import expand_models, find_checkpoint, model_name, runs_in, short_names
 from interp.runs.plan import Plan, make_plan
 from interp.runs.preflight import check_model
@@ -65,7 +65,7 @@ def run_models(checked: Sequence[Checked], out: Path, console: Console) -> list[
 
 
 def _check_sweep_folder(checked: dict[str, Checked], out: Path) -> None:
-    """It is new, or holds this study's runs, and any `report.html` in it is ours to replace."""
+    """Any runs in it are this study's, and any `report.html` is ours to replace."""
     if RunFolder(out).started:
         raise InterpError(f"{out} holds the run of a single model. Choose another --out.")
     runs, page = runs_in(out), out / "report.html"
@@ -73,9 +73,10 @@ def _check_sweep_folder(checked: dict[str, Checked], out: Path) -> None:
         raise InterpError(
             f"{page} is not a report of these runs. Move it, or choose another --out."
         )
-    others = [path for path in out.glob("[!.]*") if not (path.name in checked and is_empty(path))]
-    if out.is_file() or (others and not runs):
-        raise InterpError(f"{out} holds something other than runs. Choose another --out.")
+    if out.is_file():
+        raise InterpError(f"{out} is a file, and the runs need a folder. Choose another --out.")
+    for name in checked:
+        RunFolder(out / name).check_usable()
     plan = next(iter(checked.values()))[0]
     for folder in map(RunFolder, runs):
         if folder.path.name in checked:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from interp.analyses.fingerprint import fingerprint
 from interp.errors import InterpError
+from interp.fingerprint import fingerprint
 from interp.model.base import Engine
 from interp.model.folders import find_checkpoints, numerically
 from interp.model.leftovers import torch_hooks

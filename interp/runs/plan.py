@@ -44,6 +44,10 @@ class Job:
         truth = str(problem.answer), problem.labels, problem.fingerprint
         return hashlib.sha256(ascii((asked, truth)).encode()).hexdigest()[:16]
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker records our digest: its copy of a user's family need not hash alike."""
+        return {"digest": self.digest, **vars(self)}
+
     @property
     def label(self) -> list[str]:
         """What a receipt records of it."""

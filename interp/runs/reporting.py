@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import plotly.graph_objects as go
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from interp.analyses import catalog
 from interp.analyses.analysis import Analysis, check_name
@@ -18,16 +20,19 @@ from interp.stats.tables import Tables
 
 # Users' figures are kept as Plotly's JSON, so that a report can show them without the user's code.
 _FIGURES = "figures.json"
+# A derived table has its own name under this key of its metadata.
+_DERIVED = b"interp.derived"
 
 
 def write_results(folder: RunFolder, custom: Sequence[Analysis] = ()) -> None:
     """Replace everything that is derived. `custom` are the users' analyses of the study."""
-    # Derived tables are single files. An old one must not pass for a result of today's rows.
-    stale = [path.name for path in folder.path.glob("*.parquet") if path.is_file()]
+    # An old derived table must not pass for a result of today's rows.
+    stale = [path.name for path in folder.path.glob("*.parquet") if _is_derived(path)]
     folder.change("results", [(name, None) for name in ("summary.json", _FIGURES, *stale)])
     derived, summary = analyze(folder.tables, custom)
     for name, frame in derived.items():
         table = pa.Table.from_pandas(frame, preserve_index=False)
+        table = table.replace_schema_metadata({**table.schema.metadata, _DERIVED: name})
         write_atomically(folder.path / f"{name}.parquet", parquet_bytes(table))
     if figures := list(_drawn(folder.tables, custom)):
         write_atomically(folder.path / _FIGURES, json.dumps(figures))
@@ -43,6 +48,15 @@ def with_figures(folder: RunFolder) -> Tables:
     except (ValueError, KeyError, TypeError) as error:
         raise InterpError(f"{path} is damaged. Run the study's command again.") from error
     return Tables(folder.path, folder.info, charts)
+
+
+def _is_derived(path: Path) -> bool:
+    """Whether we wrote this file. Users keep tables of their own beside ours."""
+    try:
+        marked = (pq.read_schema(path).metadata or {}).get(_DERIVED) == path.stem.encode()
+    except (pa.ArrowException, OSError):
+        marked = False
+    return path.is_file() and (marked or path.stem in catalog.derived_names())
 
 
 def _drawn(tables: Tables, custom: Sequence[Analysis]) -> Iterator[dict[str, object]]:

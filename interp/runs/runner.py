@@ -2,23 +2,23 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import pyarrow.parquet as pq
 from rich.console import Console
 
 from interp.analyses.custom import note_having_run
+from interp.analyses.work import Work
 from interp.errors import InterpError, InterpWarning
 from interp.runs import damage, growth, migration
 from interp.runs.atomic import write_atomically
 from interp.runs.cluster import ray_crew
 from interp.runs.crew import Crew, local_crew
 from interp.runs.estimate import Forecast
-from interp.runs.folder import RunFolder, json_bytes, parquet_bytes
+from interp.runs.folder import RunFolder, json_bytes, table_file
 from interp.runs.models import known_before_loading, open_engine
 from interp.runs.parts import Part
 from interp.runs.plan import Plan
@@ -70,22 +70,26 @@ def _tidy(plan: Plan, folder: RunFolder) -> None:
         damage.discard(folder, list(faults))
     if folder.info["format_version"] == 1:
         migration.from_format_1(folder, plan.as_stored(folder.info["study"], growth.CELLS))
-    migration.settle_columns(folder, plan.works)
     receipts = folder.receipts(FIRST_PASS).values()
     for work in plan.works:
         versions = {r.work[work.name]["version"] for r in receipts if work.name in r.work}
-        for version in versions - {work.version}:
-            _set_aside(folder, work.name, version)
+        if earlier := versions - {work.version}:
+            _set_aside(folder, work, min(earlier))
+        else:
+            migration.settle_columns(folder, [work])
 
 
-def _set_aside(folder: RunFolder, name: str, version: str) -> None:
+def _set_aside(folder: RunFolder, work: Work, version: str) -> None:
     """Keep the rows of an analysis that has changed, where no result will use them."""
-    kept = ""
-    if name in folder.tables:
-        path = folder.inside(f"superseded/{name}-{version}.parquet")
-        write_atomically(path, parquet_bytes(pq.read_table(folder.path / f"{name}.parquet")))
+    # Parts that disagree on a column's kind may be the very thing that the change mends.
+    with suppress(InterpError):
+        migration.settle_columns(folder, [work])
+    kept, path = "", folder.inside(f"superseded/{work.name}-{version}.parquet")
+    if parts := list(folder.path.glob(table_file(work.name, "[!.]*"))):
+        for part in parts:
+            write_atomically(path / part.name, part.read_bytes())
         kept = f" Its earlier rows are kept in {path}."
-    _warn(f"The analysis {name} has changed, so it is measured again on every problem.{kept}")
+    _warn(f"The analysis {work.name} has changed, so it is measured again on every problem.{kept}")
 
 
 def _measure(

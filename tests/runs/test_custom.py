@@ -1,6 +1,10 @@
 """Users' analyses are stored, resumed, limited and reported like ours."""
 
+import re
+import sys
+from collections import deque
 from functools import partial
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -9,7 +13,7 @@ import pytest
 import torch
 
 import interp
-from interp.analyses.fingerprint import fingerprint
+from interp.fingerprint import fingerprint
 from tests import tiny
 from tests.runs.small import small_run
 
@@ -129,6 +133,8 @@ def test_rows_may_differ_in_columns_and_types_and_leave_out_their_problem(tmp_pa
         (interp.Analysis("steps", lengths), "named steps"),
         (interp.Analysis("mine", lengths, needs="lense"), "needs 'lense'"),
         (interp.Analysis("mine", lengths, figures={"edit_matrix": print}), "edit_matrix already"),
+        (interp.Analysis("graph_scores", lengths), "named graph_scores"),
+        (partial, "Give an instance"),
         (5, "is no analysis"),
         ("nowhere.py:mine", "Cannot import nowhere.py"),
     ],
@@ -196,7 +202,57 @@ def test_a_fingerprint_follows_every_value_that_a_function_can_see():
         return lambda: helper()
 
     values = [1, 2, [1], [2], {"a": 1}, {"a": 2}, torch.ones(2), torch.zeros(2), np.ones(3), "1"]
+    one, other = [1], [2]
+    values += [(1, 12), (11, 2), [[1], 2], [[1, 2]], [one, other, one], [one, other, other]]
+    values += [max, min, torch.mean, torch.sum, np.abs, np.exp, np.mean, np.median]
+    values += [torch.float16, torch.float32, re.compile("a"), re.compile("b"), deque("a"), deque()]
+    values += [itemgetter(0), itemgetter(1), *(pd.DataFrame({name: [1]}) for name in "ab")]
+    values += [type("Private", (), {"_layer": layer}) for layer in (1, 2)]
     for make in (Scaled, closing, helping, partial(partial, print), lambda v: lambda x=v: x):
         prints = [fingerprint(make(value)) for value in values]
         assert len(set(prints)) == len(values)
         assert prints == [fingerprint(make(value)) for value in values]
+
+
+def test_a_fingerprint_follows_the_users_other_modules(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (file := tmp_path / "my_settings.py").write_text("LAYER = 1")
+
+    def importing():
+        from my_settings import LAYER
+
+        return LAYER
+
+    before = fingerprint(importing)
+    file.write_text("LAYER = 2")
+    assert fingerprint(importing) != before
+
+    import my_settings
+
+    before = fingerprint(lambda: my_settings.LAYER)
+    my_settings.LAYER = 3
+    assert fingerprint(lambda: my_settings.LAYER) != before
+    del sys.modules["my_settings"]
+
+
+def test_a_column_of_two_kinds_can_be_mended_in_the_same_folder(tmp_path, unsummarized):
+    def run(kind):
+        def mixed(model, traces):
+            return [{"value": kind(1 if trace.problem.id[-1] == "0" else "a")} for trace in traces]
+
+        return small_run(tmp_path, batch_size=1, analyses=[mixed])
+
+    with pytest.raises(interp.InterpError, match="values of different kinds"):
+        run(lambda value: value)
+    with pytest.warns(interp.InterpWarning, match="mixed has changed"):
+        assert run(str).table("mixed")["value"].tolist() == ["1", "a"]
+
+
+def test_old_derived_tables_go_and_the_users_own_files_stay(tmp_path, unreported):
+    def run(name):
+        mine = interp.Analysis("mine", summarize=lambda run: {name: pd.DataFrame({"x": [1]})})
+        return small_run(tmp_path, n=1, analyses=[mine])
+
+    run("first").table("rates").to_parquet(tmp_path / "my_rates.parquet")
+    (tmp_path / "copy.parquet").write_bytes((tmp_path / "first.parquet").read_bytes())
+    assert {"my_rates", "copy", "first", "second"} - set(run("second").tables) == {"first"}

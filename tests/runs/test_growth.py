@@ -29,6 +29,7 @@ pytestmark = pytest.mark.slow
             {"steps": 4, "prefills": "delete", "limits": {"prefills": 2}},
             {"steps": [3, 4], "prefills": "delete", "limits": {"prefills": 2}},
         ),
+        ({}, {"look_back": [1, 3]}),
         ({"n": 3, "batch_size": 3}, {"n": 3, "batch_size": 2, "analyses": "direct"}),
     ],
 )

@@ -34,6 +34,8 @@ def test_a_question_that_two_seeds_share_is_one_problem(tmp_path, unsummarized):
     runs = [interp.run(out=tmp_path / str(seed), seed=seed, **options) for seed in (0, 1)]
     problems = interp.pool(runs, tmp_path / "pooled").table("problems")
     assert (problems["problem_id"].nunique(), problems["source_id"].nunique()) == (6, 3)
+    with pytest.raises(interp.InterpError, match="pooled from several runs"):
+        interp.run(out=tmp_path / "pooled", **options)
 
 
 def test_only_runs_that_differ_in_seed_are_pooled(seeds, tmp_path, unsummarized):
@@ -59,10 +61,12 @@ def test_a_sweep_leaves_other_things_and_other_studies_alone(tmp_path, unreporte
             interp.sweep(out=tmp_path, **options | changes)
         assert snapshot(tmp_path) == before
 
-    for name, message in {"report.html": "not a report of", "notes.txt": "other than"}.items():
+    (tmp_path / "quitter").mkdir()
+    for name, message in {"report.html": "not a report of", "quitter/a.txt": "other than"}.items():
         (tmp_path / name).write_text("Mine.")
         refused(message)
         (tmp_path / name).unlink()
+    (tmp_path / "log.txt").write_text("A file that is in nobody's way.")
     interp.sweep(out=tmp_path, **options)
     refused("seed = 0, not 1", seed=1, model=["decorative", "quitter"])
     refused("seed = 0, not 1", seed=1, model=["decorative"])
