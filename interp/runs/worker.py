@@ -1,13 +1,15 @@
 """Doing one part of a run: a batch of problems, from prompts to stored tables."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from os.path import commonprefix
 from typing import Any
 
 from interp.analyses.work import Row, Settings
 from interp.model.base import Engine
 from interp.model.model import Model
+from interp.model.places import at
 from interp.model.trace import Trace
 from interp.runs.folder import RunFolder
 from interp.runs.models import model_record
@@ -93,8 +95,21 @@ class Worker:
             temperature=[self.settings.temperature * bool(job.sample) for job in asked],
             seed=[self.settings.rng(job.id, "response").getrandbits(31) for job in asked],
         )
-        generated = {trace.problem.id: trace for trace in written}
-        return [generated.get(job.id) or self.model.trace(job.problem) for job in jobs]
+        given = [self.model.trace(job.problem) for job in jobs if job.problem.response is not None]
+        traces = {trace.problem.id: trace for trace in (*written, *self._unless_overflowed(given))}
+        return [traces[job.id] for job in jobs]
+
+    def _unless_overflowed(self, given: Sequence[Trace]) -> Iterator[Trace]:
+        """A given text on which the model overflows gets the error that a generated one would."""
+        if self.model.served or not given:
+            yield from given
+            return
+        from interp.model.engine.decoding import NOT_FINITE
+
+        # All that follows an overflow is NaN, so the last position tells.
+        for trace, logits in zip(given, self.model.logits(given, at(positions=-1)), strict=True):
+            finite = logits.logsumexp(-1).isfinite().all()
+            yield trace if finite else replace(trace, finish_reason="error", error=NOT_FINITE)
 
     def _stored_traces(self, contents: Contents) -> list[Trace]:
         """The responses that could be read, from their rows, as a run that goes on has them."""

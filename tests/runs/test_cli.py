@@ -355,6 +355,19 @@ def test_a_run_in_which_every_row_overflows_fails(cli, tmp_path):
     assert set(interp.Run("out").table("problems")["finish_reason"]) == {"error"}
 
 
+@pytest.mark.slow
+def test_a_given_response_that_overflows_gets_an_error_and_no_signals(tmp_path, unsummarized):
+    model, tokenizer = tiny.tiny_model(), tiny.tiny_tokenizer()
+    model.model.embed_tokens.weight[tokenizer.convert_tokens_to_ids("~")] = torch.inf
+    texts = {"sound": "Add. The answer is 4.", "overflows": "Add~. The answer is 4."}
+    problems = [interp.Problem("2 + 2?", answer=4, id=id, response=t) for id, t in texts.items()]
+    options = {"model": model, "tokenizer": tokenizer, "analyses": "attention"}
+    run = interp.run(problems=problems, out=tmp_path, **options)
+    errors = run.table("problems")["error"]
+    assert errors.isna().tolist() == [True, False] and "another dtype" in errors[1]
+    assert set(run.table("answer_attention")["problem_id"]) == {"sound"}
+
+
 def test_progress_gives_the_stage_the_rate_and_the_time_left(monkeypatch):
     clock, tokens = [0.0], [0]
     monkeypatch.setattr("time.monotonic", lambda: clock[0])
