@@ -94,7 +94,7 @@ def _paired(found: pd.DataFrame) -> tuple[str, str]:
         name, form = measure.title.lower(), "+z.0%" if measure.unit == SHARE else "+z.2f"
         if side := direction(row, "Higher", "Lower", ""):
             answer = answer or f"{side} in {name}"
-            clear.append(f"{name} {brief(row, form=form)}")
+            clear.append(f"{name} by {brief(row, form=form)}")
         else:
             least = format(detectable(row.low, row.high, row.n), form.lstrip("+"))
             unclear.append(f"{name} (under {least} could be missed)")

@@ -109,6 +109,6 @@ def test_a_comparison_opens_with_its_result():
     other = simulated(6, layers=1, heads=1).read("problems").assign(question="Another?")
     runs["other"] = finished({"problems": other}, {})
     tuned, same, unpaired = conclude_comparison(runs)
-    assert tuned["answer"] == "Higher in accuracy" and "accuracy +100%" in tuned["text"]
+    assert tuned["answer"] == "Higher in accuracy" and "accuracy by +100%" in tuned["text"]
     assert same["answer"] == "No clear difference" and "could be missed" in same["text"]
     assert unpaired["answer"] == "Not comparable"

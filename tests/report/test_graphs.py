@@ -28,6 +28,12 @@ def test_the_first_wrong_fetch_is_marked_and_its_problem_is_the_one_shown(tmp_pa
     assert {"<b>first wrong fetch</b>", "S5 = 18", "S5 = 25"} <= set(texts)
 
 
+def test_a_wrong_fetch_is_shown_when_the_operation_is_wrong_too(tmp_path):
+    tables = scored(tmp_path)
+    steps = tables.read("steps").replace({"error_kind": {"wrong_operand": "wrong_operation"}})
+    assert edges(tables.including({"steps": steps}), "missed", "wrong") == [(1, 3), (2, 3)]
+
+
 def test_attribution_is_drawn_where_it_is_strong(tmp_path):
     scores = {(3, 1): 0.1, (3, 2): 9.0, (4, 1): 1.0, (4, 3): 8.0, (2, 1): -4.0, (None, 4): 3.0}
     rows = pd.DataFrame([(*edge, score) for edge, score in scores.items()])

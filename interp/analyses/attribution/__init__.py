@@ -32,7 +32,7 @@ ANALYSIS = Builtin(
         ),
         against_baseline(
             NECESSITY.name,
-            "necessity that its own graph predicts",
+            "a link from its own graph to necessity",
             "Its own graph predicts which edits matter with AUROC {}",
             "position and the text",
             weight=3,

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
-from interp.analyses.execution.telling import telling_problem
+from interp.analyses.execution.telling import is_wrong_fetch, telling_problem
 from interp.charts.arcs import back_to_back
 from interp.charts.chart import FEATURED, Chart
 from interp.charts.frames import STEPS_SHOWN
@@ -63,7 +63,7 @@ def _attributed(tables: Tables, ids: Sequence[str]) -> dict[str, list[Row]]:
 
 
 def _graph(problem: Row, steps: Mapping[int, Row]) -> Iterator[Row]:
-    wrong = [number for number, step in steps.items() if step.get("error_kind") == "wrong_operand"]
+    wrong = [number for number, step in steps.items() if is_wrong_fetch(step)]
     for number, step in steps.items():
         if "operands" in step:
             kind = "dead" if step.get("live") is False else "live"
@@ -97,7 +97,7 @@ def _graph(problem: Row, steps: Mapping[int, Row]) -> Iterator[Row]:
 
 def _edges(step: Row) -> Iterator[tuple[int, str]]:
     """Each edge's source and kind. A step that is consistent read nothing in error."""
-    operands, wrong = step.get("operands", []), step.get("error_kind") == "wrong_operand"
+    operands, wrong = step.get("operands", []), is_wrong_fetch(step)
     used, unclear = step.get("used", []), step.get("used_unclear", [])
     for source in operands:
         missed = wrong and "used" in step and source not in (*used, *unclear)

@@ -16,7 +16,16 @@ def telling_problem(tables: Tables) -> str | None:
     rows = rows[rows["greedy"]]
     distance = (rows["num_steps"].astype(float).fillna(TELLING_STEPS) - TELLING_STEPS).abs()
     distance += TELLING_STEPS * ~rows["first_error"].isin(["wrong_operand"])
-    columns = ["problem_id", "start", "operands", "used", "error_kind", "live", "written"]
+    columns = [
+        "problem_id",
+        "operands",
+        "used",
+        "used_unclear",
+        "error_kind",
+        "consistent",
+        "live",
+        "written",
+    ]
     steps = tables.read("steps", columns, problem_id=distance.nsmallest(CANDIDATES).index)
     drawable = steps["operands"].notna()
     if "dependencies" in tables:
@@ -28,16 +37,27 @@ def telling_problem(tables: Tables) -> str | None:
     return min(problems, key=lambda name: _drawbacks(problems[name]), default=None)
 
 
+def is_wrong_fetch(step: Row) -> bool:
+    """Whether a step read the wrong value. Its `error_kind` may name a wrong operation as well."""
+    return step.get("error_kind") == "wrong_operand" or (
+        step.get("consistent") is False and _swaps_a_source(step)
+    )
+
+
+def _swaps_a_source(step: Row) -> bool:
+    due, used, unclear = ({*step.get(key, ())} for key in ("operands", "used", "used_unclear"))
+    return bool(due - used - unclear and used - due)
+
+
 def _drawbacks(steps: list[Row]) -> tuple[float, ...]:
     """What speaks against a problem, the weightiest first."""
     errors = [step for step in steps if "error_kind" in step]
-    fetch = next((step for step in errors if step["error_kind"] == "wrong_operand"), {})
-    due, used = ({*fetch.get(column, ())} for column in ("operands", "used"))
+    fetch = next((step for step in errors if is_wrong_fetch(step)), {})
     repeats = len(steps) - len({step.get("written") for step in steps})
     return (
         len(steps) > 2 * TELLING_STEPS,
         not fetch,
-        not (due - used and used - due),
+        not _swaps_a_source(fetch),
         not errors,
         not fetch.get("live"),
         len(errors) + (repeats + abs(len(steps) - TELLING_STEPS)) / 2,

@@ -168,7 +168,7 @@ RESULTS = (
 CONCLUSION = (
     against_baseline(
         "prediction_scores",
-        "necessity that one forward pass predicts",
+        "a link from one forward pass to necessity",
         "One forward pass, with the text, predicts an edit's effect with Spearman {}",
         "position alone",
     ),

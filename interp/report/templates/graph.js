@@ -55,7 +55,7 @@ function graphView(problem, room) {
         own.map(node));
     }),
     first && svg("text", { class: "call", y: y(first.place) - 6 },
-      svg("tspan", { x: width / 2 - 5 }, "first wrong"),
+      svg("tspan", { x: width / 2 - 5 }, width > 440 ? "first wrong" : "wrong"),
       svg("tspan", { x: width / 2 - 5, dy: 12 }, "fetch")));
   // Pointing at a step picks out the edges that lead to it.
   picture.onpointerover = picture.onpointerleave = ({ target, type }) => {
