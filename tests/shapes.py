@@ -12,7 +12,7 @@ from functools import wraps
 from importlib.machinery import PathFinder, SourceFileLoader
 from typing import get_args
 
-from beartype import beartype
+from beartype import BeartypeConf, beartype
 from jaxtyping import AbstractArray, jaxtyped
 
 # A function that runs for each token of each layer shows a wrong shape early, if ever.
@@ -28,7 +28,8 @@ def has_shape(annotation):
 
 def _only_shapes(function):
     function.__annotations__ = {k: a for k, a in function.__annotations__.items() if has_shape(a)}
-    return beartype(function)
+    # By default it checks a random item of each list, and a test could fail only now and then.
+    return beartype(function, conf=BeartypeConf(is_random=False))
 
 
 def checked(function):

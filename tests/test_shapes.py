@@ -11,7 +11,7 @@ def test_the_shapes_of_functions_methods_and_dataclasses_are_checked():
     with pytest.raises(TypeCheckError):
         choose(np.zeros((1, 3)), [None])
     with pytest.raises(TypeCheckError):
-        Anatomy.logits(None, torch.zeros(3))
+        Anatomy.logits(None, torch.zeros(()))
     rank, top = torch.zeros(2, dtype=torch.long), torch.zeros(1, 1, dtype=torch.long)
     assert Readout(torch.zeros(2), rank, top).rank is rank
     with pytest.raises(TypeCheckError):

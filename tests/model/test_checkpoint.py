@@ -41,6 +41,7 @@ def adapted():
 
 
 @pytest.mark.parametrize("name", ["gpt2", "my run (v2) é"])
+@pytest.mark.slow
 def test_a_folder_of_any_name(tmp_path, name):
     assert_behaves_like(Checkpoint(tiny.save_tiny(tmp_path / name)), tiny.tiny_model())
 
@@ -60,6 +61,7 @@ def test_a_trainer_checkpoint_finds_the_tokenizer_above_it_or_asks(tmp_path):
 
 
 @pytest.mark.parametrize("safetensors", [True, False])
+@pytest.mark.slow
 def test_an_adapter_gives_the_merged_models_results(tmp_path, tiny_folder, safetensors):
     model = adapted()
     model.peft_config["default"].base_model_name_or_path = str(tiny_folder)
@@ -69,6 +71,7 @@ def test_an_adapter_gives_the_merged_models_results(tmp_path, tiny_folder, safet
 
 
 @pytest.mark.parametrize("build", [tiny.tiny_model, adapted])
+@pytest.mark.slow
 def test_a_model_in_memory_is_left_as_it_was(build):
     model = build()
     before = {name: value.clone() for name, value in model.state_dict().items()}
@@ -97,6 +100,7 @@ def save_pickled(folder, seed, name="pytorch_model.bin"):
 
 
 @pytest.mark.parametrize("name", ["pytorch_model.bin", "shard-1.bin"])
+@pytest.mark.slow
 def test_pickled_weights_load_and_enter_the_identity(tmp_path, name):
     first, second = (save_pickled(tmp_path / str(seed), seed, name) for seed in (0, 1))
     assert_behaves_like(second, tiny.tiny_model(seed=1))

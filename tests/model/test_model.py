@@ -216,6 +216,7 @@ def test_the_untrained_twin_reads_the_same_traces_differently(model, traces):
         (abs, "list of interp.Hook"),
     ],
 )
+@pytest.mark.slow
 def test_a_faulty_hook_is_an_error_that_says_so_and_harms_nothing(model, traces, hook, message):
     before = model.generate(PROBLEMS, max_tokens=3)
     with pytest.raises(InterpError, match=message):
@@ -270,6 +271,7 @@ def test_a_small_cache_changes_no_hooked_result(model, plain, traces):
     assert_close(found, expected, **CLOSE)
 
 
+@pytest.mark.slow
 def test_places_follow_a_model_that_writes_its_own_steps():
     model = interp.load("faithful")
     problems = interp.problems("variables", steps=4, n=3)

@@ -51,6 +51,7 @@ def watched(model, trace, places, rng=None):
 
 
 @pytest.mark.parametrize("wrong", [False, True])
+@pytest.mark.slow
 def test_places_decided_while_writing_are_those_of_the_finished_trace(model, wrong):
     # The tiny SentencePiece joins a line break to the next word, unless a space parts them.
     text = " " + PROBLEM.solution().replace("\n", "\n ")

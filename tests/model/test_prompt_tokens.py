@@ -79,7 +79,7 @@ def test_the_model_is_given_the_typed_tokens_as_text():
 
 
 @pytest.mark.slow
-def test_a_whole_run_feeds_no_typed_control_token(tmp_path):
+def test_a_whole_run_feeds_no_typed_control_token(tmp_path, unreported):
     model, fed = tiny.tiny_model(), set()
     tokenizer = tiny.tiny_tokenizer()
     tokenizer.add_tokens(["<|own|>", "<|typed|>"], special_tokens=True)
@@ -139,7 +139,7 @@ def test_gpt_oss_is_a_thinking_model():
 
 
 @pytest.mark.slow
-def test_arguments_are_recorded_with_the_run(cli, tmp_path):
+def test_arguments_are_recorded_with_the_run(cli, tmp_path, unreported):
     folder = tiny.save_tiny(tmp_path / "model", tokenizer=tiny.tiny_tokenizer(THINKING))
     command = ["run", "--model", folder, "--out", tmp_path / "run", "--analyses", "execution"]
     command += ["--steps", "2", "--look-back", "1", "--n", "1", "--max-tokens", "2"]

@@ -59,12 +59,12 @@ class Anatomy:
         """A block of the plain tree."""
         return self.model.get_submodule(self.bridge.adapter.component_mapping["blocks"].name)[layer]
 
-    def normalize(self, residual: Float[Tensor, "pos d_model"]) -> Float[Tensor, "pos d_model"]:
+    def normalize(self, residual: Float[Tensor, "*pos d_model"]) -> Float[Tensor, "*pos d_model"]:
         """The model's final norm, each position by its own statistics."""
         norm = self.bridge.ln_final.original_component
         return norm(residual.to(next(norm.parameters(), self._head.weight).device, self.dtype))
 
-    def logits(self, normalized: Float[Tensor, "pos d_model"]) -> Float[Tensor, "pos d_vocab"]:
+    def logits(self, normalized: Float[Tensor, "*pos d_model"]) -> Float[Tensor, "*pos d_vocab"]:
         raw = self._head(normalized.to(self._head.weight.device))
         return self.bridge.adapter.apply_output_logits_transform(raw).float()
 

@@ -94,7 +94,7 @@ class Pool:
         self._used[new] = True
         return Segment(np.concatenate([known, np.array(found, np.int64), new]), start)
 
-    def keep_only(self, sequences: Iterable[Slots]) -> None:
+    def keep_only(self, sequences: Iterable[Int[np.ndarray, " _pos"]]) -> None:
         """Free every slot that is not in one of these sequences."""
         keep = np.zeros(self.capacity, bool)
         for slots in sequences:

@@ -18,6 +18,8 @@ from interp.model.engine.hooked import HookedEngine
 from interp.model.taps import Tapped
 from tests import tiny
 
+pytestmark = pytest.mark.slow
+
 LONG = "Step 1: S3 = S1 + S2 = 17 + 25 = 42\n" * 3
 MIXED = {"sliding_window": tiny.WINDOW, "layer_types": ["sliding_attention", "full_attention"]}
 VISION = {
@@ -112,7 +114,6 @@ def test_the_check_on_loading_sees_a_wrong_window_of_any_width(monkeypatch, fami
     assert engine.describe()["path_reason"] == "a packed pass did not reproduce its logits"
 
 
-@pytest.mark.slow
 def test_a_study_runs_on_an_adapter_of_a_multimodal_checkpoint(tmp_path, unreported):
     whole = multimodal("mistral3", "ministral", tied=True, **MIXED)
     base = tiny.save_tiny(tmp_path / "base", whole)

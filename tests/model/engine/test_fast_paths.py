@@ -57,6 +57,7 @@ def with_budget(monkeypatch, model, **limits):
     return tiny.tiny_engine(model)
 
 
+@pytest.mark.slow
 def test_a_drafter_that_lies_costs_only_tokens(engine, plain):
     rng = random.Random(0)
     lie = lambda _: "".join(rng.choices("Step 0123456789=<>\n", k=20))  # noqa: E731
@@ -95,6 +96,7 @@ def test_each_prefix_is_computed_once(engine):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_no_budget_changes_the_results(monkeypatch, model, plain, limits):
     engine = with_budget(monkeypatch, model, **limits)
     requests = requests_for(engine)
@@ -144,6 +146,7 @@ def test_an_interrupted_pass_leaves_nothing_half_cached(engine, plain, monkeypat
     assert written(engine, requests_for(engine)) == plain
 
 
+@pytest.mark.slow
 def test_samples_depend_on_the_seed_alone(engine, model, plain):
     requests = requests_for(engine, temperature=1.0, seed=3)
     together = written(engine, requests)
@@ -161,6 +164,7 @@ def test_sampling_follows_the_tempered_distribution():
     assert_close(chosen.bincount() / 1000, (logits / 2).softmax(-1), atol=2e-3, rtol=0)
 
 
+@pytest.mark.slow
 def test_a_long_trace_never_has_a_whole_attention_map():
     engine = tiny.tiny_engine(tiny.tiny_model(max_position_embeddings=16_384))
     ids = [random.Random(position).randrange(5, 300) for position in range(16_000)]
@@ -173,6 +177,7 @@ def test_a_long_trace_never_has_a_whole_attention_map():
     assert_close(mass.result(sound), torch.ones(2, 4, 1, 1), atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 def test_the_cache_does_not_grow_over_500_problems(engine):
     prompts = [engine.render(Prompter().messages(p)) for p in bounded_problems(2, 1, 500, seed=0)]
     held = []
@@ -203,6 +208,7 @@ def test_the_pool_gives_each_prefix_one_slot():
         kept[ids] = placed.slots
 
 
+@pytest.mark.slow
 def test_wide_layers_go_through_onednn_and_give_the_same_text():
     model = tiny.tiny_model(intermediate_size=2048, mlp_bias=True)
     engine = tiny.tiny_engine(model)

@@ -16,6 +16,8 @@ from interp.model.engine import gradients
 from tests import tiny
 from tests.model import reference
 
+pytestmark = pytest.mark.slow
+
 PROBLEM = replace(bounded_problems(3, 2, 1, seed=0)[0], prompter=Prompter(template="{question}"))
 CASES = [(family, True) for family in tiny.FAMILIES] + [("gemma2", False)]
 VALUES = at(part="value")

@@ -55,6 +55,7 @@ def test_a_prefill_reaches_the_model_exactly_under_a_template_that_strips_thinki
 
 
 @pytest.mark.parametrize("packed", [True, False])
+@pytest.mark.slow
 def test_a_row_stops_at_any_end_token_or_stop_string(engine, packed):
     request = Request(engine.render(HELLO), max_tokens=8)
     (free,) = engine.generate([request])

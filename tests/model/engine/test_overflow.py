@@ -31,6 +31,7 @@ def model(request):
 
 
 @pytest.mark.parametrize("temperature", [0.0, 0.5])
+@pytest.mark.slow
 def test_only_that_row_fails(model, healthy, temperature):
     options = {"max_tokens": 4, "temperature": temperature}
     first, broken, last = model.generate(PROBLEMS, **options)

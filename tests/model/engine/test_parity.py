@@ -10,6 +10,8 @@ from interp.families.prompts import Prompter
 from interp.model.base import Request
 from tests import tiny
 
+pytestmark = pytest.mark.slow
+
 PROBLEMS = [*bounded_problems(2, 1, 2, seed=0), *bounded_problems(3, 2, 1, seed=0)]
 CLOSE = {"atol": 2e-4, "rtol": 2e-4}
 

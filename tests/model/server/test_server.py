@@ -45,6 +45,7 @@ def ask(server, reply, **options):
 @pytest.mark.parametrize(
     "style", ["flag", "", "strict", "echoes", "trims", "thinks", "uncounted", "uncounted echoes"]
 )
+@pytest.mark.slow
 def test_a_server_that_continues_gets_the_exact_prefill(serve, style):
     server = serve(style)
     echo = CUED if "echoes" in style else ""
@@ -58,6 +59,7 @@ def test_a_server_that_continues_gets_the_exact_prefill(serve, style):
     "style",
     ["closes", "refuses", "drops", "strips", "hangs-up", "strict flag", "uncounted closes"],
 )
+@pytest.mark.slow
 def test_a_server_that_does_not_continue_gets_the_steps_in_a_message(serve, style):
     server = serve(style)
     with pytest.raises(InterpError, match="cannot prefill"):
@@ -107,6 +109,7 @@ def test_the_white_space_that_ends_a_prefill_is_sent_and_not_doubled(serve):
 
 
 @pytest.mark.parametrize("field", ["reasoning", "reasoning_content"])
+@pytest.mark.slow
 def test_thoughts_are_folded_into_the_text(serve, field):
     server = serve()
     thought = {field: "2 + 5"}
@@ -253,6 +256,7 @@ def test_identity_follows_the_model_and_not_the_address(serve):
     assert identity(first) != identity(second)
 
 
+@pytest.mark.slow
 def test_ctrl_c_does_not_wait_for_requests_in_flight(serve):
     server, arrived, release = serve(), threading.Event(), threading.Event()
     server.reply = lambda body: (arrived.set(), release.wait(120), "drop")[-1]
@@ -279,7 +283,8 @@ def served_study(server, out):
     return interp.run(model="model", server=server.url, out=out, progress=False, **options)
 
 
-def test_a_served_model_that_thinks_gets_room_to(serve, tmp_path):
+@pytest.mark.slow
+def test_a_served_model_that_thinks_gets_room_to(serve, tmp_path, unreported):
     plain, thinking = serve(), serve("thinks")
     served_study(plain, tmp_path / "plain")
     served_study(thinking, tmp_path / "thinking")
@@ -297,7 +302,10 @@ def test_a_served_model_that_thinks_gets_room_to(serve, tmp_path):
         (completion("", "content_filter"), False),
     ],
 )
-def test_only_a_failure_that_may_pass_is_paid_for_again(serve, tmp_path, reply, passing):
+@pytest.mark.slow
+def test_only_a_failure_that_may_pass_is_paid_for_again(
+    serve, tmp_path, reply, passing, unreported
+):
     server, replies = serve(), [reply]
     server.reply = lambda body: replies.pop() if replies else completion("<answer>1</answer>")
     before = served_study(server, tmp_path).summary["usage"]
