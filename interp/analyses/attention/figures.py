@@ -101,7 +101,11 @@ def _step_heads(tables: Tables, rows: pd.DataFrame) -> Attached:
     """The heads that fetch, if the run has found them, and else those that this step favors."""
     spans, head = ["operands", "other_steps", "instruction"], ["layer", "head"]
     rows = rows.loc[rows["query"] == "step", ["problem_id", "step", *head, *spans]]
-    ranked = tables.read("fetch_heads", [*head, "rank"]).dropna() if "fetch_heads" in tables else ()
+    ranked = (
+        tables.read("fetch_heads", [*head, "rank"]).dropna()
+        if "fetch_heads" in tables
+        else rows[:0]
+    )
     if len(ranked):
         rows = rows.merge(ranked.nsmallest(STEP_HEADS, "rank")).sort_values("rank")
     else:
