@@ -3,7 +3,10 @@
 import ast
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
+
+import pytest
 
 import interp
 
@@ -25,7 +28,12 @@ ORDER = [
 RANK = {name: rank for rank, names in enumerate(ORDER) for name in names}
 
 
+@cache
 def imports():
+    return list(_imports())
+
+
+def _imports():
     for path in PACKAGE.rglob("*.py"):
         area = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
@@ -80,6 +88,7 @@ def test_public_names():
     assert all(getattr(interp, name) for name in interp.__all__)
 
 
+@pytest.mark.slow
 def test_commands_without_a_model_do_not_import_torch(tmp_path):
     (tmp_path / "in.jsonl").write_text('{"question": "2+2?", "answer": "4", "response": "4"}\n')
     script = """

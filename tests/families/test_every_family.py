@@ -9,7 +9,7 @@ import pytest
 import interp
 from interp.families.registry import BUILT_IN, load_family
 from interp.families.rows import problem_row, step_rows
-from interp.runs import launch, reporting, runner
+from interp.runs import launch, runner
 from interp.runs.generate import write_suite
 from interp.runs.problems import study_problems
 from interp.runs.study import load_study
@@ -27,6 +27,7 @@ def drawn(family, **options):
     return study_problems(load_study(None, options))
 
 
+@pytest.mark.slow
 def test_sampler_executor_writer_and_reader_agree(family):
     assert "agree on 6 problems" in interp.check_family(family, steps=[2, 8], n=3)
 
@@ -128,10 +129,8 @@ def test_generated_files_load_again(family, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_faithful_model_needs_exactly_the_live_steps(family, tmp_path, monkeypatch):
+def test_a_faithful_model_needs_exactly_the_live_steps(family, tmp_path, monkeypatch, unreported):
     options = {"steps": 6, "n": 8} | ({"look_back": 3} if family == "arithmetic" else {})
-    # The page takes most of a run's time, and has tests of its own.
-    monkeypatch.setattr(reporting, "render_report", lambda *_: "")
     monkeypatch.setattr(launch, "find_checkpoint", lambda study: None)
     monkeypatch.setattr(runner, "open_engine", lambda *_: Faithful(drawn(family, **options)))
     run = interp.run(out=tmp_path, family=family, analyses="necessity", progress=False, **options)

@@ -32,6 +32,7 @@ def test_with_one_feature_it_is_the_textbook_partial_correlation():
     assert found.estimate == pytest.approx((xy - xz * yz) / np.sqrt((1 - xz**2) * (1 - yz**2)))
 
 
+@pytest.mark.slow
 def test_intervals_cover_a_known_correlation():
     rng, truth, covered = np.random.default_rng(2), 6 / np.pi * np.arcsin(0.5 / 2), []
     for _ in range(400):
@@ -43,6 +44,7 @@ def test_intervals_cover_a_known_correlation():
 
 
 @pytest.mark.parametrize("cut", [None, 2.0, 4.5], ids=["graded", "common", "rare"])
+@pytest.mark.slow
 def test_false_positives_stay_rare_with_clustered_noise_and_shared_position(cut):
     rng, positives = np.random.default_rng(3), []
     for _ in range(400):

@@ -19,6 +19,7 @@ PIECES = [*WORDS.split(), *"\n\n\n", "Step 2:", "The answer is", "<answer>4</ans
 
 
 @pytest.mark.parametrize("problem", [PROCEDURE, NUMBER, CHOICE, SENTIMENT], ids=lambda p: p.id)
+@pytest.mark.slow
 def test_any_text_gives_sound_spans_and_rows(problem):
     rng = random.Random(0)
     for _ in range(800):
@@ -34,6 +35,7 @@ def test_any_text_gives_sound_spans_and_rows(problem):
 
 
 @pytest.mark.parametrize("dataset", PAPER_DATASETS[::12], ids=lambda dataset: dataset.name)
+@pytest.mark.slow
 def test_a_perfect_solution_has_no_fault(dataset):
     for problem in list(dataset.problems())[::111]:
         solution = problem.solution()
@@ -44,12 +46,14 @@ def test_a_perfect_solution_has_no_fault(dataset):
         assert all(step["written"] == step["expected"] for step in step_rows(problem, trace))
 
 
+@pytest.mark.slow
 def test_a_megabyte_loop():
     trace = read_trace(PROCEDURE, "S3 = 10\n" + "Wait, let me reconsider everything. " * 30_000)
     assert problem_row(PROCEDURE, trace)["under_cause"] == "looped"
 
 
 @pytest.mark.parametrize("run", ["9", "1,000", " ", "*", "\\boxed{", "<answer>", "\\[", "(", "-"])
+@pytest.mark.slow
 def test_long_runs(run):
     text = "S3 = " + run * (100_000 if run == "9" else 30_000 // len(run)) + "\n<answer>5</answer>"
     for problem in PROCEDURE, NUMBER:

@@ -32,6 +32,7 @@ def table_auroc(problems):
     return mean(scores)
 
 
+@pytest.mark.slow
 def test_a_table_of_step_and_source_is_near_the_floor(cell):
     assert abs(table_auroc(cell) - 0.5) < 0.04
     assert table_auroc(bounded_problems(LENGTH, 1, 140, seed=0)) == 1

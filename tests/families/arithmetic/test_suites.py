@@ -26,6 +26,7 @@ def test_the_paper_suite_has_55_datasets():
         ("range_0_1/float/look_back1/subtract", 0.532, 0.33, "S97 = S2 - S96", -1.778),
     ],
 )
+@pytest.mark.slow
 def test_the_published_last_rows(name, x, y, last_step, result):
     calls = [problem.data for problem in DATASETS[name].problems()]
     assert [len(call.procedure) for call in calls] == sorted([*range(5, 96, 10)] * 100)
