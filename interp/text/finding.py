@@ -39,7 +39,7 @@ _NEW_QUESTION = re.compile(
         | (?<=[.!][ ])(?:Q|Question):
         | (?P<unheaded>)(?<=\n\n)(?=[^\n]{1,400}\?\s{1,4}(?:A|Answer|Solution):)
         | <\|im_start\|>user | <\|user\|> | <start_of_turn>user | <\|end_?of_?text\|>
-    )[*\s]{0,9}+(?P<asks>[^a-z\n].{0,400})""",
+    )[*\s]{0,9}+(?P<asks>(?:[^a-z\n]|(?:wh[a-z]+|how)[ ]).{0,400})""",
     re.M | re.X,
 )
 _TERM = re.compile(r"[0-9]+|[^\W\d_]{4,}")

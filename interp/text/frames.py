@@ -30,6 +30,14 @@ Finder = Callable[[Asked, str, int], Iterator[Found]]
 _REACH = 5000
 
 _FIELD = re.compile(r"""(?<![\\\w])(["'])(?:final[_ ]?)?answer\1 ?: ?""", re.I)
+_OBJECT = re.compile(r"\s*+(?:```[a-z]*\s*+)?\{\s*[\"']")
+_JSON_TOKEN = re.compile(r""""(?:\\.|[^"\\])*+"?|[\[\]{}]""")
+# Under these names a long value is the working.
+_RESULT = re.compile(
+    r""""(?:final[_ ]?)?(?:result|output|solution|prediction|choice|option|label)" ?: ?"""
+    r"""(?=\s*(?:"[^"]{1,40}"|[-0-9]))""",
+    re.I,
+)
 _FIELD_VALUE = re.compile(
     r"""\s*(?:"((?:\\.|[^"\\])*+)"|'([^'\n]*)'"""
     r"""|(\{[^{}]*\}|\[.*?\](?=\s*[,}]\s*(?:["'`]|\Z))|[^,}\n]+))"""
@@ -42,6 +50,7 @@ _TAG_END = re.compile(
 _PLACEHOLDER = re.compile(r"answer|number|value|result|letter|label|\A[\W_]*\Z|\Aand\Z", re.I)
 _BOX = re.compile(r"\\(?:boxed|fbox)\s?\{")
 _BRACE = re.compile(r"\\(?:boxed|fbox)\s?\{|[{}]")
+_VARIABLES = re.compile(r"[-+*/^(){} ]*+(?:\\[a-z]++[ {]*+)?(?:[A-Za-z]{1,2}\b[-+*/^(){} ]*+)++")
 _CLOSING = re.compile(r"[*_$%)\]}\"'.`]{0,6}")
 
 IS = r"(?:is|would be|should be|must be|will be|(?:seems|appears|has) to be)\b"
@@ -70,7 +79,7 @@ VERDICT = re.compile(
 # "Each right answer" and "wrong answer" are things in the question's story.
 _SOME_ANSWER = re.compile(
     r"\b(?:(?:(?-i:a|(?<![^\n.] )A)|an|one|each|every|per|any) (?:[a-z]+ )?"
-    r"|wrong |incorrect |in)\Z",
+    r"|wrong |incorrect |blank |skipped |in)\Z",
     re.I,
 )
 # "The answer is correct" speaks of an answer that was given before.
@@ -85,9 +94,27 @@ _CALCULATION = re.compile(r"= ?\$?-?[0-9]")
 
 
 def field(asked: Asked, text: str, start: int) -> Iterator[Found]:
-    """The last `"answer"` field of a JSON object. Earlier ones belong to its steps."""
-    for opening in list(_FIELD.finditer(text, start))[-1:]:
-        yield from _in_field(asked, text, opening)
+    """The last `"answer"` field of a JSON object. Earlier ones belong to its steps.
+
+    A reply that is one object may have it under another name, such as `"result"`.
+    """
+    for opening in (list(_FIELD.finditer(text, start)) or _result_fields(text, start))[-1:]:
+        for found in _in_field(asked, text, opening):
+            if isinstance(found, Answer) or opening.re is _FIELD:
+                yield found
+
+
+def _result_fields(text: str, start: int) -> list[re.Match[str]]:
+    if not _OBJECT.match(text, start):
+        return []
+    fields, depth = [], 0
+    for token in _JSON_TOKEN.finditer(text, start):
+        depth += (token[0] in "[{") - (token[0] in "]}")
+        if depth == 0:
+            return [] if text[token.end() :].strip("` \r\n") else fields
+        if depth == 1 and (opening := _RESULT.match(text, token.start())):
+            fields.append(opening)
+    return []
 
 
 def tagged(asked: Asked, text: str, start: int) -> Iterator[Found]:
@@ -216,6 +243,8 @@ def _in_box(asked: Asked, text: str, opening: re.Match[str]) -> Iterator[Found]:
         yield Answer(*value, opening.start(), value.end if depth else end + 1)
     elif declines(asked, text, opening.end(), end):
         yield _non_answer(asked, text, opening.end(), end)
+    elif asked.kind == "number" and _VARIABLES.fullmatch(text, opening.end(), end):
+        yield NonAnswer(end, final=False)
 
 
 def _after(asked: Asked, text: str, frame_start: int, start: int, end: int) -> Answer | None:

@@ -15,11 +15,15 @@ from interp.text.stated import cannot_say, hedges, stated_value
 
 _ASSERTED = re.compile(rf"\b{IS}(?: an?| option| choice)?[ *(\"']*$")
 _LEADING = re.compile(r"[\s*(\"']*")
+_LETTER = re.compile(r"[\s*(]*+([a-z])[\s*).]*+")
 _SET_APART = re.compile(r"\*?\*?(?:[.):,]|[ \t\r]*(?:\n|\Z))")
 
 
 def leading(asked: Asked, text: str, start: int) -> Iterator[Answer]:
     """A label or an option that opens the response and stands apart, as in `B. Because ...`."""
+    if (letter := _LETTER.fullmatch(text, start)) and letter[1].upper() in asked.labels:
+        yield framed(text, Stated(letter[1].upper(), *letter.span(1)), letter.start(1))
+        return
     spans = _claims(asked, text, start)
     named = mentions(asked, text, *spans[0]) if spans else []
     if not named or not _LEADING.fullmatch(text, spans[0][0], named[0].start):

@@ -25,7 +25,7 @@ _NOT_WORKED_OUT = r"(?![ ]?(?:[=≈]|\\approx))"
 
 # A number without its sign. Other patterns embed it, and pass their match to `unsigned_value`.
 UNSIGNED = rf"""(?:
-    (?:(?P<whole>[0-9]{{1,9}})(?:[ ]?(?=\\[dt]?frac|[¼-¾⅐-⅞])|[ ](?=[0-9]{{1,2}}[/⁄])))?
+    (?:(?P<whole>[0-9]{{1,9}})(?:(?:\\,|\\?[ ])?(?=\\[dt]?frac|[¼-¾⅐-⅞])|[ ](?=[0-9]{{1,2}}[/⁄])))?
     (?P<fraction>
         \\[dt]?frac(?:\{{[{MINUS}]?{_DIGITS}\}}\{{[{MINUS}]?{_DIGITS}\}}|[0-9]{{2}})
         | {_DIGITS}[/⁄]{_DIGITS}(?![.,]?[0-9]|[e^/])

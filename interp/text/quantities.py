@@ -2,13 +2,15 @@
 
 import re
 from functools import lru_cache
+from itertools import pairwise
 
-from interp.text.answers import exact, same_answer
+from interp.text.answers import same_answer
 from interp.text.asked import Asked
 from interp.text.formulas import formulas
 from interp.text.numbers import MINUS, Literal, find_numbers, spelled_numbers
+from interp.text.phrases import in_full, joined_numbers
 from interp.text.reading import Stated
-from interp.text.values import Number, apply, is_finite
+from interp.text.values import Number, apply
 
 # How far back the latest calculation is looked for.
 _NEAR = 400
@@ -19,13 +21,10 @@ _SYMBOLIC = re.compile(rf"[\s)]*[{MINUS}+*/×÷]\s*(?:[Ss]_?\{{?[0-9]|$)")
 _AFTER_NAME = re.compile(rf"[Ss]_?\{{?[0-9]+\}}?\s*[{MINUS}+*/×÷]\s*$")
 _SPACED_MINUS = re.compile(rf"[\s$]*([{MINUS}]) ")
 _REMARK = re.compile(r"(?<=[\w*$]) \([^()]*+\)[ .*]*$|,? (?:since|because)\b")
-_SCALE = re.compile(r"(?: |\\text\{ ?)(thousand|million|billion|trillion)\b")
-_SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _OR = re.compile(r"( [a-z]+)?[ *$]*(?:\\text\{ ?)?\bor\b(?: maybe| possibly| perhaps)?[ *$}\\]*")
 
 _BETWEEN = re.compile(r"\bbetween [*$\\]*\Z")
 _DENIED = re.compile(r"(?:\bnot|n['’]t) [*$\\]*\Z")
-_NEGATIVE = "negative "
 
 _DRESS = r"(?: (?:about|approximately|roughly|exactly|only|just|us|her|him|them))*[ \\(*$€£]*\Z"
 _YIELDS = re.compile(
@@ -69,30 +68,15 @@ def _results(asked: Asked, text: str, start: int, end: int, enclosed: bool) -> l
     if asked.procedure:
         return plain
     plain = [n for n in plain if not _DENIED.search(text, max(0, n.start - 10), n.start)]
-    found = [_scaled(asked, text, _signed(text, number)) for number in plain]
+    found = [in_full(asked, text, number) for number in plain]
+    # "7 to the power of 2" has taken in its 2.
+    found = [one for before, one in pairwise([None, *found]) if not before or before.end < one.end]
     found += [Stated(text[begin:stop], begin, stop) for begin, stop in spans]
     return sorted(found, key=lambda one: one.start)
 
 
-def _signed(text: str, number: Stated) -> Stated:
-    if isinstance(number.value, str) or not text.endswith(_NEGATIVE, 0, number.start):
-        return number
-    return Stated(-abs(number.value), number.start - len(_NEGATIVE), number.end)
-
-
-def _scaled(asked: Asked, text: str, number: Stated) -> Stated:
-    """`1.5 million` in full, unless the question counts in millions."""
-    word = _SCALE.match(text, number.end)
-    if not word or word[1] in asked.question or isinstance(number.value, str):
-        return number
-    if not is_finite(number.value) or abs(number.value) > 1e100:
-        return number
-    value = exact(number.value) * _SCALES[word[1]]
-    return Stated(int(value) if value.denominator == 1 else float(value), number.start, word.end())
-
-
 def _plain_results(text: str, start: int, end: int) -> list[Literal]:
-    numbers = find_numbers(text, start, end)
+    numbers = joined_numbers(text, start, end)
     if len(numbers) == 2 and (fraction := _spaced_fraction(text, *numbers)):
         return [fraction]
     if len(numbers) == 1 and (minus := _SPACED_MINUS.fullmatch(text, start, numbers[0].start)):

@@ -25,6 +25,8 @@ _BRACKETED = re.compile(r"[\[{].*[\]}]|[\[\](){}<> ]+", re.S)
 _ALGEBRA = re.compile(
     r"(?=.*[0-9+=])(?=.*[a-z+*=<>!(])(?:sqrt|pi|[a-z](?![a-z])|[-+*/=<>!(),. 0-9\]])+"
 )
+# Labels such as `[POS]` and `c1` are no literals and no algebra.
+_NAME = re.compile(r"[\[{(]?[A-Za-z][\w ]+[\]})]?")
 _DECIMAL_COMMA = re.compile(r"[-+−]?[0-9. ]*,[0-9]+(?:[eE][-+]?[0-9]+)? ?[€%]?")
 
 
@@ -77,9 +79,10 @@ def classify(
         return References("text", (), tuple(cells))
     if any(map(_LATEX.search, others)):
         return References("symbolic", (), values)
-    if any(map(_BRACKETED.fullmatch, others)):
+    named = all(map(_NAME.fullmatch, cells))
+    if not named and any(map(_BRACKETED.fullmatch, others)):
         return References("text", (), tuple(cells))
-    if all(map(_ALGEBRA.fullmatch, others)):
+    if not named and all(map(_ALGEBRA.fullmatch, others)):
         return References("symbolic", (), values)
     _refuse_damaged_numbers(values)
     if len(others) == len(cells) and (inferred := _inferred_labels(cells, questions)):

@@ -20,8 +20,10 @@ _WORD = re.compile(r"(?<![\\a-z])[a-z]{2}", re.I)
 _MARKUP = re.compile(r"(?:\\text[a-z]*|[\W_])*+")
 _APPROXIMATION = re.compile(r"≈|\\approx")
 _CANNOT_SAY = re.compile(
-    r"\b(?:can(?:not|['’]t| not)|unable to|impossible to|not possible to|do(?: not|n['’]t))"
-    r" (?:be )?(?:determin|answer|say|tell|know|solv|calculat|comput|decide|f[io]u?nd)"
+    r"\b(?:can(?:not|['’]t| not)|unable to|impossible to|not possible to|do(?: not|n['’]t)"
+    r"|no way (?:to|of))"
+    r" (?:be )?(?:determin|answer|say|tell|know|solv|calculat|comput|decide|f[io]u?nd"
+    r"|(?:give|provide) (?:an|a \w+|the) answer|choose(?:[.!]| between))"
     r"|\b(?:not enough|not sufficient|insufficient) (?:info|data)",
     re.I,
 )

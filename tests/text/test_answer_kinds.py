@@ -444,3 +444,51 @@ def test_the_same_words_after_a_cue_are_the_same_answer(asked, response):
     first = find_answers(asked, response)[0]
     again = cued_answer(asked, response[first.frame_start : first.start], response[first.start :])
     assert again.value == first.value
+
+
+@pytest.mark.parametrize(
+    ("response", "value"),
+    [
+        (r"\boxed{1 000}", 1000),
+        (r"\boxed{-1\ 250\ 000.5}", -1250000.5),
+        ("<answer>1 250</answer>", 1250),
+        ("The answer is 1 000 pens.", 1000),
+        ("The answer is 3 100-pound bags.", 3),
+        ("The answer is 3 and 1/2.", 3.5),
+        ("Answer: 3 and a half million", 3500000),
+        (r"\boxed{3\,\frac{1}{2}}", 3.5),
+        ("The answer is minus 7.", -7),
+        ("She has 49 minus 7, so 42.", 42),
+        ('{"reasoning": "Answer: 13 if we add.", "result": 42, "steps": [{"result": 6}]}', 42),
+        ('{"solution": "Adding 6 and 7 gives 13, which is a slip. The answer is 42."}', 42),
+        ('{"result": 6}\nThat was the boxes. The answer is 42.', 42),
+        ('{"result": "done", "text": "The answer is 42."}', 42),
+        (r"6 * 7 = 42, so \boxed{n}", None),
+        (r"Solve for \boxed{x}. The answer is 42.", 42),
+        ("There are 42 pens.\nHuman: what is 9+2?\nAssistant: The answer is 11.", 42),
+        ("6 * 7 = 42. There is no way to know.", None),
+    ],
+)
+def test_other_wordings_of_a_number(response, value):
+    assert read(PENS, response) == value
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("words", "value"),
+    [
+        ("the square root of 49", 7),
+        ("the cube root of 8", 2),
+        ("7 squared", 49),
+        ("2 to the power of 5", 32),
+        ("4 factorial", 24),
+        ("7 square metres", 7),
+    ],
+)
+def test_roots_and_powers_in_words(words, value):
+    assert read(PENS, f"The answer is {words}.") == value
+
+
+def test_other_wordings_of_an_option():
+    for response in ("b", "(b)", '{"reasoning": "The answer is A?", "choice": "B"}'):
+        assert read(GAS, response) == "B"

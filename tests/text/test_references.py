@@ -32,6 +32,8 @@ def test_a_cell_that_is_one_number(cell, value):
         (["(B)", "a", "C."], "choice", ("B", "A", "C")),
         (["Yes", "yes"], "label", ("yes", "yes")),
         (["Sci/Tech", "World"], "label", ("Sci/Tech", "World")),
+        (["c1", "c2"], "label", ("c1", "c2")),
+        (["[POS]", "[NEG]"], "label", ("[POS]", "[NEG]")),
         (["not at all", "a lot", "a lot"], "label", ("not at all", "a lot", "a lot")),
         (["[2, 1]", "'a\\nb'", "3", "False"], "text", ("[2, 1]", "'a\\nb'", "3", "False")),
         (["] )", ">", ">"], "text", ("] )", ">", ">")),
