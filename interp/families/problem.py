@@ -2,7 +2,7 @@
 
 import hashlib
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -17,6 +17,14 @@ from interp.text.editing import other_value
 from interp.text.reading import Reading
 from interp.text.sentences import Span
 from interp.text.values import Value
+
+_KINDS: dict[str, tuple[Any, str]] = {
+    "question": (str, "text"),
+    "steps": (Iterable, "a list of interp.Step"),
+    "inputs": (Mapping, "a dictionary of names and values"),
+    "id": (str, "text"),
+    "response": (str | None, "text"),
+}
 
 
 class Execution(NamedTuple):
@@ -72,8 +80,9 @@ class Problem:
         def fill(name: str, value: object) -> None:
             object.__setattr__(self, name, value)
 
-        if not isinstance(self.question, str):
-            raise InterpError(f"A problem's question must be text, not {self.question!r:.60}.")
+        for name, (kind, wanted) in _KINDS.items():
+            if not isinstance(given := getattr(self, name), kind):
+                raise InterpError(f"A problem's {name} must be {wanted}, not {given!r:.60}.")
         if not isinstance(self.steps, CheckedSteps):
             fill("inputs", {name: as_value(value) for name, value in self.inputs.items()})
             fill("steps", checked_steps(self.steps, self.inputs, self.returns))

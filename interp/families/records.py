@@ -1,11 +1,12 @@
 """A problem with true steps as a row of a file, and back."""
 
 import json
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from interp.errors import InterpError
+from interp.errors import InterpError, InterpWarning, nearest
 from interp.families.family import Family
 from interp.families.problem import Problem
 from interp.families.steps import Step, as_value
@@ -14,7 +15,7 @@ from interp.text.answers import same_answer
 #: What `problem_from_row` reads beside `question` and `answer`. Only a family reads the last two.
 STEP_COLUMNS = ("steps", "returns", "inputs", "data", "settings")
 
-_STEP_KEYS = ("name", "value", "reads", "instruction", "ambiguous")
+STEP_KEYS = ("name", "value", "reads", "instruction", "ambiguous")
 _EXAMPLE = '{"name": "b", "value": "3", "reads": ["a"]}'
 
 
@@ -46,7 +47,7 @@ def problem_record(problem: Problem) -> dict[str, Any]:
     family = problem.family
     assert family is not None
     steps = [
-        {key: value for key in _STEP_KEYS if (value := getattr(step, key)) or key == "value"}
+        {key: value for key in STEP_KEYS if (value := getattr(step, key)) or key == "value"}
         for step in problem.steps
     ]
     return {
@@ -93,8 +94,14 @@ def _step(fields: Any, number: int) -> Step:
         raise InterpError(f"Step {number} must be like {_EXAMPLE}, not {fields!r:.60}.")
     # A table of steps gives every one all keys, and leaves some empty.
     given = {str(key).strip().lower(): value for key, value in fields.items() if value is not None}
-    if unknown := [key for key in given if key not in _STEP_KEYS]:
-        raise InterpError(f"Step {number} has the key {unknown[0]!r}. A step is like {_EXAMPLE}.")
+    for key in [key for key in given if key not in STEP_KEYS]:
+        if slip := nearest(key, set(STEP_KEYS) - set(given)):
+            raise InterpError(
+                f"Step {number} has the key {key!r}.{slip} A step is like {_EXAMPLE}."
+            )
+        notice = f"The steps' key {key!r:.60} is not used. A step is like {_EXAMPLE}."
+        warnings.warn(notice, InterpWarning, stacklevel=2)
+        del given[key]
     if missing := [key for key in ("name", "value") if key not in given]:
         raise InterpError(f"Step {number} has no {missing[0]}. A step is like {_EXAMPLE}.")
     if type(given["name"]) is int:

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from interp import Problem, Step
+from interp import InterpError, Problem, Step
 from interp.families.rows import problem_row, step_rows
 
 COPIES = Problem(
@@ -111,3 +111,9 @@ def test_any_text_gives_steps_that_lie_in_it_in_order():
             assert text[step.start : step.end] == text[step.start : step.end].strip(), text
             end, found = step.end, found + 1
     assert found > 2
+
+
+@pytest.mark.parametrize("wrong", [{"steps": None}, {"inputs": [1]}, {"id": 7}, {"response": 5}])
+def test_a_field_of_the_wrong_kind_is_named(wrong):
+    with pytest.raises(InterpError, match=f"problem's {next(iter(wrong))} must be"):
+        Problem("1 + 1?", answer=2, **wrong)

@@ -55,7 +55,7 @@ def read_entries(
         notice = "Only the user's last turn of each conversation is asked, in our own prompt."
         warnings.warn(notice, InterpWarning, stacklevel=2)
     entries = list(_identified(entries, columns))
-    _report_columns(source, columns)
+    _report_columns(source, columns, with_responses)
     return entries
 
 
@@ -111,7 +111,7 @@ def _identified(entries: Sequence[Entry], columns: Columns) -> Iterator[Entry]:
         yield replace(entry, problem=replace(entry.problem, id=name))
 
 
-def _report_columns(source: Source, columns: Columns) -> None:
+def _report_columns(source: Source, columns: Columns, with_responses: bool) -> None:
     """Say which columns were taken for ours without being asked for, and which were not read."""
     if source.public and source.path == Path():
         return
@@ -135,6 +135,8 @@ def _report_columns(source: Source, columns: Columns) -> None:
         if unused := [excerpt(str(name)) for name in names if name not in used]:
             more = f" and {len(unused) - 15:,} more" if len(unused) > 15 else ""
             notices.append(f"These columns are not used: {', '.join(unused[:15])}{more}.")
+            if "response" in set(names) - used and not with_responses:
+                notices[-1] += " To study those responses, add --given-responses."
     for notice in notices:
         # Without a file's name, the files of a folder give one notice between them.
         warnings.warn(notice, InterpWarning, stacklevel=2)

@@ -11,7 +11,7 @@ from interp.families.files.columns import Columns
 from interp.families.files.questions import question_problems
 from interp.families.files.row import Row, excerpt, structured
 from interp.families.problem import Problem
-from interp.families.records import STEP_COLUMNS, problem_from_row
+from interp.families.records import STEP_COLUMNS, STEP_KEYS, problem_from_row
 from interp.families.registry import BUILT_IN, load_family
 from interp.text.answers import same_answer
 from interp.text.numbers import whole_number
@@ -30,9 +30,15 @@ def has_steps(row: Row, columns: Columns) -> bool:
     if "steps" in columns.chosen:
         return bool(cell)
     if isinstance(steps := structured(cell), list | tuple):
-        return any(isinstance(step, Mapping) and {"name", "value"} & set(step) for step in steps)
+        return any(isinstance(step, Mapping) and _is_ours(step) for step in steps)
     # Broken JSON is refused with its cause.
     return isinstance(cell, str) and bool(_NAMED_STEPS.match(cell))
+
+
+def _is_ours(step: Mapping[object, object]) -> bool:
+    """It has a name and a value, or else one of them and nothing that we do not know."""
+    keys = {str(key).strip().lower() for key in step}
+    return keys >= {"name", "value"} or bool(keys & {"name", "value"} and keys <= set(STEP_KEYS))
 
 
 def stepped_problems(

@@ -89,3 +89,15 @@ def test_a_file_cannot_name_code_as_its_family(tmp_path):
     (tmp_path / "mine.py").write_text("raise SystemExit")
     [problem] = Task("t", [ROW | {"family": f"{tmp_path}/mine.py:Mine"}]).problems()
     assert type(problem.family) is Family
+
+
+def test_other_keys_of_a_step_are_named_and_only_a_slip_is_refused():
+    def load(*steps):
+        return Task("t", [{"question": "a?", "answer": 3, "steps": list(steps)}]).problems()[0]
+
+    with pytest.warns(InterpWarning, match="key 'text' is not used"):
+        assert load(STEPS[0] | {"text": "a is 3"}).values == {"a": 3}
+    with pytest.warns(InterpWarning, match="not used: 'steps'"):
+        assert not load({"name": "add", "op": "+"}).steps
+    with pytest.raises(InterpError, match="Did you mean 'reads'"):
+        load(STEPS[0], STEPS[1] | {"read": ["a"]})
