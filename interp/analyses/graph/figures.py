@@ -161,7 +161,7 @@ CHARTS = (
         "Ranked on the dev problems and scored on the test problems, for each part of the step.",
         _heads,
         lambda frame: bars(frame, "head", "Layer and head, best first", AUROC, panel="query"),
-        behind=_edge_cases,
+        behind=lambda tables: _edge_cases(tables).query("subset == 'all'"),
     ),
     result_chart(
         "operand_head_knockout",
