@@ -13,6 +13,7 @@ _DECLARATIONS = {
     "necessity": "necessity:ANALYSIS",
     "shortcuts": "shortcuts:ANALYSIS",
     "resampling": "resampling:ANALYSIS",
+    "graded": "graded:ANALYSIS",
     "direct": "direct:ANALYSIS",
     "lens": "lens:ANALYSIS",
     "attention": "attention:ANALYSIS",
