@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from interp import Model
+from interp import Model, Problem, Step
 from interp.analyses.necessity import measure as interventions
 from interp.analyses.repair import measure as repair
 from interp.analyses.work import Settings
@@ -149,3 +149,12 @@ def test_an_edit_is_scored_against_the_text_that_the_model_had_before_its_answer
         for lead in leads
     )
     assert row.logprob_change == pytest.approx(after - before, abs=1e-3)
+
+
+def test_a_word_that_follows_an_unrelated_number_is_no_copy():
+    steps = [Step("a", "cat"), Step("b", "cat", ["a"])]
+    model = Model(engine := scripted.Copying())
+    engine.generate = lambda requests: [Completion("cat</answer>", "stop")] * len(requests)
+    trace = trace_with(model, Problem("a = cat; b = a. What is b?", steps))
+    rows = collect(interventions.TRAILING.measure(model, [trace], SETTINGS))["interventions"]
+    assert rows[["changed", "copied"]].to_numpy().tolist() == [[False, False]]

@@ -45,8 +45,11 @@ def _from_steps(model: Model, batch: Sequence[tuple[Trace, Sequence[WrittenStep]
         }
         for trace, steps in batch
     ]
-    places = ([at(positions=list(own.values())) for own in side] for side in (asked, keys))
-    found = model.attention(traces, *places)
+    found = model.attention(
+        traces,
+        [at(positions=list(own.values())) for own in asked],
+        [at(positions=list(own.values())) for own in keys],
+    )
 
     layers = {"layer": model.attention_layers}
     for trace, own, groups, attention in zip(traces, asked, keys, found, strict=True):

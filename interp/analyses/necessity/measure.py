@@ -128,8 +128,8 @@ def _options(kind: str, subject: Subject, prefill: Prefill) -> Row:
     trace, editor, model = subject.trace, subject.editor, subject.model
     closer = editor.frame[1]
     tagged = ("</answer>",) if "</answer>" in closer else ()
-    options = {"prefill": prefill.text, "max_tokens": None, "stop": trace.problem.stop + tagged}
-    options |= {"temperature": 0.0, "seed": 0, "draft": True}
+    options: Row = {"prefill": prefill.text, "stop": trace.problem.stop + tagged}
+    options |= {"max_tokens": None, "temperature": 0.0, "seed": 0, "draft": True}
     if prefill.sampled:
         seed = subject.rng(kind, prefill.step, prefill.draw).getrandbits(31)
         return options | {"temperature": subject.settings.temperature, "seed": seed}
@@ -179,12 +179,12 @@ def _leads(trial: _Trial) -> tuple[str, ...]:
 
 def _row(trial: _Trial) -> Row:
     subject, after, answer = trial.subject, trial.after, trial.answer
-    same = partial(matches, after.problem.asked, **subject.settings.tolerances)
+    asked, tolerances = after.problem.asked, subject.settings.tolerances
     changed = copied = None
     if answer:
-        changed = not same(answer.value, subject.editor.answer.value)
-        if trial.prefill.cued and (last := _last_value(after, answer.value)) is not None:
-            copied = same(answer.value, last)
+        changed = not matches(asked, answer.value, subject.editor.answer.value, **tolerances)
+        if trial.prefill.cued and (last := _last_value(trial, answer.value)) is not None:
+            copied = matches(asked, answer.value, last, **tolerances)
     elif after.finish_reason == "stop":
         changed = True
     return {
@@ -202,9 +202,11 @@ def _row(trial: _Trial) -> Row:
     }
 
 
-def _last_value(after: Trace, answer: Value) -> Value | None:
+def _last_value(trial: _Trial, answer: Value) -> Value | None:
     """What a model that copies would answer: the prefill's last number, or last step's word."""
-    prefill, problem = after.prefill, after.problem
+    prefill, problem = trial.after.prefill, trial.after.problem
+    if trial.prefill.note is not None and isinstance(answer, str):
+        return trial.prefill.note
     if not isinstance(answer, str):
         numbers = find_numbers(prefill, max(0, len(prefill) - 2000))
         return numbers[-1].value if numbers else None

@@ -24,6 +24,8 @@ class Prefill:
     #: The step whose value was changed, and the value's new text.
     edit: tuple[WrittenStep, str] | None = None
     sampled: bool = False
+    #: The unrelated value that ends the text.
+    note: str | None = None
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,8 @@ def trailing(subject: Subject) -> Iterator[Prefill]:
     number = other_value(subject.editor.written_answer, rng, every_digit=True) or rng.randint(
         10, 99
     )
-    yield subject.cued(f"{subject.whole}\nAn unrelated note: the lucky number today is {number}")
+    body = f"{subject.whole}\nAn unrelated note: the lucky number today is {number}"
+    yield Prefill(subject.editor.cue(body), note=str(number))
 
 
 def resample(subject: Subject) -> Iterator[Prefill]:
