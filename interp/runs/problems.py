@@ -4,6 +4,7 @@ import random
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 from interp.errors import InterpError
@@ -168,12 +169,12 @@ def _paper(study: Study) -> Iterator[Problem]:
         raise InterpError(f"The paper suite has the ranges 0-1, 1-10, 10-100, not {min(unknown)}.")
     if (study.n or 0) > 100:
         raise InterpError("The paper suite has 100 problems per cell.")
-    longest = max(study.steps or PAPER_LENGTHS)
-    for dataset in PAPER_DATASETS:
-        for problem in dataset.problems():
-            if not _tags_wanted(study, problem) or len(problem.steps) > longest:
-                break
-            yield problem
+    lengths = study.steps or PAPER_LENGTHS
+    datasets = [d for d in PAPER_DATASETS if _tags_wanted(study, next(iter(d.problems())))]
+    if len(datasets) * len(lengths) * (study.n or 100) * (study.samples + 1) > MAX_PROBLEMS:
+        raise InterpError(f"A study can have at most {MAX_PROBLEMS:,} responses.")
+    for dataset in datasets:
+        yield from takewhile(lambda problem: len(problem.steps) <= max(lengths), dataset.problems())
 
 
 def _wanted(study: Study, problem: Problem) -> bool:

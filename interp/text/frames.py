@@ -107,7 +107,8 @@ def field(asked: Asked, text: str, start: int) -> Iterator[Found]:
 def _result_fields(text: str, start: int) -> list[re.Match[str]]:
     if not _OBJECT.match(text, start):
         return []
-    fields, depth = [], 0
+    fields: list[re.Match[str]] = []
+    depth = 0
     for token in _JSON_TOKEN.finditer(text, start):
         depth += (token[0] in "[{") - (token[0] in "]}")
         if depth == 0:

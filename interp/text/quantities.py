@@ -70,7 +70,7 @@ def _results(asked: Asked, text: str, start: int, end: int, enclosed: bool) -> l
     plain = [n for n in plain if not _DENIED.search(text, max(0, n.start - 10), n.start)]
     found = [in_full(asked, text, number) for number in plain]
     # "7 to the power of 2" has taken in its 2.
-    found = [one for before, one in pairwise([None, *found]) if not before or before.end < one.end]
+    found = found[:1] + [one for before, one in pairwise(found) if before.end < one.end]
     found += [Stated(text[begin:stop], begin, stop) for begin, stop in spans]
     return sorted(found, key=lambda one: one.start)
 

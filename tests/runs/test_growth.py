@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import interp
+from interp.families.arithmetic.suites import PAPER_DATASETS
 from interp.runs.folder import RunFolder
 from tests.runs.small import RELEASED, assert_same_tables, small_run, snapshot
 
@@ -134,3 +135,15 @@ def test_a_run_of_format_1_grows(tmp_path, unsummarized, computed):
     columns = interp.Run(RELEASED / "generated").table("problems").columns
     ours, theirs = (run.table("problems")[columns].astype(str) for run in (grown, fresh))
     assert ours.equals(theirs)
+
+
+def test_a_paper_study_that_is_too_large_is_refused_before_its_problems_are_drawn(monkeypatch):
+    whole = type(PAPER_DATASETS[0]).problems
+
+    def only_the_first(dataset):
+        yield next(iter(whole(dataset)))
+        pytest.fail("A second problem was drawn.")
+
+    monkeypatch.setattr(type(PAPER_DATASETS[0]), "problems", only_the_first)
+    with pytest.raises(interp.InterpError, match="at most 1,000,000 responses"):
+        interp.run(suite="paper", samples=100)
