@@ -40,7 +40,7 @@ def back_to_back(rows: pd.DataFrame, left: str, right: str) -> go.Figure:
     nodes, edges = rows[rows["source"].isna()], rows[rows["source"].notna()]
     last = int(rows["step"].max()) + 1
     nodes, edges = (part.fillna({"step": last}) for part in (nodes, edges))
-    longest = (edges["step"] - edges["source"]).max()
+    longest = (edges["step"] - edges["source"]).abs().max()
     data = []
     for kind, (_, name, _) in EDGES.items():
         for place, edge in enumerate(edges[edges["kind"] == kind].to_dict("records")):
@@ -65,7 +65,8 @@ def back_to_back(rows: pd.DataFrame, left: str, right: str) -> go.Figure:
 def _arc(edge: Mapping[Any, Any], longest: int) -> Spec:
     side, _, line = EDGES[edge["kind"]]
     start, end = edge["source"] + 0.12, edge["step"] - 0.12
-    reach = 0.42 * ((edge["step"] - edge["source"]) / max(longest, 4)) ** 0.7
+    # A model that writes steps out of order can read a later one.
+    reach = 0.42 * (abs(edge["step"] - edge["source"]) / max(longest, 4)) ** 0.7
     turn = np.linspace(0, np.pi, 41)
     # A band has a width for its weight, and no arrowhead.
     head = 0 if edge["kind"] == "attributed" else 8 + line["width"]

@@ -65,3 +65,18 @@ def test_in_every_family_a_right_response_has_the_true_graph(family):
     assert true and [edge for edge in edges(tables, "true") if edge[1]] == sorted(true)
     assert set(true) <= set(edges(tables, "used", "possible"))
     assert edges(tables, "wrong", "missed") == []
+
+
+def test_a_step_may_read_a_later_or_an_invented_one():
+    problem = interp.problems("program", steps=2, n=1)[0].family.parse(
+        "a = 1\nb = a + 1\nc = a + 2\nprint(b + c)"
+    )
+    text = "c = a + 2 = 1 + 2 = 3\na = a + 8 = 9\nb = a + 1 = 3 + 1 = 4\nprint(b + c): 9 + 3 = 12"
+    reading, key = problem.read(text), {"problem_id": problem.id}
+    rows = {
+        "problems": [key | truth_row(problem) | problem_row(problem, reading)],
+        "steps": [key | row for row in step_rows(problem, reading)],
+    }
+    tables = Tables({name: _frame(to_table(name, table)) for name, table in rows.items()}, {})
+    assert edges(tables, "wrong") == [(2, 1)]
+    assert figure(tables, "dependency_graph").to_json()

@@ -73,7 +73,8 @@ def _graph(problem: Row, steps: Mapping[int, Row]) -> Iterator[Row]:
         if number in wrong:
             node["story"] = _story(step, edges, steps)
         yield node | ({"note": "first wrong fetch"} if wrong[:1] == [number] else {})
-        yield from ({"step": number, "source": source, "kind": kind} for source, kind in edges)
+        # A step that the model invented has no node.
+        yield from ({"step": number, "source": s, "kind": kind} for s, kind in edges if s in steps)
 
     given, right = problem.get("first_answer"), problem.get("correct")
     state = {True: "right", False: "inherited", None: "written"}[right] if given else "missing"

@@ -16,14 +16,14 @@ function graphView(problem, room) {
   const first = nodes.find((node) => node.note);
   // Where there is room, the arcs leave some for the words beside the first wrong fetch.
   const spare = width / 2 - GUTTER - pill - (first && width > 440 ? 40 : 8);
-  const longest = Math.max(4, ...edges.map((edge) => edge.place - places.get(edge.source)));
+  const longest = Math.max(4, ...edges.map((edge) => Math.abs(edge.place - places.get(edge.source))));
   const y = (place) => ROW * (place + 0.5);
 
   function arc({ kind, source, place, row, weight }) {
     const { side } = data.edges[kind];
     const x = side * (GUTTER + pill);
     const [from, to] = [y(places.get(source)) + 4, y(place) - 4];
-    const out = x + side * (10 + (4 / 3) * (spare - 10) * ((place - places.get(source)) / longest) ** 0.7);
+    const out = x + side * (10 + (4 / 3) * (spare - 10) * (Math.abs(place - places.get(source)) / longest) ** 0.7);
     const band = kind === "attributed";
     const end = band ? x : x + side * 6;
     return svg("g", { class: `edge ${kind}`, "data-source": source, "data-target": row.step },
