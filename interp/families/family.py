@@ -69,6 +69,8 @@ class Family(Configurable):
     stop: ClassVar[tuple[str, ...]] = ("</answer>\n\n",)
     #: Words that the worked examples should have between them, so that every kind of step is shown.
     example_words: ClassVar[tuple[str, ...]] = ()
+    #: Whether an extra step can stand anywhere, and so does not show that the model passed the end.
+    strays: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
@@ -188,6 +190,11 @@ class Family(Configurable):
     def step_name(self, problem: Problem, number: int) -> str:
         """The name of a step, which may be one that the model invented past the end."""
         return problem.steps[number - 1].name if number <= len(problem.steps) else f"step {number}"
+
+    def placed(self, problem: Problem, reading: Reading) -> Reading:
+        """The reading with only the steps that show how far the model came."""
+        steps = [s for s in reading.steps if s.number <= len(problem.steps) or not self.strays]
+        return replace(reading, steps=tuple(steps))
 
     def labels_steps(self, problem: Problem) -> bool:
         """Whether steps are written with the labels `Step N:`."""

@@ -39,6 +39,8 @@ class Grade:
 
 def grade_steps(problem: Problem, reading: Reading) -> list[Grade]:
     """One grade for each true step. A step that only inherits an error has no kind."""
+    assert problem.family is not None
+    reading = problem.family.placed(problem, reading)
     written = {step.number: step for step in reading.steps}
     last = max(written, default=0)
     ending = None if under_cause(reading, len(problem.steps)) == "cut_off" else "ended_early"

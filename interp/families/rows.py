@@ -124,7 +124,7 @@ def _execution_columns(problem: Problem, trace: Reading) -> Row:
     step, grade = next(((n, grade) for n, grade in grades if grade.error_kind), (None, Grade()))
     return {
         "execution": execution(trace, length),
-        "under_cause": under_cause(trace, length),
+        "under_cause": under_cause(problem.family.placed(problem, trace), length),
         "paper_count": count,
         "paper_execution": None if count is None else paper_execution(count),
         "first_error": grade.error_kind,

@@ -131,6 +131,7 @@ RIGHT = [(1, "key"), (2, "pen"), (3, "pen"), (4, "cup")]
         ("Swap A and B. Now box A has the key, and box B has the pen.", [(2, "key"), (1, "pen")]),
         ("Swap A and B. Box A has the key, and box B has the pen.", []),
         ("Swap A and B. Now box C has the pen.", [(5, "pen")]),
+        ("Box A got the key, so box B got the key.", RIGHT[:1]),
         ("Box B has the banana. Box B has the pen.", [(1, "banana"), (5, "pen")]),
         ("Swap box A and box B. Box A had the key, so box B has the", []),
     ],

@@ -11,6 +11,7 @@ from interp.families.files.sources import load_problems
 from interp.families.published.gsm8k import GSM8K
 from interp.families.published.multistep import Multistep
 from interp.families.published.tracking import Tracking
+from interp.families.rows import problem_row
 
 EGGS = {
     "question": "Six hens lay 4 eggs each. Mia drops 9 and sells the rest for $1,200 each. Income?",
@@ -93,6 +94,12 @@ def test_the_graph_is_asked_for_and_changes_no_prompt(tmp_path):
 )
 def test_free_sentences_are_matched_by_operands_or_result(text, expected):
     assert written(GSM8K().from_row(EGGS), text) == expected
+
+
+def test_a_stray_calculation_does_not_turn_a_cut_into_a_skip():
+    problem = GSM8K().from_row(EGGS)
+    row = problem_row(problem, problem.read("6 * 4 = 24. 9 * 2 = 18. Then we", cut_off=True))
+    assert (row["under_cause"], row["first_error"]) == ("cut_off", None)
 
 
 def test_expressions_agree_with_python_and_read_back():

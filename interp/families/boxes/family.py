@@ -25,6 +25,7 @@ class StoryFamily(Family):
     """A family whose questions tell a `Story`, in whatever words."""
 
     instruction = f"Repeat each instruction and say what it changes. Then put the answer {TAGS}"
+    strays = True
     #: What a model may say that a holder has, beside the things of the question.
     things: ClassVar[tuple[str, ...]] = ()
 

@@ -12,10 +12,12 @@ from interp.families.written import share_of_line
 from interp.text.reading import Operand, WrittenStep
 
 _HAS = r"""(?:(?:now|will|then|still|also|finally)[ ]+)*
-    (?: has | have | holds? | contains? | gets? | receives? | takes? | ends[ ]up[ ]with | plays?
+    (?: has | have | holds? | contains? | gets? | got | receives? | takes? | ends[ ]up[ ]with
       | (?:is|be)(?:[ ]+now)?(?:[ ](?:(?:dancing|partnered|paired|left)[ ]with|playing|holding))?
-      | [:=→←–—|] | ->? )(?:[ ]+now)?"""
-_HAD = r"(?:had|held|contained|was(?:[ ](?:dancing[ ]with|playing|holding))?)"
+      | plays? | [:=→←–—|] | ->? )(?:[ ]+now)?"""
+# In "Ann got Emma, so Bo got Emma", the first is what Ann had.
+_HAD = r"""(?: had | held | contained | was(?:[ ](?:dancing[ ]with|playing|holding))?
+    | got(?=[^,.\n]{1,60},[ ]so\b) )"""
 _LABEL = re.compile(r"\W{0,8}(?:step )?(\d{1,4})\b", re.I)
 _NOW = re.compile(r"\bnow\b", re.I)
 _NO_THING = "contents?|things?|items?|objects?|same|new|other|box|swap|following|answer|one"

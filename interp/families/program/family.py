@@ -45,6 +45,7 @@ class Program(Family):
         "Trace this Python program. Write every line that runs, in order, with its value, then put "
         f"the printed value {TAGS}"
     )
+    strays = True
     example_words = ("if ", "for ")
 
     look_back: Annotated[int, Field(ge=1)] = 3

@@ -25,6 +25,8 @@ class Calculations(Family):
     Its names stand for the step's `reads`, in order. Given numbers are the problem's inputs.
     """
 
+    strays = True
+
     def execute(self, problem: Problem, given: Mapping[str, Value]) -> Mapping[str, Value]:
         values = dict(problem.inputs)
         for step in problem.steps:
