@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 PYTEST := $(BIN)/pytest --numprocesses logical --maxprocesses 8
 
-.PHONY: run test check lint ruff
+.PHONY: gpu-check run test check lint ruff
 
 run: .venv/installed
 	$(BIN)/interp run experiments/studies/default.toml --out runs/default
@@ -14,6 +14,14 @@ test: .venv/installed-dev
 # For every commit.
 check: ruff
 	$(PYTEST) -m "not slow"
+
+# Needs a CUDA card with 40 GB, and no network once the packages are installed.
+gpu-check: .venv/installed-dev
+	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no CUDA device.')"
+	HF_HUB_OFFLINE=1 $(BIN)/pytest -m cuda
+	mkdir -p runs
+	HF_HUB_OFFLINE=1 $(BIN)/python experiments/benchmark/benchmark.py --random-8b --repeats 1 \
+		--case "5 steps, generation" --scale 8 --max-tokens 64 --out runs/gpu-check.csv
 
 lint: ruff
 	$(BIN)/mypy

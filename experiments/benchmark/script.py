@@ -19,6 +19,7 @@ import transformers
 BATCH = 16
 folder, name, dtype, device, *work = sys.argv[1:]
 tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
+tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
 model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype, device_map=device)
 problems = pd.read_parquet(Path(folder) / "problems.parquet")
 budget = max(map(len, problems["response_ids"])) + 1

@@ -82,6 +82,9 @@ class Engine(ABC):
     def begin(self, shared: str) -> None:  # noqa: B027
         """Start a batch of problems whose prompts all open with `shared`."""
 
+    def use_pass_size(self, recorded: dict[str, int]) -> None:  # noqa: B027
+        """Cut the work as an earlier start did, whose `pass_size` a run has recorded."""
+
     @property
     def tokens_done(self) -> int:
         """A count of computed tokens that rises during a call. Another thread may read it."""

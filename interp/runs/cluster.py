@@ -70,7 +70,8 @@ def ray_crew(plan: Plan, folder: RunFolder) -> Iterator[Crew]:
         arguments = _with_absolute_paths(study), plan.settings, folder.path.resolve()
         replicas += [actor.remote(*arguments) for _ in range(study.workers)]
         model, *others = ray.get([replica.describe.remote() for replica in replicas])
-        if any(other != model for other in others):
+        # Cards differ in free memory. Every worker takes the pass size that the run records.
+        if any(other | {"pass_size": None} != model | {"pass_size": None} for other in others):
             raise InterpError(
                 "The workers differ in weights, device or dtype. Set --device and --dtype."
             )

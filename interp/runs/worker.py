@@ -30,7 +30,7 @@ class Worker:
     def __init__(self, engine: Engine, study: Study, settings: Settings, folder: RunFolder):
         self.engine, self.study, self.settings, self.folder = engine, study, settings, folder
         self.model = Model(engine)
-        self._work, self._since = "", 0.0
+        self._work, self._since, self._sized = "", 0.0, False
 
     def describe(self) -> dict[str, Any]:
         return model_record(self.engine)
@@ -39,6 +39,11 @@ class Worker:
         return self._work, self.engine.tokens_done
 
     def do(self, part: Part) -> None:
+        # In half precision the text can depend on the passes, so they are those of the run's start.
+        if not self._sized and (recorded := self.folder.info["model"].get("pass_size")):
+            self.engine.use_pass_size(recorded)
+            self.model = Model(self.engine)
+        self._sized = True
         self.folder.recover(part.name)
         contents, receipt = Contents(part), self.folder.receipt(part.name)
         if receipt:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
 from einops import rearrange, repeat
 from jaxtyping import Bool, Float, Int
@@ -15,6 +14,7 @@ from transformers import AttentionInterface
 
 from interp.model.engine.anatomy import Anatomy
 from interp.model.engine.hardware import Budget
+from interp.model.engine.in_place import Stretches, attend_in_place, find_stretches
 from interp.model.engine.pool import Segment, Slots
 from interp.model.engine.tapping import Hit, check_visits, find_hits
 from interp.model.engine.tiles import Tile, group_tiles
@@ -63,25 +63,56 @@ class Pass:
         capacity: int,
         segments: Sequence[Segment],
         slots: Int[Tensor, " pos"],
+        in_place: bool,
     ):
         self.anatomy, self.cache, self.capacity, self.slots = anatomy, cache, capacity, slots
-        self.tiles = list(group_tiles(segments, budget, capacity))
+        self._segments, self._budget = segments, budget
         self._layouts: dict[tuple[int | None, torch.device], list[tuple[Tensor, Tensor]]] = {}
         self._poison: list[Float[Tensor, " pos"]] = []
         self._visited: set[str] = set()
         self.hits: dict[str, list[Hit]] = defaultdict(list)
-        self.key_hits: list[list[_KeyHits]] = [[] for _ in self.tiles]
-        own_segments, row = iter(segments), 0
-        for tile, key_hits in zip(self.tiles, self.key_hits, strict=True):
-            first = row
-            for columns, segment in zip(tile.columns, own_segments, strict=False):
-                if segment.taps:
-                    found = find_hits(segment.taps, segment.positions, row, slots.device)
-                    for site, hits in found.items():
-                        self.hits[site] += hits
-                    if any(map(on_keys, found)):
-                        key_hits.append(_KeyHits(segment, columns, row - first, slots.device))
+        self._on_keys: set[int] = set()
+        row = 0
+        for index, segment in enumerate(segments):
+            if segment.taps:
+                found = find_hits(segment.taps, segment.positions, row, slots.device)
+                for site, hits in found.items():
+                    self.hits[site] += hits
+                if any(map(on_keys, found)):
+                    self._on_keys.add(index)
+            row += len(segment)
+        # The kernel takes each sequence's last positions, and not a choice of earlier ones.
+        self._in_place = in_place and not any(len(segment.again) for segment in segments)
+        self._longest = max(len(segment.slots) for segment in segments)
+        self._stretches: dict[int, Stretches | None] = {}
+
+    @cached_property
+    def tiles(self) -> list[Tile]:
+        return list(group_tiles(self._segments, self._budget, self.capacity))
+
+    @cached_property
+    def key_hits(self) -> list[list[_KeyHits]]:
+        """For each tile, the taps of its sequences on scores and patterns."""
+        found: list[list[_KeyHits]] = [[] for _ in self.tiles]
+        segments = enumerate(self._segments)
+        for tile, own in zip(self.tiles, found, strict=True):
+            row = 0
+            for columns, (index, segment) in zip(tile.columns, segments, strict=False):
+                if index in self._on_keys:
+                    own.append(_KeyHits(segment, columns, row, self.slots.device))
                 row += len(segment)
+        return found
+
+    def stretches(self, layer: int, group: int) -> Stretches | None:
+        """The indices for attention in place, or None if this layer needs tiles."""
+        if not self._in_place or any(site in self.hits for site in _key_sites(layer)):
+            return None
+        if self._longest > (self.anatomy.window(layer) or self._longest):
+            return None
+        if group not in self._stretches:
+            device = self.slots.device
+            self._stretches[group] = find_stretches(self._segments, group, self._budget, device)
+        return self._stretches[group]
 
     def visit(self, site: str, activation: Float[Tensor, "pos ..."]) -> None:
         self._visited.add(site)
@@ -105,8 +136,8 @@ class Pass:
         slots = self.slots.to(pairs.device)
         return self.cache[layer].index_copy_(2, slots, pairs.nan_to_num_(0, 0, 0))
 
-    def broken(self) -> Bool[np.ndarray, " pos"]:
-        return torch.stack(self._poison).isnan().any(0).cpu().numpy()
+    def broken(self) -> Bool[Tensor, " pos"]:
+        return torch.stack(self._poison).isnan().any(0)
 
     def layout(self, layer: int, like: Tensor, group: int) -> list[tuple[Tensor, Tensor]]:
         """Each tile's key slots and additive mask."""
@@ -163,10 +194,12 @@ def _attend(
     if other.get("s_aux") is not None:
         raise NotImplementedError("attention sinks")
     layer = module.layer_idx
-    cache = packed_pass.store(layer, torch.cat([key, value]))
+    cache = packed_pass.store(layer, new := torch.cat([key, value]))
+    group = query.shape[1] // key.shape[1]
+    if softcap is None and (stretches := packed_pass.stretches(layer, group)):
+        return attend_in_place(stretches, query[0].transpose(0, 1), new, cache, scaling)[None], None
 
     # Heads that share keys become extra queries, which spares copying the keys for each.
-    group = query.shape[1] // key.shape[1]
     layout = packed_pass.layout(layer, query, group)
     # torch's fused kernel has no soft cap, and is slower than two products in CPU bfloat16.
     fused = softcap is None and not (query.is_cpu and query.dtype == torch.bfloat16)

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import islice
 
 import numpy as np
 import torch
 
-from interp.model.engine.decoding import Row, choose
+from interp.model.engine.decoding import NO_TOKEN, Row, choose
 from interp.model.engine.packed import Entry, PackedModel
 
 _MAX_DRAFT = 64
@@ -65,6 +66,7 @@ def decode_with_drafts(model: PackedModel, rows: Sequence[Row]) -> None:
             entry.taps = row.taps(entry.ids)
         batch = batch[: model.compute([entry for _, entry in batch])]
 
+        rejected = []
         for (row, entry), (draft, source), tokens in zip(
             batch, drafts, _next_tokens(model, batch), strict=False
         ):
@@ -76,9 +78,12 @@ def decode_with_drafts(model: PackedModel, rows: Sequence[Row]) -> None:
                 right += 1
             source.record(right, right if row.completion else len(draft))
             model.usage.update(drafted_tokens=len(draft), wasted_tokens=len(draft) - right)
-            entry.slots = entry.slots[: len(entry.slots) - len(draft) + right]
+            kept = len(entry.slots) - len(draft) + right
+            rejected.append(entry.slots[max(kept, entry.first_new) :])
+            entry.slots = entry.slots[:kept]
             if row.completion and not row.request.prefill and not entry.taps:
                 model.favoured.append(entry.slots)
+        model.pool.take_back(rejected, [entry.slots for _, entry in batch])
     model.pool.drop_variants()
 
 
@@ -90,10 +95,15 @@ def _next_tokens(model: PackedModel, batch: Sequence[tuple[Row, Entry]]) -> list
         for (row, _), own in zip(batch, places, strict=True)
         for ahead in range(len(own))
     ]
-    states = model.final_states([entry for _, entry in batch], places)
+    slots = [entry.slots[len(row.ids) - 1 :] for row, entry in batch]
+    states = model.states_at(np.concatenate(slots))
     size = model.anatomy.rows_per_readout
     chosen = [
         choose(model.anatomy.logits(states[first : first + size]), draws[first : first + size])
         for first in range(0, len(states), size)
     ]
-    return [own.tolist() for own in torch.cat(chosen).cpu().split([len(own) for own in places])]
+    tokens, found = iter(model.fetch(torch.cat(chosen))), []
+    for (_, entry), own in zip(batch, places, strict=True):
+        sound, pairs = model.sound(entry), zip(own, islice(tokens, len(own)), strict=True)
+        found.append([token if position < sound else NO_TOKEN for position, token in pairs])
+    return found

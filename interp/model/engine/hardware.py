@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
 import psutil
 import torch
 from jaxtyping import Float
@@ -62,6 +63,16 @@ def placement(
     return place, checkpoint.source.dtype if kept else choose_dtype(dtype, place)
 
 
+def upload(array: np.ndarray, device: torch.device) -> Tensor:
+    """A blocking copy to a card would wait for all the work that is queued on it."""
+    return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")
+
+
+def offers_in_place(devices: set[torch.device], dtype: torch.dtype) -> bool:
+    """Whether to try the variable-length kernel, which is for one card and half precision."""
+    return [device.type for device in devices] == ["cuda"] and dtype.itemsize == 2
+
+
 @dataclass
 class Budget:
     """Limits on one forward pass, and what its fixed costs are worth in tokens."""
@@ -75,6 +86,8 @@ class Budget:
     forward_cost: int
     #: An attention call gathers its keys once, however few queries it has.
     gather_cost: int
+    #: Whether the limits come from free memory, and so may differ at the next start.
+    varies: bool = False
 
     def halve(self) -> bool:
         """Shrink after running out of memory. False once there is nothing left to give."""
@@ -95,7 +108,8 @@ def measure_budget(devices: set[torch.device], token_bytes: int, heads: int) -> 
     free = min(torch.cuda.mem_get_info(card)[0] for card in cards)
     pool = min(free * len(cards) // 2 // token_bytes, _MAX_POOL_TOKENS)
     tokens = min(max(free // 2**21, 64), 8192)
-    return Budget(pool, tokens, area=free // 128 // heads, forward_cost=512, gather_cost=2048)
+    area = free // 128 // heads
+    return Budget(pool, tokens, area, forward_cost=512, gather_cost=2048, varies=True)
 
 
 @contextmanager

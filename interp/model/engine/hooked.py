@@ -4,7 +4,7 @@ import copy
 import math
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 from weakref import WeakSet
@@ -22,7 +22,7 @@ from interp.model.engine.anatomy import Anatomy
 from interp.model.engine.decoding import NOT_FINITE, Row
 from interp.model.engine.drafting import decode_with_drafts
 from interp.model.engine.footprint import token_bytes
-from interp.model.engine.hardware import measure_budget, placement, tune_cpu_memory
+from interp.model.engine.hardware import measure_budget, offers_in_place, placement, tune_cpu_memory
 from interp.model.engine.packed import PackedModel, why_not_packed
 from interp.model.engine.plain import PlainModel
 from interp.model.engine.readers import Copier
@@ -31,6 +31,7 @@ from interp.model.engine.windows import narrowed_window
 from interp.model.taps import Tapped, residual_site
 
 _CHECK_TEXT = "Step 1: S3 = S1 + S2 = 17 + 25 = 42"
+_PASS_SIZE = ("pool_tokens", "tokens", "area")
 
 
 class HookedEngine(Engine):
@@ -71,13 +72,18 @@ class HookedEngine(Engine):
             )
         self.plain_reason = why_not_packed(anatomy.config) if packed else "it was asked for"
         tokens = torch.tensor([ids], device=anatomy.device)
+        self.tiles_reason: str | None = "attention in place is for one CUDA card in half precision"
         if not self.plain_reason:
+            in_place = offers_in_place(devices, precision)
+            unnarrowed = model(tokens, use_cache=False).logits[0].float() if in_place else None
             # A window shows only in a text that is longer than it.
             with narrowed_window(anatomy.config, 4):
                 logits = model(tokens, use_cache=False).logits[0].float()
                 self.plain_reason = self._try_packed(ids, logits)
             # What the check has cached was computed under the narrow window.
             self.begin("")
+            if unnarrowed is not None and not self.plain_reason:
+                self.tiles_reason = self._try_in_place(ids, unnarrowed)
         if self.plain_reason and not self._lens_matches(ids, model(tokens).logits[0].float()):
             raise InterpError(
                 f"In {checkpoint.name}, the last block's output through the final norm and the "
@@ -167,7 +173,25 @@ class HookedEngine(Engine):
             "chat_template_args": self.tokenizer.chat_template_args,
             "path": "plain" if self.plain_reason else "packed",
             "path_reason": self.plain_reason,
+            "attention": None
+            if self.plain_reason
+            else "tiles"
+            if self.tiles_reason
+            else "in place",
+            "attention_reason": None if self.plain_reason else self.tiles_reason,
+            "pass_size": self._pass_size() if self.budget.varies else None,
         }
+
+    def use_pass_size(self, recorded: Mapping[str, int]) -> None:
+        if self.budget.varies and recorded != self._pass_size():
+            for name in _PASS_SIZE:
+                setattr(self.budget, name, recorded[name])
+            self.capacity = self.budget.pool_tokens
+            if isinstance(self._model, PackedModel):
+                self._model.reset(self._model.in_place)
+
+    def _pass_size(self) -> dict[str, int]:
+        return {name: getattr(self.budget, name) for name in _PASS_SIZE}
 
     @property
     def tokens_done(self) -> int:
@@ -208,6 +232,24 @@ class HookedEngine(Engine):
             reason = f"a packed pass raised {type(error).__name__}: {str(error)[:100]}"
         config._attn_implementation = attention
         self._model = plain
+        return reason
+
+    def _try_in_place(self, ids: list[int], logits: Float[Tensor, "pos d_vocab"]) -> str | None:
+        """Switch to attention in place if it reproduces `logits`, or say why not."""
+        assert isinstance(self._model, PackedModel)
+        # A window that is shorter than the text would send it through the tiles.
+        ids = ids[: getattr(self.anatomy.config, "sliding_window", None)]
+        self._model.reset(in_place=True)
+        try:
+            # Decoys take the next slots at two places, so the text lies in three stretches.
+            for fork in (len(ids) // 4, len(ids) // 2):
+                self.run([Tapped(ids[:fork] + ids[: -fork - 1 : -1], outputs=[2 * fork - 1])])
+            ((states, _),) = self.run([Tapped(ids, outputs=range(len(ids)))])
+            same = _close(self.anatomy.logits(states), logits[: len(ids)], self.anatomy.dtype)
+            reason = None if same else "attention in place did not reproduce its logits"
+        except Exception as error:  # The kernel refuses older cards and some shapes of heads.
+            reason = f"attention in place raised {type(error).__name__}: {str(error)[:100]}"
+        self._model.reset(in_place=not reason)
         return reason
 
     def _lens_matches(self, ids: list[int], logits: Float[Tensor, "pos d_vocab"]) -> bool:

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from interp.errors import InterpError
 from interp.model.engine.anatomy import Anatomy
 from interp.model.engine.attention import ATTENTION, NoRoomForCache, Pass, reserve
-from interp.model.engine.hardware import Budget
+from interp.model.engine.hardware import Budget, upload
 from interp.model.engine.pool import Pool, Segment, Slots
+from interp.model.engine.roomy_pool import RoomyPool
 from interp.model.engine.sites import Sites
 from interp.model.engine.tiles import take_pass
 from interp.model.taps import Tap, Tapped
@@ -46,6 +47,8 @@ class Entry:
     variant: int = field(default_factory=lambda: next(_VARIANTS))
     slots: Slots = field(default_factory=lambda: np.empty(0, np.int64))
     epoch: int = -1
+    #: The first position that the last `compute` gave a new slot.
+    first_new: int = 0
 
     @property
     def first_hooked(self) -> int:
@@ -67,11 +70,18 @@ class PackedModel:
     def __init__(self, anatomy: Anatomy, sites: Sites, budget: Budget, usage: Counter[str]):
         self.anatomy, self.sites, self.budget, self.usage = anatomy, sites, budget, usage
         self.pool = Pool(0)
-        self._allocate(budget.pool_tokens)
+        self.reset(in_place=False)
         anatomy.model.config._attn_implementation = ATTENTION
 
+    def reset(self, in_place: bool) -> None:
+        """Start with an empty cache of the budget's size, to be read in place or through tiles."""
+        self.in_place = in_place
+        self._allocate(self.budget.pool_tokens)
+
     def _allocate(self, capacity: int) -> None:
-        self.pool = Pool(capacity, self.pool.epoch + 1)
+        self.pool = (RoomyPool if self.in_place else Pool)(capacity, self.pool.epoch + 1)
+        #: Each pass's slots (-1 where none is new) and overflows, until `fetch` brings them here.
+        self._unchecked: list[tuple[Slots, Bool[Tensor, " pos"]]] = []
         self.cache: dict[int, Float[Tensor, "2 kv_head slot d_head"]] = {}
         self._final: Float[Tensor, "slot d_model"] | None = None
         self._shared = Entry([])
@@ -112,6 +122,7 @@ class PackedModel:
                 held = []
         for entry, segment in zip(entries, segments, strict=False):
             entry.slots, entry.epoch = segment.slots, self.pool.epoch
+            entry.first_new = segment.start
         try:
             self._run([segment for segment in segments if len(segment)])
         except NoRoomForCache:
@@ -141,8 +152,20 @@ class PackedModel:
             done += len(wave)
             self.pool.drop_variants()
 
+    def fetch(self, tokens: Int[Tensor, " pos"]) -> list[int]:
+        """Bring tokens to the host, and all overflows with them, so that it waits only once."""
+        pieces = [tokens, *(broken.to(tokens) for _, broken in self._unchecked)]
+        bounds = np.cumsum([len(piece) for piece in pieces[:-1]], dtype=np.int64)
+        fetched, *flags = np.split(torch.cat(pieces).cpu().numpy(), bounds)
+        for (slots, _), broken in zip(self._unchecked, flags, strict=True):
+            self.pool.broken[slots[slots >= 0]] = broken[slots >= 0]
+        self._unchecked = []
+        return fetched.tolist()
+
     def sound(self, entry: Entry) -> int:
         """How many positions precede the first whose keys or values were not finite."""
+        if self._unchecked:
+            self.fetch(torch.empty(0, dtype=torch.long, device=self.anatomy.device))
         broken = self.pool.broken[entry.slots]
         return int(broken.argmax()) if broken.any() else len(broken)
 
@@ -150,7 +173,6 @@ class PackedModel:
         self, entries: Sequence[Entry], positions: Sequence[Sequence[int]]
     ) -> Float[Tensor, "pos d_model"]:
         """What the output head reads at each entry's positions, all in one list."""
-        assert self._final is not None
         slots = []
         for entry, own in zip(entries, positions, strict=True):
             asked = np.array(own, np.int64)
@@ -158,7 +180,12 @@ class PackedModel:
             slots.append(
                 np.where(asked < self.sound(entry), entry.slots[asked], self.pool.capacity)
             )
-        return self._final[torch.from_numpy(np.concatenate(slots)).to(self._final.device)]
+        return self.states_at(np.concatenate(slots))
+
+    def states_at(self, slots: Slots) -> Float[Tensor, "pos d_model"]:
+        """The final states in these slots, whether or not an overflow came before them."""
+        assert self._final is not None
+        return self._final[upload(slots, self._final.device)]
 
     def _run(self, segments: list[Segment]) -> None:
         while segments:
@@ -177,8 +204,10 @@ class PackedModel:
         new = np.concatenate([segment.positions >= segment.start for segment in segments])
         # What is only computed again goes to a spare slot: reading never changes the cache.
         columns = np.stack([np.where(new, slots, spare), self.pool.token[slots], positions])
-        index, ids, position_ids = torch.from_numpy(columns).to(self.anatomy.device)
-        layout = Pass(self.anatomy, self.budget, self.cache, spare + 1, segments, index)
+        index, ids, position_ids = upload(columns, self.anatomy.device)
+        layout = Pass(
+            self.anatomy, self.budget, self.cache, spare + 1, segments, index, self.in_place
+        )
         with self.sites.attached(layout.hits, layout.visit):
             final = self.anatomy.model.base_model(
                 input_ids=ids[None],
@@ -191,6 +220,6 @@ class PackedModel:
             self._final = reserve(final, spare + 1, final.shape[-1])
             self._final[self.pool.capacity] = torch.nan
         self._final[index.to(final.device)] = final
-        self.pool.broken[slots[new]] = layout.broken()[new]
+        self._unchecked.append((np.where(new, slots, -1), layout.broken()))
         fresh = int(new.sum())
         self.usage.update(forwards=1, computed_tokens=fresh, hooked_tokens=len(new) - fresh)

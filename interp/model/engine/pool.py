@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -9,6 +10,7 @@ from jaxtyping import Bool, Int
 from interp.model.taps import Tap
 
 Slots = Int[np.ndarray, " pos"]
+AnySlots = Int[np.ndarray, " _pos"]
 
 _ROOT = -1
 
@@ -30,7 +32,7 @@ class Segment:
     def __len__(self) -> int:
         return len(self.again) + len(self.slots) - self.start
 
-    @property
+    @cached_property
     def positions(self) -> Int[np.ndarray, " query"]:
         """The positions that pass through the model, in order."""
         return np.concatenate([self.again, np.arange(self.start, len(self.slots))])
@@ -59,10 +61,10 @@ class Pool:
         self.broken = np.zeros(capacity, bool)
         self._parent = np.zeros(capacity, np.int64)
         self._used = np.zeros(capacity, bool)
-        self._free = np.arange(capacity)
         self._children: dict[tuple[int, int, int], int] = {}
         #: Goes up whenever slots are freed, which outdates the slots that callers hold.
         self.epoch = epoch
+        self._survey()
 
     def place(
         self,
@@ -84,14 +86,12 @@ class Pool:
                 break
             found.append(slot := child)
         start = len(known) + len(found)
-        if len(ids) - start > len(self._free):
+        if (new := self._take(len(ids) - start, slot)) is None:
             return None
-        new, self._free = np.split(self._free, [len(ids) - start])
         for position, child in enumerate(new.tolist(), start):
             key = (slot, ids[position], variant * (position >= variant_from))
             self._parent[child], self.token[child], self.variant[child] = key
             self._children[key] = slot = child
-        self._used[new] = True
         return Segment(np.concatenate([known, np.array(found, np.int64), new]), start)
 
     def keep_only(self, sequences: Iterable[Int[np.ndarray, " _pos"]]) -> None:
@@ -106,11 +106,27 @@ class Pool:
         if self.variant[self._used].any():
             self._keep(self.variant == 0)
 
+    def take_back(self, rejected: Sequence[AnySlots], kept: Sequence[AnySlots]) -> None:
+        """Offer the last pass's `rejected` slots, but for those in `kept`. Here they stay."""
+
+    def _survey(self) -> None:
+        self._free = np.flatnonzero(~self._used)
+
+    def _take(self, count: int, after: int) -> Slots | None:
+        """Free slots for the tokens that follow the slot `after`, if there are enough."""
+        if count > len(self._free):
+            return None
+        new, self._free = self._free[:count], self._free[count:]
+        self._used[new] = True
+        return new
+
     def _keep(self, keep: Bool[np.ndarray, " slot"]) -> None:
-        freed = np.flatnonzero(self._used & ~keep)
+        self._release(np.flatnonzero(self._used & ~keep))
+        self._survey()
+        self.epoch += 1
+
+    def _release(self, freed: Slots) -> None:
         columns = (column[freed].tolist() for column in (self._parent, self.token, self.variant))
         for parent, token, variant in zip(*columns, strict=True):
             del self._children[parent, token, variant]
-        self._used &= keep
-        self._free = np.flatnonzero(~self._used)
-        self.epoch += 1
+        self._used[freed] = False

@@ -1,0 +1,112 @@
+"""Attention that reads the cache where it lies, through PyTorch's variable-length kernel.
+
+A sequence's earlier tokens lie in a few stretches of neighbouring slots. One call of the kernel
+takes every pair of a sequence and one of its stretches, and a second takes each sequence's new
+tokens among themselves. Their results are joined by their softmax denominators.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from einops import rearrange
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from interp.model.engine.hardware import Budget, upload
+from interp.model.engine.pool import Segment
+
+# A pass may hold this many partial results for each token of its budget.
+_PARTS_PER_TOKEN = 16
+
+
+@dataclass(frozen=True)
+class Stretches:
+    """The indices of one pass. A part is one query against one stretch."""
+
+    #: Where each sequence's queries begin, and then their number.
+    own: Int[Tensor, " sequence_bound"]
+    #: The same for each stretch's parts, counting the heads that share keys as queries.
+    bounds: Int[Tensor, " stretch_bound"]
+    #: Each stretch's first slot. The kernel wants one more, and goes by `sizes` instead.
+    firsts: Int[Tensor, " stretch_bound"]
+    sizes: Int[Tensor, " stretch"]
+    queries: Int[Tensor, " part"]
+    #: Each query's results: its own, and then its parts, which are numbered after all the own.
+    #: The places left over hold -1.
+    results: Int[Tensor, "pos most"]
+    most_queries: int
+    most_keys: int
+
+
+def find_stretches(
+    segments: Sequence[Segment], group: int, budget: Budget, device: torch.device
+) -> Stretches | None:
+    """None if the slots are too scattered. `group` heads share their keys."""
+    counts = np.array([len(segment) for segment in segments])
+    earlier = np.array([segment.start for segment in segments])
+    slots = np.concatenate([segment.slots[: segment.start] for segment in segments])
+    ends = earlier.cumsum()
+    opens = np.ones(len(slots), bool)
+    opens[1:] = np.diff(slots) != 1
+    opens[(ends - earlier)[earlier > 0]] = True
+    starts = np.flatnonzero(opens)
+    owner = np.searchsorted(ends, starts, side="right")
+    nth = np.arange(len(owner)) - np.searchsorted(owner, owner)
+    own, most = np.r_[0, counts.cumsum()], nth.max(initial=-1) + 2
+    if own[-1] * most > _PARTS_PER_TOKEN * budget.tokens:
+        return None
+
+    bounds, sizes = np.r_[0, counts[owner].cumsum()], np.diff(np.r_[starts, len(slots)])
+    parts = np.arange(bounds[-1])
+    queries = parts + np.repeat(own[owner] - bounds[:-1], counts[owner])
+    results = np.full((own[-1], most), -1)
+    results[:, 0] = np.arange(own[-1])
+    results[queries, 1 + np.repeat(nth, counts[owner])] = own[-1] + parts
+    arrays = [own, bounds * group, np.r_[slots[starts], 0], sizes, queries, results.ravel()]
+    together = upload(np.concatenate(arrays).astype(np.int32), device)
+    a, b, c, d, e, table = together.split([len(array) for array in arrays])
+    longest = int(counts.max()), int(sizes.max(initial=0))
+    return Stretches(a, b, c, d, e, table.view(results.shape), *longest)
+
+
+def attend_in_place(
+    stretches: Stretches,
+    query: Float[Tensor, "pos head d_head"],
+    new: Float[Tensor, "2 kv_head pos d_head"],
+    cache: Float[Tensor, "2 kv_head slot d_head"],
+    scale: float | None,
+) -> Float[Tensor, "pos head d_head"]:
+    from torch.nn.attention.varlen import AuxRequest, varlen_attn
+
+    group, own, longest = query.shape[1] // new.shape[1], stretches.own, stretches.most_queries
+    keys, values = new.transpose(1, 2).repeat_interleave(group, dim=2)
+    with_totals = AuxRequest(lse=True)
+    causal = query.contiguous(), keys, values, own, own, longest, longest
+    mixed, totals = varlen_attn(*causal, return_aux=with_totals, scale=scale, window_size=(-1, 0))
+    if not stretches.most_keys:
+        return mixed
+
+    # Heads that share keys become extra queries, so that the keys are read once for all of them.
+    asked = query.index_select(0, stretches.queries)
+    keys, values = cache.transpose(1, 2)
+    parts, part_totals = varlen_attn(
+        rearrange(asked, "part (kv g) d -> (part g) kv d", g=group).contiguous(),
+        keys,
+        values,
+        stretches.bounds,
+        stretches.firsts,
+        longest * group,
+        stretches.most_keys,
+        return_aux=with_totals,
+        scale=scale,
+        seqused_k=stretches.sizes,
+    )
+    parts = rearrange(parts, "(part g) kv d -> part (kv g) d", g=group)
+    part_totals = rearrange(part_totals, "kv (part g) -> part (kv g)", g=group)
+    # Index -1 finds a last row with no weight.
+    totals = torch.cat([totals.T, part_totals, torch.full_like(part_totals[:1], -torch.inf)])
+    mixed = torch.cat([mixed, parts, torch.zeros_like(parts[:1])])
+    weights = totals[stretches.results].softmax(1)
+    return (mixed[stretches.results] * weights[..., None]).sum(1).to(query.dtype)
