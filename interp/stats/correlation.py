@@ -9,7 +9,7 @@ run's hundreds of tests a hundred times; here each refit is a subtraction of sma
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Shaped
 from scipy import stats
 
 from interp.stats.intervals import MIN_PROBLEMS, NotEstimable
@@ -40,7 +40,7 @@ class Correlation:
 
 def rank_correlation(
     signal: Float[np.ndarray, " row"],
-    outcome: Float[np.ndarray, " row"],
+    outcome: Shaped[np.ndarray, " row"],
     baseline: Float[np.ndarray, "row feature"],
     problems: Int[np.ndarray, " row"],
     seed: int,
@@ -79,7 +79,7 @@ def rank_correlation(
 
 def strongest(
     candidates: Float[np.ndarray, "row candidate"],
-    outcome: Float[np.ndarray, " row"],
+    outcome: Shaped[np.ndarray, " row"],
     baseline: Float[np.ndarray, "row feature"],
 ) -> int:
     """The candidate whose rank correlation beyond the baseline is furthest from 0."""
@@ -99,7 +99,7 @@ def _basis(baseline: Float[np.ndarray, "row feature"]) -> Float[np.ndarray, "row
 
 
 def _residual_ranks(
-    values: Float[np.ndarray, "row column"], basis: Float[np.ndarray, "row direction"], name: str
+    values: Shaped[np.ndarray, "row column"], basis: Float[np.ndarray, "row direction"], name: str
 ) -> Float[np.ndarray, "row column"]:
     """What the basis leaves of each column's ranks, at length 1, or 0 if it leaves nothing."""
     if (values == values[0]).all():

@@ -42,6 +42,7 @@ def logprob(model, tokenizer, before, text):
     )
 
 
+@pytest.mark.slow
 def test_continuations_are_plain_greedy_ones(measured):
     model, engine, trace, tables = measured
     for row in tables["interventions"].itertuples():

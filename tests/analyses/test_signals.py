@@ -102,6 +102,7 @@ def same(found, expected):
         ("answer_lens", 0, "\n".join([*LINES, "<answer>"]), {"written": "251", "expected": "261"}),
     ],
 )
+@pytest.mark.slow
 def test_the_lens_sums_log_probabilities_and_takes_the_worst_rank(
     plain, model, trace, table, name, step, lead, targets
 ):

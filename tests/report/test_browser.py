@@ -12,7 +12,7 @@ from tests.report.marks import MARKS, rows
 from tests.report.runs import finished, free_form, report, scored, simulated, standard
 from tests.stats.simulated import simulated_run
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("standard")]
 
 WIDE, NARROW = {"width": 1280, "height": 900}, {"width": 390, "height": 800}
 MARKUP = "</script><script>window.ran = 1</script><img src=x onerror='window.ran = 1'><!--$x$"

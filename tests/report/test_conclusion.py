@@ -12,6 +12,8 @@ from interp.analyses.results import summarize
 from tests.report.runs import finished, free_form, simulated, standard
 from tests.stats.simulated import simulated_run
 
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("standard")]
+
 FIRST_RELEASE = Path(__file__).parents[1] / "runs" / "released" / "generated"
 
 

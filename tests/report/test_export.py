@@ -9,6 +9,8 @@ from interp.report.figures import figure_names, figure_numbers
 from interp.stats.tables import Tables
 from tests.report.runs import free_form, standard
 
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("standard")]
+
 
 @pytest.fixture
 def one_figure():

@@ -21,6 +21,8 @@ from tests.analyses.planted import derived, planted
 from tests.report.runs import finished, simulated, standard
 from tests.stats.simulated import simulated_run, simulated_tables
 
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("standard")]
+
 
 def estimates(name, *keys, source=None):
     return figure_numbers(source or standard(), name).set_index(list(keys))["estimate"].sort_index()
@@ -167,7 +169,6 @@ def test_the_manual_lists_every_figure():
     assert [name for name in (*FIGURES, *COMPARISONS) if f"`{name}`" not in manual] == []
 
 
-@pytest.mark.slow
 def test_the_marks_of_held_out_results_rest_on_as_many_cases_as_their_estimates():
     tables = planted().including(derived())
     tested = set(tables.read("problems", split=["test"])["problem_id"])

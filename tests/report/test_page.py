@@ -17,6 +17,8 @@ from interp.stats.tables import Tables
 from tests.report.runs import finished, free_form, report, simulated, standard, without
 from tests.stats.simulated import simulated_run
 
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("standard")]
+
 KEYS = {"problem_id", "step", "layer", "head", "lens", "target", "source", "later_step", "kind"}
 
 

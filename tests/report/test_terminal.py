@@ -1,8 +1,11 @@
+import pytest
 from rich.console import Console
 
 from interp.analyses.results import summarize
 from interp.report.terminal import print_summary
 from tests.report.runs import standard
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("standard")]
 
 
 def printed(summary):
