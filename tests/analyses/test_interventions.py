@@ -12,6 +12,8 @@ from interp.model.base import Completion
 from tests import scripted, tiny
 from tests.scripted import collect, trace_with
 
+pytestmark = pytest.mark.slow
+
 PROBLEM = bounded_problems(4, 2, 1, seed=0)[0]
 SETTINGS = Settings()
 
@@ -42,7 +44,6 @@ def logprob(model, tokenizer, before, text):
     )
 
 
-@pytest.mark.slow
 def test_continuations_are_plain_greedy_ones(measured):
     model, engine, trace, tables = measured
     for row in tables["interventions"].itertuples():

@@ -30,6 +30,7 @@ def test_chunked_ridge_equals_scikit_learns_on_the_other_folds(monkeypatch, widt
         assert found[1, folds == fold] == pytest.approx(expected + offset, abs=0.01)
 
 
+@pytest.mark.slow
 def test_stored_vectors_come_back_with_their_own_rows():
     tables = planted()
     for site, rows, vectors in read_sites(tables, role=["boundary"]):

@@ -11,6 +11,8 @@ from interp.stats.tables import Tables, _frame
 from tests.report.runs import scored
 from tests.scripted import to_table
 
+pytestmark = pytest.mark.slow
+
 
 def edges(tables, *kinds):
     rows = figure_numbers(tables, "dependency_graph").query("kind in @kinds")
