@@ -73,6 +73,12 @@ def builtin_works() -> list[Work]:
     return list({work.name: work for work in everything}.values())
 
 
+def for_any_text() -> list[str]:
+    """The built-in analyses that need neither true steps nor an executor."""
+    every = select(registry.NAMES)
+    return [a.name for a in every.analyses if every.requirements(a) <= {"internals"}]
+
+
 def prefill_kinds() -> dict[str, Work]:
     return {work.name: work for work in builtin_works() if _is_prefill(work)}
 

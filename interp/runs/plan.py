@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import zip_longest
 from typing import Any
 
-from interp.analyses.selection import Selection, builtin_works, select
+from interp.analyses.selection import Selection, builtin_works, for_any_text, select
 from interp.analyses.work import Settings, Work
 from interp.errors import InterpError, collected_notices, nearest
 from interp.families.files.task import Task
@@ -186,5 +186,6 @@ def _check_requirements(study: Study, selection: Selection, jobs: Sequence[Job])
             what = "procedures, whose true values are known: a family, or `steps` in each row"
         if lacking:
             raise InterpError(
-                f"The analysis {analysis.name} needs {what}. Problem {lacking.id} has none."
+                f"The analysis {analysis.name} needs {what}. Problem {lacking.id} has none. "
+                f"These run on any text: {', '.join(for_any_text())}."
             )

@@ -73,6 +73,9 @@ def _facts(source: RunFolder) -> dict[str, Any]:
     study = Study().model_dump(mode="json") | info["study"]
     facts = {name: value for name, value in study.items() if name not in _UNCOMPARED}
     facts |= {f"the model's {name}": info["model"].get(name) for name in _MODEL}
+    if study["data"] or study["task"]:
+        # The seed does not choose these problems, so a file that was edited shows here.
+        facts["the hash of its problems and prompts"] = info["inputs"]
     for receipt in source.receipts(FIRST_PASS).values():
         versions = {name: work["version"] for name, work in receipt.work.items()}
         facts |= {f"the version of {name}": code for name, code in versions.items() if code}

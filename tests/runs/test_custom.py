@@ -162,7 +162,9 @@ def test_what_is_no_row_is_named(rows, message, tmp_path):
 def test_an_analysis_that_cannot_apply_is_named_as_it_was_asked_for(tmp_path):
     question = interp.Problem("1 + 1?", answer=2)
     stated = interp.Problem("a = 3. What is a?", [interp.Step("a", 3)])
-    with pytest.raises(interp.InterpError, match=r"analysis repair needs .* `steps` in each row"):
+    with pytest.raises(
+        interp.InterpError, match=r"repair needs .* `steps` in .*any text.*attribution"
+    ):
         interp.run(problems=[question], analyses="repair", out=tmp_path)
     with pytest.raises(interp.InterpError, match=r"analysis patching needs .* `execute`"):
         interp.run(problems=[stated], analyses="lens,patching", out=tmp_path)

@@ -87,3 +87,13 @@ def test_the_wrong_kind_of_argument_is_named(seeds):
         with pytest.raises(interp.InterpError, match=r", not "):
             call()
     assert interp.figures.accuracy_by_length(run.path).data
+
+
+def test_seeds_on_a_file_that_was_edited_between_them_are_not_pooled(tmp_path, unsummarized):
+    data, runs = tmp_path / "questions.csv", []
+    for seed in (0, 1):
+        data.write_text(f"question,answer,response\nWhat is {seed}?,{seed},{seed}\n")
+        options = {"data": data, "given_responses": True, "analyses": [], "seed": seed}
+        runs.append(interp.run(model="faithful", out=tmp_path / str(seed), **options))
+    with pytest.raises(interp.InterpError, match="hash of its problems"):
+        interp.pool(runs, tmp_path / "pooled")

@@ -77,7 +77,7 @@ def _fetches(trace: Trace, step: WrittenStep) -> list[Span]:
 def fetch_curve(tables: Tables) -> Iterator[Row]:
     """The share of values that are still the top choice. `baseline` is that for random heads."""
     if "barred_fetches" not in tables:
-        raise NotEstimable("no test response has a step that is known to read an earlier one")
+        raise NotEstimable("no test response within its limit has a step known to read another")
     rows = with_response(tables.read("barred_fetches"), tables)
     wide = rows.pivot(index=["source_id", *STEP, "operand"], columns=_KEYS, values="fetched")
     top = top_count(len(ranked_heads(tables)))

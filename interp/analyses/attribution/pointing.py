@@ -147,7 +147,7 @@ def _first_change(trace: Trace, outcomes: Outcomes) -> tuple[int, str] | None:
 def pointed_groups(tables: Tables) -> Iterator[tuple[Row, pd.DataFrame]]:
     """The steps and the answers that could be mended, and those that could be broken."""
     if "pointed_fetches" not in tables:
-        raise NotEstimable("no test response restates an operand under its right name")
+        raise NotEstimable("no test response within its limit restates a rightly named operand")
     states = ["right_before", "right_after"]
     steps = tables.read("pointed_fetches").groupby([*STEP, "condition"])[states].all().reset_index()
     answers = tables.read(

@@ -69,7 +69,8 @@ def _copy_evidence(rates: Rates) -> tuple[str, Estimate] | None:
 def _verdict(tables: Tables, rates: Rates) -> Iterator[str]:
     necessity, sufficiency = rates.get("necessity"), rates.get("sufficiency")
     if not necessity:
-        if "interventions" in tables:
+        kinds = tables.info.get("study", {}).get("prefills", ["delete"])
+        if "interventions" in tables and "delete" in kinds:
             yield "Necessity is not estimable: no prefill with a step deleted was answered (n = 0)."
         return
     text = f"Deleting a step changed the answer in {quoted(necessity, 'steps')}"
