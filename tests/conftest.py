@@ -68,3 +68,8 @@ def tiny_folder(tmp_path_factory):
     from tests.tiny import save_tiny
 
     return save_tiny(tmp_path_factory.mktemp("models") / "tiny")
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Name bytes by their argument: compressed ones hold the time, and ids must not vary."""
+    return argname if isinstance(val, bytes) else None
