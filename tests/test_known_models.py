@@ -13,6 +13,8 @@ from safetensors.torch import load_file
 import interp
 from experiments.known_models import build
 from interp.model import known
+from interp.model.checkpoint import Checkpoint
+from interp.model.engine.hardware import placement
 from interp.runs.study import load_study
 
 ROOT = Path(__file__).parents[1]
@@ -144,3 +146,11 @@ def test_quitter_is_foreseen_and_repaired(run):
     assert found["adjusted"]["later_instructions_middle"] > 0.5
     # The habit lies in the middle layers, at line breaks. It leaves the steps themselves alone.
     assert not found.index.str.contains("_early|_late$|^value_|^operand_").any()
+
+
+def test_they_keep_their_precision_where_bfloat16_is_fast(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
+    checkpoint = Checkpoint("faithful")
+    assert placement(checkpoint, "cpu", "auto")[1] == torch.float32
+    with pytest.warns(interp.InterpWarning, match="lose their place in bfloat16"):
+        assert placement(checkpoint, "cpu", "bfloat16")[1] == torch.bfloat16

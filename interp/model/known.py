@@ -20,6 +20,11 @@ def find_model(model: Any) -> Any:
     return model
 
 
+def is_known(config: Any) -> bool:
+    """Whether a checkpoint's config is that of a known model, wherever its folder lies."""
+    return hasattr(config, "planted_heads")
+
+
 def find_study(study: Path | str) -> Path:
     """The study file of the known model with this name, unless the user has such a file."""
     if str(study) in NAMES and not Path(study).is_file():

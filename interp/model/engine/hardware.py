@@ -4,6 +4,7 @@ import ctypes
 import gc
 import os
 import platform
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,7 +16,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from interp.errors import InterpError
+from interp.errors import InterpError, InterpWarning
+from interp.model.known import is_known
 
 if TYPE_CHECKING:
     from interp.model.checkpoint import Checkpoint
@@ -59,8 +61,18 @@ def placement(
     """Where and how a checkpoint runs. Under "auto", a model in memory stays as it is."""
     model = checkpoint.source if checkpoint.in_memory else None
     place = model.device if model is not None and device == "auto" else choose_device(device)
-    kept = model is not None and dtype == "auto"
-    return place, checkpoint.source.dtype if kept else choose_dtype(dtype, place)
+    if model is not None and dtype == "auto":
+        return place, model.dtype
+    if not is_known(checkpoint.config):
+        return place, choose_dtype(dtype, place)
+    if dtype == "bfloat16":
+        warnings.warn(
+            f"{checkpoint.name} is a known model, whose planted heads lose their place in "
+            "bfloat16. Use float32 to see its habit.",
+            InterpWarning,
+            stacklevel=2,
+        )
+    return place, choose_dtype("float32" if dtype == "auto" else dtype, place)
 
 
 def upload(array: np.ndarray, device: torch.device) -> Tensor:
