@@ -20,7 +20,7 @@ from torch import nn
 from transformers.utils import cached_file
 
 from interp.errors import InterpError, import_extra
-from interp.model.known import find_model
+from interp.model.known import find_model, is_known
 from interp.model.template import template_arguments
 from interp.model.tokens import Tokenizer
 
@@ -89,6 +89,21 @@ class Checkpoint:
     @property
     def context(self) -> int | None:
         return getattr(self.config.get_text_config(), "max_position_embeddings", None)
+
+    @property
+    def needs_float32(self) -> str | None:
+        """Why bfloat16 would change what the model writes, as the rest of a sentence about it."""
+        if is_known(self.config):
+            return (
+                "is a known model, whose planted heads lose their place in bfloat16. "
+                "Use float32 to see its habit."
+            )
+        if self.config.model_type == "gpt_neox":
+            return (
+                "is a GPT-NeoX model, such as Pythia. Their logits can pass 800, where bfloat16 "
+                "counts in fours, so its text may be noise. Use float32."
+            )
+        return None
 
     @cached_property
     def tokenizer(self) -> Tokenizer:

@@ -12,6 +12,7 @@ import interp
 from interp.errors import InterpError
 from interp.model.base import Request
 from interp.model.checkpoint import Checkpoint
+from interp.model.engine.hardware import placement
 from interp.model.engine.hooked import HookedEngine
 from tests import tiny
 
@@ -187,3 +188,15 @@ def test_a_file_that_cannot_be_used_is_explained(tmp_path, name, content, cause)
     (tiny.save_tiny(tmp_path) / name).write_text(content)
     with pytest.raises(InterpError, match=cause):
         HookedEngine(Checkpoint(tmp_path))
+
+
+def test_pythia_is_not_left_to_bfloat16(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
+    neox, llama = (
+        Checkpoint(tiny.save_tiny(tmp_path / name, tiny.tiny_model(name)))
+        for name in ("gpt_neox", "llama")
+    )
+    assert placement(neox, "cpu", "auto")[1] == torch.float32
+    assert placement(llama, "cpu", "auto")[1] == torch.bfloat16
+    with pytest.warns(interp.InterpWarning, match="Use float32"):
+        assert placement(neox, "cpu", "bfloat16")[1] == torch.bfloat16

@@ -17,7 +17,6 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from interp.errors import InterpError, InterpWarning
-from interp.model.known import is_known
 
 if TYPE_CHECKING:
     from interp.model.checkpoint import Checkpoint
@@ -63,15 +62,10 @@ def placement(
     place = model.device if model is not None and device == "auto" else choose_device(device)
     if model is not None and dtype == "auto":
         return place, model.dtype
-    if not is_known(checkpoint.config):
+    if not (reason := checkpoint.needs_float32):
         return place, choose_dtype(dtype, place)
     if dtype == "bfloat16":
-        warnings.warn(
-            f"{checkpoint.name} is a known model, whose planted heads lose their place in "
-            "bfloat16. Use float32 to see its habit.",
-            InterpWarning,
-            stacklevel=2,
-        )
+        warnings.warn(f"{checkpoint.name} {reason}", InterpWarning, stacklevel=2)
     return place, choose_dtype("float32" if dtype == "auto" else dtype, place)
 
 
