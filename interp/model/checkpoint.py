@@ -7,7 +7,7 @@ import os
 import pickle
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from unittest.mock import patch
 
 import torch
 import transformers
+from huggingface_hub.errors import StrictDataclassError
 from torch import nn
 from transformers.utils import cached_file
 
@@ -107,8 +108,8 @@ class Checkpoint:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        tokenizer = self._find_tokenizer()
-        ends = [tokenizer.eos_token_id, getattr(self._saved_config, "eos_token_id", None)]
+        config, tokenizer = self._saved_config, self._find_tokenizer()
+        ends = [tokenizer.eos_token_id, getattr(config, "eos_token_id", None)]
         ends.append(self._generation_config().get("eos_token_id"))
         flat = [i for end in ends for i in (end if isinstance(end, list) else [end])]
         return Tokenizer(
@@ -201,6 +202,11 @@ class Checkpoint:
         if self._base:
             return self._base._saved_config
         with self._explained():
+            with suppress(StrictDataclassError):
+                return transformers.AutoConfig.from_pretrained(self.name, **self._options)
+            # Once TransformerLens is imported, a config may have 1 where it should have 1.0.
+            import transformer_lens  # noqa: F401
+
             return transformers.AutoConfig.from_pretrained(self.name, **self._options)
 
     @property

@@ -245,7 +245,7 @@ class Model:
 
     @property
     def d_model(self) -> int:
-        return self.bridge.cfg.d_model
+        return self._local.anatomy.d_model
 
     @property
     def attention_layers(self) -> list[int]:

@@ -6,7 +6,6 @@ import torch
 from transformers import MODEL_FOR_CAUSAL_LM_MAPPING
 
 from interp.errors import InterpError
-from interp.model.engine.bridge import can_hook
 
 
 @torch.no_grad()
@@ -18,6 +17,8 @@ def text_model(whole: Any) -> Any:
     config = whole.config.get_text_config()
     if config is whole.config or type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
         return whole
+    from interp.model.engine.bridge import can_hook
+
     architecture = MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
     if not can_hook(architecture.__name__):
         return whole

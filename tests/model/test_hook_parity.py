@@ -9,7 +9,7 @@ from torch.testing import assert_close
 from interp import Hook, Model, at
 from interp.families.arithmetic.suites import bounded_problems
 from interp.families.prompts import Prompter
-from interp.model.engine.sites import KINDS
+from interp.model.engine.outline import KINDS
 from tests import tiny
 from tests.model import reference
 

@@ -1,10 +1,13 @@
 """One set of weights under two module trees: TransformerLens's bridge, and the plain model.
 
 The bridge names every activation and says where it lies, at the price of eager attention. The
-work is done by the plain tree, whose attention we can replace.
+work is done by the plain tree, whose attention we can replace. Where the outline is known, the
+bridge starts only once something asks for it.
 """
 
+import copy
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
 from typing import Any
 
@@ -14,8 +17,8 @@ from torch import Tensor, nn
 
 from interp.errors import InterpError
 from interp.model.checkpoint import share_weights
-from interp.model.engine.bridge import boot_bridge
 from interp.model.engine.hardware import use_onednn
+from interp.model.engine.outline import bridged_outline, known_outline
 from interp.model.engine.windows import find_windows
 
 # Logits exist for this many positions x vocabulary entries at a time.
@@ -39,10 +42,11 @@ class Anatomy:
         self.model = model
         self.config = model.config.get_text_config()
         slides = find_windows(model)
-        self.bridge = boot_bridge(share_weights(model), tokenizer)
-        self.layers: int = len(self.bridge.blocks)
-        self.heads: int = self.bridge.cfg.n_heads
-        self.attention_layers = [layer for layer, _ in self.bridge.blocks_with("attn")]
+        # The bridge's tree is copied now, while the plain one has no hooks and its own attention.
+        self._twin, self._tokenizer = share_weights(model), tokenizer
+        self.outline = outline = known_outline(model) or bridged_outline(model, self.bridge)
+        self.layers, self.attention_layers = len(outline.blocks), outline.attention_layers
+        self.heads, self.d_model = outline.heads, outline.d_model
         self._sliding = set(compress(self.attention_layers, slides))
         self.device: torch.device = model.get_input_embeddings().weight.device
         self.dtype: torch.dtype = model.dtype
@@ -51,22 +55,30 @@ class Anatomy:
         area = _READOUT_AREA.get(self.device.type, 2**24)
         self.rows_per_readout = max(1, area // self.vocabulary)
 
+    @cached_property
+    def bridge(self) -> Any:
+        from interp.model.engine.bridge import boot_bridge
+
+        # The bridge adjusts the tokenizer that it is given.
+        with torch.no_grad():
+            return boot_bridge(self._twin, copy.deepcopy(self._tokenizer))
+
     def window(self, layer: int) -> int | None:
         """How many positions a sliding-window layer sees."""
         return self.config.sliding_window if layer in self._sliding else None
 
     def block(self, layer: int) -> nn.Module:
         """A block of the plain tree."""
-        return self.model.get_submodule(self.bridge.adapter.component_mapping["blocks"].name)[layer]
+        return self.outline.blocks[layer]
 
     def normalize(self, residual: Float[Tensor, "*pos d_model"]) -> Float[Tensor, "*pos d_model"]:
         """The model's final norm, each position by its own statistics."""
-        norm = self.bridge.ln_final.original_component
+        norm = self.outline.final_norm
         return norm(residual.to(next(norm.parameters(), self._head.weight).device, self.dtype))
 
     def logits(self, normalized: Float[Tensor, "*pos d_model"]) -> Float[Tensor, "*pos d_vocab"]:
         raw = self._head(normalized.to(self._head.weight.device))
-        return self.bridge.adapter.apply_output_logits_transform(raw).float()
+        return self.outline.finish_logits(raw).float()
 
     def read(
         self,

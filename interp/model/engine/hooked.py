@@ -47,11 +47,11 @@ class HookedEngine(Engine):
         packed: bool = True,
     ):
         transformers.logging.disable_progress_bar()
+        transformers.logging.set_verbosity_error()
         self.checkpoint, self.tokenizer = checkpoint, checkpoint.tokenizer
         place, precision = placement(checkpoint, device, dtype)
         model = checkpoint.load(place, precision, device_map)
-        # The bridge adjusts the tokenizer that it is given.
-        self.anatomy = anatomy = Anatomy(model, copy.deepcopy(self.tokenizer.hf))
+        self.anatomy = anatomy = Anatomy(model, self.tokenizer.hf)
         devices = {parameter.device for parameter in model.parameters()}
         self.budget = measure_budget(devices, token_bytes(anatomy.config, precision), anatomy.heads)
         if anatomy.device.type == "cpu":

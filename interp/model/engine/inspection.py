@@ -88,7 +88,7 @@ class Inspection:
         triples = zip(self._traces, self._taps, positions, strict=True)
         asked = [Tapped(trace.ids, taps, own) for trace, taps, own in triples if own]
         anatomy = self._engine.anatomy
-        nothing = torch.empty(0, anatomy.bridge.cfg.d_model, dtype=anatomy.dtype)
+        nothing = torch.empty(0, anatomy.d_model, dtype=anatomy.dtype)
         return torch.cat([states for states, _ in self._run(asked)] or [nothing])
 
     def _run(self, asked: Sequence[Tapped]) -> list[tuple[Tensor, int]]:
