@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import scipy
 from jaxtyping import Bool, Float
-from scipy import stats
 
 from interp.stats.correlation import rank_correlation, strongest
 from interp.stats.intervals import NotEstimable, floats
@@ -72,7 +72,8 @@ def association_table(
                 names = {"outcome": outcome.name, "level": outcome.level}
                 rows.append({"signal": signal.name + suffix, **names, **row})
     tested = [row for row in rows if "beyond" in row]
-    corrected = stats.false_discovery_control([row["beyond"].p for row in tested])
+    chances = [row["beyond"].p for row in tested]
+    corrected = scipy.stats.false_discovery_control(chances) if tested else []
     for row, q in zip(tested, np.atleast_1d(corrected), strict=True):
         row |= {"p": row["beyond"].p, "q": q, "detectable": row["beyond"].detectable(len(tested))}
     return typed(rows, _SCHEMA)

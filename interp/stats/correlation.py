@@ -9,8 +9,8 @@ run's hundreds of tests a hundred times; here each refit is a subtraction of sma
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int, Shaped
-from scipy import stats
 
 from interp.stats.intervals import MIN_PROBLEMS, NotEstimable
 
@@ -34,7 +34,7 @@ class Correlation:
 
     def detectable(self, tests: int) -> float:
         """The smallest true correlation that would stand out from `tests` four times in five."""
-        errors = stats.t.ppf([1 - 0.025 / tests, 0.8], self.freedom).sum()
+        errors = scipy.stats.t.ppf([1 - 0.025 / tests, 0.8], self.freedom).sum()
         return float(np.tanh(errors * self.error))
 
 
@@ -70,9 +70,9 @@ def rank_correlation(
 
     estimate = np.clip(x[:, 0] @ y[:, 0], -1, 1)
     centre, error = _fisher(estimate), max(np.sqrt((groups - 1) * left_out.var()), _TINY)
-    margin = stats.t.ppf(0.975, freedom) * error
+    margin = scipy.stats.t.ppf(0.975, freedom) * error
     low, high = np.tanh([centre - margin, centre + margin])
-    p = 2 * stats.t.sf(abs(centre) / error, freedom)
+    p = 2 * scipy.stats.t.sf(abs(centre) / error, freedom)
     ends = float(min(low, estimate)), float(max(high, estimate))
     return Correlation(float(estimate), *ends, p, error, freedom)
 
@@ -106,7 +106,7 @@ def _residual_ranks(
         raise NotEstimable(f"the {name} does not vary")
     if len(values) - basis.shape[1] <= _MIN_FREEDOM:
         raise NotEstimable("there are too few rows to fit the baseline")
-    ranks = stats.rankdata(values.astype(float), axis=0)
+    ranks = scipy.stats.rankdata(values.astype(float), axis=0)
     ranks -= ranks.mean(axis=0)
     rest = ranks - basis @ (basis.T @ ranks)
     lengths = np.linalg.norm(rest, axis=0)

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 from scipy import special
-from statsmodels.stats.proportion import proportion_confint
 
 INTERVAL = ["estimate", "low", "high", "n"]
 #: With fewer problems, their spread says too little of the next one's to give an interval.
@@ -103,8 +102,7 @@ def group_intervals(
         with np.errstate(divide="ignore", invalid="ignore"):
             effective = mean * (1 - mean) * (_Z / margin) ** 2
         size = np.minimum(np.fmax(effective, problems), n)
-        ends = proportion_confint(mean * size, size, method="wilson")
-        low, high = np.where(np.isnan(freedom), np.nan, ends)
+        low, high = np.where(np.isnan(freedom), np.nan, _wilson(mean, size))
     return {
         "group": present,
         "estimate": mean,
@@ -113,6 +111,15 @@ def group_intervals(
         "n": n,
         "problems": problems,
     }
+
+
+def _wilson(
+    share: Float[np.ndarray, " group"], size: Float[np.ndarray, " group"]
+) -> Float[np.ndarray, "2 group"]:
+    """statsmodels has the same interval, and would add a second to the start of every command."""
+    centre = share + _Z**2 / (2 * size)
+    margin = _Z * np.sqrt(share * (1 - share) / size + _Z**2 / (4 * size**2))
+    return np.stack([centre - margin, centre + margin]) / (1 + _Z**2 / size)
 
 
 def detectable(low: float, high: float, problems: int) -> float:

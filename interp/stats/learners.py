@@ -2,15 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
-from sklearn.base import BaseEstimator, clone
-from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
-from sklearn.linear_model import Ridge
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from interp.stats.intervals import floats
 
@@ -38,6 +34,12 @@ def held_out_scores(
     features: pd.DataFrame, target: Scores, folds: Int[np.ndarray, " row"], seed: int
 ) -> dict[str, Scores]:
     """By learner: dev rows as predicted from the other folds, and test rows from all of dev."""
+    # Most studies fit nothing, and need not wait for scikit-learn.
+    from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
+    from sklearn.linear_model import Ridge
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
     learners = {
         "ridge": make_pipeline(StandardScaler(), Ridge(10)),
         "strong ridge": make_pipeline(StandardScaler(), Ridge(300)),
@@ -54,7 +56,9 @@ def held_out_scores(
     return scores | {"average": np.mean([scores[name] for name in learners], axis=0)}
 
 
-def _cross_fit(learner: BaseEstimator, x: np.ndarray, y: Scores, folds: np.ndarray) -> Scores:
+def _cross_fit(learner: Any, x: np.ndarray, y: Scores, folds: np.ndarray) -> Scores:
+    from sklearn.base import clone
+
     scores = np.empty(len(y))
     for fold in np.unique(folds):
         training, held = (folds >= 0) & (folds != fold), folds == fold

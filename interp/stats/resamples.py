@@ -5,9 +5,10 @@ from functools import lru_cache
 
 import numpy as np
 import pandas as pd
+import scipy
 from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
-from scipy import sparse, special, stats
+from scipy import sparse, special
 
 from interp.stats.intervals import MIN_PROBLEMS, detectable
 
@@ -30,7 +31,8 @@ def auroc(
     for rows in _groups(strata, len(labels)):
         positive = labels[rows]
         count = int(positive.sum())
-        wins += stats.rankdata(scores[rows], axis=0)[positive].sum(0) - count * (count + 1) / 2
+        ranks = scipy.stats.rankdata(scores[rows], axis=0)
+        wins += ranks[positive].sum(0) - count * (count + 1) / 2
         pairs += count * (len(rows) - count)
     return _divide(wins, pairs)
 
@@ -39,7 +41,7 @@ def spearman(first: Float[np.ndarray, " row"], second: Float[np.ndarray, " row"]
     """NaN where either side is constant."""
     if np.ptp(first) == 0 or np.ptp(second) == 0:
         return np.nan
-    return float(stats.spearmanr(first, second).statistic)
+    return float(scipy.stats.spearmanr(first, second).statistic)
 
 
 class Resamples:

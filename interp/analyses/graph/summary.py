@@ -5,9 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from interp.analyses.edges import (
     QUERIES,
@@ -89,6 +86,10 @@ def _attention_graphs(
     edges: pd.DataFrame, logs: Masses, relative: Masses, training: np.ndarray
 ) -> dict[tuple[str, str], Scores]:
     """Every edge's score by method and setting, with heads and weights from the training rows."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
     order = score_heads(edges[training], logs[training]).index.to_numpy()
     graphs = {}
     for name, values in (("mass", logs), ("relative mass", relative)):

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
-from sklearn.metrics import roc_curve
 
 from interp.analyses.probes.targets import FLAGS, REMAINING, WORDS_FROM, codebooks
 from interp.stats.holdout import require_problems
@@ -106,5 +105,7 @@ class Probe:
 
 def _threshold(labels: np.ndarray, scores: Scores) -> float:
     """The cut that classifies the most rows rightly."""
+    from sklearn.metrics import roc_curve
+
     false, true, cuts = roc_curve(labels, scores)
     return cuts[np.argmax(true * labels.sum() - false * (~labels).sum())]
