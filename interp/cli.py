@@ -1,9 +1,11 @@
 """The command line. Each command imports what it needs, so that `--help` is quick."""
 
+import gc
 import inspect
 import sys
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
@@ -68,6 +70,17 @@ def _with_options(names: Iterable[str]) -> Callable[[Command], Command]:
     return decorate
 
 
+@contextmanager
+def _lasting_objects() -> Iterator[None]:
+    """The libraries' million objects stay, and searching them for garbage would take seconds."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _given(options: dict[str, Any]) -> dict[str, Any]:
     """A list option that is repeated is one longer list. Any other keeps its last value."""
     given = {name: value for name, value in options.items() if value not in (None, [])}
@@ -96,13 +109,14 @@ def run(
 ) -> None:
     """Run a study and write its report. The same command goes on after an interruption."""
     loaded = load_study(study, _given(options))
-    from interp.runs.estimate import Forecast
-    from interp.runs.launch import check_study, default_folder, run_models
-    from interp.runs.models import model_name
-    from interp.runs.results import Comparison, Run
-    from interp.runs.runner import run_plan
+    with _lasting_objects():
+        from interp.runs.estimate import Forecast
+        from interp.runs.launch import check_study, default_folder, run_models
+        from interp.runs.models import model_name
+        from interp.runs.results import Comparison, Run
+        from interp.runs.runner import run_plan
 
-    checked = check_study(loaded)
+        checked = check_study(loaded)
     if dry_run:
         for plan, checkpoint in checked:
             typer.echo(f"Model: {model_name(plan.study.model)}\n{Forecast(plan, checkpoint)}")
