@@ -167,6 +167,10 @@ class Family(Configurable):
         """`read`, less repeats, overlaps, the answers themselves, and a value that was cut off."""
         return own_steps(lambda shown: self.read(problem, shown), text, answers, cut_off)
 
+    def next_problem(self, problem: Problem, text: str) -> int | None:
+        """Where a response goes on to a problem that it makes up, as a base model may."""
+        return None
+
     def needs_tags(self, problem: Problem) -> bool:
         """Whether only a tag or a box is an answer, as a family's own worked examples show."""
         return self.can("sample")

@@ -32,6 +32,10 @@ def read_trace(
     if (own := without_recitals(problem.asked, text, prompt, answers, is_foreign)) != text:
         text = own
         answers = find_answers(problem.asked, text, prompt, cut_off)
+    if problem.family and (end := problem.family.next_problem(problem, text)) is not None:
+        # The model ended its reply itself, whatever became of the rest.
+        text, cut_off = text[:end], False
+        answers = find_answers(problem.asked, text, prompt, cut_off)
     if problem.family is None:
         steps = _free_steps(text, answers)
     else:

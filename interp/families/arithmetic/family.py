@@ -27,6 +27,8 @@ from interp.text.values import Number, Value, from_text
 
 _INPUTS = re.compile(r"\s*x\s*=\s*(\S+?),?\s+y\s*=\s*(\S+)\s*\Z")
 
+_POSED = re.compile(r"^Final Step: Return S\d+\s+(?P<inputs>x = \S+, y = \S+)$", re.M)
+
 
 class Arithmetic(Family):
     """Procedures like `Step 2: S4 = S2 * S3`. A problem's `data` is its `Call`."""
@@ -71,6 +73,15 @@ class Arithmetic(Family):
         self, problem: Problem, text: str, answers: Sequence[Answer], cut_off: bool
     ) -> tuple[WrittenStep, ...]:
         return committed_steps(problem.data, text, answers, cut_off)
+
+    def next_problem(self, problem: Problem, text: str) -> int | None:
+        call = problem.data
+        other = (m for m in _POSED.finditer(text) if m["inputs"] != f"x = {call.x}, y = {call.y}")
+        posed = next(other, None)
+        # Before any step of its own, the model may be repeating a worked example's question.
+        if posed and committed_steps(call, text[: posed.start()], ()):
+            return posed.start("inputs")
+        return None
 
     def budget(self, problem: Problem) -> int:
         call = problem.data

@@ -289,3 +289,15 @@ def test_a_number_that_runs_into_the_cut_is_not_committed():
     assert values_of("S3 = 10\nS4 = 10") == {"S3": 10, "S4": 10}
     assert values_of("S3 = 10\nS4 = 10", cut_off=True) == {"S3": 10}
     assert values_of("S3 = 10\nS4 = 10\n", cut_off=True) == {"S3": 10, "S4": 10}
+
+
+def test_a_problem_that_a_base_model_makes_up_is_not_read():
+    def read(first_lines, inputs):
+        text = "\n".join([*first_lines, "Final Step: Return S5", "", inputs, WORK, "<answer>-27"])
+        trace = read_trace(PROCEDURE, f"{text}</answer>\nStep 1: S3 =", cut_off=True)
+        row = problem_row(PROCEDURE, trace)
+        return row["steps_executed"], row["under_cause"], row["answered"]
+
+    assert read(LINES[:2], "x = 8, y = 3") == (2, "stopped_early", False)
+    assert read(LINES[:2], "x = 7, y = 3") == (3, None, True)
+    assert read([], "x = 8, y = 3") == (3, None, True)
