@@ -1,21 +1,41 @@
-"""For each figure of the standard run: one mark, and the problems behind it by a plain query."""
+"""For each figure: one mark, and the problems behind it by a plain query."""
 
-from tests.report.runs import standard
+from tests.report.runs import attributed, mechanism, standard
 
 
-def rows(name, query="step == step"):
-    """A table's rows, with their problems' lengths and causes, and each step's position."""
-    table = standard().read(name)
+def rows(name, query="step == step", run=standard):
+    """The problems of a table's rows. A query can name their split, cause and position too."""
+    table = run().read(name)
     if name not in ("problems", "verdicts"):
-        last = standard().read("steps").dropna(subset="start").groupby("problem_id")["step"].max()
+        known = run().read("problems").set_index("problem_id")
+        table["cause"] = table["problem_id"].map(known["under_cause"])
+        table["split"] = table["problem_id"].map(known["split"])
+    if "step" in table:
+        last = run().read("steps").dropna(subset="start").groupby("problem_id")["step"].max()
         table["position"] = table["step"] - table["problem_id"].map(last)
-        causes = standard().read("problems").set_index("problem_id")["under_cause"]
-        table["cause"] = table["problem_id"].map(causes)
     return set(table[table.eval(query, engine="python").fillna(False)]["problem_id"])
 
 
-def _on_test(names):
-    return names & rows("problems", "split == 'test'")
+def _tested(run, name, query):
+    return lambda: rows(name, f"split == 'test' and ({query})", run)
+
+
+def _stopped(query):
+    return lambda: rows("problems", f"under_cause == 'stopped_early' and {query}", mechanism)
+
+
+def _longest_knocked_out():
+    knocked = attributed().read("dependencies", method=["knockout"])
+    return {knocked.groupby("problem_id", sort=False).size().idxmax()}
+
+
+def _beside_a_stop():
+    """Test problems whose length has both a complete run and one that is not."""
+    known = mechanism().read(
+        "problems", split=["test"], problem_id=rows("confidence", run=mechanism)
+    )
+    kinds = known["execution"].eq("under").groupby(known["num_steps"]).transform("nunique")
+    return set(known[kinds == 2]["problem_id"])
 
 
 def _with_operands():
@@ -24,7 +44,7 @@ def _with_operands():
 
 
 #: By figure: the columns of its numbers that pick the mark, and the problems that it must list.
-MARKS = {
+_STANDARD = {
     "accuracy_by_length": (
         {"num_steps": 5, "look_back": 3},
         lambda: rows("problems", "num_steps == 5 and look_back == 3 and error.isna()"),
@@ -116,7 +136,7 @@ MARKS = {
     ),
     "necessity_associations": (
         {"association": "raw", "outcome": "Deleted, graded", "signal": "answer attention best"},
-        lambda: _on_test(rows("steps", "delete_score.notna()")),
+        _tested(standard, "steps", "delete_score.notna()"),
     ),
     "stopping_associations": (
         {
@@ -126,4 +146,101 @@ MARKS = {
         },
         lambda: rows("boundary_attention", "cause != 'cut_off'"),
     ),
+}
+_MECHANISM = {
+    "lens_comparison": (
+        {"measure": "Stays the top choice", "lens": "tuned", "layer": -1},
+        lambda: rows("lens", "lens == 'tuned'", mechanism),
+    ),
+    "value_probes": (
+        {"target": "written value", "series": "value", "layer": 2},
+        _tested(mechanism, "activations", "role == 'value'"),
+    ),
+    "error_probes": (
+        {"target": "wrong", "series": "value", "layer": 2},
+        _tested(mechanism, "activations", "role == 'value'"),
+    ),
+    "answer_only_probes": (
+        {"target": "step 1 value", "series": "answer", "layer": 2},
+        _tested(mechanism, "activations", "prompt == 'answer_only'"),
+    ),
+    "knockout": (
+        {"blocked": "operands, top heads"},
+        _tested(mechanism, "knockout", "head_set == 'top'"),
+    ),
+    "patching": (
+        {"span": "input", "kind": "counterfactual", "layer": 0},
+        lambda: rows("patching", "span == 'input' and layer == 0", mechanism),
+    ),
+    "graph_recovery": (
+        {"graph": "knockout", "edges": "all edges"},
+        _tested(mechanism, "knockout", "span == 'step'"),
+    ),
+    "graph_by_distance": (
+        {"graph": "knockout", "by": "distance", "level": 3},
+        _tested(mechanism, "knockout", "step - source == 3"),
+    ),
+    "operand_heads": (
+        {"query": "before values", "head": "L2 H1"},
+        _tested(mechanism, "edge_attention", "query == 'before_values'"),
+    ),
+    "operand_head_knockout": (
+        {"condition": "top heads"},
+        _tested(mechanism, "reruns", "condition == 'top_heads'"),
+    ),
+    "necessity_prediction": (
+        {"outcome": "edit score", "tested_on": "unseen lengths", "features": "position alone"},
+        lambda: (
+            _tested(mechanism, "steps", "edit_score.notna()")()
+            & rows("problems", "num_steps == 9", mechanism)
+        ),
+    ),
+    "early_warning": ({"when": "end of the prompt", "signal": "activations"}, _beside_a_stop),
+    "stop_hazard": (
+        {"left": "Several steps left", "step": 3},
+        _stopped("steps_executed == 3 and num_steps > 4"),
+    ),
+    "repair": (
+        {"measure": "repaired", "condition": "steer"},
+        _tested(
+            mechanism, "reruns", "condition == 'steer' and cause.notna() and execution == 'exact'"
+        ),
+    ),
+}
+_ATTRIBUTED = {
+    "dependency_matrix": ({"method": "knockout", "step": 3, "source": 1}, _longest_knocked_out),
+    "used_graph": (
+        {"method": "knockout", "against": "True operands", "edges": "all edges"},
+        _tested(attributed, "dependencies", "method == 'knockout'"),
+    ),
+    "fetch_heads": (
+        {"layer": 2, "head": 1},
+        lambda: rows("head_effects", "split == 'dev'", attributed),
+    ),
+    "fetch_curve": (
+        {"test": "These heads barred", "head_set": "top heads", "heads": "1"},
+        _tested(
+            attributed,
+            "barred_fetches",
+            "test == 'removed' and head_set == 'top' and heads == 1 and fetched",
+        ),
+    ),
+    "pointing": (
+        {"outcome": "steps broken", "heads": "top heads"},
+        _tested(attributed, "pointed_fetches", "right_before"),
+    ),
+    "value_origins": (
+        {"role": "Answers", "part": "heads", "layer": 2},
+        lambda: rows("logit_attribution", "role == 'answer'", attributed),
+    ),
+    "necessity_from_graph": (
+        {"outcome": "Answer changed", "from": "the model's own graph"},
+        _tested(attributed, "steps", "edit_changed.notna()"),
+    ),
+}
+#: Each figure's mark, with the run that it is tried on.
+MARKS = {
+    name: (run, *mark)
+    for run, marks in {standard: _STANDARD, mechanism: _MECHANISM, attributed: _ATTRIBUTED}.items()
+    for name, mark in marks.items()
 }

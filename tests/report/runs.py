@@ -2,11 +2,17 @@
 
 import json
 from functools import cache
+from tempfile import TemporaryDirectory
 
+import pandas as pd
+
+from interp.analyses import catalog
 from interp.analyses.results import derive, summarize
 from interp.report.page import render_report
 from interp.runs.score import score_file, scored_tables
 from interp.stats.tables import Tables
+from tests.analyses.planted import derived, planted
+from tests.runs.small import small_run, without_page
 from tests.stats.simulated import simulated_run
 
 PROCEDURE = """function(x, y):
@@ -53,6 +59,33 @@ def simulated(*args, model=(), **options):
 def standard():
     """Values form at layer 4 of 6, head 1.1 reads operands, and attention drops by 40%."""
     return simulated(36, formation_layer=4, cut_off=2, failed=1)
+
+
+@cache
+def mechanism():
+    """The planted signals with their held-out results, and a second lens on the test problems."""
+    lens, tested = planted().read("lens"), planted().read("problems", split=["test"])
+    tuned = lens[lens["problem_id"].isin(tested["problem_id"])].assign(lens="tuned")
+    tables = planted(changed={"lens": lambda rows: pd.concat([rows, tuned], ignore_index=True)})
+    return tables.including(
+        derived() | {"formation": catalog.merged("derived")["formation"](tables)}
+    )
+
+
+@cache
+def attributed():
+    """A real run of the model that reads its own trace. Each limit leaves some problems out."""
+    limits = {
+        "prefills": 10,
+        "edge_knockout": 10,
+        "barring": 5,
+        "pointing": 5,
+        "logit_attribution": 3,
+    }
+    options = {"steps": 4, "n": 12, "look_back": 3, "prefills": "edit", "limits": limits}
+    with TemporaryDirectory() as out, without_page():
+        run = small_run(out, analyses="necessity,attribution", **options)
+        return Tables({name: run.table(name) for name in run.tables}, run.info)
 
 
 def report(tables):

@@ -7,7 +7,7 @@ import pytest
 
 from interp.analyses.results import summarize
 from interp.report.comparison import render_comparison
-from interp.report.figures import figure_names, figure_numbers
+from interp.report.figures import FIGURES, figure_numbers
 from tests.report.marks import MARKS, rows
 from tests.report.runs import finished, free_form, report, scored, simulated, standard
 from tests.stats.simulated import simulated_run
@@ -55,9 +55,14 @@ def no_faults(visit):
     assert faults == [] and visit.page.evaluate("window.ran") is None
 
 
+@cache
+def page_of(run):
+    return report(run())
+
+
 @pytest.fixture(scope="module")
 def standard_report():
-    return report(standard())
+    return page_of(standard)
 
 
 @pytest.fixture(scope="module")
@@ -91,8 +96,8 @@ PLACE = """(plot, row) => {
 }"""
 
 
-def click_mark(page, name, where):
-    numbers = figure_numbers(standard(), name)
+def click_mark(page, name, where, run=standard):
+    numbers = figure_numbers(run(), name)
     (row,) = numbers.index[(numbers[list(where)] == pd.Series(where)).all(axis=1)]
     plot = drawn(page, name)
     page.mouse.move(*plot.evaluate(PLACE, int(row)))
@@ -120,13 +125,14 @@ def test_figures_wait_until_they_are_reached(visit, standard_report):
 
 
 def test_every_figure_has_a_mark_to_try():
-    assert {*MARKS, "dependency_graph"} == set(figure_names(standard()))
+    assert {*MARKS, "dependency_graph"} == set(FIGURES)
 
 
 @pytest.mark.parametrize("name", MARKS)
-def test_a_click_on_a_mark_lists_the_problems_behind_it(visit, standard_report, name):
-    page, (where, behind) = visit(standard_report), MARKS[name]
-    click_mark(page, name, where)
+def test_a_click_on_a_mark_lists_the_problems_behind_it(visit, name):
+    run, where, behind = MARKS[name]
+    page = visit(page_of(run))
+    click_mark(page, name, where, run)
     assert sorted(listed(page)) == sorted(behind()) != []
     if "step" in where:
         assert page.inner_text("#detail h3") == f"Step {where['step']}"
