@@ -67,6 +67,10 @@ class Resamples:
         scores: Float[np.ndarray, " row"],
         strata: ArrayLike | None = None,
     ) -> Draws:
+        """The resamples are NaN, which gives no interval, if few problems have one of the labels.
+
+        Resampling one negative only repeats it, and would make a lucky ranking look certain.
+        """
         codes = _codes(strata, len(labels))
         rows = np.flatnonzero(codes >= 0)
         # One row of levels holds each stratum's scores in turn, lowest first.
@@ -81,7 +85,10 @@ class Resamples:
             wins = (positive * _midranks(negative)).sum(1) - across_strata
             return _divide(wins, (positives * negatives).sum(1))
 
-        return self._in_blocks(statistic)
+        draws = self._in_blocks(statistic)
+        if min(np.count_nonzero(self._sums(side)) for side in (labels, ~labels)) < MIN_PROBLEMS:
+            draws[1:] = np.nan
+        return draws
 
     def spearman(
         self, first: Float[np.ndarray, " row"], second: Float[np.ndarray, " row"]

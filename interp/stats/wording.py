@@ -19,6 +19,8 @@ def quoted(row: Any, cases: str, form: str = PERCENT) -> str:
     '50% (95% CI 31% to 69%, n = 24 steps)'
     """
     interval = TOO_FEW if pd.isna(row.low) else f"95% CI {row.low:{form}} to {row.high:{form}}"
+    if interval != TOO_FEW and row.low == row.high:
+        interval = "no spread to give an interval"
     size = counted(row.n, cases)
     if (problems := getattr(row, "problems", row.n)) != row.n:
         size += f" in {counted(problems, 'problems')}"

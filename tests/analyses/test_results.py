@@ -62,7 +62,7 @@ def test_only_the_named_analyses_run_and_they_repeat_exactly():
 def test_sentences_and_figures_come_from_the_stored_results(tmp_path):
     tables = stored(derived(), tmp_path, planted())
     texts = sentences(tables)
-    assert all("n = " in text and "95% CI" in text for text in texts)
+    assert all("n = " in text and ("95% CI" in text or "no spread" in text) for text in texts)
     row = only(derived()["repair_effects"], headline=True)
     assert any(text.startswith(f"Steering brings {row.estimate:.0%}") for text in texts)
     figures = drawn(tables)

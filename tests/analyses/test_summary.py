@@ -45,7 +45,7 @@ def test_a_stored_run_reads_as_sentences_with_n_and_intervals(tmp_path):
     assert summary["headline"]["accuracy"]["n"] == summary["headline"]["under_sampled"]["n"] + 2
     assert 8 <= len(summary["findings"]) <= 15
     for finding in summary["findings"]:
-        assert re.search(r"95% CI \S+ to \S+, n = \d+", finding["text"])
+        assert re.search(r"(95% CI \S+ to \S+|no spread [a-z ]+), n = \d+", finding["text"])
     assert "not counting 2 more that the token budget cut off" in text_of(summary, "execution")
     assert "Deletion misleads" in text_of(summary, "necessity")
     assert "Head 1 of layer 1" in text_of(summary, "attention")

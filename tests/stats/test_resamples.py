@@ -31,6 +31,16 @@ def test_what_is_constant_within_a_stratum_scores_a_half():
     assert Resamples(pd.Series(range(6)), 0).auroc(labels, position, position)[0] == 0.5
 
 
+@pytest.mark.parametrize(("negatives", "bounded"), [(1, False), (4, False), (5, True)])
+def test_an_auroc_has_an_interval_only_if_five_problems_have_each_label(negatives, bounded):
+    problem = np.repeat(range(12), 3)
+    draws = Resamples(pd.Series(problem), 0)
+    labels, scores = problem >= negatives, np.random.default_rng(0).normal(size=36)
+    row = draws.summary(draws.auroc(labels, scores), draws.auroc(labels, -scores))
+    assert row["estimate"] == pytest.approx(roc_auc_score(labels, scores))
+    assert np.isfinite([row["low"], row["gain_low"], row["detectable"]]).tolist() == [bounded] * 3
+
+
 def test_copies_of_a_problems_rows_do_not_narrow_the_interval():
     values = np.random.default_rng(0).normal(size=30)
     once, often = (Resamples(pd.Series(np.repeat(range(30), k)), 0) for k in (1, 20))
