@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 
 from interp.analyses import catalog
 from interp.analyses.builtin import Behavior
-from interp.analyses.claims import Claim, brief
+from interp.analyses.claims import UNTESTED, Claim, brief
 from interp.charts.cases import CASES, with_cases
 from interp.charts.chart import Chart, RunChart
 from interp.charts.frames import stack, words
@@ -21,6 +21,8 @@ from interp.stats.wording import counted, quoted
 
 SECTION = "associations"
 _CASES = {"step": "steps", "problem": "responses", "boundary": "step ends"}
+# A test that needs a stronger correlation than this to show one is as good as no test.
+_HOPELESS = 0.8
 _KEYS = ["outcome", "signal"]
 
 
@@ -73,12 +75,11 @@ def sentences(tables: Tables) -> Iterator[str]:
 def claims(tables: Tables, rates: Rates) -> Iterator[Claim]:
     """For each behavior, the clearest signal beyond the baseline, or how large a one could hide."""
     if "associations" not in tables:
-        if not tables.model.get("layers"):
-            yield Claim("inside", "That takes a run on the model's own weights.", "Not measured")
         return
     table = tables.read("associations").dropna(subset="q").sort_values(["q", "p"])
     for behavior in behaviors():
         tested = table[table["outcome"].isin(behavior.labels)]
+        least = tested["detectable"].median() if len(tested) else None
         if (tested["q"] < 0.05).any():
             best = tested.iloc[0]
             yield Claim(
@@ -87,11 +88,13 @@ def claims(tables: Tables, rates: Rates) -> Iterator[Claim]:
                 f"{_signal(best)}, with a correlation of {brief(_beyond(best), form='+z.2f')}.",
                 weight=1,
             )
-        elif len(tested):
+        elif least is not None and least > _HOPELESS:
+            yield Claim(UNTESTED, f"correlates of {behavior.words}")
+        elif least is not None:
             yield Claim(
                 "limits",
-                f"No internal signal goes with {behavior.words} beyond position and length, but "
-                f"a correlation under {tested['detectable'].median():.2f} could have been missed.",
+                f"No signal has a clear correlation with {behavior.words} beyond position and "
+                f"length, but one under {least:.2f} could have been missed.",
                 weight=1,
             )
 

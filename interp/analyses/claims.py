@@ -9,7 +9,7 @@ import pandas as pd
 from interp.stats.rates import Rates
 from interp.stats.result import first_estimated
 from interp.stats.tables import Tables
-from interp.stats.wording import DECIMAL, PERCENT
+from interp.stats.wording import DECIMAL, PERCENT, counted
 
 QUESTIONS = {
     "caution": "Read this first",
@@ -19,6 +19,8 @@ QUESTIONS = {
     "inside": "What inside it goes with that?",
     "limits": "What could this sample not show?",
 }
+#: A topic whose claims name what was looked for in vain. They join in one sentence of the limits.
+UNTESTED = "untested"
 _DEGREES = {0.9: "Yes", 0.6: "Mostly", 0.2: "Sometimes", 0.02: "Rarely"}
 
 
@@ -59,8 +61,10 @@ def brief(row: Any, cases: str = "", form: str = PERCENT) -> str:
     """
     text = format(row.estimate, form)
     if cases:
-        text += f" of {row.n:,} {cases.removesuffix('s') if row.n == 1 else cases}"
-    return text if pd.isna(row.low) else f"{text} (CI {row.low:{form}} to {row.high:{form}})"
+        text += f" of {counted(row.n, cases)}"
+    if pd.isna(row.low) or row.low == row.high:
+        return text
+    return f"{text} (CI {row.low:{form}} to {row.high:{form}})"
 
 
 def against_baseline(
@@ -76,15 +80,16 @@ def against_baseline(
             return
         row = first_estimated(tables.read(table), headline=True)
         if row is None or pd.isna(row.gain_low):
-            yield Claim("limits", f"It has too few suitable cases to test {subject}.")
+            yield Claim(UNTESTED, subject)
         elif row.gain_low > 0:
             text = found.format(brief(row, form=form))
-            text += f", against {row.baseline:{form}} for {baseline}."
+            text += f", against {row.baseline:{form}} for {baseline}, on "
+            text += f"{counted(row.problems, 'held-out problems')}."
             yield Claim("inside", text, weight=weight)
         else:
-            text = f"It shows no sign of {subject} beyond {baseline}"
+            text = f"There is no clear sign of {subject} beyond {baseline}"
             if pd.notna(row.detectable):
-                text += f", but could have missed a gain under {row.detectable:{form}}"
+                text += f", but a gain under {row.detectable:{form}} could have been missed"
             yield Claim("limits", f"{text}.", weight=weight)
 
     return claims

@@ -1,7 +1,6 @@
 """One run as one HTML file that works offline."""
 
 from collections.abc import Mapping
-from pathlib import PurePath
 from typing import Any
 
 from interp.analyses.associations import not_estimable
@@ -12,6 +11,7 @@ from interp.report.explorer import MAX_STEPS as EXPLORER_STEPS
 from interp.report.explorer import explorer_sample, panel_sources
 from interp.report.figures import available
 from interp.report.layout import render, settings
+from interp.report.terminal import run_title
 from interp.stats.tables import Tables
 
 BREAKDOWNS = {
@@ -36,7 +36,6 @@ def render_report(tables: Tables, summary: Mapping[str, Any]) -> str:
     drawn = list(available(tables))
     featured = next((rows["problem_id"][0] for c, rows in drawn if c.section == FEATURED), None)
     sample = explorer_sample(tables, featured)
-    name = summary["model"] or "Scored responses"
     return render(
         "report.html",
         drawn,
@@ -49,8 +48,7 @@ def render_report(tables: Tables, summary: Mapping[str, Any]) -> str:
             "sources": panel_sources(tables),
             "tested_steps": tables.info.get("study", {}).get("tested_steps"),
         },
-        # A folder's full path is among the settings.
-        name=PurePath(name).name if PurePath(name).is_absolute() else name,
+        name=run_title(summary),
         families=tables.read("problems", ["family"])["family"].dropna().unique().tolist(),
         pooled_seeds=tables.info.get("pooled_seeds"),
         notices=[

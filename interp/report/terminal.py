@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
 from rich.console import Console
@@ -9,15 +10,19 @@ from rich.table import Table
 from rich.text import Text
 
 
+def run_title(summary: Mapping[str, Any]) -> str:
+    """The model's name. A folder's full path is among the run's settings."""
+    name = summary["model"] or "Scored responses"
+    return PurePath(name).name if PurePath(name).is_absolute() else name
+
+
 def print_summary(summary: Mapping[str, Any], console: Console) -> None:
     """The model, the conclusion, and the leading findings of each section."""
     count = summary["problems"]
     facts = [f"{count:,} problem{'s' * (count != 1)}"]
-    if verdict := summary["verdict"]:
-        facts.append(f"deletion verdict: {verdict['name']}{' (uncertain)' * verdict['straddles']}")
     if excluded := sum(summary["excluded"].values()):
         facts.append(f"responses or prefills left out: {excluded:,}")
-    name = _text(summary["model"] or "Scored responses", "bold")
+    name = _text(run_title(summary), "bold")
     console.print(Text.assemble(name, "  ", _text(", ".join(facts), "dim")))
     print_conclusion(summary["conclusion"], console)
     grid = Table.grid(padding=(0, 2))

@@ -9,7 +9,7 @@ import pytest
 import interp
 from interp.analyses.comparison import conclude_comparison
 from interp.analyses.results import summarize
-from tests.report.runs import finished, free_form, simulated, standard
+from tests.report.runs import attributed, finished, free_form, simulated, standard
 from tests.stats.simulated import simulated_run
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("standard")]
@@ -33,14 +33,14 @@ def test_it_answers_each_question_in_order_with_the_tables_numbers():
     right = standard().read("problems", error=[None])["correct"]
     assert f"right in {right.mean():.0%} of {len(right)} responses" in found["task"]["text"]
     assert "Head 1 of layer 1" in found["inside"]["text"]
-    assert "none has more than 8 steps" in found["limits"]["text"]
+    assert "Nothing longer than 8 steps" in found["limits"]["text"]
 
 
 @pytest.mark.parametrize(
     ("knobs", "task", "execution"),
     [
         ({"under_rate": 0, "error_rate": 0}, "Yes", "Yes"),
-        ({"under_rate": 0, "error_rate": 1}, "No", "Yes, but with errors"),
+        ({"under_rate": 0, "error_rate": 1}, "No", "Yes, but seldom without error"),
         ({"under_rate": 1, "problems": {"correct": False}}, "No", "No"),
         ({"count": 3}, "Too few problems to say", "Too few problems to say"),
     ],
@@ -81,6 +81,41 @@ def test_use_is_judged_by_the_edits_that_should_matter(changes, answer):
 def test_what_spoils_a_run_comes_first(knobs, said):
     first = next(iter(concluded(behaving(**knobs)).values()))
     assert first["topic"] == "caution" and said in first["text"]
+
+
+@pytest.mark.parametrize(
+    ("cause", "answer"), [("cut_off", "Not known"), ("looped", "Not as it was asked")]
+)
+def test_a_budget_that_is_too_small_is_not_held_against_the_model(cause, answer):
+    ended = {"finish_reason": "length", "answered": False, "correct": False, "execution": "under"}
+    assert concluded(behaving(problems=ended | {"under_cause": cause}))["task"]["answer"] == answer
+
+
+def test_the_heads_come_with_the_test_of_barring_them():
+    tables = attributed()
+    curve = tables.read("fetch_curve")
+    barred = curve.query("chosen and test == 'removed' and head_set == 'top'").iloc[0]
+    for gain_high, said in {
+        -0.1: f"With them barred, {barred['estimate']:.0%} of {barred['n']} fetches",
+        0.1: "does not clearly hurt more than barring random heads",
+    }.items():
+        found = concluded(tables.including({"fetch_curve": curve.assign(gain_high=gain_high)}))
+        assert found["inside"]["text"].startswith("2 of its 16 heads")
+        assert said in found["inside"]["text"]
+
+
+def test_a_test_with_no_power_is_no_null_result():
+    links = standard().read("associations").assign(q=0.5)
+    weak, fair = (
+        concluded(standard().including({"associations": links.assign(detectable=least)}))["limits"]
+        for least in (0.95, 0.3)
+    )
+    assert "could not test for correlates of" in weak["text"] and "missed" not in weak["text"]
+    assert "one under 0.30 could have been missed" in fair["text"]
+
+
+def test_a_run_that_did_not_look_inside_says_so():
+    assert concluded(behaving())["inside"]["answer"] == "Not measured"
 
 
 def test_free_text_has_no_execution_to_judge():

@@ -139,7 +139,8 @@ def head_claim(tables: Tables, rates: Rates) -> Iterator[Claim]:
     for name, mass in rates.levels("operand_attention", "head").items():
         layer, head = name.split(".")
         text = f"Head {head} of layer {layer} puts {brief(mass)} of its attention on the operands."
-        yield Claim("inside", text, weight=1)
+        if pd.notna(mass.low):
+            yield Claim("inside", text, weight=1)
 
 
 def _on_operands(tables: Tables) -> pd.DataFrame:

@@ -6,10 +6,8 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 import pyarrow as pa
 
-from interp.analyses.claims import Claim
 from interp.analyses.head_hooks import Head, matched_random_heads
 from interp.stats.intervals import NotEstimable
-from interp.stats.rates import Rates
 from interp.stats.responses import require, responses
 from interp.stats.result import Result
 from interp.stats.tables import FLOAT, INT, Row, Tables
@@ -73,18 +71,6 @@ def _sentences(table: pd.DataFrame) -> Iterator[str]:
         f"of the effect in {counted(top['problems'].max(), 'dev responses')}): {names}. Their "
         f"share on the test problems is {number(top['test_share'].sum(min_count=1), '.0%')}."
     )
-
-
-def heads_claim(tables: Tables, rates: Rates) -> Iterator[Claim]:
-    table = tables.read("fetch_heads") if "fetch_heads" in tables else pd.DataFrame({"rank": []})
-    top = table.dropna(subset="rank").head(top_count(len(table)))
-    if len(top) and top["test_share"].notna().all():
-        names = ", ".join(f"{row.layer}.{row.head}" for row in top.itertuples())
-        text = (
-            f"{len(top)} of its {len(table)} heads do {top['test_share'].sum():.0%} of the "
-            f"fetching from earlier steps: {names} (layer.head)."
-        )
-        yield Claim("inside", text, weight=6)
 
 
 _SCHEMA = pa.schema(

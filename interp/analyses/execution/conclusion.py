@@ -59,7 +59,13 @@ def _task(tables: Tables, rates: Rates) -> Iterator[Claim]:
     if answered and answered.estimate < 0.5:
         text = f"Only {answered.estimate:.0%} of the responses have an answer, and "
         text = text if answered.estimate else "No response has an answer, so "
-        yield Claim("task", f"{text}accuracy is {brief(accuracy)}.", "Not as it was asked")
+        # A response that was still at work when the budget ended may yet have been right.
+        cut_off, looped = (
+            share.estimate * share.n if (share := rates.get(name)) else 0
+            for name in ("cut_off", "under_cause_looped")
+        )
+        answer = "Not known" if 2 * (cut_off - looped) > answered.n else "Not as it was asked"
+        yield Claim("task", f"{text}accuracy is {brief(accuracy)}.", answer)
         return
     text = f"The first answer is right in {brief(accuracy, 'responses')}"
     lengths = list(rates.levels("accuracy", "num_steps").items())
@@ -91,7 +97,7 @@ def _execution(tables: Tables, rates: Rates) -> Iterator[Claim]:
     errors = sum(e.estimate for kind in ERRORS if (e := rates.get(f"first_error_{kind}")))
     answer = degree(exact)
     if answer in ("Yes", "Mostly") and errors - (1 - exact.estimate) > 0.1:
-        answer = f"{answer}, but with errors"
+        answer += ", but seldom without error" if errors > 0.8 else ", but with errors"
     yield Claim("execution", f"{text}.", answer)
     if not (error := commonest(rates, "first_error", ERRORS)):
         yield Claim("execution", "No step is wrong.")
@@ -111,10 +117,9 @@ def _reach(tables: Tables, rates: Rates) -> Iterator[Claim]:
     else:
         # Wilson's interval is widest at a half.
         margin = 0.98 / (count + 3.84) ** 0.5
-        text = f"With {count:,} problems, a share of them is known to ±{100 * margin:.0f} points"
+        text = f"With {count:,} problems, accuracy is known to about ±{100 * margin:.0f} points."
         if pd.notna(longest := rows["num_steps"].max()):
-            text += f", and none has more than {counted(longest, 'steps')}"
-        text += "."
+            text += f" Nothing longer than {counted(longest, 'steps')} was tried."
     yield Claim("limits", text, weight=9)
 
 

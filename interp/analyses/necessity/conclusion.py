@@ -39,7 +39,7 @@ def _by_edits(rates: Rates) -> Iterator[Claim]:
         text += f", against {needless.estimate:.0%} for edits that should not matter"
     doubts = [bool(needless and needless.estimate > NOISY)]
     if (follows := rates.get("edit_follows_executor")) and changed.estimate > 0.5:
-        text += f"; {follows.estimate:.0%} of edits lead to just the answer that follows"
+        text += f". In {follows.estimate:.0%} of edits it gives the answer that the procedure would"
         doubts.append(follows.estimate < 0.5)
     if answer in ("Yes", "Mostly") and any(doubts):
         answer += ", but not as the procedure does"
