@@ -149,7 +149,7 @@ def test_quitter_is_foreseen_and_repaired(run):
 
 
 def test_they_keep_their_precision_where_bfloat16_is_fast(monkeypatch):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
+    monkeypatch.setattr("interp.model.engine.hardware._cpu_has_bfloat16", lambda: True)
     checkpoint = Checkpoint("faithful")
     assert placement(checkpoint, "cpu", "auto")[1] == torch.float32
     with pytest.warns(interp.InterpWarning, match="lose their place in bfloat16"):

@@ -191,7 +191,7 @@ def test_a_file_that_cannot_be_used_is_explained(tmp_path, name, content, cause)
 
 
 def test_pythia_is_not_left_to_bfloat16(tmp_path, monkeypatch):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
+    monkeypatch.setattr("interp.model.engine.hardware._cpu_has_bfloat16", lambda: True)
     neox, llama = (
         Checkpoint(tiny.save_tiny(tmp_path / name, tiny.tiny_model(name)))
         for name in ("gpt_neox", "llama")

@@ -48,10 +48,17 @@ def choose_dtype(name: str, device: torch.device) -> torch.dtype:
     if name != "auto":
         return getattr(torch, name)
     if device.type != "cuda":
-        native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
+        native = device.type == "cpu" and _cpu_has_bfloat16()
         return torch.bfloat16 if native else torch.float32
     native = torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.bfloat16 if native else torch.float16
+
+
+def _cpu_has_bfloat16() -> bool:
+    if hasattr(torch.cpu, "get_capabilities"):
+        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    # An older torch has only this private name for it.
+    return torch.cpu._is_avx512_bf16_supported()
 
 
 def placement(

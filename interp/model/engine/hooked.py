@@ -23,6 +23,7 @@ from interp.model.engine.decoding import NOT_FINITE, Row
 from interp.model.engine.drafting import decode_with_drafts
 from interp.model.engine.footprint import token_bytes
 from interp.model.engine.hardware import measure_budget, offers_in_place, placement, tune_cpu_memory
+from interp.model.engine.in_place import why_no_kernel
 from interp.model.engine.packed import PackedModel, why_not_packed
 from interp.model.engine.plain import PlainModel
 from interp.model.engine.readers import Copier
@@ -83,7 +84,7 @@ class HookedEngine(Engine):
             # What the check has cached was computed under the narrow window.
             self.begin("")
             if unnarrowed is not None and not self.plain_reason:
-                self.tiles_reason = self._try_in_place(ids, unnarrowed)
+                self.tiles_reason = why_no_kernel() or self._try_in_place(ids, unnarrowed)
         if self.plain_reason and not self._lens_matches(ids, model(tokens).logits[0].float()):
             raise InterpError(
                 f"In {checkpoint.name}, the last block's output through the final norm and the "

@@ -5,6 +5,7 @@ takes every pair of a sequence and one of its stretches, and a second takes each
 tokens among themselves. Their results are joined by their softmax denominators.
 """
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -69,6 +70,15 @@ def find_stretches(
     a, b, c, d, e, table = together.split([len(array) for array in arrays])
     longest = int(counts.max()), int(sizes.max(initial=0))
     return Stretches(a, b, c, d, e, table.view(results.shape), *longest)
+
+
+def why_no_kernel() -> str | None:
+    """What this version of torch lacks for attention in place, if anything."""
+    from torch.nn.attention.varlen import varlen_attn
+
+    if "seqused_k" in inspect.signature(varlen_attn).parameters:
+        return None
+    return f"the kernel of torch {torch.__version__} cannot read a part of the cache"
 
 
 def attend_in_place(

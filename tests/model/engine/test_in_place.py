@@ -16,6 +16,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import interp
 from interp.model.engine import hooked
 from interp.model.engine.hardware import Budget
+from interp.model.engine.in_place import why_no_kernel
+from interp.model.engine.outline import known_outline
 from interp.model.engine.packed import Entry, PackedModel
 from interp.model.engine.roomy_pool import RoomyPool
 from interp.model.engine.sites import Sites
@@ -44,6 +46,8 @@ def plain_kernel(q, k, v, q_bounds, k_bounds, most_q, most_k, _, causal, __, **o
 @pytest.fixture
 def kernel(monkeypatch):
     """Gives the CPU the kernel. `function` can be replaced, and `calls` counts."""
+    if reason := why_no_kernel():
+        pytest.skip(reason)
     monkeypatch.setattr(hooked, "offers_in_place", lambda *_: True)
     kernel = SimpleNamespace(function=plain_kernel, calls=0)
 
@@ -126,6 +130,15 @@ def test_rows_that_grow_by_turns_stay_in_one_stretch_each():
     assert max((np.diff(pool.place(ids).slots) != 1).sum() for ids in rows) == 1
 
 
+def test_an_older_torch_attends_through_tiles_and_says_why(monkeypatch):
+    monkeypatch.setattr(hooked, "offers_in_place", lambda *_: True)
+    monkeypatch.setattr("torch.nn.attention.varlen.varlen_attn", lambda query, key, value: None)
+    engine = tiny.tiny_engine()
+    assert engine.describe()["attention"] == "tiles"
+    assert f"torch {torch.__version__} cannot" in engine.describe()["attention_reason"]
+    assert written(engine, requests_for(engine)[:1])[0]
+
+
 class Operators(TorchDispatchMode):
     def __init__(self):
         super().__init__()
@@ -147,7 +160,11 @@ def decoding_pass(layers, length, rows=256):
     with torch.device("meta"):
         model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
     anatomy = SimpleNamespace(
-        model=model, device=model.device, heads=32, layers=0, window=lambda _: None
+        model=model,
+        device=model.device,
+        heads=32,
+        outline=known_outline(model),
+        window=lambda _: None,
     )
     packed = PackedModel(anatomy, Sites(anatomy), Budget(2**18, 8192, 2**24, 512, 2048), Counter())
     packed.reset(in_place=True)
@@ -160,6 +177,7 @@ def decoding_pass(layers, length, rows=256):
 
 @pytest.mark.slow
 @torch.no_grad()
+@pytest.mark.skipif(bool(why_no_kernel()), reason="needs a newer torch")
 def test_copies_grow_with_neither_layers_nor_length_nor_rows():
     counts = []
     for shape in ((1, 4, 256), (2, 4, 256), (2, 40, 16)):
