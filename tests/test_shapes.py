@@ -3,8 +3,9 @@ import pytest
 import torch
 from jaxtyping import TypeCheckError
 
-from interp.model.engine.anatomy import Anatomy, Readout
+from interp.model.engine.anatomy import Anatomy
 from interp.model.engine.decoding import choose
+from interp.model.engine.readout import Readout
 
 
 def test_the_shapes_of_functions_methods_and_dataclasses_are_checked():

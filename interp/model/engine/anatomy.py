@@ -6,13 +6,12 @@ bridge starts only once something asks for it.
 """
 
 import copy
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 from typing import Any
 
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from torch import Tensor, nn
 
 from interp.errors import InterpError
@@ -23,15 +22,6 @@ from interp.model.engine.windows import find_windows
 
 # Logits exist for this many positions x vocabulary entries at a time.
 _READOUT_AREA = {"cpu": 7_000_000, "cuda": 2**26}
-
-
-@dataclass(frozen=True)
-class Readout:
-    """What the model's output head says at each position, and of each asked-for token."""
-
-    logprob: Float[Tensor, "*stack target"]
-    rank: Int[Tensor, "*stack target"]
-    top: Int[Tensor, "... pos k"]
 
 
 class Anatomy:
@@ -79,30 +69,3 @@ class Anatomy:
     def logits(self, normalized: Float[Tensor, "*pos d_model"]) -> Float[Tensor, "*pos d_vocab"]:
         raw = self._head(normalized.to(self._head.weight.device))
         return self.outline.finish_logits(raw).float()
-
-    def read(
-        self,
-        normalized: Float[Tensor, "pos d_model"],
-        rows: Int[Tensor, " target"],
-        tokens: Int[Tensor, " target"],
-        top: int = 0,
-    ) -> Readout:
-        """Score `tokens[i]` at position `rows[i]`. Rank 0 is best, and NaN ranks last."""
-        logprob, rank = torch.empty(len(rows)), torch.empty(len(rows), dtype=torch.long)
-        tops = []
-        for first in range(0, len(normalized), self.rows_per_readout):
-            logits = self.logits(normalized[first : first + self.rows_per_readout])
-            here = ((rows >= first) & (rows < first + len(logits))).nonzero()[:, 0]
-            row = (rows[here] - first).to(logits.device)
-            chosen = logits[row, tokens[here].to(logits.device)]
-            logprob[here] = (chosen - logits.logsumexp(-1)[row]).cpu()
-            if top:
-                tops.append(logits.topk(top).indices.cpu())
-            # Small pieces stay in the CPU's cache, and floats are summed faster than booleans.
-            size = max(1, self.rows_per_readout // 4)
-            pieces = zip(row.split(size), chosen[:, None].split(size), strict=True)
-            above = [logits.index_select(0, own).gt_(value).sum(-1) for own, value in pieces]
-            rank[here] = torch.cat(above).cpu().long()
-        # No logit is above a NaN, which would make it the best.
-        rank[logprob.isnan()] = self.vocabulary
-        return Readout(logprob, rank, torch.cat(tops) if tops else rank.new_empty(0, 0))

@@ -9,9 +9,9 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from interp.errors import InterpError
-from interp.model.engine.anatomy import Readout
 from interp.model.engine.hooked import HookedEngine
 from interp.model.engine.readers import Copier, MassReader, Reader
+from interp.model.engine.readout import Readout, read_logits
 from interp.model.hooks import Hook, check_fired, make_tap
 from interp.model.places import Place
 from interp.model.taps import Tapped
@@ -64,7 +64,8 @@ class Inspection:
         targets = [
             t.ids[p + 1] for t, own in zip(self._traces, positions, strict=True) for p in own
         ]
-        found = self._engine.anatomy.read(
+        found = read_logits(
+            self._engine.anatomy,
             self._final_states(positions),
             torch.arange(len(targets)),
             torch.tensor(targets, dtype=torch.long),
@@ -126,7 +127,8 @@ def read_out(
         raise InterpError(f"Token ids run from 0 to {anatomy.vocabulary - 1}.")
     if not 0 <= top <= anatomy.vocabulary:
         raise InterpError(f"`top` runs from 0 to {anatomy.vocabulary}, the size of the vocabulary.")
-    found = anatomy.read(
+    found = read_logits(
+        anatomy,
         anatomy.normalize(residuals.flatten(0, -2)),
         (own + count * torch.arange(copies)[:, None]).flatten(),
         targets.repeat(copies),
