@@ -15,6 +15,7 @@ from interp.model.base import Engine, Prompt, Request
 from interp.model.hooks import Hook, check_fired
 from interp.model.trace import Trace
 from interp.model.watcher import Watcher
+from interp.text.loops import continue_loop
 
 _THINKING_TOKENS = 4096
 
@@ -134,7 +135,7 @@ def token_budget(problem: Problem, thinks: bool) -> int:
 
 
 def _drafter(source: Trace, options: Options) -> Callable[[str], str] | None:
-    """The expected text while the model keeps to it, and then the problem's own guesses."""
+    """The expected text while the model keeps to it, else its loop, else the problem's guess."""
     if options.draft is False:
         return None
     expected = source.text if options.draft is True else options.draft
@@ -144,6 +145,6 @@ def _drafter(source: Trace, options: Options) -> Callable[[str], str] | None:
         text = options.prefill + continuation
         if expected and expected.startswith(text):
             return expected[len(text) :]
-        return guess(continuation) if guess else ""
+        return continue_loop(text) or (guess(continuation) if guess else "")
 
     return draft

@@ -73,6 +73,21 @@ def test_the_draft_follows_the_models_own_values_and_format(so_far, following):
     assert Drafter(PROBLEM)(so_far).startswith(following)
 
 
+@pytest.mark.parametrize("count", [4, 9])
+def test_the_draft_follows_a_model_that_has_left_the_procedure_or_passed_its_end(count):
+    (problem,) = bounded_problems(7, 3, 1, seed=0)
+    lines = [f"Step {t}: S{t + 2} = S{t + 1} + S1 = 1 + 1 = 2\n" for t in range(1, count + 1)]
+    guess = Drafter(problem)("".join(lines)).replace(" - ", " + ")
+    assert guess.startswith(f"Step {count + 1}: S{count + 3} = S{count + 2} + S1 = 2 + ")
+
+
+def test_the_draft_goes_on_after_brackets_an_unknown_name_and_another_answer():
+    first = "Step 1: S3 = S1 + S2 = 7 + 3 = -2\n"
+    assert Drafter(PROBLEM)(first + "Step 2: S4 = S2 - S3 = 3 - (-2)").startswith(" = 5\n")
+    assert Drafter(PROBLEM)(first + "Step 2: S4 = S9 - S2").startswith(" = -2 - 3 = -5\n")
+    assert Drafter(PROBLEM)("S3: 10\nS4: 7\nS5: 70\n<answer>71</") == "answer>"
+
+
 def test_the_drafter_takes_any_text():
     rng, drafter = random.Random(0), Drafter(PROBLEM, has_examples=True)
     pieces = [

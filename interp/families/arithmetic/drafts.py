@@ -4,10 +4,11 @@ The last step that the model wrote is the template for the next, so a guess foll
 """
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from interp.errors import InterpError
+from interp.families.arithmetic.habits import Habit
 from interp.families.arithmetic.procedure import Instruction
 from interp.families.problem import Problem
 from interp.text.values import Number, apply, from_text
@@ -21,7 +22,10 @@ _SLOT = re.compile(
 )
 #: A step of the worked examples, in each format.
 _EXAMPLES = {"working": "Step 1: S3 = S1 + S2 = 1 + 2 = 3", "values": "S3 = 3"}
-_STEPS_AHEAD = 3
+_NAMED = re.compile(r"= *S(\d{1,6}) *([-+*/]) *S(\d{1,6})")
+_BRACKETS = re.compile(r"[()]")
+_OTHER_ANSWER = re.compile(r"<answer>[^<]+(.*)")
+_STEPS_AHEAD, _FARTHEST = 3, 10_000
 
 
 @dataclass
@@ -46,30 +50,45 @@ class Drafter:
 
     def _read(self, lines: str) -> "_State":
         call = self.problem.data
-        steps = self.problem.read(lines).steps
+        due, steps = call.procedure.instructions, self.problem.read(lines).steps
         values = {1: call.x, 2: call.y} | {
             s.number + 2: s.value for s in steps if isinstance(s.value, int | float)
         }
         if not steps:
             example = _EXAMPLES[self.problem.prompter.format] if self.has_examples else ""
-            return _State(0, values, example, "\n", len(lines))
+            return _State(0, values, example, "\n", len(lines), due[:_STEPS_AHEAD])
         last = steps[-1]
         gap = lines[steps[-2].end : last.start] if len(steps) > 1 else "\n"
-        return _State(last.number, values, lines[last.start : last.end], gap, last.end)
+        written = [
+            Instruction(step.number, int(named[1]), named[2], int(named[3]))
+            for step in steps
+            if (named := _NAMED.search(lines, step.start, step.end))
+        ]
+        if len(due) < last.number < _FARTHEST:
+            # A model that has run past the end will go on.
+            beyond = range(len(due) + 1, last.number + _STEPS_AHEAD + 1)
+            due = (*due, *(replace(due[-1], step=number) for number in beyond))
+        habit, ahead = Habit.of(written, due), written[-1:]
+        for step in due[last.number : last.number + _STEPS_AHEAD]:
+            ahead.append(habit.next(step, ahead[-1]) if written else step)
+        template = lines[last.start : last.end]
+        return _State(last.number, values, template, gap, last.end, ahead[bool(written) :])
 
     def _guess(self, begun: str) -> str:
         """The rest of the step that `begun` opens, then the next few."""
         state, call = self._state, self.problem.data
         if not state.template:
             return ""
-        values = dict(state.values)
-        ahead = call.procedure.instructions[state.step : state.step + _STEPS_AHEAD]
+        values, ahead = dict(state.values), state.ahead
         started = begun.lstrip()
         if not ahead or started.startswith("<"):
             ending = f"<answer>{values[state.step + 2]}</answer>"
-            return ending.removeprefix(started) if ending.startswith(started) else ""
+            if ending.startswith(started):
+                return ending.removeprefix(started)
+            other = _OTHER_ANSWER.fullmatch(started)
+            return "</answer>".removeprefix(other[1]) if other else ""
         first = _fill(state.template, ahead[0], values, started)
-        if not first.startswith(started):
+        if not first:
             return ""
         steps = [first, *(_fill(state.template, step, values, "") for step in ahead[1:])]
         ending = f"\n<answer>{values[ahead[-1].variable]}</answer>"
@@ -87,6 +106,8 @@ class _State:
     template: str
     gap: str
     end: int
+    #: The next few steps, as the model is likely to write them.
+    ahead: Sequence[Instruction]
 
 
 def _fill(template: str, step: Instruction, values: dict[int, Number], begun: str) -> str:
@@ -104,12 +125,14 @@ def _fill(template: str, step: Instruction, values: dict[int, Number], begun: st
         if role in chosen:
             return chosen[role]
         if role != "result":
-            return _spell(values[int(chosen[role.removesuffix("_value")])])
+            # For a variable that has no value yet, the latest is as good a guess as any.
+            name = int(chosen[role.removesuffix("_value")])
+            return _spell(values.get(name, values[max(values)]))
         left, right = from_text(expected("left_value")), from_text(expected("right_value"))
         return _spell(apply(chosen["symbol"], left, right))
 
     written = _SLOT.finditer(begun)
-    text, end = "", 0
+    text, end, reached, done = "", 0, 0, 0
     for slot in slots:
         kind = slot.lastgroup or ""
         role = kind if kind not in roles else roles[kind].pop(0) if roles[kind] else None
@@ -122,8 +145,14 @@ def _fill(template: str, step: Instruction, values: dict[int, Number], begun: st
         if role:
             chosen[role] = filling
         text, end = text + template[end : slot.start()] + filling, slot.end()
+        if own:
+            reached, done = len(text) - len(filling) + len(own[0]), own.end()
     values[step.variable] = from_text(expected("result"))
-    return text + template[end:]
+    # Brackets come and go with negative numbers, so the model's own stand.
+    rest, since = (text + template[end:])[reached:], begun[done:]
+    if not rest.startswith(since):
+        rest, since = _BRACKETS.sub("", rest), _BRACKETS.sub("", since)
+    return begun + rest[len(since) :] if rest.startswith(since) else ""
 
 
 def _spell(value: Number) -> str:
