@@ -20,7 +20,7 @@ _WORKING_BYTES = 10**9
 _REPORT_BYTES = 6 * 10**6
 # Parameters times tokens in one part: about 40 seconds' work on two cores, or on one large GPU.
 _PART_WORK = {"cuda": 4e15, "cpu": 4e12}
-_LARGEST_PART = {"cuda": 64, "cpu": 12}
+_LARGEST_PART = {"cuda": 64, "cpu": 16}
 
 
 class Forecast:

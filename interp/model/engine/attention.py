@@ -16,6 +16,7 @@ from interp.model.engine.anatomy import Anatomy
 from interp.model.engine.hardware import Budget
 from interp.model.engine.in_place import Stretches, attend_in_place, find_stretches
 from interp.model.engine.pool import Segment, Slots
+from interp.model.engine.tails import Tails
 from interp.model.engine.tapping import Hit, check_visits, find_hits
 from interp.model.engine.tiles import Tile, group_tiles
 from interp.model.taps import on_keys
@@ -85,6 +86,7 @@ class Pass:
         self._in_place = in_place and not any(len(segment.again) for segment in segments)
         self._longest = max(len(segment.slots) for segment in segments)
         self._stretches: dict[int, Stretches | None] = {}
+        self._tails: dict[int, Tails] = {}
 
     @cached_property
     def tiles(self) -> list[Tile]:
@@ -105,14 +107,25 @@ class Pass:
 
     def stretches(self, layer: int, group: int) -> Stretches | None:
         """The indices for attention in place, or None if this layer needs tiles."""
-        if not self._in_place or any(site in self.hits for site in _key_sites(layer)):
-            return None
-        if self._longest > (self.anatomy.window(layer) or self._longest):
+        if not self._in_place or self._needs_tiles(layer):
             return None
         if group not in self._stretches:
             device = self.slots.device
             self._stretches[group] = find_stretches(self._segments, group, self._budget, device)
         return self._stretches[group]
+
+    def tails(self, layer: int, group: int, like: Tensor) -> Tails | None:
+        """The layout for a CPU, or None if this layer needs tiles alone."""
+        if not like.is_cpu or self._needs_tiles(layer):
+            return None
+        if group not in self._tails:
+            self._tails[group] = Tails(self._segments, self._budget, self.capacity, group, like)
+        return self._tails[group]
+
+    def _needs_tiles(self, layer: int) -> bool:
+        """Only tiles can show their scores to a tap, or hide what lies outside a window."""
+        tapped = any(site in self.hits for site in _key_sites(layer))
+        return tapped or self._longest > (self.anatomy.window(layer) or self._longest)
 
     def visit(self, site: str, activation: Float[Tensor, "pos ..."]) -> None:
         self._visited.add(site)
@@ -198,6 +211,8 @@ def _attend(
     group = query.shape[1] // key.shape[1]
     if softcap is None and (stretches := packed_pass.stretches(layer, group)):
         return attend_in_place(stretches, query[0].transpose(0, 1), new, cache, scaling)[None], None
+    if softcap is None and (tails := packed_pass.tails(layer, group, query)):
+        return tails.attend(query, cache, scaling), None
 
     # Heads that share keys become extra queries, which spares copying the keys for each.
     layout = packed_pass.layout(layer, query, group)

@@ -1,41 +1,19 @@
 """Draft and verify: guess the next tokens, and keep those that the model would have chosen."""
 
 from collections.abc import Sequence
-from functools import cache
 from itertools import islice
 
 import numpy as np
 import torch
 
 from interp.model.engine.decoding import NO_TOKEN, Row, choose
+from interp.model.engine.odds import Odds
 from interp.model.engine.packed import Entry, PackedModel
 
 _MAX_DRAFT = 64
 _MAX_ROWS = 512
 # What a row costs in each pass before any token, for its drafter and its keys, in tokens.
-_ROW_COST = 1.5
-
-
-class _Acceptance:
-    """How often one source's drafted tokens have been right."""
-
-    def __init__(self, right: float, wrong: float):
-        self.right, self.wrong = right, wrong
-
-    def length(self, overhead: float) -> int:
-        return _best_length(round(self.right / (self.right + self.wrong), 2), round(overhead))
-
-    def record(self, right: int, drafted: int) -> None:
-        if drafted:
-            self.right = 0.98 * self.right + right
-            self.wrong = 0.98 * self.wrong + (right < drafted)
-
-
-@cache
-def _best_length(rate: float, overhead: int) -> int:
-    """The draft length with the most expected tokens per unit of work."""
-    kept = np.cumsum(rate ** np.arange(_MAX_DRAFT + 1))
-    return int(np.argmax(kept / (np.arange(_MAX_DRAFT + 1) + 1 + overhead)))
+_ROW_COST = 2.5
 
 
 def look_up(ids: Sequence[int], length: int) -> list[int]:
@@ -49,7 +27,7 @@ def look_up(ids: Sequence[int], length: int) -> list[int]:
 
 def decode_with_drafts(model: PackedModel, rows: Sequence[Row]) -> None:
     """Finish every row."""
-    given, looked_up = _Acceptance(19, 1), _Acceptance(2, 1)
+    given, looked_up = Odds(prior=0.95), Odds(prior=0.67)
     waiting = [(row, Entry(row.ids)) for row in rows]
     while waiting := [pair for pair in waiting if pair[0].completion is None]:
         batch = waiting[:_MAX_ROWS]
@@ -57,33 +35,39 @@ def decode_with_drafts(model: PackedModel, rows: Sequence[Row]) -> None:
         drafts = []
         for row, entry in batch:
             guess = row.request.draft(row.text) if row.request.draft else ""
-            source = given if guess else looked_up
-            length = min(source.length(overhead), row.limit - len(row.ids) - 1)
-            length *= row.request.speculate
-            draft = row.tokenizer.following(row.ids, guess) if guess else look_up(row.ids, length)
-            drafts.append((draft[:length], source))
-            entry.ids = row.ids + draft[:length]
+            source, left = given if guess else looked_up, row.limit - len(row.ids)
+            most = min(_MAX_DRAFT, left - 1) * row.request.speculate
+            draft = row.tokenizer.following(row.ids, guess) if guess else look_up(row.ids, most)
+            drafts.append((draft, source))
+            entry.ids = row.ids + draft[: source.worthwhile(row, draft[:most], overhead)]
+            # A prefill leaves the budget whole, though much of the response is written.
+            entry.room = left // 2 if row.request.prefill else left
             entry.taps = row.taps(entry.ids)
         batch = batch[: model.compute([entry for _, entry in batch])]
 
-        rejected = []
+        rejected, spared = [], []
         for (row, entry), (draft, source), tokens in zip(
             batch, drafts, _next_tokens(model, batch), strict=False
         ):
-            right = 0
-            for token, guessed in zip(tokens, [*draft, None], strict=True):
+            # The first draft after a prefill is often the original answer, which is scored next.
+            expected = bool(row.request.prefill) and len(row.ids) == row.start
+            source.record(row, draft, tokens)
+            drafted, right = len(tokens) - 1, 0
+            for token, guessed in zip(tokens, [*draft[:drafted], None], strict=True):
                 row.accept(token)
                 if token != guessed or row.completion:
                     break
                 right += 1
-            source.record(right, right if row.completion else len(draft))
-            model.usage.update(drafted_tokens=len(draft), wasted_tokens=len(draft) - right)
-            kept = len(entry.slots) - len(draft) + right
-            rejected.append(entry.slots[max(kept, entry.first_new) :])
+            model.usage.update(drafted_tokens=drafted, wasted_tokens=drafted - right)
+            kept = len(entry.slots) - drafted + right
+            if expected:
+                spared.append(entry.slots)
+            else:
+                rejected.append(entry.slots[max(kept, entry.first_new) :])
             entry.slots = entry.slots[:kept]
             if row.completion and not row.request.prefill and not entry.taps:
                 model.favoured.append(entry.slots)
-        model.pool.take_back(rejected, [entry.slots for _, entry in batch])
+        model.pool.take_back(rejected, [*spared, *(entry.slots for _, entry in batch)])
     model.pool.drop_variants()
 
 

@@ -117,7 +117,7 @@ def measure_budget(devices: set[torch.device], token_bytes: int, heads: int) -> 
     if not cards:
         # Total memory, not free: batch shapes then repeat exactly when a run is resumed.
         pool = min(psutil.virtual_memory().total // 8 // token_bytes, _MAX_POOL_TOKENS)
-        return Budget(pool, tokens=384, area=2**24 // heads, forward_cost=32, gather_cost=8)
+        return Budget(pool, tokens=768, area=2**24 // heads, forward_cost=20, gather_cost=8)
     free = min(torch.cuda.mem_get_info(card)[0] for card in cards)
     pool = min(free * len(cards) // 2 // token_bytes, _MAX_POOL_TOKENS)
     tokens = min(max(free // 2**21, 64), 8192)
@@ -146,7 +146,7 @@ def tune_cpu_memory() -> None:
     """Keep few compiled kernels, and many freed blocks. Call before the first matrix product."""
     # Each pass has new shapes, and the default 1,024 kernels hold about 1 GB on a long trace.
     for kernel_cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(kernel_cache, "16")
+        os.environ.setdefault(kernel_cache, "64")
     # Faulting in new pages doubles the time of attention.
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, top_pad, mmap_threshold = -1, -2, -3

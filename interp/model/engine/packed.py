@@ -16,7 +16,6 @@ from interp.model.engine.anatomy import Anatomy
 from interp.model.engine.attention import ATTENTION, NoRoomForCache, Pass, reserve
 from interp.model.engine.hardware import Budget, upload
 from interp.model.engine.pool import Pool, Segment, Slots
-from interp.model.engine.roomy_pool import RoomyPool
 from interp.model.engine.sites import Sites
 from interp.model.engine.tiles import take_pass
 from interp.model.taps import Tap, Tapped
@@ -49,6 +48,8 @@ class Entry:
     epoch: int = -1
     #: The first position that the last `compute` gave a new slot.
     first_new: int = 0
+    #: How many tokens are likely to follow.
+    room: int = 0
 
     @property
     def first_hooked(self) -> int:
@@ -79,7 +80,7 @@ class PackedModel:
         self._allocate(self.budget.pool_tokens)
 
     def _allocate(self, capacity: int) -> None:
-        self.pool = (RoomyPool if self.in_place else Pool)(capacity, self.pool.epoch + 1)
+        self.pool = Pool(capacity, self.pool.epoch + 1)
         #: Each pass's slots (-1 where none is new) and overflows, until `fetch` brings them here.
         self._unchecked: list[tuple[Slots, Bool[Tensor, " pos"]]] = []
         self.cache: dict[int, Float[Tensor, "2 kv_head slot d_head"]] = {}
@@ -101,14 +102,14 @@ class PackedModel:
     def compute(self, entries: Sequence[Entry]) -> int:
         """Bring as many leading entries into the cache as fit, and say how many: one at least."""
         held = [entry.slots for entry in entries if entry.epoch == self.pool.epoch]
-        evictions = 0
+        evictions, most_room = 0, self.pool.unclaimed // (2 * max(1, len(entries)))
         segments: list[Segment] = []
         while len(segments) < len(entries):
             entry = entries[len(segments)]
             known = entry.slots if entry.epoch == self.pool.epoch else None
-            if (
-                placed := self.pool.place(entry.ids, known, entry.variant, entry.first_hooked)
-            ) is not None:
+            room = min(entry.room, most_room)
+            placed = self.pool.place(entry.ids, known, entry.variant, entry.first_hooked, room)
+            if placed is not None:
                 segments.append(entry.with_taps(placed))
             elif evictions < 3:
                 self.favoured = [] if evictions else self.favoured

@@ -72,10 +72,12 @@ class Pool:
         known: Slots | None = None,
         variant: int = 0,
         variant_from: int = 0,
+        room: int = 0,
     ) -> Segment | None:
         """Find or add the sequence, or return None if it does not fit.
 
         `known` holds the slots of its first tokens, from this epoch, to save looking them up.
+        `room` slots are left free after it, so that it can grow in one stretch.
         """
         known = np.empty(0, np.int64) if known is None else known
         slot = int(known[-1]) if len(known) else _ROOT
@@ -86,7 +88,7 @@ class Pool:
                 break
             found.append(slot := child)
         start = len(known) + len(found)
-        if (new := self._take(len(ids) - start, slot)) is None:
+        if (new := self._take(len(ids) - start, slot, room)) is None:
             return None
         for position, child in enumerate(new.tolist(), start):
             key = (slot, ids[position], variant * (position >= variant_from))
@@ -106,17 +108,35 @@ class Pool:
         if self.variant[self._used].any():
             self._keep(self.variant == 0)
 
+    @property
+    def unclaimed(self) -> int:
+        """How many slots are neither used nor left free for a sequence to grow into."""
+        return len(self._free)
+
     def take_back(self, rejected: Sequence[AnySlots], kept: Sequence[AnySlots]) -> None:
-        """Offer the last pass's `rejected` slots, but for those in `kept`. Here they stay."""
+        """Free the last pass's `rejected` slots, but for those in `kept`.
+
+        They would stand in the way of the tokens that replace them.
+        """
+        if rejected and len(slots := np.concatenate(rejected)):
+            needed = np.zeros(self.capacity, bool)
+            needed[np.concatenate(kept)] = True
+            self._release(slots[~needed[slots]])
 
     def _survey(self) -> None:
         self._free = np.flatnonzero(~self._used)
 
-    def _take(self, count: int, after: int) -> Slots | None:
+    def _take(self, count: int, after: int, room: int) -> Slots | None:
         """Free slots for the tokens that follow the slot `after`, if there are enough."""
-        if count > len(self._free):
-            return None
-        new, self._free = self._free[:count], self._free[count:]
+        end, frontier = after + 1 + count, self._free[0] if len(self._free) else self.capacity
+        if end <= frontier and not self._used[after + 1 : end].any():
+            new = np.arange(after + 1, end)
+        else:
+            if count > len(self._free):
+                self._survey()
+            if count > len(self._free):
+                return None
+            new, self._free = self._free[:count], self._free[count + (room if count else 0) :]
         self._used[new] = True
         return new
 

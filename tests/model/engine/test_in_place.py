@@ -14,12 +14,12 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import interp
-from interp.model.engine import hooked
-from interp.model.engine.hardware import Budget
+from interp.model.engine import hooked, readout
+from interp.model.engine.hardware import Budget, upload
 from interp.model.engine.in_place import why_no_kernel
 from interp.model.engine.outline import known_outline
 from interp.model.engine.packed import Entry, PackedModel
-from interp.model.engine.roomy_pool import RoomyPool
+from interp.model.engine.pool import Pool
 from interp.model.engine.sites import Sites
 from tests import tiny
 from tests.model.engine.test_fast_paths import requests_for, with_budget, written
@@ -105,11 +105,11 @@ def test_a_kernel_that_fails_the_check_is_not_used(kernel, fault):
     assert written(engine, requests_for(engine)[:1])[0] and not kernel.calls
 
 
-def test_a_roomy_pool_never_gives_one_slot_twice():
-    rng, pool, kept = random.Random(0), RoomyPool(60), {}
+def test_a_pool_that_leaves_room_never_gives_one_slot_twice():
+    rng, pool, kept = random.Random(0), Pool(60), {}
     for _ in range(400):
         ids = tuple(rng.choices(range(3), k=rng.randint(1, 8)))
-        if (placed := pool.place(ids)) is None:
+        if (placed := pool.place(ids, room=rng.randrange(6))) is None:
             assert pool._used.sum() > 60 - len(ids)
             kept = dict(rng.sample(list(kept.items()), 3))
             pool.keep_only(kept.values())
@@ -122,9 +122,9 @@ def test_a_roomy_pool_never_gives_one_slot_twice():
 
 
 def test_rows_that_grow_by_turns_stay_in_one_stretch_each():
-    pool, rows = RoomyPool(4096), [[1, 2, own] for own in range(16)]
+    pool, rows = Pool(4096), [[1, 2, own] for own in range(16)]
     for _ in range(20):
-        drafted = [pool.place([*ids, 9, 9]).slots for ids in rows]
+        drafted = [pool.place([*ids, 9, 9], room=30).slots for ids in rows]
         pool.take_back([own[-2:] for own in drafted], [own[:-2] for own in drafted])
         rows = [[*ids, 7] for ids in rows]
     assert max((np.diff(pool.place(ids).slots) != 1).sum() for ids in rows) == 1
@@ -187,6 +187,22 @@ def test_copies_grow_with_neither_layers_nor_length_nor_rows():
         counts.append(seen.counts)
     assert [own["copies"] for own in counts] == [2, 2, 2]
     assert counts[1]["all"] == counts[2]["all"]
+
+
+def test_a_read_out_copies_as_often_whatever_its_number_of_tiles(monkeypatch):
+    engine, copies, cpu = tiny.tiny_engine(), [], torch.Tensor.cpu
+    monkeypatch.setattr(torch.Tensor, "cpu", lambda tensor: copies.append(1) or cpu(tensor))
+    monkeypatch.setattr(readout, "upload", lambda *own: copies.append(1) or upload(*own))
+    anatomy, rows = engine.anatomy, torch.tensor([8, 0, 3, 3, 8])
+    states, tokens = torch.randn(11, anatomy.d_model), torch.tensor([5, 9, 2, 7, 1])
+    logits = anatomy.logits(states)
+    for anatomy.rows_per_readout in (2, 64):
+        copies.clear()
+        found = readout.read_logits(anatomy, states, rows, tokens, top=2)
+        assert len(copies) == 4
+        assert_close(found.logprob, logits.log_softmax(-1)[rows, tokens])
+        assert found.rank.equal((logits[rows] > logits[rows, tokens, None]).sum(-1))
+        assert found.top.equal(logits.topk(2).indices)
 
 
 def test_generating_waits_once_for_each_pass(monkeypatch):

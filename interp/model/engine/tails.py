@@ -1,0 +1,102 @@
+"""Attention on a CPU that reads the end of each long sequence where it lies in the cache.
+
+A sequence that is being written keeps its own tokens in neighbouring slots: its tail. No other
+sequence needs them, so gathering them into a tile would only copy them and mask them for the
+others. What precedes the tails is mostly shared, and goes through tiles. The two results are
+joined by their softmax denominators.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+import torch
+from einops import rearrange, repeat
+from jaxtyping import Float
+from torch import Tensor
+
+from interp.model.engine.hardware import Budget
+from interp.model.engine.pool import Segment
+from interp.model.engine.tiles import Tile, group_tiles
+
+# A shorter tail does not repay a call of its own.
+_SHORTEST = 48
+# New tokens go in blocks, so that few of the pairs that are computed are masked.
+_BLOCK = 128
+
+
+class Tails:
+    """The layout of one pass. Heads that share keys become `group` neighbouring queries."""
+
+    def __init__(
+        self, segments: Sequence[Segment], budget: Budget, capacity: int, group: int, like: Tensor
+    ):
+        self._group = group
+        cuts = list(map(_tail_start, segments))
+        heads = [
+            Segment(own.slots[:cut], cut, own.positions)
+            for own, cut in zip(segments, cuts, strict=True)
+        ]
+        self._tiles = [
+            (len(tile.allowed) * group, torch.from_numpy(tile.keys), _mask(tile, group, like))
+            for tile in group_tiles(heads, budget, capacity)
+        ]
+        #: The queries and the slots of each block. Its queries are the last of those slots.
+        self._blocks: list[tuple[slice, slice]] = []
+        rows = accumulate(map(len, segments), initial=0)
+        for own, cut, row in zip(segments, cuts, rows, strict=False):
+            for first in range(0, len(own) if cut < len(own.slots) else 0, _BLOCK):
+                end = min(first + _BLOCK, len(own))
+                slots = slice(int(own.slots[cut]), int(own.slots[own.start + end - 1]) + 1)
+                self._blocks.append((slice((row + first) * group, (row + end) * group), slots))
+        self._causal = self._causal_mask(like)
+
+    def attend(
+        self,
+        query: Float[Tensor, "1 head pos d_head"],
+        cache: Float[Tensor, "2 kv_head slot d_head"],
+        scale: float | None,
+    ) -> Float[Tensor, "1 pos head d_head"]:
+        # Unlike the public function, this one gives the denominators.
+        kernel = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+        queries = rearrange(query, "1 (kv g) pos d -> 1 kv (pos g) d", g=self._group).contiguous()
+        pieces = queries.split([size for size, _, _ in self._tiles], dim=2)
+        found = [
+            kernel(own, *cache.index_select(2, slots).split(1), attn_mask=mask, scale=scale)
+            for own, (_, slots, mask) in zip(pieces, self._tiles, strict=True)
+        ]
+        mixed, totals = (torch.cat(own, dim=2) for own in zip(*found, strict=True))
+        if self._blocks:
+            tails, tail_totals = torch.zeros_like(mixed), torch.full_like(totals, -torch.inf)
+            for rows, slots in self._blocks:
+                mask = self._causal[rows.start - rows.stop :, slots.start - slots.stop :]
+                tails[:, :, rows], tail_totals[:, :, rows] = kernel(
+                    queries[:, :, rows], *cache[:, :, slots].split(1), attn_mask=mask, scale=scale
+                )
+            share = (tail_totals - totals).sigmoid_()[..., None]
+            mixed = mixed.to(share).lerp_(tails.to(share), share).to(query)
+        return rearrange(mixed, "1 kv (pos g) d -> 1 pos (kv g) d", g=self._group)
+
+    def _causal_mask(self, like: Tensor) -> Float[Tensor, "query key"]:
+        """One mask, whose lower right corner serves every block."""
+        count = max((rows.stop - rows.start for rows, _ in self._blocks), default=0) // self._group
+        width = max((slots.stop - slots.start for _, slots in self._blocks), default=0)
+        mask = like.new_full((count, width), -torch.inf).triu_(width - count + 1)
+        return mask.repeat_interleave(self._group, dim=0)
+
+
+def _tail_start(segment: Segment) -> int:
+    """The position from which a sequence is read in place. With no tail, that is its length."""
+    slots = segment.slots
+    # The first slot stays in a tile, where a query with no key at all would give NaN.
+    first = int(np.flatnonzero(np.diff(slots) != 1).max(initial=0)) + 1
+    usable = first <= segment.start and not len(segment.again) and len(slots) - first >= _SHORTEST
+    return first if usable else len(slots)
+
+
+def _mask(tile: Tile, group: int, like: Tensor) -> Float[Tensor, "query key"] | None:
+    if tile.allowed.all():
+        return None
+    mask = like.new_zeros(tile.allowed.shape)
+    mask.masked_fill_(torch.from_numpy(~tile.allowed), -torch.inf)
+    return repeat(mask, "q k -> (q g) k", g=group).contiguous()
