@@ -14,7 +14,7 @@ from transformers import AttentionInterface
 
 from interp.model.engine.anatomy import Anatomy
 from interp.model.engine.hardware import Budget
-from interp.model.engine.in_place import Stretches, attend_in_place, find_stretches
+from interp.model.engine.in_place import Stretches, attend_in_place
 from interp.model.engine.pool import Segment, Slots
 from interp.model.engine.tails import Tails
 from interp.model.engine.tapping import Hit, check_visits, find_hits
@@ -64,7 +64,7 @@ class Pass:
         capacity: int,
         segments: Sequence[Segment],
         slots: Int[Tensor, " pos"],
-        in_place: bool,
+        stretches: Stretches | None,
     ):
         self.anatomy, self.cache, self.capacity, self.slots = anatomy, cache, capacity, slots
         self._segments, self._budget = segments, budget
@@ -82,10 +82,8 @@ class Pass:
                 if any(map(on_keys, found)):
                     self._on_keys.add(index)
             row += len(segment)
-        # The kernel takes each sequence's last positions, and not a choice of earlier ones.
-        self._in_place = in_place and not any(len(segment.again) for segment in segments)
         self._longest = max(len(segment.slots) for segment in segments)
-        self._stretches: dict[int, Stretches | None] = {}
+        self._stretches = stretches
         self._tails: dict[int, Tails] = {}
 
     @cached_property
@@ -105,14 +103,9 @@ class Pass:
                 row += len(segment)
         return found
 
-    def stretches(self, layer: int, group: int) -> Stretches | None:
+    def stretches(self, layer: int) -> Stretches | None:
         """The indices for attention in place, or None if this layer needs tiles."""
-        if not self._in_place or self._needs_tiles(layer):
-            return None
-        if group not in self._stretches:
-            device = self.slots.device
-            self._stretches[group] = find_stretches(self._segments, group, self._budget, device)
-        return self._stretches[group]
+        return None if self._needs_tiles(layer) else self._stretches
 
     def tails(self, layer: int, group: int, like: Tensor) -> Tails | None:
         """The layout for a CPU, or None if this layer needs tiles alone."""
@@ -209,7 +202,7 @@ def _attend(
     layer = module.layer_idx
     cache = packed_pass.store(layer, new := torch.cat([key, value]))
     group = query.shape[1] // key.shape[1]
-    if softcap is None and (stretches := packed_pass.stretches(layer, group)):
+    if softcap is None and (stretches := packed_pass.stretches(layer)):
         return attend_in_place(stretches, query[0].transpose(0, 1), new, cache, scaling)[None], None
     if softcap is None and (tails := packed_pass.tails(layer, group, query)):
         return tails.attend(query, cache, scaling), None

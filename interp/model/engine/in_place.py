@@ -8,6 +8,7 @@ tokens among themselves. Their results are joined by their softmax denominators.
 import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -24,15 +25,16 @@ _PARTS_PER_TOKEN = 16
 
 @dataclass(frozen=True)
 class Stretches:
-    """The indices of one pass. A part is one query against one stretch."""
+    """The indices of one pass, on the device. A part is one query against one stretch."""
 
     #: Where each sequence's queries begin, and then their number.
     own: Int[Tensor, " sequence_bound"]
-    #: The same for each stretch's parts, counting the heads that share keys as queries.
+    #: The same for each stretch's parts.
     bounds: Int[Tensor, " stretch_bound"]
     #: Each stretch's first slot. The kernel wants one more, and goes by `sizes` instead.
     firsts: Int[Tensor, " stretch_bound"]
     sizes: Int[Tensor, " stretch"]
+    #: The query of each part.
     queries: Int[Tensor, " part"]
     #: Each query's results: its own, and then its parts, which are numbered after all the own.
     #: The places left over hold -1.
@@ -41,10 +43,68 @@ class Stretches:
     most_keys: int
 
 
-def find_stretches(
-    segments: Sequence[Segment], group: int, budget: Budget, device: torch.device
-) -> Stretches | None:
-    """None if the slots are too scattered. `group` heads share their keys."""
+class Shape(NamedTuple):
+    """Upper bounds: on a pass, on each sequence's queries and stretches, and on a stretch."""
+
+    tokens: int
+    sequences: int
+    queries: int
+    stretches: int
+    keys: int
+
+
+@dataclass(frozen=True)
+class Indices:
+    """`Stretches` while they are on the host."""
+
+    own: Int[np.ndarray, " sequence_bound"]
+    bounds: Int[np.ndarray, " stretch_bound"]
+    firsts: Int[np.ndarray, " stretch_bound"]
+    sizes: Int[np.ndarray, " stretch"]
+    queries: Int[np.ndarray, " part"]
+    results: Int[np.ndarray, "pos most"]
+    most_queries: int
+    most_keys: int
+
+    def on(self, device: torch.device) -> Stretches:
+        return self.within(upload(self.flat(), device))
+
+    def flat(self) -> Int[np.ndarray, " index"]:
+        """All in one array, to be copied at once."""
+        return np.concatenate([own.ravel() for own in self._arrays()], dtype=np.int32)
+
+    def within(self, flat: Int[Tensor, " index"]) -> Stretches:
+        a, b, c, d, e, table = flat.split([own.size for own in self._arrays()])
+        results = table.view(self.results.shape)
+        return Stretches(a, b, c, d, e, results, self.most_queries, self.most_keys)
+
+    def padded(self, shape: Shape) -> "Indices":
+        """The sequences and stretches that are added are empty, so the kernel skips them."""
+        count, most = self.results.shape
+        results = np.full((shape.tokens, shape.stretches + 1), -1)
+        results[:count, :most] = self.results + (shape.tokens - count) * (self.results >= count)
+        results[count:, 0] = 0
+        stretches = shape.sequences * shape.stretches
+        return Indices(
+            np.pad(self.own, (0, shape.sequences + 1 - len(self.own)), "edge"),
+            np.pad(self.bounds, (0, stretches + 1 - len(self.bounds)), "edge"),
+            np.pad(self.firsts, (0, stretches + 1 - len(self.firsts))),
+            np.pad(self.sizes, (0, stretches - len(self.sizes))),
+            np.pad(self.queries, (0, shape.tokens * shape.stretches - len(self.queries))),
+            results,
+            shape.queries,
+            shape.keys,
+        )
+
+    def _arrays(self) -> tuple[np.ndarray, ...]:
+        return self.own, self.bounds, self.firsts, self.sizes, self.queries, self.results
+
+
+def find_stretches(segments: Sequence[Segment], budget: Budget) -> Indices | None:
+    """None if the kernel cannot serve these segments, or their slots are too scattered."""
+    # It takes each sequence's last positions, and not a choice of earlier ones.
+    if any(len(segment.again) for segment in segments):
+        return None
     counts = np.array([len(segment) for segment in segments])
     earlier = np.array([segment.start for segment in segments])
     slots = np.concatenate([segment.slots[: segment.start] for segment in segments])
@@ -65,11 +125,8 @@ def find_stretches(
     results = np.full((own[-1], most), -1)
     results[:, 0] = np.arange(own[-1])
     results[queries, 1 + np.repeat(nth, counts[owner])] = own[-1] + parts
-    arrays = [own, bounds * group, np.r_[slots[starts], 0], sizes, queries, results.ravel()]
-    together = upload(np.concatenate(arrays).astype(np.int32), device)
-    a, b, c, d, e, table = together.split([len(array) for array in arrays])
     longest = int(counts.max()), int(sizes.max(initial=0))
-    return Stretches(a, b, c, d, e, table.view(results.shape), *longest)
+    return Indices(own, bounds, np.r_[slots[starts], 0], sizes, queries, results, *longest)
 
 
 def why_no_kernel() -> str | None:
@@ -105,7 +162,7 @@ def attend_in_place(
         rearrange(asked, "part (kv g) d -> (part g) kv d", g=group).contiguous(),
         keys,
         values,
-        stretches.bounds,
+        stretches.bounds * group,
         stretches.firsts,
         longest * group,
         stretches.most_keys,

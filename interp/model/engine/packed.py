@@ -4,6 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,9 @@ from interp.errors import InterpError
 from interp.model.engine.anatomy import Anatomy
 from interp.model.engine.attention import ATTENTION, NoRoomForCache, Pass, reserve
 from interp.model.engine.hardware import Budget, upload
+from interp.model.engine.in_place import Stretches, find_stretches
 from interp.model.engine.pool import Pool, Segment, Slots
+from interp.model.engine.replay import Outcome, Replays, offers_graphs
 from interp.model.engine.sites import Sites
 from interp.model.engine.tiles import take_pass
 from interp.model.taps import Tap, Tapped
@@ -85,6 +88,8 @@ class PackedModel:
         self._unchecked: list[tuple[Slots, Bool[Tensor, " pos"]]] = []
         self.cache: dict[int, Float[Tensor, "2 kv_head slot d_head"]] = {}
         self._final: Float[Tensor, "slot d_model"] | None = None
+        graphs = self.in_place and offers_graphs(self.anatomy.device)
+        self._replays = Replays(self.anatomy.device, capacity + 1) if graphs else None
         self._shared = Entry([])
         #: Sequences that later work will branch from. They are the last to be evicted.
         self.favoured: list[Slots] = []
@@ -205,10 +210,36 @@ class PackedModel:
         new = np.concatenate([segment.positions >= segment.start for segment in segments])
         # What is only computed again goes to a spare slot: reading never changes the cache.
         columns = np.stack([np.where(new, slots, spare), self.pool.token[slots], positions])
-        index, ids, position_ids = upload(columns, self.anatomy.device)
-        layout = Pass(
-            self.anatomy, self.budget, self.cache, spare + 1, segments, index, self.in_place
+        indices = find_stretches(segments, self.budget) if self.in_place else None
+        forward, device, outcome = partial(self._pass, segments), self.anatomy.device, None
+        if indices and self._replays and self._needs_no_tiles(segments):
+            outcome = self._replays.run(forward, columns, indices)
+        _, broken = outcome or forward(
+            upload(columns, device), indices.on(device) if indices else None
         )
+        self._unchecked.append((np.where(new, slots, -1), broken))
+        fresh = int(new.sum())
+        self.usage.update(forwards=1, computed_tokens=fresh, hooked_tokens=len(new) - fresh)
+
+    def _needs_no_tiles(self, segments: Sequence[Segment]) -> bool:
+        """Whether the host has no part in the pass: no tap, soft cap or window applies."""
+        anatomy, longest = self.anatomy, max(len(segment.slots) for segment in segments)
+        windows = filter(None, map(anatomy.window, anatomy.attention_layers))
+        return not (
+            any(segment.taps for segment in segments)
+            or getattr(anatomy.config, "attn_logit_softcapping", None)
+            or longest > min(windows, default=longest)
+        )
+
+    def _pass(
+        self,
+        segments: Sequence[Segment],
+        columns: Int[Tensor, "3 pos"],
+        stretches: Stretches | None,
+    ) -> Outcome:
+        index, ids, position_ids = columns
+        size = self.pool.capacity + 2
+        layout = Pass(self.anatomy, self.budget, self.cache, size, segments, index, stretches)
         with self.sites.attached(layout.hits, layout.visit):
             final = self.anatomy.model.base_model(
                 input_ids=ids[None],
@@ -218,9 +249,7 @@ class PackedModel:
             ).last_hidden_state[0]
         layout.check_visits()
         if self._final is None:
-            self._final = reserve(final, spare + 1, final.shape[-1])
+            self._final = reserve(final, size, final.shape[-1])
             self._final[self.pool.capacity] = torch.nan
         self._final[index.to(final.device)] = final
-        self._unchecked.append((np.where(new, slots, -1), layout.broken()))
-        fresh = int(new.sum())
-        self.usage.update(forwards=1, computed_tokens=fresh, hooked_tokens=len(new) - fresh)
+        return final, layout.broken()

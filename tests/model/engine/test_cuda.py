@@ -52,13 +52,17 @@ def test_every_analysis_runs_in_half_precision(tiny_folder, tmp_path):
     assert run.table("lens")["logprob"].notna().all()
 
 
+@pytest.mark.filterwarnings("error:Passes go on without CUDA graphs")
 def test_attention_in_place_equals_the_tiles_in_half_precision():
     model = tiny.tiny_model(hidden_size=512, head_dim=128, initializer_range=0.05)
     engine = tiny.tiny_engine(model, device="cuda", dtype="float16")
     assert engine.describe()["attention_reason"] is None
-    traces = [tiny.trace_of(engine, "S3 = 17 + 25 = 42\n" * n + "S4 = 1") for n in (1, 20, 9)]
+    traces = [
+        tiny.trace_of(engine, "S3 = 17 + 25 = 42\n" * n + "S4 = 1") for n in (1, 20, 9, 21, 22)
+    ]
     found = []
     for in_place in (True, False):
         engine._model.reset(in_place)
-        found.append(interp.Model(engine).logits(traces, interp.at(positions=-1)))
+        found.append([interp.Model(engine).logits(own, interp.at(positions=-1)) for own in traces])
+        assert not in_place or engine._model._replays._graphs
     assert_close(*found, atol=0.03, rtol=0.03)

@@ -32,6 +32,8 @@ def plain_kernel(q, k, v, q_bounds, k_bounds, most_q, most_k, _, causal, __, **o
     mixed, totals = [], []
     rows = zip(pairwise(q_bounds.tolist()), k_bounds[:-1].tolist(), sizes.tolist(), strict=True)
     for (low, high), first, size in rows:
+        if low == high:
+            continue
         assert 0 < high - low <= most_q and 0 < size <= most_k
         keys, values = (own[first : first + size].transpose(0, 1) for own in (k, v))
         scores = q[low:high].transpose(0, 1) @ keys.mT
@@ -40,6 +42,10 @@ def plain_kernel(q, k, v, q_bounds, k_bounds, most_q, most_k, _, causal, __, **o
             scores.masked_fill_(torch.ones(size, size).triu(1).bool(), -torch.inf)
         mixed.append((scores.softmax(-1) @ values).transpose(0, 1))
         totals.append(scores.logsumexp(-1))
+    # The kernel never writes to the rows that no sequence covers.
+    rest = torch.full_like(q[q_bounds[-1] :], torch.nan)
+    mixed.append(rest)
+    totals.append(rest[..., 0].T)
     return torch.cat(mixed), torch.cat(totals, 1), *(q.new_empty(0) for _ in range(3))
 
 
@@ -163,6 +169,7 @@ def decoding_pass(layers, length, rows=256):
         model=model,
         device=model.device,
         heads=32,
+        attention_layers=range(layers),
         outline=known_outline(model),
         window=lambda _: None,
     )
@@ -170,7 +177,7 @@ def decoding_pass(layers, length, rows=256):
     packed.reset(in_place=True)
     entries = [Entry([0] * 100 + [row + 1] * length) for row in range(rows)]
     for entry in entries:
-        entry.slots, entry.epoch = packed.pool.place(entry.ids).slots, packed.pool.epoch
+        entry.slots, entry.epoch = packed.pool.place(entry.ids, room=64).slots, packed.pool.epoch
         entry.ids = [*entry.ids, 5]
     return packed, entries
 

@@ -1,0 +1,123 @@
+"""Replaying small passes as CUDA graphs, so that the host launches one graph and not every kernel.
+
+A graph has fixed shapes and addresses. So a pass is padded to one of a few sizes, and its indices
+are copied into the buffer that the graph of that size reads.
+"""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
+
+from interp.errors import InterpWarning
+from interp.model.engine.hardware import upload
+from interp.model.engine.in_place import Indices, Shape, Stretches
+
+#: The final states of a pass, and which of its tokens overflowed.
+Outcome = tuple[Float[Tensor, "pos d_model"], Bool[Tensor, " pos"]]
+#: Runs a pass, given each token's slot, id and position.
+Forward = Callable[[Int[Tensor, "3 pos"], Stretches], Outcome]
+
+# A larger pass keeps the card busy for longer than the host takes to launch it.
+_SIZES = (8, 16, 32, 64, 128, 256, 384, 512, 768, 1024)
+
+
+def offers_graphs(device: torch.device) -> bool:
+    return device.type == "cuda"
+
+
+def capture(work: Callable[[], Outcome], memory: object) -> tuple[Callable[[], None], Outcome]:
+    """Record `work` without running it. Each replay fills the tensors that it returned."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, pool=memory):  # type: ignore[arg-type]
+        outcome = work()
+    return graph.replay, outcome
+
+
+def _shape(indices: Indices) -> Shape:
+    """Coarse, so that there are few graphs. The kernel's grid grows with sequences and queries."""
+
+    def rounded(count: int, least: int) -> int:
+        return max(least, 1 << (count - 1).bit_length())
+
+    count, results = indices.results.shape
+    return Shape(
+        tokens=next(size for size in _SIZES if size >= count),
+        sequences=rounded(len(indices.own) - 1, 8),
+        queries=rounded(indices.most_queries, 32),
+        stretches=rounded(results - 1, 8),
+        keys=rounded(indices.most_keys, 4096),
+    )
+
+
+@dataclass(frozen=True)
+class _Graph:
+    buffer: Int[Tensor, " index"]
+    replay: Callable[[], None]
+    outcome: Outcome
+
+
+class Replays:
+    """The graphs over one cache. Each is used only once it has reproduced an ordinary pass."""
+
+    def __init__(self, device: torch.device, spare_slot: int):
+        self._device, self._spare = device, spare_slot
+        self._graphs: dict[Shape, _Graph] = {}
+        self._memory = torch.cuda.graph_pool_handle() if device.type == "cuda" else None
+        self._given_up = False
+
+    def run(
+        self, forward: Forward, columns: Int[np.ndarray, "3 pos"], indices: Indices
+    ) -> Outcome | None:
+        """None if no graph serves this pass, which then has to be run in the ordinary way."""
+        count = columns.shape[1]
+        if self._given_up or count > _SIZES[-1]:
+            return None
+        padded = indices.padded(shape := _shape(indices))
+        # What pads the pass goes to the spare slot, which nothing reads.
+        tokens = np.repeat([[self._spare], [0], [0]], shape.tokens, axis=1)
+        tokens[:, :count] = columns
+        flat = np.concatenate([tokens.ravel(), padded.flat()], dtype=np.int32)
+        if graph := self._graphs.get(shape):
+            graph.buffer.copy_(torch.from_numpy(flat), non_blocking=True)
+            graph.replay()
+        else:
+            expected, _ = forward(upload(columns, self._device), indices.on(self._device))
+            try:
+                graph = self._graphs[shape] = self._record(forward, flat, padded, expected)
+            except Exception as error:  # Any architecture may do what a graph cannot hold.
+                self._given_up = True
+                warnings.warn(
+                    f"Passes go on without CUDA graphs, and more slowly: {str(error)[:200]}",
+                    InterpWarning,
+                    stacklevel=2,
+                )
+                return None
+        states, broken = graph.outcome
+        return states[:count], broken[:count].clone()
+
+    def _record(
+        self,
+        forward: Forward,
+        flat: Int[np.ndarray, " index"],
+        padded: Indices,
+        expected: Float[Tensor, "pos d_model"],
+    ) -> _Graph:
+        buffer, end = upload(flat, self._device), 3 * len(padded.results)
+
+        def work() -> Outcome:
+            return forward(buffer[:end].view(3, -1).long(), padded.within(buffer[end:]))
+
+        # Libraries choose and load their kernels for a shape at its first use, outside a graph.
+        work()
+        graph = _Graph(buffer, *capture(work, self._memory))
+        graph.replay()
+        found, sound = graph.outcome[0][: len(expected)].float(), expected.isfinite().all(-1)
+        error = (found - expected)[sound].norm(dim=-1)
+        if not (error <= 0.25 * expected[sound].float().norm(dim=-1)).all():
+            raise ValueError("a graph did not reproduce the pass that it recorded")
+        return graph
