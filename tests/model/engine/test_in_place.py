@@ -168,6 +168,7 @@ def decoding_pass(layers, length, rows=256):
     anatomy = SimpleNamespace(
         model=model,
         device=model.device,
+        config=config,
         heads=32,
         attention_layers=range(layers),
         outline=known_outline(model),
