@@ -87,7 +87,7 @@ def against_baseline(
             text += f"{counted(row.problems, 'held-out problems')}."
             yield Claim("inside", text, weight=weight)
         else:
-            text = f"There is no clear sign of {subject} beyond {baseline}"
+            text = f"Beyond {baseline}, there is no clear sign of {subject}"
             if pd.notna(row.detectable):
                 text += f", but a gain under {row.detectable:{form}} could have been missed"
             yield Claim("limits", f"{text}.", weight=weight)

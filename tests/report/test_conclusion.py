@@ -91,16 +91,31 @@ def test_a_budget_that_is_too_small_is_not_held_against_the_model(cause, answer)
     assert concluded(behaving(problems=ended | {"under_cause": cause}))["task"]["answer"] == answer
 
 
+def test_a_model_that_only_imitates_the_format_is_not_sent_for_more_tokens():
+    frames, info = simulated_run(12, layers=1, heads=1, under_rate=0)
+    problems = frames["problems"].assign(finish_reason="length", answered=False, correct=False)
+    steps = frames["steps"].assign(correct=False, consistent=False)
+    found = concluded(finished({"problems": problems, "steps": steps}, info))
+    assert "most had written every step" in found["caution"]["text"]
+    assert (found["task"]["answer"], found["execution"]["answer"]) == ("No", "Only in form")
+
+
+def test_heads_that_do_not_hold_up_on_other_problems_are_not_named():
+    ranking = attributed().read("fetch_heads").assign(test_share=-0.1)
+    text = concluded(attributed().including({"fetch_heads": ranking}))["inside"]["text"]
+    assert text.startswith("No few heads do most") and "the top 2 of 16 do 0%" in text
+
+
 def test_the_heads_come_with_the_test_of_barring_them():
     tables = attributed()
     curve = tables.read("fetch_curve")
     barred = curve.query("chosen and test == 'removed' and head_set == 'top'").iloc[0]
     for gain_high, said in {
-        -0.1: f"With them barred, {barred['estimate']:.0%} of {barred['n']} fetches",
+        -0.1: f"top 2 heads barred, {barred['estimate']:.0%} of {barred['n']} fetches",
         0.1: "does not clearly hurt more than barring random heads",
     }.items():
         found = concluded(tables.including({"fetch_curve": curve.assign(gain_high=gain_high)}))
-        assert found["inside"]["text"].startswith("2 of its 16 heads")
+        assert found["inside"]["text"].startswith("One of its 16 heads, head 1 of layer 2,")
         assert said in found["inside"]["text"]
 
 

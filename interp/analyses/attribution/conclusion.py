@@ -13,6 +13,11 @@ from interp.stats.intervals import MIN_PROBLEMS
 from interp.stats.rates import Rates
 from interp.stats.result import first_estimated
 from interp.stats.tables import Tables
+from interp.stats.wording import counted
+
+# Beside a head with this share, the other top heads only make up the number.
+_ALONE = 0.9
+_MOST = 0.5
 
 
 def _heads(tables: Tables, rates: Rates) -> Iterator[Claim]:
@@ -22,13 +27,19 @@ def _heads(tables: Tables, rates: Rates) -> Iterator[Claim]:
     top = table.dropna(subset="rank").head(top_count(len(table)))
     if top.empty or top["test_share"].isna().any() or top["problems"].max() < MIN_PROBLEMS:
         return
-    first, last, best = top["layer"].min(), top["layer"].max(), top.iloc[0]
-    layers = f"layer {first}" if first == last else f"layers {first} to {last}"
-    text = f"{len(top)} of its {len(table)} heads, in {layers}, {'do' if len(top) > 1 else 'does'} "
-    text += f"{top['test_share'].sum():.0%} of the fetching from earlier steps"
-    if len(top) > 1:
-        text += f"; head {best['head']} of layer {best['layer']} does {best['test_share']:.0%}"
-    yield Claim("inside", f"{text}.", weight=6)
+    best, first, last = top.iloc[0], top["layer"].min(), top["layer"].max()
+    head, share = f"head {best['head']} of layer {best['layer']}", best["test_share"]
+    work = "of the fetching from earlier steps"
+    total = max(0, top["test_share"].sum())
+    if share > _ALONE or (len(top) == 1 and share > _MOST):
+        text = f"One of its {len(table)} heads, {head}, does {share:.0%} {work}."
+    elif total > _MOST:
+        layers = f"layer {first}" if first == last else f"layers {first} to {last}"
+        text = f"{len(top)} of its {len(table)} heads, in {layers}, do {total:.0%} {work}"
+        text += f"; {head} does {share:.0%}." if share > 0 else "."
+    else:
+        text = f"No few heads do most {work}: the top {len(top)} of {len(table)} do {total:.0%}."
+    yield Claim("inside", text, weight=6)
     if tested := " ".join(_interventions(tables)):
         yield Claim("inside", tested, weight=5)
 
@@ -38,16 +49,16 @@ def _interventions(tables: Tables) -> Iterator[str]:
     barred = _row(tables, CURVE.name, test="removed", head_set="top", chosen=True)
     if barred and barred.gain_high < 0:
         yield (
-            f"With them barred, {brief(barred, 'fetches')} still succeed, against "
-            f"{barred.baseline:.0%} with random heads barred."
+            f"With the top {counted(barred.heads, 'heads')} barred, {brief(barred, 'fetches')} "
+            f"still succeed, against {barred.baseline:.0%} with random heads barred."
         )
     elif barred and barred.gain_high >= 0:
-        yield "But barring them does not clearly hurt more than barring random heads."
+        yield "But barring the top heads does not clearly hurt more than barring random heads."
     mended = _row(tables, POINTED.name, level="steps", outcome="mended", condition="top_heads")
     if mended and mended.gain_low > 0:
         yield (
-            f"Pointing them at the right value mends {brief(mended, 'wrong steps')}, against "
-            f"{mended.baseline:.0%} for random heads."
+            f"Pointing the top heads at the right value mends {brief(mended, 'wrong steps')}, "
+            f"against {mended.baseline:.0%} for random heads."
         )
 
 
@@ -66,7 +77,7 @@ CONCLUSION = (
     ),
     against_baseline(
         SCORES.name,
-        "attribution to the operands that it used",
+        "a measured graph that matches the operands it used",
         "Attribution finds the operands that it used with AUROC {}",
         "position alone",
     ),

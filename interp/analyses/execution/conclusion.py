@@ -16,7 +16,7 @@ _LONGEST_REASON = 200
 
 
 def _cautions(tables: Tables, rates: Rates) -> Iterator[Claim]:
-    rows = tables.read("problems", ["error", "finish_reason", "answered"])
+    rows = tables.read("problems", ["error", "finish_reason", "answered", "execution"])
     if 2 * len(errors := rows["error"].dropna()) > len(rows):
         reason = errors.mode()[0][:_LONGEST_REASON].rstrip(".")
         text = f"{_most(len(errors), len(rows))} failed, most often with: {reason}."
@@ -32,6 +32,8 @@ def _cautions(tables: Tables, rates: Rates) -> Iterator[Claim]:
         text += ". A higher --max-tokens gives more room"
         if (looped := rates.get("under_cause_looped")) and 2 * _count(looped) > cut_off.sum():
             text += ", but most were going round in a loop, which more --examples may prevent"
+        elif 2 * (cut_off & rows["execution"].isin(["exact", "over"])).sum() > cut_off.sum():
+            text += ", but most had written every step, so more --examples may teach it to end"
         yield Claim("caution", f"{text}.")
     elif 2 * silent.sum() > len(rows):
         text = (
@@ -43,6 +45,11 @@ def _cautions(tables: Tables, rates: Rates) -> Iterator[Claim]:
 
 def _count(share: Estimate) -> int:
     return round(share.estimate * share.n)
+
+
+def _mostly(rates: Rates, measure: str) -> Estimate | None:
+    """The share, if it is clearly over a half."""
+    return share if (share := rates.get(measure)) and share.low > 0.5 else None
 
 
 def _most(count: int, total: int) -> str:
@@ -65,7 +72,11 @@ def _task(tables: Tables, rates: Rates) -> Iterator[Claim]:
             for name in ("cut_off", "under_cause_looped")
         )
         answer = "Not known" if 2 * (cut_off - looped) > answered.n else "Not as it was asked"
-        yield Claim("task", f"{text}accuracy is {brief(accuracy)}.", answer)
+        text += f"accuracy is {brief(accuracy)}."
+        if wrong := _mostly(rates, "step_error"):
+            answer = "No"
+            text += f" The value is wrong in {brief(wrong, 'written steps')}."
+        yield Claim("task", text, answer)
         return
     text = f"The first answer is right in {brief(accuracy, 'responses')}"
     lengths = list(rates.levels("accuracy", "num_steps").items())
@@ -73,6 +84,11 @@ def _task(tables: Tables, rates: Rates) -> Iterator[Claim]:
         (few, short), (many, long) = lengths[0], lengths[-1]
         text += f": {short.estimate:.0%} at {few} steps and {long.estimate:.0%} at {many}"
     yield Claim("task", f"{text}.", degree(accuracy))
+    if answered and answered.estimate < 0.9:
+        text = f"In {1 - answered.estimate:.0%} there is no answer, which counts as wrong"
+        if (ended := rates.get("cut_off")) and ended.estimate:
+            text += f"; {ended.estimate:.0%} ran out of tokens"
+        yield Claim("task", f"{text}.")
     if (tiny := rates.get("vacuous")) and tiny.estimate > 0.1:
         yield Claim("task", f"In {tiny.estimate:.0%}, the result is so small that 0 would pass.")
 
@@ -96,9 +112,15 @@ def _execution(tables: Tables, rates: Rates) -> Iterator[Claim]:
         text += f", and falls short {CAUSES[cause[0]]} in {cause[1].estimate:.0%}"
     errors = sum(e.estimate for kind in ERRORS if (e := rates.get(f"first_error_{kind}")))
     answer = degree(exact)
-    if answer in ("Yes", "Mostly") and errors - (1 - exact.estimate) > 0.1:
+    astray = _mostly(rates, "step_inconsistent")
+    if answer in ("Yes", "Mostly") and astray:
+        answer = "Only in form"
+    elif answer in ("Yes", "Mostly") and errors - (1 - exact.estimate) > 0.1:
         answer += ", but seldom without error" if errors > 0.8 else ", but with errors"
     yield Claim("execution", f"{text}.", answer)
+    if astray:
+        text = f"The value does not follow from its own earlier ones in {brief(astray, 'steps')}."
+        yield Claim("execution", text)
     if not (error := commonest(rates, "first_error", ERRORS)):
         yield Claim("execution", "No step is wrong.")
     elif error[0] not in ("skipped", "ended_early") or errors > 1.5 * error[1].estimate:

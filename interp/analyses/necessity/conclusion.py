@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import pandas as pd
+
 from interp.analyses.claims import Claim, brief, degree
 from interp.analyses.necessity.summary import run_verdict
 from interp.stats.rates import Rates
@@ -16,9 +18,10 @@ def use_of_steps(tables: Tables, rates: Rates) -> Iterator[Claim]:
     if (noise := rates.get("identity_changed")) and noise.estimate > NOISY:
         text = f"With its steps unchanged, its answer already changes in {brief(noise, 'tries')}."
         claims.append(Claim("use", text, "Unclear", weight=9))
+    study = tables.info.get("study", {})
     if claims:
         yield from claims
-    elif "necessity" in tables.info.get("study", {}).get("analyses", ()):
+    elif "necessity" in study.get("analyses", ()) or study.get("prefills"):
         yield Claim("use", "The run holds no edit or deletion that led to an answer.", "Not known")
     else:
         yield Claim("use", "A run with --analyses necessity edits and deletes them.", "Not tested")
@@ -50,7 +53,7 @@ def _by_deletion(rates: Rates) -> Iterator[Claim]:
     if not (necessity := rates.get("necessity")):
         return
     verdict = run_verdict(rates) or {}
-    if verdict.get("copies_last"):
+    if verdict.get("copies_last") and pd.notna(necessity.low):
         text = "The answer copies the last number, so deleting steps says little."
         yield Claim("use", text, "Unclear", weight=1)
     elif not rates.get("edit_changed_predicted"):

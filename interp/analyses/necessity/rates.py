@@ -68,7 +68,7 @@ def _steps(tables: Tables) -> pd.DataFrame:
     edit_follows_executor=Measure(
         "Edits followed exactly",
         SHARE,
-        "The answer is the one that follows from the edited value.",
+        "The answer is the one that follows from the edit: the same one, if the edit is harmless.",
         "answered edits before the last step",
         headline=True,
         compared=True,
