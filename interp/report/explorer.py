@@ -59,12 +59,12 @@ def panel_sources(tables: Tables) -> dict[str, Row]:
     asked, limits = catalog.asked_for(tables), tables.info.get("study", {}).get("limits", {})
     sources: dict[str, Row] = {}
     for analysis in catalog.builtins():
-        limited = [work.limit_name for work in analysis.work if work.limit_name in limits]
         for panel in analysis.explorer:
+            limit = next((w.limit_name for w in analysis.work if panel.table in w.tables), None)
             source = sources.setdefault(panel.key, {"analysis": analysis.name, "tables": []})
             source["tables"].append(panel.table)
             source["asked"] = source.get("asked") or analysis in asked or panel.table in tables
-            source["limit"] = next(iter(limited), None)
+            source["limit"] = limit if limit in limits else None
     return sources
 
 

@@ -15,6 +15,7 @@ from interp.charts.chart import Chart
 from interp.report.explorer import to_json
 from interp.report.figures import SECTIONS
 from interp.report.marks import Marks
+from interp.report.terminal import run_title
 from interp.stats.wording import TOO_FEW
 
 # A finding's intervals, which the page sets more lightly than its claim.
@@ -43,6 +44,7 @@ def render(
         lstrip_blocks=True,
     )
     environment.filters |= {"words": _words, "interval": _interval, "asides": _ASIDE.split}
+    environment.filters["run_title"] = run_title
     style = {"layout": theme.LAYOUT, "muted": theme.MUTED, "dark": theme.DARK}
     return environment.get_template(template).render(
         titles=SECTIONS

@@ -25,6 +25,8 @@ BREAKDOWNS = {
     "live": "By whether the step is live",
     "verdict": "By verdict",
 }
+_LEVELS = {"num_steps": "length {}", "look_back": "look-back {}"}
+_MOST_KINDS = 5
 _ESTIMATED_AGAIN = (
     "An earlier version stored this run. These estimates were made again from its measurements, "
     "and can differ from those in its folder."
@@ -49,7 +51,7 @@ def render_report(tables: Tables, summary: Mapping[str, Any]) -> str:
             "tested_steps": tables.info.get("study", {}).get("tested_steps"),
         },
         name=run_title(summary),
-        families=tables.read("problems", ["family"])["family"].dropna().unique().tolist(),
+        families=_kinds(tables),
         pooled_seeds=tables.info.get("pooled_seeds"),
         notices=[
             *tables.info.get("notices", ()),
@@ -68,6 +70,12 @@ def render_report(tables: Tables, summary: Mapping[str, Any]) -> str:
     )
 
 
+def _kinds(tables: Tables) -> list[str]:
+    """The problems' families, or their tasks where they have none."""
+    rows = tables.read("problems", ["family", "task"])
+    return rows["family"].fillna(rows["task"]).dropna().unique().tolist()[:_MOST_KINDS]
+
+
 def _breakdowns(tables: Tables) -> list[dict[str, Any]]:
     """For each grouping that tells problems apart, a table of the measures by its levels."""
     if "rates" not in tables:
@@ -78,7 +86,9 @@ def _breakdowns(tables: Tables) -> list[dict[str, Any]]:
         columns: dict[tuple[str, str], dict[str, Any]] = {}
         rates = everything[everything["by"] == by]
         for row in rates.to_dict("records"):
-            columns.setdefault((row["level"], row["subset"]), {})[row["measure"]] = row
+            level = _LEVELS.get(by, "{}").format(row["level"])
+            level = {"True": "live steps", "False": "dead steps"}[level] if by == "live" else level
+            columns.setdefault((level, row["subset"]), {})[row["measure"]] = row
         if rates["level"].nunique() > (by != "all"):
             measures = rates["measure"].unique().tolist()
             breakdowns.append({"title": title, "measures": measures, "columns": columns})

@@ -9,7 +9,7 @@ from interp.analyses.results import summarize
 from interp.report.comparison import render_comparison
 from interp.report.figures import FIGURES, figure_numbers
 from tests.report.marks import MARKS, rows
-from tests.report.runs import finished, free_form, report, scored, simulated, standard
+from tests.report.runs import attributed, finished, free_form, report, scored, simulated, standard
 from tests.stats.simulated import simulated_run
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("standard")]
@@ -185,6 +185,7 @@ def test_on_a_phone_nothing_is_lost_or_trapped(visit, standard_report):
         for cell in page.locator("[open] .breakdown tbody tr").first.locator("> *").all():
             box = cell.bounding_box()
             assert box["x"] >= 0 and box["x"] + box["width"] <= size["width"]
+    assert {"live steps", "dead steps"} <= set(page.locator(".breakdown th").all_text_contents())
 
 
 def test_a_dark_page_saves_a_light_svg_under_the_figures_name(visit, standard_report):
@@ -199,9 +200,12 @@ def test_a_dark_page_saves_a_light_svg_under_the_figures_name(visit, standard_re
 
 def test_printing_draws_every_figure_at_the_papers_width(visit, scored_report):
     page = visit(scored_report)
+    page.emulate_media(media="print")
+    # Its settings are folded, so their heading would stand alone.
+    assert page.locator("#settings h2").is_hidden()
     draw_all(page)
     widths = page.locator("[data-figure]").evaluate_all("all => all.map(p => p._fullLayout.width)")
-    assert set(widths) == {680}
+    assert set(widths) == {880}
     page.evaluate("dispatchEvent(new Event('afterprint'))")
 
 
@@ -210,10 +214,22 @@ def test_the_opening_picture_leads_to_its_wrong_fetch(visit, scored_report):
     assert "should read step 1 (S3 = 11), but read step 2 (S4 = 18)" in page.inner_text(
         "#featured-graph"
     )
+    assert page.inner_text("#featured-graph code") == "Step 3: S5 = S3 + S2 = 18 + 7 = 25"
     assert page.locator("#featured-graph .picture .edge.wrong").get_attribute("data-source") == "2"
     page.click("#featured-graph [data-step='3']")
     assert view(page)[2:] == ("slip", "Step 3")
     assert "Add --analyses lens" in page.inner_text("#detail")
+
+
+def test_a_step_shows_what_it_reads_or_why_not(visit):
+    edges = attributed().read("dependencies", method=["attribution"], step=[4])
+    name = edges["problem_id"].iloc[0]
+    page = visit(page_of(attributed), f"explorer?problem={name}&step=4")
+    scores = edges[edges["problem_id"] == name].sort_values("source")["score"]
+    shown = page.locator("#step-reads .bar + span").all_text_contents()
+    assert list(map(float, shown)) == pytest.approx(scores.tolist(), abs=0.06)
+    page.click("#response [data-step='1']")
+    assert "No step was written before it" in page.locator("#detail .reason").first.inner_text()
 
 
 def test_missing_and_invented_steps_stand_out(visit, scored_report):
@@ -284,6 +300,17 @@ def test_a_free_form_task_shows_its_question(visit):
     assert "How many?" in page.inner_text("#problem")
     page.click("#response [data-step='1']")
     assert "This step deleted" in page.inner_text("#detail")
+
+
+def test_free_text_stands_beside_its_measured_graph(visit):
+    edge = {"step": 2, "source": 1, "method": "attribution", "score": 5.0}
+    edges = free_form().read("problems", ["problem_id"]).assign(**edge)
+    page = visit(report(free_form().including({"dependencies": edges})))
+    sentence = page.locator("#featured-graph [data-step='2'] .sentence").text_content()
+    page.click("#featured-graph [data-step='2']")
+    assert (
+        page.text_content("#response [data-step='2']").endswith(sentence.lstrip("…")) and sentence
+    )
 
 
 def test_a_comparison_shows_run_names_as_text(visit):

@@ -30,6 +30,20 @@ def test_the_first_wrong_fetch_is_marked_and_its_problem_is_the_one_shown(tmp_pa
     assert {"<b>first wrong fetch</b>", "S5 = 18", "S5 = 25"} <= set(texts)
 
 
+def test_of_equal_problems_the_one_that_a_limit_left_in_is_shown(tmp_path):
+    tables = scored(tmp_path)
+    twins = {
+        name: pd.concat(
+            [tables.read(name), tables.read(name, problem_id=["slip"]).assign(problem_id="twin")],
+            ignore_index=True,
+        )
+        for name in ("problems", "steps")
+    }
+    for name in ("slip", "twin"):
+        measured = tables.including(twins | {"lens": pd.DataFrame({"problem_id": [name]})})
+        assert set(figure_numbers(measured, "dependency_graph")["problem_id"]) == {name}
+
+
 def test_a_wrong_fetch_is_shown_when_the_operation_is_wrong_too(tmp_path):
     tables = scored(tmp_path)
     steps = tables.read("steps").replace({"error_kind": {"wrong_operand": "wrong_operation"}})

@@ -17,7 +17,7 @@ OPERAND, OTHER = "a true operand", "another earlier step"
 STEP_HEADS = 6
 HEAD_PANELS = {
     "To its operands": ("step", "operands"),
-    "To them, before naming them": ("before_names", "operands"),
+    "To them, before naming": ("before_names", "operands"),
     "To its instruction": ("step", "instruction"),
 }
 

@@ -3,7 +3,7 @@
 from interp.analyses.attribution.barring import BARRING, CURVE
 from interp.analyses.attribution.conclusion import CONCLUSION
 from interp.analyses.attribution.direct import LOGIT_ATTRIBUTION
-from interp.analyses.attribution.figures import CHARTS
+from interp.analyses.attribution.figures import CHARTS, EXPLORER
 from interp.analyses.attribution.graph import AGREEMENT, SCORES
 from interp.analyses.attribution.heads import FETCH_HEADS
 from interp.analyses.attribution.measure import ATTRIBUTION, EDGE_KNOCKOUT
@@ -21,5 +21,6 @@ ANALYSIS = Builtin(
     results=(SCORES, AGREEMENT, FETCH_HEADS, CURVE, POINTED, ORIGINS, NECESSITY),
     signals=SIGNALS,
     charts=CHARTS,
+    explorer=EXPLORER,
     conclusion=CONCLUSION,
 )

@@ -1,6 +1,7 @@
 """Figures of the model's own graph, its heads, and where its values are made."""
 
 import pandas as pd
+import plotly.graph_objects as go
 
 from interp.analyses.attribution import cases
 from interp.analyses.attribution.graph import METHODS
@@ -8,13 +9,15 @@ from interp.analyses.attribution.origins import PARTS, ROLES
 from interp.charts.cases import with_cases
 from interp.charts.chart import Chart, RunChart, result_chart
 from interp.charts.frames import STEPS_SHOWN, as_estimate, labelled, stack, words
-from interp.charts.records import clipped
+from interp.charts.records import Attached, Panel, clipped, records
 from interp.charts.theme import AUROC, Axis, dots, heatmaps, lines
 from interp.stats.tables import Tables
 
 _SECTION = "attribution"
+_ANSWER = "the answer"
 _TABLE, _RANDOM = "position table", "random heads"
 _EXCERPT = 70
+_SOURCES_SHOWN = 8
 
 
 def _scores(rows: pd.DataFrame) -> pd.DataFrame:
@@ -41,7 +44,7 @@ def _matrix(tables: Tables) -> pd.DataFrame:
     rows = tables.read("dependencies", ["step", "source", "method", "score"], **one)
     shown = sorted(said)[:STEPS_SHOWN]
     rows = rows[rows["source"].isin(shown) & (rows["step"].isin(shown) | rows["step"].isna())]
-    reader = rows["step"].map(said).fillna("the answer")
+    reader = rows["step"].map(said).fillna(_ANSWER)
     # The methods have different units, and share one scale of colors.
     largest = rows["score"].abs().groupby(rows["method"])
     rows = rows.assign(problem_id=one["problem_id"][0])
@@ -91,6 +94,23 @@ def _necessity(rows: pd.DataFrame) -> pd.DataFrame:
     return stack({name: labelled(part, outcome=outcome) for name, part in parts.items()}, "from")
 
 
+def _draw_matrix(frame: pd.DataFrame) -> go.Figure:
+    axis = Axis("Relative score", reference=0)
+    figure = heatmaps(frame, "source", "Source", "step", "Step", axis, "method")
+    answers = frame["step"][frame["note"].str.startswith(f"“{_ANSWER}” reads")]
+    return figure.update_yaxes(labelalias={str(step): "answer" for step in answers.unique()})
+
+
+def _sources(tables: Tables, rows: pd.DataFrame) -> Attached:
+    """Each step's strongest edges, for or against what it wrote, in the order of their sources."""
+    rows = rows[rows["method"] == METHODS[0]].dropna(subset="score")
+    rows = rows.sort_values("score", key=abs, ascending=False)
+    rows = rows.groupby(["problem_id", "step"], dropna=False).head(_SOURCES_SHOWN)
+    for row in records(rows.sort_values("source")[["problem_id", "step", "source", "score"]]):
+        yield row["problem_id"], row.get("step"), [row["source"], row.get("score", 0)]
+
+
+EXPLORER = (Panel("reads", "dependencies", _sources),)
 CHARTS: tuple[RunChart, ...] = (
     Chart(
         "dependency_matrix",
@@ -101,9 +121,7 @@ CHARTS: tuple[RunChart, ...] = (
         "Hover for the text. This is the longest response whose edges were knocked out.",
         ("dependencies", "steps", "problems"),
         _matrix,
-        lambda frame: heatmaps(
-            frame, "source", "Source", "step", "Step", Axis("Relative score", reference=0), "method"
-        ),
+        _draw_matrix,
     ),
     result_chart(
         "used_graph",

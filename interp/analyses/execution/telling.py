@@ -8,6 +8,7 @@ from interp.stats.tables import Row, Tables
 TELLING_STEPS = 8
 #: Ranking every problem of a large run would mean reading all of its steps.
 CANDIDATES = 200
+_SHOWN = ("head_attention", "lens", "interventions")
 
 
 def telling_problem(tables: Tables) -> str | None:
@@ -34,7 +35,17 @@ def telling_problem(tables: Tables) -> str | None:
     problems: dict[str, list[Row]] = {}
     for step in records(steps[drawable]):
         problems.setdefault(step["problem_id"], []).append(step)
-    return min(problems, key=lambda name: _drawbacks(problems[name]), default=None)
+    # The picture leads to a step's heads, lens and edits, which limits give to some problems only.
+    measured = [
+        set(tables.read(name, ["problem_id"], problem_id=list(problems))["problem_id"])
+        for name in _SHOWN
+        if name in tables
+    ]
+    return min(
+        problems,
+        key=lambda name: _drawbacks(problems[name], sum(name not in ids for ids in measured)),
+        default=None,
+    )
 
 
 def is_wrong_fetch(step: Row) -> bool:
@@ -49,7 +60,7 @@ def _swaps_a_source(step: Row) -> bool:
     return bool(due - used - unclear and used - due)
 
 
-def _drawbacks(steps: list[Row]) -> tuple[float, ...]:
+def _drawbacks(steps: list[Row], unmeasured: int) -> tuple[float, ...]:
     """What speaks against a problem, the weightiest first."""
     errors = [step for step in steps if "error_kind" in step]
     fetch = next((step for step in errors if is_wrong_fetch(step)), {})
@@ -59,6 +70,7 @@ def _drawbacks(steps: list[Row]) -> tuple[float, ...]:
         not fetch,
         not _swaps_a_source(fetch),
         not errors,
+        unmeasured,
         not fetch.get("live"),
         len(errors) + (repeats + abs(len(steps) - TELLING_STEPS)) / 2,
         -sum(len(step.get("operands", ())) for step in steps),

@@ -3,7 +3,7 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const NARROW = matchMedia("screen and (max-width: 760px)");
 const DARK = matchMedia("screen and (prefers-color-scheme: dark)");
 const TOUCH = matchMedia("(any-pointer: coarse)");
-const PAPER_WIDTH = 680;
+const PAPER_WIDTH = 880;
 const SAVED_WIDTH = 1000;
 let printing = false;
 

@@ -13,6 +13,9 @@ function graphView(problem, room) {
   const width = Math.min(Math.max(room, 320), 560);
   const longestLabel = Math.max(...nodes.map((node) => node.label.length));
   const pill = Math.min(Math.max(7.3 * longestLabel + 16, 92), 0.29 * width);
+  const hasTruth = nodes.some((part) => TRUE_NODES.includes(part.kind));
+  const wording = (step) =>
+    problem.pieces.filter((piece) => piece.step === step).map((piece) => piece.text).join("");
   const first = nodes.find((node) => node.note);
   // Where there is room, the arcs leave some for the words beside the first wrong fetch.
   const spare = width / 2 - GUTTER - pill - (first && width > 440 ? 40 : 8);
@@ -40,6 +43,13 @@ function graphView(problem, room) {
       svg("text", { x: centre, y: y(place), "font-size": size }, label));
   }
 
+  // Free text has no true graph, which leaves room for its sentences. Their ends hold the values.
+  function sentence(step, place) {
+    const [text, fits] = [[...wording(step).replace(/\s+/g, " ")], Math.floor((width / 2 - GUTTER) / 6.7)];
+    const shown = text.length > fits ? ["…", ...text.slice(1 - fits)] : text;
+    return svg("text", { class: "sentence", x: -GUTTER, y: y(place) }, shown.join(""));
+  }
+
   const stripe = (place, kind) =>
     svg("rect", { class: kind, x: -width / 2, y: ROW * place, width, height: ROW, rx: 6 });
   const kinds = Object.keys(data.edges).filter((kind) => edges.some((edge) => edge.kind === kind));
@@ -52,6 +62,7 @@ function graphView(problem, room) {
         "aria-label": `${words(row.step)}: ${own.map((part) => part.label).join(", against ")}` },
         stripe(place, "stripe"),
         row.step !== ANSWER && svg("text", { class: "number", y: y(place) }, row.step),
+        !hasTruth && sentence(row.step, place),
         own.map(node));
     }),
     first && svg("text", { class: "call", y: y(first.place) - 6 },
@@ -67,19 +78,19 @@ function graphView(problem, room) {
 
   const key = (kind, sample, text) => el("span", {},
     svg("svg", { viewBox: "0 0 22 12", width: 22 }, svg("g", { class: kind }, sample)), text);
-  const hasTruth = nodes.some((part) => TRUE_NODES.includes(part.kind));
   const hasOwn = edges.some((edge) => ["used", "wrong", "attributed"].includes(edge.kind) &&
     edge.row.step !== ANSWER);
   return el("div", { class: "graph" },
     el("div", { class: "sides" },
-      el("h4", {}, hasTruth ? "The procedure" : "No known graph"), el("h4", {}, "What the model did")),
+      el("h4", {}, hasTruth ? "The procedure" : "What it wrote"), el("h4", {}, "What the model did")),
     el("div", { class: "picture" }, picture),
     el("div", { class: "legend" },
       kinds.map((kind) => key(`edge ${kind}`, svg("path", { d: "M1 6H21" }), data.edges[kind].words)),
       Object.entries({ error: "new error", inherited: "wrong value", dead: "dead step" })
         .filter(([kind]) => nodes.some((part) => part.kind === kind))
         .map(([kind, text]) => key(`node ${kind}`, svg("rect", { x: 1, y: 1, width: 20, height: 10, rx: 3 }), text))),
-    first && el("p", { class: "story" }, el("b", {}, "First wrong fetch. "), first.story),
+    first && el("p", { class: "story" }, el("b", {}, "First wrong fetch. "), first.story,
+      el("code", {}, wording(first.row.step).slice(0, 300))),
     !hasOwn && problem.steps.some((step) => isWritten(step) && step.operands?.length) &&
       note("Nothing in this run shows what these steps read. --analyses attribution measures it."));
 }

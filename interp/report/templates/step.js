@@ -1,5 +1,6 @@
 // One step, or the answer: each thing that was measured on it, or the reason why it was not.
 const PANELS = {
+  reads: { title: "What it reads, by attribution", view: readView },
   heads: { title: "Heads, and where each looks from this step", view: headView, stepsOnly: true },
   lens: { title: "Lens by layer", view: () => el("div", { id: "step-lens" }) },
   prefills: { title: "What each edit and deletion did to the answer", view: prefillView },
@@ -20,7 +21,8 @@ function whyNotMeasured(problem, step, key) {
   if (step && key === "prefills" && data.tested_steps) {
     return `--tested-steps chose ${data.tested_steps} steps of each response, and not this one.`;
   }
-  if (step && key === "attends") return "No step was written before it.";
+  const opens = step && step === problem.steps.find(isWritten);
+  if (opens && ["attends", "reads"].includes(key)) return "No step was written before it.";
   if (step && step.written === undefined) return "The step has no value.";
   return "The run's tables have no row for it.";
 }
@@ -126,18 +128,28 @@ function showLens(all, lens) {
   }, { responsive: true, displayModeBar: false });
 }
 
+// A bar for each earlier step, with the true operands picked out.
+function sourceBars(sources, operands, format) {
+  const most = Math.max(...sources.map(([, size]) => size), 1e-9);
+  return el("div", { class: "sources scroll" }, sources.map(([source, size]) => {
+    const operand = operands.includes(source);
+    return [
+      el("span", {}, `Step ${source} `, operand && tag("true operand", "good")),
+      el("div", { class: operand ? "bar operand" : "bar", style: `width: ${(100 * Math.max(size, 0)) / most}%` }),
+      el("span", {}, format(size)),
+    ];
+  }));
+}
+
 function attentionView({ attends, operands = [] }) {
-  const most = Math.max(...attends.map(([, mass]) => mass)) || 1;
-  return [
-    el("div", { class: "sources scroll" }, attends.map(([source, mass]) => {
-      const operand = operands.includes(source);
-      return [
-        el("span", {}, `Step ${source} `, operand && tag("true operand", "good")),
-        el("div", { class: operand ? "bar operand" : "bar", style: `width: ${(100 * mass) / most}%` }),
-        el("span", {}, `${(100 * mass).toFixed(2)}%`),
-      ];
-    })),
-  ];
+  return el("div", { id: "step-attends" },
+    sourceBars(attends, operands, (mass) => `${(100 * mass).toFixed(2)}%`));
+}
+
+function readView({ reads, operands = [] }) {
+  return el("div", { id: "step-reads" },
+    note("How far its log-odds would fall, in nats, with no attention to each earlier step."),
+    sourceBars(reads, operands, (nats) => nats.toFixed(1)));
 }
 
 function prefillView({ prefills }) {
@@ -165,5 +177,5 @@ function prefillView({ prefills }) {
       el("div", { class: "text" }, row.prefill, el("b", {}, row.continuation))),
   ]);
   return el("div", { class: "scroll prefills" },
-    table(["Prefill", "Answer", "Effect", "Change in log-probability", "Text"], rows));
+    table(["Prefill", "Answer", "Effect", "Log-prob. change", "Text"], rows));
 }
