@@ -25,6 +25,11 @@ def blocks(page, language):
     return [text.replace("\\\n", " ") for kind, text in found if kind == language]
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 def commands(page):
     lines = (line for block in blocks(page, "") for line in block.splitlines())
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("interp ")]
@@ -72,6 +77,16 @@ def test_python_examples(page, scratch):
     assert list(Path("runs").glob("*/report.html"))
 
 
+@pytest.mark.parametrize("page", ["README.md", "docs/hooks.md"])
+@pytest.mark.slow
+def test_the_hook_examples_run_on_a_known_model(page, capsys):
+    code = re.sub(r"blocks\.\d+", "blocks.2", blocks(ROOT / page, "python")[0])
+    code = re.sub(r"HuggingFaceTB/[\w-]+", "faithful", code).replace("arithmetic", "variables")
+    exec(code, names := {})
+    assert names["trace"].correct and names["mlp"].shape == (1, names["model"].d_model)
+    assert " = " in capsys.readouterr().out
+
+
 @pytest.mark.slow
 def test_a_new_analysis_is_one_file_and_one_line(scratch, monkeypatch):
     Path("norms.py").write_text(blocks(ROOT / "docs/architecture.md", "python")[0])
@@ -93,8 +108,14 @@ def test_the_shipped_studies_are_valid(study):
 
 def test_links_lead_somewhere_and_every_name_is_documented():
     for page in PAGES:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), (page.name, target)
+        links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text(encoding="utf-8"))
+        for target, anchor in links:
+            found = page.parent / target if target else page
+            assert found.exists() and (not anchor or anchor in anchors(found)), (
+                page.name,
+                target,
+                anchor,
+            )
     manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
     names = [*registry.NAMES, *(work.limit_name for work in builtin_works()[1:])]
     names += [*interp.__all__, *interp.figures.__all__]
