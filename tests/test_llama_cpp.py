@@ -8,7 +8,7 @@ from experiments.benchmark import llama_cpp
 
 
 def test_every_response_and_intervention_is_asked_for():
-    run = interp.Run(Path(__file__).parent / "runs" / "released" / "generated")
+    run = interp.Run(Path(__file__).parent / "runs/format_1")
     written = [*run.table("problems")["response"], *run.table("interventions")["continuation"]]
     assert sorted(task.expected for task in llama_cpp._tasks(run)) == sorted(written)
 
