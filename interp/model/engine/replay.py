@@ -5,7 +5,8 @@ are copied into the buffer that the graph of that size reads.
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,12 +31,43 @@ def offers_graphs(device: torch.device) -> bool:
     return device.type == "cuda"
 
 
-def capture(work: Callable[[], Outcome], memory: object) -> tuple[Callable[[], None], Outcome]:
-    """Record `work` without running it. Each replay fills the tensors that it returned."""
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, pool=memory):  # type: ignore[arg-type]
-        outcome = work()
+class _Card:
+    """Where the graphs over one cache are recorded: their stream, and the memory that they share.
+
+    torch's own stream lies on whichever card was current first. And a graph that is freed takes
+    its stream's cuBLAS workspace with it, which another model's graphs would still be using.
+    """
+
+    def __init__(self, device: torch.device):
+        self.device, self.stream = device, torch.cuda.Stream(device)
+        self.memory = torch.cuda.graph_pool_handle()
+
+
+def capture(work: Callable[[], Outcome], card: _Card | None) -> tuple[Callable[[], None], Outcome]:
+    """Run `work` once, and then record it. Each replay fills the tensors that it returned."""
+    assert card is not None
+    # After a capture that fails, torch does not switch back from its stream.
+    with torch.cuda.device(card.device), torch.cuda.stream(torch.cuda.current_stream(card.device)):
+        # Libraries choose and load their kernels for a shape at its first use, outside a graph.
+        with _never_waiting():
+            work()
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, pool=card.memory, stream=card.stream):
+            outcome = work()
     return graph.replay, outcome
+
+
+@contextmanager
+def _never_waiting() -> Iterator[None]:
+    """Raise at a wait for the card. In a capture, one would leave torch's allocator in disorder."""
+    mode = torch.cuda.get_sync_debug_mode()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Synchronization debug mode")
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode(mode)
 
 
 def _shape(indices: Indices) -> Shape:
@@ -67,7 +99,7 @@ class Replays:
     def __init__(self, device: torch.device, spare_slot: int):
         self._device, self._spare = device, spare_slot
         self._graphs: dict[Shape, _Graph] = {}
-        self._memory = torch.cuda.graph_pool_handle() if device.type == "cuda" else None
+        self._card = _Card(device) if device.type == "cuda" else None
         self._given_up = False
 
     def run(
@@ -112,9 +144,9 @@ class Replays:
         def work() -> Outcome:
             return forward(buffer[:end].view(3, -1).long(), padded.within(buffer[end:]))
 
-        # Libraries choose and load their kernels for a shape at its first use, outside a graph.
-        work()
-        graph = _Graph(buffer, *capture(work, self._memory))
+        graph = _Graph(buffer, *capture(work, self._card))
+        # If the work ran and was not recorded, its result would be there whatever the graph does.
+        graph.outcome[0].fill_(torch.nan)
         graph.replay()
         found, sound = graph.outcome[0][: len(expected)].float(), expected.isfinite().all(-1)
         error = (found - expected)[sound].norm(dim=-1)

@@ -1,6 +1,7 @@
 """Replayed passes, on a CPU. A list of operator calls on fixed tensors stands in for a graph."""
 
 from dataclasses import replace
+from unittest.mock import MagicMock
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ from torch.utils._pytree import tree_leaves
 
 import interp
 from interp.model.engine import packed, replay
+from interp.model.engine.replay import capture
 from tests import tiny
 from tests.model.engine.test_fast_paths import requests_for, with_budget, written
 from tests.model.engine.test_in_place import Operators, kernel  # noqa: F401
@@ -92,11 +94,15 @@ def test_hooks_are_never_recorded():
         assert torch.allclose(hooked, clean, atol=1e-4) == (function is torch.clone)
 
 
-@pytest.mark.parametrize("fault", ["division by zero", "did not reproduce"])
-def test_a_graph_that_fails_is_given_up_with_a_warning(monkeypatch, fault):
+@pytest.mark.parametrize(
+    ("fault", "empty"),
+    [("division by zero", False), ("did not reproduce", False), ("did not reproduce", True)],
+)
+def test_a_graph_that_fails_is_given_up_with_a_warning(monkeypatch, fault, empty):
     def faulty(work, _):
         states, broken = work() if "reproduce" in fault else 1 / 0
-        return states.neg_, (states, broken)
+        wrong = -states
+        return lambda: empty or states.copy_(wrong), (states, broken)
 
     engine = tiny.tiny_engine()
     trace, end = tiny.trace_of(engine, "S3 = 17 + 25 = 42"), interp.at(positions=-1)
@@ -105,3 +111,16 @@ def test_a_graph_that_fails_is_given_up_with_a_warning(monkeypatch, fault):
     monkeypatch.setattr(replay, "capture", faulty)
     with pytest.warns(interp.InterpWarning, match=f"without CUDA graphs.*{fault}"):
         assert_close(interp.Model(engine).logits(trace, end), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_a_graph_is_recorded_on_the_models_card_and_only_if_it_never_waits(monkeypatch):
+    monkeypatch.setattr(torch, "cuda", cuda := MagicMock())
+    card = replay.Replays(device := torch.device("cuda:1"), 0)._card
+    with pytest.raises(ZeroDivisionError):
+        capture(lambda: 1 / 0, card)
+    modes = [call.args[0] for call in cuda.set_sync_debug_mode.call_args_list]
+    assert modes == ["error", cuda.get_sync_debug_mode()] and not cuda.graph.called
+    capture(lambda: (torch.zeros(1, 2), torch.zeros(1).bool()), card)
+    cuda.Stream.assert_called_once_with(device)
+    cuda.device.assert_called_with(device)
+    assert cuda.graph.call_args.kwargs["stream"] is cuda.Stream.return_value
