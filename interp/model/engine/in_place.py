@@ -21,6 +21,8 @@ from interp.model.engine.pool import Segment
 
 # A pass may hold this many partial results for each token of its budget.
 _PARTS_PER_TOKEN = 16
+#: The kernel lays stretches along the second axis of its grid, which CUDA ends here.
+MOST_STRETCHES = 65_535
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,7 @@ def find_stretches(segments: Sequence[Segment], budget: Budget) -> Indices | Non
     owner = np.searchsorted(ends, starts, side="right")
     nth = np.arange(len(owner)) - np.searchsorted(owner, owner)
     own, most = np.r_[0, counts.cumsum()], nth.max(initial=-1) + 2
-    if own[-1] * most > _PARTS_PER_TOKEN * budget.tokens:
+    if own[-1] * most > _PARTS_PER_TOKEN * budget.tokens or len(starts) > MOST_STRETCHES:
         return None
 
     bounds, sizes = np.r_[0, counts[owner].cumsum()], np.diff(np.r_[starts, len(slots)])

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from interp.errors import InterpWarning
 from interp.model.engine.hardware import upload
-from interp.model.engine.in_place import Indices, Shape, Stretches
+from interp.model.engine.in_place import MOST_STRETCHES, Indices, Shape, Stretches
 
 #: The final states of a pass, and which of its tokens overflowed.
 Outcome = tuple[Float[Tensor, "pos d_model"], Bool[Tensor, " pos"]]
@@ -109,7 +109,10 @@ class Replays:
         count = columns.shape[1]
         if self._given_up or count > _SIZES[-1]:
             return None
-        padded = indices.padded(shape := _shape(indices))
+        shape = _shape(indices)
+        if shape.sequences * shape.stretches > MOST_STRETCHES:
+            return None
+        padded = indices.padded(shape)
         # What pads the pass goes to the spare slot, which nothing reads.
         tokens = np.repeat([[self._spare], [0], [0]], shape.tokens, axis=1)
         tokens[:, :count] = columns

@@ -16,10 +16,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import interp
 from interp.model.engine import hooked, readout
 from interp.model.engine.hardware import Budget, upload
-from interp.model.engine.in_place import why_no_kernel
+from interp.model.engine.in_place import find_stretches, why_no_kernel
 from interp.model.engine.outline import known_outline
 from interp.model.engine.packed import Entry, PackedModel
-from interp.model.engine.pool import Pool
+from interp.model.engine.pool import Pool, Segment
+from interp.model.engine.replay import Replays
 from interp.model.engine.sites import Sites
 from tests import tiny
 from tests.model.engine.test_fast_paths import requests_for, with_budget, written
@@ -134,6 +135,15 @@ def test_rows_that_grow_by_turns_stay_in_one_stretch_each():
         pool.take_back([own[-2:] for own in drafted], [own[:-2] for own in drafted])
         rows = [[*ids, 7] for ids in rows]
     assert max((np.diff(pool.place(ids).slots) != 1).sum() for ids in rows) == 1
+
+
+def test_the_kernel_never_gets_more_stretches_than_its_grid_holds():
+    budget, scattered = Budget(2**18, 8192, 2**24, 512, 2048), Segment(2 * np.arange(129), 128)
+    assert find_stretches([scattered] * 512, budget) is None
+    indices = find_stretches([scattered] * 511, budget)
+    assert len(indices.sizes) == 511 * 128
+    # Padding would add the 512th.
+    assert Replays(torch.device("cpu"), 0).run(print, np.zeros((3, 511), int), indices) is None
 
 
 def test_an_older_torch_attends_through_tiles_and_says_why(monkeypatch):
