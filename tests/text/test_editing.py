@@ -88,6 +88,10 @@ def test_the_draft_goes_on_after_brackets_an_unknown_name_and_another_answer():
     assert Drafter(PROBLEM)("S3: 10\nS4: 7\nS5: 70\n<answer>71</") == "answer>"
 
 
+def test_a_name_of_more_digits_than_python_reads_gets_no_guess():
+    assert Drafter(PROBLEM, has_examples=True)("Step 1: S3 = S" + "1" * 5000) == ""
+
+
 def test_the_drafter_takes_any_text():
     rng, drafter = random.Random(0), Drafter(PROBLEM, has_examples=True)
     pieces = [

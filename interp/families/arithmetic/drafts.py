@@ -45,7 +45,7 @@ class Drafter:
             self._lines, self._state = lines, self._read(lines)
         try:
             return self._guess(text[self._state.end :])
-        except (InterpError, KeyError):
+        except (InterpError, KeyError, ValueError):
             return ""
 
     def _read(self, lines: str) -> "_State":
