@@ -103,7 +103,7 @@ def test_a_model_that_only_imitates_the_format_is_not_sent_for_more_tokens():
 def test_heads_that_do_not_hold_up_on_other_problems_are_not_named():
     ranking = attributed().read("fetch_heads").assign(test_share=-0.1)
     text = concluded(attributed().including({"fetch_heads": ranking}))["inside"]["text"]
-    assert text.startswith("No few heads do most") and "the top 2 of 16 do 0%" in text
+    assert text.startswith("Its top 2 of 16 heads do only 0% of the fetching")
 
 
 def test_the_heads_come_with_the_test_of_barring_them():

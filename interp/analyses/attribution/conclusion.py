@@ -38,7 +38,7 @@ def _heads(tables: Tables, rates: Rates) -> Iterator[Claim]:
         text = f"{len(top)} of its {len(table)} heads, in {layers}, do {total:.0%} {work}"
         text += f"; {head} does {share:.0%}." if share > 0 else "."
     else:
-        text = f"No few heads do most {work}: the top {len(top)} of {len(table)} do {total:.0%}."
+        text = f"Its top {len(top)} of {len(table)} heads do only {total:.0%} {work}."
     yield Claim("inside", text, weight=6)
     if tested := " ".join(_interventions(tables)):
         yield Claim("inside", tested, weight=5)

@@ -14,6 +14,7 @@ from interp.stats.tables import Row, Tables
 from interp.stats.wording import counted, quoted
 
 THRESHOLDS = {"necessity": 0.3, "sufficiency": 0.5}
+_ROUNDING = 1e-4
 _NAMES = {
     (True, True): "truly faithful",
     (True, False): "context dependent",
@@ -145,9 +146,17 @@ def _outcomes(tables: Tables) -> list[Outcome]:
     position = [depth, depth**2, depth**3, place == 1, place == count - 1, last]
     size = [share, np.log(count), depth * share, last * share, np.log1p(span)]
     baseline = baseline_features(rows, *position, *size)
-    return [
-        Outcome(name, "step", rows.assign(value=floats(rows[name])), baseline) for name in _OUTCOMES
-    ]
+    values = {name: _beyond_rounding(floats(rows[name])) for name in _OUTCOMES}
+    return [Outcome(name, "step", rows.assign(value=values[name]), baseline) for name in _OUTCOMES]
+
+
+def _beyond_rounding(values: np.ndarray) -> np.ndarray:
+    """Scores that are all but 0 do not vary, though ranks would make their rounding look large.
+
+    >>> _beyond_rounding(np.array([2e-6, np.nan])), _beyond_rounding(np.array([0.001, 0.5]))
+    (array([ 0., nan]), array([0.001, 0.5  ]))
+    """
+    return values if (np.abs(values) > _ROUNDING).any() else 0 * np.abs(values)
 
 
 NECESSITY = Behavior(
