@@ -18,7 +18,7 @@ from interp.families.arithmetic.equations import (
     operation,
     read_equations,
 )
-from interp.families.arithmetic.operands import restated_operands
+from interp.families.arithmetic.operands import first_recalled, recalls, restated_operands
 from interp.families.arithmetic.procedure import Call
 from interp.families.arithmetic.spans import Commitment, step_spans
 from interp.families.arithmetic.tokens import NOTHING, Token
@@ -65,11 +65,15 @@ def committed_steps(
     openings = sorted({*reader.openings, *(one.opening for one in reader.commitments)})
     terms = [term for item in items if isinstance(item, Equation) for term in item.terms if term]
     starts = [term[0].start for term in terms]
+    recalled = recalls(item for item in items if isinstance(item, Equation))
 
     def with_operands(step: WrittenStep) -> WrittenStep:
         first, last = bisect_left(starts, step.start), bisect_left(starts, step.value_start or 0)
         working = [term for term in terms[first:last] if term[-1].end <= (step.value_start or 0)]
-        return replace(step, operands=restated_operands(working))
+        operands = restated_operands(working)
+        return replace(
+            step, operands=tuple(first_recalled(one, recalled, step) for one in operands)
+        )
 
     return tuple(map(with_operands, step_spans(text, reader.commitments, stops, answers, openings)))
 

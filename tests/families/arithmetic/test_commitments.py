@@ -301,3 +301,21 @@ def test_a_problem_that_a_base_model_makes_up_is_not_read():
     assert read(LINES[:2], "x = 8, y = 3") == (2, "stopped_early", False)
     assert read(LINES[:2], "x = 7, y = 3") == (3, None, True)
     assert read([], "x = 8, y = 3") == (3, None, True)
+
+
+@pytest.mark.parametrize(
+    ("working", "marked"),
+    [
+        ("S3 is 10, and S2 is 3. So 10 * 3 is 30.", "S3 is [10], and S2 is [3]. So 10 * 3 is 30."),
+        ("S3 is 10 and S2 is 3. Multiply.", "S3 is [10] and S2 is [3]. Multiply."),
+        ("S3 is 11. So 10 * 3 is 30.", "S3 is 11. So [10] * [3] is 30."),
+        ("10 * 3 is 30, as S3 is 10.", "[10] * [3] is 30, as S3 is 10."),
+    ],
+)
+def test_an_operand_of_a_thought_is_where_it_is_first_looked_up(working, marked):
+    text = f"<think>\n{LINES[0]}\nStep 2: S4 = S3 * S2. {working} So S4 is 30.\n{LINES[2]}"
+    operands = read_trace(PROCEDURE, text).steps[1].operands
+    assert [(one.name, one.value) for one in operands] == [("S3", 10), ("S2", 3)]
+    for one in reversed(operands):
+        text = f"{text[: one.start]}[{text[one.start : one.end]}]{text[one.end :]}"
+    assert marked in text
