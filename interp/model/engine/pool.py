@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -12,10 +11,10 @@ from interp.model.taps import Tap
 Slots = Int[np.ndarray, " pos"]
 AnySlots = Int[np.ndarray, " _pos"]
 
-_ROOT = -1
+_ROOT, _NONE = -1, np.empty(0, np.int64)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Segment:
     """The slots of one sequence, of which those from `start` on are to be computed.
 
@@ -25,17 +24,18 @@ class Segment:
 
     slots: Slots
     start: int
-    again: Int[np.ndarray, " again"] = field(default_factory=lambda: np.empty(0, np.int64))
+    again: Int[np.ndarray, " again"] = field(default_factory=lambda: _NONE)
     taps: Sequence[Tap] = ()
     width: int = 0
+    #: The positions that pass through the model, in order.
+    positions: Int[np.ndarray, " query"] = field(init=False)
+
+    def __post_init__(self) -> None:
+        new = np.arange(self.start, len(self.slots))
+        self.positions = np.concatenate([self.again, new]) if len(self.again) else new
 
     def __len__(self) -> int:
-        return len(self.again) + len(self.slots) - self.start
-
-    @cached_property
-    def positions(self) -> Int[np.ndarray, " query"]:
-        """The positions that pass through the model, in order."""
-        return np.concatenate([self.again, np.arange(self.start, len(self.slots))])
+        return len(self.positions)
 
     def split(self, count: int) -> tuple["Segment", "Segment"]:
         """The first `count` of its positions, and the others."""
@@ -79,7 +79,7 @@ class Pool:
         `known` holds the slots of its first tokens, from this epoch, to save looking them up.
         `room` slots are left free after it, so that it can grow in one stretch.
         """
-        known = np.empty(0, np.int64) if known is None else known
+        known = _NONE if known is None else known
         slot = int(known[-1]) if len(known) else _ROOT
         found = []
         for position in range(len(known), len(ids)):
@@ -94,7 +94,7 @@ class Pool:
             key = (slot, ids[position], variant * (position >= variant_from))
             self._parent[child], self.token[child], self.variant[child] = key
             self._children[key] = slot = child
-        return Segment(np.concatenate([known, np.array(found, np.int64), new]), start)
+        return Segment(np.concatenate([known, found, new] if found else [known, new]), start)
 
     def keep_only(self, sequences: Iterable[Int[np.ndarray, " _pos"]]) -> None:
         """Free every slot that is not in one of these sequences."""
@@ -128,8 +128,8 @@ class Pool:
 
     def _take(self, count: int, after: int, room: int) -> Slots | None:
         """Free slots for the tokens that follow the slot `after`, if there are enough."""
-        end, frontier = after + 1 + count, self._free[0] if len(self._free) else self.capacity
-        if end <= frontier and not self._used[after + 1 : end].any():
+        end, frontier = after + 1 + count, self._free.item(0) if len(self._free) else self.capacity
+        if end <= frontier and not np.count_nonzero(self._used[after + 1 : end]):
             new = np.arange(after + 1, end)
         else:
             if count > len(self._free):

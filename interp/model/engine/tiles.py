@@ -49,8 +49,8 @@ def take_pass(segments: Sequence[Segment], budget: Budget) -> tuple[list[Segment
     room = budget.tokens
     for index, segment in enumerate(segments):
         keys = max(len(segment.slots), segment.width)
-        count = min(room, max(1, budget.area // keys), len(segment))
-        if count < len(segment):
+        count = min(room, budget.area // keys or 1, size := len(segment))
+        if count < size:
             count = _spare_hooks(segment, count) or (0 if taken else count)
             if not count:
                 return taken, list(segments[index:])
