@@ -13,6 +13,7 @@ import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import pandas as pd
 import torch
@@ -23,15 +24,26 @@ from llama_cpp import time_llama_cpp
 import interp
 
 ANALYSES = {"generation": "execution", "necessity": "necessity", "signals": "lens,attention"}
-# Each case's options, its problems and its work. The script takes minutes per problem on a CPU, so
-# the cases are small, which favours it. For the default study, run limit.py on the run's folder.
+
+
+class Case(NamedTuple):
+    options: str
+    #: Problems at each of the two look-backs.
+    n: int
+    works: list[str]
+    #: On long procedures the script would take up to an hour. One plain pass checks each text then.
+    script: bool = True
+
+
+# The script takes minutes per problem on a CPU, so the cases are small, which favours it.
 CASES = {
-    "5 steps": ("--steps 5", 3, ["necessity", "signals"]),
-    "5 steps, generation": ("--steps 5", 8, ["generation"]),
-    "5 steps, no examples": ("--steps 5 --examples 0 --max-tokens 128", 4, ["generation"]),
-    "15 steps": ("--steps 15", 8, ["generation"]),
-    "45 steps": ("--steps 45", 4, ["generation"]),
+    "5 steps": Case("--steps 5", 3, ["necessity", "signals"]),
+    "5 steps, generation": Case("--steps 5", 8, ["generation"]),
+    "5 steps, no examples": Case("--steps 5 --examples 0 --max-tokens 128", 4, ["generation"]),
+    "15 steps": Case("--steps 15", 8, ["generation"], script=False),
+    "45 steps": Case("--steps 45", 4, ["generation"], script=False),
 }
+DEFAULT_STUDY = "default study"
 #: A command that takes longer than this many seconds is timed only once.
 PATIENCE = 120
 
@@ -60,35 +72,54 @@ def script_seconds(total: float, printed: str, work: str) -> float:
     return total - sum(s for name, s in phases.items() if name not in ("generation", work))
 
 
-def measure(case: str, options: argparse.Namespace, scratch: Path) -> list[dict[str, object]]:
-    study, n, works = CASES[case]
-    shared = ["--model", options.model, "--dtype", options.dtype, "--device", options.device]
-    ours = {}
-    for work in works:
-        arguments = [*study.split(), "--n", n * options.scale, "--analyses", ANALYSES[work]]
-        arguments += ["--look-back", "1,3", "--out", scratch / work]
-        if options.max_tokens:
-            arguments += ["--max-tokens", options.max_tokens]
-        command = ["-m", "interp", "run", *shared, *arguments]
-        runs = repeated(options.repeats, *command, out=scratch / work)
-        ours[work] = statistics.median(seconds for seconds, _ in runs)
+def time_interp(repeats: int, out: Path, *arguments: object) -> dict[str, object]:
+    """The machine's rate is measured right afterwards, as it can drift."""
+    runs = repeated(repeats, "-m", "interp", "run", *arguments, "--out", out, out=out)
+    seconds, run = statistics.median(seconds for seconds, _ in runs), interp.Run(out)
+    usage = run.summary["usage"]
+    row = {"problems": run.info["problems"], "runs": len(runs), "interp_s": seconds, **limit(run)}
+    row["over_limit"] = seconds / row["limit_s"]
+    row["outside_parts_s"] = runs[-1][0] - usage["seconds"]
+    return row | {name: usage[name] for name in ("forwards", "wasted_tokens", "hooked_tokens")}
 
-    script = Path(__file__).with_name("script.py")
-    runs = repeated(
-        options.repeats, script, scratch / works[0], *shared[1::2], "generation", *works
-    )
+
+def measure(name: str, options: argparse.Namespace, scratch: Path) -> list[dict[str, object]]:
+    if name == DEFAULT_STUDY:
+        study = Path(__file__).parents[1] / "studies" / "default.toml"
+        return [{"case": name, "work": "all", **time_interp(options.repeats, scratch, study)}]
+    case = CASES[name]
+    shared = ["--model", options.model, "--dtype", options.dtype, "--device", options.device]
+    arguments = [*shared, *case.options.split(), "--n", case.n * options.scale]
+    arguments += ["--look-back", "1,3"]
+    if options.max_tokens:
+        arguments += ["--max-tokens", options.max_tokens]
+    rows = {
+        work: time_interp(options.repeats, scratch / work, *arguments, "--analyses", ANALYSES[work])
+        for work in case.works
+    }
+
+    script = Path(__file__).with_name("script.py"), scratch / case.works[0], *shared[1::2]
+    if scripted := case.script or options.script:
+        runs = repeated(options.repeats, *script, "generation", *case.works)
+    else:
+        runs = [timed(*script, "check")]
     theirs = json.loads(runs[0][1].splitlines()[-1])
-    rows = []
-    for work in works:
-        run = interp.Run(scratch / work)
-        plain = statistics.median(script_seconds(*own, work) for own in runs)
-        row = {"case": case, "work": work, "problems": run.info["problems"], "interp_s": ours[work]}
-        row |= {"script_s": plain, "ratio": plain / ours[work], **limit(run)}
-        row["over_limit"] = ours[work] / row["limit_s"]
+    for work, row in rows.items():
+        row["same_texts"] = f"{theirs['same']}/{theirs['texts']}"
+        if scripted:
+            row["script_s"] = statistics.median(script_seconds(*own, work) for own in runs)
+            row["ratio"] = row["script_s"] / row["interp_s"]
         if options.gguf and work != "signals":
-            row["llama_cpp_s"] = time_llama_cpp(run, options.llama_server, options.gguf)
-        rows.append(row | {"same_texts": f"{theirs['same']}/{theirs['texts']}"})
-    return rows
+            row |= time_server(interp.Run(scratch / work), options)
+    return [{"case": name, "work": work, **row} for work, row in rows.items()]
+
+
+def time_server(run: interp.Run, options: argparse.Namespace) -> dict[str, object]:
+    timings = [time_llama_cpp(run, options.llama_server, options.gguf)]
+    while len(timings) < options.repeats and timings[0].seconds < PATIENCE:
+        timings.append(time_llama_cpp(run, options.llama_server, options.gguf))
+    seconds = statistics.median(own.seconds for own in timings)
+    return {"llama_cpp_s": seconds, "llama_cpp_same": f"{timings[0].same}/{timings[0].texts}"}
 
 
 def save_random_8b(folder: Path) -> Path:
@@ -122,7 +153,9 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
-    parser.add_argument("--case", action="append", choices=CASES, help="Default: all.")
+    names = [*CASES, DEFAULT_STUDY]
+    parser.add_argument("--case", action="append", choices=names, help="Default: all.")
+    parser.add_argument("--script", action="store_true", help="Time it on long procedures too.")
     parser.add_argument("--scale", type=int, default=1, help="Multiplies the number of problems.")
     parser.add_argument("--gguf", help="The model as GGUF, to time llama.cpp too.")
     parser.add_argument("--llama-server", default="llama-server")
@@ -141,7 +174,7 @@ def main() -> None:
                 save_random_8b(Path(scratch) / "8b"),
                 "bfloat16",
             )
-        for number, case in enumerate(options.case or CASES):
+        for number, case in enumerate(options.case or names):
             rows += measure(case, options, Path(scratch) / str(number))
             table = pd.DataFrame(rows).round(1)
             table.to_csv(options.out, index=False)

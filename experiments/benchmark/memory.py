@@ -15,7 +15,7 @@ import transformers
 import interp
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-IMPORTS = "import psutil, pandas, plotly.graph_objects, transformer_lens.model_bridge"
+IMPORTS = "import psutil, pandas, plotly.graph_objects; from transformers import LlamaForCausalLM"
 
 
 def save_tiny(folder: Path) -> Path:

@@ -50,6 +50,17 @@ def generation() -> list[bool]:
     return agree(generate(problems["prompt"].tolist(), budget), problems["response"])
 
 
+def check() -> list[bool]:
+    """A text is the greedy one if each of its tokens is the likeliest after those before it."""
+    same = []
+    for row in problems.itertuples():
+        written = list(map(int, row.response_ids))
+        ids = tokenizer.encode(row.prompt, add_special_tokens=False) + written[:-1]
+        logits = model(torch.tensor([ids], device=device), logits_to_keep=len(written)).logits
+        same.append(logits[0].argmax(-1).tolist() == written)
+    return same
+
+
 def necessity() -> list[bool]:
     if not (path := Path(folder) / "interventions.parquet").exists():
         return []
@@ -94,7 +105,7 @@ def signals() -> list[bool]:
 
 seconds, same = {}, []
 with torch.no_grad():
-    for phase in (generation, necessity, signals):
+    for phase in (generation, check, necessity, signals):
         if phase.__name__ in work:
             started = time.perf_counter()
             same += phase()
