@@ -71,9 +71,9 @@ def measure(model: str | Path, steps: int, count: int, scratch: Path) -> dict[st
         "tokens": len(tokenizer.encode(problem["prompt"] + problem["response"])),
         "weights": 2 * weights / 1e6,
         "cache": 2 * 2 * keys * run.summary["usage"]["computed_tokens"] / parts / 1e6,
-        "peak_first_tenth": peaks[peaks.index <= parts // 10].max(),
-        "peak_measuring": peaks[peaks.index < parts].max(),
-        "peak_reporting": peaks[parts],
+        "peak_first_tenth": peaks[peaks.index <= parts // 10].max() if parts >= 10 else None,
+        "peak_measuring": peaks[peaks.index < parts].max() if parts >= 10 else None,
+        "peak": peaks.max(),
     }
 
 
@@ -84,6 +84,6 @@ if __name__ == "__main__":
         tiny = save_tiny(Path(folder) / "tiny")
         cases = [(MODEL, 95, 1), (tiny, 335, 1), (tiny, 3, 500)]
         table = pd.DataFrame(measure(*case, Path(folder)) for case in cases)
-    table = table.assign(libraries=libraries).round().astype(int)
+    table = table.astype(float).assign(libraries=libraries).round().astype("Int64")
     print(table.to_string(index=False))
     table.to_csv("data/memory.csv", index=False)

@@ -14,6 +14,7 @@ from transformers import AttentionInterface
 
 from interp.model.engine.anatomy import Anatomy
 from interp.model.engine.hardware import Budget
+from interp.model.engine.heap import trim_heap
 from interp.model.engine.in_place import Stretches, attend_in_place
 from interp.model.engine.pool import Segment, Slots
 from interp.model.engine.tails import Tails
@@ -230,6 +231,8 @@ def _attend(
                 scores.masked_fill_(mask.isinf(), 0)
             mixed = packed_pass.tapped_pattern(layer, tapped, scores.add_(mask)) @ values
         outputs.append(rearrange(mixed, "1 kv (g pos) d -> 1 pos (kv g) d", g=group))
+    if query.is_cpu:
+        trim_heap()
     return torch.cat(outputs, dim=1), None
 
 

@@ -1,9 +1,6 @@
 """Choosing a device and a dtype, and how much work fits on them at once."""
 
-import ctypes
 import gc
-import os
-import platform
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -140,18 +137,6 @@ def device_memory() -> Iterator[None]:
         # Hooks tie the modules into cycles, which only the collector frees.
         gc.collect()
         torch.cuda.empty_cache()
-
-
-def tune_cpu_memory() -> None:
-    """Keep few compiled kernels, and many freed blocks. Call before the first matrix product."""
-    # Each pass has new shapes, and the default 1,024 kernels hold about 1 GB on a long trace.
-    for kernel_cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(kernel_cache, "64")
-    # Faulting in new pages doubles the time of attention.
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
-        for option, megabytes in {trim_threshold: 192, top_pad: 32, mmap_threshold: 32}.items():
-            ctypes.CDLL(None).mallopt(option, megabytes << 20)
 
 
 class _OneDnnLinear(nn.Linear):

@@ -22,7 +22,8 @@ from interp.model.engine.anatomy import Anatomy
 from interp.model.engine.decoding import NOT_FINITE, Row
 from interp.model.engine.drafting import decode_with_drafts
 from interp.model.engine.footprint import token_bytes
-from interp.model.engine.hardware import measure_budget, offers_in_place, placement, tune_cpu_memory
+from interp.model.engine.hardware import measure_budget, offers_in_place, placement
+from interp.model.engine.heap import tune_cpu_memory
 from interp.model.engine.in_place import why_no_kernel
 from interp.model.engine.packed import PackedModel, why_not_packed
 from interp.model.engine.plain import PlainModel
@@ -30,6 +31,9 @@ from interp.model.engine.readers import Copier
 from interp.model.engine.sites import Sites
 from interp.model.engine.windows import narrowed_window
 from interp.model.taps import Tapped, residual_site
+
+# Importing TransformerLens does the same, but that happens only once the bridge is needed.
+transformers.logging.set_verbosity_error()
 
 _CHECK_TEXT = "Step 1: S3 = S1 + S2 = 17 + 25 = 42"
 _PASS_SIZE = ("pool_tokens", "tokens", "area")
@@ -48,7 +52,6 @@ class HookedEngine(Engine):
         packed: bool = True,
     ):
         transformers.logging.disable_progress_bar()
-        transformers.logging.set_verbosity_error()
         self.checkpoint, self.tokenizer = checkpoint, checkpoint.tokenizer
         place, precision = placement(checkpoint, device, dtype)
         model = checkpoint.load(place, precision, device_map)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from interp.model.engine.anatomy import Anatomy
 from interp.model.engine.hardware import upload
+from interp.model.engine.heap import trim_heap
 
 # This many logits stay in a CPU's cache while they are compared and counted.
 _CPU_PIECE = 400_000
@@ -47,6 +48,8 @@ def read_logits(
         ranks += _count_above(logits, row, logits[row, token])
         if top:
             tops.append(logits.topk(top).indices)
+        if logits.is_cpu:
+            trim_heap()
     logprob, rank = torch.empty(len(rows)), torch.empty(len(rows), dtype=torch.long)
     if len(rows):
         logprob[order], rank[order] = torch.cat(logprobs).cpu(), torch.cat(ranks).cpu().long()

@@ -4,6 +4,7 @@ import random
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from torch.testing import assert_close
@@ -12,7 +13,7 @@ from interp import Model, at
 from interp.families.arithmetic.suites import bounded_problems
 from interp.families.prompts import Prompter
 from interp.model.base import Request
-from interp.model.engine import hooked
+from interp.model.engine import heap, hooked
 from interp.model.engine.decoding import choose
 from interp.model.engine.hardware import Budget
 from interp.model.engine.packed import PackedModel
@@ -217,3 +218,15 @@ def test_wide_layers_go_through_onednn_and_give_the_same_text():
     request = requests_for(engine)[0]
     ids = engine.tokenizer.ids(request.prompt.text)
     assert written(engine, [request]) == [tiny.greedy(model, ids, 12)]
+
+
+@pytest.mark.skipif(not heap._GLIBC, reason="needs glibc")
+def test_freed_blocks_between_lasting_ones_are_given_back():
+    heap.tune_cpu_memory()
+    blocks = [torch.ones(2**22) for _ in range(30)]
+    heap.trim_heap()
+    held = psutil.Process().memory_info().rss
+    del blocks[:-1]
+    heap._after_last_trim = 0
+    heap.trim_heap()
+    assert psutil.Process().memory_info().rss < held - 300 * 2**20
