@@ -86,7 +86,6 @@ comparison = interp.sweep(
 measures = comparison.measures().round(3)
 print(measures.to_string(index=False))
 measures.to_csv("data/lora_finetune.csv", index=False)
-comparison.figure("compare_training").write_image("docs/figures/lora_finetune.png", width=900)
 for name, run in comparison.runs.items():
     heads = run.table("rates").query("measure == 'operand_attention' and by == 'head'")
     print(name, "operand head:", *heads["level"].unique())

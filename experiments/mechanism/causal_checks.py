@@ -2,4 +2,4 @@
 
 from shared_run import publish
 
-publish(tables=["knockout_effects", "patching_effects"], figures=["knockout", "patching"])
+publish(tables=["knockout_effects", "patching_effects"])

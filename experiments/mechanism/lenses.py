@@ -2,4 +2,4 @@
 
 from shared_run import publish
 
-publish(tables=["lens_comparison"], figures=["lens_comparison"])
+publish(tables=["lens_comparison"])

@@ -2,4 +2,4 @@
 
 from shared_run import publish
 
-publish(tables=["repair_effects", "repair_tuning"], figures=["repair"])
+publish(tables=["repair_effects", "repair_tuning"])

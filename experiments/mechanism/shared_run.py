@@ -8,16 +8,13 @@ import interp
 STUDIES = Path(__file__).parents[1] / "studies"
 
 
-def publish(tables: Sequence[str], figures: Sequence[str], study: str = "mechanism") -> interp.Run:
-    """Save result tables to data/mechanism and figures to docs/figures."""
+def publish(tables: Sequence[str], study: str = "mechanism") -> interp.Run:
+    """Save result tables to data/mechanism. The run's report has their figures."""
     out = Path("runs") / study
     finished = (out / "summary.json").exists()
     run = interp.Run(out) if finished else interp.run(STUDIES / f"{study}.toml", out=out)
     for name in tables:
         table = run.table(name) if name in run.tables else run.figure_data(name)
         table.to_csv(path := f"data/mechanism/{name}.csv", index=False, float_format="%.4g")
-        print(path)
-    for name in figures:
-        run.figure(name).write_image(path := f"docs/figures/{name}.png", width=900)
         print(path)
     return run
