@@ -38,7 +38,6 @@ def problem_row(
     problem: Problem,
     trace: Reading,
     *,
-    cut_off: bool = False,
     tolerance: float = 1e-3,
     relative: float = 0.0,
 ) -> Row:
@@ -63,7 +62,7 @@ def problem_row(
         "answer_position": len(before) if first else None,
         "copies_last": copies_last,
         "steps_executed": len(trace.steps),
-        **_execution_columns(problem, replace(trace, cut_off=cut_off or trace.cut_off)),
+        **_execution_columns(problem, trace),
     }
 
 

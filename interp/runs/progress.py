@@ -43,9 +43,11 @@ class Stage:
         if tokens > self._first_token:
             facts.append(f"{(tokens - self._first_token) / seconds:,.0f} tokens/s")
         # The part in hand counts by its tokens, but never as finished.
-        done = self._tokens_done + min(tokens - self._last_stored, 0.9 * self._largest)
-        if done:
-            facts.append(f"{_clock(seconds * max(self._tokens - done, 0) / done)} left")
+        in_hand = tokens - self._last_stored
+        if done := self._tokens_done + min(in_hand, 0.9 * self._largest):
+            # A thinking model can write many times what was expected.
+            bound = "at least " if in_hand > 1.5 * self._largest else ""
+            facts.append(f"{bound}{_clock(seconds * max(self._tokens - done, 0) / done)} left")
         return ", ".join(facts)
 
 

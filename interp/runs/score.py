@@ -162,7 +162,7 @@ def _score(
             raise InterpError("The response is missing or is not text.")
         prompt = problem.prompt or raw_prompt(problem.given_messages)
         trace = problem.read(problem.response, prompt, cut_off)
-        read = problem_row(problem, trace, cut_off=cut_off, tolerance=tolerance, relative=relative)
+        read = problem_row(problem, trace, tolerance=tolerance, relative=relative)
         steps = step_rows(problem, trace)
         answer = trace.answer.value if trace.answer else None
         values, error = committed_values(problem, trace), None

@@ -9,7 +9,7 @@ from tests.text.problems import LINES, NUMBER, PROCEDURE, SENTIMENT, WORK
 
 
 def row_of(response, problem=PROCEDURE, cut_off=False, **options):
-    return problem_row(problem, read_trace(problem, response), cut_off=cut_off, **options)
+    return problem_row(problem, read_trace(problem, response, cut_off=cut_off), **options)
 
 
 def steps_of(response, problem=PROCEDURE, **options):

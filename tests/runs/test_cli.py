@@ -377,3 +377,5 @@ def test_progress_gives_the_stage_the_rate_and_the_time_left(monkeypatch):
     clock[0], tokens[0] = 20, 1200
     stage.stored("a")
     assert str(stage) == "responses (lens): 2 of 4, 60 tokens/s, 0:00:20 left"
+    clock[0], tokens[0] = 190, 9500
+    assert str(stage).endswith("50 tokens/s, at least 0:00:10 left")

@@ -196,3 +196,10 @@ def test_scoring_does_not_import_torch(tmp_path, out):
     )
     subprocess.run([sys.executable, "-c", script, path, out], check=True)
     assert read(out)[0]["correct"]
+
+
+def test_a_reply_that_ended_before_a_made_up_problem_was_not_cut_off(tmp_path, out):
+    response = "Step 1: S3 = 10\nFinal Step: Return S4\n\nx = 1, y = 5\nStep 1: S3 ="
+    row = PROCEDURE | {"response": response, "finish_reason": "length"}
+    score_file(write(tmp_path / "in.jsonl", [row]), out)
+    assert read(out)[0]["under_cause"] == "stopped_early"
