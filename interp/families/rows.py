@@ -1,6 +1,6 @@
 """A trace as rows of the `problems` and `steps` tables, which `docs/run-format.md` describes."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 from interp.families.execution import execution, paper_count, paper_execution, under_cause
