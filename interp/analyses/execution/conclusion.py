@@ -68,7 +68,7 @@ def _task(tables: Tables, rates: Rates) -> Iterator[Claim]:
         text = text if answered.estimate else "No response has an answer, so "
         # A response that was still at work when the budget ended may yet have been right.
         cut_off, looped = (
-            share.estimate * share.n if (share := rates.get(name)) else 0
+            _count(share) if (share := rates.get(name)) else 0
             for name in ("cut_off", "under_cause_looped")
         )
         answer = "Not known" if 2 * (cut_off - looped) > answered.n else "Not as it was asked"
