@@ -21,11 +21,11 @@ from torch import nn
 from transformers.utils import cached_file
 
 from interp.errors import InterpError, import_extra
+from interp.model.context import context_length
 from interp.model.known import find_model, is_known
 from interp.model.template import template_arguments
 from interp.model.tokens import Tokenizer
 
-_TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json")
 _SAFETENSORS = ("model.safetensors", "model.safetensors.index.json", "adapter_model.safetensors")
 
 
@@ -75,7 +75,7 @@ class Checkpoint:
     @property
     def config(self) -> Any:
         """A config from which `AutoModelForCausalLM` can build the model."""
-        saved, known = self._saved_config, transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        saved, known = self.saved_config, transformers.MODEL_FOR_CAUSAL_LM_MAPPING
         text = saved.get_text_config()
         own_code = "AutoModelForCausalLM" in getattr(saved, "auto_map", ())
         if own_code or type(saved) in known:
@@ -89,7 +89,7 @@ class Checkpoint:
 
     @property
     def context(self) -> int | None:
-        return getattr(self.config.get_text_config(), "max_position_embeddings", None)
+        return context_length(self.config)
 
     @property
     def needs_float32(self) -> str | None:
@@ -108,20 +108,16 @@ class Checkpoint:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        config, tokenizer = self._saved_config, self._find_tokenizer()
-        ends = [tokenizer.eos_token_id, getattr(config, "eos_token_id", None)]
-        ends.append(self._generation_config().get("eos_token_id"))
-        flat = [i for end in ends for i in (end if isinstance(end, list) else [end])]
-        return Tokenizer(
-            tokenizer, [i for i in flat if i is not None], self.chat, self.chat_template_args
-        )
+        from interp.model.tokenizer_files import load_tokenizer
+
+        return load_tokenizer(self)
 
     @cached_property
     def commit(self) -> str | None:
         """The hub commit that the revision stands for."""
-        if self.in_memory or self._folder:
+        if self.in_memory or self.folder:
             return None
-        file = self._file("adapter_config.json") or self._file("config.json")
+        file = self.file("adapter_config.json") or self.file("config.json")
         return file.parent.name if file else None
 
     @cached_property
@@ -132,18 +128,18 @@ class Checkpoint:
             for tensor in self.source.state_dict().values():
                 digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy())
             return digest.hexdigest()
-        if self._folder:
-            files = [*self._folder.glob("*.safetensors"), *self._folder.glob("*config.json")]
+        if self.folder:
+            files = [*self.folder.glob("*.safetensors"), *self.folder.glob("*config.json")]
             for path in sorted([*files, *self._pickled_weights()]):
                 with path.open("rb") as file:
                     digest.update(hashlib.file_digest(file, "sha256").digest())
-        if self._base:
-            digest.update(self._base.identity.encode())
+        if self.base:
+            digest.update(self.base.identity.encode())
         return digest.hexdigest()
 
     @property
     def training_step(self) -> int | None:
-        label = self.revision or (self._folder.resolve().name if self._folder else "")
+        label = self.revision or (self.folder.resolve().name if self.folder else "")
         match = re.fullmatch(r"(?:checkpoint-|step)(\d+)", label)
         return int(match[1]) if match else None
 
@@ -167,27 +163,27 @@ class Checkpoint:
             for parameter in model.parameters():
                 if parameter.is_floating_point():
                     parameter.data = parameter.data.to(dtype)
-        elif self._base:
+        elif self.base:
             peft = import_extra("peft", "peft")
-            if not (self._file("adapter_model.safetensors") or self._file("adapter_model.bin")):
+            if not (self.file("adapter_model.safetensors") or self.file("adapter_model.bin")):
                 raise InterpError(f"{self.name} has no adapter_model.safetensors.")
-            base = self._base._load_whole(device, dtype, device_map)
-            with self._explained():
+            base = self.base._load_whole(device, dtype, device_map)
+            with self.explained():
                 adapted = peft.PeftModel.from_pretrained(base, self.name, revision=self.revision)
                 model = adapted.merge_and_unload()
         else:
             loader = transformers.AutoModelForCausalLM
-            if self.config is not self._saved_config:
+            if self.config is not self.saved_config:
                 loader = transformers.AutoModelForImageTextToText
             # For pickled weights on the hub, transformers would ask a bot to open a pull request.
-            with self._explained(), patch.dict(os.environ, DISABLE_SAFETENSORS_CONVERSION="1"):
+            with self.explained(), patch.dict(os.environ, DISABLE_SAFETENSORS_CONVERSION="1"):
                 model, report = loader.from_pretrained(
                     self.name,
                     dtype=dtype,
                     device_map=device_map or device,
                     weights_only=True,
                     output_loading_info=True,
-                    **self._options,
+                    **self.hub_options,
                 )
             if missing := sorted(report["missing_keys"]):
                 raise InterpError(
@@ -196,31 +192,31 @@ class Checkpoint:
         return model
 
     @cached_property
-    def _saved_config(self) -> Any:
+    def saved_config(self) -> Any:
         if self.in_memory:
             return self.source.config
-        if self._base:
-            return self._base._saved_config
-        with self._explained():
+        if self.base:
+            return self.base.saved_config
+        with self.explained():
             with suppress(StrictDataclassError):
-                return transformers.AutoConfig.from_pretrained(self.name, **self._options)
+                return transformers.AutoConfig.from_pretrained(self.name, **self.hub_options)
             # Once TransformerLens is imported, a config may have 1 where it should have 1.0.
             import transformer_lens  # noqa: F401
 
-            return transformers.AutoConfig.from_pretrained(self.name, **self._options)
+            return transformers.AutoConfig.from_pretrained(self.name, **self.hub_options)
 
     @property
-    def _options(self) -> dict[str, Any]:
+    def hub_options(self) -> dict[str, Any]:
         return {"revision": self.revision, "trust_remote_code": self.trust_remote_code}
 
     @property
-    def _folder(self) -> Path | None:
+    def folder(self) -> Path | None:
         return Path(self.name) if not self.in_memory and Path(self.name).is_dir() else None
 
-    def _file(self, name: str) -> Path | None:
-        if self._folder:
-            return self._folder / name if (self._folder / name).is_file() else None
-        with self._explained():
+    def file(self, name: str) -> Path | None:
+        if self.folder:
+            return self.folder / name if (self.folder / name).is_file() else None
+        with self.explained():
             path = cached_file(
                 self.name, name, revision=self.revision, _raise_exceptions_for_missing_entries=False
             )
@@ -228,24 +224,24 @@ class Checkpoint:
 
     def _pickled_weights(self) -> list[Path]:
         """A folder's .bin weights, which are loaded only where it has no safetensors."""
-        if any(map(self._file, _SAFETENSORS)):
+        if any(map(self.file, _SAFETENSORS)):
             return []
-        shards = self._json("pytorch_model.bin.index.json").get("weight_map", {}).values()
-        found = map(self._file, {"pytorch_model.bin", "adapter_model.bin", *shards})
+        shards = self.read_json("pytorch_model.bin.index.json").get("weight_map", {}).values()
+        found = map(self.file, {"pytorch_model.bin", "adapter_model.bin", *shards})
         return [path for path in found if path]
 
-    def _json(self, name: str) -> dict[str, Any]:
-        path = self._file(name)
-        with self._explained():
+    def read_json(self, name: str) -> dict[str, Any]:
+        path = self.file(name)
+        with self.explained():
             content = json.loads(path.read_bytes()) if path else {}
         if not isinstance(content, dict):
             raise InterpError(f"{path} must hold a JSON object.")
         return content
 
     @cached_property
-    def _base(self) -> "Checkpoint | None":
+    def base(self) -> "Checkpoint | None":
         """The model under an adapter."""
-        adapter = {} if self.in_memory else self._json("adapter_config.json")
+        adapter = {} if self.in_memory else self.read_json("adapter_config.json")
         if not adapter:
             return None
         if not (name := adapter.get("base_model_name_or_path")):
@@ -255,39 +251,8 @@ class Checkpoint:
             )
         return Checkpoint(name, adapter.get("revision"), trust_remote_code=self.trust_remote_code)
 
-    def _generation_config(self) -> dict[str, Any]:
-        if self.in_memory:
-            return self.source.generation_config.to_dict()
-        own = self._json("generation_config.json")
-        return self._base._generation_config() if self._base and not own else own
-
-    def _find_tokenizer(self) -> Any:
-        source = self.tokenizer_source
-        if source is not None and not isinstance(source, str | Path):
-            return source
-        candidates = (
-            [Checkpoint(source, trust_remote_code=self.trust_remote_code)] if source else []
-        )
-        if not source and self.in_memory and self._saved_config.name_or_path:
-            candidates = [Checkpoint(self._saved_config.name_or_path)]
-        elif not source and not self.in_memory:
-            candidates = [self]
-            if self._folder and self.training_step is not None:
-                candidates.append(Checkpoint(self._folder.resolve().parent))
-            if self._base:
-                candidates.append(self._base)
-        for candidate in candidates:
-            if any(candidate._file(name) for name in _TOKENIZER_FILES):
-                with candidate._explained():
-                    return transformers.AutoTokenizer.from_pretrained(
-                        candidate.name, **candidate._options
-                    )
-        raise InterpError(
-            f"Found no tokenizer for {source or self.name}. Name one with --tokenizer."
-        )
-
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def explained(self) -> Iterator[None]:
         try:
             yield
         except pickle.UnpicklingError as error:
@@ -298,7 +263,7 @@ class Checkpoint:
             ) from error
         except Exception as error:  # Each library has its own ways to fail on a damaged file.
             reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
-            absent = not self._folder and isinstance(error, OSError | ValueError)
+            absent = not self.folder and isinstance(error, OSError | ValueError)
             where = " (no such folder, and not to be had from the hub)" if absent else ""
             raise InterpError(f"Cannot load the model {self.name}{where}: {reason}") from error
 
