@@ -2,14 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 PYTEST := $(BIN)/pytest --numprocesses logical --maxprocesses 8
+LOWEST ?= build/lowest
 
-.PHONY: gpu-check run test check lint ruff
+.PHONY: gpu-check run test test-lowest check lint ruff
 
 run: .venv/installed
 	$(BIN)/interp run experiments/studies/default.toml --out runs/default
 
 test: .venv/installed-dev
 	$(PYTEST)
+
+# Tests with the oldest release that pyproject.toml allows of each dependency, and current test tools.
+test-lowest: $(LOWEST)/installed
+	$(LOWEST)/bin/pytest --numprocesses logical --maxprocesses 8
 
 # For every commit.
 check: ruff
@@ -40,3 +45,11 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[dev]'
 	touch $@ .venv/installed
+
+$(LOWEST)/installed: pyproject.toml
+	$(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet uv
+	$(LOWEST)/bin/uv pip compile pyproject.toml --python $(LOWEST) --resolution lowest-direct \
+		--extra export --extra peft --extra ray --extra server > $(LOWEST)/versions.txt
+	$(LOWEST)/bin/uv pip install --python $(LOWEST) --constraint $(LOWEST)/versions.txt --editable '.[dev]'
+	touch $@
