@@ -33,8 +33,8 @@ def nearest(name: str, known: Iterable[str]) -> str:
 
 
 @contextmanager
-def collected_notices(quiet: bool = False) -> Iterator[list[str]]:
-    """Gather our warnings' texts. Unless `quiet`, each is still shown, and only once."""
+def collected_notices() -> Iterator[list[str]]:
+    """Gather our warnings' texts. Each is still shown, and only once."""
     notices: list[str] = []
     caught: list[warnings.WarningMessage] = []
     try:
@@ -45,5 +45,4 @@ def collected_notices(quiet: bool = False) -> Iterator[list[str]]:
         for found in {str(found.message): found for found in caught}.values():
             if found.category is InterpWarning:
                 notices.append(str(found.message))
-            if not quiet:
-                warnings.warn_explicit(found.message, found.category, found.filename, found.lineno)
+            warnings.warn_explicit(found.message, found.category, found.filename, found.lineno)

@@ -3,9 +3,6 @@
 import re
 from collections.abc import Iterator
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from interp.errors import InterpError
 from interp.runs.folder import RunFolder, receipt_file, table_file
 from interp.runs.schema import FIRST_PASS
@@ -27,19 +24,19 @@ def damaged_parts(folder: RunFolder) -> dict[str, str]:
 
 def check_whole(folder: RunFolder) -> None:
     """Refuse to draw results from a run that has lost some of what it measured."""
+    if folder.info["format_version"] == 1:
+        return  # Its receipts list no files.
     # Between its journal and its last rename, a part that is being stored looks damaged.
     busy = {path.stem.removeprefix(".") for path in folder.path.glob(".*.journal")}
-    finished = (folder.path / "summary.json").exists()
-    if not finished and folder.info["format_version"] == 1:
-        # Format 1 wrote a part's tables first, and its receipt last.
-        busy |= {path.stem for path in folder.path.glob(table_file("*", "*"))}
-        busy -= {path.stem for path in folder.path.glob(receipt_file("*"))}
     if faults := [fault for part, fault in damaged_parts(folder).items() if part not in busy]:
         more = f", and {len(faults) - 3} more parts" if len(faults) > 3 else ""
-        raise InterpError(
-            f"In {folder.path}, {'; '.join(faults[:3])}{more}. Run the study's command again, "
-            "which redoes just those parts, or restore them from a copy."
+        advice = (
+            "Restore them from a copy."
+            if folder.is_from_earlier_release
+            else "Run the study's command again, which redoes just those parts, or restore them "
+            "from a copy."
         )
+        raise InterpError(f"In {folder.path}, {'; '.join(faults[:3])}{more}. {advice}")
 
 
 def discard(folder: RunFolder, parts: list[str]) -> None:
@@ -55,22 +52,7 @@ def _faults(folder: RunFolder, part: str) -> Iterator[str]:
         yield f"{receipt_file(part)} is {state}"
         return
     present = [path.relative_to(folder.path).as_posix() for path in folder.table_files(part)]
-    if receipt.problems:
-        for name, expected in receipt.files.items():
-            if (found := folder.checksum(name)) != expected:
-                yield f"{name} is {'damaged' if found else 'missing'}"
-        yield from (f"{name} is in no receipt" for name in present if name not in receipt.files)
-        return
-    # A receipt of format 1 lists no files, so only the tables that every part has can be missed.
-    for name in present:
-        try:
-            pq.read_metadata(folder.path / name)
-        except (pa.ArrowException, OSError):
-            yield f"{name} is damaged"
-    if part.startswith(f"{FIRST_PASS}-"):
-        if (problems := table_file("problems", part)) not in present:
-            yield f"{problems} is missing"
-        elif table_file("steps", part) not in present:
-            written = pq.read_table(folder.path / problems, columns=["steps_executed"])
-            if any(written.column(0).to_pylist()):
-                yield f"{table_file('steps', part)} is missing"
+    for name, expected in receipt.files.items():
+        if (checksum := folder.checksum(name)) != expected:
+            yield f"{name} is {'damaged' if checksum else 'missing'}"
+    yield from (f"{name} is in no receipt" for name in present if name not in receipt.files)

@@ -65,6 +65,10 @@ class RunFolder:
         return info
 
     @property
+    def is_from_earlier_release(self) -> bool:
+        return int(self.info["format_version"]) < FORMAT_VERSION
+
+    @property
     def tables(self) -> Tables:
         return Tables(self.path, self.info)
 

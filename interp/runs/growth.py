@@ -13,12 +13,18 @@ from interp.runs.study import PACE, Study
 # model's own record.
 _PLACES = ("model", "revision", "tokenizer", "device", "dtype", "device_map", "trust_remote_code")
 _FREE_TO_CHANGE = {*_PLACES, "data", "join", "template", "family", "server", "prefill", *PACE}
-#: These choose the cells and their size. An empty one stands for all.
-CELLS = ("n", "steps", "look_back", "operations", "ranges", "number_types")
+# These choose the cells and their size. An empty one stands for all.
+_CELLS = ("n", "steps", "look_back", "operations", "ranges", "number_types")
 
 
 def check_same_study(folder: RunFolder, plan: Plan) -> None:
     """Refuse, by name, every option that differs other than by asking for more."""
+    if folder.is_from_earlier_release:
+        raise InterpError(
+            f"An earlier release of interp began {folder.path} and measured its rows by other "
+            "rules, so this release cannot add to it. `interp report` still opens it. To run the "
+            "study, choose another --out, or finish it with the release that began it."
+        )
     if "pooled_seeds" in folder.info:
         raise _other(folder, "pooled from several runs", " Grow those, and pool them again.")
     stored, record = Study().model_dump(mode="json") | folder.info["study"], plan.record
@@ -31,7 +37,7 @@ def check_same_study(folder: RunFolder, plan: Plan) -> None:
         if name == "look_back" and not before and plan.study.is_drawn:
             # It was the family's own default, and the problems show whether that is still there.
             continue
-        hint = " A run can grow, but not shrink." * (name in (*CELLS, "analyses", "limits"))
+        hint = " A run can grow, but not shrink." * (name in (*_CELLS, "analyses", "limits"))
         raise _other(folder, f"with {name} = {before}, not {now}", hint)
 
 
@@ -42,15 +48,11 @@ def check_same_problems(folder: RunFolder, plan: Plan) -> None:
             if name not in jobs:
                 raise _other(folder, f"on other problems: this one lacks {name}")
             if digest != jobs[name].digest:
-                raise other_problems(folder, f"of {name}")
-
-
-def other_problems(folder: RunFolder, which: str) -> InterpError:
-    return _other(
-        folder,
-        f"on other problems or prompts: the prompt, truth, given response or finish reason {which} "
-        "differs",
-    )
+                raise _other(
+                    folder,
+                    "on other problems or prompts: the prompt, truth, given response or finish "
+                    f"reason of {name} differs",
+                )
 
 
 def check_same_model(folder: RunFolder, model: Mapping[str, Any]) -> None:
@@ -77,7 +79,7 @@ def _has_grown(name: str, before: Any, now: Any) -> bool:
         return now is not None
     if name == "n":
         return _at_least(now, before)
-    return name in CELLS and (not now or (bool(before) and set(before) <= set(now)))
+    return name in _CELLS and (not now or (bool(before) and set(before) <= set(now)))
 
 
 def _limits_have_grown(stored: Mapping[str, Any], plan: Plan) -> bool:

@@ -17,15 +17,13 @@ from interp.runs.models import expand_models, find_checkpoint, model_name, runs_
 from interp.runs.plan import Plan, make_plan
 from interp.runs.preflight import check_model
 from interp.runs.runner import check_folder, run_plan
+from interp.runs.schema import FORMAT_VERSION
 from interp.runs.study import PACE, Study
 
 if TYPE_CHECKING:
     from interp.model.checkpoint import Checkpoint
 
 Checked = tuple[Plan, "Checkpoint | None"]
-
-# Options that format 1 did not have. At their defaults they leave a folder's name as it was.
-_LATER_OPTIONS = ("family", "settings", "join", "chat_template_args", "example_range", "format")
 
 
 def check_study(study: Study, problems: Sequence[Problem] | None = None) -> list[Checked]:
@@ -42,14 +40,9 @@ def check_study(study: Study, problems: Sequence[Problem] | None = None) -> list
 
 def default_folder(checked: Sequence[Checked]) -> Path:
     """A folder that the same study finds again, and that no other study does."""
-    plan, defaults = checked[0][0], Study().model_dump(mode="json")
-    unused = {name for name in _LATER_OPTIONS if plan.record[name] == defaults[name]}
-    studies = [
-        {name: value for name, value in own.record.items() if name not in unused}
-        | dict.fromkeys(PACE)
-        for own, _ in checked
-    ]
-    facts = json.dumps([plan.inputs, *studies])
+    plan = checked[0][0]
+    studies = [model_plan.record | dict.fromkeys(PACE) for model_plan, _ in checked]
+    facts = json.dumps([FORMAT_VERSION, plan.inputs, *studies])
     name = short_names([model_name(plan.study.model)])[0] if len(checked) == 1 else "models"
     return Path("runs") / f"{name}-{hashlib.sha256(facts.encode()).hexdigest()[:8]}"
 

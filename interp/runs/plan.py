@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import zip_longest
@@ -63,7 +63,6 @@ class Plan:
     settings: Settings
     jobs: Sequence[Job]
     notices: Sequence[str] = ()
-    given: Sequence[Problem] | None = None
 
     @property
     def works(self) -> Sequence[Work]:
@@ -98,12 +97,6 @@ class Plan:
         }
         return study.model_copy(update=names).model_dump(mode="json")
 
-    def as_stored(self, stored: Mapping[str, Any], options: Collection[str]) -> "Plan":
-        """This plan as it was before it grew, with these options and its work as `stored`."""
-        earlier = {name: stored[name] for name in (*options, "analyses", "prefills", "limits")}
-        with collected_notices(quiet=True):
-            return make_plan(self.study.model_copy(update=earlier), self.given)
-
 
 def make_plan(study: Study, problems: Sequence[Problem] | None = None) -> Plan:
     selection = select(study.analyses, study.prefills)
@@ -116,7 +109,7 @@ def make_plan(study: Study, problems: Sequence[Problem] | None = None) -> Plan:
     shared = {f.name: getattr(study, f.name) for f in fields(Settings) if hasattr(study, f.name)}
     # A worker's working directory is not ours.
     shared["lenses_from"] = study.lenses_from and study.lenses_from.resolve()
-    return Plan(study, selection, Settings(**shared), jobs, notices, problems)
+    return Plan(study, selection, Settings(**shared), jobs, notices)
 
 
 def _jobs(study: Study, problems: Sequence[Problem]) -> list[Job]:

@@ -18,7 +18,7 @@ from interp.runs.folder import RunFolder, json_bytes, parquet_bytes, receipt_fil
 from interp.runs.parts import with_columns
 from interp.runs.receipts import Receipt
 from interp.runs.reporting import write_results
-from interp.runs.schema import FIRST_PASS, FORMAT_VERSION, common_schema, conformed
+from interp.runs.schema import FIRST_PASS, common_schema, conformed
 from interp.runs.study import PACE, Study
 
 # The model's own record says what these led to.
@@ -55,6 +55,11 @@ def _check_alike(sources: Sequence[RunFolder]) -> None:
             state = "pooled already" if "pooled_seeds" in source.info else "not finished"
             raise InterpError(f"{source.path} is {state}, and cannot be pooled.")
         check_whole(source)
+        if source.info["format_version"] != sources[0].info["format_version"]:
+            raise InterpError(
+                f"Different releases of interp measured {sources[0].path} and {source.path}, by "
+                "different rules, so they cannot be pooled. Run the earlier one's study again."
+            )
         if name := next((name for name in ours if ours[name] != theirs.get(name)), None):
             raise InterpError(
                 f"Only runs that differ in nothing but the seed can be pooled. {sources[0].path} "
@@ -108,7 +113,6 @@ def _changes(sources: Sequence[RunFolder], pooled: RunFolder) -> Iterator[tuple[
         key: value for key, value in infos[0].items() if key not in ("inputs", "follow_up_parts")
     }
     info |= {
-        "format_version": FORMAT_VERSION,
         "pooled_seeds": [source.tables.seed for source in sources],
         "problems": len(firsts),
         "responses": sum(own["responses"] for own in infos),

@@ -13,9 +13,10 @@ from rich.console import Console
 from interp.analyses.custom import note_having_run
 from interp.analyses.work import Work
 from interp.errors import InterpError, InterpWarning
-from interp.runs import damage, growth, migration
+from interp.runs import damage, growth
 from interp.runs.atomic import write_atomically
 from interp.runs.cluster import ray_crew
+from interp.runs.columns import settle_columns
 from interp.runs.crew import Crew, local_crew
 from interp.runs.estimate import Forecast
 from interp.runs.folder import RunFolder, json_bytes, table_file
@@ -55,35 +56,31 @@ def run_plan(plan: Plan, checkpoint: "Checkpoint | None", out: Path, console: Co
 def check_folder(plan: Plan, checkpoint: "Checkpoint | None", folder: RunFolder) -> None:
     """Refuse to go on in a folder that holds another study. Nothing in it is changed."""
     growth.check_same_study(folder, plan)
-    if folder.info["format_version"] == 1:
-        migration.check_format_1(folder, plan.as_stored(folder.info["study"], growth.CELLS))
     growth.check_same_problems(folder, plan)
     growth.check_same_model(folder, known_before_loading(plan.study, checkpoint))
 
 
 def _tidy(plan: Plan, folder: RunFolder) -> None:
-    """Leave only parts that can be trusted, in today's format."""
+    """Leave only parts that can be trusted."""
     folder.remove_drafts()
     if faults := damage.damaged_parts(folder):
         _warn(f"In {folder.path}, these parts are done again: {'; '.join(faults.values())}.")
         (folder.path / "summary.json").unlink(missing_ok=True)
         damage.discard(folder, list(faults))
-    if folder.info["format_version"] == 1:
-        migration.from_format_1(folder, plan.as_stored(folder.info["study"], growth.CELLS))
     receipts = folder.receipts(FIRST_PASS).values()
     for work in plan.works:
         versions = {r.work[work.name]["version"] for r in receipts if work.name in r.work}
         if earlier := versions - {work.version}:
             _set_aside(folder, work, min(earlier))
         else:
-            migration.settle_columns(folder, [work])
+            settle_columns(folder, [work])
 
 
 def _set_aside(folder: RunFolder, work: Work, version: str) -> None:
     """Keep the rows of an analysis that has changed, where no result will use them."""
     # Parts that disagree on a column's kind may be the very thing that the change mends.
     with suppress(InterpError):
-        migration.settle_columns(folder, [work])
+        settle_columns(folder, [work])
     kept, path = "", folder.inside(f"superseded/{work.name}-{version}.parquet")
     if parts := list(folder.path.glob(table_file(work.name, "[!.]*"))):
         for part in parts:
@@ -120,7 +117,7 @@ def _measure(
     for stage, parts in stages(plan, folder, record["study"]["batch_size"]):
         align(folder, stage, parts)
         _do(stage, parts, crew, forecast, folder, console)
-        migration.settle_columns(folder, plan.works)
+        settle_columns(folder, plan.works)
         follow_ups += [part.name for part in parts if stage != FIRST_PASS]
     write_atomically(folder.path / "run.json", json_bytes(record | {"follow_up_parts": follow_ups}))
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 from interp.analyses.work import Rows
 from interp.errors import InterpError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 #: The stage that gets the responses. Its parts are named after it.
 FIRST_PASS = "batch"
 

@@ -47,7 +47,7 @@ def test_every_table_is_written_and_opens_in_plain_pandas(run):
     for name, columns in CONTRACT.items():
         assert set(columns.split()) <= set(pd.read_parquet(run.path / f"{name}.parquet"))
     info = json.loads((run.path / "run.json").read_text())
-    assert (info["format_version"], info["dtype"], info["device"]) == (2, "float32", "cpu")
+    assert (info["format_version"], info["dtype"], info["device"]) == (3, "float32", "cpu")
 
 
 def test_findings_has_every_headline(run):

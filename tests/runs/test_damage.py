@@ -55,13 +55,6 @@ def test_harm(whole, tmp_path, name, harm, state, computed, unsummarized):
     assert run.table("direct").equals(interp.Run(whole).table("direct"))
 
 
-def test_a_missing_table_of_format_1_is_named(tmp_path):
-    old = Path(shutil.copytree(Path(__file__).parent / "format_1", tmp_path / "old"))
-    (old / "steps.parquet/batch-000000.parquet").unlink()
-    with pytest.raises(interp.InterpError, match=r"steps.parquet/batch-000000.parquet is missing"):
-        interp.Run(old)
-
-
 @pytest.mark.parametrize("renames", [3, 7, 11, 14, 19])
 def test_an_interruption_at_any_rename_loses_nothing_that_was_stored(
     renames, tmp_path, monkeypatch, unsummarized, computed

@@ -1,15 +1,13 @@
 """A run that is asked for more computes only that, and ends with the tables of a fresh one."""
 
 import json
-import shutil
-from pathlib import Path
 
 import pytest
 
 import interp
 from interp.families.arithmetic.suites import PAPER_DATASETS
 from interp.runs.folder import RunFolder
-from tests.runs.small import RELEASED, assert_same_tables, small_run, snapshot
+from tests.runs.small import assert_same_tables, small_run, snapshot
 
 pytestmark = pytest.mark.slow
 
@@ -111,30 +109,6 @@ def test_other_borrowed_lenses_are_noticed(tmp_path, unsummarized):
     for other in (second.path, None):
         with pytest.raises(interp.InterpError, match="lenses_from"):
             small_run(tmp_path / "run", lenses_from=other, **options)
-
-
-def test_a_run_of_format_1_goes_on_with_nothing_to_compute(tmp_path, unsummarized, computed):
-    old = shutil.copytree(RELEASED / "procedures", tmp_path / "old")
-    run, before = (
-        interp.run(RELEASED / "procedures.toml", out=old),
-        interp.Run(RELEASED / "procedures"),
-    )
-    assert computed == [] and run.info["format_version"] == 2
-    for path in filter(Path.is_dir, before.path.glob("*.parquet")):
-        table = before.table(path.stem)
-        assert run.table(path.stem)[table.columns].astype(str).equals(table.astype(str))
-
-
-def test_a_run_of_format_1_grows(tmp_path, unsummarized, computed):
-    old = shutil.copytree(RELEASED / "generated", tmp_path / "old")
-    with pytest.raises(interp.InterpError, match="seed = 3, not 4"):
-        interp.run(RELEASED / "generated.toml", out=old, seed=4)
-    grown = interp.run(RELEASED / "generated.toml", out=old, n=2)
-    assert {name.split("/")[2] for _, name in computed} == {"1"}
-    fresh = interp.run(RELEASED / "generated.toml", out=tmp_path / "fresh", n=2)
-    columns = interp.Run(RELEASED / "generated").table("problems").columns
-    ours, theirs = (run.table("problems")[columns].astype(str) for run in (grown, fresh))
-    assert ours.equals(theirs)
 
 
 def test_a_paper_study_that_is_too_large_is_refused_before_its_problems_are_drawn(monkeypatch):

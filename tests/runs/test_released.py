@@ -1,70 +1,61 @@
-"""The first release's runs of every analysis, on a tiny model: today's code gives their tables."""
+"""Runs that earlier releases stored open whole and give a report, but are never added to."""
+
+import json
+import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import interp
-from tests.runs.small import RELEASED
+from tests.runs.small import RELEASED, small_run, snapshot
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("today")]
+pytestmark = pytest.mark.slow
 
-STUDIES = ["procedures", "questions", "generated"]
-TABLES = [
-    (study, path.stem) for study in STUDIES for path in sorted(RELEASED.glob(f"{study}/*.parquet"))
-]
-MEASURED = [
-    (study, name) for study, name in TABLES if (RELEASED / study / f"{name}.parquet").is_dir()
-]
+HERE = Path(__file__).parent
+STORED = sorted(path.parent.relative_to(HERE).as_posix() for path in HERE.rglob("run.json"))
 
 
-def in_order(frame):
-    keys = [name for name in frame if frame[name].dtype.kind != "f" and frame[name].dtype != object]
-    return frame.sort_values(keys, kind="stable", ignore_index=True)
+def copied(name, tmp_path):
+    return Path(shutil.copytree(HERE / name, tmp_path / "old"))
 
 
-@pytest.mark.parametrize(("study", "name"), MEASURED)
-def test_measured_tables(today, study, name):
-    before = interp.Run(RELEASED / study).table(name)
-    now = today(study).table(name)[before.columns]
-    if name == "reruns":
-        now = now[now["analysis"] != "attribution"]
-    # Activations are stored in float16.
-    tolerance = 2e-2 if name == "activations" else 2e-3
-    now, before = in_order(now), in_order(before)
-    if "rank" in before:
-        # Rounding can swap two tokens that are all but equally likely.
-        assert (now.pop("rank") - before.pop("rank")).abs().max() <= 1
-    pd.testing.assert_frame_equal(now, before, atol=tolerance, rtol=1e-3)
+@pytest.mark.parametrize("name", STORED)
+def test_every_table_row_and_column_opens(name):
+    run = interp.Run(HERE / name)
+    assert run.summary == json.loads((run.path / "summary.json").read_text())
+    for path in run.path.glob("*.parquet"):
+        stored = pd.read_parquet(path)
+        opened = run.table(path.stem)[stored.columns]
+        assert opened.notna().equals(stored.notna()), path.stem
+        numbers = stored.select_dtypes("number").astype(float)
+        assert opened[numbers.columns].astype(float).equals(numbers), path.stem
 
 
-@pytest.mark.parametrize("study", STUDIES)
-def test_derived_tables_and_figures_keep_their_names(today, study):
-    before, now = interp.Run(RELEASED / study), today(study)
-    for name in before.tables:
-        assert set(before.table(name)) <= set(now.table(name)), name
-    assert set((RELEASED / f"{study}.figures.txt").read_text().split()) <= set(now.figures)
-    assert set(before.summary) <= set(now.summary)
+@pytest.mark.parametrize("name", STORED)
+def test_a_report_changes_nothing_that_is_stored(name, tmp_path):
+    old = copied(name, tmp_path)
+    before = snapshot(old)
+    run = interp.Run(old)
+    assert "ccuracy" in run.report().read_text()
+    assert snapshot(old).items() >= before.items()
+    if (figures := HERE / f"{name}.figures.txt").exists():
+        assert set(figures.read_text().split()) <= set(run.figures)
 
 
-@pytest.mark.parametrize(
-    ("name", "keys"),
-    [
-        ("rates", "measure by level subset"),
-        ("associations", "signal outcome"),
-        ("head_ranking", "query rank"),
-        ("knockout_effects", "span band head_set"),
-        ("patching_effects", "kind span layer"),
-        ("probe_scores", "prompt role target probe layer metric"),
-        ("stop_hazard", "step one_left example_length"),
-    ],
-)
-def test_estimates(today, name, keys):
-    before = interp.Run(RELEASED / "procedures").table(name).dropna(subset="estimate")
-    if name == "rates":
-        # These were corrected: how the head is chosen, and which prefills can show a copy.
-        before = before[~before["measure"].isin(["operand_attention", "prefill_copied"])]
-    both = before.merge(today("procedures").table(name), on=keys.split(), how="left")
-    assert len(both)
-    pd.testing.assert_series_equal(
-        both["estimate_y"], both["estimate_x"], check_names=False, atol=2e-3
-    )
+@pytest.mark.parametrize("finished", [True, False])
+def test_a_run_does_not_go_on(finished, tmp_path):
+    old = copied("released/generated", tmp_path)
+    if not finished:
+        (old / "summary.json").unlink()
+    before = snapshot(old)
+    with pytest.raises(interp.InterpError, match=r"earlier release.*another --out"):
+        interp.run(RELEASED / "generated.toml", out=old)
+    assert snapshot(old) == before
+
+
+def test_runs_of_two_releases_are_not_pooled(tmp_path, unsummarized):
+    runs = [small_run(tmp_path / str(seed), seed=seed) for seed in (0, 1)]
+    (runs[0].path / "run.json").write_text(json.dumps(runs[0].info | {"format_version": 2}))
+    with pytest.raises(interp.InterpError, match="Different releases"):
+        interp.pool(runs, tmp_path / "pooled")

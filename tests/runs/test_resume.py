@@ -166,7 +166,7 @@ def test_a_folder_of_other_things_is_left_alone(study, tmp_path):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "run.json").write_text('{"format_version": 3}')
+    (tmp_path / "run.json").write_text('{"format_version": 4}')
     with pytest.raises(interp.InterpError, match="Upgrade"):
         _ = RunFolder(tmp_path).info
 
