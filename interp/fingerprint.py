@@ -1,21 +1,33 @@
 """A hash of what a user's code does, so that its old rows are never taken for new ones."""
 
+import ast
 import copyreg
 import dis
 import hashlib
 import inspect
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
-from importlib.util import find_spec
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec, resolve_name
+from itertools import chain
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 _LIBRARIES = tuple({Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")})
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, Path)
+_READS_GLOBAL = ("LOAD_GLOBAL", "LOAD_NAME")
+
+# Code may keep a count or a cache, and is not other code for having run. This maps a fingerprint
+# after a run to that before.
+_BEFORE_RUNNING: dict[str, str] = {}
+
+#: By the id of each object that has been visited: its place in the order of visits, and itself.
+_Seen = dict[int, tuple[int, Any]]
 
 
 def fingerprint(thing: object) -> str:
@@ -30,11 +42,22 @@ def fingerprint(thing: object) -> str:
     True
     """
     digest = hashlib.sha256()
-    for fact in _facts(thing, {}):
+    seen: _Seen = {}
+    for fact in chain(_facts(thing, seen), _module_attributes(seen)):
         content = fact if isinstance(fact, bytes) else ascii(fact).encode()
         # Without the length, (1, 12) would be (11, 2).
         digest.update(b"%d:" % len(content) + content)
     return digest.hexdigest()[:16]
+
+
+def version(thing: object) -> str:
+    """Its fingerprint, less the changes that `note_having_run` was told of."""
+    current = fingerprint(thing)
+    return _BEFORE_RUNNING.get(current, current)
+
+
+def note_having_run(thing: object, version_before: str) -> None:
+    _BEFORE_RUNNING.setdefault(fingerprint(thing), version_before)
 
 
 def is_users(module_name: str | None) -> bool:
@@ -42,16 +65,19 @@ def is_users(module_name: str | None) -> bool:
     module = sys.modules.get(module_name or "")
     if module is None or module_name == "__main__":
         return True
-    return _is_users_file(module.__name__, getattr(module, "__file__", None))
+    file, spec = (getattr(module, name, None) for name in ("__file__", "__spec__"))
+    return _is_users_place(module.__name__, file, spec)
 
 
-def _is_users_file(module_name: str, file: str | None) -> bool:
-    if not file or module_name.partition(".")[0] == "interp":
-        return False
-    return not any(Path(file).is_relative_to(folder) for folder in _LIBRARIES)
+def _is_users_place(module_name: str, file: str | None, spec: ModuleSpec | None) -> bool:
+    # A package with no __init__.py has only folders.
+    places = [file] if file else (spec and spec.submodule_search_locations) or []
+    return module_name.partition(".")[0] != "interp" and any(
+        not any(Path(place).is_relative_to(folder) for folder in _LIBRARIES) for place in places
+    )
 
 
-def _facts(thing: Any, seen: dict[int, tuple[int, Any]]) -> Iterator[object]:
+def _facts(thing: Any, seen: _Seen) -> Iterator[object]:
     if isinstance(thing, _PLAIN):
         yield thing
     elif isinstance(thing, tuple):
@@ -85,8 +111,7 @@ def _pieces(thing: Any) -> Iterator[Any]:
     elif inspect.ismethod(thing):
         yield from (thing.__func__, thing.__self__)
     elif isinstance(thing, ModuleType):
-        own = is_users(thing.__name__) and getattr(thing, "__file__", None)
-        yield Path(own).read_bytes() if own else thing.__name__
+        yield _syntax(thing) if is_users(thing.__name__) else thing.__name__
     elif isinstance(thing, FunctionType):
         yield from _function(thing)
     elif isinstance(thing, property):
@@ -132,19 +157,19 @@ def _reduced(thing: Any) -> Any:
 
 
 def _function(function: FunctionType) -> Iterator[Any]:
-    yield getattr(function, "__wrapped__", None)
     if not is_users(function.__globals__.get("__name__")):
-        yield function.__qualname__
+        # A library's decorator keeps the user's function among its attributes.
+        yield function.__qualname__, hasattr(function, "__wrapped__") and vars(function)
         return
-    yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
-    codes = list(_codes(function.__code__))
-    names = [name for code in codes for name in code.co_names]
-    visible = [function.__globals__.get(name) for name in names]
+    yield from (function.__code__, function.__defaults__, function.__kwdefaults__, vars(function))
+    for code in _codes(function.__code__):
+        # `co_names` will not do, since it holds the names of attributes too.
+        read = [i.argval for i in dis.get_instructions(code) if i.opname in _READS_GLOBAL]
+        yield [function.__globals__.get(name) for name in read]
+        yield list(_imported(code, function.__globals__.get("__package__")))
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # The enclosing function has not set it yet.
-            visible.append(cell.cell_contents)
-    yield _with_attributes(visible, names)
-    yield from (source for code in codes for source in _imported(code))
+            yield cell.cell_contents
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:
@@ -154,20 +179,43 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
             yield from _codes(inner)
 
 
-def _with_attributes(values: Sequence[Any], names: Sequence[str]) -> list[Any]:
-    """Adds `config.LAYER` for a user's module `config`: it may differ from what the file says."""
-    found, opened = list(values), set()
-    for value in found:
-        if isinstance(value, ModuleType) and value not in opened and is_users(value.__name__):
-            opened.add(value)
-            found += [vars(value).get(name) for name in names]
-    return found
+def _imported(code: CodeType, package: str | None) -> Iterator[ModuleType]:
+    """The user's modules that a function imports only once it runs. They are imported now."""
+    instructions = [i for i in dis.get_instructions(code) if i.opname != "EXTENDED_ARG"]
+    for place in (n for n, i in enumerate(instructions) if i.opname == "IMPORT_NAME"):
+        level, members, module = (i.argval for i in instructions[place - 2 : place + 1])
+        with suppress(Exception):  # The function will meet the same error, or handles it.
+            name = resolve_name("." * level + module, package)
+            spec = find_spec(top := name.partition(".")[0])
+            if spec and _is_users_place(top, spec.origin if spec.has_location else None, spec):
+                __import__(name, fromlist=members or ())
+                yield from map(import_module, (top, name))
 
 
-def _imported(code: CodeType) -> Iterator[bytes]:
-    """The text of the user's modules that a function imports only once it runs."""
-    for name in (i.argval for i in dis.get_instructions(code) if i.opname == "IMPORT_NAME"):
-        with suppress(ImportError, ValueError, OSError):
-            spec = find_spec(name)
-            if spec and spec.origin and _is_users_file(name, spec.origin):
-                yield Path(spec.origin).read_bytes()
+def _syntax(module: ModuleType) -> str | None:
+    with suppress(OSError, SyntaxError, ValueError):
+        return ast.dump(ast.parse(Path(getattr(module, "__file__", None) or "").read_bytes()))
+    return None
+
+
+def _module_attributes(seen: _Seen) -> Iterator[object]:
+    """What the visited code names in the user's visited modules, as `config.LAYER` or `lab.tools`.
+
+    Such a value may differ from what the module's file says, and may lead to more code.
+    """
+    done: set[tuple[ModuleType, str]] = set()
+    while True:
+        visited = [thing for _, thing in seen.values()]
+        codes = [thing for thing in visited if isinstance(thing, CodeType)]
+        names = {n for c in codes for n in (*c.co_names, *c.co_consts) if isinstance(n, str)}
+        due = [
+            (module, name)
+            for module in visited
+            if isinstance(module, ModuleType) and is_users(module.__name__)
+            for name in sorted(names & vars(module).keys())
+            if (module, name) not in done and not name.startswith("__")
+        ]
+        if not due:
+            return
+        done.update(due)
+        yield from _facts([(name, vars(module)[name]) for module, name in due], seen)

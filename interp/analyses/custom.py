@@ -10,20 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from interp import fingerprint
 from interp.analyses import registry
 from interp.analyses.analysis import Analysis
 from interp.analyses.work import Cost, Output, Row, Settings, Work
 from interp.errors import InterpError
-from interp.fingerprint import fingerprint, is_users
 from interp.user_code import load_name
 
 if TYPE_CHECKING:
     from interp.model.model import Model
     from interp.model.trace import Trace
-
-# A function may keep a count or a cache, and is not another function for having run. This maps its
-# fingerprint after a run to that before.
-_BEFORE_RUNNING: dict[str, str] = {}
 
 
 def as_analysis(given: Any) -> Analysis:
@@ -57,20 +53,19 @@ def as_analysis(given: Any) -> Analysis:
 
 def work_of(analysis: Analysis) -> Work:
     """The work of an analysis whose `measure` yields the rows of one table."""
-    version = "" if analysis.name in registry.NAMES else fingerprint(analysis.measure)
     return Work(
         analysis.name,
         _Measure(analysis.name, analysis.measure),
         {analysis.name: None},
         # What it does is unknown, so take it to read each response once.
         lambda size: Cost(size.response, 100 * size.steps),
-        version=_BEFORE_RUNNING.get(version, version),
+        version="" if analysis.name in registry.NAMES else fingerprint.version(analysis.measure),
     )
 
 
 def note_having_run(work: Work) -> None:
     if work.version and isinstance(work.measure, _Measure):
-        _BEFORE_RUNNING.setdefault(fingerprint(work.measure.function), work.version)
+        fingerprint.note_having_run(work.measure.function, work.version)
 
 
 @contextmanager
@@ -82,8 +77,12 @@ def blamed(name: str, where: str) -> Iterator[None]:
         if type(error).__name__ == "OutOfMemoryError":
             raise
         frames = traceback.walk_tb(error.__traceback__)
-        own = [(f, line) for f, line in frames if is_users(f.f_globals.get("__name__"))]
-        place = f" ({own[-1][0].f_code.co_filename}, line {own[-1][1]})" if own else ""
+        places = [
+            f" ({frame.f_code.co_filename}, line {line})"
+            for frame, line in frames
+            if fingerprint.is_users(frame.f_globals.get("__name__"))
+        ]
+        place = places[-1] if places else ""
         cause = error if isinstance(error, InterpError) else f"{type(error).__name__}: {error}"
         raise InterpError(
             f"The analysis {name} failed {where}{place}: {str(cause).rstrip('.')}. All finished "
@@ -126,7 +125,7 @@ class _Measure:
             found = self.function(model, list(traces))
             if found is None:
                 raise InterpError("it returned None, and must yield or return rows")
-            rows = found.to_dict("records") if isinstance(found, pd.DataFrame) else found
+            rows = flat(found).to_dict("records") if isinstance(found, pd.DataFrame) else found
             return [_plain(row, ids) for row in rows]
 
 
@@ -142,3 +141,37 @@ def _plain(row: object, ids: Sequence[str]) -> Row:
     return {
         key: value.tolist() if hasattr(value, "tolist") else value for key, value in row.items()
     }
+
+
+def flat(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame as a table is stored: its index as columns, and one text as each column's name.
+
+    An index of whole numbers with no name only numbers the rows, and is dropped.
+
+    >>> frame = pd.DataFrame({"step": [1, 1, 2], "norm": [2.0, 4.0, 5.0]})
+    >>> flat(frame.groupby("step").agg(["min", "max"])).to_dict("list")
+    {'step': [1, 2], 'norm_min': [2.0, 5.0], 'norm_max': [4.0, 5.0]}
+    """
+    names = [
+        "_".join(str(part) for part in name if part != "") if isinstance(name, tuple) else str(name)
+        for name in frame.columns
+    ]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InterpError(f"two columns are named {twice[0]!r}")
+    table = frame.set_axis(names, axis=1).reset_index(drop=True)
+    for level in reversed(range(frame.index.nlevels)):
+        labels = pd.Series(frame.index.get_level_values(level))
+        name = "index" if labels.name is None else str(labels.name)
+        numbering = labels.name is None and frame.index.nlevels == 1 and labels.dtype.kind == "i"
+        if numbering or (name in table and labels.equals(table[name])):
+            continue
+        while name in table:
+            name += "_index"
+        table.insert(0, name, labels)
+    for name in table:
+        # Parquet has no plain type for the bins of `pd.cut`.
+        if isinstance(
+            getattr(table[name].dtype, "categories", table[name]).dtype, pd.IntervalDtype
+        ):
+            table[name] = table[name].astype("string")
+    return table

@@ -2,14 +2,20 @@
 
 import inspect
 import sys
-from functools import cache
-from typing import Any, ClassVar, get_origin, get_type_hints
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, cached_property
+from typing import Any, ClassVar, Self, get_origin, get_type_hints
+from weakref import WeakValueDictionary
 
 import pydantic
 
 from interp.errors import InterpError
-from interp.fingerprint import fingerprint, is_users
+from interp.fingerprint import is_users, note_having_run, version
 from interp.user_code import SOURCE, module_from_source
+
+# Every living family that is not one of ours, by its id.
+_USERS_FAMILIES: "WeakValueDictionary[int, Configurable]" = WeakValueDictionary()
 
 
 class Configurable:
@@ -17,9 +23,13 @@ class Configurable:
 
     name: ClassVar[str]
 
+    def __new__(cls, *arguments: Any, **settings: Any) -> Self:
+        family = super().__new__(cls)
+        if not cls.__module__.startswith("interp."):
+            _USERS_FAMILIES[id(family)] = family
+        return family
+
     def __init__(self, **settings: Any) -> None:
-        # The code is hashed before it runs, since running may fill a cache that it refers to.
-        _code_hash(type(self))  # type: ignore[arg-type]
         known = self.setting_types()
         for name, value in settings.items():
             if name not in known:
@@ -32,6 +42,7 @@ class Configurable:
                 raise InterpError(f"The setting {name} = {value!r:.60}: {reason}.") from None
         if missing := [name for name in known if not hasattr(self, name)]:
             raise InterpError(f"The family {self.name} needs --setting {missing[0]}=VALUE.")
+        self._hash_code()
 
     @classmethod
     @cache
@@ -46,7 +57,31 @@ class Configurable:
     @property
     def identity(self) -> str:
         """Changes with the settings and, for a family that is not ours, with its code."""
-        return f"{self!r} {_code_hash(type(self))}"  # type: ignore[arg-type]
+        return f"{self!r} {''.join(self._versions)}"
+
+    def _code(self) -> tuple[object, ...]:
+        """What decides a user's family's behavior: its class, and the attributes set on it."""
+        kind = type(self)
+        if kind.__module__.startswith("interp."):
+            return ()
+        attributes = {
+            name: value
+            for name, value in vars(self).items()
+            if not (name.startswith("_") or isinstance(getattr(kind, name, None), cached_property))
+        }
+        # An entry point's family is installed, and a fingerprint does not look inside libraries.
+        code = kind if is_users(kind.__module__) else inspect.getsource(kind)
+        settings = {name: getattr(self, name, None) for name in self.setting_types()}
+        return code, (kind.__qualname__, settings | attributes)
+
+    @cached_property
+    def _versions(self) -> tuple[str, ...]:
+        return tuple(map(version, self._code()))
+
+    def _hash_code(self) -> None:
+        """The code is hashed before it runs, since running may fill a cache that it refers to."""
+        vars(self).pop("_versions", None)
+        _ = self._versions
 
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(f'{k}={v!r}' for k, v in self.settings.items())})"
@@ -70,11 +105,17 @@ def _rebuild(source: bytes, path: str, name: str, settings: dict[str, Any]) -> A
     return getattr(module_from_source(source, path), name)(**settings)
 
 
-@cache
-def _code_hash(family: type) -> str:
-    if family.__module__.startswith("interp."):
-        return ""
-    if is_users(family.__module__):
-        return fingerprint(family)
-    # An entry point's family is installed, and a fingerprint does not look inside libraries.
-    return fingerprint(inspect.getsource(family))
+@contextmanager
+def current_code() -> Iterator[None]:
+    """Around work with families: they are hashed as they are now, and may then change themselves.
+
+    In a notebook, the values that a family refers to can change between one call and the next.
+    """
+    for family in list(_USERS_FAMILIES.values()):
+        family._hash_code()
+    try:
+        yield
+    finally:
+        for family in list(_USERS_FAMILIES.values()):
+            for code, before in zip(family._code(), family._versions, strict=False):
+                note_having_run(code, before)
