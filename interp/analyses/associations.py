@@ -127,7 +127,7 @@ def not_estimable(tables: Tables) -> list[dict[Any, Any]]:
         return []
     rows = tables.read("associations", ["outcome", "reason", "signal"]).dropna()
     rows = rows.replace({"outcome": _labels(behaviors())})
-    signals = rows.groupby(["outcome", "reason"], sort=False)["signal"].unique()
+    signals = rows.groupby(["outcome", "reason"], sort=False)["signal"].unique().map(list)
     return signals.reset_index().to_dict("records")
 
 
