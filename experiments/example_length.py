@@ -8,6 +8,7 @@ counts = {}
 for length in (3, 5):
     run = interp.run(
         out=f"runs/example-length/{length}",
+        suite="bounded",
         steps=7,
         n=12,
         seed=2,

@@ -14,6 +14,7 @@ run = interp.run(
     ranges="1-10",
     number_types="int",
     n=8,
+    example_steps=[6, 4],
     analyses="execution",
 )
 rates = run.table("rates").query("by in ('all', 'num_steps', 'look_back')")

@@ -26,6 +26,7 @@ TEMPLATE = "Run this procedure step by step.\n\n{algorithm}\n\nx = {x}, y = {y}"
 def conversations() -> list[tuple[str, str]]:
     """Prompts with worked solutions, from a seed that the probing does not use."""
     options = f"--steps 2,3,4 --look-back 3 --n 60 --seed 100 --out {OUT / 'suite'}".split()
+    options += ["--suite", "bounded"]
     subprocess.run([sys.executable, "-m", "interp", "generate", *options], check=True)
     (file,) = (OUT / "suite").rglob("*.jsonl")
     pairs = []
@@ -76,6 +77,7 @@ comparison = interp.sweep(
     model=OUT / "training",
     template=OUT / "template.txt",
     examples=0,
+    suite="bounded",
     steps=[3, 6, 9],
     look_back=3,
     n=12,

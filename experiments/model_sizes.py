@@ -5,6 +5,7 @@ import interp
 comparison = interp.sweep(
     out="runs/sizes",
     model=[f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B")],
+    suite="bounded",
     steps=[3, 5],
     look_back=3,
     n=12,

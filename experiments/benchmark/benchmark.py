@@ -89,8 +89,9 @@ def measure(name: str, options: argparse.Namespace, scratch: Path) -> list[dict[
         return [{"case": name, "work": "all", **time_interp(options.repeats, scratch, study)}]
     case = CASES[name]
     shared = ["--model", options.model, "--dtype", options.dtype, "--device", options.device]
+    examples = [] if "--examples" in case.options else ["--example-steps", "6,4"]
     arguments = [*shared, *case.options.split(), "--n", case.n * options.scale]
-    arguments += ["--look-back", "1,3"]
+    arguments += ["--suite", "bounded", "--look-back", "1,3", *examples]
     if options.max_tokens:
         arguments += ["--max-tokens", options.max_tokens]
     rows = {

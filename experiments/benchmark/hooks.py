@@ -34,7 +34,10 @@ def main() -> None:
     parser.add_argument("--n", type=int, default=8)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    problems = interp.problems(options.family, steps=options.steps, n=options.n)
+    suite = {"suite": "bounded"} if options.family == "arithmetic" else {}
+    problems = interp.problems(
+        options.family, steps=options.steps, n=options.n, example_steps=[6, 4], **suite
+    )
 
     def timed(hooks: list[interp.Hook]) -> tuple[float, list[str]]:
         model = interp.load(options.model, dtype=options.dtype)

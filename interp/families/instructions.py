@@ -21,7 +21,7 @@ def ask(family: Family, problem: Problem, first: bool) -> str:
         return problem.question
     if not problem.prompter.trace:
         return f"Write nothing but the answer, {TAGS}\n\n{problem.question}"
-    if problem.example_steps or family.can("write"):
+    if family.can("write") or (family.can("sample") and problem.prompter.example_lengths(problem)):
         return f"{family.instruction}\n\n{problem.question}"
     # With no example, a model has no other way to know what the steps are called.
     names = ", ".join(step.name for step in problem.steps)

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from interp.errors import InterpError
 from interp.families.cursor import Cursor, find_cursor
 from interp.families.family import FREE_BUDGET, Family
-from interp.families.prompts import EXAMPLE_STEPS, Messages, Prompter
+from interp.families.prompts import EXAMPLES, Messages, Prompter
 from interp.families.steps import CheckedSteps, Step, as_value, checked_steps
 from interp.text.asked import AnswerType, Asked
 from interp.text.editing import other_value
@@ -99,7 +99,7 @@ class Problem:
             worded = "label" if self.labels else "text"
             fill("answer_type", worded if isinstance(self.answer, str) else "number")
         if self.prompter is None:
-            fill("prompter", Prompter(example_steps=EXAMPLE_STEPS[:2] * (self.response is None)))
+            fill("prompter", Prompter(example_count=EXAMPLES * (self.response is None)))
         if not self.id:
             fill("id", _digest(self.question, self.response)[:12])
 
@@ -198,7 +198,8 @@ class Problem:
         """The length of each worked example before the question. None if it can have none."""
         if self.family is None or not self.family.can("sample"):
             return None
-        return () if self.given_messages or self.prompt else self.prompter.example_lengths(self)
+        examples = () if self.given_messages or self.prompt else self.prompter.examples(self)
+        return tuple(len(example.steps) for example in examples)
 
     @property
     def stop(self) -> tuple[str, ...]:

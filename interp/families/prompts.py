@@ -6,6 +6,7 @@ import random
 import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import cycle, islice
 from typing import TYPE_CHECKING, Literal
 
 from interp.errors import InterpError
@@ -18,8 +19,14 @@ if TYPE_CHECKING:
 
 Messages = tuple[dict[str, str], ...]
 
-#: The default lengths of worked examples. They differ, since small models stop at an example's.
-EXAMPLE_STEPS = (6, 4, 2, 7, 5, 3)
+#: How many worked examples precede a procedure by default.
+EXAMPLES = 2
+#: Small models stop where an example stopped, so by default none is shorter than its problem. Past
+#: this many steps, such examples would crowd the problem out of a model's context.
+LONGEST_EXAMPLE = 16
+# The least lengths of a short problem's examples, and the sets that longer problems take in turn.
+_LEAST_STEPS = (6, 4, 2, 7, 5, 3)
+_ROTATED_STEPS = ((12, 7), (11, 8), (10, 9))
 
 _PLACEHOLDER = re.compile(r"\{(question|algorithm|x|y)\}")
 
@@ -28,10 +35,10 @@ _PLACEHOLDER = re.compile(r"\{(question|algorithm|x|y)\}")
 class Prompter:
     """Builds the messages for a problem.
 
-    `example_steps` has the length of each worked example that precedes a procedure. Every problem
-    gets the same examples, so an engine computes them once. With `example_range`, each problem gets
-    as many, of its own lengths within those bounds. `template` replaces our wording. The `values`
-    format asks for each step's value with no working.
+    A procedure is preceded by worked examples of the lengths `example_steps`, or else by
+    `example_count` that suit its length. Problems share these, so an engine computes them once.
+    With `example_range`, each problem draws its own lengths within those bounds. `template`
+    replaces our wording. The `values` format asks for each step's value with no working.
     """
 
     trace: bool = True
@@ -39,6 +46,7 @@ class Prompter:
     template: str | None = None
     format: Literal["working", "values"] = "working"
     example_range: tuple[int, int] | None = None
+    example_count: int = 0
 
     def __post_init__(self) -> None:
         if self.template is None:
@@ -59,12 +67,20 @@ class Prompter:
         return (*turns, _message("user", self._ask(problem, first=not turns)))
 
     def example_lengths(self, problem: Problem) -> tuple[int, ...]:
-        if self.example_range is None:
+        """The lengths that the family is asked for."""
+        count, length = self.example_count, len(problem.steps)
+        if self.example_steps:
             return self.example_steps
-        low, high = self.example_range
-        rng, count = random.Random(f"examples/{problem.id}"), len(self.example_steps)
-        draw = rng.sample if count <= high - low + 1 else rng.choices
-        return tuple(draw(range(low, high + 1), k=count))
+        if self.example_range:
+            low, high = self.example_range
+            rng = random.Random(f"examples/{problem.id}")
+            draw = rng.sample if count <= high - low + 1 else rng.choices
+            return tuple(draw(range(low, high + 1), k=count))
+        if length <= LONGEST_EXAMPLE:
+            return tuple(max(length, least) for least in islice(cycle(_LEAST_STEPS), count))
+        # By the rule of digit sums, ids that count upwards take the three sets in turn.
+        turn = sum(map(ord, problem.id)) % len(_ROTATED_STEPS)
+        return tuple(islice(cycle(_ROTATED_STEPS[turn]), count))
 
     def examples(self, problem: Problem) -> tuple[Problem, ...]:
         if problem.family is None or not problem.family.can("sample"):

@@ -28,7 +28,7 @@ WORDS = (
     *("sheep", "shirt", "snake", "stone", "sugar", "table", "tiger", "train", "water", "wheel"),
 )
 
-# The share of dead steps that start a chain of their own. The rest copy any variable in reach.
+# The share of dead steps that start a chain of their own. The rest copy a variable in reach.
 _NEW_CHAINS = 0.2
 _EXAMPLE_DRAWS = 100
 
@@ -39,10 +39,10 @@ _QUESTION = re.compile(r"\bwhat is (\w+)\s*\??\s*\Z", re.I)
 class Variables(Family):
     """Each step gives a new variable a value, or copies one of the last `look_back` variables.
 
-    The steps that lead to the answer are 1 to `look_back` apart. A step is live with probability
-    2 / (`look_back` + 1), wherever it stands. A problem draws its values from `pool` different
-    ones. Every live step holds the answer, so a small pool keeps the text from giving them away,
-    and a large one makes the answer harder to guess.
+    The steps that lead to the answer are 1 to `look_back` apart. The first `look_back` steps each
+    start a chain, and any of them is as likely to be the one that is asked for. No value is stated
+    twice, so a wrong fetch gives a wrong value. With a `pool`, a problem draws its values from that
+    many, and dead steps often hold the answer too.
 
     >>> problem = Variables().parse("a = 17; c = 42; b = a. What is b?")
     >>> print(problem.solution())
@@ -61,21 +61,32 @@ class Variables(Family):
 
     look_back: PositiveInt = 3
     values: Literal["numbers", "words"] = "numbers"
-    pool: Annotated[int, Field(ge=1, le=len(WORDS))] = 3
+    pool: Annotated[int | None, Field(ge=1, le=len(WORDS))] = None
 
     def sample(self, rng: random.Random, steps: int) -> Problem:
-        pool: list[Value] = rng.sample(WORDS if self.values == "words" else NUMBERS, self.pool)
-        names, chain = _names(rng, steps), _chain(rng, steps, min(self.look_back, steps))
+        alike: Sequence[Value] = WORDS if self.values == "words" else NUMBERS
+        values = rng.sample(alike, self.pool or len(alike))
+        names = _names(rng, steps)
+        starts = 1 if self.pool else max(1, min(self.look_back, steps - 1, len(alike)))
+        chain = _chain(rng, steps, min(self.look_back, steps), None if self.pool else starts)
         sources = dict(zip(chain, [None, *chain], strict=False))
         made: list[Step] = []
         for index, name in enumerate(names):
+            in_reach = range(max(0, index - self.look_back), index)
             if index in sources:
                 source = sources[index]
-            elif index == 0 or rng.random() < _NEW_CHAINS:
+            elif index < starts or (values and rng.random() < _NEW_CHAINS):
                 source = None
+            elif self.pool or not values:
+                source = rng.choice(in_reach)
             else:
-                source = rng.randrange(max(0, index - self.look_back), index)
-            made.append(_assign(name, rng.choice(pool) if source is None else made[source]))
+                # Dead steps that copied live ones would make the answer the commonest value.
+                dead = [earlier for earlier in in_reach if earlier not in sources]
+                source = rng.choice(dead) if dead else None
+            if source is None:
+                made.append(_assign(name, rng.choice(values) if self.pool else values.pop()))
+            else:
+                made.append(_assign(name, made[source]))
         asked = names[chain[-1]]
         lines = [*(str(step.instruction) for step in made), f"What is {asked}?"]
         return Problem("\n".join(lines), made, returns=asked, family=self)
@@ -130,10 +141,11 @@ class Variables(Family):
         After examples that mostly assign values, a small model repeats the question's lines.
         """
         rng = random.Random("worked examples")
+        pooled = type(self)(**self.settings | {"pool": self.pool or 3})
         examples: list[Problem] = []
         for index, length in enumerate(lengths):
             for _ in range(_EXAMPLE_DRAWS):
-                problem = self.draw(rng, length)
+                problem = pooled.draw(rng, length)
                 values = [step.value for step in problem.steps if not step.reads]
                 copies = len(values) == len(set(values)) == (2 if length > 4 else 1)
                 if copies and len(problem.live) > 1 and (length in problem.live) == index % 2:
@@ -168,10 +180,15 @@ def _names(rng: random.Random, count: int) -> list[str]:
     return rng.sample([f"{letter}{n or ''}" for n in rounds for letter in ascii_lowercase], count)
 
 
-def _chain(rng: random.Random, steps: int, reach: int) -> list[int]:
-    """The indices of the live steps."""
-    # These weights start the walk as if it had long been under way, so no index is favoured.
-    chain = rng.choices(range(reach), weights=range(reach, 0, -1))
+def _chain(rng: random.Random, steps: int, reach: int, starts: int | None) -> list[int]:
+    """The indices of the live steps. With `starts`, just one of that many first steps is live."""
+    if starts is None:
+        # These weights start the walk as if it had long been under way, so no index is favoured.
+        chain = rng.choices(range(reach), weights=range(reach, 0, -1))
+    else:
+        first = rng.randrange(starts)
+        copies = range(starts, min(steps, first + reach + 1))
+        chain = [first, rng.choice(copies)] if copies else [first]
     while (following := chain[-1] + rng.randint(1, reach)) < steps:
         chain.append(following)
     return chain

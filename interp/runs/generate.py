@@ -17,8 +17,10 @@ from interp.runs.study import Study
 def write_suite(study: Study, out: Path) -> list[Path]:
     """One file per dataset. A file with other content is never overwritten."""
     dataset, lines = (_published_name, _published) if study.is_arithmetic else (_name, _records)
-    written = []
-    for name, problems in groupby(selected_problems(study), dataset):
+    written, selected = [], selected_problems(study)
+    # Drawn cells that share a range of values need not be neighbours.
+    together = sorted(selected, key=dataset) if study.is_drawn else selected
+    for name, problems in groupby(together, dataset):
         path, text = out / f"{name}.jsonl", lines(problems)
         if path.exists() and path.read_bytes() != text.encode():
             raise InterpError(f"{path} exists and holds other problems. Choose another --out.")

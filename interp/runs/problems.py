@@ -85,7 +85,8 @@ def cell(problem: Problem) -> object:
 def study_prompter(study: Study) -> Prompter:
     template = None if study.template is None else _read_template(study.template)
     bounds = (study.example_range[0], study.example_range[1]) if study.example_range else None
-    return Prompter(study.trace, study.example_steps, template, study.format, bounds)
+    count = study.examples or 0
+    return Prompter(study.trace, study.example_steps, template, study.format, bounds, count)
 
 
 def study_family(study: Study) -> Family | None:
@@ -139,7 +140,7 @@ def _drawn(study: Study) -> Iterator[Problem]:
                 yield from _family_cell(study, length, look_back)
             elif look_back and study.suite == "bounded":
                 yield from bounded_problems(
-                    length, look_back, study.n, study.seed, study.operators, study.max_value
+                    length, look_back, study.n, study.seed, study.operators, study.max_value or 99
                 )
             else:
                 yield from balanced_problems(

@@ -2,7 +2,6 @@
 
 import tomllib
 from collections.abc import Iterable, Mapping
-from itertools import cycle, islice
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -11,7 +10,7 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, P
 
 from interp.analyses.registry import NAMES
 from interp.errors import InterpError, nearest
-from interp.families.prompts import EXAMPLE_STEPS
+from interp.families.prompts import EXAMPLES
 from interp.families.registry import BUILT_IN, family_class, load_family
 from interp.families.steps import MAX_STEPS
 from interp.model.known import find_study
@@ -21,10 +20,6 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 MAX_PROBLEMS = 1_000_000
 #: Options that change only how fast the work is done.
 PACE = ("batch_size", "workers", "ray_address", "concurrency", "timeout", "retries")
-
-
-def _example_steps(count: int) -> tuple[int, ...]:
-    return tuple(islice(cycle(EXAMPLE_STEPS), count))
 
 
 def _listed(value: Any) -> Any:
@@ -89,13 +84,16 @@ class Study(
     settings: Annotated[dict[str, Any], _PAIRS] = _option(
         "Problems", {}, "NAME=VALUE: a setting of the family. Repeatable."
     )
-    suite: Literal["bounded", "balanced", "paper"] = _option(
-        "Problems", "bounded", "Of arithmetic: bounded, balanced or paper."
+    suite: Literal["balanced", "bounded", "paper"] = _option(
+        "Problems", "balanced", "Of arithmetic: balanced, bounded or paper."
     )
     steps: Lengths = _option("Problems", (), "Procedure lengths. Default: 3,5,8, or all of a file.")
-    look_back: Lengths = _option("Problems", (), "Look-backs. Default: 1,3 (bounded) or all.")
+    look_back: Lengths = _option("Problems", (), "Look-backs. Default: all, or 1,3 if bounded.")
     n: PositiveInt | None = _option(
-        "Problems", None, "Problems per cell. Default: 4, or all of a file.", le=MAX_PROBLEMS
+        "Problems",
+        None,
+        "Problems per cell. Default: 4; 8 if balanced with no look-back; all of a file.",
+        le=MAX_PROBLEMS,
     )
     seed: NonNegativeInt = _option(
         "Problems", 0, "Seeds problems, prefills and statistics.", lt=2**32
@@ -106,7 +104,9 @@ class Study(
         "The operators of bounded and balanced arithmetic.",
         pattern=r"^[-+*/]{1,4}$",
     )
-    max_value: int = _option("Problems", 99, "The largest value of that arithmetic.", ge=2)
+    max_value: int | None = _option(
+        "Problems", None, "Its largest value. Default: 99, or more if balanced needs it.", ge=2
+    )
     operations: Names = _option(
         "Problems", (), "Keep only: add, subtract, multiply, divide, mixed."
     )
@@ -130,7 +130,7 @@ class Study(
         "Prompts", None, "How many worked examples. Default: 2.", ge=0, le=100
     )
     example_steps: Lengths = _option(
-        "Prompts", (), "The examples' lengths. Default: 6,4,2,7,5,3,..."
+        "Prompts", (), "The examples' lengths. Default: they follow the problem's length."
     )
     example_range: Lengths = _option(
         "Prompts", (), "LOW,HIGH: give each problem examples of its own lengths in this range."
@@ -140,7 +140,9 @@ class Study(
     )
     template: Path | None = _option("Prompts", None, "A text file that replaces our wording.")
     max_tokens: PositiveInt | None = _option(
-        "Prompts", None, "Token budget of a response. Default: by length; more for thinking models."
+        "Prompts",
+        None,
+        "Token budget of a response. Default: 4,096, or 32,768 if it thinks. A loop ends sooner.",
     )
     samples: int = _option(
         "Prompts", 0, "Sampled responses per problem, beside greedy.", ge=0, le=1000
@@ -171,7 +173,9 @@ class Study(
         "Server", "auto", "prefill continues the model's turn; message quotes the steps to it."
     )
     concurrency: PositiveInt = _option("Server", 8, "Requests in flight at once.")
-    timeout: float = _option("Server", 120.0, "Seconds to wait for a reply.", gt=0)
+    timeout: float = _option(
+        "Server", 120.0, "Seconds to wait for each 256 tokens of a reply's budget.", gt=0
+    )
     retries: NonNegativeInt = _option("Server", 5, "Further tries after a failed request.")
 
     batch_size: PositiveInt | None = _option(
@@ -191,7 +195,7 @@ class Study(
         if self.given_responses and ((self.data is None and self.task is None) or self.samples):
             raise ValueError("given_responses needs a data file or a Task, and cannot be sampled")
         self._check_family()
-        if self.suite != "bounded" and (self.task is not None or self.data is not None):
+        if self.suite != "balanced" and (self.task is not None or self.data is not None):
             raise ValueError("a suite cannot be combined with a task or a data file")
         if self.ray_address and not self.workers:
             raise ValueError("ray_address needs a number of workers")
@@ -204,9 +208,7 @@ class Study(
     def _check_family(self) -> None:
         if (bounds := self.example_range) and (len(bounds) != 2 or bounds[0] > bounds[1]):
             raise ValueError("example_range must be two lengths, LOW,HIGH")
-        if bounds and (
-            self.examples == 0 or self.example_steps != _example_steps(len(self.example_steps))
-        ):
+        if bounds and (self.examples == 0 or self.example_steps):
             raise ValueError("example_range needs examples, and sets their lengths itself")
         if self.format != "working" and not self.trace:
             raise ValueError("a format is that of the trace, so it cannot go with --no-trace")
@@ -231,18 +233,18 @@ class Study(
 
     def resolved(self) -> "Study":
         """The same study with every default that depends on other options filled in."""
-        count = (0 if self.given_responses else 2) if self.examples is None else self.examples
-        example_steps = self.example_steps or _example_steps(count)
+        count = EXAMPLES * (not self.given_responses) if self.examples is None else self.examples
         drawn = self.is_drawn
         bounded = drawn and self.is_arithmetic and self.suite == "bounded"
+        # With no look-back, a length of balanced arithmetic is one cell and not two.
+        per_cell = 8 if self.is_arithmetic and not (bounded or self.look_back) else 4
         return self.model_copy(
             update={
-                "examples": len(example_steps),
-                "example_steps": example_steps,
+                "examples": len(self.example_steps) or count,
                 "steps": tuple(sorted(set(self.steps)))
                 or (family_class(self.family or "arithmetic").lengths if drawn else ()),
                 "look_back": tuple(sorted(set(self.look_back))) or ((1, 3) if bounded else ()),
-                "n": self.n or (4 if drawn else None),
+                "n": self.n or (per_cell if drawn else None),
             }
         )
 

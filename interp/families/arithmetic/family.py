@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import Field, PositiveInt
 
 from interp.errors import InterpError
-from interp.families.arithmetic.balanced import balanced_call
+from interp.families.arithmetic.balanced import balanced_call, value_range
 from interp.families.arithmetic.commitments import committed_steps
 from interp.families.arithmetic.drafts import Drafter
 from interp.families.arithmetic.grading import grade_steps
@@ -37,13 +37,20 @@ class Arithmetic(Family):
     formats = ("working", "values")
     stop = ("\nfunction(x, y):",)
 
-    look_back: PositiveInt = 2
+    look_back: PositiveInt | None = None
     operators: Annotated[str, Field(pattern=r"^[-+*/]{1,4}$")] = "+-"
-    max_value: Annotated[int, Field(ge=2)] = 99
+    max_value: Annotated[int | None, Field(ge=2)] = None
 
     def sample(self, rng: random.Random, steps: int) -> Problem:
-        call = bounded_call(rng, steps, self.look_back, self.operators, self.max_value)
+        allowed = value_range(steps, self.look_back, self.operators, self.max_value)
+        call = balanced_call(rng, steps, self.look_back, self.operators, allowed)
         return procedure_problem("", call)
+
+    def examples(self, lengths: Sequence[int]) -> list[Problem]:
+        try:
+            return super().examples(lengths)
+        except InterpError:  # an example can be longer than the problems, and need more room
+            return Bounded().examples(lengths)
 
     def parse(self, question: str) -> Problem:
         try:
@@ -144,15 +151,13 @@ class Arithmetic(Family):
         return replace(twin, tags=problem.tags, prompter=problem.prompter, family=problem.family)
 
 
-class Balanced(Arithmetic):
-    """The balanced suite, whose worked examples are balanced too."""
+class Bounded(Arithmetic):
+    """The suites `bounded` and `paper`, in whose worked examples values may repeat too."""
 
     name = "arithmetic"
 
     def sample(self, rng: random.Random, steps: int) -> Problem:
-        return procedure_problem(
-            "", balanced_call(rng, steps, None, self.operators, self.max_value)
-        )
+        return procedure_problem("", bounded_call(rng, steps, look_back=2))
 
 
 _DEFAULT = Arithmetic()
@@ -182,7 +187,9 @@ class _Steps(CheckedSteps):
         return self.made[index]
 
 
-def procedure_problem(id: str, call: Call, **tags: str | int) -> Problem:
+def procedure_problem(
+    id: str, call: Call, family: Arithmetic = _DEFAULT, **tags: str | int
+) -> Problem:
     """The problem of executing `call`. Tags that are not given are read off the procedure."""
     symbols = {step.symbol for step in call.procedure.instructions[1:]} or {"+"}
     names = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide"}
@@ -199,7 +206,7 @@ def procedure_problem(id: str, call: Call, **tags: str | int) -> Problem:
         returns=f"S{call.procedure.returns}",
         inputs={"S1": call.x, "S2": call.y},
         id=id,
-        family=_DEFAULT,
+        family=family,
         data=call,
         tags=seen | tags,
         answer_type="number",

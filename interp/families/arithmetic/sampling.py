@@ -27,7 +27,8 @@ def bounded_call(
                 ((left, symbol, right), value)
                 for left, right in permutations(operand_pool(step, look_back), 2)
                 for symbol in symbols
-                if 0 <= (value := exact_result(symbol, values[left], values[right])) <= max_value
+                if (value := exact_result(symbol, values[left], values[right])) is not None
+                and 0 <= value <= max_value
             ]
             if not options:
                 break
@@ -41,8 +42,8 @@ def bounded_call(
     )
 
 
-def exact_result(symbol: str, left: int, right: int) -> int:
-    """The integer result, or -1 where there is none."""
+def exact_result(symbol: str, left: int, right: int) -> int | None:
+    """The integer result, if there is one."""
     if symbol == "/":
-        return left // right if right and left % right == 0 else -1
+        return left // right if right and left % right == 0 else None
     return {"+": left + right, "-": left - right, "*": left * right}[symbol]

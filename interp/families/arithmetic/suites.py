@@ -1,4 +1,4 @@
-"""The suites: `paper`, the published benchmark, `bounded`, the default, and `balanced`."""
+"""The suites: `balanced`, the default, `bounded`, and `paper`, the published benchmark."""
 
 import random
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from interp.families.arithmetic.balanced import balanced_calls, value_range
-from interp.families.arithmetic.family import Balanced, procedure_problem
+from interp.families.arithmetic.family import Arithmetic, Bounded, procedure_problem
 from interp.families.arithmetic.procedure import Call, build_procedure
 from interp.families.arithmetic.sampling import FIRST_STEP, bounded_call, operand_pool
 from interp.families.problem import Problem
@@ -17,6 +17,8 @@ PAPER_SEED = 434
 PAPER_LENGTHS = tuple(range(5, 96, 10))
 PAPER_ROWS_PER_LENGTH = 100
 SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "mixed": "+-*/"}
+
+_BOUNDED = Bounded()
 
 
 def dataset_name(range: object, number_type: object, look_back: object, operation: object) -> str:
@@ -56,6 +58,7 @@ class PaperDataset:
             yield procedure_problem(
                 f"{self.name}/{row}",
                 Call(build_procedure(steps), *self._inputs(rng)),
+                _BOUNDED,
                 task="paper",
                 look_back=self.look_back,
                 operation=self.operation,
@@ -91,6 +94,7 @@ def bounded_problems(
         procedure_problem(
             f"steps{length}/look_back{look_back}/{row}",
             bounded_call(rng, length, look_back, symbols, max_value),
+            _BOUNDED,
             task="bounded",
             look_back=look_back,
             operation=_operation(symbols),
@@ -101,23 +105,27 @@ def bounded_problems(
 
 
 def balanced_problems(
-    length: int, look_back: int | None, n: int, seed: int, symbols: str = "+-", max_value: int = 99
+    length: int,
+    look_back: int | None,
+    n: int,
+    seed: int,
+    symbols: str = "+-",
+    max_value: int | None = None,
 ) -> Iterator[Problem]:
     """One cell of the balanced suite. With no `look_back`, a step may read any variable."""
     rng = random.Random(f"balanced/{seed}/{length}/{look_back}")
-    family = Balanced(operators=symbols, max_value=max_value)
+    allowed = value_range(length, look_back, symbols, max_value)
+    family = Arithmetic(operators=symbols, max_value=max_value)
     name = f"balanced/steps{length}" + (f"/look_back{look_back}" if look_back else "")
     tags: dict[str, str | int] = {
         "task": "balanced",
         **({"look_back": look_back} if look_back else {}),
         "operation": _operation(symbols),
         "number_type": "int",
-        "range": f"{value_range(max_value).start}-{max_value}",
+        "range": f"{allowed[0]}-{allowed[-1]}",
     }
-    for row, call in enumerate(
-        islice(balanced_calls(rng, length, look_back, symbols, max_value), n)
-    ):
-        yield replace(procedure_problem(f"{name}/{row}", call), family=family, tags=tags)
+    for row, call in enumerate(islice(balanced_calls(rng, length, look_back, symbols, allowed), n)):
+        yield replace(procedure_problem(f"{name}/{row}", call, family), tags=tags)
 
 
 def _operation(symbols: str) -> str:
