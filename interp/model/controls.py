@@ -21,14 +21,14 @@ class Controls:
     def __init__(self, backend: Any, template: str):
         self._backend = backend
         self._added = backend.get_added_tokens_decoder()
-        self._names = {
+        self.names = {
             index: token.content
             for index, token in self._added.items()
             # Some tokenizers add runs of spaces, digits or plain words, which control nothing.
             if len(token.content) > 1
             and (token.special or (token.content[0] in "<[" and token.content in template))
         }
-        self._pattern = re.compile("|".join(map(re.escape, self._names.values())) or "(?!)")
+        self._pattern = re.compile("|".join(map(re.escape, self.names.values())) or "(?!)")
 
     def render(self, messages: Messages, template: Callable[[Messages], str]) -> str:
         """`template(messages)`, knowing where the users' turns spell a control token."""
@@ -54,8 +54,8 @@ class Controls:
         # The true control tokens get other names of the same length, which keeps every offset.
         characters = list(text)
         for index, (start, end) in zip(encoding.ids, encoding.offsets, strict=True):
-            if index in self._names and not overlaps(text.spans, start, end):
-                characters[text.index(self._names[index], start)] = _MARKS[-1]
+            if index in self.names and not overlaps(text.spans, start, end):
+                characters[text.index(self.names[index], start)] = _MARKS[-1]
         backend, true_ids = self._renamed
         encoding = backend.encode("".join(characters), add_special_tokens=False)
         return [true_ids.get(index, index) for index in encoding.ids], encoding.offsets
@@ -73,7 +73,7 @@ class Controls:
         saved = json.loads(self._backend.to_str()) | {"added_tokens": []}
         backend = type(self._backend).from_str(json.dumps(saved))
         names = {
-            index: _MARKS[-1] + token.content[1:] if index in self._names else token.content
+            index: _MARKS[-1] + token.content[1:] if index in self.names else token.content
             for index, token in self._added.items()
         }
         backend.add_tokens(

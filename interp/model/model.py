@@ -10,6 +10,7 @@ from interp.errors import InterpError
 from interp.families.problem import Problem
 from interp.model import generation
 from interp.model.base import Engine
+from interp.model.given import prompt_for, response_for
 from interp.model.hooks import Hook, check_sites, hooks_by_trace, site_list
 from interp.model.places import ALL_STEPS, Place
 from interp.model.trace import Trace, checked_place
@@ -60,8 +61,10 @@ class Model:
 
         A trace stands for its problem, to be answered anew. Each option is one value, or a list
         with one for each problem. The response starts with `prefill`, and ends at an end token,
-        after `max_tokens` more (by default, enough for the problem), or at one of the strings in
-        `stop` (a list of lists gives each problem its own).
+        after `max_tokens` more, or at one of the strings in `stop` (a list of lists gives each
+        problem its own). Without `max_tokens`, a response that does not loop may take 4,096 tokens,
+        or 32,768 if the model thinks. A stop string other than white space waits for the end of a
+        thought.
 
         Guessed tokens save passes and never change the text. `draft` is the whole response that you
         expect, or True to guess from the problem, or False for no guesses.
@@ -90,12 +93,19 @@ class Model:
     ) -> Trace:
         """A trace of a text that exists already: by default, the problem's own `response`.
 
-        `ids` are the response's tokens, if you have those that the model chose. Give the
-        `finish_reason` "length" if a token budget cut the text off.
+        A thought in the problem's response is opened once, under this model's own marks. `ids` are
+        the response's tokens, if you have those that the model chose, with or without the end
+        token. Give the `finish_reason` "length" if a token budget cut the text off.
         """
         (source,) = map(self._source, _listed([problem], Problem, Trace))
+        tokenizer = self._engine.tokenizer
         if text is None:
             text = source.problem.response
+            if (
+                tokenizer
+                and (seen := response_for(tokenizer, source.problem, source.prompt)) != text
+            ):
+                source, text = replace(source, problem=replace(source.problem, response=seen)), seen
             finish_reason = finish_reason or ("length" if source.problem.cut_off else "stop")
         if not isinstance(text, str):
             raise InterpError(
@@ -104,8 +114,15 @@ class Model:
         if finish_reason not in (None, "stop", "length"):
             raise InterpError(f"`finish_reason` is 'stop' or 'length', not {finish_reason!r:.60}.")
         chosen = None if ids is None else tuple(map(int, ids))
-        if chosen and not self.served and self.decode(chosen, after=source.prompt) != text:
-            raise InterpError("The `ids` do not spell the text. Give the response's ids alone.")
+        if chosen and tokenizer:
+            endings = {*tokenizer.end_ids, tokenizer.hf.pad_token_id}
+            while self.decode(chosen, after=source.prompt) != text:
+                if not chosen or chosen[-1] not in endings:
+                    raise InterpError(
+                        "The `ids` do not spell the text. Give the response's ids alone, and the "
+                        "text that model.decode(ids, after=prompt) gives."
+                    )
+                chosen = chosen[:-1]
         return replace(
             source,
             text=text,
@@ -202,9 +219,9 @@ class Model:
         return Model(self._local.untrained(seed))
 
     def encode(self, text: str, after: str = "") -> list[int]:
-        """The ids of the tokens that start within `text`, where it follows the text `after`."""
+        """The ids that spell `text` where it follows the tokens of the text `after`."""
         tokenizer = self._local.tokenizer
-        return tokenizer.following(tokenizer.ids(after), text)
+        return tokenizer.ids(after, text)[len(tokenizer.ids(after)) :]
 
     def decode(self, ids: Iterable[int], after: str = "") -> str:
         """The text that some ids spell where they follow the text `after`."""
@@ -270,7 +287,10 @@ class Model:
         """The problem under this model's prompt, with the text and budget of an earlier trace."""
         tokenizer = self._engine.tokenizer
         if isinstance(item, Problem):
-            prompt = item.prompt or self._engine.render(item.messages).text
+            if tokenizer:
+                prompt = prompt_for(tokenizer, item)
+            else:
+                prompt = item.prompt or self._engine.render(item.messages).text
             return Trace(item, prompt, "", _tokenizer=tokenizer)
         own = item._tokenizer is tokenizer
         prompt = item.prompt if own else self._source(item.problem).prompt

@@ -42,7 +42,7 @@ class Place:
         if self.positions is not None:
             return [_within(group, len(tokens.ids)) for group in self.positions]
         if self.spans is not None:
-            return [list(tokens.overlapping(*span)) for span in self.spans]
+            return [list(_overlapping(trace, *span)) for span in self.spans]
         if self.part in WHOLE_PARTS:
             return [list(_whole_part(trace, self.part))]
         if self.part == "instruction":
@@ -92,7 +92,7 @@ def at(
       `response`: every position from the prompt's last token on.
 
     In place of steps, give `positions`, which index `trace.ids`, or a `span` of characters in
-    `trace.text`, which stands for the tokens that overlap it.
+    `trace.text`, which stands for the tokens that overlap it. Negative numbers count from the end.
 
     `score` and `attention` give one result per group: per step, per span, or per list of positions.
 
@@ -107,7 +107,7 @@ def at(
         return Place(positions=_nested("positions", positions) or ((),))
     if span is not None:
         spans = _nested("span", span)
-        if any(len(own) != 2 or own[0] > own[1] for own in spans):
+        if any(len(pair) != 2 or _is_backward(*pair) for pair in spans):
             raise InterpError(f"A span is (start, end), in characters, not {span!r:.60}.")
         return Place(spans=tuple((start, end) for start, end in spans))
     if part is not None and part not in STEP_PARTS + WHOLE_PARTS:
@@ -141,6 +141,16 @@ def _nested(name: str, given: Any) -> tuple[tuple[int, ...], ...]:
     items = [_plain(item) for item in given] if isinstance(given, Iterable) else [given]
     flat = items and not isinstance(items[0], Iterable)
     return tuple(_integers(name, own) for own in ([items] if flat else items))
+
+
+def _is_backward(start: int, end: int) -> bool:
+    return start > end and not end < 0 <= start
+
+
+def _overlapping(trace: Trace, start: int, end: int) -> range:
+    """The tokens that overlap `trace.text[start:end]`."""
+    start, end, _ = slice(start, end).indices(len(trace.text))
+    return trace.tokens.overlapping(start, end) if start < end else range(0)
 
 
 def _within(positions: tuple[int, ...], length: int) -> list[int]:

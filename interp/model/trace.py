@@ -29,7 +29,7 @@ class Trace:
     prefill: str = ""
     #: The tokens that the model chose after the prefill, where they are known.
     response_ids: tuple[int, ...] | None = None
-    #: The token budget, which `generate` uses again when it is given this trace.
+    #: The token budget that was asked for, if any. `generate` uses it again for this trace.
     max_tokens: int | None = None
     fired: list[list[int]] = field(default_factory=list)
     _tokenizer: Tokenizer | None = None

@@ -141,11 +141,10 @@ def _has(place: Place, number: int | None) -> bool:
 
 def _fixed_positions(place: Place, start: Trace) -> set[int] | None:
     """The positions of a place that does not depend on what is written. Refuses unknowable ones."""
+    if any(index < 0 for group in place.positions or place.spans or () for index in group):
+        raise InterpError(f"{place} counts from the end, which is not known while generating.")
     if place.positions is not None:
-        fixed = {position for group in place.positions for position in group}
-        if min(fixed, default=0) < 0:
-            raise InterpError(f"{place} counts from the end, which is not known while generating.")
-        return fixed
+        return {position for group in place.positions for position in group}
     if place.spans is not None and any(end > len(start.text) for _, end in place.spans):
         raise InterpError(f"{place} reaches past the prefill, so it is not known while generating.")
     if place.spans is not None or place.part in ("prompt", "instruction"):

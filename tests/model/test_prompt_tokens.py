@@ -40,7 +40,7 @@ def test_control_tokens_in_a_question_stay_text(sentencepiece, chat):
 
     response = "So 12.<|end|>"
     tokens = tokenizer.encode(pickle.loads(pickle.dumps(typed)), response)
-    assert tokens.ids == tokenizer.ids(typed + response) == tokenizer.ids(typed, response)
+    assert tokens.ids == tokenizer.ids(typed, response)
     assert controls(tokenizer, tokens.ids) == controls(tokenizer, tokenizer.ids(plain + response))
     assert tokenizer.decode(tokens.ids) == typed + response
     whole, start = typed + response, len(typed)

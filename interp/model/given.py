@@ -1,0 +1,67 @@
+"""The prompt and the response that come with a problem, in the form in which a model met them."""
+
+import re
+
+from interp.errors import InterpError
+from interp.families.problem import Problem
+from interp.model.tokens import Tokenizer
+from interp.text.sentences import THINK_CLOSE, THINK_OPEN
+
+_TURN_MARK = re.compile(r"\s*(<[|｜][^<>\s]{1,40}>|<start_of_turn>|<bos>|<s>|\[INST\])")
+_THOUGHT = re.compile(
+    rf"(?:\s*(?P<opening>{THINK_OPEN}))?(?P<thought>.*?)(?:(?P<closing>{THINK_CLOSE})|\Z)", re.S
+)
+
+
+def prompt_for(tokenizer: Tokenizer, problem: Problem) -> str:
+    """The text that the model reads before its response, with every special token in it.
+
+    A problem has both a `prompt` and `given_messages` if its file does not say whether that text
+    is the whole prompt or the user's turn alone. The marks of the chat template tell.
+    """
+    prompt = problem.prompt
+    if not prompt:
+        return tokenizer.render(problem.messages).text
+    if tokenizer.chat and not tokenizer.is_rendered(prompt):
+        if mark := _TURN_MARK.match(prompt):
+            raise InterpError(
+                f"The prompt of problem {problem.id} starts with {mark[1]!r}, which this model's "
+                "chat template does not write. Give the conversation as `messages`, or pass "
+                "--no-chat to have the model read that very text."
+            )
+        if problem.given_messages:
+            return tokenizer.render(problem.given_messages).text
+    return prompt if prompt.startswith(tokenizer.bos) else tokenizer.bos + prompt
+
+
+def response_for(tokenizer: Tokenizer, problem: Problem, prompt: str) -> str | None:
+    """The problem's response, with its thought opened once and under this model's own marks.
+
+    Servers store a thought apart from the reply and without its marks, so the marks in a file say
+    little about those that the model wrote.
+    """
+    response, marks = problem.response, tokenizer.thought_marks
+    if response is None or marks is None or not (parts := _THOUGHT.match(response)):
+        return response
+    opening, thought, closing = parts["opening"], parts["thought"], parts["closing"] or ""
+    reply, (own_opening, own_closing) = response[parts.end() :], marks
+    if prompt.rstrip().endswith(own_closing.strip()):
+        if opening == own_opening.strip():
+            raise InterpError(
+                f"The response of problem {problem.id} opens a thought, but its prompt has closed "
+                "the thought. Turn thinking on, as with --chat-template-arg enable_thinking=true."
+            )
+        return response
+    if re.search(rf"(?:{THINK_OPEN})\s*\Z", prompt):
+        if not opening:
+            return response
+        own_opening = ""
+    elif opening:
+        # Marks that the prompt asks for, such as <thinking>, are ordinary text.
+        if opening == own_opening.strip() or opening in prompt:
+            return response
+    elif closing != own_closing.strip() or re.search(THINK_OPEN, thought):
+        return response
+    if closing and closing != own_closing.strip():
+        thought, closing, reply = thought.rstrip(), own_closing, reply.lstrip()
+    return own_opening + thought.lstrip() + closing + reply
