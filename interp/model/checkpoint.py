@@ -21,8 +21,10 @@ from torch import nn
 from transformers.utils import cached_file
 
 from interp.errors import InterpError, import_extra
+from interp.model.changes import settings
 from interp.model.context import context_length
 from interp.model.known import find_model, is_known
+from interp.model.leftovers import torch_hooks
 from interp.model.template import template_arguments
 from interp.model.tokens import Tokenizer
 
@@ -125,6 +127,7 @@ class Checkpoint:
         """A hash that changes when the weights do."""
         digest = hashlib.sha256((self.commit or "").encode())
         if self.in_memory:
+            digest.update(settings(self.source).encode())
             for tensor in self.source.state_dict().values():
                 digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy())
             return digest.hexdigest()
@@ -136,6 +139,10 @@ class Checkpoint:
         if self.base:
             digest.update(self.base.identity.encode())
         return digest.hexdigest()
+
+    def forget_identity(self) -> None:
+        """A model in memory has changed, so hash it again when its identity is next asked for."""
+        vars(self).pop("identity", None)
 
     @property
     def training_step(self) -> int | None:
@@ -275,7 +282,11 @@ def _brief(value: Any) -> str:
 def share_weights(model: nn.Module) -> Any:
     """A copy of the module tree that uses the same memory for its weights."""
     memo: dict[int, Any] = {id(buffer): buffer for buffer in model.buffers()}
+    # A hook that is an object keeps its state where its user can change it.
+    memo |= {id(hook): hook for _, hook in torch_hooks(model)}
     for parameter in model.parameters():
+        # No gradient can pass through a weight that was made in inference mode.
+        values = parameter.data.clone() if parameter.is_inference() else parameter.data
         plain = type(parameter) is nn.Parameter
-        memo[id(parameter)] = nn.Parameter(parameter.data, False) if plain else parameter
+        memo[id(parameter)] = nn.Parameter(values, False) if plain else parameter
     return copy.deepcopy(model, memo)

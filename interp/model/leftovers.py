@@ -4,16 +4,20 @@ from collections.abc import Callable
 from typing import Any
 
 # These libraries install hooks of their own, which move tensors or only record them.
-_LIBRARIES = ("transformers", "accelerate", "peft")
+_LIBRARIES = ("transformers", "accelerate", "peft", "transformer_lens")
 
 
 def torch_hooks(model: Any) -> list[tuple[str, Callable[..., Any]]]:
-    """Each forward hook and pre-hook on a torch module's tree, with the name of its module."""
+    """Each forward hook, pre-hook and replaced `forward` of a model, with its module's name."""
     return [
         (name or type(model).__name__, function)
         for name, module in model.named_modules()
-        for function in (*module._forward_pre_hooks.values(), *module._forward_hooks.values())
-        if _library(function) not in _LIBRARIES
+        for function in (
+            *module._forward_pre_hooks.values(),
+            *module._forward_hooks.values(),
+            getattr(forward := vars(module).get("forward"), "__func__", forward),
+        )
+        if function is not None and _library(function) not in _LIBRARIES
     ]
 
 

@@ -4,9 +4,9 @@ import copy
 import math
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 from weakref import WeakSet
 
 import torch
@@ -21,6 +21,7 @@ from interp.model.checkpoint import Checkpoint
 from interp.model.engine.anatomy import Anatomy
 from interp.model.engine.decoding import NOT_FINITE, Row
 from interp.model.engine.drafting import decode_with_drafts
+from interp.model.engine.following import Follower, outside_inference_mode
 from interp.model.engine.footprint import token_bytes
 from interp.model.engine.hardware import measure_budget, offers_in_place, placement
 from interp.model.engine.heap import tune_cpu_memory
@@ -42,7 +43,6 @@ _PASS_SIZE = ("pool_tokens", "tokens", "area")
 class HookedEngine(Engine):
     """Loads a checkpoint and checks, on a short text, every path that it is going to use."""
 
-    @torch.no_grad()
     def __init__(
         self,
         checkpoint: Checkpoint,
@@ -53,27 +53,42 @@ class HookedEngine(Engine):
     ):
         transformers.logging.disable_progress_bar()
         self.checkpoint, self.tokenizer = checkpoint, checkpoint.tokenizer
+        self._options = device, dtype, device_map, packed
+        self._usage: Counter[str] = Counter()
+        self._taken = 0
+        self._running = threading.Lock()
+        self._twins: WeakSet[HookedEngine] = WeakSet()
+        self._held = False
+        self._follower = Follower(self)
+        with outside_inference_mode():
+            self._follower.rebuild()
+
+    @torch.no_grad()
+    def build(self) -> None:
+        """Set up for the checkpoint as it is now."""
+        checkpoint, (device, dtype, device_map, packed) = self.checkpoint, self._options
+        # An earlier cache would count as memory that is taken.
+        vars(self).pop("_model", None)
+        usage = self._usage.copy()
         place, precision = placement(checkpoint, device, dtype)
         model = checkpoint.load(place, precision, device_map)
+        self._embeddings: int = model.get_input_embeddings().weight.shape[0]
+        # Added tokens are left out: Gemma 3 1B has one for images, with no embedding.
+        if self.tokenizer.hf.vocab_size > self._embeddings:
+            raise InterpError(
+                f"The tokenizer has more tokens than {checkpoint.name} has embeddings."
+            )
+        ids = self.tokenizer.ids(_CHECK_TEXT)
+        self.check_tokens([ids])
         self.anatomy = anatomy = Anatomy(model, self.tokenizer.hf)
         devices = {parameter.device for parameter in model.parameters()}
         self.budget = measure_budget(devices, token_bytes(anatomy.config, precision), anatomy.heads)
         if anatomy.device.type == "cpu":
             tune_cpu_memory()
         self.capacity, self.thinks = self.budget.pool_tokens, self.tokenizer.thinks
-        self._usage: Counter[str] = Counter()
-        self._taken = 0
-        self._running = threading.Lock()
-        self._twins: WeakSet[HookedEngine] = WeakSet()
         self.sites = Sites(anatomy)
         self._model: PackedModel | PlainModel = PlainModel(anatomy, self.budget, self._usage)
 
-        ids = self.tokenizer.ids(_CHECK_TEXT)
-        # Added tokens are left out: Gemma 3 1B has one for images, with no embedding.
-        if self.tokenizer.hf.vocab_size > model.get_input_embeddings().weight.shape[0]:
-            raise InterpError(
-                f"The tokenizer has more tokens than {checkpoint.name} has embeddings."
-            )
         self.plain_reason = why_not_packed(anatomy.config) if packed else "it was asked for"
         tokens = torch.tensor([ids], device=anatomy.device)
         self.tiles_reason: str | None = "attention in place is for one CUDA card in half precision"
@@ -85,7 +100,7 @@ class HookedEngine(Engine):
                 logits = model(tokens, use_cache=False).logits[0].float()
                 self.plain_reason = self._try_packed(ids, logits)
             # What the check has cached was computed under the narrow window.
-            self.begin("")
+            self.forget()
             if unnarrowed is not None and not self.plain_reason:
                 self.tiles_reason = why_no_kernel() or self._try_in_place(ids, unnarrowed)
         if self.plain_reason and not self._lens_matches(ids, model(tokens).logits[0].float()):
@@ -94,6 +109,51 @@ class HookedEngine(Engine):
                 "unembedding does not give the model's own logits, so a lens would mislead."
             )
         self._usage.clear()
+        self._usage.update(usage)
+
+    def forget(self) -> None:
+        """Empty the cache."""
+        if isinstance(self._model, PackedModel):
+            self._model.restart([])
+
+    @contextmanager
+    def held(self, trusted: bool = True) -> Iterator[None]:
+        """Catch up with any change to the model. Within trusted work, calls need not look again."""
+        with outside_inference_mode():
+            self.follow()
+            before, self._held = self._held, self._held or trusted
+            try:
+                yield
+            finally:
+                self._held = before
+
+    def follow(self, values: bool = True) -> Self:
+        """Catch up with the model's modules and hooks, and with its weights' `values`."""
+        if not (self._held or self._running.locked()):
+            with outside_inference_mode():
+                self._follower.follow(values)
+        return self
+
+    def version(self) -> object:
+        self.follow()
+        return self._follower.version()
+
+    def lend_bridge(self) -> Any:
+        """The bridge, through which a user can change the model from now on."""
+        self.follow(values=False)
+        with outside_inference_mode():
+            bridge = self.anatomy.bridge
+        if not self._held:
+            self._follower.watch_bridge(bridge)
+        return bridge
+
+    def check_tokens(self, sequences: Iterable[Sequence[int]]) -> None:
+        highest = max((max(ids, default=0) for ids in sequences), default=0)
+        if highest >= self._embeddings:
+            raise InterpError(
+                f"The text needs the token {self.tokenizer.hf.convert_ids_to_tokens(highest)!r}, "
+                f"for which {self.checkpoint.name} has no embedding. Is this its own tokenizer?"
+            )
 
     def render(self, messages: Messages) -> Prompt:
         return self.tokenizer.render(messages)
@@ -101,14 +161,15 @@ class HookedEngine(Engine):
     def begin(self, shared: str) -> None:
         for twin in self._twins:
             twin.begin("")
-        if isinstance(self._model, PackedModel):
-            with torch.no_grad():
+        with self.held(), torch.no_grad():
+            if isinstance(self._model, PackedModel):
                 # The last token could merge with what follows it.
                 self._model.restart(self.tokenizer.ids(shared)[:-1])
 
     @torch.no_grad()
     def generate(self, requests: Sequence[Request]) -> list[Completion]:
         rows = [Row(request, self.tokenizer, self.checkpoint.context) for request in requests]
+        self.check_tokens(row.ids for row in rows)
         with self._alone():
             if isinstance(self._model, PackedModel):
                 decode_with_drafts(self._model, rows)
@@ -127,6 +188,7 @@ class HookedEngine(Engine):
         For each: what the output head reads at its `outputs`, and how many of its positions
         precede any overflow.
         """
+        self.check_tokens(sequence.ids for sequence in sequences)
         with self._alone():
             return list(self._model.run(sequences))
 
@@ -158,14 +220,17 @@ class HookedEngine(Engine):
         twin = HookedEngine(
             blank, str(device) if 1.5 * model.get_memory_footprint() < room else "cpu"
         )
+        # Nobody else holds these weights.
+        twin._follower.source = None
         self._twins.add(twin)
         return twin
 
     def describe(self) -> dict[str, Any]:
+        self.follow()
         return {
             "name": self.checkpoint.name,
             "revision": self.checkpoint.commit,
-            "identity": self.checkpoint.identity,
+            "identity": self._follower.identity,
             "tokenizer_identity": self.tokenizer.identity,
             "training_step": self.checkpoint.training_step,
             "dtype": str(self.anatomy.dtype).removeprefix("torch."),

@@ -1,0 +1,187 @@
+"""Every call follows the model as it is now, or refuses."""
+
+import peft
+import pytest
+import torch
+from torch import nn
+
+import interp
+from interp import InterpError, at
+from interp.model import changes
+from tests import tiny
+
+PROBLEM = interp.Problem("Add 12 and 30.", answer=42, response="12 + 30 = 42. The answer is 42.")
+RESPONSE = at(part="response")
+
+
+def load(source, **options):
+    return interp.load(source, tokenizer=tiny.tiny_tokenizer(), **options)
+
+
+def logits(model):
+    return model.logits(model.trace(PROBLEM), RESPONSE)
+
+
+@torch.no_grad()
+def assert_follows(model, plain):
+    trace = model.trace(PROBLEM)
+    tokens = torch.tensor([trace.ids])
+    expected = plain(input_ids=tokens, use_cache=False).logits[0, trace.positions(RESPONSE)]
+    torch.testing.assert_close(logits(model), expected, atol=1e-3, rtol=1e-3)
+
+
+def train(plain):
+    tokens = torch.arange(5, 15)[None]
+    optimizer = torch.optim.SGD(plain.requires_grad_().parameters(), lr=0.1)
+    plain(tokens, labels=tokens).loss.backward()
+    optimizer.step()
+
+
+def swap_rows(plain):
+    weight = plain.model.layers[0].mlp.up_proj.weight.data
+    weight[[0, 1]] = weight[[1, 0]]
+
+
+EDITS = {
+    "one entry through data": lambda m: m.model.layers[0].mlp.up_proj.weight.data[3, 5].add_(4),
+    "rows swapped": swap_rows,
+    "an optimizer": train,
+    "new data": lambda m: setattr(m.model.norm.weight, "data", torch.ones(32)),
+    "a new parameter": lambda m: setattr(m.model.norm, "weight", nn.Parameter(torch.ones(32))),
+    "a module without weights": lambda m: setattr(m.model.layers[0].mlp, "act_fn", nn.Tanh()),
+    "an option": lambda m: setattr(m.model.layers[0].self_attn, "scaling", 0.01),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_results_and_identity_follow_an_edit(edit):
+    model = load(plain := tiny.tiny_model())
+    before, identity = logits(model), model.identity
+    EDITS[edit](plain)
+    assert_follows(model, plain)
+    assert not torch.allclose(logits(model), before, atol=1e-2)
+    assert model.identity != identity and model.identity == load(plain).identity
+
+
+def test_an_unchanged_model_keeps_its_cache_and_identity():
+    model = load(plain := tiny.tiny_model())
+    _, identity = logits(model), model.identity
+    model._engine.take_usage()
+    plain.train().eval()(torch.arange(5, 9)[None])
+    logits(model)
+    assert not model._engine.take_usage().get("computed_tokens") and model.identity == identity
+
+
+def test_a_copy_in_another_dtype_follows_too():
+    model = load(plain := tiny.tiny_model().bfloat16(), dtype="float32")
+    logits(model)
+    swap_rows(plain)
+    torch.testing.assert_close(logits(model), logits(load(plain, dtype="float32")))
+
+
+def test_torch_hooks_apply_while_they_are_there_and_as_they_are():
+    class Steering:
+        strength = 1.0
+
+        def __call__(self, module, inputs, output):
+            return output + self.strength
+
+    model, steering = load(plain := tiny.tiny_model()), Steering()
+    before = logits(model)
+    with plain.model.layers[0].mlp.register_forward_hook(steering):
+        assert_follows(model, plain)
+        steering.strength = -2.0
+        assert_follows(model, plain)
+    torch.testing.assert_close(logits(model), before)
+
+
+@pytest.mark.slow
+def test_an_adapter_is_followed_when_it_is_trained_or_switched_off():
+    config = peft.LoraConfig(target_modules=["v_proj"], init_lora_weights=False)
+    model = load(tuned := peft.get_peft_model(tiny.tiny_model(), config).eval())
+    logits(model)
+    tuned.model.model.layers[0].self_attn.v_proj.lora_B["default"].weight.data.mul_(3)
+    assert_follows(model, tuned)
+    identity = model.identity
+    with tuned.disable_adapter():
+        assert_follows(model, tiny.tiny_model())
+        assert model.identity != identity
+    assert model.identity == identity
+
+
+@pytest.mark.slow
+def test_an_edit_through_the_bridge_is_followed_until_it_is_undone(tiny_folder):
+    model, plain = load(tiny_folder, dtype="float32"), tiny.tiny_model()
+    _, identity = logits(model), model.identity
+    weight = model.bridge.blocks[0].mlp.out.weight
+    for own in (weight, plain.model.layers[0].mlp.down_proj.weight):
+        own.data.neg_()
+    assert_follows(model, plain)
+    assert model.identity != identity
+    weight.data.neg_()
+    assert_follows(model, tiny.tiny_model())
+    assert model.identity == identity
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2", tiny.HYBRID])
+@pytest.mark.slow
+def test_the_bridge_can_be_used_but_a_hook_left_on_it_is_refused(family):
+    model = load(plain := tiny.tiny_model(family))
+    bridge = model.bridge
+    bridge.run_with_cache("12 + 30")
+    model.read(model.trace(PROBLEM), "blocks.0.hook_resid_post", RESPONSE)
+    assert_follows(model, plain)
+    bridge.add_hook("blocks.0.hook_resid_post", lambda stream, hook: 2 * stream)
+    with pytest.raises(InterpError, match="reset_hooks"):
+        logits(model)
+    bridge.reset_hooks()
+    assert_follows(model, plain)
+
+
+@pytest.mark.slow
+def test_the_bridges_split_matrices_follow_the_model():
+    model = load(plain := tiny.tiny_model("gpt2"))
+    tokens = torch.arange(5, 15)[None]
+    model.bridge(tokens)
+    plain.transformer.h[0].attn.c_attn.weight.data.mul_(0.5)
+    torch.testing.assert_close(model.bridge(tokens), plain(tokens).logits, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.slow
+def test_a_run_never_holds_two_models(tmp_path):
+    model = load(plain := tiny.tiny_model())
+    options = {"model": model, "steps": 2, "max_tokens": 2, "progress": False}
+    interp.run(n=1, out=tmp_path / "grown", **options)
+    swap_rows(plain)
+    with pytest.raises(InterpError, match="weights differed"):
+        interp.run(n=2, out=tmp_path / "grown", **options)
+
+    def edit(model, traces):
+        model.bridge.blocks[0].mlp.out.weight.data.mul_(2)
+        return [{"problem_id": trace.problem.id} for trace in traces]
+
+    with pytest.raises(InterpError, match="changed during the run"):
+        interp.run(n=1, analyses=[interp.Analysis("edit", edit)], out=tmp_path / "one", **options)
+    assert not list((tmp_path / "one").rglob("*.parquet"))
+
+
+def test_inference_mode_changes_no_result():
+    def results(model):
+        trace = model.trace(PROBLEM)
+        return logits(model), model.attribute(trace, at(part="answer"), at(part="prompt")).effect
+
+    expected = results(load(tiny.tiny_model()))
+    with torch.inference_mode():
+        inside = load(tiny.tiny_model())
+        torch.testing.assert_close(results(inside), expected)
+    inside.generate(PROBLEM, max_tokens=2)
+    torch.testing.assert_close(results(inside), expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_margins_of_a_matrix_show_small_edits(dtype):
+    matrix = torch.randn(8, 6, generator=torch.Generator().manual_seed(0)).to(dtype)
+    nudged = matrix.clone()
+    nudged[2, 3] *= 1.01
+    for edited in (nudged, -matrix, matrix.flip(0), matrix.flip(1)):
+        assert not torch.equal(changes.margins(edited), changes.margins(matrix))
