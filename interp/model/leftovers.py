@@ -15,10 +15,14 @@ def torch_hooks(model: Any) -> list[tuple[str, Callable[..., Any]]]:
         for function in (
             *module._forward_pre_hooks.values(),
             *module._forward_hooks.values(),
-            getattr(forward := vars(module).get("forward"), "__func__", forward),
+            _unbound(vars(module).get("forward")),
         )
         if function is not None and _library(function) not in _LIBRARIES
     ]
+
+
+def _unbound(method: Any) -> Any:
+    return getattr(method, "__func__", method)
 
 
 def _library(function: Callable[..., Any]) -> str:

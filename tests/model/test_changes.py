@@ -161,7 +161,7 @@ def test_a_run_never_holds_two_models(tmp_path):
         return [{"problem_id": trace.problem.id} for trace in traces]
 
     with pytest.raises(InterpError, match="changed during the run"):
-        interp.run(n=1, analyses=[interp.Analysis("edit", edit)], out=tmp_path / "one", **options)
+        interp.run(n=1, analyses=[interp.Analysis("surgery", edit)], out=tmp_path / "one", **options)
     assert not list((tmp_path / "one").rglob("*.parquet"))
 
 

@@ -74,9 +74,10 @@ class Follower:
             if "bridge" in vars(self._engine.anatomy):
                 copies += self._bridge_only(self._engine.anatomy.bridge)
             if copies:
-                return self.rebuild()
-            self._values = values
-            self._engine.forget()
+                self.rebuild()
+            else:
+                self._values = values
+                self._engine.forget()
         elif torch_hooks(self.source):
             # What a hook does can depend on anything, such as a steering strength in a variable.
             self._engine.forget()
