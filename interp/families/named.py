@@ -7,9 +7,10 @@ is the last term, if that is a lone number or word. The terms before it are the 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from os.path import commonprefix
 from typing import TYPE_CHECKING
 
 from interp.text.numbers import find_numbers
@@ -53,13 +54,27 @@ _REACH = 400
 
 def _name_pattern(names: Iterable[str]) -> str:
     """Matches any of the names, whole, also as `x_{1}` for `x1` or with a space for `_`."""
-
-    def spelled(name: str) -> str:
+    spellings: list[list[str]] = []
+    for name in sorted(names, key=len, reverse=True):
         stem, index = re.fullmatch(r"(?s)(.+?)(?:(?<!\d)_?(\d+))?", name).groups()  # type: ignore[union-attr]
-        body = r"(?:\\?_|\ )".join(map(re.escape, stem.split("_")))
-        return rf"{body}(?:(?:\\?_)?{index}|\\?_\{{{index}\}})" if index else body
+        body = [r"(?:\\?_|\ )" if letter == "_" else re.escape(letter) for letter in stem]
+        indices = [[r"(?:\\?_)?", *index], [r"\\?_\{", *index, r"\}"]] if index else [[]]
+        spellings += [body + written for written in indices]
+    return rf"(?<![\w\\]){_any_of(spellings)}(?!\w)"
 
-    return rf"(?<![\w\\])(?:{'|'.join(map(spelled, sorted(names, key=len, reverse=True)))})(?!\w)"
+
+def _any_of(spellings: Sequence[Sequence[str]]) -> str:
+    """A pattern for any of the sequences of patterns, with the longest tried first.
+
+    Those that begin alike share a branch, so a match does not take longer when there are more.
+    """
+    shared = commonprefix(spellings)
+    branches: dict[str, list[Sequence[str]]] = {}
+    for spelling in spellings:
+        if rest := spelling[len(shared) :]:
+            branches.setdefault(rest[0], []).append(rest)
+    optional = "?" * any(len(spelling) == len(shared) for spelling in spellings)
+    return f"{''.join(shared)}(?:{'|'.join(map(_any_of, branches.values()))}){optional}"
 
 
 def read_named_steps(problem: Problem, text: str) -> Iterator[WrittenStep]:
@@ -107,8 +122,9 @@ class _Reader:
         self.plain = undressed(text)
         self.names, self.meant = _finder(tuple(problem.values))
         self.words = {word.casefold(): word for word in problem.family.words(problem)}
-        known = "|".join(map(re.escape, sorted(self.words.values(), key=len, reverse=True)))
-        self.known = re.compile(rf"(?<!\w)(?:{known or '(?!)'})(?!\w)", re.I)
+        words = sorted(self.words.values(), key=len, reverse=True)
+        known = _any_of([list(map(re.escape, word)) for word in words]) if words else "(?!)"
+        self.known = re.compile(rf"(?<!\w){known}(?!\w)", re.I)
 
     def name(self, match: re.Match[str]) -> str:
         return _meant(self.meant, match[0])

@@ -117,3 +117,12 @@ def test_any_text_gives_steps_that_lie_in_it_in_order():
 def test_a_field_of_the_wrong_kind_is_named(wrong):
     with pytest.raises(InterpError, match=f"problem's {next(iter(wrong))} must be"):
         Problem("1 + 1?", answer=2, **wrong)
+
+
+def test_names_that_begin_alike_are_told_apart():
+    names = ["v", "v1", "v10", "v100", "v11", "v_x", "value", "value of v"]
+    problem = Problem("?", [Step(name, value) for value, name in enumerate(names)])
+    text = (
+        "v = 0\nv_1 = 1\nv_{10} = 2\nV100 = 3\nv12 = 9\nv11 = 4\nv x = 5\nvalue = 6\nvalue of v = 7"
+    )
+    assert [(s.number, s.value) for s in problem.read(text).steps] == [(n + 1, n) for n in range(8)]
