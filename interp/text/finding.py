@@ -10,7 +10,7 @@ from interp.text.asked import Asked
 from interp.text.quantities import given_numbers
 from interp.text.reading import Answer
 from interp.text.samples import own_answers
-from interp.text.sentences import THINK_CLOSE, THINK_OPEN
+from interp.text.sentences import PLAIN_THINK_CLOSE, PLAIN_THINK_OPEN, THINK_CLOSE, THINK_OPEN
 
 Rule = tuple[str, frames.Finder]
 
@@ -30,6 +30,8 @@ _CONCLUSION: Rule = ("conclusion", guesses.concluding)
 
 _THINK_OPEN = re.compile(THINK_OPEN)
 _THINK_CLOSE = re.compile(THINK_CLOSE)
+_PLAIN_OPEN = re.compile(PLAIN_THINK_OPEN)
+_PLAIN_CLOSE = re.compile(f"{THINK_CLOSE}|{PLAIN_THINK_CLOSE}")
 _OPENS_THOUGHT = re.compile(rf"(?:{THINK_OPEN})\Z")
 _ASIDE = re.compile(r"<(?:think(?:ing)?|thought|reasoning|scratchpad|analysis)>")
 _NEW_QUESTION = re.compile(
@@ -56,8 +58,8 @@ def find_answers(asked: Asked, text: str, prompt: str = "", cut_off: bool = Fals
     >>> [(a.value, a.rule) for a in find_answers(Asked(), r"<think>\boxed{13}?</think>Answer: 42")]
     [(42, 'answer_phrase')]
     """
-    closings = list(_THINK_CLOSE.finditer(text))
-    if not closings and _OPENS_THOUGHT.search(prompt.rstrip()[-40:]):
+    closings = list(_closings(text, prompt))
+    if not closings and (_OPENS_THOUGHT.search(prompt.rstrip()[-40:]) or _PLAIN_OPEN.match(text)):
         return []
     if len(closings) > 1 and not text[closings[-1].end() :].strip():
         closings.pop()  # a stray mark after the reply
@@ -79,8 +81,8 @@ def find_answers(asked: Asked, text: str, prompt: str = "", cut_off: bool = Fals
     if (aside := _ASIDE.search(text, 0, reply)) and all(a.rule == "conclusion" for a in answers):
         # What is announced before a thought opens is no draft.
         answers = _in_reply(asked, text[: aside.start()] + "\n", prompt, True, 0) or answers
-    if not answers and reply:
-        # Only a reply that says nothing leaves the answer to the thought's last draft.
+    if not answers and reply and not cut_off:
+        # Only a finished reply that says nothing leaves the answer to the thought's last draft.
         drafts = (_by_rule(asked, text, prompt, cut_off, rule, 0)[0] for rule in (_TAG, _BOX))
         answers = [replace(last, rule="thought") for last in next(filter(None, drafts), [])[-1:]]
     return [_worked_out(asked, first) for first in answers[:1]] + answers[1:]
@@ -98,8 +100,22 @@ def cued_answer(asked: Asked, cue: str, continuation: str) -> Answer | None:
 
 def thinking_end(text: str) -> int | None:
     """Where the mark that closes a thinking block starts, if the text has one."""
-    closing = _THINK_CLOSE.search(text)
+    closing = next(_closings(text), None)
     return closing.start() if closing else None
+
+
+def starts_in_thought(text: str) -> bool:
+    """Whether the text closes a thought that it did not open, as when a chat template did."""
+    closing = _THINK_CLOSE.search(text)
+    return bool(
+        closing and not any(o.search(text, 0, closing.start()) for o in (_THINK_OPEN, _ASIDE))
+    )
+
+
+def _closings(text: str, prompt: str = "") -> Iterator[re.Match[str]]:
+    """The marks that close a thought. The plain word `answer` is one only in s1's format."""
+    is_s1 = _PLAIN_OPEN.match(text) or prompt.rstrip().endswith("<|im_start|>think")
+    return (_PLAIN_CLOSE if is_s1 else _THINK_CLOSE).finditer(text)
 
 
 def _in_reply(

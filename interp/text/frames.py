@@ -164,10 +164,17 @@ def cued(asked: Asked, text: str, cue_end: int) -> Answer | None:
             if isinstance(answer, Answer) and answer.end > cue_end:
                 return answer
             if opening.end() >= len(text[:cue_end].rstrip()):
-                return None
+                return _announced_again(asked, text, opening.end())
     # A formula's opening delimiter is part of the cue.
     start = len(text[:cue_end].rstrip("$\\([")) if asked.kind == "symbolic" else cue_end
     return _after(asked, text, 0, start, len(text))
+
+
+def _announced_again(asked: Asked, text: str, start: int) -> Answer | None:
+    """The answer of a model that meets a cue with a phrase of its own: `The answer is 40.`"""
+    first = next(sentences(text, start), None)
+    phrase = first and (FINAL.search(text, *first) or ANSWER.search(text, *first))
+    return _after(asked, text, *phrase.span(), len(text)) if phrase else None
 
 
 def framed(text: str, value: Stated, frame_start: int) -> Answer:

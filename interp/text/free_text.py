@@ -23,6 +23,7 @@ _LITERAL_END = re.compile(r"[\])}](?=[.,*`]| [a-z]|\Z)")
 _REMARK = re.compile(r",? (?:since|because)\b|, (?:as|which)\b|(?<=\w) \([a-z][^()]*\)\.?\Z")
 _SET_APART = re.compile(r"\*\*([^*\n]*[^*\n:])\*\*(?!:)|`([^`\n]+)`")
 _LEAD_IN = re.compile(r".*(?:\b(?:is|are|be|contains|holds|has|returns)\b:?|:| =)(?= )")
+_CLAIM = re.compile(r"(?!The |It |That |This )((?:[\w'-]+ ){1,4}?)(?:is|was) (the \w+ [^.]+)\.?")
 _BRACKETS = re.compile(r"[\[\](){}<>\s]+")
 
 
@@ -51,8 +52,11 @@ def stated_text(text: str, start: int, end: int, enclosed: bool) -> Stated | Non
     return Stated(text[start:end], start, end) if start < end else None
 
 
-def concluding_text(text: str, start: int) -> Stated | None:
-    """What the last line sets apart, else what follows its last verb or colon, else all of it."""
+def concluding_text(text: str, start: int, question: str) -> Stated | None:
+    """What the last line sets apart, else what follows its last verb or colon, else all of it.
+
+    In `Lima is the capital of Peru`, what follows only repeats the question, so the subject counts.
+    """
     end = len(text.rstrip().removesuffix("```").rstrip())
     start = max(start, text.rfind("\n", 0, end) + 1, end - _LONGEST_LITERAL)
     if start >= end:
@@ -61,6 +65,8 @@ def concluding_text(text: str, start: int) -> Stated | None:
         return stated_text(text, *apart[-1].span(), enclosed=True)
     quoted = text.startswith(tuple("'\"[{("), start)
     lead_in = None if quoted else _LEAD_IN.match(text, start, end)
+    if (claim := _CLAIM.fullmatch(text, start, end)) and claim[2].lower() in question.lower():
+        return stated_text(text, *claim.span(1), enclosed=False)
     return stated_text(text, lead_in.end() if lead_in else start, end, enclosed=False)
 
 

@@ -42,7 +42,7 @@ def verdict(asked: Asked, text: str, start: int) -> Iterator[Found]:
 def concluding(asked: Asked, text: str, start: int) -> Iterator[Answer]:
     """The value of the last sentence that has one, unless the response ends by declining."""
     if asked.kind == "text":
-        if value := concluding_text(text, start):
+        if value := concluding_text(text, start, asked.question):
             yield framed(text, value, max(start, text.rfind("\n", 0, value.start) + 1))
         return
     for place, (begin, end) in enumerate(reversed(_claims(asked, text, start))):

@@ -1,6 +1,7 @@
 """What kind of answers a file's references are. The whole column decides."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
@@ -12,6 +13,8 @@ from interp.text.numbers import whole_number
 from interp.text.values import Number
 
 MAX_INFERRED_LABELS = 50
+#: A date in figures, or a time of day with seconds. Neither is a formula.
+DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{2,4}(?:[ T][\d:]+)?|\d+:\d\d:\d\d(?: [AP]M)?")
 
 _PAIRS = (("yes", "no"), ("true", "false"))
 # A worked solution ends in its result: `#### 18` in GSM8K, and `# 18` or `A: 18` in its copies.
@@ -75,7 +78,7 @@ def classify(
         return References("number", (), values)
     if letters := _letters(cells, questions):
         return _labelled(cells, letters)
-    if any(map(_QUOTED.fullmatch, others)):
+    if any(map(_QUOTED.fullmatch, others)) or all(map(DATE.fullmatch, cells)):
         return References("text", (), tuple(cells))
     if any(map(_LATEX.search, others)):
         return References("symbolic", (), values)
@@ -88,6 +91,21 @@ def classify(
     if len(others) == len(cells) and (inferred := _inferred_labels(cells, questions)):
         return _labelled(cells, inferred)
     return References("text", (), tuple(cells))
+
+
+def same_reference(first: str, second: str) -> bool:
+    """Whether two cells give the same right answer, each in any form that a reference may have.
+
+    >>> same_reference("Add them. #### 18", "18.0"), same_reference("(B)", "b")
+    (True, True)
+    """
+
+    def meaning(reference: str) -> Number | str:
+        result = _result(reference.strip())
+        number = whole_number(result)
+        return (_letter(result) or result).casefold() if number is None else number
+
+    return meaning(first) == meaning(second)
 
 
 def _result(reference: str) -> str:
@@ -141,24 +159,21 @@ def _letters(cells: Sequence[str], questions: Sequence[str]) -> tuple[str, ...]:
 
 
 def _inferred_labels(cells: Sequence[str], questions: Sequence[str]) -> tuple[str, ...]:
-    """The different references, if they are few and short enough to be a set of labels."""
-    seen: dict[str, str] = {}
-    for cell in cells:
-        seen.setdefault(cell.casefold(), cell)
+    """The different references, if they clearly repeat.
+
+    The prompt lists the labels, so those of open questions would be an answer key.
+    """
+    spellings = {cell.casefold(): cell for cell in reversed(cells)}
     for pair in _PAIRS:
-        if set(seen) <= set(pair):
+        if set(spellings) <= set(pair):
             return pair
-    shared = len(set(zip(questions, map(str.casefold, cells), strict=True))) > len(seen)
-    lengths = [len(cell.split()) for cell in seen]
-    phrases = max(lengths) > 2 or min(lengths) > 1
-    odd_case = any(word[1:] not in (word[1:].lower(), word[1:].upper()) for word in _words(cells))
-    if not 2 <= len(seen) <= MAX_INFERRED_LABELS or ((phrases or odd_case) and not shared):
+    # Several responses to one question do not make its answer repeat.
+    asked = set(zip(questions, map(str.casefold, cells), strict=True))
+    uses = list(Counter(answer for _, answer in asked).values())
+    repeat = len(asked) >= len(uses) * min(len(uses), 3) and 10 * uses.count(1) <= len(asked)
+    if not repeat or not 2 <= len(uses) <= MAX_INFERRED_LABELS:
         return ()
-    return tuple(seen[key] for key in sorted(seen))
-
-
-def _words(cells: Sequence[str]) -> list[str]:
-    return re.findall(r"[^\W\d_]+", " ".join(cells))
+    return tuple(spellings[key] for key in sorted(spellings))
 
 
 def _given_labels(labels: Sequence[str]) -> tuple[str, ...]:

@@ -9,19 +9,24 @@ Span = tuple[int, int]
 THINK_OPEN = (
     r"<(?:seed:)?think(?:ing)?>|[<\[]THINK[>\]]|◁think▷|<\|begin_of_thought\|>|<\|START_THINKING\|>"
     r"|<\|channel>thought|(?:<\|start\|>assistant)?<\|channel\|>analysis<\|message\|>"
-    r"|\Aanalysis(?=[A-Z])"
+    r"|\Aanalysis(?=[A-Z])|<thought>|<\|im_start\|>think\b"
 )
 THINK_CLOSE = (
     r"</(?:seed:)?(?:think(?:ing)?|thought|reasoning|scratchpad|analysis)>|[<\[]/THINK[>\]]|◁/think▷"
     r"|<\|(?:end_of_thought|END_THINKING|/think)\|>|<channel\|>|assistantfinal"
     r"|(?:<\|end\|>)?(?:<\|start\|>assistant)?<\|channel\|>final<\|message\|>"
     r"|\[BEGIN[ ]FINAL[ ]RESPONSE\]|\.\.\.done[ ]thinking\.|\#\#[ ]Final[ ]Response"
+    r"|<\|im_start\|>answer\b"
 )
+# Decoded without special tokens, s1's marks are two words, each on a line of its own.
+PLAIN_THINK_OPEN = r"\A\s{0,4}think(?=[ ]?\r?\n)"
+PLAIN_THINK_CLOSE = r"(?<=\n)answer(?=[ ]?\r?\n)"
 # Tags that are not part of any sentence: those of thinking blocks, and special tokens.
 # The look-ahead spares trying every one of them at every character.
 CONTROL_TAG = (
-    r"(?=[<\[◁\#]|\.\.\.d|a[sn])"
-    rf"(?:{THINK_OPEN}|{THINK_CLOSE}|</?s>|<[|｜][^<>\s]{{1,40}}[|｜]>|<end_of_turn>|<eos>)"
+    r"(?=[<\[◁\#]|\.\.\.d|a[sn]|\A)"
+    rf"(?:{THINK_OPEN}|{THINK_CLOSE}|{PLAIN_THINK_OPEN}|{PLAIN_THINK_CLOSE}"
+    rf"|</?s>|<[|｜][^<>\s]{{1,40}}[|｜]>|<end_of_turn>|<eos>)"
 )
 
 _MARKER = r"(?:[-*•+]|\**\(?(?:[0-9]{1,4}|[A-Za-z])[.)]\**|\**(?i:step)[ ]?[0-9]{1,4}[.:]\**)"

@@ -31,10 +31,11 @@ def test_a_cell_that_is_one_number(cell, value):
         (["12", "2x + 1"], "symbolic", (12, "2x + 1")),
         (["(B)", "a", "C."], "choice", ("B", "A", "C")),
         (["Yes", "yes"], "label", ("yes", "yes")),
-        (["Sci/Tech", "World"], "label", ("Sci/Tech", "World")),
-        (["c1", "c2"], "label", ("c1", "c2")),
-        (["[POS]", "[NEG]"], "label", ("[POS]", "[NEG]")),
-        (["not at all", "a lot", "a lot"], "label", ("not at all", "a lot", "a lot")),
+        (["Sci/Tech", "World"] * 2, "label", ("Sci/Tech", "World") * 2),
+        (["c1", "c2"] * 2, "label", ("c1", "c2") * 2),
+        (["[POS]", "[NEG]"] * 2, "label", ("[POS]", "[NEG]") * 2),
+        (["not at all", "a lot"] * 2, "label", ("not at all", "a lot") * 2),
+        (["12/25/1937", "2020-03-04"], "text", ("12/25/1937", "2020-03-04")),
         (["[2, 1]", "'a\\nb'", "3", "False"], "text", ("[2, 1]", "'a\\nb'", "3", "False")),
         (["] )", ">", ">"], "text", ("] )", ">", ">")),
         (["ant bee cow", "elk fox"], "text", ("ant bee cow", "elk fox")),
@@ -45,6 +46,22 @@ def test_a_cell_that_is_one_number(cell, value):
 def test_the_whole_column_decides(references, kind, values):
     found = classified(references)
     assert (found.kind, found.values) == (kind, values)
+
+
+@pytest.mark.parametrize(
+    ("uses", "kind"),
+    [
+        *[([2, 2], "label"), ([3, 3, 3], "label"), ([20, 9, 1], "label")],
+        *[([1] * 8, "text"), ([2] * 8, "text"), ([2, 1, 1], "text"), ([30] + [1] * 9, "text")],
+    ],
+)
+def test_labels_are_inferred_only_where_they_clearly_repeat(uses, kind):
+    words = [f"word{'s' * index}" for index, count in enumerate(uses) for _ in range(count)]
+    assert classified(words).kind == kind
+
+
+def test_samples_of_one_question_do_not_make_its_answer_a_label():
+    assert classify(["Lima", "Oslo"] * 8, ["Peru?", "Norway?"] * 8).kind == "text"
 
 
 def test_the_questions_show_options_that_are_never_right():
