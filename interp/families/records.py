@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -66,12 +66,17 @@ def problem_record(problem: Problem) -> dict[str, Any]:
 def _stated(cells: Mapping[str, Any], family: Family | None) -> Problem:
     if not (steps := _decoded(cells, "steps", list)):
         raise InterpError(f"`steps` must list the true steps, each like {_EXAMPLE}.")
+    inputs = _decoded(cells, "inputs", dict) or {}
+    stated, names = [], set(inputs)
+    for number, fields in enumerate(steps, 1):
+        stated.append(_step(fields, number, names))
+        names.add(stated[-1].name)
     return Problem(
         str(cells["question"]),
-        [_step(step, number) for number, step in enumerate(steps, 1)],
+        stated,
         cells.get("answer"),  # type: ignore[arg-type]
         returns=str(cells["returns"]).strip() if "returns" in cells else None,
-        inputs=_decoded(cells, "inputs", dict) or {},
+        inputs=inputs,
         family=family,
         data=cells.get("data") if family else None,
     )
@@ -89,16 +94,17 @@ def _decoded(cells: Mapping[str, Any], name: str, kind: type) -> Any:
     return value
 
 
-def _step(fields: Any, number: int) -> Step:
+def _step(fields: Any, number: int, earlier: Container[str]) -> Step:
     if not isinstance(fields, Mapping):
         raise InterpError(f"Step {number} must be like {_EXAMPLE}, not {fields!r:.60}.")
     # A table of steps gives every one all keys, and leaves some empty.
     given = {str(key).strip().lower(): value for key, value in fields.items() if value is not None}
     for key in [key for key in given if key not in STEP_KEYS]:
-        if slip := nearest(key, set(STEP_KEYS) - set(given)):
-            raise InterpError(
-                f"Step {number} has the key {key!r}.{slip} A step is like {_EXAMPLE}."
-            )
+        # A slip for `reads` would lose the step's sources, which are one name or a list of them.
+        sources = given[key] if isinstance(given[key], list) else [given[key]]
+        names_steps = "reads" not in given and any(str(source) in earlier for source in sources)
+        if names_steps and (slip := nearest(key, ["reads"])):
+            raise InterpError(f"Step {number} has the key {key!r}.{slip}")
         notice = f"The steps' key {key!r:.60} is not used. A step is like {_EXAMPLE}."
         warnings.warn(notice, InterpWarning, stacklevel=2)
         del given[key]

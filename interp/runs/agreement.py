@@ -38,7 +38,9 @@ class Agreement:
         share = f"{same:,} of {self.compared:,} ({same / self.compared:.1%})"
         text = f"The file's own {self.column!r} agrees on {share}."
         if self.differ:
-            shown = ", ".join(self.differ[:_SHOWN]) + ", …" * (len(self.differ) > _SHOWN)
+            # An id comes from the file, and must not reach the terminal as escape codes.
+            ids = (name if name.isprintable() else ascii(name) for name in self.differ[:_SHOWN])
+            shown = ", ".join(ids) + ", …" * (len(self.differ) > _SHOWN)
             text += f" The rows that differ have `agrees` false. Their ids: {shown}"
         return text
 

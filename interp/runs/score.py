@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from interp.errors import InterpError
 from interp.families.family import Family
-from interp.families.files.given import RESPONSE_TEXT, Entry
+from interp.families.files.given import RESPONSE_TEXT, UNREADABLE, Entry, require_responses
 from interp.families.files.readers import MAX_BYTES, read_rows
 from interp.families.files.row import storable
 from interp.families.files.sources import load_entries
@@ -16,6 +16,7 @@ from interp.families.prompts import raw_prompt
 from interp.families.rows import committed_values, problem_row, step_rows, truth_row
 from interp.runs.agreement import Agreement, own_score
 from interp.runs.atomic import write_atomically
+from interp.text.finding import starts_in_thought
 from interp.text.reading import Reading
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ RECORD = "interp"
 
 # A scored procedure takes several times the room of its input.
 _MAX_SCORED_BYTES = 8 * MAX_BYTES
-_COUNTED = ("correct", "answered", "error", "vacuous")
+_COUNTED = ("correct", "answered", "error")
 
 
 @dataclass(frozen=True)
@@ -37,22 +38,18 @@ class ScoreSummary:
     correct: int
     answered: int
     errors: int
-    vacuous: int
     renamed: Mapping[str, str]
     agreement: Agreement | None = None
 
     def __str__(self) -> str:
-        read = self.rows - self.errors
-        text = f"{self.correct:,} of {read:,} responses are correct"
-        text += f" ({self.correct / read:.1%})" if read else ""
-        text += f"; {read - self.answered:,} have no answer."
+        count, share = f"{self.correct:,}", f"{self.correct / self.rows:.1%}"
         if self.errors:
-            text += f" {self.errors:,} more could not be read: see their `error`."
-        if self.vacuous:
-            text += (
-                f" In {self.vacuous:,} rows the right answer is within the tolerance of 0, so "
-                "even 0 counts as correct: see their `vacuous`."
-            )
+            most = self.correct + self.errors
+            count, share = f"{count} to {most:,}", f"{share} to {most / self.rows:.1%}"
+        text = f"{count} of {self.rows:,} responses are correct ({share})"
+        text += f"; {self.rows - self.errors - self.answered:,} have no answer."
+        if self.errors:
+            text += f" {self.errors:,} could not be read, and may be either: see their `error`."
         notes = (f" Your column {old!r} is kept as {new!r}." for old, new in self.renamed.items())
         return text + "".join(notes) + (f"\n{self.agreement}" if self.agreement else "")
 
@@ -77,6 +74,10 @@ def score_file(
     entries = load_entries(
         task, path, columns=columns, labels=labels, with_responses=True, join=join, family=family
     )
+    require_responses(entries)
+    # Where the chat template opened the thoughts, only the finished responses show it.
+    finished = [e.problem.response for e in entries if e.problem.response and not e.problem.cut_off]
+    in_thought = 2 * sum(map(starts_in_thought, finished)) > len(finished)
     taken = {key for entry in entries for key in entry.row.fields}
     agreement = own_score(entries, chosen="score" in columns)
     renamed: dict[str, str] = {}
@@ -84,7 +85,7 @@ def score_file(
 
     def lines() -> Iterator[str]:
         for entry in entries:
-            measures, record = _score(entry, tolerance, relative)
+            measures, record = _score(entry, tolerance, relative, in_thought)
             if entry.response_key is None and entry.problem.response is not None:
                 measures[RESPONSE_TEXT] = entry.problem.response
             if agreement:
@@ -99,17 +100,10 @@ def score_file(
             column = entry.response_key
             record["response_column"] = renamed.get(column, column) if column else RESPONSE_TEXT
             yield _line({**own, **measures, RECORD: record})
-        if all(outcome["error"] for outcome in outcomes):
-            raise entries[0].row.error(
-                f"no response in the file can be read. {outcomes[0]['error']} Name the text with "
-                "--column response=NAME, with dots for a nested name."
-            )
 
     write_atomically(out, lines())
-    correct, answered, errors, vacuous = (
-        sum(bool(row[name]) for row in outcomes) for name in _COUNTED
-    )
-    return ScoreSummary(len(entries), correct, answered, errors, vacuous, renamed, agreement)
+    correct, answered, errors = (sum(bool(row[name]) for row in outcomes) for name in _COUNTED)
+    return ScoreSummary(len(entries), correct, answered, errors, renamed, agreement)
 
 
 def scored_tables(path: Path) -> "Tables":
@@ -153,14 +147,15 @@ def scored_tables(path: Path) -> "Tables":
 
 
 def _score(
-    entry: Entry, tolerance: float, relative: float
+    entry: Entry, tolerance: float, relative: float, in_thought: bool
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The measures for the user to read, and the same as rows of a run's tables."""
     problem, cut_off = entry.problem, entry.problem.cut_off
     try:
         if problem.response is None:
-            raise InterpError("The response is missing or is not text.")
+            raise InterpError(UNREADABLE.capitalize())
         prompt = problem.prompt or raw_prompt(problem.given_messages)
+        prompt += "<think>" if in_thought and cut_off else ""
         trace = problem.read(problem.response, prompt, cut_off)
         read = problem_row(problem, trace, tolerance=tolerance, relative=relative)
         steps = step_rows(problem, trace)

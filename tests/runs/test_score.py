@@ -66,12 +66,32 @@ def test_large_values_stay_exact_and_non_finite_ones_become_text(run):
 
 def test_an_unreadable_response_keeps_its_row_and_has_no_measures(run, monkeypatch):
     monkeypatch.setattr(reading, "MAX_CHARACTERS", 100)
-    responses = [None, [17, 4], "7 " * 100, "", RIGHT]
+    responses = [{"said": "5"}, [17, 4], "7 " * 100, "", RIGHT]
     rows, summary = run([{**PROCEDURE, "response": response} for response in responses])
     assert [row["correct"] for row in rows] == [None, None, None, False, True]
     assert [bool(row["error"]) for row in rows] == [True, True, True, False, False]
     assert rows[0].keys() == rows[-1].keys()
     assert (summary.rows, summary.correct, summary.answered, summary.errors) == (5, 1, 1, 3)
+    assert str(summary).startswith("1 to 4 of 5 responses are correct (20.0% to 80.0%); 1 have no")
+
+
+def test_an_empty_reply_is_a_wrong_one(run, out):
+    rows, summary = run([QUESTION, *({**QUESTION, "response": empty} for empty in (None, "", []))])
+    assert [row["correct"] for row in rows] == [True, False, False, False]
+    assert str(summary) == "1 of 4 responses are correct (25.0%); 3 have no answer."
+    assert scored_tables(out).read("problems").response.tolist()[1:] == [""] * 3
+
+
+def test_finished_responses_show_that_a_cut_one_was_still_thinking(run):
+    cut = {**QUESTION, "response": "Maybe \\boxed{7}? No, wait", "finish_reason": "length"}
+    thought = {**QUESTION, "response": "Add.</think>The answer is 7."}
+    assert [row["first_answer"] for row in run([thought, cut])[0]] == [7, None]
+    assert [row["first_answer"] for row in run([QUESTION, cut])[0]] == [7, 7]
+
+
+def test_an_id_reaches_the_terminal_without_its_escape_codes(run):
+    _, summary = run([{**QUESTION, "id": "\x1b[2Ja", "score": 0}])
+    assert str(summary).endswith(r"Their ids: '\x1b[2Ja'")
 
 
 def test_a_response_that_ran_out_of_tokens_is_not_the_models_choice(run):
@@ -167,7 +187,7 @@ def test_a_scored_file_opens_as_tables_with_no_options(tmp_path, out):
         True,
         "given",
     ]
-    assert problems.correct.isna().tolist() == [False, True]
+    assert problems.correct.tolist() == [True, False]
     assert problems.source_id.tolist() == ["0", "0"]
     assert tables.info == {"model": {"name": "scored"}, "study": {"seed": 0}}
 

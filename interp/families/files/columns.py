@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
 from interp.errors import InterpError
 from interp.families.files.layouts import COMMON_PLACES, PLAIN, Layout
 from interp.families.files.replies import conversation
 from interp.families.files.row import ABSENT, Row, excerpt, is_blank, plain_name, sole, storable
+from interp.text.references import same_reference
 
 COLUMN_NAMES = (
     "id",
@@ -60,7 +62,8 @@ class Columns:
         own = self.usual.get(name, () if name in places else (name,))
         # After --column answer=output, `output` is not the response as well.
         taken = {plain_name(place) for place in self.chosen.values()} - {"messages", "prompt"}
-        return [*own, *(place for place in places if plain_name(place) not in taken)]
+        others = [place for place in places if plain_name(place) not in taken]
+        return [*others, *own] if name in taken else [*own, *others]
 
     def key(self, row: Row, name: str) -> str | None:
         """The name, perhaps a nested one, under which `row` keeps the field `name`."""
@@ -115,6 +118,25 @@ class Columns:
                 raise row.error("the conversation has no question from the user.")
             return asked[-1]
         return self.text(row, "question")
+
+    def refuse_rival_answers(self, rows: Sequence[Row]) -> None:
+        """Ask which column is the truth if two that could be disagree: one may be a model's own."""
+        settled = self.layout.places.get("answer", "").split()
+        if "answer" in (*self.chosen, *self.usual, *settled):
+            return
+        # A worked solution need not end in a result that we can find.
+        names = {*self.candidates("answer"), *replace(self, layout=PLAIN).candidates("answer")}
+        names -= {"solution", *map(plain_name, self.chosen.values())}
+        for row in rows:
+            keys = [key for name in sorted(names) for key in row.keys_like(name)[:1]]
+            cells = {key: sole(row.fields[key]) for key in keys}
+            filled = [(key, str(cell)) for key, cell in cells.items() if not is_blank(cell)]
+            for (first, said), (second, other) in pairwise(filled):
+                if not same_reference(said, other):
+                    raise row.error(
+                        f"{first!r} is {excerpt(said)} and {second!r} is {excerpt(other)}, and "
+                        "either could be the right answer. Name it with --column answer=NAME."
+                    )
 
     def require(self, rows: Sequence[Row], name: str) -> None:
         """Refuse rows among which none has the column."""

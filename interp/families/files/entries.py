@@ -15,7 +15,7 @@ from interp.families.files.procedures import is_procedure, read_procedure
 from interp.families.files.public import PUBLIC_TASKS
 from interp.families.files.questions import question_problems
 from interp.families.files.replies import conversation
-from interp.families.files.row import Row, excerpt, plain_name
+from interp.families.files.row import MAX_DEPTH, Row, excerpt, is_too_deep, plain_name
 from interp.families.files.stepped import has_steps, recognized_problems, stepped_problems
 from interp.families.problem import Problem
 
@@ -41,6 +41,9 @@ def read_entries(
     source: Source, columns: Columns, labels: Sequence[str], with_responses: bool
 ) -> list[Entry]:
     """One entry per row or, `with_responses`, per response. A row with none is kept."""
+    for row in source.rows:
+        if is_too_deep(row.fields):
+            raise row.error(f"a cell has lists or objects nested more than {MAX_DEPTH} deep.")
     layout = find_layout(source.rows)
     source = replace(source, rows=_without_repeats(source, layout))
     rows, columns = source.rows, replace(columns, layout=layout, found={})
@@ -87,6 +90,7 @@ def _problems(source: Source, columns: Columns, labels: Sequence[str]) -> list[P
             procedures.append(row)
         else:
             (stepped if family or has_steps(row, columns) else plain).append(row)
+    columns.refuse_rival_answers(stepped + plain)
     problems = [read_procedure(row, columns, source.path) for row in procedures]
     problems += stepped_problems(name, stepped, columns, labels, family) if stepped else []
     if plain:

@@ -1,5 +1,6 @@
 """The responses that rows already have, with the prompts that they answered and their endings."""
 
+import re
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -8,13 +9,18 @@ from typing import Any
 
 from interp.errors import InterpWarning
 from interp.families.files.columns import Columns
-from interp.families.files.replies import Reply, conversation, reason_word, replies
+from interp.families.files.replies import THOUGHT_END, Reply, conversation, reason_word, replies
 from interp.families.files.row import Row, excerpt, is_blank, sole, storable, structured
 from interp.families.problem import Problem
 from interp.text.endings import ending
+from interp.text.sentences import CONTROL_TAG
 
 #: The field in which `interp score` writes a response that no column holds as plain text.
 RESPONSE_TEXT = "response_text"
+#: Why a problem has no response.
+UNREADABLE = "the response is missing or is not text, or its request failed."
+
+_NO_ERROR = ("false", "0", "none", "null", "nan", "{}")
 
 
 @dataclass(frozen=True)
@@ -50,12 +56,13 @@ def with_given(entries: Sequence[Entry], columns: Columns, source: str) -> list[
             reason = "stop" if reply.reason is None else reply.reason
             reasons[reason] += 1
             cut_off = ending(reason) not in ("stop", None)
-            plain = reply.text is None or isinstance(row.fields.get(key or ""), str | int | float)
+            cell = row.fields.get(key or "")
+            plain = isinstance(cell, str | int | float) and str(cell) == reply.text
             given.append(
                 Entry(
                     replace(asked, response=reply.text, cut_off=cut_off),
                     row,
-                    key if plain and not _is_packed(row, columns.cell(row, "response")) else None,
+                    key if plain or reply.text is None else None,
                     score,
                     columns.key(row, "score"),
                 )
@@ -67,21 +74,24 @@ def with_given(entries: Sequence[Entry], columns: Columns, source: str) -> list[
     return given
 
 
+def require_responses(entries: Sequence[Entry]) -> None:
+    """Refuse a column with no text at all, unless the rows say that a budget is the cause."""
+    problems = (entry.problem for entry in entries)
+    if not any(one.response or (one.response == "" and one.cut_off) for one in problems):
+        raise entries[0].row.error(
+            "no response in the file can be read: each is empty or is not text. Name the text with "
+            "--column response=NAME, with dots for a nested name."
+        )
+
+
 def given_problems(entries: Sequence[Entry]) -> list[Problem]:
     """The problems for a model to read. Each needs its response, and should have its prompt."""
+    require_responses(entries)
     for entry in entries:
         if entry.problem.response is None:
-            raise entry.row.error("the response is missing or is not text.")
+            raise entry.row.error(f"{UNREADABLE} Ask again, or remove the row.")
     problems = [entry.problem for entry in entries]
-    rendered = sum(problem.prompt is not None for problem in problems)
-    unknown = sum(not problem.given_messages for problem in problems) - rendered
-    if rendered:
-        notice = (
-            f"{rendered:,} responses are read under their own `prompt`, exactly as it is, with no "
-            "chat template or worked examples added. If it is only the user's turn, pass --column "
-            "messages=prompt."
-        )
-        warnings.warn(notice, InterpWarning, stacklevel=2)
+    unknown = sum(not (problem.given_messages or problem.prompt) for problem in problems)
     if unknown:
         notice = (
             f"{unknown:,} responses have no `prompt` or `messages`, so they are read under our "
@@ -94,17 +104,35 @@ def given_problems(entries: Sequence[Entry]) -> list[Problem]:
 
 def _replies(row: Row, columns: Columns) -> list[Reply]:
     cell, reason = columns.cell(row, "response"), columns.value(row, "finish_reason")
-    # A table has no null: an empty cell stands for it.
-    if row.separator and cell == "":
-        cell = None
-    found = replies(structured(cell) if _is_packed(row, cell) else cell)
-    own = (
-        reason if isinstance(reason, list) and len(reason) == len(found) else [reason] * len(found)
+    key = columns.key(row, "response")
+    if key is None and reason is None:
+        return [Reply(None)]
+    if key and key == columns.layout.lines:
+        lines = structured(cell)
+        cell = "\n".join(map(str, lines)) if isinstance(lines, list) else cell
+    stored = replies(structured(cell) if _is_packed(row, cell) else cell)
+    reasons = (
+        reason
+        if isinstance(reason, list) and len(reason) == len(stored)
+        else [reason] * len(stored)
     )
     return [
-        reply if is_blank(word) else replace(reply, reason=reason_word(word))
-        for reply, word in zip(found, own, strict=True)
+        _as_it_ended(reply if is_blank(word) else replace(reply, reason=reason_word(word)), row)
+        for reply, word in zip(stored, reasons, strict=True)
     ]
+
+
+def _as_it_ended(reply: Reply, row: Row) -> Reply:
+    """An empty reply is the model's own, unless the row says that the request failed."""
+    end = reply.reason and ending(reply.reason)
+    if reply.text == "":
+        error = row.at("error")
+        failed = not is_blank(error) and str(error).casefold() not in _NO_ERROR
+        return replace(reply, text=None) if failed or end == "error" else reply
+    if reply.text and end != "stop" and reply.text.endswith(THOUGHT_END):
+        # No reply follows the thought, and nothing says that the model finished it.
+        return replace(reply, text=reply.text.removesuffix(THOUGHT_END))
+    return reply
 
 
 def _is_packed(row: Row, cell: Any) -> bool:
@@ -128,7 +156,13 @@ def _prompted(problem: Problem, row: Row, columns: Columns) -> Problem:
     if own := conversation(columns.value(row, "prompt")):
         return replace(problem, given_messages=own)
     if isinstance(prompt, str):
-        return replace(problem, prompt=storable(prompt))
+        text = storable(prompt)
+        # lm-evaluation-harness logs all that the model read. Elsewhere the text may be the user's
+        # turn alone, so the problem has it in both forms, and the model's template decides.
+        logged = (columns.key(row, "prompt") or "").startswith("arguments.")
+        as_turn = turns or ({"role": "user", "content": text},)
+        whole = logged or re.match(CONTROL_TAG, text)
+        return replace(problem, prompt=text, given_messages=() if whole else as_turn)
     return replace(problem, given_messages=turns) if turns else problem
 
 

@@ -25,6 +25,8 @@ class Layout:
     literal: bool = False
     #: Every row is written once for each value of this column.
     repeated_by: str | None = None
+    #: The column whose list holds the lines of one response, and not several responses.
+    lines: str | None = None
     #: Why there is no response to read.
     no_response: str | None = None
 
@@ -32,7 +34,8 @@ class Layout:
 #: The names that any file may use, where its layout has none for the column.
 COMMON_PLACES = {
     "question": "problem input prompt messages conversations",
-    "answer": "target ground_truth expected_answer correct_answer",
+    "answer": """target ground_truth expected_answer correct_answer gold gold_answer true_answer
+        reference_answer""",
     "options": "choices",
     "response": "output completion messages conversations",
     "messages": "conversations",
@@ -82,6 +85,13 @@ LAYOUTS = (
         "Reasoning Gym results",
         "expected_answer completions.0.full_model_response",
         {"response": "completions.*.full_model_response", "score": "completions.*.score"},
+    ),
+    # Its `answer` is the model's own.
+    Layout(
+        "BIG-Bench Mistake",
+        "input steps target mistake_index",
+        {"answer": "target answer", "response": "steps"},
+        lines="steps",
     ),
     Layout(
         "CRUXEval",

@@ -17,11 +17,13 @@ from bs4 import UnicodeDammit
 from interp.errors import InterpError, InterpWarning
 from interp.families.files.row import Row
 from interp.families.files.tables import table_rows
+from interp.families.files.workbooks import workbook_rows
 
 MAX_BYTES = 500_000_000
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 TABLE_SUFFIXES = (".csv", ".tsv")
-PACKED_SUFFIXES = (".parquet", ".eval", ".gz")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+PACKED_SUFFIXES = (".parquet", ".eval", ".gz", *WORKBOOK_SUFFIXES)
 
 # A file that is one JSON object keeps its rows under one of these names.
 _ROWS_UNDER = ("samples", "examples", "results", "data", "rows", "records", "items", "questions")
@@ -42,6 +44,8 @@ def read_rows(
         raise InterpError(f"{path} has no rows.")
     if content.startswith(b"PAR1"):
         rows = _parquet_rows(path, content, limit)
+    elif content.startswith(b"PK\3\4") and suffix in WORKBOOK_SUFFIXES:
+        rows = workbook_rows(path, content, limit, names, default_header)
     elif content.startswith(b"PK\3\4"):
         rows = _inspect_rows(path, content, limit)
     else:
@@ -77,13 +81,22 @@ def _check_size(path: Path, size: int, limit: int) -> None:
 
 def _decode(path: Path, content: bytes) -> str:
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
-    text, encoding = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
+    text, encoding = decoded.unicode_markup or "", decoded.original_encoding
     if "\0" in text[:10]:
         raise InterpError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or UTF-8 JSON Lines.")
-    if text and not encoding.startswith("utf"):
+    if text and encoding not in ("utf-8", decoded.detector.sniffed_encoding):
+        _refuse_damaged_utf8(path, content)
         notice = f"{path} is not UTF-8, and is read as {encoding}. If that is wrong, save as UTF-8."
         warnings.warn(notice, InterpWarning, stacklevel=2)
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _refuse_damaged_utf8(path: Path, content: bytes) -> None:
+    """One cut character must not turn every `−` of a file into `âˆ’`."""
+    text = content.decode(errors="replace")
+    if 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")):
+        line = 1 + text.count("\n", 0, text.find("\ufffd"))
+        raise InterpError(f"{path}, line {line}: a character is cut, or is not UTF-8. Mend it.")
 
 
 def _parquet_rows(path: Path, content: bytes, limit: int) -> list[Row]:
@@ -127,8 +140,8 @@ def _inspect_rows(path: Path, content: bytes, limit: int) -> list[Row]:
         raise InterpError(f"{path} is a damaged or unfinished archive.") from error
     if not rows:
         raise InterpError(
-            f"{path} is a workbook or an archive, with no samples of Inspect in it. "
-            "Save it as 'CSV UTF-8', or unpack it."
+            f"{path} is an archive with no samples of Inspect in it. "
+            "Unpack it or, if it is a spreadsheet, save it as .xlsx."
         )
     return rows
 

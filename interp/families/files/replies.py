@@ -1,6 +1,5 @@
 """Responses and conversations, out of the shapes in which servers and tools store them."""
 
-import math
 import re
 import warnings
 from collections.abc import Mapping
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from interp.errors import InterpWarning
-from interp.families.files.row import sole, storable, structured
+from interp.families.files.row import is_blank, sole, storable, structured
 
 Turns = tuple[dict[str, str], ...]
 
@@ -16,11 +15,18 @@ _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant"}
 # The keys that lead from a server's reply down to its messages.
 _INSIDE = ("body", "choices", "candidates", "message")
 _REASONS = ("finish_reason", "stop_reason", "finishReason", "done_reason")
+_TEXTS = ("content", "parts", "text", "value")
+
+#: What we write after a thought that was stored apart from its reply.
+THOUGHT_END = "\n</think>\n\n"
 
 
 @dataclass(frozen=True)
 class Reply:
-    """A response's text, or None where there is none, and why it ended if that is stored."""
+    """A response's text, and why it ended if that is stored.
+
+    The text is empty if the model wrote nothing, and None if we cannot read the cell.
+    """
 
     text: str | None
     reason: str | None = None
@@ -33,7 +39,7 @@ def replies(cell: Any, reason: str | None = None) -> list[Reply]:
     [Reply(text='7', reason='stop')]
     """
     if _is_conversation(cell) and any(_role(turn) != "assistant" for turn in cell):
-        return replies(cell[-1] if _role(cell[-1]) == "assistant" else None, reason)
+        return replies(cell[-1], reason) if _role(cell[-1]) == "assistant" else [Reply(None)]
     if isinstance(cell, list | tuple) and cell and not _is_parts(cell):
         if len(cell) > 1 and any(isinstance(item, int | float) for item in cell):
             return [Reply(None, reason)]  # These are token ids or scores.
@@ -43,6 +49,8 @@ def replies(cell: Any, reason: str | None = None) -> list[Reply]:
         for key in _INSIDE:
             if cell.get(key):
                 return replies(cell[key], reason)
+        if reason and all(is_blank(cell[key]) for key in set(cell) - {*_REASONS, "index"}):
+            return [Reply("", reason)]  # Some servers leave an empty message out.
     return [Reply(_text(cell), reason)]
 
 
@@ -79,18 +87,26 @@ def _text(value: Any) -> str | None:
     """A message's text. A thought that is stored apart goes before it, in a thinking block."""
     if isinstance(value, str):
         return storable(value)
-    if type(value) is int or (type(value) is float and not math.isnan(value)):
+    if is_blank(value):
+        return ""
+    if type(value) in (int, float):
         return str(value)
     if isinstance(value, list | tuple):
         parts = [text for text in map(_text, value) if text is not None]
         return "".join(parts) if parts else None
-    if not isinstance(value, Mapping) or value.get("redacted"):
+    if not isinstance(value, Mapping):
         return None
+    if value.get("redacted") or value.get("type") == "redacted_thinking":
+        return ""
     if re.search("image|audio|video", str(value.get("type"))):
         warnings.warn("Images and sound in messages are left out.", InterpWarning, stacklevel=2)
-    said = _first_text(value, "content", "parts", "text", "value")
+    said = _first_text(value, *_TEXTS)
     thought = _first_text(value, "reasoning", "reasoning_content", "thinking")
-    return f"<think>\n{thought}\n</think>\n\n{said or ''}" if thought else said
+    if value.get("thought") is True:  # This is how Gemini marks a part.
+        said, thought = "", said
+    if thought:
+        return f"<think>\n{thought}{THOUGHT_END}{said or ''}"
+    return said if said or any(key in value for key in ("role", *_TEXTS)) else None
 
 
 def _first_text(message: Mapping[str, Any], *keys: str) -> str | None:

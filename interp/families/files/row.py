@@ -14,6 +14,8 @@ from interp.errors import InterpError
 
 #: What `Row.at` gives for a name that leads nowhere. None is a cell's own value.
 ABSENT: Any = object()
+#: Cells are read by recursion, which this keeps within Python's limit.
+MAX_DEPTH = 64
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,20 @@ def structured(cell: Any) -> Any:
         # literal_eval reads literals only, and runs nothing.
         for parse in (json.loads, ast.literal_eval):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                return parse(cell.strip())
+                return cell if is_too_deep(value := parse(cell.strip())) else value
     return cell
+
+
+def is_too_deep(cell: Any) -> bool:
+    level = [cell]
+    for _ in range(MAX_DEPTH):
+        inside = (one.values() if isinstance(one, dict) else one for one in level)
+        level = [
+            item for items in inside for item in items if isinstance(item, dict | list | tuple)
+        ]
+        if not level:
+            return False
+    return True
 
 
 def sole(cell: Any) -> Any:

@@ -104,7 +104,7 @@ def _files(data: Path) -> dict[str, Path]:
     if plain and (packed := sorted(set(found) - set(plain))):
         more = f" and {len(packed) - 1:,} more" if len(packed) > 1 else ""
         notice = (
-            f"{data} holds plain files, so its Parquet, gzip and Inspect files are not read: "
+            f"{data} holds plain files, so its packed files and workbooks are not read: "
             f"{packed[0].relative_to(data)}{more}. To read those, give them a folder of their own."
         )
         warnings.warn(notice, InterpWarning, stacklevel=2)
@@ -114,17 +114,25 @@ def _files(data: Path) -> dict[str, Path]:
         if files.setdefault(prefix, path) != path:
             raise InterpError(f"{files[prefix]} and {path} have the same name. Keep one.")
     if not files:
-        raise InterpError(f"{data} holds no JSON Lines, JSON, CSV, TSV, Parquet or Inspect file.")
+        raise InterpError(f"{data} holds no JSON Lines, JSON, table, Parquet or Inspect file.")
     return files
 
 
 def _holds_rows(path: Path, folder: Path) -> bool:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+    hidden = any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
     # lm-evaluation-harness writes its totals beside its samples, and names both by the time.
     totals = path.match("results_????-??-??T*.json") and any(path.parent.glob("samples_*.jsonl"))
     readable = suffix in JSON_SUFFIXES + TABLE_SUFFIXES + PACKED_SUFFIXES
-    return readable and path.is_file() and not hidden and not totals
+    in_a_run = any(_is_run(folder / inner) for inner in path.relative_to(folder).parents[:-1])
+    return readable and path.is_file() and not (hidden or totals or in_a_run)
+
+
+def _is_run(folder: Path) -> bool:
+    """Whether interp keeps a run here, whose records are not problems."""
+    return (folder / "run.json").is_file() and any(
+        (folder / n).exists() for n in ("parts", ".lock")
+    )
 
 
 def _joined(

@@ -9,6 +9,7 @@ from interp.errors import InterpError, InterpWarning
 from interp.families.family import Family
 from interp.families.files.columns import Columns
 from interp.families.files.questions import question_problems
+from interp.families.files.rewritten import refuse_rewritten
 from interp.families.files.row import Row, excerpt, structured
 from interp.families.problem import Problem
 from interp.families.records import STEP_COLUMNS, STEP_KEYS, problem_from_row
@@ -52,6 +53,7 @@ def stepped_problems(
     if family:
         return problems
     if not (labels or with_options or all("####" in answer for answer in answers)):
+        refuse_rewritten(rows, answers)
         problems = list(map(_with_number, problems, rows))
         _report_other_answers(problems, rows)
         return problems

@@ -214,7 +214,8 @@ def test_a_response_keeps_the_prompt_that_it_answered(write):
     sent = {"gen_args_0": {"arg_0": [json.dumps([SYSTEM, USER])]}}
     assert given(write(HARNESS | {"arguments": sent}))[0].messages == (SYSTEM, USER)
     path = write(PLAIN | {"prompt": ASKED})
-    assert "exactly as it is" in notices(given, path)
+    assert [(one.prompt, one.given_messages) for one in given(path)] == [(ASKED, (USER,))]
+    assert not given(write(HARNESS, name="b.jsonl"))[0].given_messages
     [problem] = given(path, columns={"messages": "prompt"})
     assert (problem.prompt, problem.messages) == (None, (USER,))
     assert load_problems(None, path)[0].prompt is None
@@ -282,7 +283,7 @@ def test_a_task_has_responses_too():
     assert core(Task("t", [PLAIN]).problems(with_responses=True)) == [(ASKED, 24, SAID)]
     assert Task("t", [PLAIN]).problems()[0].response is None
     with pytest.raises(InterpError, match="Task 't', row 2: the response is missing"):
-        Task("t", [PLAIN, PLAIN | {"response": None}]).problems(with_responses=True)
+        Task("t", [PLAIN, PLAIN | {"response": {"said": "24"}}]).problems(with_responses=True)
 
 
 @pytest.mark.parametrize(
@@ -292,6 +293,13 @@ def test_a_task_has_responses_too():
 def test_a_task_of_the_wrong_types_is_refused(arguments):
     with pytest.raises(InterpError, match=r"needs a list|must be a text"):
         Task(*arguments)
+
+
+def test_a_run_that_is_stored_in_the_folder_is_not_data(write, tmp_path):
+    write(PLAIN)
+    (tmp_path / "runs/first/parts").mkdir(parents=True)
+    write({"model": "m"}, name="runs/first/run.json")
+    assert [problem.id for problem in given(tmp_path)] == ["a/0"]
 
 
 def test_packed_files_add_nothing_to_a_folder_of_plain_ones(write, tmp_path):

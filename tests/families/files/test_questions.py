@@ -42,7 +42,7 @@ def test_numbers(answer, value):
 @pytest.mark.parametrize(
     ("answers", "given", "answer_type", "labels", "expected"),
     [
-        (["spam", "Ham", "SPAM"], (), "label", ("Ham", "spam"), ["spam", "Ham", "spam"]),
+        (["spam", "Ham", "SPAM"], (), "text", (), ["spam", "Ham", "SPAM"]),
         ([True], (), "label", ("true", "false"), ["true"]),
         ([0, 1], ("0", "1"), "label", ("0", "1"), ["0", "1"]),
         (["c", "A"], (), "choice", ("A", "B", "C"), ["C", "A"]),
@@ -52,6 +52,23 @@ def test_the_whole_column_decides_the_labels(answers, given, answer_type, labels
     found = problems(*answers, labels=given)
     assert {(problem.answer_type, problem.labels) for problem in found} == {(answer_type, labels)}
     assert [problem.expected for problem in found] == expected
+
+
+def test_the_prompt_lists_labels_but_never_an_answer_key():
+    def asked(answers):
+        rows = [{"question": f"Item {n}?", "answer": answer} for n, answer in enumerate(answers)]
+        return Task("mine", rows).problems()[0]
+
+    assert "(Ham, spam)" in asked(["spam", "Ham", "SPAM", "ham"]).messages[-1]["content"]
+    problem = asked(["Lima", "Oslo", "Accra", "Lima"])
+    assert "Lima" not in problem.messages[-1]["content"]
+    assert problem.read("The answer is Cusco.").answer.value == "Cusco"
+
+
+@pytest.mark.parametrize("said", ["Lima is the capital of Peru.", "The capital of Peru is Lima."])
+def test_an_open_question_is_answered_in_a_sentence(said):
+    [problem] = problems("Lima", question="What is the capital of Peru?")
+    assert problem.read(said).answer.value == "Lima"
 
 
 def test_options_inside_the_question_extend_the_letters():

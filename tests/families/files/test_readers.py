@@ -2,6 +2,7 @@ import csv
 import gzip
 import json
 import random
+import tracemalloc
 
 import pytest
 
@@ -99,6 +100,30 @@ def test_a_csv_cell_that_may_have_swallowed_rows_is_reported(read):
 def test_a_file_from_windows_is_read_with_a_notice(read):
     with pytest.warns(InterpWarning, match="read as windows-1252"):
         assert [row.fields for row in read("a.csv", CLEAN.encode("cp1252"))] == ROWS
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.csv", CLEAN), ("a.jsonl", LINES)])
+def test_a_cut_character_is_refused_with_its_line(read, name, text):
+    content = text.replace("7", "−7").encode().replace(b"Next", "−".encode()[:2])
+    with pytest.raises(InterpError, match=f"line {text.count(chr(10))}: a character is cut"):
+        read(name, content)
+
+
+def test_windows_text_that_is_in_part_valid_utf8_is_still_read(read):
+    with pytest.warns(InterpWarning, match="read as windows-1252"):
+        [row] = read("a.csv", "question,answer\nWörter wie „Fuß“,7".encode("cp1252"))
+    assert row.fields["question"] == "Wörter wie „Fuß“"
+
+
+def test_a_table_is_read_in_a_few_times_its_size(read):
+    cell = '"' + "a line, of a thought\n" * 200 + '"'
+    content = ("question,answer\n" + f"{cell},7\n" * 200 + ",\n" * 20_000).encode()
+    tracemalloc.start()
+    rows = read("a.csv", content)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(rows) == 200
+    assert peak < 5 * len(content)
 
 
 def test_no_cell_is_lost(read):

@@ -122,7 +122,7 @@ def test_a_comma_groups_thousands_only_where_it_cannot_be_a_decimal_mark(load):
         (GSM8K, {"columns": {"gold": "answer"}}, "'gold' is not a column"),
         (GSM8K, {"task": "gsm"}, "no task 'gsm'"),
         (GSM8K, {"with_responses": True}, "no column 'response'"),
-        ({**GSM8K, "response": None}, {"with_responses": True}, "line 1: the response is missing"),
+        ({**GSM8K, "response": None}, {"with_responses": True}, "line 1: no response in the file"),
         ("sentence\tlabel\nfine\t-1", {"task": "sst2"}, "line 2: the answer '-1' is not one of"),
         ({"algorithm": "Step 1: go", "x": 1, "y": 2}, {}, "line 1: Procedure line 1"),
         ({"algorithm": ALGORITHM, "x": 1}, {}, "no column 'y'"),

@@ -97,6 +97,8 @@ def test_other_keys_of_a_step_are_named_and_only_a_slip_is_refused():
 
     with pytest.warns(InterpWarning, match="key 'text' is not used"):
         assert load(STEPS[0] | {"text": "a is 3"}).values == {"a": 3}
+    with pytest.warns(InterpWarning, match="key 'remarks' is not used"):
+        assert load(STEPS[0] | {"remarks": "given"}).values == {"a": 3}
     with pytest.warns(InterpWarning, match="not used: 'steps'"):
         assert not load({"name": "add", "op": "+"}).steps
     with pytest.raises(InterpError, match="Did you mean 'reads'"):
