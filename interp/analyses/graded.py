@@ -11,8 +11,12 @@ import pandas as pd
 
 from interp.analyses.builtin import Builtin
 from interp.analyses.necessity import prefills
+from interp.analyses.necessity.figures import FALL
 from interp.analyses.necessity.rates import score
 from interp.analyses.work import FLOAT, INT, TEXT, Cost, Output, Row, Settings, Size, Work, columns
+from interp.charts.chart import Chart
+from interp.charts.frames import POSITION, means, with_position
+from interp.charts.theme import lines
 from interp.model.model import Model
 from interp.model.places import at
 from interp.model.trace import Trace
@@ -102,7 +106,28 @@ def _scores(tables: Tables) -> pd.DataFrame:
     return rows.astype({"step": int}).merge(placed_steps(tables), on=STEP)
 
 
+def _by_position(tables: Tables) -> pd.DataFrame:
+    titles = {measure.title: name for name, measure in _scores.measures.items()}
+    return means(with_position(_scores.read(tables), tables), titles, ["position"])
+
+
+_CHART = Chart(
+    "graded_by_position",
+    "necessity",
+    "Deletions and edits with no generation",
+    "How far the original answer, or the later steps' text, becomes less likely when one step is "
+    "deleted or its value edited. All other text stays as it was, so this shows direct use only.",
+    ("graded", "steps"),
+    _by_position,
+    lambda numbers: lines(numbers, "position", POSITION, FALL, "measure"),
+)
+
 GRADED = Work("graded", measure, {"graded": _TABLE}, _cost)
 ANALYSIS = Builtin(
-    "graded", work=(GRADED,), requires=("internals",), section="necessity", rates=(_scores,)
+    "graded",
+    work=(GRADED,),
+    requires=("internals",),
+    section="necessity",
+    rates=(_scores,),
+    charts=(_CHART,),
 )

@@ -6,11 +6,16 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from interp.analyses import associations, catalog
 from interp.analyses.analysis import Analysis, check_name
 from interp.analyses.builtin import Builtin
 from interp.analyses.conclusion import conclude
+from interp.analyses.custom import flat
+from interp.analyses.selection import builtin_works
+from interp.analyses.unworded import plain_sentences
 from interp.errors import InterpError
 from interp.stats.intervals import NotEstimable
 from interp.stats.rates import Rates, rate_table
@@ -42,8 +47,9 @@ def derive(tables: Tables, extra: Sequence[Analysis] = ()) -> dict[str, pd.DataF
     asked = catalog.asked_for(tables)
     derived |= result_tables(tables.including(derived), asked)
     for analysis in (*asked, *extra):
-        if analysis.summarize:
-            derived |= _own_tables(analysis, tables.including(derived), derived)
+        if analysis.summarize and not _measured_nothing(analysis, tables):
+            taken = {*derived, *(other.name for other in extra), analysis.name}
+            derived |= _summary_tables(analysis, tables.including(derived), taken)
     return derived
 
 
@@ -93,23 +99,39 @@ def summarize(
             }
             for name, m in measures.items()
         },
-        "findings": [
-            {"section": section, "text": text, "lead": leads and place == 0}
-            for section, texts, leads in _topics(tables, rates, extra)
-            for place, text in enumerate(texts)
-        ],
+        "findings": _findings(tables, rates, extra, finished),
     }
+
+
+def _findings(tables: Tables, rates: Rates, extra: Sequence[Analysis], finished: bool) -> list[Row]:
+    """Every analysis that was asked for has one: in its own words, or else in plain ones."""
+    topics = [(who, list(texts), leads) for who, texts, leads in _topics(tables, rates, extra)]
+    worded = {analysis.name for analysis, texts, _ in topics if analysis and texts}
+    topics += [
+        (analysis, list(plain_sentences(analysis, tables, rates, finished)), True)
+        for analysis in (*catalog.asked_for(tables), *extra)
+        if analysis.name not in worded
+    ]
+    return [
+        {
+            "section": catalog.section_of(analysis) if analysis else associations.SECTION,
+            "text": text,
+            "lead": leads and place == 0,
+        }
+        for analysis, texts, leads in topics
+        for place, text in enumerate(texts)
+    ]
 
 
 def _topics(
     tables: Tables, rates: Rates, extra: Sequence[Analysis]
-) -> Iterator[tuple[str, Iterable[str], bool]]:
-    """In reading order: a section, sentences, and whether the terminal shows the first of them."""
+) -> Iterator[tuple[Analysis | None, Iterable[str], bool]]:
+    """In reading order: an analysis, its sentences, and whether the terminal shows the first."""
     sections = [catalog.section_of(builtin) for builtin in catalog.builtins()]
     for builtin in sorted(catalog.builtins(), key=lambda a: sections.index(catalog.section_of(a))):
         for topic in builtin.topics:
-            yield catalog.section_of(builtin), topic(tables, rates), True
-    yield associations.SECTION, associations.sentences(tables), True
+            yield builtin, topic(tables, rates), True
+    yield None, associations.sentences(tables), True
     asked = catalog.asked_for(tables)
     # Those with a headline come first.
     builtins = [analysis for analysis in asked if isinstance(analysis, Builtin)]
@@ -117,13 +139,18 @@ def _topics(
         for result in builtin.results:
             if result.sentences and result.name in tables:
                 texts = result.sentences(tables.read(result.name))
-                yield catalog.section_of(builtin), texts, bool(result.finding)
+                yield builtin, texts, bool(result.finding)
     for analysis in (*asked, *extra):
-        if analysis.sentences:
+        # Sentences on rows that do not exist would fail, or mislead.
+        if analysis.sentences and not _measured_nothing(analysis, tables):
             with blamed_on(analysis, "sentences"):
                 given = analysis.sentences(tables)
                 texts = [given] if isinstance(given, str) else [str(text) for text in given]
-            yield catalog.section_of(analysis), texts, True
+            yield analysis, texts, True
+
+
+def _measured_nothing(analysis: Analysis, tables: Tables) -> bool:
+    return analysis.measure is not None and analysis.name not in tables
 
 
 def _verdicts(tables: Tables) -> pd.DataFrame:
@@ -134,21 +161,31 @@ def _verdicts(tables: Tables) -> pd.DataFrame:
     return pd.concat([pd.DataFrame(index=index), *parts], axis=1).dropna(how="all")
 
 
-def _own_tables(analysis: Analysis, tables: Tables, derived: Collection[str]) -> Row:
+def _summary_tables(analysis: Analysis, tables: Tables, taken: Collection[str]) -> Row:
     assert analysis.summarize is not None
+    measured = [name for work in builtin_works() for name in work.tables]
+    reserved = {*taken, *measured, *catalog.derived_names()}
     with blamed_on(analysis, "summarize"):
-        own = analysis.summarize(tables)
-    if not isinstance(own, Mapping) or not all(isinstance(t, pd.DataFrame) for t in own.values()):
-        raise InterpError(f"The summarize of {analysis.name} must return DataFrames by name.")
-    for name in own:
-        check_name(name)
-        if name in derived or name == analysis.name or tables.is_measured(name):
-            raise InterpError(
-                f"The summarize of {analysis.name} returns {name!r}, which is already a table of "
-                "the run. Give it another name."
-            )
-    # Tables are stored without an index, and what a groupby leaves there is data.
-    return {name: table.reset_index(drop=not any(table.index.names)) for name, table in own.items()}
+        given = analysis.summarize(tables)
+        if not isinstance(given, Mapping) or not all(
+            isinstance(t, pd.DataFrame) for t in given.values()
+        ):
+            raise InterpError("it must return DataFrames by name.")
+        for name in given:
+            check_name(name)
+            if name in reserved or tables.is_measured(name):
+                raise InterpError(f"{name!r} is already a table's name. Give yours another name.")
+        return {name: _storable(flat(table)) for name, table in given.items()}
+
+
+def _storable(table: pd.DataFrame) -> pd.DataFrame:
+    """A column of both numbers and text, as with a last row "all", becomes text."""
+    for name in table:
+        if table[name].dtype == object and any(isinstance(cell, str) for cell in table[name]):
+            table[name] = table[name].astype("string")
+    # What cannot be stored fails here, where it is known whose it is.
+    pq.write_table(pa.Table.from_pandas(table), pa.BufferOutputStream())
+    return table
 
 
 @contextmanager
@@ -157,6 +194,5 @@ def blamed_on(analysis: Analysis, part: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise InterpError(
-            f"The {part} of the analysis {analysis.name} failed: {type(error).__name__}: {error}"
-        ) from error
+        cause = error if isinstance(error, InterpError) else f"{type(error).__name__}: {error}"
+        raise InterpError(f"The {part} of the analysis {analysis.name} failed: {cause}") from error

@@ -28,6 +28,7 @@ def render_comparison(runs: Runs, summaries: Mapping[str, Mapping[str, Any]]) ->
     rows = {name: [values.get(name) for values in each] for name in names}
     return render(
         "comparison.html",
+        runs.values(),
         list(available(runs)),
         {},
         conclusion=comparison_conclusion(runs, summaries),

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -15,7 +15,9 @@ from interp.charts.chart import Chart
 from interp.report.explorer import to_json
 from interp.report.figures import SECTIONS
 from interp.report.marks import Marks
+from interp.report.paths import Shortener
 from interp.report.terminal import run_title
+from interp.stats.tables import Tables
 from interp.stats.wording import TOO_FEW
 
 # A finding's intervals, which the page sets more lightly than its claim.
@@ -24,11 +26,13 @@ _ASIDE = re.compile(r"(\((?:CI |[^()]*\bn = )[^()]*\))")
 
 def render(
     template: str,
+    runs: Iterable[Tables],
     drawn: Sequence[tuple[Chart[Any], pd.DataFrame]],
     data: Mapping[str, Any],
     **context: Any,
 ) -> str:
-    """One self-contained page with these figures. Its scripts can read `data`."""
+    """One self-contained page with these figures, and no absolute path. Its scripts read `data`."""
+    shortener = Shortener(runs)
     charts = [chart for chart, _ in drawn]
     marks = Marks({row["problem_id"]: i for i, row in enumerate(data.get("problems", ()))})
     figures = {
@@ -42,8 +46,11 @@ def render(
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        # What is marked safe is a script, or the output of a macro, which has been through here.
+        finalize=lambda value: value if hasattr(value, "__html__") else shortener.prose(str(value)),
     )
-    environment.filters |= {"words": _words, "interval": _interval, "asides": _ASIDE.split}
+    environment.filters |= {"words": _words, "interval": _interval}
+    environment.filters["asides"] = lambda text: _ASIDE.split(shortener.prose(text))
     environment.filters["run_title"] = run_title
     style = {"layout": theme.LAYOUT, "muted": theme.MUTED, "dark": theme.DARK}
     return environment.get_template(template).render(
@@ -52,7 +59,9 @@ def render(
         measures=catalog.measures(),
         headlines={name: m.title for name, m in catalog.measures().items() if m.headline},
         charts=charts,
-        data=to_json({"figures": figures, "lists": marks.lists, "theme": style, **data}),
+        data=to_json(
+            shortener.data({"figures": figures, "lists": marks.lists, "theme": style, **data})
+        ),
         plotly=get_plotlyjs(),
         **context,
     )
@@ -62,7 +71,9 @@ def settings(info: Mapping[str, Any]) -> dict[str, str]:
     """`run.json` as flat names and text."""
     flat = pd.json_normalize(dict(info)).to_dict("records")
     return {
-        str(name): value if isinstance(value, str) else json.dumps(value, default=str)
+        str(name): value
+        if isinstance(value, str)
+        else json.dumps(value, default=str, ensure_ascii=False)
         for row in flat
         for name, value in row.items()
         if value is not None

@@ -40,6 +40,7 @@ def render_report(tables: Tables, summary: Mapping[str, Any]) -> str:
     sample = explorer_sample(tables, featured)
     return render(
         "report.html",
+        [tables],
         drawn,
         {
             "problems": sample.problems,

@@ -11,7 +11,7 @@ from rich.text import Text
 
 
 def run_title(summary: Mapping[str, Any]) -> str:
-    """The model's name. A folder's full path is among the run's settings."""
+    """The model's name. A folder's full path is in `run.json`."""
     name = summary["model"] or "Scored responses"
     return PurePath(name).name if PurePath(name).is_absolute() else name
 

@@ -1,0 +1,116 @@
+"""Every analysis that was asked for shows its result or says why not, and loses none of it."""
+
+import pandas as pd
+import pytest
+
+import interp
+from interp.analyses import catalog
+from interp.analyses.custom import flat
+from interp.analyses.registry import NAMES
+from interp.analyses.results import analyze
+from interp.stats.tables import Tables
+from tests.runs.small import small_run
+from tests.stats.simulated import simulated_run
+
+
+def texts(summary):
+    return [finding["text"] for finding in summary["findings"]]
+
+
+@pytest.mark.slow
+def test_analyses_with_no_sentences_of_their_own_state_their_measures(tmp_path, unreported):
+    def nothing(model, traces):
+        return []
+
+    def ones(model, traces):
+        return [{"one": 1}]
+
+    silent = interp.Analysis("silent", nothing, sentences=lambda run: str(run.table("silent")))
+    analyses = ["graded", "resampling", "shortcuts", silent, ones]
+    run = small_run(tmp_path, steps=4, n=3, tested_steps=1, resamples=1, analyses=analyses)
+    said = "\n".join(texts(run.summary))
+    deleted = run.table("graded")["graded_delete"].mean()
+    assert f"Deletion with no generation, in nats: {deleted:z.2f} (" in said
+    assert "First steps only: " in said and "Resampling changes the answer: " in said
+    assert "Importance by resampling: " in said and "resample_importance" in run.summary["headline"]
+    assert "The analysis silent has no result: it found nothing to measure" in said
+    assert "The analysis ones has its rows in the table ones." in said
+    numbers = run.figure_data("graded_by_position").query(
+        "measure == 'Deletion with no generation'"
+    )
+    assert (numbers["estimate"] * numbers["n"]).sum() / 3 == pytest.approx(deleted)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NAMES[1:])
+def test_an_analysis_that_measured_nothing_says_so(name):
+    frames, info = simulated_run(4, layers=2)
+
+    def findings(*analyses):
+        study = {"study": {"analyses": ["execution", *analyses]}}
+        return analyze(Tables({"problems": frames["problems"]}, info | study))[1]["findings"]
+
+    without = findings()
+    (analysis,) = (a for a in catalog.analyses() if a.name == name)
+    added = [finding for finding in findings(name) if finding not in without]
+    assert added and {finding["section"] for finding in added} == {catalog.section_of(analysis)}
+    assert all("has no result: " in f["text"] or "not estimable: " in f["text"] for f in added)
+
+
+FRAME = pd.DataFrame({"step": [1, 1, 2], "norm": [2.0, 4.0, 5.0]})
+
+
+@pytest.mark.parametrize(
+    ("frame", "expected"),
+    [
+        (FRAME.groupby("step").mean(), {"step": [1, 2], "norm": [3, 5]}),
+        (FRAME[["norm"]].agg(["min", "max"]), {"index": ["min", "max"], "norm": [2, 5]}),
+        (FRAME.query("norm > 4"), {"step": [2], "norm": [5]}),
+        (FRAME.set_index("step", drop=False), FRAME.to_dict("list")),
+        (FRAME.groupby("step")[["step"]].count(), {"step_index": [1, 2], "step": [2, 1]}),
+        (FRAME.pivot_table("norm", columns="step"), {"index": ["norm"], "1": [3], "2": [5]}),
+        (
+            FRAME.groupby(pd.cut(FRAME["norm"], [0, 4, 8]), observed=True)[["step"]].max(),
+            {"norm": ["(0, 4]", "(4, 8]"], "step": [1, 2]},
+        ),
+    ],
+)
+def test_an_index_becomes_columns(frame, expected):
+    assert flat(frame).to_dict("list") == expected
+
+
+@pytest.mark.slow
+def test_frames_are_stored_with_their_labels(tmp_path, unreported):
+    def grouped(model, traces):
+        rows = [(t.problem.id, s.number, 2 * s.number) for t in traces for s in t.steps]
+        frame = pd.DataFrame(rows, columns=["problem_id", "step", "double"])
+        return frame.groupby(["problem_id", "step"]).max()
+
+    def totals(run):
+        table = run.table("mine").groupby("step")[["double"]].sum()
+        return {"totals": pd.concat([table, table.sum().to_frame("all").T])}
+
+    run = small_run(tmp_path, analyses=[interp.Analysis("mine", grouped, summarize=totals)])
+    assert run.table("mine")["step"].tolist() == [1, 2, 3] * 2
+    assert run.table("totals").to_dict("list") == {
+        "index": ["1", "2", "3", "all"],
+        "double": [4, 8, 12, 24],
+    }
+
+
+@pytest.mark.parametrize(
+    ("tables", "message"),
+    [
+        ({"lens": FRAME}, "'lens' is already a table"),
+        ({"verdicts": FRAME}, "'verdicts' is already a table"),
+        ({"Big": FRAME}, "'Big' cannot name"),
+        ({"twice": pd.concat([FRAME, FRAME], axis=1)}, "two columns are named 'step'"),
+        ({"objects": pd.DataFrame({"thing": [object()]})}, "column thing"),
+        (FRAME, "must return DataFrames by name"),
+    ],
+)
+def test_a_summary_that_cannot_be_stored_names_its_analysis(tables, message):
+    frames, info = simulated_run(2, layers=2)
+    mine = interp.Analysis("mine", summarize=lambda run: tables)
+    with pytest.raises(interp.InterpError, match=f"summarize of the analysis mine .*{message}"):
+        analyze(Tables({"problems": frames["problems"]}, info), [mine])
