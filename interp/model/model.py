@@ -275,6 +275,11 @@ class Model:
         return self._local.tokenizer.end_ids
 
     @property
+    def end_id(self) -> int | None:
+        """The usual one of `end_ids`: the chat template's, or else the tokenizer's."""
+        return self._local.tokenizer.end_id
+
+    @property
     def _local(self) -> HookedEngine:
         if self.served:
             raise InterpError(

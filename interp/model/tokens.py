@@ -83,7 +83,8 @@ class Tokenizer:
         self.bos = "".join(sample.tokens[: sample.special_tokens_mask.index(0)])
         #: What the chat template writes after a reply, less white space.
         self.turn_end = self._sample(_ASKED, _REPLIED).partition(_REPLY)[2].strip()
-        self.end_ids = frozenset([*end_ids, *self.controls_in(self.turn_end)[:1]])
+        ends = [*self.controls_in(self.turn_end)[:1], *end_ids]
+        self.end_ids, self.end_id = frozenset(ends), next(iter(ends), None)
 
     def _sample(self, *messages: dict[str, str]) -> str:
         """How the template writes a conversation, or nothing if it does not accept it."""

@@ -109,6 +109,10 @@ _STANDARD = {
             "answer_lens", "step.isna() and target == 'expected' and layer == 5 and rank == 0"
         ),
     ),
+    "written_or_true": (
+        {"measure": "Step values", "target": "expected", "layer": 2},
+        lambda: rows("lens", "diverging_logprob.notna()"),
+    ),
     "answer_by_step": (
         {"measure": "Probability", "target": "written", "position": 0},
         lambda: rows("answer_lens", "position == 0 and target == 'written'"),

@@ -293,8 +293,8 @@ class _Simulation:
 
     def read_lens(self):
         for t, row in enumerate(self.steps, 1):
-            self.curve("lens", t, "written", row["written"], True)
-            self.curve("lens", t, "expected", row["expected"], row["correct"])
+            self.curve("lens", t, "written", row["written"], True, not row["correct"])
+            self.curve("lens", t, "expected", row["expected"], row["correct"], not row["correct"])
             self.curve("lens", t, "decoy", _decoy(row["written"]), False)
             self.curve("answer_lens", t, "written", str(self.answer), t == len(self.steps))
             self.curve("answer_lens", t, "decoy", _decoy(str(self.answer)), False)
@@ -303,7 +303,7 @@ class _Simulation:
         self.curve("answer_lens", None, "expected", str(self.call.result), right)
         self.curve("answer_lens", None, "decoy", _decoy(str(self.answer)), False)
 
-    def curve(self, table, step, target, text, forms):
+    def curve(self, table, step, target, text, forms, diverges=False):
         rng, formed = self.rng, self.formed
         if formed is None:
             formed = self.layers - 1 - rng.randint(0, self.layers // 4)
@@ -312,7 +312,7 @@ class _Simulation:
             if layer >= formed - 1:
                 rank = 0 if forms and layer >= formed else rng.randint(1, 9 if forms else 30)
             top = [text[0] if rank == 0 else " the", "1", "2", " ", "\n"]
-            self.put(
+            row = self.put(
                 table,
                 step=step,
                 layer=layer,
@@ -323,6 +323,8 @@ class _Simulation:
                 logprob=-1.5 * np.log1p(rank) - rng.random() * 0.5,
                 top_tokens=top if target == "written" else None,
             )
+            row["diverging_token"] = text[0] if diverges else None
+            row["diverging_logprob"] = row["logprob"] if diverges else np.nan
 
     def attend(self):
         rng, knobs, count = self.rng, self.knobs, len(self.steps)

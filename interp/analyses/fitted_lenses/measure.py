@@ -77,6 +77,7 @@ def _works(name: str, problems: int, tokens: Callable[[Size], float]) -> tuple[W
         partial(_read, name),
         lens.TABLES,
         lambda size: Cost(size.whole + lens.cost(size).tokens, lens.cost(size).bytes),
+        marks={"lens": [name]},
         follow_up=FollowUp("test", partial(_digest, name)),
     )
     return fit, read

@@ -26,6 +26,9 @@ from interp.stats.intervals import LOGPROB, PROBABILITY
 from interp.stats.tables import Tables
 
 TARGETS = ("written", "expected", "decoy")
+# A sum over tokens favors short values, so only these two, which are equally long, share a plot.
+_SAME_LENGTH = ("written", "decoy")
+_SUBJECTS = {"Step values": "lens", "The answer": "answer_lens"}
 _NATS = Axis("Mean log-probability")
 CURVES = {
     "Log-probability": _NATS,
@@ -57,7 +60,24 @@ def _curves(rows: pd.DataFrame, series: str) -> pd.DataFrame:
 
 
 def _formation(tables: Tables, name: str) -> pd.DataFrame:
-    return _curves(readings(tables, name, lens=main_lens(tables, name)), "target")
+    curves = _curves(readings(tables, name, lens=main_lens(tables, name)), "target")
+    if curves.empty:
+        return curves
+    fair = curves["target"].isin(_SAME_LENGTH) | (curves["measure"] == "Stays the top choice")
+    return curves[fair].reset_index(drop=True)
+
+
+def _written_or_true(tables: Tables) -> pd.DataFrame:
+    parts = {}
+    for title, name in _SUBJECTS.items():
+        if name in tables:
+            columns = ["step", "layer", "target", "diverging_logprob"]
+            rows = read_sampled(tables, name, columns, lens=main_lens(tables, name))
+            # The embedding knows only the last token, and would flatten the curves.
+            rows = rows[rows["diverging_logprob"].notna() & (rows["layer"] >= 0)]
+            rows = rows.assign(target=pd.Categorical(rows["target"], TARGETS))
+            parts[title] = means(rows, {title: columns[-1]}, ["target", "layer"], unit=LOGPROB)
+    return stack(parts, "measure")
 
 
 def _draw_curves(numbers: pd.DataFrame, series: str = "target") -> go.Figure:
@@ -82,6 +102,7 @@ def _lens_by_step(tables: Tables) -> pd.DataFrame:
         ["step", "layer", "target", "logprob"],
         lens=main_lens(tables, "lens"),
         step=range(STEPS_SHOWN + 1),
+        target=_SAME_LENGTH,
     )
     rows["target"] = pd.Categorical(rows["target"], TARGETS)
     return means(rows, {"log-probability": "logprob"}, ["target", "step", "layer"], unit=LOGPROB)
@@ -89,7 +110,8 @@ def _lens_by_step(tables: Tables) -> pd.DataFrame:
 
 def _answer_by_step(tables: Tables) -> pd.DataFrame:
     columns = ["step", "layer", "target", "logprob"]
-    rows = read_sampled(tables, "answer_lens", columns, lens=main_lens(tables, "answer_lens"))
+    lens = main_lens(tables, "answer_lens")
+    rows = read_sampled(tables, "answer_lens", columns, lens=lens, target=_SAME_LENGTH)
     rows = with_position(rows[rows["layer"] == rows["layer"].max()], tables)
     earlier = steps_before_answer(tables)[["problem_id", "step"]]
     rows = pd.concat([rows[rows["position"] < 0].merge(earlier), rows[rows["position"] == 0]])
@@ -117,7 +139,7 @@ def _lens_comparison(tables: Tables) -> pd.DataFrame:
 
 def _formed(tables: Tables) -> pd.DataFrame:
     parts = {}
-    for title, name in {"Step values": "lens", "The answer": "answer_lens"}.items():
+    for title, name in _SUBJECTS.items():
         if name in tables:
             rows = readings(tables, name, lens=main_lens(tables, name), target=["written"])
             parts[title] = means(rows, {title: "top1"}, ["layer"])
@@ -134,6 +156,9 @@ def _attach(tables: Tables, rows: pd.DataFrame) -> Attached:
         curve |= {name: [columns[name][i] for i in places] for name in ("layer", "logprob", "rank")}
         if first["top_tokens"] is not None:
             curve["top"] = [columns["top_tokens"][i] for i in places]
+        if first.get("diverging_token") is not None:
+            logprobs = [columns["diverging_logprob"][i] for i in places]
+            curve["diverging"] = {"token": first["diverging_token"], "logprob": logprobs}
         yield first["problem_id"], first["step"], curve
 
 
@@ -142,9 +167,9 @@ CHARTS: tuple[RunChart, ...] = (
         "lens_by_step",
         "lens",
         "Each step's value, layer by layer",
-        "The lens just before a value is written, for that value, the true one, and a decoy of the "
-        "same length. Only what exceeds the decoy is knowledge of the value. The colors start at "
-        "the median cell.",
+        "The lens just before a value is written, for that value and for a decoy of the same "
+        "length. Only what exceeds the decoy is knowledge of the value. The colors start at the "
+        "median cell.",
         ("lens",),
         _lens_by_step,
         _draw_by_step,
@@ -168,6 +193,17 @@ CHARTS: tuple[RunChart, ...] = (
         ("answer_lens", "formation"),
         lambda tables: _formation(tables, "answer_lens"),
         _draw_curves,
+    ),
+    Chart(
+        "written_or_true",
+        "lens",
+        "Did it know better?",
+        "Wrong values only. The written and the true one are compared at the first token at which "
+        "they differ, so length favors neither. Under greedy decoding the written token leads at "
+        "the last layer by construction.",
+        ("formation",),
+        _written_or_true,
+        lambda numbers: lines(numbers, "layer", "Layer", _NATS, "target", "measure"),
     ),
     Chart(
         "answer_by_step",

@@ -97,11 +97,21 @@ function showLens(all, lens) {
     first.rank[i],
     (first.top?.[i] ?? []).map((token) => el("code", {}, visible(token))),
   ]);
-  const plot = el("div", {});
+  const [plot, comparison] = [el("div", {}), el("div", { id: "step-diverging" })];
+  const diverging = curves.filter((curve) => curve.diverging).map((curve) =>
+    ({ ...curve, text: visible(curve.diverging.token), logprob: curve.diverging.logprob }));
   fill($("step-lens"),
     lenses.length > 1 && chooser,
     el("div", { class: "pair" }, plot, el("div", { class: "scroll tokens" },
-      table(["Layer", "Rank (0 is best)", "Top tokens"], rows.reverse()))));
+      table(["Layer", "Rank (0 is best)", "Top tokens"], rows.reverse()))),
+    diverging.length > 0 && [
+      note("The written value and the true one, at the first token at which they differ."), comparison]);
+  // A sum over tokens favors short values, and only the decoy is as long as the written one.
+  plotLens(plot, curves.filter((curve) => curve.target !== "expected"));
+  if (diverging.length) plotLens(comparison, diverging);
+}
+
+function plotLens(plot, curves) {
   // Plotly reads labels as HTML.
   const label = (text) => el("span", {}, text).innerHTML;
   const traces = curves.map((curve) => ({
