@@ -2,7 +2,7 @@
 
 import difflib
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -114,9 +114,17 @@ def site_list(site: str | Iterable[str]) -> list[str]:
     return list(dict.fromkeys(site)) if several else [str(site)]
 
 
-def check_sites(site: str | Iterable[str], known: Sequence[str]) -> None:
+def check_not_lost(sites: Iterable[str], lost: Mapping[str, str]) -> None:
+    if site := next((site for site in sites if site in lost), None):
+        raise InterpError(f"In this model, {site} cannot be read or hooked: {lost[site]}.")
+
+
+def check_sites(
+    site: str | Iterable[str], known: Sequence[str], lost: Mapping[str, str] | None = None
+) -> None:
     if not (sites := site_list(site)):
         raise InterpError("The list of sites is empty.")
+    check_not_lost(sites, lost or {})
     if unknown := [name for name in sites if name not in known]:
         nearest = difflib.get_close_matches(str(unknown[0]), known, cutoff=0)
         raise InterpError(

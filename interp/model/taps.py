@@ -39,6 +39,11 @@ def on_keys(site: str) -> bool:
     return site.endswith(("hook_attn_scores", "hook_pattern"))
 
 
+def key_sites(layer: int) -> tuple[str, str]:
+    """A layer's attention scores and its pattern."""
+    return f"blocks.{layer}.attn.hook_attn_scores", f"blocks.{layer}.attn.hook_pattern"
+
+
 def layer_of(site: str) -> int:
     return int(site.split(".")[1])
 

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from interp.errors import InterpError
 from interp.model.checkpoint import share_weights
 from interp.model.engine.hardware import use_onednn
+from interp.model.engine.numbering import renumber_blocks
 from interp.model.engine.outline import bridged_outline, known_outline
 from interp.model.engine.windows import find_windows
 
@@ -28,6 +29,10 @@ class Anatomy:
     def __init__(self, model: Any, tokenizer: Any):
         if any(parameter.is_meta for parameter in model.parameters()):
             raise InterpError("Some of the model's weights are offloaded, and cannot be hooked.")
+        # Llama 4 gives its base model a name that none of its modules has.
+        if model.base_model is model and hasattr(model, "model"):
+            model.base_model_prefix = "model"
+        renumber_blocks(model)
         use_onednn(model)
         self.model = model
         self.config = model.config.get_text_config()

@@ -20,7 +20,7 @@ from interp.model.engine.pool import Segment, Slots
 from interp.model.engine.tails import Tails
 from interp.model.engine.tapping import Hit, check_visits, find_hits
 from interp.model.engine.tiles import Tile, group_tiles
-from interp.model.taps import on_keys
+from interp.model.taps import key_sites, on_keys
 
 ATTENTION = "interp_packed"
 
@@ -118,7 +118,7 @@ class Pass:
 
     def _needs_tiles(self, layer: int) -> bool:
         """Only tiles can show their scores to a tap, or hide what lies outside a window."""
-        tapped = any(site in self.hits for site in _key_sites(layer))
+        tapped = any(site in self.hits for site in key_sites(layer))
         return tapped or self._longest > (self.anatomy.window(layer) or self._longest)
 
     def visit(self, site: str, activation: Float[Tensor, "pos ..."]) -> None:
@@ -162,7 +162,7 @@ class Pass:
         """The softmax of a tile's scores, with the taps before it and after it."""
         if not tapped:
             return scores.softmax(-1)
-        before, after = _key_sites(layer)
+        before, after = key_sites(layer)
         self._visited |= {before, after}
         window = self.anatomy.window(layer)
         by_head = scores.view(self.anatomy.heads, -1, scores.shape[-1])
@@ -172,10 +172,6 @@ class Pass:
         for own in tapped:
             own.apply(after, pattern, window)
         return pattern.view(scores.shape)
-
-
-def _key_sites(layer: int) -> tuple[str, str]:
-    return f"blocks.{layer}.attn.hook_attn_scores", f"blocks.{layer}.attn.hook_pattern"
 
 
 def _mask(tile: Tile, window: int | None, like: Tensor, group: int) -> Float[Tensor, "query key"]:
@@ -212,7 +208,7 @@ def _attend(
     layout = packed_pass.layout(layer, query, group)
     # torch's fused kernel has no soft cap, and is slower than two products in CPU bfloat16.
     fused = softcap is None and not (query.is_cpu and query.dtype == torch.bfloat16)
-    sites = _key_sites(layer)
+    sites = key_sites(layer)
     outputs = []
     sizes = [len(tile.allowed) for tile in packed_pass.tiles]
     tiles = zip(query.split(sizes, dim=2), layout, packed_pass.key_hits, strict=True)

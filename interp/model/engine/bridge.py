@@ -10,7 +10,10 @@ from transformer_lens.model_bridge.sources.transformers import source
 from interp.errors import InterpError
 
 # Architectures that TransformerLens does not list, and a listed one with the same modules.
-_HOOKED_AS = {"MinistralForCausalLM": "MistralForCausalLM"}
+_HOOKED_AS = {
+    "MinistralForCausalLM": "MistralForCausalLM",
+    "PhimoeForCausalLM": "PhiMoEForCausalLM",
+}
 
 
 def can_hook(architecture: str) -> bool:
@@ -29,6 +32,6 @@ def boot_bridge(model: Any, tokenizer: Any) -> TransformerBridge:
             return TransformerBridge.boot_transformers(
                 "checkpoint", hf_model=model, tokenizer=tokenizer
             )
-    except (ValueError, NotImplementedError) as error:
-        reason = str(error).splitlines()[0][:200]
+    except Exception as error:  # An adapter may fail on any module that it did not expect.
+        reason = str(error).partition("\n")[0].partition(" Available architectures")[0][:200]
         raise InterpError(f"TransformerLens cannot hook {name}: {reason}") from error

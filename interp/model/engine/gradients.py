@@ -4,7 +4,10 @@ Only the positions that predict those tokens pass through the model. They attend
 carries no gradient, so many groups of them share a pass without touching one another's results.
 """
 
+import math
+import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,10 +17,14 @@ from jaxtyping import Float, Int
 from torch import Tensor
 from transformers import AttentionInterface
 
-from interp.errors import InterpError
+from interp.errors import InterpError, InterpWarning
+from interp.model.context import split_at_switch
 from interp.model.engine.anatomy import Anatomy
 from interp.model.engine.hooked import HookedEngine
 from interp.model.engine.packed import Entry, PackedModel
+from interp.model.engine.softmax import replaced_softmax
+from interp.model.hooks import check_not_lost
+from interp.model.taps import key_sites
 
 _ATTENTION = "interp_gradients"
 # A longer group is cut, and the gradient does not cross the cuts.
@@ -26,7 +33,7 @@ _PIECE = 64
 _MOST_PLAIN_ENTRIES = 2**30
 
 Groups = Sequence[Sequence[int]]
-Pattern = Float[Tensor, "1 head query key"]
+Pattern = Float[Tensor, "head query column"]
 
 
 @dataclass(frozen=True)
@@ -39,7 +46,10 @@ class Attribution:
 
 @dataclass(frozen=True)
 class _Forward:
-    """A pass with its graph. `rows` picks the asked-for queries, and `keys` are positions."""
+    """A pass with its graph. `rows` picks the asked-for queries, and `keys` are positions.
+
+    A pattern's column after those of the keys is an attention sink.
+    """
 
     states: Float[Tensor, "pos d_model"]
     patterns: list[Pattern]
@@ -52,6 +62,9 @@ def attribute(
 ) -> Attribution:
     """`queries` are the positions that predict each target's tokens."""
     anatomy, model = engine.anatomy, engine._model
+    if not anatomy.attention_layers:
+        raise InterpError("This model has no attention, so there is nothing to attribute to heads.")
+    check_not_lost((key_sites(n)[1] for n in anatomy.attention_layers), anatomy.outline.lost_sites)
     shape = (2, len(anatomy.attention_layers), anatomy.heads, len(queries), len(keys))
     found = torch.zeros(shape, device=anatomy.device)
     members = found.new_zeros(len(ids), len(keys))
@@ -68,33 +81,45 @@ def attribute(
         sound = model.sound(entry)
         area = 4 * engine.budget.area // anatomy.layers
         most = min(engine.budget.tokens, anatomy.rows_per_readout, area // len(entry.ids))
+    elif len(entry.ids) > (longest := math.isqrt(_MOST_PLAIN_ENTRIES // (shape[1] * shape[2]))):
+        sound = longest
+        warnings.warn(
+            f"A text is too long to attribute past its first {longest:,} tokens in this model, "
+            "whose cache cannot be reused for gradients. Its later targets are NaN, and a run "
+            "leaves it out of the attribution.",
+            InterpWarning,
+            stacklevel=2,
+        )
     queries = [group if group and group[-1] < sound else [] for group in queries]
 
-    for pieces in _passes(queries, most):
+    for pieces in _passes(anatomy.config, queries, most):
         positions = [position for _, piece in pieces for position in piece]
         with torch.enable_grad():
             if isinstance(model, PackedModel):
                 forward = _over_cache(model, entry, [piece for _, piece in pieces])
             else:
-                forward = _through_bridge(anatomy, ids, positions)
+                forward = _whole_text(anatomy, ids, positions)
             odds = _log_odds(anatomy.logits(forward.states), [ids[p + 1] for p in positions])
             slopes = torch.autograd.grad(odds.sum(), forward.patterns, materialize_grads=True)
-        model.usage.update(forwards=1, hooked_tokens=2 * forward.patterns[0].shape[2])
+        model.usage.update(forwards=1, hooked_tokens=2 * forward.patterns[0].shape[1])
         owners = torch.tensor([t for t, piece in pieces for _ in piece], device=found.device)
         seen = members[forward.keys]
         for layer, pair in enumerate(zip(forward.patterns, slopes, strict=True)):
-            pattern, slope = (own.detach()[0, :, forward.rows].to(found) for own in pair)
-            found[:, layer].index_add_(2, owners, _by_key_group(pattern, slope, seen))
+            pattern, slope = (own.detach()[:, forward.rows].to(found) for own in pair)
+            # A sink is in no group, and takes its share of a hidden group's mass as keys do.
+            columns = torch.nn.functional.pad(seen, (0, 0, 0, pattern.shape[-1] - len(seen)))
+            found[:, layer].index_add_(2, owners, _by_key_group(pattern, slope, columns))
     sizes = found.new_tensor(list(map(len, queries)))
     found[:, :, :, sizes == 0] = torch.nan
     return Attribution(found[0], found[1] / sizes[:, None])
 
 
-def _passes(queries: Groups, most: int) -> Iterator[list[tuple[int, Sequence[int]]]]:
+def _passes(config: Any, queries: Groups, most: int) -> Iterator[list[tuple[int, Sequence[int]]]]:
     """Pieces of groups, each with its group's index, up to `most` positions at a time."""
     held: list[tuple[int, Sequence[int]]] = []
     for target, group in enumerate(queries):
-        for piece in (group[first : first + _PIECE] for first in range(0, len(group), _PIECE)):
+        sides = split_at_switch(config, group)
+        for piece in (side[n : n + _PIECE] for side in sides for n in range(0, len(side), _PIECE)):
             if held and sum(len(own) for _, own in held) + len(piece) > most:
                 yield held
                 held = []
@@ -159,7 +184,7 @@ def _attend(
     keys, values = torch.cat([earlier, torch.cat([key, value])], 2)
     queries = rearrange(query, "1 (kv g) pos d -> kv (g pos) d", kv=shared)
     scores = (queries * (scaling or query.shape[-1] ** -0.5)) @ keys.mT
-    scores = scores.view(*query.shape[:3], -1).float()
+    scores = scores.view(*query.shape[1:3], -1).float()
     if softcap:
         scores = torch.tanh(scores / softcap) * softcap
     window = cached.model.anatomy.window(layer)
@@ -187,27 +212,23 @@ def _over_cache(model: PackedModel, entry: Entry, pieces: Groups) -> _Forward:
     return _Forward(output.last_hidden_state[0], cached.patterns, slice(None), cached.keys)
 
 
-def _through_bridge(anatomy: Anatomy, ids: Sequence[int], positions: list[int]) -> _Forward:
-    length, layers = positions[-1] + 1, anatomy.attention_layers
-    if len(layers) * anatomy.heads * length**2 > _MOST_PLAIN_ENTRIES:
-        raise InterpError(
-            f"A text of {length:,} tokens is too long to attribute in this model, whose cache "
-            "cannot be reused for gradients. Use shorter problems, or a lower --max-tokens."
-        )
-    keys = torch.arange(length, device=anatomy.device)
-    own = torch.isin(keys, keys.new_tensor(positions))[:, None]
+def _whole_text(anatomy: Anatomy, ids: Sequence[int], positions: list[int]) -> _Forward:
+    keys = torch.arange(positions[-1] + 1, device=anatomy.device)
+    asked = torch.isin(keys, keys.new_tensor(positions))[:, None]
     patterns = []
 
-    def keep(pattern: Pattern, hook: Any) -> Pattern:
-        patterns.append(pattern.clone().requires_grad_())
+    def keep(layer: int, scores: Pattern, count: int) -> Pattern:
+        patterns.append(scores.softmax(-1).requires_grad_())
         return patterns[-1]
 
-    def detach_others(stream: Float[Tensor, "1 pos d_model"], hook: Any) -> Tensor:
-        return torch.where(own.to(stream.device), stream, stream.detach())
+    def detach_others(block: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
+        stream = args[0] if args else kwargs["hidden_states"]
+        held = torch.where(asked.to(stream.device), stream, stream.detach())
+        return ((held, *args[1:]), kwargs) if args else (args, kwargs | {"hidden_states": held})
 
-    hooks: list[tuple[str, Any]] = [(f"blocks.{n}.attn.hook_pattern", keep) for n in layers]
-    hooks += [(f"blocks.{n}.hook_resid_pre", detach_others) for n in range(anatomy.layers)]
-    with anatomy.bridge.hooks(fwd_hooks=hooks):
-        tokens = keys.new_tensor([ids[:length]])
-        output = anatomy.bridge.original_model.base_model(input_ids=tokens, use_cache=False)
+    with ExitStack() as stack, replaced_softmax(anatomy, anatomy.attention_layers, keep):
+        for block in anatomy.outline.blocks:
+            stack.enter_context(block.register_forward_pre_hook(detach_others, with_kwargs=True))
+        tokens = keys.new_tensor([ids[: len(keys)]])
+        output = anatomy.model.base_model(input_ids=tokens, use_cache=False)
     return _Forward(output.last_hidden_state[0, positions], patterns, positions, keys)

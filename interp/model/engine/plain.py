@@ -1,13 +1,12 @@
 """The plain path, for architectures whose cache cannot branch: transformers' own `generate`.
 
-A sequence with taps runs alone, through TransformerLens's bridge.
+A sequence with taps runs alone.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,11 +14,14 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 from transformers import GenerationConfig
 
+from interp.model.context import rotary_switch, split_at_switch
 from interp.model.engine.anatomy import Anatomy
 from interp.model.engine.decoding import Row, choose
 from interp.model.engine.hardware import Budget
-from interp.model.engine.tapping import check_visits, find_hits
-from interp.model.taps import Tap, Tapped, layer_of, on_keys
+from interp.model.engine.sites import Sites
+from interp.model.engine.softmax import replaced_softmax
+from interp.model.engine.tapping import Hit, check_visits, find_hits
+from interp.model.taps import Tap, Tapped, key_sites, layer_of, on_keys
 
 
 class PlainModel:
@@ -34,8 +36,8 @@ class PlainModel:
                 alike[len(row.ids), row.limit, row if row.request.taps else None].append(row)
             batch = next(iter(alike.values()))[: max(1, self.budget.tokens // 64)]
             try:
-                with self._tree(partial(batch[0].taps, batch[0].ids), batch[0].ids) as tree:
-                    self._generate(tree, batch)
+                with self._tapped(partial(batch[0].taps, batch[0].ids), batch[0].ids):
+                    self._generate(batch)
             except torch.OutOfMemoryError:
                 if not self.budget.halve():
                     raise
@@ -44,45 +46,61 @@ class PlainModel:
         self, sequences: Sequence[Tapped]
     ) -> Iterator[tuple[Float[Tensor, "pos d_model"], int]]:
         """For each sequence, the final states at its outputs and how many positions are sound."""
-        for own in sequences:
-            ids = own.ids[: own.length]
-            with self._tree(partial(list, own.taps), ids, len(own.ids)) as tree:
-                tokens = torch.tensor([ids], device=self.anatomy.device)
-                output = tree.base_model(input_ids=tokens, use_cache=False)
-            self.usage.update(forwards=1, computed_tokens=len(ids))
-            yield output.last_hidden_state[0, list(own.outputs)], len(ids)
+        anatomy = self.anatomy
+        for sequence in sequences:
+            read = [p for tap in sequence.taps if not tap.writes for p in tap.positions]
+            wanted = sorted({*read, *sequence.outputs}) or [0]
+            states = None
+            # A reader keeps what it first sees of a position, so the shorter pass goes first.
+            for positions in split_at_switch(anatomy.config, wanted):
+                ids = sequence.ids[: positions[-1] + 1]
+                with self._tapped(partial(list, sequence.taps), ids, len(sequence.ids)):
+                    tokens = torch.tensor([ids], device=anatomy.device)
+                    output = anatomy.model.base_model(input_ids=tokens, use_cache=False)
+                self.usage.update(forwards=1, computed_tokens=len(ids))
+                final = output.last_hidden_state[0]
+                states = final if states is None else torch.cat([states, final[len(states) :]])
+            assert states is not None
+            yield states[list(sequence.outputs)], len(states)
 
     @contextmanager
-    def _tree(
+    def _tapped(
         self, taps: Callable[[], Sequence[Tap]], ids: Sequence[int], width: int = 0
-    ) -> Iterator[Any]:
-        """The model to run, whose passes compute the last positions of `ids` as that grows."""
-        anatomy = self.anatomy
-        if not (sites := {site for tap in taps() for site in tap.sites}):
-            yield anatomy.model
-            return
-        visited = set()
+    ) -> Iterator[None]:
+        """Apply taps to passes that compute the last positions of `ids`, as that grows."""
+        anatomy, visited = self.anatomy, set()
+        sites = dict.fromkeys(site for tap in taps() for site in tap.sites)
 
-        def visit(site: str, activation: Tensor, hook: Any) -> Tensor:
+        def hits(site: str, count: int, device: torch.device) -> list[Hit]:
             visited.add(site)
-            own, end = activation[0], len(ids)
-            positions = np.arange(end - own.shape[1 if on_keys(site) else 0], end)
-            for hit in find_hits(taps(), positions, 0, own.device)[site]:
-                if not on_keys(site):
-                    hit.apply(site, own)
-                    continue
-                # A sliding layer's cache holds only the last keys.
-                keys = range(end - own.shape[2], end)
-                columns = torch.arange(len(keys), device=own.device)
-                window = anatomy.window(layer_of(site))
-                hit.apply_to_keys(site, own, columns, keys, max(width, end), window)
-            return activation
+            return find_hits(taps(), np.arange(len(ids) - count, len(ids)), 0, device)[site]
 
-        with anatomy.bridge.hooks(fwd_hooks=[(site, partial(visit, site)) for site in sites]):
-            yield anatomy.bridge.original_model
+        def visit(site: str, activation: Float[Tensor, "pos ..."]) -> None:
+            for hit in hits(site, len(activation), activation.device):
+                hit.apply(site, activation)
+
+        def softmax(
+            layer: int, scores: Float[Tensor, "head query column"], count: int
+        ) -> Float[Tensor, "head query column"]:
+            # A sliding layer's cache holds only the last keys.
+            keys, hidden = range(len(ids) - count, len(ids)), scores.isneginf()
+            columns = torch.arange(count, device=scores.device)
+            layout = columns, keys, max(width, len(ids)), anatomy.window(layer)
+            before, after = key_sites(layer)
+            for hit in hits(before, scores.shape[1], scores.device):
+                hit.apply_to_keys(before, scores, *layout)
+            # What the model's own mask hides stays hidden, be it by a window or by chunks.
+            pattern = scores.masked_fill_(hidden, -torch.inf).softmax(-1)
+            for hit in hits(after, scores.shape[1], scores.device):
+                hit.apply_to_keys(after, pattern, *layout)
+            return pattern.masked_fill_(hidden, 0)
+
+        layers = {layer_of(site) for site in sites if on_keys(site)}
+        with Sites(anatomy).attached(sites, visit), replaced_softmax(anatomy, layers, softmax):
+            yield
         check_visits(sites, visited)
 
-    def _generate(self, tree: Any, rows: Sequence[Row]) -> None:
+    def _generate(self, rows: Sequence[Row]) -> None:
         def pick(
             ids: Int[Tensor, "batch pos"], logits: Float[Tensor, "batch d_vocab"]
         ) -> Float[Tensor, "batch d_vocab"]:
@@ -100,12 +118,16 @@ class PlainModel:
 
         ids = torch.tensor([row.ids for row in rows], device=self.anatomy.device)
         self.usage.update(computed_tokens=ids.numel())
+        tree, limit, switch = self.anatomy.model, rows[0].limit, rotary_switch(self.anatomy.config)
+        # The cache is of no use past the switch, so `decode` starts those rows again there.
+        if switch and ids.shape[1] <= switch:
+            limit = min(limit, switch + 1)
         # A checkpoint's own settings could add a repetition penalty or sampling.
         tree.generation_config = GenerationConfig(do_sample=False, pad_token_id=0)
         tree.generate(
             ids,
             attention_mask=torch.ones_like(ids),
-            max_new_tokens=rows[0].limit - ids.shape[1],
+            max_new_tokens=limit - ids.shape[1],
             logits_processor=[pick],
             stopping_criteria=[finished],
         )

@@ -1,0 +1,52 @@
+"""Blocks that were deleted, copied or moved in memory still carry their old numbers."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from interp.errors import InterpError
+
+
+@torch.no_grad()
+def renumber_blocks(model: Any) -> None:
+    """Give each block the number of its place, by which its cache and its attention are found."""
+    lists = (own for own in model.get_decoder().children() if isinstance(own, nn.ModuleList))
+    blocks = next(lists, nn.ModuleList())
+    numbered = [
+        (place, [module for module in block.modules() if isinstance(_number(module), int)])
+        for place, block in enumerate(blocks)
+    ]
+    # A block whose parts have several numbers follows a scheme of its architecture's.
+    if any(len(set(map(_number, modules))) > 1 for _, modules in numbered):
+        return
+    name, config = type(model).__name__, model.config.get_text_config()
+    if len(set(blocks)) < len(blocks):
+        raise InterpError(
+            f"One module serves as several blocks of this {name}, so their sites cannot be told "
+            "apart. Repeat a block with copy.deepcopy."
+        )
+    moved = [
+        (place, own) for place, modules in numbered for own in modules if _number(own) != place
+    ]
+    if not moved:
+        return
+    kinds = getattr(config, "layer_types", None) or []
+    if len(kinds) != len(blocks) and set(kinds) - {"full_attention", "sliding_attention"}:
+        raise InterpError(
+            f"This {name} has {len(blocks)} blocks, but its config's layer_types has {len(kinds)}. "
+            "Set layer_types and num_hidden_layers to those of the blocks that it has now."
+        )
+    ids = torch.arange(2, 8, device=model.get_input_embeddings().weight.device)[None]
+    before = model(ids, use_cache=False).logits
+    for place, module in moved:
+        module.layer_idx = place
+    if not torch.allclose(model(ids, use_cache=False).logits, before, atol=1e-3, equal_nan=True):
+        raise InterpError(
+            f"The blocks of this {name} were deleted or moved, and it computes with their old "
+            "numbers. Set each module's layer_idx to its block's place."
+        )
+
+
+def _number(module: nn.Module) -> object:
+    return getattr(module, "layer_idx", None)

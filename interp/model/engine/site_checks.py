@@ -1,0 +1,176 @@
+"""The check on loading that every site is what its name says. One that is not is lost.
+
+It takes three passes over a few tokens. One is untouched, and one reads all sites. The last gives
+each block the same input again and changes all its sites, so no block's test affects another's.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from interp.errors import InterpError
+from interp.model.engine.anatomy import Anatomy
+from interp.model.engine.outline import KINDS
+from interp.model.taps import Tap, Tapped, key_sites, layer_of, on_keys
+
+_TOKENS = 6
+#: Each output of a block's parts, and the site that it is made from.
+_MADE_FROM = {"hook_attn_out": "attn.hook_z", "hook_mlp_out": "mlp.hook_post"}
+
+Run = Callable[[Sequence[Tapped]], Any]
+Activations = Mapping[str, Tensor]
+
+
+def verify_sites(anatomy: Anatomy, run: Run, ids: Sequence[int]) -> None:
+    """Move the sites that fail to the outline's `lost_sites`, and measure the others' scales."""
+    check = _Check(anatomy, run, ids[:_TOKENS])
+    # Sites of a kind tend to fail together, so they are neighbours when a failure is tracked down.
+    read = check.read(sorted(anatomy.outline.sites, key=lambda site: KINDS.index(_kind(site))))
+    for site, reason in anatomy.outline.lost_sites.items():
+        if "resid" in site:
+            raise InterpError(
+                f"{type(anatomy.model).__name__} cannot be studied, as its residual stream cannot "
+                f"be read at {site}: {reason}."
+            )
+    check.change({site: read[site] for site in anatomy.outline.sites})
+
+
+class _Check:
+    def __init__(self, anatomy: Anatomy, run: Run, ids: Sequence[int]):
+        self.anatomy, self.outline, self.run, self.ids = anatomy, anatomy.outline, run, ids
+        self.tolerance = 1e-3 if anatomy.dtype == torch.float32 else 0.05
+        ((self.untouched, _),) = run([Tapped(ids, outputs=range(len(ids)))])
+
+    def read(self, sites: Sequence[str]) -> dict[str, Tensor]:
+        """The activations of those sites that fire once, with the shape that they should have."""
+        if not (sites := [site for site in sites if site in self.outline.sites]):
+            return {}
+        try:
+            seen, states = self._pass(sites, lambda site, activation: activation)
+            # Scores need eager attention, whose code can differ from that of the fused kernel.
+            same = self._close(states, self.untouched, 5 * self.tolerance)
+            fault = None if same else "reading it changes the model's output"
+        except InterpError:
+            fault = "the model's pass goes around it"
+        except Exception as error:  # Any architecture may fail here in its own way.
+            fault = f"reading it raised {type(error).__name__}: {str(error)[:100]}"
+        if fault and len(sites) > 1:
+            return self.read(sites[: len(sites) // 2]) | self.read(sites[len(sites) // 2 :])
+        if fault:
+            self.outline.lose(sites, fault)
+            return {}
+        for site, (activation, *again) in seen.items():
+            if again:
+                self.outline.lose([site], "its module runs more than once in a pass")
+            elif not self._has_its_shape(site, activation.shape):
+                self.outline.lose([site], f"it has the shape {list(activation.shape)}")
+        return {site: activations[0] for site, activations in seen.items()}
+
+    def change(self, clean: Activations) -> None:
+        written: dict[str, Tensor] = {}
+        generator = torch.Generator().manual_seed(0)
+        for site, activation in clean.items():
+            kind, block = _kind(site), f"blocks.{layer_of(site)}."
+            if kind == "hook_resid_pre":
+                written[site] = activation
+            elif kind == "attn.hook_pattern":
+                written[site] = _without_first_head(activation, axis=0)
+            elif kind in _MADE_FROM.values():
+                written[site] = torch.zeros_like(activation)
+            elif kind in _MADE_FROM:
+                # Noise as large as the stream stands out from its rounding in any precision.
+                size = clean[block + "hook_resid_post"].float().square().mean(-1, True).sqrt()
+                noise = torch.randn(activation.shape, generator=generator).to(size.device)
+                written[site] = activation + (noise * size.clamp(1e-3, 1e3)).to(activation)
+        seen, _ = self._pass(list(clean), lambda site, own: written.get(site, own))
+        changed = {site: activation for site, (activation,) in seen.items()}
+        for layer in range(self.anatomy.layers):
+            self._check_pattern(layer, clean, changed)
+            self._check_outputs(f"blocks.{layer}.", clean, written, changed)
+
+    def _check_pattern(self, layer: int, clean: Activations, changed: Activations) -> None:
+        """A head that attends to nothing has no output, and the other heads keep theirs."""
+        z, (_, pattern) = f"blocks.{layer}.attn.hook_z", key_sites(layer)
+        if z not in clean or pattern not in clean:
+            return
+        if self._close(changed[z], _without_first_head(clean[z], axis=1)):
+            return
+        if torch.equal(changed[z], clean[z]):
+            self.outline.lose([pattern], "changing it does not change the heads' output")
+        else:
+            self.outline.lose([z], "it is not each head's own output")
+
+    def _check_outputs(
+        self, block: str, clean: Activations, written: Activations, changed: Activations
+    ) -> None:
+        """The stream gains what is written as attention's and the MLP's output, times a scale."""
+        if not (outputs := [block + kind for kind in _MADE_FROM if block + kind in clean]):
+            return
+        # Where the block has another part, such as a recurrence, only the change can be predicted.
+        whole = len(outputs) == len(_MADE_FROM)
+        before = clean[block + ("hook_resid_pre" if whole else "hook_resid_post")].float()
+        terms = [written[site].float() - (0 if whole else clean[site].float()) for site in outputs]
+        gained = changed[block + "hook_resid_post"].float() - before
+        # Each position counts alike, though the first one's stream can be far larger.
+        sizes = sum(term.norm(dim=-1, keepdim=True) for term in terms)
+        columns = torch.stack([(term / sizes).flatten() for term in terms], 1).cpu().double()
+        target = (gained / sizes).flatten().cpu().double()
+        if not (columns.isfinite().all() and target.isfinite().all()):
+            self.outline.lose(outputs, "changing it made the block's output overflow")
+            return
+        scales = torch.linalg.lstsq(columns, target[:, None]).solution[:, 0]
+        if not self._close(columns @ scales, target) or scales.abs().min() < 1e-3:
+            reason = "the block's output is not its input plus those of its attention and MLP"
+            self.outline.lose(outputs, reason)
+            return
+        for site, scale in zip(outputs, scales.tolist(), strict=True):
+            if abs(scale - 1) > self.tolerance / 5:
+                self.outline.sites[site] = replace(self.outline.sites[site], scale=scale)
+            # With its source zeroed, an output is a bias at most.
+            source, output = block + _MADE_FROM[_kind(site)], changed[site]
+            if source in self.outline.sites and not self._close(
+                output, output[:1].expand_as(output)
+            ):
+                self.outline.lose([source], f"{_kind(site)} is not made from it alone")
+
+    def _pass(
+        self, sites: Sequence[str], write: Callable[[str, Tensor], Tensor]
+    ) -> tuple[dict[str, list[Tensor]], Float[Tensor, "pos d_model"]]:
+        """What reaches each site before it is written, and the final states."""
+        seen = defaultdict(list)
+
+        def visit(site: str, activation: Float[Tensor, "..."], rows: slice) -> Tensor:
+            seen[site].append(activation.clone())
+            return write(site, activation)
+
+        positions = range(len(self.ids))
+        tap = Tap(sites, positions, visit, writes=True)
+        ((states, _),) = self.run([Tapped(self.ids, [tap], positions)])
+        return seen, states
+
+    def _has_its_shape(self, site: str, shape: torch.Size) -> bool:
+        length, heads = len(self.ids), self.anatomy.heads
+        if on_keys(site):
+            return shape == (heads, length, length)
+        if site.endswith("hook_z"):
+            return shape[:-1] == (length, heads)
+        return shape[:-1] == (length,) and (
+            "mlp.hook_post" in site or shape[1] == self.anatomy.d_model
+        )
+
+    def _close(self, found: Tensor, expected: Tensor, tolerance: float = 0) -> bool:
+        error = (found.double() - expected.double()).norm()
+        return bool(error <= (tolerance or self.tolerance) * expected.double().norm())
+
+
+def _kind(site: str) -> str:
+    return site.split(".", 2)[2]
+
+
+def _without_first_head(activation: Tensor, axis: int) -> Tensor:
+    return activation.index_fill(axis, torch.tensor([0], device=activation.device), 0)
