@@ -160,6 +160,8 @@ def _function(function: FunctionType) -> Iterator[Any]:
     if not is_users(function.__globals__.get("__name__")):
         # A library's decorator keeps the user's function among its attributes.
         yield function.__qualname__, hasattr(function, "__wrapped__") and vars(function)
+        # It may be an installed analysis, so its own code counts, though not what that refers to.
+        yield function.__code__
         return
     yield from (function.__code__, function.__defaults__, function.__kwdefaults__, vars(function))
     for code in _codes(function.__code__):

@@ -34,8 +34,10 @@ def _measures(analysis: Analysis, tables: Tables, rates: Rates) -> Iterator[str]
     """Those with an estimate come first."""
     missing = []
     for observed in getattr(analysis, "rates", ()):
-        for name in observed.rows(tables).columns.intersection(list(observed.measures)):
-            measure = observed.measures[name]
+        columns = observed.rows(tables).columns
+        for name, measure in observed.measures.items():
+            if name not in columns:
+                continue
             if estimate := rates.get(name):
                 text = quoted(estimate, measure.over, PERCENT if measure.unit == SHARE else DECIMAL)
                 unit = ", in nats" * (measure.unit == NATS)

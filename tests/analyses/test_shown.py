@@ -1,5 +1,7 @@
 """Every analysis that was asked for shows its result or says why not, and loses none of it."""
 
+import re
+
 import pandas as pd
 import pytest
 
@@ -30,14 +32,12 @@ def test_analyses_with_no_sentences_of_their_own_state_their_measures(tmp_path, 
     run = small_run(tmp_path, steps=4, n=3, tested_steps=1, resamples=1, analyses=analyses)
     said = "\n".join(texts(run.summary))
     deleted = run.table("graded")["graded_delete"].mean()
-    assert f"Deletion with no generation, in nats: {deleted:z.2f} (" in said
+    assert f"Deletion with no generation, graded, in nats: {deleted:z.2f} (" in said
     assert "First steps only: " in said and "Resampling changes the answer: " in said
     assert "Importance by resampling: " in said and "resample_importance" in run.summary["headline"]
     assert "The analysis silent has no result: it found nothing to measure" in said
     assert "The analysis ones has its rows in the table ones." in said
-    numbers = run.figure_data("graded_by_position").query(
-        "measure == 'Deletion with no generation'"
-    )
+    numbers = run.figure_data("graded_by_position").query("measure.str.startswith('Deletion')")
     assert (numbers["estimate"] * numbers["n"]).sum() / 3 == pytest.approx(deleted)
 
 
@@ -54,7 +54,7 @@ def test_an_analysis_that_measured_nothing_says_so(name):
     (analysis,) = (a for a in catalog.analyses() if a.name == name)
     added = [finding for finding in findings(name) if finding not in without]
     assert added and {finding["section"] for finding in added} == {catalog.section_of(analysis)}
-    assert all("has no result: " in f["text"] or "not estimable: " in f["text"] for f in added)
+    assert all(re.search("(no result|not estimable|not be ranked): ", f["text"]) for f in added)
 
 
 FRAME = pd.DataFrame({"step": [1, 1, 2], "norm": [2.0, 4.0, 5.0]})
