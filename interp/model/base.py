@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -22,10 +23,10 @@ class Request:
     """Continue the response that starts with `prefill`.
 
     Generation ends at an end token, after `max_tokens`, or once the continuation holds one of
-    `stop`, which stays in the text. `draft` maps the continuation so far to a guess at what comes
-    next. It can save time and never changes the result, so an engine may ignore it. With
-    `speculate` off, the engine makes no guesses of its own either. `taps` maps the ids so far, the
-    prompt's included, to the hooks that apply to them.
+    `stop` outside a thought, which stays in the text. `draft` maps the continuation so far to a
+    guess at what comes next. It can save time and never changes the result, so an engine may ignore
+    it. With `speculate` off, the engine makes no guesses of its own either. `taps` maps the ids so
+    far, the prompt's included, to the hooks that apply to them.
     """
 
     prompt: Prompt
@@ -58,6 +59,8 @@ class Engine(ABC):
     prefill_mode: str = "prefill"
     #: Whether the model is known to write a thinking block, which needs a larger token budget.
     thinks: bool = False
+    #: Whether a request at temperature 0 gets greedy decoding. Some servers always sample.
+    greedy: bool = True
     #: How many tokens of earlier requests stay cached for later ones.
     capacity: int = 1 << 20
     #: Only an engine that holds the weights has one.
@@ -81,6 +84,14 @@ class Engine(ABC):
 
     def begin(self, shared: str) -> None:  # noqa: B027
         """Start a batch of problems whose prompts all open with `shared`."""
+
+    def held(self, trusted: bool = True) -> AbstractContextManager[None]:
+        """Around work on the model as it is now. Work that is `trusted` does not change it."""
+        return nullcontext()
+
+    def version(self) -> object:
+        """Something that stays equal until a user changes the model in this process."""
+        return None
 
     def use_pass_size(self, recorded: dict[str, int]) -> None:  # noqa: B027
         """Cut the work as an earlier start did, whose `pass_size` a run has recorded."""

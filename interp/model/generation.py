@@ -10,6 +10,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from interp.errors import InterpError, InterpWarning
+from interp.families.execution import ends_in_loop
 from interp.families.problem import Problem
 from interp.model.base import Engine, Prompt, Request
 from interp.model.hooks import Hook, check_fired
@@ -18,6 +19,7 @@ from interp.model.watcher import Watcher
 from interp.text.loops import continue_loop
 
 _THINKING_TOKENS = 4096
+_CAP, _THINKING_CAP = 4096, 32768
 
 
 @dataclass(frozen=True)
@@ -87,43 +89,55 @@ def generate(
     hooks: Sequence[Sequence[Hook]],
 ) -> list[Trace]:
     """`sources` give each problem with its prompt, and perhaps an earlier response to it."""
-    if engine.tokenizer is None and any(source.problem.prompt for source in sources):
+    problems = [source.problem for source in sources]
+    if engine.tokenizer is None and any(p.prompt and not p.given_messages for p in problems):
         warnings.warn(
             "A server applies its own chat template, so it is sent each problem's messages and "
             "not its given prompt.",
             InterpWarning,
             stacklevel=3,
         )
-    requests, starts = [], []
-    for index, (source, own, hooked) in enumerate(zip(sources, options, hooks, strict=True)):
-        problem = source.problem
-        budget = own.max_tokens or source.max_tokens or token_budget(problem, engine.thinks)
-        start = replace(source, text=own.prefill, prefill=own.prefill, max_tokens=int(budget))
-        starts.append(start)
-        requests.append(
-            Request(
-                Prompt(problem.messages, source.prompt),
-                own.prefill,
-                int(budget),
-                tuple(problem.stop if own.stop is None else own.stop),
-                float(own.temperature),
-                int(own.seed),
-                draft=_drafter(source, own),
-                speculate=own.draft is not False,
-                taps=Watcher(hooked, start, index) if hooked else None,
-            )
-        )
-    traces = [
-        replace(
-            start,
-            text=start.prefill + done.text,
-            finish_reason=done.finish_reason,
-            error=done.error,
-            response_ids=done.ids,
-            fired=[list(positions) for positions in done.fired] or [[] for _ in hooked],
-        )
-        for start, done, hooked in zip(starts, engine.generate(requests), hooks, strict=True)
+    limits = [
+        own.max_tokens or source.max_tokens for source, own in zip(sources, options, strict=True)
     ]
+    caps = [
+        int(limit or token_cap(source.problem, engine.thinks))
+        for source, limit in zip(sources, limits, strict=True)
+    ]
+    # The budget starts small and doubles, so that a loop costs little. Each try writes the response
+    # from its start, which a local model has in its cache.
+    budgets = {
+        index: cap if limit or _may_vary(engine, own) else token_budget(s.problem, engine.thinks)
+        for index, (s, own, limit, cap) in enumerate(
+            zip(sources, options, limits, caps, strict=True)
+        )
+    }
+    written: dict[int, Trace] = {}
+    while budgets:
+        starts, requests = [], []
+        for index, budget in budgets.items():
+            source, own, hooked = sources[index], options[index], hooks[index]
+            start = replace(source, text=own.prefill, prefill=own.prefill, max_tokens=limits[index])
+            if index in written and own.draft:
+                own = replace(own, draft=written[index].text)
+            starts.append(start)
+            taps = Watcher(hooked, start, index) if hooked else None
+            requests.append(_request(source, own, budget, taps))
+        larger = {}
+        for index, start, done in zip(budgets, starts, engine.generate(requests), strict=True):
+            trace = replace(
+                start,
+                text=start.prefill + done.text,
+                finish_reason=done.finish_reason,
+                error=done.error,
+                response_ids=done.ids,
+                fired=[list(positions) for positions in done.fired] or [[] for _ in hooks[index]],
+            )
+            if budgets[index] < caps[index] and _needs_room(trace, written.get(index)):
+                larger[index] = min(2 * budgets[index], caps[index])
+            written[index] = trace
+        budgets = larger
+    traces = list(written.values())
     sound = [index for index, trace in enumerate(traces) if not trace.error]
     check_fired([hooks[index] for index in sound], [traces[index].fired for index in sound])
     return traces
@@ -132,6 +146,46 @@ def generate(
 def token_budget(problem: Problem, thinks: bool) -> int:
     """About twice what a written-out trace takes, and room for a thought."""
     return problem.budget + _THINKING_TOKENS * thinks
+
+
+def token_cap(problem: Problem, thinks: bool) -> int:
+    """How long a response may grow when no budget is given."""
+    return max(_THINKING_CAP if thinks else _CAP, 4 * problem.budget + _THINKING_TOKENS * thinks)
+
+
+def _may_vary(engine: Engine, options: Options) -> bool:
+    """Whether a second try could be another sample, so that retrying would favour short ones."""
+    return engine.tokenizer is None and bool(options.temperature or not engine.greedy)
+
+
+def _needs_room(trace: Trace, earlier: Trace | None) -> bool:
+    """Whether the response was cut off while still at work, and a larger budget may help."""
+    if trace.finish_reason != "length":
+        return False
+    # A text that did not grow has filled the context. An empty one may hide a thought.
+    if earlier and trace.continuation and trace.text == earlier.text:
+        return False
+    reading, length = trace.reading, len(trace.problem.steps)
+    if not reading.cut_off or ends_in_loop(trace.text):
+        return False
+    if length and len(reading.steps) > 2 * length:
+        return False  # It counts on past the procedure's end, which is a loop too.
+    answered = reading.answer is not None and reading.answer.rule == "tag"
+    return not (answered and len(reading.steps) >= length * trace.problem.prompter.trace)
+
+
+def _request(source: Trace, options: Options, budget: int, taps: Watcher | None) -> Request:
+    return Request(
+        Prompt(source.problem.messages, source.prompt),
+        options.prefill,
+        budget,
+        tuple(source.problem.stop if options.stop is None else options.stop),
+        float(options.temperature),
+        int(options.seed),
+        draft=_drafter(source, options),
+        speculate=options.draft is not False,
+        taps=taps,
+    )
 
 
 def _drafter(source: Trace, options: Options) -> Callable[[str], str] | None:

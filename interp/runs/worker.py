@@ -7,6 +7,7 @@ from os.path import commonprefix
 from typing import Any
 
 from interp.analyses.work import Row, Settings
+from interp.errors import InterpError
 from interp.model.base import Engine
 from interp.model.model import Model
 from interp.model.places import at
@@ -29,7 +30,7 @@ class Worker:
 
     def __init__(self, engine: Engine, study: Study, settings: Settings, folder: RunFolder):
         self.engine, self.study, self.settings, self.folder = engine, study, settings, folder
-        self.model = Model(engine)
+        self.model, self._version = Model(engine), engine.version()
         self._work, self._since, self._sized = "", 0.0, False
 
     def describe(self) -> dict[str, Any]:
@@ -65,8 +66,12 @@ class Worker:
                     traces = self._stored_traces(contents) if traces is None else traces
                     chosen = [trace for trace in traces if trace.problem.id in wanted]
                 choice = (asked.choice,) if work.follow_up else ()
-                output = work.measure(self.model, chosen, self.settings, *choice) if chosen else ()
-                contents.add(work, due, iter(output))
+                # Only a user's analysis has a version, and only that may edit the model.
+                with self.engine.held(trusted=not work.version):
+                    output = (
+                        work.measure(self.model, chosen, self.settings, *choice) if chosen else ()
+                    )
+                    contents.add(work, due, iter(output))
         except Exception:
             if not contents.is_empty:
                 self._store(contents)
@@ -74,6 +79,11 @@ class Worker:
         self._store(contents)
 
     def _store(self, contents: Contents) -> None:
+        if self.engine.version() != self._version:
+            raise InterpError(
+                "The model's weights or hooks changed during the run, so this part is not stored. "
+                "An analysis must undo its edits, and training must wait until the run has ended."
+            )
         now = time.perf_counter()
         contents.usage.update({**self.engine.take_usage(), "seconds": now - self._since})
         self._since = now
@@ -87,8 +97,9 @@ class Worker:
         for problem in (job.problem for job in jobs):
             *examples, asked = problem.messages
             blank = (*examples, asked | {"content": "\0"})
-            texts += [problem.prompt or self.engine.render(problem.messages).text]
-            texts += [problem.prompt or self.engine.render(blank).text]
+            texts.append(self.model.trace(problem, "").prompt)
+            if not problem.prompt:
+                texts.append(self.engine.render(blank).text)
         return commonprefix(texts)
 
     def _respond(self, jobs: Sequence[Job]) -> list[Trace]:

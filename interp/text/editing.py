@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from interp.text.numbers import find_numbers
 from interp.text.reading import Answer, Reading, WrittenStep
-from interp.text.sentences import THINK_CLOSE
+from interp.text.sentences import PLAIN_THINK_CLOSE, THINK_CLOSE
 
-_THINK_CLOSE = re.compile(THINK_CLOSE)
+_THINK_CLOSE = re.compile(f"{THINK_CLOSE}|{PLAIN_THINK_CLOSE}")
 _ANNOUNCES = re.compile(r"answer|boxed|fbox|####", re.I)
 _TAG = re.compile(r"<\s?answer\s?>\s*", re.I)
 _SPACE = re.compile(r"\s*")
@@ -70,7 +70,8 @@ class Editor:
         closing = (
             None if thinking_end is None else _THINK_CLOSE.match(self.trace.text, thinking_end)
         )
-        if closing and closing.end() <= self.answer.frame_start and closing[0] not in body:
+        marks = (mark[0] for mark in _THINK_CLOSE.finditer(f"{body}\n"))
+        if closing and closing.end() <= self.answer.frame_start and closing[0] not in marks:
             body += f"\n{closing[0]}\n"
         return body + ("\n" if body else "") + self.frame[0]
 

@@ -3,8 +3,8 @@
 import re
 from typing import Literal
 
-#: `stop` is the model's own choice and `length` is a budget's. `refused` is a filter or a call to a
-#: tool, and `error` a failure that another try may not have.
+#: `stop` is the model's own choice and `length` is a limit's, such as vLLM's on repetition.
+#: `refused` is a filter or a call to a tool, and `error` a failure that another try may not have.
 Ending = Literal["stop", "length", "refused", "error"]
 
 _WORDS: dict[Ending, str] = {
@@ -13,7 +13,7 @@ _WORDS: dict[Ending, str] = {
     "length": """length limit max_tokens max_token max_new_tokens max_output_tokens max_length
         max_completion_tokens max_predicted_tokens_reached token_limit model_length truncated
         context_length context_length_reached context_length_exceeded model_context_window_exceeded
-        error_limit""",
+        error_limit repetition""",
     "refused": """content_filter content_filtered refusal safety recitation blocklist spii
         prohibited_content guardrail_intervened error_toxic tool_calls tool_call tool_use
         function_call""",

@@ -276,7 +276,7 @@ def test_a_free_form_task_gets_prefills_lens_and_attention(cli, tiny_folder, tmp
 def test_a_served_run_keeps_failed_rows_retries_them_and_stores_no_secret(
     cli, tmp_path, monkeypatch
 ):
-    monkeypatch.setenv("OPENAI_API_KEY", "secret-key")
+    monkeypatch.setenv("INTERP_API_KEY", "secret-key")
     problems = [
         job.problem
         for job in make_plan(load_study(None, {"steps": 2, "look_back": 1, "n": 2})).jobs

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from interp.model.base import Completion, Request
 from interp.model.taps import Tap
+from interp.model.thoughts import stop_end
 from interp.model.tokens import Tokenizer
 
 #: What `choose` gives where the logits are no distribution.
@@ -25,7 +26,7 @@ class Row:
 
     def __init__(self, request: Request, tokenizer: Tokenizer, context: int | None):
         self.request, self.tokenizer = request, tokenizer
-        self.ids = tokenizer.ids(request.prompt.text + request.prefill)
+        self.ids = tokenizer.ids(request.prompt.text, request.prefill)
         self.start = len(self.ids)
         self.limit = self.start + request.max_tokens
         self.completion: Completion | None = None
@@ -56,7 +57,9 @@ class Row:
         if stops := self.request.stop:
             recent = max(self.start, len(self.ids) - max(len(stop.encode()) for stop in stops))
             tail = self.tokenizer.decode(self.ids, recent)
-            ended = ended or any(stop in tail for stop in stops)
+            if not ended and any(stop in tail for stop in stops):
+                prompt, prefill = self.request.prompt.text, self.request.prefill
+                ended = stop_end(prompt, prefill, self.text, stops) is not None
         if ended or len(self.ids) == self.limit:
             written = tuple(self.ids[self.start :])
             fired = tuple(tuple(tap.positions) for tap in self.taps(self.ids[:used]))

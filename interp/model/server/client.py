@@ -1,7 +1,6 @@
 """Chat requests to an OpenAI-compatible server. The `openai` client retries and backs off."""
 
 import base64
-import os
 import re
 import threading
 import time
@@ -18,14 +17,17 @@ from pydantic import BaseModel, Field, ValidationError
 
 from interp.errors import InterpError, InterpWarning, import_extra
 from interp.families.prompts import Messages
+from interp.model.server.keys import key_variable, openai_headers, read_key
 from interp.model.server.sampling import Sampling
 from interp.text.endings import ending
 from interp.text.sentences import THINK_CLOSE, THINK_OPEN
 
 # These statuses blame the request itself.
 _BAD_REQUEST = (400, 413, 422)
-# In seconds. The `openai` client honours a Retry-After up to the first, and we up to the second.
-_CLIENT_WAIT, _LONGEST_WAIT = 120, 3600
+# In seconds. Every `openai` client honours a Retry-After up to the first, and we up to the second.
+_CLIENT_WAIT, _LONGEST_WAIT = 60, 3600
+# The timeout is for this many tokens of a reply's budget.
+_TOKENS_PER_TIMEOUT = 256
 #: Room for a thinking model to finish a trivial task.
 ROOM_TO_THINK = 1024
 
@@ -53,8 +55,19 @@ class Reply:
     model: str | None = None
 
 
+class _Chunk(BaseModel):
+    """Mistral's reasoning models give their content as a list of texts and thoughts."""
+
+    text: str = ""
+    thinking: "str | list[_Chunk]" = ""
+
+
+def _joined(content: str | list[_Chunk] | None) -> str:
+    return content if isinstance(content, str) else "".join(chunk.text for chunk in content or ())
+
+
 class _Message(BaseModel):
-    content: str | None = None
+    content: str | list[_Chunk] | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
     refusal: str | None = None
@@ -108,17 +121,21 @@ class ChatClient:
         self.model = model
         self._openai = import_extra("openai", "server")
         parts = urlsplit(url.strip())
-        key = os.environ.get("OPENAI_API_KEY", "").strip()
-        if not (key.isascii() and key.isprintable()):
-            raise InterpError("OPENAI_API_KEY holds a character that no key has.")
+        self._key_variable, self._timeout = key_variable(self.url), timeout
+        key = read_key(self._key_variable)
         login = [unquote(part or "") for part in (parts.username, parts.password)]
         basic = base64.b64encode(":".join(login).encode()).decode() if any(login) else ""
         query = dict(parse_qsl(parts.query))
         self._secrets = sorted({key, basic, *login, *query.values()} - {""}, key=len, reverse=True)
+        headers: dict[str, Any] = {}
+        if self._key_variable != "OPENAI_API_KEY":
+            withheld = (name for name in openai_headers() if name.lower() != "authorization")
+            headers = dict.fromkeys(withheld, self._openai.Omit())
+            headers["Authorization"] = f"Bearer {key or 'none'}"
         self._client = self._openai.OpenAI(
             base_url=self.url,
             api_key=key or "none",  # The client insists on a key, and local servers need none.
-            default_headers={"Authorization": f"Basic {basic}"} if basic else None,
+            default_headers=headers | ({"Authorization": f"Basic {basic}"} if basic else {}),
             default_query=query,
             timeout=timeout,
             max_retries=retries,
@@ -155,10 +172,11 @@ class ChatClient:
         """Greedy unless `fields` say otherwise. InterpError means that no request can succeed."""
         client = self._client if retry else self._client.with_options(max_retries=0)
         body, waits = self.sampling.body(max_tokens, fields), client.max_retries
+        timeout = self._timeout * max(1, max_tokens / _TOKENS_PER_TIMEOUT)
         while True:
             try:
                 response = client.chat.completions.with_raw_response.create(
-                    model=self.model, messages=list(messages), extra_body=body
+                    model=self.model, messages=list(messages), extra_body=body, timeout=timeout
                 )
                 return self._read(response.text)
             except self._openai.APIError as error:
@@ -168,6 +186,32 @@ class ChatClient:
                 raise failure
             self._wait(seconds)
             waits -= 1
+
+    def chat_within_context(
+        self, messages: Messages, max_tokens: int, fields: Mapping[str, Any]
+    ) -> Reply:
+        """As `chat`, but a budget that the server has no room for is lowered to what it has."""
+        try:
+            return self.chat(messages, max_tokens, fields)
+        except RequestError as error:
+            if not _is_too_long(error):
+                raise
+            named = {int(number) for number in re.findall(r"\d+", str(error).replace(",", ""))}
+        # This raises if the prompt alone is too long.
+        shortest = self.chat(messages, 1, fields)
+        # Every server words its complaint in its own way, but most name their limit in it. A
+        # refusal costs no tokens, so each reading of those numbers is tried, the largest first.
+        prompt_lengths = {shortest.prompt_tokens} if shortest.prompt_tokens else named
+        taken = {0, *prompt_lengths, *(length + 1 for length in prompt_lengths)}
+        budgets = {limit - length for limit in named for length in taken}
+        budgets |= {int(max_tokens * 0.75**power) for power in range(1, 20)}
+        for budget in sorted((b for b in budgets if 1 < b < max_tokens), reverse=True):
+            try:
+                return self.chat(messages, budget, fields)
+            except RequestError as error:
+                if not _is_too_long(error):
+                    raise
+        return shortest
 
     def listing(self) -> dict[str, Any]:
         """What the server's list of models says about ours, where it has such a list."""
@@ -207,7 +251,9 @@ class ChatClient:
         status = getattr(error, "status_code", None)
         if status == 401:
             # Not in the server's words, which often quote a part of the key.
-            return InterpError(f"{self.url} refused the API key (HTTP 401). Set OPENAI_API_KEY.")
+            return InterpError(
+                f"{self.url} refused the API key (HTTP 401). Set {self._key_variable}."
+            )
         body = getattr(error, "body", None) or str(error)
         said = body.get("message") or body.get("detail") or body if isinstance(body, dict) else body
         cause = f"HTTP {status}: {self._redact(str(said))}"
@@ -244,8 +290,10 @@ class ChatClient:
                 InterpWarning,
                 stacklevel=1,
             )
-        content = choice.message.content or ""
+        content = _joined(choice.message.content)
         reasoning = choice.message.reasoning or choice.message.reasoning_content or ""
+        if isinstance(choice.message.content, list):
+            reasoning += "".join(_joined(chunk.thinking) for chunk in choice.message.content)
         hidden = (usage.completion_tokens_details or {}).get("reasoning_tokens")
         return Reply(
             content,
@@ -255,6 +303,11 @@ class ChatClient:
             prompt_tokens=usage.prompt_tokens,
             model=body.model,
         )
+
+
+def _is_too_long(error: RequestError) -> bool:
+    about_length = re.search("context|token|length|too long|too large", str(error), re.I)
+    return error.status in _BAD_REQUEST and bool(about_length)
 
 
 def _retry_after(error: Exception) -> float:

@@ -15,8 +15,8 @@ from interp.model.base import Completion, Engine, Prompt, Request
 from interp.model.server import message as server_message
 from interp.model.server.client import ROOM_TO_THINK, ChatClient, Reply, RequestError
 from interp.model.server.prefill import PROBE, Prefiller, find_prefiller, prefilled
-from interp.model.server.thoughts import lacks_opening
 from interp.model.template import template_arguments
+from interp.model.thoughts import lacks_opening, stop_end
 
 # A budget is meant for the continuation. In a turn of its own, the model first repeats a line, and
 # a thinking model thinks again.
@@ -43,7 +43,7 @@ class ServerEngine(Engine):
             url, model, timeout, retries, template_arguments(chat_template_args)
         )
         self._plain = self._probe()
-        self.thinks = self._plain.thinks
+        self.thinks, self.greedy = self._plain.thinks, self._client.sampling.greedy
         self._opens_thought = lacks_opening(self._plain.content)
         self._check_settings()
         self._listing = self._client.listing()
@@ -60,7 +60,7 @@ class ServerEngine(Engine):
     def render(self, messages: Messages) -> Prompt:
         """The server keeps its template, so this text is only for people to read."""
         turns = "".join(f"[{message['role']}]\n{message['content']}\n\n" for message in messages)
-        return Prompt(messages, f"{turns}[assistant]\n")
+        return Prompt(messages, f"{turns}[assistant]\n" + "<think>" * self._opens_thought)
 
     def generate(self, requests: Sequence[Request]) -> list[Completion]:
         # Unlike an executor's, this pool's threads are daemons: Ctrl-C waits for no request.
@@ -127,7 +127,7 @@ class ServerEngine(Engine):
 
     def _new_turn(self, messages: Messages, budget: int, fields: Mapping[str, Any]) -> Reply:
         """Where the template opened the thought, one that is cut off has no tag to show it."""
-        reply = self._client.chat(messages, budget, fields)
+        reply = self._client.chat_within_context(messages, budget, fields)
         if self._opens_thought and reply.cut_off and not reply.thinks:
             return replace(reply, content=f"<think>{reply.content}")
         return reply
@@ -135,16 +135,15 @@ class ServerEngine(Engine):
     def _complete(self, request: Request) -> Completion:
         try:
             text, reply = self._continue(request)
-            if not text and not reply.cut_off:
-                raise RequestError("The server's reply is empty.")
         except RequestError as error:
             self._client.count(failed_requests=error.passing)
             return Completion("", "error", error=str(error))
         # Stop strings are applied here. A server drops the one that it stops at, and most do not
         # say whether they stopped at one or at an end token.
-        ends = [text.index(stop) + len(stop) for stop in request.stop if stop in text]
-        if ends:
-            return Completion(text[: min(ends)], "stop")
+        # A thought that the template opened can show by its closing mark alone.
+        prompt = "<think>" if lacks_opening(request.prefill + text) else request.prompt.text
+        if end := stop_end(prompt, request.prefill, text, request.stop):
+            return Completion(text[:end], "stop")
         return Completion(text, "length" if reply.cut_off else "stop")
 
     def _continue(self, request: Request) -> tuple[str, Reply]:
@@ -152,18 +151,20 @@ class ServerEngine(Engine):
         fields: dict[str, Any] = {}
         if request.temperature > 0:
             fields = {"temperature": request.temperature, "seed": request.seed % 2**31}
+        if self._prefiller and self._prefiller.opens_thought:
+            prefill = prefill.removeprefix("<think>")
         # White space alone is a prefill too, where the server keeps it.
         keeps_space = self._prefiller and not self._prefiller.trims
         if not (prefill if keeps_space else prefill.strip()):
             reply = self._new_turn(messages, budget, fields)
-            return _with_thought(reply).removeprefix(prefill), reply
+            return _with_thought(reply).removeprefix(request.prefill), reply
         if self._prefiller:
             fields |= self._prefiller.fields
-            reply = self._client.chat(prefilled(messages, prefill), budget, fields)
+            reply = self._client.chat_within_context(prefilled(messages, prefill), budget, fields)
             return self._prefiller.continuation(prefill, reply), reply
         budget += _THINKING_TOKENS if self._plain.thinks else _REPEAT_TOKENS
         reply = self._new_turn(server_message.quoted(messages, prefill), budget, fields)
-        return server_message.continuation(prefill, reply), reply
+        return server_message.continuation(prefill, reply, self._opens_thought), reply
 
 
 def _warn(text: str) -> None:

@@ -8,7 +8,7 @@ import re
 from interp.families.prompts import Messages
 from interp.model.server.client import Reply, RequestError
 from interp.model.server.prefill import after_repeat
-from interp.model.server.thoughts import after_thought, thought_is_open
+from interp.model.thoughts import after_thought, thought_is_open
 
 _CUE = (
     r"(?:<answer>(?! and </answer>)|\\boxed\{|####|\banswer(?:\*\*)?(?: is\b:?|:))"
@@ -30,7 +30,7 @@ def quoted(messages: Messages, prefill: str) -> Messages:
     return (*earlier, {**last, "content": content})
 
 
-def continuation(prefill: str, reply: Reply) -> str:
+def continuation(prefill: str, reply: Reply, template_opens_thought: bool = False) -> str:
     """The part of the reply that follows `prefill`. A new thought is no part of it.
 
     >>> continuation("2 + 5 = 7\\n<answer>", Reply("Sure! <answer>7</answer>"))
@@ -46,7 +46,8 @@ def continuation(prefill: str, reply: Reply) -> str:
     if cue := _final_cue(prefill):
         return _after_cue(cue, text, reply.cut_off)
     rest = _after_last_line(prefill, text)
-    return f"\n</think>\n{rest}" if thought_is_open(prefill) else rest
+    thinking = thought_is_open("<think>" * template_opens_thought + prefill)
+    return f"\n</think>\n{rest}" if thinking else rest
 
 
 def _final_cue(prefill: str) -> str | None:

@@ -5,13 +5,14 @@ it and start a new turn, drop it, or strip its thought. Their count of prompt to
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 from interp.errors import InterpError
 from interp.families.prompts import Messages
 from interp.model.server.client import ChatClient, Reply, RequestError
-from interp.model.server.thoughts import thought_is_open
+from interp.model.thoughts import thought_is_open
 
 PROBE: Messages = (
     {"role": "user", "content": "Copy this sentence: The quick brown fox jumps over the lazy dog."},
@@ -35,18 +36,24 @@ class Prefiller:
     """How a server continues a turn.
 
     It needs the request `fields`. It `echoes` if its reply starts with the prefill, and `trims` if
-    its template drops the white space that ends one.
+    its template drops the white space that ends one. It `opens_thought` if it writes `<think>`
+    ahead of the prefill, which then must not bring its own.
     """
 
     fields: Mapping[str, Any]
     echoes: bool = False
     trims: bool = False
+    opens_thought: bool = False
 
     def continuation(self, prefill: str, reply: Reply) -> str:
         text = reply.content
         if reply.reasoning:
             opened = "<think>" if self.echoes and prefill.startswith("<think>") else ""
-            if text and not opened and not thought_is_open(prefill):
+            if (
+                text
+                and not opened
+                and not thought_is_open("<think>" * self.opens_thought + prefill)
+            ):
                 raise RequestError("The server started a new turn instead of continuing.")
             # With no content, this may be plain text: parsers take all before </think> for thought.
             text = opened + reply.reasoning + (f"</think>{text}" if text else "")
@@ -100,9 +107,21 @@ def find_prefiller(client: ChatClient, plain: Reply) -> Prefiller | str:
                 ) from None
             found = f"it refuses a prefill ({error})"
         if isinstance(found, Prefiller):
-            return found
+            return replace(found, opens_thought=_opens_thought(client, plain))
         reasons.append(found)
     return reasons[-1]
+
+
+def _opens_thought(client: ChatClient, plain: Reply) -> bool:
+    """SGLang appends a prefill to the whole generation prompt, with any `<think>` that ends it.
+
+    It can also leave a reply unparsed. A thought that then has no opening mark was opened for it.
+    """
+    if plain.reasoning:
+        with suppress(RequestError):
+            raw = client.chat(PROBE, 8, {"separate_reasoning": False})
+            return bool(raw.content.strip()) and not (raw.reasoning or thought_is_open(raw.content))
+    return False
 
 
 def _try_dialect(client: ChatClient, plain: Reply, fields: Mapping[str, Any]) -> Prefiller | str:

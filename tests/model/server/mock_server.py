@@ -34,6 +34,7 @@ class MockServer(ThreadingHTTPServer):
         self.queue = []
         self.bodies = []
         self.logins = []
+        self.headers = []
         self.root = "weights-1"
         threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
 
@@ -71,6 +72,8 @@ class MockServer(ThreadingHTTPServer):
         reply = completion((seen if "echoes" in self.style else "") + text)
         if "thinks" in self.style and not prefill:
             reply = completion(None, "length", reasoning="Hmm")
+        if "sglang" in self.style and body.get("separate_reasoning") is False:
+            reply = completion("Hmm", "length")
         if "opens-thought" in self.style and not prefill:
             short = body["max_tokens"] < 100
             reply = completion("Hmm", "length") if short else completion(f"Hmm</think>{SENTENCE}")
@@ -95,6 +98,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(*(reply if isinstance(reply, tuple) else (200, reply)))
 
     def _send(self, status, body, retry_after=None):
+        self.server.headers += self.headers.items()
         data = (body if isinstance(body, str) else json.dumps(body)).encode()
         with suppress(ConnectionError):
             self.send_response(status)

@@ -51,7 +51,7 @@ def _ready(port):
 
 @pytest.fixture(autouse=True)
 def no_key(monkeypatch):
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.delenv("INTERP_API_KEY", raising=False)
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ import interp
 from interp.errors import InterpError
 from interp.model.base import Completion, Request
 from interp.model.server.engine import ServerEngine
+from interp.model.server.keys import key_variable
 from tests.model.server.mock_server import MockServer, completion, failure
 
 STEPS = "Step 1: S3 = 2 + 5 = 7\n"
@@ -20,7 +21,7 @@ CUED = f"{STEPS}<answer>"
 
 @pytest.fixture
 def serve(monkeypatch):
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.delenv("INTERP_API_KEY", raising=False)
     servers = []
 
     def start(style="flag"):
@@ -132,6 +133,53 @@ def test_the_first_stop_string_ends_the_text_and_stays(serve):
     assert ask(server, completion("7"), stop=("</answer>",)) == Completion("7", "stop")
 
 
+@pytest.mark.parametrize("opening", ["<think>", ""])
+def test_a_stop_string_waits_for_the_end_of_a_thought(serve, opening):
+    text = f"{opening}Write <answer>1</answer>.</think><answer>7</answer>"
+    assert ask(serve(), completion(f"{text} Bye."), stop=("</answer>",)).text == text
+
+
+def test_content_may_be_a_list_of_thoughts_and_texts(serve):
+    thought = {"type": "thinking", "thinking": [{"type": "text", "text": "2 + 5"}]}
+    reply = completion([thought, {"type": "text", "text": "7"}])
+    assert ask(serve(), reply) == Completion("<think>2 + 5</think>7", "stop")
+
+
+@pytest.mark.parametrize(("style", "sent"), [("sglang", "So"), ("thinks", "<think>So")])
+def test_a_thought_that_the_server_opens_is_not_opened_again(serve, style, sent):
+    server = serve(f"thinks {style}")
+    reply = completion("7", reasoning_content=" seven.")
+    assert ask(server, reply, prefill="<think>So").text == " seven.</think>7"
+    assert server.bodies[-1]["messages"][-1]["content"] == sent
+
+
+@pytest.mark.parametrize(
+    ("complaint", "least"),
+    [
+        ("Maximum context length is 4,096 tokens, but you requested 4619.", 4085),
+        ("max_tokens is too large. This model supports at most 4085 completion tokens.", 4085),
+        ("The request exceeds the context.", 3000),
+    ],
+)
+def test_a_budget_past_the_context_is_lowered_to_the_room_that_is_left(serve, complaint, least):
+    server = serve()
+    server.refuse = lambda body: body["max_tokens"] > 4085 and failure(400, complaint)
+    assert ask(server, completion("7"), max_tokens=4608) == Completion("7", "stop")
+    assert least <= server.bodies[-1]["max_tokens"] <= 4085
+
+
+def test_a_prompt_that_fills_the_context_is_an_error(serve):
+    assert "context" in ask(serve(), failure(400, "The context holds 9 tokens.")).error
+
+
+def test_the_timeout_grows_with_the_budget(serve):
+    server = serve()
+    engine = ServerEngine(server.url, "model", retries=0)
+    engine._client._timeout = 0.1
+    server.reply = lambda body: threading.Event().wait(0.3) or completion("7")
+    assert engine.generate([request(engine, max_tokens=32768)]) == [Completion("7", "stop")]
+
+
 @pytest.mark.parametrize("fault", [failure(429), failure(500), "drop"])
 def test_a_passing_fault_is_retried_and_a_lasting_one_is_an_error(serve, fault):
     server = serve()
@@ -192,7 +240,7 @@ def test_sampling_and_the_budget_reach_the_server(serve):
 
 
 @pytest.mark.parametrize(
-    ("status", "cause"), [(401, "OPENAI_API_KEY"), (404, "no model 'model'"), (400, "pinned")]
+    ("status", "cause"), [(401, "INTERP_API_KEY"), (404, "no model 'model'"), (400, "pinned")]
 )
 def test_a_bad_key_or_model_is_refused_at_once(serve, status, cause):
     server = serve()
@@ -228,7 +276,7 @@ def test_a_url_needs_its_scheme(serve):
 
 def test_secrets_are_sent_and_never_shown(serve, monkeypatch):
     server = serve()
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-hush\n")
+    monkeypatch.setenv("INTERP_API_KEY", "sk-hush\n")
     assert ask(server, failure(400, "bad sk-hush")).error == "HTTP 400: bad ***"
     assert server.logins[-1] == "Bearer sk-hush"
 
@@ -243,6 +291,36 @@ def test_secrets_are_sent_and_never_shown(serve, monkeypatch):
             ServerEngine(url, "model")
         assert "hush" not in "".join(traceback.format_exception(caught.value))
         server.queue = []
+
+
+def test_what_is_set_for_openai_goes_only_to_its_base_url(serve, monkeypatch):
+    chosen, other = serve(), serve()
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", f"made-up-{name}")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Key: made-up\nauthorization: made-up")
+    monkeypatch.setenv("OPENAI_BASE_URL", chosen.url)
+    ServerEngine(other.url, "model")
+    assert other.headers and "made-up" not in str(other.headers)
+    monkeypatch.delenv("OPENAI_CUSTOM_HEADERS")
+    monkeypatch.setenv("INTERP_API_KEY", "for-others")
+    ServerEngine(chosen.url, "model")
+    assert set(chosen.logins) == {"Bearer made-up-API_KEY"}
+    assert "made-up-ORG_ID" in str(chosen.headers)
+
+
+@pytest.mark.parametrize(
+    ("url", "variable"),
+    [
+        ("https://API.openai.com:443/v1", "OPENAI_API_KEY"),
+        ("https://eu.api.openai.com/v1", "OPENAI_API_KEY"),
+        ("http://api.openai.com/v1", "INTERP_API_KEY"),
+        ("https://api.openai.com@example.org/v1", "INTERP_API_KEY"),
+        ("https://example.org/api.openai.com", "INTERP_API_KEY"),
+    ],
+)
+def test_only_openais_own_address_is_given_its_key(url, variable, monkeypatch):
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    assert key_variable(url) == variable
 
 
 def test_identity_follows_the_model_and_not_the_address(serve):

@@ -16,8 +16,7 @@ OPENAI_FIELDS = {"model", "messages", "seed", "top_p", "presence_penalty", "freq
 
 
 @pytest.fixture
-def server(monkeypatch):
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+def server():
     server = MockServer("flag")
     yield server
     server.stop()
@@ -97,6 +96,8 @@ def test_finish_reasons_in_other_words(server):
     engine = ServerEngine(server.url, "model")
     server.queue = [completion("7", reason) for reason in ("MAX_TOKENS", "SAFETY", "tired")]
     assert [ask(engine).finish_reason for _ in range(2)] == ["length", "error"]
+    server.queue.insert(0, completion("7 7 7", "repetition"))
+    assert ask(engine).finish_reason == "length"
     with pytest.warns(InterpWarning, match="unknown finish reason 'tired'"):
         assert ask(engine) == Completion("7", "stop")
 
