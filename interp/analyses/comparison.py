@@ -9,6 +9,7 @@ import plotly.graph_objects as go
 import pyarrow as pa
 
 from interp.analyses import catalog
+from interp.analyses.bounds import ACCURACY_BOUNDS
 from interp.analyses.claims import brief
 from interp.charts.chart import Chart, Runs
 from interp.charts.frames import stack
@@ -59,14 +60,35 @@ def paired_differences(runs: Runs) -> pd.DataFrame:
         for name, theirs in observed[reference].items():
             if (ours := observed[run].get(name)) is None:
                 continue
-            differences = floats((_by_question(ours) - _by_question(theirs)).dropna())
             unit = measures[name].unit
             reach = unit.high - unit.low
             unit = SHARE_DIFFERENCE if unit == SHARE else Unit(unit.name, -reach, reach)
-            each = np.arange(len(differences))
-            found = pd.DataFrame(group_intervals(differences, 0 * each, each, unit))
+            found = _difference(_by_question(ours), _by_question(theirs), unit)
+            if name == "accuracy" and len(found):
+                # The interval holds whatever the responses that failed or were cut off would be.
+                least, most = _accuracy_bounds(runs[run], ours)
+                their_least, their_most = _accuracy_bounds(runs[reference], theirs)
+                lowest = _difference(least, their_most, unit)["low"]
+                highest = _difference(most, their_least, unit)["high"]
+                found["low"] = np.minimum(found["low"], lowest)
+                found["high"] = np.maximum(found["high"], highest)
             rows += found.assign(run=run, reference=reference, measure=name).to_dict("records")
     return typed(rows, _DIFFERENCES)
+
+
+def _difference(ours: pd.Series, theirs: pd.Series, unit: Unit) -> pd.DataFrame:
+    differences = floats((ours - theirs).dropna())
+    each = np.arange(len(differences))
+    return pd.DataFrame(group_intervals(differences, 0 * each, each, unit))
+
+
+def _accuracy_bounds(tables: Tables, scored: pd.DataFrame) -> list[pd.Series]:
+    """The least and the most that each question's accuracy could be."""
+    if (rows := ACCURACY_BOUNDS.rows(tables)).empty:
+        return [_by_question(scored)] * 2
+    problems = responses(tables, "question", failed_too=True)
+    rows = rows.join(problems[problems["greedy"]], on="problem_id", how="inner")
+    return [_by_question(rows.assign(value=rows[name])) for name in ACCURACY_BOUNDS.measures]
 
 
 def conclude_comparison(runs: Runs) -> list[Row]:
@@ -129,7 +151,7 @@ def _observed(tables: Tables) -> Iterator[tuple[str, pd.DataFrame]]:
         names = [name for name, measure in source.measures.items() if measure.compared]
         read = partial(source.rows, tables)
         if names and not (observed := tables.remembered(source.read, stored, read)).empty:
-            for name in names:
+            for name in (name for name in names if name in observed):
                 rows = observed[["problem_id"]].assign(value=observed[name]).dropna()
                 yield name, rows.join(problems[problems["greedy"]], on="problem_id", how="inner")
 

@@ -5,12 +5,12 @@ import pandas as pd
 from interp.analyses.builtin import Builtin
 from interp.analyses.necessity.figures import CHANGED, PREFILLS
 from interp.analyses.necessity.measure import FILLER, IDENTITY, TRAILING, TRUNCATE
-from interp.analyses.necessity.rates import read_prefills, score
+from interp.analyses.necessity.rates import observes_prefills, read_prefills, score
 from interp.charts.chart import Chart
 from interp.charts.frames import POSITION, means, with_position
 from interp.charts.theme import lines
 from interp.stats.intervals import SHARE
-from interp.stats.rates import Measure, observes
+from interp.stats.rates import Measure
 from interp.stats.responses import STEP
 from interp.stats.tables import Tables
 
@@ -21,7 +21,7 @@ _KINDS = {
 }
 
 
-@observes(
+@observes_prefills(
     **{
         f"{kind}_changed": Measure(title, SHARE, f"The answer changes {when}.", "answered prefills")
         for kind, (title, when) in _KINDS.items()

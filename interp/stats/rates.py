@@ -38,10 +38,13 @@ class Observations:
     """`read` gives a frame with `problem_id`, perhaps some of `DETAILS`, and a column per measure.
 
     A missing value is not counted. It raises NotEstimable if the run has nothing to read.
+    Measures named `x_at_least` and `x_at_most` are bounds on `x`, whose intervals then span both.
     """
 
     read: Callable[[Tables], pd.DataFrame]
     measures: Mapping[str, Measure]
+    #: Whether rows count whose response failed.
+    counts_failed: bool = False
 
     def rows(self, tables: Tables) -> pd.DataFrame:
         try:
@@ -100,10 +103,18 @@ def rate_table(
 
     `groups` has more columns to break the measures down by, indexed by `problem_id`.
     """
-    problems = responses(tables, *SETTINGS, "finite").drop(columns="cut_off").join(groups)
     by = [*SETTINGS, *DETAILS, *groups]
-    rates = [row for observed in observations for row in _rates(tables, observed, problems, by)]
-    return typed(rates, _SCHEMA)
+    rates = {}
+    for observed in observations:
+        problems = responses(tables, *SETTINGS, "finite", failed_too=observed.counts_failed)
+        for row in _rates(tables, observed, problems.drop(columns="cut_off").join(groups), by):
+            rates[tuple(row[key] for key in _KEYS)] = row
+    for (name, *breakdown), row in rates.items():
+        least, most = (rates.get((f"{name}_at_{end}", *breakdown)) for end in ("least", "most"))
+        if least and most:
+            row["low"] = np.minimum(row["low"], least["low"])
+            row["high"] = np.maximum(row["high"], most["high"])
+    return typed(list(rates.values()), _SCHEMA)
 
 
 def _rates(
@@ -115,9 +126,9 @@ def _rates(
     clusters = pd.factorize(rows["source_id"])[0]
     breakdowns = list(_breakdowns(rows, problems, by))
     for name, measure in observed.measures.items():
-        values, unit = floats(rows[name]), measure.unit
-        if np.isnan(values).all():
+        if name not in rows or np.isnan(values := floats(rows[name])).all():
             continue
+        unit = measure.unit
         if unit == LAYER:
             unit = replace(unit, high=(tables.model.get("layers") or np.inf) - 1)
         for column, subset, levels, groups in breakdowns:

@@ -20,20 +20,20 @@ def require(tables: Tables, *names: str) -> None:
             raise NotEstimable(f"the run has no {name} rows")
 
 
-def responses(tables: Tables, *columns: str) -> pd.DataFrame:
-    """The rows of `problems` that have no error, indexed by `problem_id`.
+def responses(tables: Tables, *columns: str, failed_too: bool = False) -> pd.DataFrame:
+    """The rows of `problems` that have no error, unless `failed_too`, indexed by `problem_id`.
 
     They have `columns`, and `source_id`, `split`, `num_steps`, `look_back`, `greedy` and `cut_off`.
     """
-    key = ("responses", columns)
-    return tables.remembered(key, ["problems"], lambda: _responses(tables, columns))
+    key = ("responses", columns, failed_too)
+    return tables.remembered(key, ["problems"], lambda: _responses(tables, columns, failed_too))
 
 
-def _responses(tables: Tables, columns: Sequence[str]) -> pd.DataFrame:
+def _responses(tables: Tables, columns: Sequence[str], failed_too: bool) -> pd.DataFrame:
     require(tables, "problems")
     kept = list(dict.fromkeys(["source_id", "split", "num_steps", "look_back", *columns]))
     rows = tables.read("problems", ["problem_id", "sample", "error", "under_cause", *kept])
-    rows = rows[rows["error"].isna()]
+    rows = rows[rows["error"].isna() | failed_too]
     rows = rows.assign(
         source_id=problem_of(rows),
         greedy=~(floats(rows["sample"]) > 0),

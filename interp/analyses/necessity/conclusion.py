@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from interp.analyses.claims import Claim, brief, degree
-from interp.analyses.necessity.summary import run_verdict
+from interp.analyses.necessity.summary import quoted_outcomes, run_verdict
 from interp.stats.rates import Rates
 from interp.stats.tables import Tables
 
@@ -18,6 +18,16 @@ def use_of_steps(tables: Tables, rates: Rates) -> Iterator[Claim]:
     if (noise := rates.get("identity_changed")) and noise.estimate > NOISY:
         text = f"With its steps unchanged, its answer already changes in {brief(noise, 'tries')}."
         claims.append(Claim("use", text, "Unclear", weight=9))
+    if outcomes := quoted_outcomes(rates, brief):
+        text = (
+            "The steps were quoted in the user's message, which is a weaker test than true prefill "
+            f"because the model can solve the problem anew. There, {outcomes}."
+        )
+        claims.append(Claim("use", text, "Not tested by prefill"))
+    lost = rates.get("prefill_unanswered") or rates.get("quoted_prefill_unanswered")
+    if claims and lost and lost.estimate > 0.1:
+        text = f"This leaves out the {lost.estimate:.0%} of prefills that led to no answer."
+        claims.append(Claim("use", text))
     study = tables.info.get("study", {})
     if claims:
         yield from claims

@@ -12,6 +12,7 @@ from interp.families.problem import Execution
 from interp.model.model import Model
 from interp.model.places import at
 from interp.text.answers import matches, same_answer
+from interp.text.asked import Asked
 from interp.text.reading import Reading, WrittenStep
 from interp.text.values import Value, to_text
 
@@ -58,10 +59,12 @@ class Edit:
         return [s for s in self.subject.trace.steps if s.start > self.step.start]
 
     def same(self, a: Value, b: Value) -> bool:
-        return same_answer(a, b, **self.subject.settings.tolerances)
+        if isinstance(a, str) or isinstance(b, str):
+            return same_answer(a, b)
+        return matches(Asked(procedure=True), a, b, **self.subject.settings.tolerances)
 
 
-def answer_columns(edit: Edit, finished: bool) -> Row:
+def answer_columns(edit: Edit) -> Row:
     """The `interventions` columns that only an edit has."""
     row: Row = {"edited_value": to_text(edit.values_after.get(edit.step.number, edit.written))}
     before, after = (run.answer for run in edit.executed) if edit.executed else (None, None)
@@ -70,11 +73,8 @@ def answer_columns(edit: Edit, finished: bool) -> Row:
     asked, tolerances = edit.subject.trace.problem.asked, edit.subject.settings.tolerances
     row["predicted"] = to_text(after)
     row["predicted_change"] = not matches(asked, before, after, **tolerances)
-    if finished:
-        given = edit.after.answer
-        row["follows_executor"] = given is not None and matches(
-            asked, given.value, after, **tolerances
-        )
+    if given := edit.after.answer:
+        row["follows_executor"] = matches(asked, given.value, after, **tolerances)
     return row
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from interp.analyses.necessity.rates import steps_were_quoted
 from interp.charts.chart import Chart, RunChart, Runs
 from interp.charts.frames import POSITION, STEPS_SHOWN, means, shares, stack, with_position
 from interp.charts.records import Attached, Panel, clipped, records
@@ -205,7 +206,10 @@ COMPARISONS: tuple[Chart[Runs], ...] = (
         "last step, the answer is a copy of the last number.",
         ("steps",),
         lambda runs: stack(
-            {name: necessity_by_position(run, by_liveness=False) for name, run in runs.items()},
+            {
+                name + " (steps quoted)" * steps_were_quoted(run): necessity_by_position(run, False)
+                for name, run in runs.items()
+            },
             "run",
         ),
         lambda numbers: draw_necessity(numbers, "run"),

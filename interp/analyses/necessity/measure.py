@@ -98,7 +98,7 @@ def measure(kind: Kind, model: Model, traces: Sequence[Trace], settings: Setting
             rows.append(_row(trial) | {"kind": name, "logprob_change": change})
             if trial.prefill.edit and not trial.after.error:
                 edited.append(edits.Edit(trial.subject, *trial.prefill.edit, trial.after.reading))
-                rows[-1] |= edits.answer_columns(edited[-1], rows[-1]["changed"] is not None)
+                rows[-1] |= edits.answer_columns(edited[-1])
         yield "interventions", rows
         if name in _STEP_COLUMNS:
             yield "steps", list(map(_step_outcome, rows))
@@ -185,8 +185,6 @@ def _row(trial: _Trial) -> Row:
         changed = not matches(asked, answer.value, subject.editor.answer.value, **tolerances)
         if trial.prefill.cued and (last := _last_value(trial, answer.value)) is not None:
             copied = matches(asked, answer.value, last, **tolerances)
-    elif after.finish_reason == "stop":
-        changed = True
     return {
         "problem_id": after.problem.id,
         "step": trial.prefill.step,
@@ -257,5 +255,9 @@ TRUNCATE = _work(prefills.truncate, lambda size: (size.tested, 0))
 FILLER = _work(prefills.filler, lambda size: (size.tested, size.step))
 TRAILING = _work(prefills.trailing, lambda size: (1, 16))
 RESAMPLE = _work(
-    prefills.resample, lambda size: (size.tested * size.settings.resamples, _rest(size) + size.step)
+    prefills.resample,
+    lambda size: (
+        min(2 * size.tested, size.steps) * size.settings.resamples,
+        _rest(size) + size.step,
+    ),
 )

@@ -122,8 +122,10 @@ def trailing(subject: Subject) -> Iterator[Prefill]:
 
 
 def resample(subject: Subject) -> Iterator[Prefill]:
-    """New samples from just before a step: how much does writing it settle the answer?"""
-    for step in subject.tested:
+    """New samples from just before a step and just after it: how much does it settle the answer?"""
+    steps, tested = subject.editor.steps, subject.tested
+    # The first step counts as following the last, so that every step is equally likely to be drawn.
+    for step in [s for i, s in enumerate(steps) if s in tested or steps[i - 1] in tested]:
         text = subject.trace.text[: step.start].rstrip(" ")
         for draw in range(subject.settings.resamples):
             yield Prefill(text, step.number, draw, cued=False, sampled=True)

@@ -1,13 +1,44 @@
 """How often each kind of prefill changes the answer."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import pandas as pd
 
 from interp.stats.intervals import NATS, SHARE
-from interp.stats.rates import Measure, observes
+from interp.stats.rates import Measure, Observations
 from interp.stats.responses import STEP, placed_steps, require
 from interp.stats.tables import Tables
 
 _TESTED = "steps whose prefill was answered"
+
+
+def steps_were_quoted(tables: Tables) -> bool:
+    """Whether the server could not prefill, so that the steps were quoted in the user's message."""
+    return tables.model.get("prefill_mode") == "message"
+
+
+def observes_prefills(
+    **measures: Measure,
+) -> Callable[[Callable[[Tables], pd.DataFrame]], Observations]:
+    """As `observes`. Quoting the steps is another test, so its measures are named `quoted_...`."""
+    names = {name: f"quoted_{name}" for name in measures}
+    quoted = {
+        names[name]: replace(
+            measure,
+            title=f"{measure.title} (steps quoted)",
+            definition=f"{measure.definition} The steps are quoted in the user's message.",
+        )
+        for name, measure in measures.items()
+    }
+
+    def declare(read: Callable[[Tables], pd.DataFrame]) -> Observations:
+        def named(tables: Tables) -> pd.DataFrame:
+            return read(tables).rename(columns=names if steps_were_quoted(tables) else {})
+
+        return Observations(named, measures | quoted)
+
+    return declare
 
 
 def read_prefills(tables: Tables, *kinds: str) -> pd.DataFrame:
@@ -32,7 +63,7 @@ def score(title: str, when: str, over: str) -> Measure:
     return Measure(f"{title}, graded", NATS, definition, over)
 
 
-@observes(
+@observes_prefills(
     necessity=Measure(
         "Necessity by deletion",
         SHARE,
@@ -58,7 +89,7 @@ def _steps(tables: Tables) -> pd.DataFrame:
     return rows.rename(columns={"necessary": "necessity", "sufficient": "sufficiency"})
 
 
-@observes(
+@observes_prefills(
     prefill_copied=Measure(
         "Copies the last value",
         SHARE,
@@ -114,7 +145,7 @@ def _steps_changed(tables: Tables) -> pd.DataFrame:
     )
 
 
-@observes(
+@observes_prefills(
     identity_changed=Measure(
         "Noise floor",
         SHARE,
@@ -136,4 +167,18 @@ def _whole_trace(tables: Tables) -> pd.DataFrame:
     )
 
 
-RATES = (_steps, _steps_changed, _whole_trace)
+@observes_prefills(
+    prefill_unanswered=Measure(
+        "Prefills with no answer",
+        SHARE,
+        "The request failed or no answer could be read, so the prefill has no outcome.",
+        "prefills",
+    )
+)
+def _unanswered(tables: Tables) -> pd.DataFrame:
+    require(tables, "interventions")
+    rows = tables.read("interventions", ["problem_id", "changed"])
+    return rows[["problem_id"]].assign(prefill_unanswered=rows["changed"].isna())
+
+
+RATES = (_steps, _steps_changed, _whole_trace, _unanswered)

@@ -1,11 +1,12 @@
 """What necessity and sufficiency say together, by the thresholds of Basu and Chakraborty."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
 
 from interp.analyses.builtin import Behavior
+from interp.analyses.necessity.rates import steps_were_quoted
 from interp.stats.associations import Outcome, baseline_features
 from interp.stats.intervals import floats
 from interp.stats.rates import Estimate, Rates
@@ -38,6 +39,8 @@ def response_verdicts(tables: Tables) -> pd.DataFrame:
     steps = written_steps(tables, "necessary", "sufficient").set_index("problem_id")
     shares = steps[["necessary", "sufficient"]].astype(float).groupby("problem_id").mean()
     rows = shares.set_axis(list(THRESHOLDS), axis=1)
+    if steps_were_quoted(tables):
+        rows *= np.nan  # The thresholds are for true prefill.
     names = map(verdict_name, rows["necessity"], rows["sufficiency"])
     return rows.assign(verdict=pd.array(list(names), dtype="string"))
 
@@ -70,6 +73,8 @@ def _copy_evidence(rates: Rates) -> tuple[str, Estimate] | None:
 def _verdict(tables: Tables, rates: Rates) -> Iterator[str]:
     necessity, sufficiency = rates.get("necessity"), rates.get("sufficiency")
     if not necessity:
+        if rates.get("quoted_necessity"):
+            return
         kinds = tables.info.get("study", {}).get("prefills", ["delete"])
         if "interventions" in tables and "delete" in kinds:
             yield "Necessity is not estimable: no prefill with a step deleted was answered (n = 0)."
@@ -115,7 +120,9 @@ def _edits(tables: Tables, rates: Rates) -> Iterator[str]:
 
 
 def _edits_cut_off(tables: Tables, rates: Rates) -> Iterator[str]:
-    if (cut_off := rates.get("edit_cut_off")) and cut_off.estimate > 0:
+    if (
+        cut_off := rates.get("edit_cut_off") or rates.get("quoted_edit_cut_off")
+    ) and cut_off.estimate > 0:
         yield (
             f"The token budget ran out before an answer in {round(cut_off.estimate * cut_off.n):,} "
             f"of {counted(cut_off.n, 'edits')}, which count neither as changing the answer nor as "
@@ -123,7 +130,26 @@ def _edits_cut_off(tables: Tables, rates: Rates) -> Iterator[str]:
         )
 
 
-TOPICS = (_verdict, _copying, _edits, _edits_cut_off)
+def _quoted_steps(tables: Tables, rates: Rates) -> Iterator[str]:
+    if outcomes := quoted_outcomes(rates, quoted):
+        yield f"With the steps quoted in the user's message, and not prefilled, {outcomes}."
+
+
+def quoted_outcomes(rates: Rates, wording: Callable[[Estimate, str], str]) -> str:
+    """How often the answer changed, on a server that cannot prefill. Empty for any other model."""
+    changes = {
+        "necessity": ("deleting a step", "steps"),
+        "edit_changed": ("editing a value", "edits"),
+        "identity_changed": ("leaving them as they were", "responses"),
+    }
+    return "; ".join(
+        f"{change} changed the answer in {wording(share, cases)}"
+        for name, (change, cases) in changes.items()
+        if (share := rates.get(f"quoted_{name}"))
+    )
+
+
+TOPICS = (_verdict, _copying, _edits, _edits_cut_off, _quoted_steps)
 _OUTCOMES = {
     "necessary": ("Deleted", "whether deleting the step changes the answer"),
     "delete_score": (
