@@ -12,11 +12,13 @@ from interp.families.grading import same_value
 from interp.families.problem import Problem
 from interp.families.records import problem_record
 from interp.families.registry import FamilyLike, load_family
+from interp.families.settings import current_code
 from interp.families.steps import as_value
 from interp.text.answers import matches
 from interp.text.values import Value
 
 
+@current_code()
 def check_family(
     family: FamilyLike,
     *,

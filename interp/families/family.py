@@ -208,6 +208,10 @@ class Family(Configurable):
         """One grade for each of the problem's steps."""
         return grading.grade_steps(problem, reading)
 
+    def result_cancels(self, problem: Problem) -> bool:
+        """Whether the answer is 0 but for the rounding of floats, so that 0 is right too."""
+        return False
+
     def drafter(self, problem: Problem, prefill: str, has_examples: bool) -> Callable[[str], str]:
         return drafting.Drafter(problem, prefill)
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from interp.errors import InterpError
 from interp.families.execution import under_cause
 from interp.families.steps import Step
-from interp.text.answers import same_answer
+from interp.text.answers import is_close
 from interp.text.reading import Reading, WrittenStep
 from interp.text.values import Value
 
@@ -72,8 +72,7 @@ def grade_steps(problem: Problem, reading: Reading) -> list[Grade]:
 
 def same_value(written: Value, value: Value) -> bool:
     """Whole numbers and words must match. Other numbers may be rounded."""
-    relative = CORRECT_WITHIN if isinstance(value, float) else 0
-    return same_answer(written, value, tolerance=1e-12, relative=relative)
+    return is_close(written, value, CORRECT_WITHIN)
 
 
 def used_steps(problem: Problem, reading: Reading) -> dict[int, tuple[list[int], list[int]]]:

@@ -73,7 +73,8 @@ class Problem:
     prompter: Prompter = None  # type: ignore[assignment]
     #: A conversation that came with the problem, in place of the prompter's.
     given_messages: Messages = ()
-    #: A prompt that came with the problem, with any chat template already applied.
+    #: A prompt that came with the problem, with any chat template already applied. Beside
+    #: `given_messages`, it counts only for a model that has no template, or whose marks it holds.
     prompt: str | None = None
 
     def __post_init__(self) -> None:

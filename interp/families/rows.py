@@ -6,7 +6,7 @@ from typing import Any
 from interp.families.execution import execution, paper_count, paper_execution, under_cause
 from interp.families.grading import Grade, used_steps
 from interp.families.problem import Problem
-from interp.text.answers import answer_columns, matches
+from interp.text.answers import TOLERANCE, answer_columns, matches, same_answer
 from interp.text.reading import Reading, WrittenStep
 from interp.text.values import Value, is_finite, to_text
 
@@ -38,10 +38,10 @@ def problem_row(
     problem: Problem,
     trace: Reading,
     *,
-    tolerance: float = 1e-3,
+    tolerance: float = TOLERANCE,
     relative: float = 0.0,
 ) -> Row:
-    """The `problems` columns from `first_answer` to `first_operand_error`."""
+    """The `problems` columns from `first_answer` to `stopped_at_example`."""
     first = trace.answer
     before = [
         step
@@ -54,10 +54,16 @@ def problem_row(
     comparable = first and (problem.steps or not isinstance(first.value, str))
     if first and comparable and before and before[-1].value is not None:
         copies_last = matches(problem.asked, first.value, before[-1].value, tolerance=tolerance)
+    expected, paper_correct = problem.answer, None
+    if problem.family and not isinstance(expected, str):
+        paper_correct = first is not None and same_answer(first.value, expected)
+        if first and first.value == 0 and problem.family.result_cancels(problem):
+            expected = 0
     return {
         **answer_columns(
-            problem.asked, trace.answers, problem.answer, tolerance=tolerance, relative=relative
+            problem.asked, trace.answers, expected, tolerance=tolerance, relative=relative
         ),
+        "paper_correct": paper_correct,
         "premature": len(before) < len(trace.steps) if first else None,
         "answer_position": len(before) if first else None,
         "copies_last": copies_last,
@@ -114,19 +120,23 @@ def _written(step: WrittenStep | None) -> Row:
 def _execution_columns(problem: Problem, trace: Reading) -> Row:
     if problem.family is None:
         names = """execution under_cause paper_count paper_execution first_error first_error_step
-        first_operand_error"""
+        first_operand_error stopped_at_example"""
         return dict.fromkeys(names.split())
     length = len(problem.steps)
     # The published count is of `Step N:` labels, so it says nothing of a format without them.
     count = paper_count(trace.text, length) if problem.family.labels_steps(problem) else None
     grades = enumerate(problem.family.grade(problem, trace), 1)
     step, grade = next(((n, grade) for n, grade in grades if grade.error_kind), (None, Grade()))
+    placed = problem.family.placed(problem, trace)
+    cause = under_cause(placed, length)
+    at_example = cause == "stopped_early" and len(placed.steps) in (problem.example_steps or ())
     return {
         "execution": execution(trace, length),
-        "under_cause": under_cause(problem.family.placed(problem, trace), length),
+        "under_cause": cause,
         "paper_count": count,
         "paper_execution": None if count is None else paper_execution(count),
         "first_error": grade.error_kind,
         "first_error_step": step,
         "first_operand_error": grade.operand_error,
+        "stopped_at_example": at_example,
     }

@@ -9,13 +9,17 @@ from interp.text import algebra
 from interp.text.asked import Asked
 from interp.text.free_text import same_text
 from interp.text.reading import Answer
-from interp.text.values import Number, is_finite, to_float, to_text
+from interp.text.values import Number, Value, is_finite, to_float, to_text
 
 TOLERANCE = 1e-3
-# A question's answer must also be within this share of the reference. Where references are
+# An answer that is not whole must also be within this share of the reference. Where references are
 # formulas they are exact, and 1/2004 is not 1/2003.
 _SHARE = 0.01
 _SHARE_OF_FORMULA = 1e-5
+# A procedure's result can be too large to give to three decimals, so this share of it is enough.
+_SHARE_OF_RESULT = 1e-4
+# What floating point adds to a whole number, and the size past which any float may look whole.
+_RESIDUE, _LARGEST_WHOLE_FLOAT = 1e-12, 1e12
 # Each formula can take seconds, so a response that loops has only this many answers compared.
 _COMPARED_FORMULAS = 8
 
@@ -30,8 +34,8 @@ def matches(
 ) -> bool:
     """Whether an answer is the same as the reference, or as an earlier answer.
 
-    >>> matches(Asked(), 0.333, 1 / 3), matches(Asked(), 0, 1.6e-19)
-    (True, False)
+    >>> matches(Asked(), 0.333, 1 / 3), matches(Asked(), 0, 1.6e-19), matches(Asked(), 5.0004, 5)
+    (True, False, False)
     """
     if asked.kind == "text":
         return same_text(str(answer), str(reference))
@@ -43,13 +47,36 @@ def matches(
         if (evaluated := algebra.evaluate(answer)) is None:
             return False
         answer = evaluated.value
-    if not same_answer(answer, reference, tolerance=tolerance, relative=relative):
-        return False
-    # A tolerance that the user has widened is meant as it stands.
-    if asked.procedure or tolerance > TOLERANCE:
+    # What the user has widened is meant as it stands.
+    if same_answer(
+        answer, reference, tolerance=tolerance * (tolerance > TOLERANCE), relative=relative
+    ):
+        return True
+    if asked.procedure and tolerance == TOLERANCE and is_close(answer, reference, _SHARE_OF_RESULT):
         return True
     share = _SHARE_OF_FORMULA if asked.kind == "symbolic" else _SHARE
-    return same_answer(answer, reference, tolerance=0, relative=max(relative, share))
+    return same_answer(answer, reference, tolerance=tolerance) and is_close(
+        answer, reference, share
+    )
+
+
+def is_close(written: Value, reference: Value, share: float) -> bool:
+    """Whole numbers and words must be equal, and other numbers within `share` of the reference.
+
+    A reference that is whole but was computed in floating point may be reached by rounded steps.
+
+    >>> is_close(504, 500, 0.01), is_close(504, 500.0, 0.01), is_close(9.999, 10 / 3 * 3, 0.01)
+    (False, False, True)
+    """
+    if isinstance(reference, int):
+        share = _RESIDUE if isinstance(written, float) and not written.is_integer() else 0
+    elif _looks_whole(reference) and _looks_whole(written):
+        share = 0
+    return same_answer(written, reference, tolerance=0, relative=share)
+
+
+def _looks_whole(value: Value) -> bool:
+    return not isinstance(value, str) and abs(value) < _LARGEST_WHOLE_FLOAT and value % 1 == 0
 
 
 def answer_columns(
@@ -68,9 +95,6 @@ def answer_columns(
     ):
         values = values[:_COMPARED_FORMULAS]
     right = [matches(asked, v, expected, tolerance=tolerance, relative=relative) for v in values]
-    vacuous = None
-    if asked.procedure and not isinstance(expected, str):
-        vacuous = expected != 0 and same_answer(0, expected, tolerance=tolerance)
     return {
         "first_answer": to_text(first.value) if first else None,
         "answer_start": first.start if first else None,
@@ -78,7 +102,6 @@ def answer_columns(
         "answer_rule": first.rule if first else None,
         "correct": any(right[:1]),
         "correct_any": any(right),
-        "vacuous": vacuous,
         "answered": first is not None,
         "self_corrected": any(right) and not right[0],
     }

@@ -18,8 +18,7 @@ class Asked:
     | `symbolic` | a formula, which may be a plain number |
     | `text` | a word, several words, brackets or a Python literal |
 
-    A `procedure` is read by the published rule: its answer is in a tag or else in a box, and a
-    number is right within an absolute tolerance.
+    A `procedure` is read by the published rule: its answer is in a tag or else in a box.
     """
 
     kind: AnswerType = "number"

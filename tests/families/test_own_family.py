@@ -81,7 +81,7 @@ def test_settings_are_converted_and_unknown_ones_refused(robots):
         ({"settings": ["robot=3"]}, "no setting 'robot'. It has: robots"),
         ({"settings": ["robots=many"]}, "robots = 'many'"),
         ({"look_back": 2}, "no setting 'look_back'"),
-        ({"suite": "balanced"}, "only for arithmetic"),
+        ({"suite": "bounded"}, "only for arithmetic"),
         ({"format": "values"}, "the family Robots has none"),
     ]:
         with pytest.raises(InterpError, match=message):

@@ -25,7 +25,7 @@ def columns(table, first, last):
 def test_rows_fit_the_tables(problem):
     response = f"{WORK}\n<answer>{problem.expected}</answer>"
     row, steps = row_of(response, problem), steps_of(response, problem)
-    assert list(row) == columns("problems", "first_answer", "first_operand_error")
+    assert set(row) == set(columns("problems", "first_answer", "stopped_at_example"))
     assert [set(step) for step in steps] == [set(columns("steps", "step", "error_kind"))] * 3
     assert to_table("problems", [row | truth_row(problem)])["correct"].to_pylist() == [True]
     assert to_table("steps", steps)["written"].to_pylist() == ["10", "30", "-27"]

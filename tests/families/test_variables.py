@@ -83,8 +83,8 @@ def test_edits_keep_to_the_values_of_the_family(problems):
         assert other in (WORDS if written in WORDS else map(str, NUMBERS))
 
 
-def test_every_position_is_live_as_often_and_most_dead_steps_hold_the_answer():
-    problems = sampled(600, 10)
+def test_with_a_pool_every_position_is_live_as_often_and_most_dead_steps_hold_the_answer():
+    problems = sampled(600, 10, pool=3)
     live = np.array([[n in problem.live for n in range(1, 11)] for problem in problems])
     assert live.mean(0) == pytest.approx(0.5, abs=0.07)
     holds_answer = np.array([[step.value == p.answer for step in p.steps] for p in problems])
@@ -99,7 +99,7 @@ def test_worked_examples_mostly_copy_and_ask_for_different_places():
 
 
 def test_a_seed_keeps_its_problem():
-    assert sampled(1, 4)[0].question == "i = 63\nq = i\np = 15\nm = 59\nWhat is p?"
+    assert sampled(1, 4, pool=3)[0].question == "i = 63\nq = i\np = 15\nm = 59\nWhat is p?"
 
 
 @pytest.mark.parametrize(

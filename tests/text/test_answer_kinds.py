@@ -400,11 +400,10 @@ def test_questions_get_a_relative_test(answer, reference, right):
     assert matches(PENS, answer, reference, tolerance=1)
 
 
-def test_a_procedure_keeps_its_tolerance_and_says_where_it_is_vacuous():
+def test_zero_is_no_answer_to_a_procedure_with_a_tiny_result():
     answers = find_answers(PROCEDURE, "<answer>0</answer>")
     rows = [answer_columns(PROCEDURE, answers, expected) for expected in (1e-9, 0, 0.5)]
-    assert [(r["correct"], r["vacuous"]) for r in rows] == [(1, 1), (1, 0), (0, 0)]
-    assert answer_columns(PENS, answers, 1e-9)["vacuous"] is None
+    assert [row["correct"] for row in rows] == [False, True, False]
 
 
 def test_each_row_names_its_rule():

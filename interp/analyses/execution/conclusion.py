@@ -89,8 +89,6 @@ def _task(tables: Tables, rates: Rates) -> Iterator[Claim]:
         if (ended := rates.get("cut_off")) and ended.estimate:
             text += f"; {ended.estimate:.0%} ran out of tokens"
         yield Claim("task", f"{text}.")
-    if (tiny := rates.get("vacuous")) and tiny.estimate > 0.1:
-        yield Claim("task", f"In {tiny.estimate:.0%}, the result is so small that 0 would pass.")
 
 
 def _execution(tables: Tables, rates: Rates) -> Iterator[Claim]:
@@ -118,6 +116,9 @@ def _execution(tables: Tables, rates: Rates) -> Iterator[Claim]:
     elif answer in ("Yes", "Mostly") and errors - (1 - exact.estimate) > 0.1:
         answer += ", but seldom without error" if errors > 0.8 else ", but with errors"
     yield Claim("execution", f"{text}.", answer)
+    if (at_example := rates.get("under_at_example")) and at_example.estimate:
+        text = f"In {at_example.estimate:.0%} it stops where a worked example ended"
+        yield Claim("execution", f"{text}, which the prompt may have caused.")
     if astray:
         text = f"The value does not follow from its own earlier ones in {brief(astray, 'steps')}."
         yield Claim("execution", text)

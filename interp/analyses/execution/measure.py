@@ -42,7 +42,7 @@ PROBLEMS = columns(
     answer_rule=TEXT,
     correct=BOOL,
     correct_any=BOOL,
-    vacuous=BOOL,
+    paper_correct=BOOL,
     answered=BOOL,
     self_corrected=BOOL,
     premature=BOOL,
@@ -56,6 +56,7 @@ PROBLEMS = columns(
     first_error=TEXT,
     first_error_step=INT,
     first_operand_error=TEXT,
+    stopped_at_example=BOOL,
 )
 STEPS = columns(
     step=INT,

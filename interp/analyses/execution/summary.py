@@ -8,7 +8,7 @@ from interp.stats.intervals import SHARE, STEP_NUMBER, STEPS
 from interp.stats.rates import Estimate, Measure, Rates, observes
 from interp.stats.responses import equals, placed_steps, responses, under_executed
 from interp.stats.tables import Tables
-from interp.stats.wording import counted, quoted
+from interp.stats.wording import quoted
 
 CAUSES = {
     "stopped_early": "by stopping early",
@@ -63,10 +63,10 @@ _KNOWN = "responses to procedures, but for those that were cut off with steps st
         "The steps that precede an answer that came before the last step.",
         "responses that answered early",
     ),
-    vacuous=Measure(
-        "Answer too small to check",
+    paper_accuracy=Measure(
+        "Accuracy, by the paper's rule",
         SHARE,
-        "The true result is so small that the tolerance would accept 0.",
+        "The first answer is within 0.001 of the result, however small or large that is.",
         "responses to procedures with a numeric result",
     ),
     rigidity=Measure(
@@ -84,7 +84,7 @@ def answers(tables: Tables) -> pd.DataFrame:
         "self_corrected": "self_correction",
         "premature": "premature",
         "copies_last": "copies_last",
-        "vacuous": "vacuous",
+        "paper_correct": "paper_accuracy",
     }
     rows = responses(tables, *flags, "answer_position", "steps_executed", "finish_reason")
     found = rows[list(flags)].astype("boolean").rename(columns=flags)
@@ -103,6 +103,18 @@ def _by_count(title: str, definition: str) -> Measure:
     cut_off=Measure("Cut off", SHARE, "The token budget ended the response.", _ALL),
     under=Measure(
         "Under-execution", SHARE, "Some step has no value.", _KNOWN, headline=True, compared=True
+    ),
+    under_at_example=Measure(
+        "Stopped where an example did",
+        SHARE,
+        "The response stopped early, after as many steps as a worked example has.",
+        _KNOWN,
+    ),
+    under_elsewhere=Measure(
+        "Other under-execution",
+        SHARE,
+        "Some step has no value, and the response did not stop at a worked example's length.",
+        _KNOWN,
     ),
     exact=Measure("Exact execution", SHARE, "Every step has a value, and no other does.", _KNOWN),
     over=Measure(
@@ -141,12 +153,17 @@ def _by_count(title: str, definition: str) -> Measure:
 )
 def execution(tables: Tables) -> pd.DataFrame:
     columns = ["execution", "paper_execution", "first_error", "first_error_step", "finish_reason"]
-    rows = responses(tables, "under_cause", "first_operand_error", "family", *columns)
+    rows = responses(
+        tables, "under_cause", "first_operand_error", "stopped_at_example", "family", *columns
+    )
     known = under_executed(rows).notna()
     found = {"cut_off": rows["cut_off"] | rows["finish_reason"].isin(["length"])}
     for name in ("under", "exact", "over"):
         found[name] = equals(rows["execution"], name).where(known)
         found[f"paper_{name}"] = equals(rows["paper_execution"], name).where(known)
+    at_example = rows["stopped_at_example"].astype("boolean").where(known)
+    found["under_at_example"] = at_example
+    found["under_elsewhere"] = (found["under"] & ~at_example).mask(at_example.isna())
     for column, kinds in {"under_cause": CAUSES, "first_error": ERRORS}.items():
         for kind in kinds:
             found[f"{column}_{kind}"] = rows[column].isin([kind]).astype("boolean").where(known)
@@ -208,6 +225,12 @@ def _accuracy(tables: Tables, rates: Rates) -> Iterator[str]:
     text = f"The first answer was right in {quoted(accuracy, 'responses')}"
     if finite := rates.get("accuracy", subset="finite"):
         text += f"; where the true result is finite, in {quoted(finite, 'responses')}"
+    if (
+        (paper := rates.get("paper_accuracy"))
+        and paper.n == accuracy.n
+        and paper.estimate != accuracy.estimate
+    ):
+        text += f"; by the paper's absolute tolerance, in {quoted(paper, 'responses')}"
     if sampled := rates.get("accuracy", "decoding", "sampled"):
         text += f"; with sampling in place of greedy decoding, in {quoted(sampled, 'samples')}"
     yield f"{text}."
@@ -238,6 +261,12 @@ def _execution(tables: Tables, rates: Rates) -> Iterator[str]:
     if cut_off and cut_off.n > under.n:
         text += f", not counting {cut_off.n - under.n:,} more that the token budget cut off"
     yield f"{text}."
+    if (at_example := rates.get("under_at_example")) and at_example.estimate:
+        yield (
+            f"It stopped where a worked example had ended in {quoted(at_example, 'responses')}, "
+            "which the prompt may have caused, and fell short in other ways in "
+            f"{quoted(rates.get('under_elsewhere'), 'responses')}."
+        )
     if error := commonest(rates, "first_error", ERRORS):
         kind, share = error
         yield (
@@ -255,17 +284,9 @@ def _operands(tables: Tables, rates: Rates) -> Iterator[str]:
         yield f"The first error was {', and '.join(parts)}."
 
 
-def _vacuous(tables: Tables, rates: Rates) -> Iterator[str]:
-    if (tiny := rates.get("vacuous")) and tiny.estimate > 0:
-        yield (
-            f"In {round(tiny.estimate * tiny.n):,} of {counted(tiny.n, 'responses')} the true "
-            "result is so small that the tolerance accepts 0, so a right answer shows nothing."
-        )
-
-
 def commonest(rates: Rates, column: str, kinds: Iterable[str]) -> tuple[str, Estimate] | None:
     seen = [(kind, e) for kind in kinds if (e := rates.get(f"{column}_{kind}")) and e.estimate > 0]
     return max(seen, key=lambda pair: pair[1].estimate, default=None)
 
 
-TOPICS = (_accuracy, _vacuous, _execution, _operands)
+TOPICS = (_accuracy, _execution, _operands)

@@ -106,6 +106,9 @@ class Arithmetic(Family):
     def grade(self, problem: Problem, reading: Reading) -> list[Grade]:
         return grade_steps(problem.data, reading)
 
+    def result_cancels(self, problem: Problem) -> bool:
+        return problem.data.procedure.returns in problem.data.residues
+
     def ask(self, problem: Problem, first: bool) -> str:
         if not problem.prompter.trace:
             task = f"Write nothing but the returned value, {TAGS}"

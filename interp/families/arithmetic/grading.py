@@ -12,8 +12,8 @@ from interp.families.arithmetic.equations import (
 )
 from interp.families.arithmetic.procedure import Call, Instruction
 from interp.families.execution import under_cause
-from interp.families.grading import CORRECT_WITHIN, Grade
-from interp.text.answers import exact, same_answer
+from interp.families.grading import Grade, same_value
+from interp.text.answers import exact, is_close, same_answer
 from interp.text.numbers import last_digit_unit
 from interp.text.reading import Reading, WrittenStep
 from interp.text.values import OPERATIONS, Number, apply, is_finite, to_float
@@ -39,7 +39,8 @@ def grade_steps(call: Call, trace: Reading) -> list[Grade]:
             grade = Grade(error_kind="skipped" if instruction.step < last else ending)
         else:
             truth = call.values[instruction.variable]
-            correct = _is_near(step.value, truth, CORRECT_WITHIN)
+            cancels = step.value == 0 and instruction.variable in call.residues
+            correct = cancels or same_value(step.value, truth)
             if not _is_written_as(result, step, trace.text):
                 kind = _error_kind(instruction, step, trace.text, own)
                 fault = _operand_error(instruction, step) if kind == "wrong_operand" else None
@@ -61,15 +62,10 @@ def _apply(symbol: str, left: Number, right: Number) -> Number:
         return apply(symbol, to_float(left), to_float(right))
 
 
-def _is_near(written: Number, value: Number, relative: float) -> bool:
-    # Floats leave a residue where exact arithmetic gives 0, as in 0.1 + 0.2 - 0.3.
-    return same_answer(written, value, tolerance=1e-12 if written == 0 else 0, relative=relative)
-
-
 def _is_written_as(result: Number, step: WrittenStep, text: str) -> bool:
     """Whether the step's value is `result`, allowing for rounding or dropped digits."""
     assert isinstance(step.value, int | float)
-    if _is_near(step.value, result, CONSISTENT_WITHIN):
+    if is_close(step.value, result, CONSISTENT_WITHIN):
         return True
     unit = last_digit_unit(text[step.value_start : step.value_end])
     if not all(map(is_finite, (step.value, result, unit))):
@@ -142,4 +138,4 @@ def _working(text: str, step: WrittenStep) -> tuple[Working | None, Working | No
 
 
 def _same_pair(a: tuple[Number, Number], b: tuple[Number, Number], relative: float) -> bool:
-    return all(same_answer(x, y, tolerance=0, relative=relative) for x, y in zip(a, b, strict=True))
+    return all(is_close(x, y, relative) for x, y in zip(a, b, strict=True))

@@ -6,11 +6,12 @@ Variables are known by their index: S1 is x, S2 is y, and step t defines S(t+2).
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from decimal import Context, Decimal, localcontext
 from functools import cached_property
 
 from interp.errors import InterpError
 from interp.families.steps import MAX_STEPS
-from interp.text.values import Number, apply
+from interp.text.values import OPERATIONS, Number, apply, is_finite
 
 _PREAMBLE = re.compile(r"function\s*\(\s*x\s*,\s*y\s*\)\s*:?|let\s+(s1\s*=\s*x|s2\s*=\s*y)", re.I)
 _STEP = re.compile(
@@ -112,6 +113,22 @@ class Call:
     @property
     def result(self) -> Number:
         return self.values[self.procedure.returns]
+
+    @cached_property
+    def residues(self) -> frozenset[int]:
+        """The variables that are 0 but for the rounding of floats, as 0.1 + 0.2 - 0.1 - 0.2 is."""
+        if not any(isinstance(value, float) for value in self.values.values()):
+            return frozenset()
+        with localcontext(Context(prec=60, traps=[])):
+            precise = {1: Decimal(str(self.x)), 2: Decimal(str(self.y))}
+            for step in self.procedure.instructions:
+                operands = precise[step.left], precise[step.right]
+                precise[step.variable] = OPERATIONS[step.symbol](*operands)
+            return frozenset(
+                index
+                for index, value in self.values.items()
+                if abs(precise[index]) * 10**20 < abs(Decimal(value)) and is_finite(value)
+            )
 
     def __str__(self) -> str:
         return f"{self.procedure}\n\nx = {self.x}, y = {self.y}"

@@ -7,8 +7,9 @@ from interp.families.program.code import parse_program
 from interp.families.program.executor import follow
 
 _NAMES = "abcdefgh"
-_VALUES = range(10, 100)
 _ATTEMPTS = 50
+# The most steps for which values of so many digits suffice. Longer programs get four digits.
+_STEPS_BY_DIGITS = {2: 20, 3: 150}
 
 
 @dataclass
@@ -17,6 +18,7 @@ class _Draft:
 
     rng: random.Random
     look_back: int
+    allowed: range
     lines: list[str]
     recent: list[str]
     seen: set[int] = field(default_factory=set)
@@ -27,7 +29,7 @@ class _Draft:
         left = first or self.rng.choice(pool)
         others = [name for name in pool if name != left]
         by_name = others and self.rng.random() < 0.6
-        right = self.rng.choice(others) if by_name else self.rng.randrange(2, 10)
+        right = self.rng.choice(others) if by_name else self.rng.randrange(2, self.allowed.start)
         return f"{left} {self.rng.choice('+-')} {right}"
 
     def target(self) -> str:
@@ -51,10 +53,9 @@ class _Draft:
         test = f"if {tested} {self.rng.choice('<>')} {bound}:"
         return [test, f"    {name} = {first}", "else:", f"    {name} = {second}"]
 
-    def add(self, kind: str, rounds: int = 0) -> None:
-        """Add the first draw whose values are new and of two digits, or else the nearest."""
+    def add(self, kind: str, rounds: int = 0) -> bool:
+        """Add the first draw whose values are new and in range, if there is one."""
         start = [f"{name} = {value}" for name, value in self.values.items()]
-        draws = []
         for _ in range(_ATTEMPTS):
             lines = self.statement(kind, rounds)
             run = follow(parse_program("\n".join(start + lines + ["print(0)"] * (kind != "print"))))
@@ -62,19 +63,17 @@ class _Draft:
                 step for step in run.steps if step.line.kind == "assign"
             ]
             values = [int(step.value) for step in steps]
-            outside = sum(value not in _VALUES for value in values)
-            repeats = len(values) - len(set(values) - self.seen)
-            draws.append(((outside, repeats), lines, steps, values))
-            # A long program runs out of new values.
-            if not outside and (not repeats or len(self.seen) > len(_VALUES) * 2 / 3):
+            if len({value for value in values if value in self.allowed} - self.seen) == len(values):
                 break
-        _, lines, steps, values = min(draws, key=lambda draw: draw[0])
+        else:
+            return False
         self.lines += lines
         self.seen.update(values)
         for step, value in zip(steps, values, strict=True):
             if name := step.line.target:
                 self.values[name] = value
                 self.recent = [*(other for other in self.recent if other != name), name]
+        return True
 
 
 def sample_source(rng: random.Random, steps: int, look_back: int, control: float = 0.4) -> str:
@@ -83,16 +82,29 @@ def sample_source(rng: random.Random, steps: int, look_back: int, control: float
     Operands come from the `look_back` variables that were set last. `control` is the chance that a
     statement is an `if` or a loop, where the steps that remain leave room for one.
     """
-    values = dict(zip("ab", rng.sample(range(10, 50), 2), strict=True))
+    digits = next((digits for digits, most in _STEPS_BY_DIGITS.items() if steps <= most), 4)
+    allowed = range(10 ** (digits - 1), 10**digits)
+    while not (source := _draw(rng, steps, look_back, control, allowed)):
+        pass
+    return source
+
+
+def _draw(
+    rng: random.Random, steps: int, look_back: int, control: float, allowed: range
+) -> str | None:
+    """One try at a program, which fails if a statement finds no new value."""
+    values = dict(zip("ab", rng.sample(range(allowed.start, allowed.stop // 2), 2), strict=True))
     lines = [f"{name} = {value}" for name, value in values.items()]
-    draft = _Draft(rng, look_back, lines, list(values), set(values.values()), values)
+    draft = _Draft(rng, look_back, allowed, lines, list(values), set(values.values()), values)
     room = steps - 1
     while room:
         rounds = rng.randint(2, 3)
         costs = {"assign": 1, "if": 2, "for": 2 * rounds}
         kind = rng.choice(("if", "if", "for")) if rng.random() < control else "assign"
+        # One step that is left can only be an assignment.
+        kind = kind if room > 1 or control < 1 else "assign"
         if costs[kind] <= room:
-            draft.add(kind, rounds)
+            if not draft.add(kind, rounds):
+                return None
             room -= costs[kind]
-    draft.add("print")
-    return "\n".join(draft.lines)
+    return "\n".join(draft.lines) if draft.add("print") else None

@@ -17,6 +17,7 @@ from interp.text.values import Number
 MAX_STEPS = 60
 
 _SIGNS = "+-*"
+_TRIES = 30
 
 
 class Multistep(Calculations):
@@ -35,7 +36,9 @@ class Multistep(Calculations):
     def sample(self, rng: random.Random, steps: int) -> Problem:
         if steps > MAX_STEPS:
             raise InterpError(f"An expression can have at most {MAX_STEPS} steps.")
-        return self.parse(f"{_expression(rng, steps + 1)} =")
+        while not (expression := _expression(rng, steps + 1, [])):
+            pass
+        return self.parse(f"{expression} =")
 
     def parse(self, question: str) -> Problem:
         inputs, steps, formulas, _ = _operations(question)
@@ -48,13 +51,27 @@ class Multistep(Calculations):
         return spans_in_prompt(problem, prompt, _operations(problem.question)[3])
 
 
-def _expression(rng: random.Random, numbers: int) -> str:
-    """Brackets of up to four one-digit numbers, joined in pairs."""
-    if numbers > 4:
-        parts = [_expression(rng, numbers - numbers // 2), _expression(rng, numbers // 2)]
-    else:
-        parts = [str(rng.randint(-9, 9)) for _ in range(numbers)]
-    return f"({parts[0]}{''.join(f' {rng.choice(_SIGNS)} {part}' for part in parts[1:])})"
+def _expression(rng: random.Random, numbers: int, earlier: list[str]) -> str | None:
+    """Brackets of up to four one-digit numbers, joined in pairs. None if the draw gets stuck.
+
+    No step has the value of another or of a given number, here or in the `earlier` brackets.
+    """
+    halves: list[str] = []
+    # An even split would give every expression of one length the same graph.
+    left = rng.randint(2, numbers - 2) if numbers > rng.choice((3, 4)) else 0
+    for half in (left, numbers - left) if left else ():
+        if not (bracket := _expression(rng, half, earlier + halves)):
+            return None
+        halves.append(bracket)
+    for _ in range(_TRIES):
+        parts = halves or [str(rng.randint(-9, 9)) for _ in range(numbers)]
+        text = f"({parts[0]}{''.join(f' {rng.choice(_SIGNS)} {part}' for part in parts[1:])})"
+        brackets = [_operations(bracket) for bracket in (*earlier, text)]
+        given = {value for inputs, *_ in brackets for value in inputs.values()}
+        values = [step.value for _, steps, *_ in brackets for step in steps]
+        if len(set(values) - given) == len(values):
+            return text
+    return None
 
 
 @lru_cache(maxsize=1024)

@@ -39,7 +39,7 @@ def test_a_table_of_step_and_source_is_near_the_floor(cell):
 
 
 def test_values_are_distinct_and_equally_long(cell):
-    for problem in [*cell, *balanced_problems(60, None, 1, 0, "+-*/", 999)]:
+    for problem in [*cell, *balanced_problems(60, None, 1, 0)]:
         values = [str(value) for value in problem.values.values()]
         assert len(set(values)) == len(values) and len(set(map(len, values))) == 1
 
@@ -60,10 +60,35 @@ def test_a_larger_n_only_adds_problems(cell):
     assert list(balanced_problems(LENGTH, None, 3, seed=0)) == cell[:3]
 
 
-@pytest.mark.parametrize("length, max_value", [(60, 99), (3, 100)])
-def test_too_few_values_are_refused(length, max_value):
-    with pytest.raises(InterpError, match="Raise --max-value, as to 999"):
-        next(balanced_problems(length, None, 1, 0, max_value=max_value))
+@pytest.mark.parametrize(
+    "length, look_back, symbols, max_value, values",
+    [
+        (10, 1, "+-", None, "1-99"),
+        (95, 7, "+-", None, "100-999"),
+        (8, 3, "-", None, "-99-99"),
+        (8, None, "+-", 20, "1-20"),
+        (60, None, "+-", 99, "1-99"),
+        pytest.param(10_000, None, "+-", None, "10000-99999", marks=pytest.mark.slow),
+    ],
+)
+def test_the_range_widens_until_values_are_distinct(length, look_back, symbols, max_value, values):
+    problem = next(balanced_problems(length, look_back, 1, 0, symbols, max_value))
+    low, high = map(int, values.rsplit("-", 1))
+    assert problem.tags["range"] == values and len(set(problem.values.values())) == length + 2
+    assert all(low <= value <= high for value in problem.values.values())
+    assert problem.data.procedure.look_back <= (look_back or length)
+
+
+def test_every_operator_that_is_asked_for_is_used():
+    calls = [problem.data for problem in balanced_problems(8, None, 8, 0, "+-*/")]
+    assert {step.symbol for call in calls for step in call.procedure.instructions} == set("+-*/")
+
+
+def test_a_largest_value_that_was_asked_for_is_never_passed():
+    with pytest.raises(InterpError, match="Raise --max-value or leave it out"):
+        next(balanced_problems(8, None, 1, 0, max_value=9))
+    (short,) = problems(steps=2, max_value=5, n=1)
+    assert max(short.values.values()) <= 5 and short.example_steps == (6, 4)
 
 
 def problems(**options):
