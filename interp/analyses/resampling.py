@@ -4,14 +4,14 @@ import pandas as pd
 
 from interp.analyses.builtin import Builtin
 from interp.analyses.necessity.measure import IDENTITY, RESAMPLE
-from interp.analyses.necessity.rates import read_prefills, step_prefills
+from interp.analyses.necessity.rates import observes_prefills, read_prefills, step_prefills
 from interp.stats.intervals import SHARE, SHARE_DIFFERENCE
-from interp.stats.rates import Measure, observes
+from interp.stats.rates import Measure
 from interp.stats.responses import STEP, placed_steps
 from interp.stats.tables import Tables
 
 
-@observes(
+@observes_prefills(
     resample_changed=Measure(
         "Resampling changes the answer",
         SHARE,
@@ -23,7 +23,7 @@ def _samples(tables: Tables) -> pd.DataFrame:
     return step_prefills(tables, "resample").rename(columns={"changed": "resample_changed"})
 
 
-@observes(
+@observes_prefills(
     resample_importance=Measure(
         "Importance by resampling",
         SHARE_DIFFERENCE,
