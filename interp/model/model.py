@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, cast
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from interp.errors import InterpError
 from interp.families.problem import Problem
@@ -19,9 +21,21 @@ if TYPE_CHECKING:
     from interp.model.engine.hooked import HookedEngine
     from interp.model.engine.inspection import Inspection
 
+Method = TypeVar("Method", bound=Callable[..., Any])
 Traces = Trace | Iterable[Trace]
 Places = Place | Iterable[Place]
 Hooks = Hook | Iterable[Hook] | Iterable[Sequence[Hook]] | None
+
+
+def _up_to_date(method: Method) -> Method:
+    """Let a call see the model as it is now, whatever its user has changed since the last one."""
+
+    @wraps(method)
+    def call(self: Model, *args: Any, **kwargs: Any) -> Any:
+        with nullcontext() if self.served else self._local.held():
+            return method(self, *args, **kwargs)
+
+    return cast(Method, call)
 
 
 class Model:
@@ -45,6 +59,7 @@ class Model:
     def __repr__(self) -> str:
         return f"Model({self._engine.describe()['name']!r})"
 
+    @_up_to_date
     def generate(
         self,
         problems: Problem | Trace | Iterable[Problem | Trace],
@@ -131,6 +146,7 @@ class Model:
             max_tokens=max_tokens or source.max_tokens,
         )
 
+    @_up_to_date
     def read(
         self,
         traces: Traces,
@@ -144,11 +160,12 @@ class Model:
         gives a dictionary by site. Only `hooks` apply, not those under which a trace was written.
         """
         sites = site_list(site)
-        check_sites(sites, self.sites)
+        check_sites(sites, self.sites, self.lost_sites)
         inspection, (places,) = self._inspect(traces, hooks, where)
         found = inspection.read(sites, places)
         return _like(traces, [own[site] for own in found] if isinstance(site, str) else found)
 
+    @_up_to_date
     def score(self, traces: Traces, where: Places = ALL_STEPS, hooks: Hooks = None) -> Any:
         """The log-probability of each step or other group of a place, given the text before it.
 
@@ -159,11 +176,13 @@ class Model:
         inspection, (places,) = self._inspect(traces, hooks, where)
         return _like(traces, inspection.score(places))
 
+    @_up_to_date
     def logits(self, traces: Traces, where: Places = ALL_STEPS, hooks: Hooks = None) -> Any:
         """The logits of the next token at each position of a place: `[pos, d_vocab]`."""
         inspection, (places,) = self._inspect(traces, hooks, where)
         return _like(traces, inspection.logits(places))
 
+    @_up_to_date
     def attention(self, traces: Traces, queries: Places, keys: Places, hooks: Hooks = None) -> Any:
         """Attention between groups of positions: `[layer, head, query group, key group]`.
 
@@ -173,6 +192,7 @@ class Model:
         inspection, places = self._inspect(traces, hooks, queries, keys)
         return _like(traces, inspection.attention(*places))
 
+    @_up_to_date
     def attribute(self, traces: Traces, targets: Places, keys: Places) -> Any:
         """What each head's attention to each group of keys is worth to each target.
 
@@ -181,7 +201,7 @@ class Model:
         positions that predict them: the softmax is taken again exactly, and the rest of the model
         to first order. Its `attention` is the mass that would be removed, averaged over those
         positions. Both are `[layer, head, target, key group]`, with NaN for a target that the
-        trace lacks.
+        trace lacks, or that lies too far into a long text.
 
         One forward and one backward pass over those positions serve all targets, in pieces of
         bounded size. The text at every other position is held fixed, so an effect is direct: it
@@ -189,6 +209,7 @@ class Model:
         """
         listed = _listed(traces, Trace)
         _, places = self._inspect(listed, None, targets, keys)
+        self._local.check_tokens(trace.ids for trace in listed)
         from interp.model.engine.gradients import attribute
 
         found = [
@@ -197,11 +218,13 @@ class Model:
         ]
         return _like(traces, found)
 
+    @_up_to_date
     def unembed(self, residuals: Any) -> Any:
         """The logit lens: `[..., d_model]` through the final norm and unembedding, in float32."""
         anatomy = self._local.anatomy
         return anatomy.logits(anatomy.normalize(residuals))
 
+    @_up_to_date
     def readout(self, residuals: Any, tokens: Any = (), rows: Any = None, top: int = 0) -> Any:
         """What `unembed` says of some tokens, without ever holding all the logits.
 
@@ -214,6 +237,7 @@ class Model:
 
         return read_out(engine, residuals, tokens, rows, top)
 
+    @_up_to_date
     def untrained(self, seed: int = 0) -> Model:
         """The same architecture and tokenizer with random weights, as a control."""
         return Model(self._local.untrained(seed))
@@ -240,12 +264,17 @@ class Model:
     @property
     def bridge(self) -> Any:
         """TransformerLens's `TransformerBridge` over the same weights, for all else."""
-        return self._local.anatomy.bridge
+        return self._local.lend_bridge()
 
     @property
     def sites(self) -> list[str]:
         """The name of every activation that can be read or hooked."""
-        return self._local.sites.names
+        return self._local.follow(values=False).sites.names
+
+    @property
+    def lost_sites(self) -> dict[str, str]:
+        """The sites that this architecture lacks or that failed the check on loading, and why."""
+        return dict(self._local.follow(values=False).anatomy.outline.lost_sites)
 
     @property
     def identity(self) -> str:
@@ -254,11 +283,11 @@ class Model:
 
     @property
     def layers(self) -> int:
-        return self._local.anatomy.layers
+        return self._local.follow(values=False).anatomy.layers
 
     @property
     def heads(self) -> int:
-        return self._local.anatomy.heads
+        return self._local.follow(values=False).anatomy.heads
 
     @property
     def d_model(self) -> int:
@@ -267,7 +296,7 @@ class Model:
     @property
     def attention_layers(self) -> list[int]:
         """The layers that have attention. In a hybrid model, not all do."""
-        return list(self._local.anatomy.attention_layers)
+        return list(self._local.follow(values=False).anatomy.attention_layers)
 
     @property
     def end_ids(self) -> frozenset[int]:
@@ -306,7 +335,7 @@ class Model:
     def _checked_hooks(self, hooks: Hooks, count: int) -> list[list[Hook]]:
         each = hooks_by_trace(hooks, count)
         for hook in dict.fromkeys(hook for own in each for hook in own):
-            check_sites(hook.site, self.sites)
+            check_sites(hook.site, self.sites, self.lost_sites)
         return each
 
     def _inspect(
