@@ -77,6 +77,7 @@ def attributed():
     """A real run of the model that reads its own trace. Each limit leaves some problems out."""
     limits = {
         "prefills": 10,
+        "graded": 4,
         "edge_knockout": 10,
         "barring": 5,
         "pointing": 5,
@@ -84,7 +85,7 @@ def attributed():
     }
     options = {"steps": 4, "n": 12, "look_back": 3, "prefills": "edit", "limits": limits}
     with TemporaryDirectory() as out, without_page():
-        run = small_run(out, analyses="necessity,attribution", **options)
+        run = small_run(out, analyses="necessity,graded,attribution", **options)
         return Tables({name: run.table(name) for name in run.tables}, run.info)
 
 
