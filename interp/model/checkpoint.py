@@ -3,31 +3,45 @@
 import copy
 import hashlib
 import json
+import math
 import os
 import pickle
 import re
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import huggingface_hub
 import torch
 import transformers
 from huggingface_hub.errors import StrictDataclassError
+from safetensors import safe_open
 from torch import nn
 from transformers.utils import cached_file
 
-from interp.errors import InterpError, import_extra
+from interp.errors import InterpError, InterpWarning
+from interp.model import adapters
 from interp.model.changes import settings
 from interp.model.context import context_length
+from interp.model.engine.footprint import parameter_count
 from interp.model.known import find_model, is_known
 from interp.model.leftovers import torch_hooks
+from interp.model.load_checks import check_class, check_tensors, check_unquantized
 from interp.model.template import template_arguments
 from interp.model.tokens import Tokenizer
 
+_WEIGHTS = (
+    *("model.safetensors.index.json", "pytorch_model.bin.index.json"),
+    *("model.safetensors", "pytorch_model.bin"),
+)
+_DTYPES = {"F32": torch.float32, "BF16": torch.bfloat16, "F16": torch.float16}
+#: The quantizations that transformers can undo while it loads, with their config classes.
+_DEQUANTIZED = {"fp8": "FineGrainedFP8Config", "mxfp4": "Mxfp4Config"}
 _SAFETENSORS = ("model.safetensors", "model.safetensors.index.json", "adapter_model.safetensors")
 
 
@@ -47,7 +61,8 @@ class Checkpoint:
     chat_template_args: Any = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.source = find_model(self.source)
+        # torch.compile's wrapper holds the model under this name.
+        self.source = find_model(getattr(self.source, "_orig_mod", self.source))
         self.chat_template_args = template_arguments(self.chat_template_args)
         is_model = self.in_memory and hasattr(self.source, "generation_config")
         if not (is_model or (isinstance(self.source, str | Path) and str(self.source).strip())):
@@ -63,6 +78,8 @@ class Checkpoint:
             )
         if not isinstance(self.revision, str | None):
             raise InterpError(f"revision = {_brief(self.revision)}: give it as a string.")
+        if self.in_memory:
+            check_unquantized(self.name, self.source)
 
     @property
     def in_memory(self) -> bool:
@@ -154,63 +171,107 @@ class Checkpoint:
         """A transformers text model, with any adapter merged, that is ours to modify."""
         from interp.model.multimodal import text_model
 
-        return text_model(self._load_whole(device, dtype, device_map)).eval().requires_grad_(False)
+        model = self._load_whole(device, dtype, device_map)
+        return text_model(model).eval().requires_grad_(False)
 
     def _load_whole(self, device: torch.device, dtype: torch.dtype, device_map: str | None) -> Any:
         if self.in_memory:
-            model = share_weights(self.source)
-            if hasattr(model, "merge_and_unload"):
-                # Merging writes into the adapted weights, which are still the user's.
-                for name, parameter in model.named_parameters():
-                    if ".base_layer." in name:
-                        parameter.data = parameter.data.clone()
-                model = model.merge_and_unload()
+            model = _cast(share_weights(self.source), dtype)
             if not getattr(model, "hf_device_map", None):
                 model.to(device)
-            for parameter in model.parameters():
-                if parameter.is_floating_point():
-                    parameter.data = parameter.data.to(dtype)
         elif self.base:
-            peft = import_extra("peft", "peft")
-            if not (self.file("adapter_model.safetensors") or self.file("adapter_model.bin")):
-                raise InterpError(f"{self.name} has no adapter_model.safetensors.")
             base = self.base._load_whole(device, dtype, device_map)
             with self.explained():
-                adapted = peft.PeftModel.from_pretrained(base, self.name, revision=self.revision)
-                model = adapted.merge_and_unload()
+                vocabulary = self.config.get_text_config().vocab_size
+                model = adapters.attach(base, self.name, self.revision, vocabulary)
         else:
-            loader = transformers.AutoModelForCausalLM
-            if self.config is not self.saved_config:
-                loader = transformers.AutoModelForImageTextToText
-            # For pickled weights on the hub, transformers would ask a bot to open a pull request.
-            with self.explained(), patch.dict(os.environ, DISABLE_SAFETENSORS_CONVERSION="1"):
-                model, report = loader.from_pretrained(
-                    self.name,
-                    dtype=dtype,
-                    device_map=device_map or device,
-                    weights_only=True,
-                    output_loading_info=True,
-                    **self.hub_options,
-                )
-            if missing := sorted(report["missing_keys"]):
-                raise InterpError(
-                    f"{self.name} lacks {len(missing)} weights, such as {missing[0]}."
-                )
+            model = self._read_weights(device_map or device, dtype)
+        for config in (model.config, model.config.get_text_config()):
+            config.return_dict = True
+        if self.base or hasattr(model, "get_base_model"):
+            model = _cast(adapters.merged(model, self.name), dtype)
         return model
 
-    @cached_property
-    def saved_config(self) -> Any:
-        if self.in_memory:
-            return self.source.config
-        if self.base:
-            return self.base.saved_config
-        with self.explained():
-            with suppress(StrictDataclassError):
-                return transformers.AutoConfig.from_pretrained(self.name, **self.hub_options)
-            # Once TransformerLens is imported, a config may have 1 where it should have 1.0.
-            import transformer_lens  # noqa: F401
+    def _read_weights(self, device_map: torch.device | str, dtype: torch.dtype) -> Any:
+        loader, options = transformers.AutoModelForCausalLM, self.hub_options
+        if self.config is not self.saved_config:
+            loader = transformers.AutoModelForImageTextToText
+        if method := _quantization(self.saved_config):
+            options["quantization_config"] = getattr(transformers, _DEQUANTIZED[method])(
+                dequantize=True
+            )
+            size = parameter_count(self.config, self.trust_remote_code) * dtype.itemsize
+            warnings.warn(
+                f"{self.name} is quantized as {method}. It runs dequantized, in "
+                f"{str(dtype).removeprefix('torch.')}, where its weights take {size / 1e9:.1f} GB.",
+                InterpWarning,
+                stacklevel=2,
+            )
+        # For pickled weights on the hub, transformers would ask a bot to open a pull request.
+        with self.explained(), patch.dict(os.environ, DISABLE_SAFETENSORS_CONVERSION="1"):
+            model, report = loader.from_pretrained(
+                self.name,
+                dtype=dtype,
+                device_map=device_map,
+                weights_only=True,
+                output_loading_info=True,
+                ignore_mismatched_sizes=True,
+                **options,
+            )
+        for key, saved, wanted in sorted(report["mismatched_keys"]):
+            raise InterpError(
+                f"In {self.name}, {key} has the shape {list(saved)}, but its config asks for "
+                f"{list(wanted)}."
+            )
+        multimodal = self.saved_config.get_text_config() is not self.saved_config
+        check_tensors(self.name, report["missing_keys"], report["unexpected_keys"], multimodal)
+        return _cast(model, dtype) if method else model
 
-            return transformers.AutoConfig.from_pretrained(self.name, **self.hub_options)
+    @cached_property
+    def saved_dtype(self) -> torch.dtype:
+        """The precision of the saved weights. A folder's files know it better than its config."""
+        if self.base:
+            return self.base.saved_dtype
+        for path in sorted(self.folder.glob("model*.safetensors") if self.folder else ())[:1]:
+            with self.explained(), safe_open(path, "pt") as file:
+                slices = map(file.get_slice, file.keys())
+                largest = max(slices, key=lambda tensor: math.prod(tensor.get_shape()))
+                if dtype := _DTYPES.get(largest.get_dtype()):
+                    return dtype
+        stated = self.saved_config.dtype or self.config.get_text_config().dtype
+        unstated = torch.bfloat16 if _quantization(self.saved_config) else torch.float32
+        return stated if stated in _DTYPES.values() else unstated
+
+    @property
+    def saved_config(self) -> Any:
+        return self.source.config if self.in_memory else self._stored_config
+
+    @cached_property
+    def _stored_config(self) -> Any:
+        if self.base:
+            if not (self.file("adapter_model.safetensors") or self.file("adapter_model.bin")):
+                raise InterpError(f"{self.name} has no adapter_model.safetensors.")
+            config = copy.deepcopy(self.base.saved_config)
+            with self.explained():
+                if vocabulary := adapters.saved_vocabulary(self.name, self.revision):
+                    config.get_text_config().vocab_size = vocabulary
+            return config
+        with self.explained():
+            try:
+                config = transformers.AutoConfig.from_pretrained(self.name, **self.hub_options)
+            except StrictDataclassError:
+                # Once TransformerLens is imported, a config may have 1 where it should have 1.0.
+                import transformer_lens  # noqa: F401
+
+                config = transformers.AutoConfig.from_pretrained(self.name, **self.hub_options)
+        if not (self.trust_remote_code and hasattr(config, "auto_map")):
+            check_class(self.name, config)
+        if (method := _quantization(config)) and method not in _DEQUANTIZED:
+            raise InterpError(
+                f"{self.name} is quantized with {method}, which interp cannot look into. Use the "
+                "unquantized model, or serve this one and use --server."
+            )
+        return config
 
     @property
     def hub_options(self) -> dict[str, Any]:
@@ -226,6 +287,15 @@ class Checkpoint:
         with self.explained():
             path = cached_file(
                 self.name, name, revision=self.revision, _raise_exceptions_for_missing_entries=False
+            )
+        # An outage looks like an absent file, and without this one a model may never stop.
+        unknown = (
+            huggingface_hub.try_to_load_from_cache(self.name, name, None, self.revision) is None
+        )
+        if name == "generation_config.json" and unknown and not huggingface_hub.is_offline_mode():
+            raise InterpError(
+                f"The hub did not say whether {self.name} has a {name}, which names its end "
+                "tokens. Try again, or set HF_HUB_OFFLINE=1 if you know that it has none."
             )
         return Path(path) if path else None
 
@@ -251,6 +321,12 @@ class Checkpoint:
         adapter = {} if self.in_memory else self.read_json("adapter_config.json")
         if not adapter:
             return None
+        if self.file("config.json") and (weights := next(filter(self.file, _WEIGHTS), None)):
+            raise InterpError(
+                f"{self.name} holds both {weights} and an adapter, and nothing says whether those "
+                "weights already include it. Move one of the two to a folder of its own, or load "
+                "the model that you mean and give interp the object."
+            )
         if not (name := adapter.get("base_model_name_or_path")):
             raise InterpError(
                 f"The adapter {self.name} names no base model. "
@@ -262,6 +338,8 @@ class Checkpoint:
     def explained(self) -> Iterator[None]:
         try:
             yield
+        except InterpError:
+            raise
         except pickle.UnpicklingError as error:
             # torch's own message advises loading without restriction.
             raise InterpError(
@@ -279,6 +357,21 @@ def _brief(value: Any) -> str:
     return f"{value!r:.60}".partition("\n")[0].removesuffix("(")
 
 
+def _quantization(config: Any) -> str | None:
+    stated = getattr(config, "quantization_config", None)
+    stated = stated or getattr(config.get_text_config(), "quantization_config", None)
+    return stated.get("quant_method", "bitsandbytes") if stated else None
+
+
+def _cast(model: Any, dtype: torch.dtype) -> Any:
+    """Convert the parameters. Buffers, and what the architecture needs in float32, stay."""
+    precise = getattr(model, "_keep_in_fp32_modules_strict", None) or ()
+    for name, parameter in model.named_parameters():
+        if parameter.dtype != torch.float32 or not any(part in name for part in precise):
+            parameter.data = parameter.data.to(dtype)
+    return model
+
+
 def share_weights(model: nn.Module) -> Any:
     """A copy of the module tree that uses the same memory for its weights."""
     memo: dict[int, Any] = {id(buffer): buffer for buffer in model.buffers()}
@@ -287,6 +380,11 @@ def share_weights(model: nn.Module) -> Any:
     for parameter in model.parameters():
         # No gradient can pass through a weight that was made in inference mode.
         values = parameter.data.clone() if parameter.is_inference() else parameter.data
-        plain = type(parameter) is nn.Parameter
-        memo[id(parameter)] = nn.Parameter(values, False) if plain else parameter
-    return copy.deepcopy(model, memo)
+        memo[id(parameter)] = nn.Parameter(values, False)
+    twin = copy.deepcopy(model, memo)
+    for module in list(twin.modules()):
+        # A part that torch.compile has wrapped would not run our hooks.
+        for name, part in module.named_children():
+            if "_orig_mod" in part._modules:
+                setattr(module, name, part._orig_mod)
+    return twin

@@ -190,13 +190,120 @@ def test_a_file_that_cannot_be_used_is_explained(tmp_path, name, content, cause)
         HookedEngine(Checkpoint(tmp_path))
 
 
-def test_pythia_is_not_left_to_bfloat16(tmp_path, monkeypatch):
-    monkeypatch.setattr("interp.model.engine.hardware._cpu_has_bfloat16", lambda: True)
-    neox, llama = (
-        Checkpoint(tiny.save_tiny(tmp_path / name, tiny.tiny_model(name)))
-        for name in ("gpt_neox", "llama")
-    )
-    assert placement(neox, "cpu", "auto")[1] == torch.float32
-    assert placement(llama, "cpu", "auto")[1] == torch.bfloat16
-    with pytest.warns(interp.InterpWarning, match="Use float32"):
-        assert placement(neox, "cpu", "bfloat16")[1] == torch.bfloat16
+@pytest.mark.parametrize(
+    ("family", "saved", "fast_bfloat16", "expected"),
+    [
+        ("llama", torch.float32, True, torch.float32),
+        ("llama", torch.float16, True, torch.float32),
+        ("llama", torch.bfloat16, True, torch.bfloat16),
+        ("llama", torch.bfloat16, False, torch.float32),
+        ("gpt_neox", torch.bfloat16, True, torch.float32),
+    ],
+)
+def test_auto_rounds_no_weight(tmp_path, monkeypatch, family, saved, fast_bfloat16, expected):
+    monkeypatch.setattr("interp.model.engine.hardware._cpu_has_bfloat16", lambda: fast_bfloat16)
+    tiny.save_tiny(tmp_path, tiny.tiny_model(family).to(saved))
+    edit_config(tmp_path, dtype="bfloat16")
+    assert placement(Checkpoint(tmp_path), "cpu", "auto")[1] == expected
+
+
+def test_auto_rounds_what_does_not_fit_and_says_so(tiny_folder, monkeypatch):
+    monkeypatch.setattr("interp.model.engine.hardware._total_memory", lambda *_: 100_000)
+    with pytest.warns(interp.InterpWarning, match="rounded to bfloat16"):
+        assert placement(Checkpoint(tiny_folder), "cpu", "auto")[1] == torch.bfloat16
+
+
+def edit_config(folder, **changes):
+    file = folder / "config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+
+
+def add_tensors(file, tensors):
+    save_file({name: value.clone() for name, value in (load_file(file) | tensors).items()}, file)
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        ({"attention_bias": False}, r"no place for, such as model.layers.0.self_attn.k_proj.bias"),
+        ({"num_hidden_layers": 1}, r"no place for, such as model.layers.1."),
+        ({"intermediate_size": 40}, r"down_proj.weight has the shape \[32, 48\]"),
+        ({"auto_map": {"AutoModelForCausalLM": "mine.LlamaForCausalLM"}}, "--trust-remote-code"),
+        ({"architectures": ["LoopedLlama"]}, "the class LoopedLlama"),
+        ({"quantization_config": {"quant_method": "gptq", "bits": 4}}, "quantized with gptq"),
+    ],
+)
+def test_a_config_that_stands_for_another_model_is_refused(tmp_path, config, cause):
+    edit_config(tiny.save_tiny(tmp_path, tiny.tiny_model(attention_bias=True)), **config)
+    with pytest.raises(InterpError, match=cause):
+        HookedEngine(Checkpoint(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"return_dict": False},
+        {"architectures": ["FSDPLlamaForCausalLM"]},
+        # The file's own output head counts, whatever the config says.
+        {"tie_word_embeddings": True},
+    ],
+)
+def test_a_config_that_stands_for_the_same_model_loads(tmp_path, config):
+    edit_config(tiny.save_tiny(tmp_path), **config)
+    assert_behaves_like(Checkpoint(tmp_path), tiny.tiny_model())
+
+
+def test_the_constants_that_old_checkpoints_hold_are_no_weights(tmp_path):
+    old = ("h.0.attn.masked_bias", "h.0.attn.bias", "h.0.attn.rotary_emb.inv_freq")
+    tiny.save_tiny(tmp_path, model := tiny.tiny_model("gpt2"))
+    add_tensors(tmp_path / "model.safetensors", {f"transformer.{n}": torch.ones(1) for n in old})
+    assert_behaves_like(Checkpoint(tmp_path), model)
+
+
+@pytest.mark.slow
+def test_a_compiled_model_is_studied_without_its_wrappers():
+    model = tiny.tiny_model()
+    model.model.layers[0] = torch.compile(model.model.layers[0], backend="eager")
+    compiled = torch.compile(model, backend="eager")
+    checkpoint = Checkpoint(compiled, tokenizer_source=tiny.tiny_tokenizer())
+    assert_behaves_like(checkpoint, tiny.tiny_model())
+
+
+def test_an_fp8_checkpoint_is_dequantized_with_a_notice(tmp_path):
+    model, stored = tiny.tiny_model(), {}
+    for name, weight in model.named_parameters():
+        if name.endswith("proj.weight"):
+            stored[name] = (weight * 8).to(torch.float8_e4m3fn)
+            stored[f"{name}_scale_inv"] = torch.full([size // 16 for size in weight.shape], 1 / 8)
+            weight.copy_(stored[name].float() / 8)
+    add_tensors(tiny.save_tiny(tmp_path, model) / "model.safetensors", stored)
+    settings = {
+        "quant_method": "fp8",
+        "activation_scheme": "dynamic",
+        "weight_block_size": [16, 16],
+    }
+    edit_config(tmp_path, quantization_config=settings)
+    with pytest.warns(interp.InterpWarning, match=r"dequantized, in float32, .* GB"):
+        assert_behaves_like(Checkpoint(tmp_path), model)
+
+
+def test_a_quantized_model_in_memory_is_refused():
+    model = tiny.tiny_model()
+    model.model.layers[1].mlp.up_proj.to(torch.float8_e4m3fn)
+    with pytest.raises(InterpError, match=r"quantized.*layers.1.mlp.up_proj.weight"):
+        interp.load(model, tokenizer=tiny.tiny_tokenizer())
+
+
+def test_a_token_without_an_embedding_is_named():
+    tokenizer = tiny.tiny_tokenizer()
+    tokenizer.add_tokens(["apples"])
+    model = interp.load(tiny.tiny_model(), tokenizer=tokenizer)
+    with pytest.raises(InterpError, match="needs the token 'apples'"):
+        model.generate(interp.Problem("How many apples?", answer=1))
+
+
+def test_an_outage_of_the_hub_does_not_pass_for_a_missing_file(monkeypatch):
+    monkeypatch.setattr("interp.model.checkpoint.cached_file", lambda *_, **__: None)
+    monkeypatch.setattr("huggingface_hub.is_offline_mode", lambda: False)
+    with pytest.raises(InterpError, match="end tokens"):
+        Checkpoint("nobody/nothing").read_json("generation_config.json")

@@ -14,10 +14,13 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from interp.errors import InterpError, InterpWarning
+from interp.model.engine.footprint import parameter_count
 
 if TYPE_CHECKING:
     from interp.model.checkpoint import Checkpoint
 
+# The rest of a device's memory is for the cache and the passes.
+_WEIGHTS_SHARE = 0.75
 _MAX_POOL_TOKENS = 1 << 20
 # For a smaller matrix, compiling a kernel for each new shape takes longer than the product.
 _ONEDNN_WEIGHTS = 1 << 16
@@ -40,15 +43,13 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
-def choose_dtype(name: str, device: torch.device) -> torch.dtype:
-    """Half precision where the hardware has it built in, and float32 elsewhere."""
-    if name != "auto":
-        return getattr(torch, name)
-    if device.type != "cuda":
-        native = device.type == "cpu" and _cpu_has_bfloat16()
-        return torch.bfloat16 if native else torch.float32
-    native = torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.bfloat16 if native else torch.float16
+def _is_fast(dtype: torch.dtype, device: torch.device) -> bool:
+    """Whether the hardware has this precision built in."""
+    if device.type == "cuda":
+        return dtype != torch.bfloat16 or torch.cuda.is_bf16_supported(including_emulation=False)
+    return dtype == torch.float32 or (
+        dtype == torch.bfloat16 and device.type == "cpu" and _cpu_has_bfloat16()
+    )
 
 
 def _cpu_has_bfloat16() -> bool:
@@ -59,18 +60,45 @@ def _cpu_has_bfloat16() -> bool:
 
 
 def placement(
-    checkpoint: "Checkpoint", device: str, dtype: str
+    checkpoint: "Checkpoint", device: str, dtype: str, device_map: str | None = None
 ) -> tuple[torch.device, torch.dtype]:
     """Where and how a checkpoint runs. Under "auto", a model in memory stays as it is."""
     model = checkpoint.source if checkpoint.in_memory else None
     place = model.device if model is not None and device == "auto" else choose_device(device)
-    if model is not None and dtype == "auto":
-        return place, model.dtype
-    if not (reason := checkpoint.needs_float32):
-        return place, choose_dtype(dtype, place)
-    if dtype == "bfloat16":
+    if dtype == "auto":
+        return place, model.dtype if model is not None else _lossless(checkpoint, place, device_map)
+    if dtype == "bfloat16" and (reason := checkpoint.needs_float32):
         warnings.warn(f"{checkpoint.name} {reason}", InterpWarning, stacklevel=2)
-    return place, choose_dtype("float32" if dtype == "auto" else dtype, place)
+    return place, getattr(torch, dtype)
+
+
+def _lossless(checkpoint: "Checkpoint", device: torch.device, spread: str | None) -> torch.dtype:
+    """The saved precision, or float32, which holds any other exactly. Half if memory is short."""
+    saved = checkpoint.saved_dtype
+    if saved != torch.float32 and _is_fast(saved, device) and not checkpoint.needs_float32:
+        return saved
+    size = 4 * parameter_count(checkpoint.config, checkpoint.trust_remote_code)
+    if size <= _WEIGHTS_SHARE * _total_memory(device, spread):
+        return torch.float32
+    if saved != torch.float32:
+        return saved
+    old_card = device.type == "cuda" and not _is_fast(torch.bfloat16, device)
+    half = "float16" if old_card else "bfloat16"
+    warnings.warn(
+        f"{checkpoint.name} was saved in float32, but {size / 1e9:.1f} GB of weights leave this "
+        f"device no room to work, so they are rounded to {half}. That can change its answers.",
+        InterpWarning,
+        stacklevel=2,
+    )
+    return getattr(torch, half)
+
+
+def _total_memory(device: torch.device, spread: str | None) -> int:
+    """Total memory, not free: a run then gets the same precision when it is resumed."""
+    if device.type != "cuda":
+        return psutil.virtual_memory().total
+    cards = range(torch.cuda.device_count()) if spread else [device]
+    return sum(torch.cuda.get_device_properties(card).total_memory for card in cards)
 
 
 def upload(array: np.ndarray, device: torch.device) -> Tensor:

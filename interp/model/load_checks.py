@@ -1,0 +1,96 @@
+"""Refusing a load that would give another model than the one that was saved."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+import transformers
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from interp.errors import InterpError
+
+# Older releases of transformers saved these constants, which a model now computes.
+_OLD_BUFFERS = re.compile(
+    r"(^|\.)((attn|attention)\.(masked_)?bias|causal_mask|inv_freq|position_ids|_float_tensor)$"
+)
+_OTHER_SENSES = re.compile(r"vision|visual|audio|multi_?modal|mm_projector")
+# These were published with code of their own, which transformers has since taken in.
+_ADOPTED = {
+    *("phi", "phi3", "phimoe", "falcon", "mpt", "stablelm", "dbrx", "jamba", "nemotron_h"),
+    *("deepseek_v2", "deepseek_v3", "ernie4_5", "ernie4_5_moe", "minimax_m2", "olmo"),
+}
+_PLAIN_FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
+
+
+def check_class(name: str, config: Any) -> None:
+    """A checkpoint that was saved from a class of its own must not run as a stock model."""
+    stock = {entry.lower() for entry in dir(transformers)}
+    code = getattr(config, "auto_map", {}).get("AutoModelForCausalLM")
+    if code and not (config.model_type in _ADOPTED and code.rpartition(".")[2].lower() in stock):
+        raise InterpError(
+            f"{name} comes with its own code, {code}, and transformers' {config.model_type} may be "
+            "another model. To run that code, add --trust-remote-code. If the two are the same, "
+            "take auto_map out of its config.json."
+        )
+    for saved_as in config.architectures or ():
+        # Sharded training renames the class.
+        if saved_as.lower().removeprefix("fsdp") not in stock:
+            raise InterpError(
+                f"{name} was saved from the class {saved_as}, which transformers does not have. "
+                "Load it with that class and give interp the object. If it computes what a stock "
+                f"{config.model_type} does, take `architectures` out of its config.json."
+            )
+
+
+def check_tensors(
+    name: str, missing: Iterable[str], unused: Iterable[str], multimodal: bool = False
+) -> None:
+    """Every saved tensor of the text model is used, and none of its weights is left random."""
+    unused = sorted(
+        key
+        for key in unused
+        if not (_OLD_BUFFERS.search(key) or (multimodal and _OTHER_SENSES.search(key)))
+    )
+    if unused:
+        compiled = any("_orig_mod." in key for key in unused)
+        raise InterpError(
+            f"{name} holds {len(unused)} tensors that its model has no place for, such as "
+            f"{unused[0]}. "
+            + (
+                "It was saved from torch.compile's wrapper: take `_orig_mod.` out of the names."
+                if compiled
+                else "Correct its config, or save it without them."
+            )
+        )
+    if missing := sorted(missing):
+        raise InterpError(f"{name} lacks {len(missing)} weights, such as {missing[0]}.")
+
+
+def check_unquantized(name: str, model: Any) -> None:
+    """Casting or merging would corrupt quantized weights, and gradients do not pass them."""
+    quantized = [
+        key
+        for key, weight in model.named_parameters()
+        if weight.dtype not in _PLAIN_FLOATS or type(weight.data) is not Tensor
+    ]
+    quantized += [key for key, module in model.named_modules() if _holds_packed_weights(module)]
+    if quantized or getattr(model, "is_quantized", False):
+        where = f", as at {quantized[0]}" if quantized else ""
+        raise InterpError(
+            f"{name} has quantized or sharded weights{where}. Give a model with plain ones. An FP8 "
+            "or MXFP4 checkpoint is dequantized if you give its name or folder."
+        )
+
+
+def _holds_packed_weights(module: nn.Module) -> bool:
+    return hasattr(module, "_packed_params") or hasattr(module, "qweight")
+
+
+def logits_agree(
+    logits: Float[Tensor, "pos d_vocab"], expected: Float[Tensor, "pos d_vocab"], dtype: torch.dtype
+) -> bool:
+    """Equal up to rounding, as a share of the logits' spread."""
+    error = (logits.to(expected) - expected).std(-1).max() / expected.std()
+    return bool(error < (1e-3 if dtype == torch.float32 else 0.25))
