@@ -22,11 +22,14 @@ def text_model(whole: Any) -> Any:
     architecture = MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
     if not can_hook(architecture.__name__):
         return whole
-    with torch.device("meta"):
-        text = architecture(config)
-    decoder = whole.get_decoder()
-    setattr(text, text.base_model_prefix, decoder.base_model)
-    text.set_output_embeddings(whole.get_output_embeddings() or decoder.get_output_embeddings())
+    text = decoder = whole.get_decoder()
+    # Llama 4's decoder is a language model already.
+    if not isinstance(decoder, architecture):
+        with torch.device("meta"):
+            text = architecture(config)
+        setattr(text, text.base_model_prefix, decoder.base_model)
+        head = whole.get_output_embeddings() or decoder.get_output_embeddings()
+        text.set_output_embeddings(head)
     ids = torch.arange(2, 8, device=text.get_input_embeddings().weight.device)[None]
     found, expected = (model.eval()(input_ids=ids).logits.float() for model in (text, whole))
     if not torch.allclose(found.to(expected.device), expected, atol=1e-3, equal_nan=True):
