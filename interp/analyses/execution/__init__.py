@@ -1,5 +1,6 @@
 """How far the model follows a procedure, and where it first goes wrong."""
 
+from interp.analyses.bounds import ACCURACY_BOUNDS, bounds_claim
 from interp.analyses.builtin import Builtin
 from interp.analyses.execution import graphs
 from interp.analyses.execution.conclusion import CONCLUSION
@@ -12,11 +13,11 @@ ANALYSIS = Builtin(
     "execution",
     work=(RESPONSES,),
     title="Execution",
-    rates=RATES,
+    rates=(*RATES, ACCURACY_BOUNDS),
     topics=TOPICS,
     behavior=STOPPING,
     failures={"problems": ""},
     charts=(graphs.CHART, *CHARTS),
     explorer=(graphs.PANEL,),
-    conclusion=CONCLUSION,
+    conclusion=(*CONCLUSION, bounds_claim),
 )
