@@ -41,6 +41,7 @@ FAMILIES = {
     "lfm2": {"num_hidden_layers": 3, "layer_types": ["conv", "full_attention", "conv"]},
 }
 HYBRID = "lfm2"
+GPT_OSS = {"head_dim": 8, "num_key_value_heads": 2, "num_local_experts": 4, **_SLIDING}
 
 
 @cache
@@ -138,7 +139,7 @@ def save_tiny(folder, model=None, tokenizer=None):
     return folder
 
 
-def greedy(model, ids, count, ends=(1,)):
+def greedy(model, ids, count, ends=(1, 2)):
     """The plainest decoding there is: a whole forward pass per token."""
     written = []
     while len(written) < count:

@@ -129,6 +129,8 @@ class Work:
     #: The columns of `steps` that it fills, by yielding rows for that table.
     fills: tuple[str, ...] = ()
     follow_up: FollowUp | None = None
+    #: The kinds of attention site that it cannot do without, such as "hook_pattern".
+    sites: tuple[str, ...] = ()
     #: Rows that another version stored are measured again.
     version: str = ""
     #: Raises an InterpError, before weights load, for `(settings, the model's identity)`.

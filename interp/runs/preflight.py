@@ -1,10 +1,12 @@
-"""What is refused before any weights load, from the model's tokenizer and configuration."""
+"""What is refused before any work is done, and where possible before any weights load."""
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from interp.analyses.selection import works_of
 from interp.errors import InterpError
+from interp.model.given import prompt_for, response_for
 from interp.runs.plan import Plan
 
 if TYPE_CHECKING:
@@ -21,10 +23,8 @@ def check_model(plan: Plan, checkpoint: "Checkpoint") -> None:
     embeddings = checkpoint.config.get_text_config().vocab_size
     unusable = {i: text for text, i in tokenizer.hf.get_added_vocab().items() if i >= embeddings}
     for problem in (job.problem for job in plan.jobs if not job.sample):
-        prompt, response = (
-            problem.prompt or tokenizer.render(problem.messages).text,
-            problem.response,
-        )
+        prompt = prompt_for(tokenizer, problem)
+        response = response_for(tokenizer, problem, prompt)
         text = prompt + (response or "")
         # No token is shorter than a byte, so most prompts need no counting.
         long = context and len(text.encode()) >= context
@@ -41,6 +41,25 @@ def check_model(plan: Plan, checkpoint: "Checkpoint") -> None:
             raise InterpError(
                 f"The {what} of problem {problem.id}: {len(ids):,} tokens, but the context of "
                 f"{checkpoint.name} holds {context:,}. Use shorter problems or fewer examples."
+            )
+
+
+def check_needed_sites(plan: Plan, model: dict[str, Any]) -> None:
+    """Refuse an analysis that needs a site which the loaded model, by its record, does not have."""
+    for analysis in plan.selection.analyses:
+        if not (kinds := tuple(kind for work in works_of(analysis) for kind in work.sites)):
+            continue
+        lacks = [
+            f"{site}, which cannot be read or hooked in this model: {reason}"
+            for site, reason in model.get("lost_sites", {}).items()
+            if site.endswith(kinds)
+        ]
+        if model.get("attention_layers") == []:
+            lacks = ["attention, which this model does not have"]
+        if lacks:
+            raise InterpError(
+                f"The analysis {analysis.name} needs {lacks[0]}. Leave it out, and any analysis "
+                "that builds on it."
             )
 
 

@@ -49,4 +49,5 @@ BOUNDARIES = Work(
     measure,
     {"boundary_attention": _TABLE},
     lambda size: Cost(size.steps, 10 * size.steps * size.layers),
+    sites=("hook_pattern",),
 )

@@ -141,4 +141,5 @@ ATTENTION = Work(
     measure,
     _TABLES,
     lambda size: Cost(size.response, size.layers * (60 * size.steps * size.heads + 5 * size.pairs)),
+    sites=("hook_pattern",),
 )

@@ -111,6 +111,7 @@ BARRING = Work(
     {"barred_fetches": _TABLE},
     lambda size: Cost(size.whole + 3 * min(size.tested, _STEPS) * size.step, 2000),
     follow_up=FollowUp("test", ranked_heads, limit=12),
+    sites=("hook_attn_scores",),
 )
 _SCHEMA = [("test", TEXT), ("head_set", TEXT), ("heads", pa.int64()), ("chosen", BOOL)]
 CURVE = Result("fetch_curve", pa.schema([*_SCHEMA, *ESTIMATE, *GAIN]), fetch_curve, _sentences)

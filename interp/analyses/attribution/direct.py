@@ -4,6 +4,7 @@ Every norm is held at the scale that it had, which makes the logit a sum over wh
 the residual stream.
 """
 
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,12 +15,14 @@ from jaxtyping import Float, Int
 from interp.analyses.attribution.nodes import operand_spans, predicting, value_span
 from interp.analyses.layout import Tensor, residual_site
 from interp.analyses.work import INT, SINGLE, TEXT, Cost, Output, Settings, Work, columns
+from interp.errors import InterpWarning
 from interp.model.model import Model
 from interp.model.places import at
 from interp.model.trace import Trace
 from interp.text.sentences import Span
 
 TARGETS = ("logit", "margin")
+_KINDS = ("attn.hook_z", "hook_attn_out", "hook_mlp_out")
 _VALUES = 16
 _TABLE = columns(
     step=INT,
@@ -35,6 +38,12 @@ _TABLE = columns(
 
 
 def measure(model: Model, traces: Sequence[Trace], settings: Settings) -> Output:
+    for site, reason in model.lost_sites.items():
+        if site.endswith(_KINDS):
+            # The rest of the attribution needs none of these sites, so the run goes on.
+            message = f"Direct logit attribution is left out, as it needs {site}: {reason}."
+            warnings.warn(message, InterpWarning, stacklevel=2)
+            return
     for trace in filter(model.fits, traces):
         values = list(_values(trace))
         for piece in (values[n : n + _VALUES] for n in range(0, len(values), _VALUES)):
@@ -80,9 +89,9 @@ def logit_parts(
     """
     import torch
 
-    kinds, known = ("attn.hook_z", "hook_attn_out", "hook_mlp_out"), set(model.sites)
+    known = set(model.sites)
     streams = [residual_site(layer) for layer in range(-1, model.layers)]
-    sites = [f"blocks.{layer}.{kind}" for layer in range(model.layers) for kind in kinds]
+    sites = [f"blocks.{layer}.{kind}" for layer in range(model.layers) for kind in _KINDS]
     read = model.read(trace, streams + [s for s in sites if s in known], at(positions=positions))
     logits = model.unembed(read[streams[-1]])
     written = torch.tensor([trace.ids[p + 1] for p in positions], device=logits.device)[:, None]
@@ -94,7 +103,7 @@ def logit_parts(
 
     parts = directions.new_zeros(2, len(positions), model.layers + 2, model.heads + 2)
     for layer in range(model.layers):
-        z, attention, mlp = (read.get(f"blocks.{layer}.{kind}") for kind in kinds)
+        z, attention, mlp = (read.get(f"blocks.{layer}.{kind}") for kind in _KINDS)
         if z is not None and attention is not None:
             projection = model.bridge.blocks[layer].attn.o.original_component
             parts[:, :, layer + 1, :-2] = _by_head(projection, z, attention, directions)

@@ -37,7 +37,7 @@ def measure(model: Model, traces: Sequence[Trace], settings: Settings) -> Output
     for trace in filter(model.fits, traces):
         every, label = nodes(trace), {"problem_id": trace.problem.id}
         targets = [node for node in every if any(precedes(source, node) for source in every)]
-        totals = np.zeros((len(model.attention_layers), model.heads))
+        totals, rows = np.zeros((len(model.attention_layers), model.heads)), []
         for piece in (targets[n : n + _TARGETS] for n in range(0, len(targets), _TARGETS)):
             found = model.attribute(
                 trace,
@@ -46,17 +46,18 @@ def measure(model: Model, traces: Sequence[Trace], settings: Settings) -> Output
             )
             effect, attention = found.effect.cpu().numpy(), found.attention.cpu().numpy()
             edges = np.array([[precedes(source, node) for source in every] for node in piece])
-            totals += np.nansum(effect * edges, axis=(2, 3))
+            totals += (effect * edges).sum((2, 3))
             methods = {"attribution": effect.sum((0, 1)), "attention": attention.mean((0, 1))}
-            rows = [
+            rows += [
                 label
                 | {"step": piece[t].step, "source": every[s].step}
                 | {"method": method, "score": scores[t, s]}
                 for method, scores in methods.items()
-                for t, s in np.argwhere(edges & np.isfinite(scores))
+                for t, s in np.argwhere(edges)
             ]
+        # A text that could be attributed only in part, as one that is too long, is left out.
+        if targets and np.isfinite(totals).all():
             yield "dependencies", rows
-        if targets:
             axes = {"layer": model.attention_layers, "head": range(model.heads)}
             yield "head_effects", grid(axes, **label, effect=totals)
 
@@ -102,6 +103,7 @@ ATTRIBUTION = Work(
     {"dependencies": _DEPENDENCIES, "head_effects": _HEAD_EFFECTS},
     lambda size: Cost(size.response / 2, 20 * size.pairs + 6 * size.layers * size.heads),
     marks={"method": ["attribution", "attention"]},
+    sites=("hook_pattern",),
 )
 EDGE_KNOCKOUT = Work(
     "edge_knockout",
@@ -110,4 +112,5 @@ EDGE_KNOCKOUT = Work(
     _knockout_cost,
     marks={"method": ["knockout"]},
     follow_up=FollowUp(None, limit=12),
+    sites=("hook_attn_scores",),
 )

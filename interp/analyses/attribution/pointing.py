@@ -199,6 +199,7 @@ POINTING = Work(
     {"pointed_fetches": _TABLE, "reruns": RERUNS},
     lambda size: Cost(size.whole + size.response, 4 * size.response),
     follow_up=FollowUp("test", ranked_heads, limit=12),
+    sites=("hook_pattern",),
 )
 _KEYS = [(key, TEXT) for key in ("level", "outcome", "condition")]
 POINTED = Result(

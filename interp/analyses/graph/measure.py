@@ -30,4 +30,5 @@ SILENCING = Work(
     {"reruns": RERUNS},
     lambda size: Cost(size.whole + size.response, 2 * size.response),
     follow_up=FollowUp("test", choose_heads, together=12),
+    sites=("hook_z",),
 )

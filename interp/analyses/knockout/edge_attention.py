@@ -46,4 +46,5 @@ EDGES = Work(
     measure,
     {"edge_attention": _TABLE},
     lambda size: Cost(size.response, 12 * size.pairs * size.layers * size.heads),
+    sites=("hook_pattern",),
 )

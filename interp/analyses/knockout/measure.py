@@ -93,4 +93,5 @@ KNOCKOUT = Work(
     {"knockout": _TABLE},
     lambda size: Cost(size.whole + (size.pairs + size.steps + 11) * size.step, 20 * size.pairs),
     follow_up=FollowUp("test", choose_heads),
+    sites=("hook_attn_scores",),
 )

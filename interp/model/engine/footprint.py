@@ -8,10 +8,13 @@ import transformers
 
 def token_bytes(config: Any, dtype: torch.dtype) -> int:
     """The cache's size per token: keys and values in each layer, and the final state."""
-    heads = getattr(config, "num_attention_heads", 1)
-    d_head = getattr(config, "head_dim", None) or config.hidden_size // heads
-    kv_heads = getattr(config, "num_key_value_heads", None) or heads
-    return (2 * config.num_hidden_layers * kv_heads * d_head + config.hidden_size) * dtype.itemsize
+    floats = config.hidden_size
+    # In some models, such as Gemma 4, the heads differ from layer to layer.
+    for layer in config.per_layer_config:
+        heads = getattr(layer, "num_attention_heads", 1)
+        d_head = getattr(layer, "head_dim", None) or layer.hidden_size // heads
+        floats += 2 * (getattr(layer, "num_key_value_heads", None) or heads) * d_head
+    return floats * dtype.itemsize
 
 
 def parameter_count(config: Any, trust_remote_code: bool = False) -> int:

@@ -29,6 +29,7 @@ from interp.model.engine.in_place import why_no_kernel
 from interp.model.engine.packed import PackedModel, why_not_packed
 from interp.model.engine.plain import PlainModel
 from interp.model.engine.readers import Copier
+from interp.model.engine.site_checks import verify_sites
 from interp.model.engine.sites import Sites
 from interp.model.engine.windows import narrowed_window
 from interp.model.taps import Tapped, residual_site
@@ -108,6 +109,8 @@ class HookedEngine(Engine):
                 f"In {checkpoint.name}, the last block's output through the final norm and the "
                 "unembedding does not give the model's own logits, so a lens would mislead."
             )
+        verify_sites(anatomy, self.run, ids)
+        self.forget()
         self._usage.clear()
         self._usage.update(usage)
 
@@ -201,10 +204,17 @@ class HookedEngine(Engine):
     def untrained(self, seed: int) -> "HookedEngine":
         """The same architecture and tokenizer with freshly initialized weights."""
         source, anatomy = self.checkpoint, self.anatomy
+        config = copy.deepcopy(source.config)
+        text = config.get_text_config()
+        # Blocks may have been deleted in memory, with the config left as it was.
+        if text.num_hidden_layers > anatomy.layers:
+            if getattr(text, "layer_types", None):
+                text.layer_types = text.layer_types[: anatomy.layers]
+            text.num_hidden_layers = anatomy.layers
         with torch.random.fork_rng():
             torch.manual_seed(seed)
             model = transformers.AutoModelForCausalLM.from_config(
-                copy.deepcopy(source.config),
+                config,
                 dtype=anatomy.dtype,
                 trust_remote_code=source.trust_remote_code,
             )
@@ -238,6 +248,7 @@ class HookedEngine(Engine):
             "layers": self.anatomy.layers,
             "heads": self.anatomy.heads,
             "attention_layers": self.anatomy.attention_layers,
+            "lost_sites": dict(self.anatomy.outline.lost_sites),
             "chat_template": self.tokenizer.chat,
             "chat_template_args": self.tokenizer.chat_template_args,
             "path": "plain" if self.plain_reason else "packed",

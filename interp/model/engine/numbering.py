@@ -13,12 +13,18 @@ def renumber_blocks(model: Any) -> None:
     """Give each block the number of its place, by which its cache and its attention are found."""
     lists = (own for own in model.get_decoder().children() if isinstance(own, nn.ModuleList))
     blocks = next(lists, nn.ModuleList())
+    # For each block, its modules that have a number, with the attribute that holds it.
     numbered = [
-        (place, [module for module in block.modules() if isinstance(_number(module), int)])
-        for place, block in enumerate(blocks)
+        {
+            (module, name): number
+            for module in block.modules()
+            for name in ("layer_idx", "layer_id")
+            if isinstance(number := getattr(module, name, None), int)
+        }
+        for block in blocks
     ]
     # A block whose parts have several numbers follows a scheme of its architecture's.
-    if any(len(set(map(_number, modules))) > 1 for _, modules in numbered):
+    if any(len(set(numbers.values())) > 1 for numbers in numbered):
         return
     name, config = type(model).__name__, model.config.get_text_config()
     if len(set(blocks)) < len(blocks):
@@ -27,7 +33,10 @@ def renumber_blocks(model: Any) -> None:
             "apart. Repeat a block with copy.deepcopy."
         )
     moved = [
-        (place, own) for place, modules in numbered for own in modules if _number(own) != place
+        (module, attribute, place)
+        for place, numbers in enumerate(numbered)
+        for (module, attribute), number in numbers.items()
+        if number != place
     ]
     if not moved:
         return
@@ -39,14 +48,10 @@ def renumber_blocks(model: Any) -> None:
         )
     ids = torch.arange(2, 8, device=model.get_input_embeddings().weight.device)[None]
     before = model(ids, use_cache=False).logits
-    for place, module in moved:
-        module.layer_idx = place
+    for module, attribute, place in moved:
+        setattr(module, attribute, place)
     if not torch.allclose(model(ids, use_cache=False).logits, before, atol=1e-3, equal_nan=True):
         raise InterpError(
             f"The blocks of this {name} were deleted or moved, and it computes with their old "
             "numbers. Set each module's layer_idx to its block's place."
         )
-
-
-def _number(module: nn.Module) -> object:
-    return getattr(module, "layer_idx", None)

@@ -67,7 +67,7 @@ def known_outline(model: Any) -> Outline | None:
     homes = [f"transformers.models.{name}.modeling_{name}" for name in LIKE_LLAMA]
     if kind.__module__ not in homes or not kind.__name__.endswith("ForCausalLM"):
         return None
-    blocks = list(model.model.layers)
+    blocks = list(model.model.layers)[: config.num_hidden_layers]
     try:
         sites = {
             f"blocks.{layer}.{name}": Site(block.get_submodule(path), is_input)

@@ -6,7 +6,9 @@ each block the same input again and changes all its sites, so no block's test af
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,7 +18,7 @@ from torch import Tensor
 from interp.errors import InterpError
 from interp.model.engine.anatomy import Anatomy
 from interp.model.engine.outline import KINDS
-from interp.model.taps import Tap, Tapped, key_sites, layer_of, on_keys
+from interp.model.taps import Tap, Tapped, key_sites, layer_of, on_keys, residual_site
 
 _TOKENS = 6
 #: Each output of a block's parts, and the site that it is made from.
@@ -74,6 +76,7 @@ class _Check:
     def change(self, clean: Activations) -> None:
         written: dict[str, Tensor] = {}
         generator = torch.Generator().manual_seed(0)
+        largest = torch.finfo(self.anatomy.dtype).max / 64
         for site, activation in clean.items():
             kind, block = _kind(site), f"blocks.{layer_of(site)}."
             if kind == "hook_resid_pre":
@@ -86,7 +89,7 @@ class _Check:
                 # Noise as large as the stream stands out from its rounding in any precision.
                 size = clean[block + "hook_resid_post"].float().square().mean(-1, True).sqrt()
                 noise = torch.randn(activation.shape, generator=generator).to(size.device)
-                written[site] = activation + (noise * size.clamp(1e-3, 1e3)).to(activation)
+                written[site] = activation + (noise * size.clamp(1e-3, largest)).to(activation)
         seen, _ = self._pass(list(clean), lambda site, own: written.get(site, own))
         changed = {site: activation for site, (activation,) in seen.items()}
         for layer in range(self.anatomy.layers):
@@ -142,7 +145,11 @@ class _Check:
         self, sites: Sequence[str], write: Callable[[str, Tensor], Tensor]
     ) -> tuple[dict[str, list[Tensor]], Float[Tensor, "pos d_model"]]:
         """What reaches each site before it is written, and the final states."""
-        seen = defaultdict(list)
+        seen, outputs = defaultdict(list), defaultdict(list)
+
+        def keep_output(site: str, block: Any, args: Any, output: Any) -> None:
+            stream = output[0] if isinstance(output, tuple | list) else output
+            outputs[site].append(stream[0].clone())
 
         def visit(site: str, activation: Float[Tensor, "..."], rows: slice) -> Tensor:
             seen[site].append(activation.clone())
@@ -150,8 +157,13 @@ class _Check:
 
         positions = range(len(self.ids))
         tap = Tap(sites, positions, visit, writes=True)
-        ((states, _),) = self.run([Tapped(self.ids, [tap], positions)])
-        return seen, states
+        with ExitStack() as stack:
+            # A user's own hook on a block, as for steering, is no part of what the block adds.
+            for layer, block in enumerate(self.outline.blocks):
+                keep = partial(keep_output, residual_site(layer))
+                stack.enter_context(block.register_forward_hook(keep, prepend=True))
+            ((states, _),) = self.run([Tapped(self.ids, [tap], positions)])
+        return {site: outputs.get(site, seen[site]) for site in sites}, states
 
     def _has_its_shape(self, site: str, shape: torch.Size) -> bool:
         length, heads = len(self.ids), self.anatomy.heads

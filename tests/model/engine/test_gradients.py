@@ -3,13 +3,18 @@
 import copy
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.testing import assert_close
 
-from interp import Hook, InterpError, Model, at
+from interp import Hook, Model, at
 from interp.analyses.attribution.direct import logit_parts
+from interp.analyses.attribution.measure import ATTRIBUTION
+from interp.analyses.head_hooks import bar_attention
+from interp.analyses.work import Settings
+from interp.errors import InterpWarning
 from interp.families.arithmetic.suites import bounded_problems
 from interp.families.prompts import Prompter
 from interp.model.engine import gradients
@@ -124,11 +129,46 @@ def test_a_missing_step_is_nan_and_a_later_key_has_no_effect(llama):
         assert (values[:, :, 0] == 0).all() and values[:, :, 1].isnan().all()
 
 
-def test_the_plain_path_refuses_a_text_that_it_could_not_hold(monkeypatch):
+def test_a_text_too_long_for_the_plain_path_costs_only_its_own_rows(monkeypatch):
     model = Model(tiny.tiny_engine(packed=False))
-    monkeypatch.setattr(gradients, "_MOST_PLAIN_ENTRIES", 100)
-    with pytest.raises(InterpError, match="too long to attribute"):
-        model.attribute(model.trace(PROBLEM, PROBLEM.solution()), VALUES, VALUES)
+    short = replace(bounded_problems(2, 1, 1, seed=0)[0], prompter=PROBLEM.prompter)
+    long, short = (model.trace(problem, problem.solution()) for problem in (PROBLEM, short))
+    expected = model.attribute(short, VALUES, VALUES).effect
+    entries = model.layers * model.heads * len(short.ids) ** 2
+    monkeypatch.setattr(gradients, "_MOST_PLAIN_ENTRIES", entries)
+    with pytest.warns(InterpWarning, match="too long to attribute"):
+        cut, whole = model.attribute([long, short], VALUES, VALUES)
+        tables = list(ATTRIBUTION.measure(model, [long, short], Settings()))
+    assert cut.effect[:, :, -1].isnan().all()
+    assert_close(whole.effect, expected)
+    assert [name for name, _ in tables] == ["dependencies", "head_effects"]
+    for _, rows in tables:
+        assert set(pd.DataFrame(rows)["problem_id"]) == {short.problem.id}
+
+
+@pytest.mark.parametrize("sink", [-20.0, 4.0])
+def test_an_effect_is_the_slope_towards_the_exact_knockout_with_attention_sinks(sink):
+    plain = tiny.tiny_model("gpt_oss", **tiny.GPT_OSS)
+    for block in plain.model.layers:
+        block.self_attn.sinks.fill_(sink)
+    model = Model(tiny.tiny_engine(plain))
+    trace = model.trace(PROBLEM, PROBLEM.solution())
+    queries = VALUES.predictors(trace)[2][:1]
+    keys, where, step = list(range(queries[0] - 12, queries[0])), at(positions=queries), 0.01
+    found = model.attribute(trace, where, at(positions=keys)).effect[..., 0, 0]
+
+    def slope(layer, head):
+        site = f"blocks.{layer}.attn.hook_pattern"
+        without = model.read(trace, site, where, bar_attention([(layer, head)], keys, where))
+        assert without[head, :, keys].sum() == 0
+        hooks = [[Hook(site, lambda x, s=s: x.lerp(without, s), where)] for s in (-step, step)]
+        away, towards = model.logits([trace] * 2, where, hooks)
+        odds = [log_odds(logits, trace.ids, queries) for logits in (away, towards)]
+        return (odds[0] - odds[1]) / (2 * step)
+
+    slopes = [slope(layer, head) for layer in range(model.layers) for head in range(model.heads)]
+    assert found.abs().max() > 0.1
+    assert_close(found.flatten(), torch.stack(slopes).float(), atol=5e-3, rtol=2e-2)
 
 
 def test_direct_parts_sum_to_the_plain_models_logit(case):
