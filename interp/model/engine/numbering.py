@@ -50,6 +50,9 @@ def renumber_blocks(model: Any) -> None:
     before = model(ids, use_cache=False).logits
     for module, attribute, place in moved:
         setattr(module, attribute, place)
+        # A copied block has a copy of the config, which would not follow a change of attention.
+        if type(getattr(module, "config", None)) is type(config) and not config.is_heterogeneous:
+            module.config = config
     if not torch.allclose(model(ids, use_cache=False).logits, before, atol=1e-3, equal_nan=True):
         raise InterpError(
             f"The blocks of this {name} were deleted or moved, and it computes with their old "

@@ -119,9 +119,9 @@ def test_a_block_with_a_third_branch_loses_its_outputs_and_nothing_else():
     lost = {f"blocks.{layer}.hook_{part}_out" for layer in (0, 1) for part in ("attn", "mlp")}
     assert set(model.lost_sites) == lost and not lost & set(model.sites)
     assert model._engine.describe()["lost_sites"] == model.lost_sites
-    with pytest.raises(InterpError, match="hook_mlp_out cannot be .* is not its input plus"):
+    with pytest.raises(InterpError, match=r"hook_mlp_out cannot be .* is not its input plus"):
         model.score(trace, RESPONSE, Hook("blocks.0.hook_mlp_out", torch.zeros_like))
-    with pytest.warns(InterpWarning, match="left out.* is not its input plus"):
+    with pytest.warns(InterpWarning, match=r"left out.* is not its input plus"):
         assert list(LOGIT_ATTRIBUTION.measure(model, [trace], Settings())) == []
 
 
@@ -142,7 +142,7 @@ def test_an_analysis_that_needs_a_lost_site_is_refused_before_any_response(tmp_p
     for call in (model.attention, model.attribute):
         with pytest.raises(InterpError, match="changing it does not change the heads' output"):
             call(trace, RESPONSE, RESPONSE)
-    with pytest.raises(InterpError, match="knockout needs .* does not change the heads' output"):
+    with pytest.raises(InterpError, match=r"knockout needs .* does not change the heads' output"):
         interp.run(model=model, out=tmp_path, steps=3, n=2, analyses="knockout", progress=False)
     assert not list(tmp_path.rglob("*.parquet"))
 
@@ -160,7 +160,8 @@ def test_sites_follow_blocks_that_were_deleted_moved_or_copied(family, packed, o
     plain = tiny.tiny_model(family, num_hidden_layers=3)
     name = "h" if family == "gpt2" else "layers"
     blocks = getattr(plain.base_model, name)
-    setattr(plain.base_model, name, torch.nn.ModuleList(copy.deepcopy(blocks[n]) for n in order))
+    kept = [copy.deepcopy(blocks[n]) if n in order[:i] else blocks[n] for i, n in enumerate(order)]
+    setattr(plain.base_model, name, torch.nn.ModuleList(kept))
     model, trace = loaded(plain, packed=packed)
     assert (model.layers, model.untrained().layers) == (len(order), len(order))
     assert (model._engine.plain_reason is None) == packed
