@@ -212,6 +212,10 @@ _MECHANISM = {
     ),
 }
 _ATTRIBUTED = {
+    "graded_by_position": (
+        {"measure": "Deletion with no generation, graded", "position": 0},
+        lambda: rows("graded", "position == 0", attributed),
+    ),
     "dependency_matrix": ({"method": "knockout", "step": 3, "source": 1}, _longest_knocked_out),
     "used_graph": (
         {"method": "knockout", "against": "True operands", "edges": "all edges"},
