@@ -57,8 +57,11 @@ def _is_foreign(problem: Problem, working: str) -> bool:
     assert problem.family is not None
     steps = problem.family.read_response(problem, working, (), False)
     truth = {number: step.value for number, step in enumerate(problem.steps, 1)}
+    # One line can equal an example's last by chance.
     return (
-        bool(steps) and steps[0].number == 1 and any(truth.get(s.number) != s.value for s in steps)
+        len(steps) > 1
+        and steps[0].number == 1
+        and any(truth.get(s.number) != s.value for s in steps)
     )
 
 

@@ -13,9 +13,10 @@ _AS_TEXT = "Type it again in a cell that is formatted as text."
 #: What a cell looks like, and what that says.
 _FORMS = {
     rf"(?i)\d\d?(?:-|\. ){_MONTH}|{_MONTH}-\d\d": f"may be a fraction made a date. {_AS_TEXT}",
-    r"-?\d\.\d+E\+(?:1[1-9]|[2-9]\d)": "may have lost digits. Write it in full, or with a small e.",
     r"#(?:NAME\?|(?:VALUE|REF|NUM|DIV/0)!|N/A|###+)": f"is a spreadsheet's error. {_AS_TEXT}",
 }
+# Spreadsheets write numbers of twelve digits or more in this way.
+_EXPONENT = re.compile(r"-?\d\.(\d+)E\+(1[1-9]|[2-9]\d)")
 _BRACKETED = re.compile(r"[$€£]?\([$€£]?\d+(?:,\d{3})*(?:\.\d+)?\)")
 _GROUPED_BY_POINTS = re.compile(r"[-+−]?[1-9]\d{0,2}(?:\.\d{3})+(?: ?[€%])?")
 
@@ -31,6 +32,8 @@ def refuse_rewritten(rows: Sequence[Row], answers: Sequence[str]) -> None:
     decimal_point = any(re.fullmatch(r"-?(?:0\.\d+|\d+\.(?:\d\d?|\d{4,}))", a) for _, a in cells)
     for row, answer in cells:
         cause = next((cause for form, cause in _FORMS.items() if re.fullmatch(form, answer)), None)
+        if (short := _EXPONENT.fullmatch(answer)) and len(short[1]) < int(short[2]):
+            cause = "may have lost digits. Write it in full, or with a small e."
         if among_numbers and DATE.fullmatch(answer):
             cause = f"may be a fraction or a ratio made a date or a time. {_AS_TEXT}"
         if only_bracketed and _BRACKETED.fullmatch(answer):
