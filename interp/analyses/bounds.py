@@ -12,40 +12,43 @@ from interp.stats.responses import require
 from interp.stats.tables import Tables
 
 _UNKNOWN = "a response that failed, or that was cut off before its answer and was not looping,"
+_ENDS = {"least": "wrong", "most": "right"}
 
 
-def _bounds(tables: Tables) -> pd.DataFrame:
-    require(tables, "problems")
-    rows = tables.read("problems", ["problem_id", "error", "correct"])
-    columns = ["problem_id", "response", "answered", "execution"]
-    cut_off = tables.read("problems", columns, finish_reason=["length"])
-    at_work = [
-        row.problem_id
-        for row in cut_off[cut_off["answered"].isin([False])].itertuples()
-        if str(row.execution) != "over" and not ends_in_loop(str(row.response))
-    ]
-    unknown = rows["error"].notna() | rows["problem_id"].isin(at_work)
-    if not unknown.any():
-        raise NotEstimable("every response was scored")
-    right = rows["correct"].astype("boolean")
-    return rows[["problem_id"]].assign(
-        accuracy_at_least=right.mask(unknown, False), accuracy_at_most=right.mask(unknown, True)
-    )
+def bounds_on(measure: str, title: str, table: str, answer_column: str) -> Observations:
+    """The least and the most that an accuracy could be, from the table of its responses."""
 
+    def read(tables: Tables) -> pd.DataFrame:
+        require(tables, table)
+        rows = tables.read(table, ["problem_id", "error", "correct"])
+        columns = ["problem_id", "response", "execution", answer_column]
+        cut_off = tables.read(table, columns, finish_reason=["length"])
+        at_work = [
+            row.problem_id
+            for row in cut_off[cut_off[answer_column].isna()].itertuples()
+            if str(row.execution) != "over" and not ends_in_loop(str(row.response))
+        ]
+        unknown = rows["error"].notna() | rows["problem_id"].isin(at_work)
+        if not unknown.any():
+            raise NotEstimable("every response was scored")
+        right = rows.pop("correct").astype("boolean")
+        for end, verdict in _ENDS.items():
+            rows[f"{measure}_at_{end}"] = right.mask(unknown, verdict == "right")
+        return rows
 
-ACCURACY_BOUNDS = Observations(
-    _bounds,
-    {
-        f"accuracy_at_{end}": Measure(
-            f"Accuracy, at {end}",
+    measures = {
+        f"{measure}_at_{end}": Measure(
+            f"{title}, at {end}",
             SHARE,
             f"The first answer is right, where {_UNKNOWN} counts as {verdict}.",
             "responses, the failed ones too",
         )
-        for end, verdict in {"least": "wrong", "most": "right"}.items()
-    },
-    counts_failed=True,
-)
+        for end, verdict in _ENDS.items()
+    }
+    return Observations(read, measures, counts_failed=True)
+
+
+ACCURACY_BOUNDS = bounds_on("accuracy", "Accuracy", "problems", "first_answer")
 
 
 def bounds_claim(tables: Tables, rates: Rates) -> Iterator[Claim]:

@@ -81,7 +81,8 @@ def test_an_edits_direct_effect_is_on_the_later_steps_own_text(measured):
     [
         (Completion("", "error", error="HTTP 500"), None),
         (Completion("Hmm, let me", "length"), None),
-        (Completion("I cannot say.", "stop"), True),
+        (Completion("I cannot say.", "stop"), None),
+        (Completion("The answer is 4000.", "stop"), True),
     ],
 )
 def test_only_the_models_own_choice_counts_as_a_changed_answer(completion, changed):

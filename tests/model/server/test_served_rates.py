@@ -61,6 +61,19 @@ def test_failed_requests_give_bounds(run):
     assert "between 60% and 100%" in claim(failing, "task")["text"]
 
 
+def test_a_direct_answer_is_read_after_its_thought_and_has_bounds_too(run):
+    def reply(n, body):
+        first = n not in seen
+        seen.add(n)
+        thought = f"<think>Write <answer>-1</answer>.</think><answer>{2 * n}</answer>"
+        return solved(n) if first else completion(thought) if n < 5 else failure(400)
+
+    seen = set()
+    headline = run(reply, analyses="direct").summary["headline"]
+    names = ["direct_accuracy", "direct_accuracy_at_least", "direct_accuracy_at_most"]
+    assert [headline[name]["estimate"] for name in names] == [1, 0.25, 1]
+
+
 def test_a_budget_does_not_make_a_wordy_model_less_accurate(run):
     assert run(wordy).table("problems")["correct"].all()
     short = run(wordy, max_tokens=100)
