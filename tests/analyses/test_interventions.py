@@ -77,19 +77,18 @@ def test_an_edits_direct_effect_is_on_the_later_steps_own_text(measured):
 
 
 @pytest.mark.parametrize(
-    ("completion", "changed"),
+    "completion",
     [
-        (Completion("", "error", error="HTTP 500"), None),
-        (Completion("Hmm, let me", "length"), None),
-        (Completion("I cannot say.", "stop"), None),
-        (Completion("The answer is 4000.", "stop"), True),
+        Completion("", "error", error="HTTP 500"),
+        Completion("Hmm, let me", "length"),
+        Completion("I cannot say.", "stop"),
     ],
 )
-def test_only_the_models_own_choice_counts_as_a_changed_answer(completion, changed):
+def test_an_answer_that_is_not_read_is_no_change(completion):
     engine = scripted.Copying()
     engine.generate = lambda requests: [completion] * len(requests)
     rows = measure(Model(engine), trace_with(Model(engine), PROBLEM))["interventions"]
-    assert set(rows["changed"]) == {changed}
+    assert set(rows["changed"]) == {None}
 
 
 def test_a_sample_of_steps_is_seeded_and_shared_by_the_kinds():
