@@ -2,6 +2,7 @@
 
 import gc
 import inspect
+import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -267,6 +268,25 @@ def _say(kind: str, message: object) -> None:
     typer.echo(f"{kind}: {line}", err=True)
 
 
+@contextmanager
+def _sigterm_as_interrupt() -> Iterator[None]:
+    """A scheduler's SIGTERM unwinds as Ctrl-C does, so that no half-written file stays behind."""
+    terminated = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal terminated
+        terminated = True
+        raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+        if terminated:
+            sys.exit(128 + signal.SIGTERM)
+
+
 def main() -> None:
     show_warning, said = warnings.showwarning, set()
 
@@ -278,12 +298,12 @@ def main() -> None:
             _say("Note", message)
 
     try:
-        with warnings.catch_warnings():
+        with _sigterm_as_interrupt(), warnings.catch_warnings():
             warnings.simplefilter("always", InterpWarning)
             warnings.showwarning = show  # type: ignore[assignment]
             app(prog_name="interp")
     except SystemExit as stopped:
-        if stopped.code == 130:
+        if stopped.code in (128 + signal.SIGINT, 128 + signal.SIGTERM):
             typer.echo("Interrupted. The same command goes on from what is stored.", err=True)
         raise
     except (InterpError, OSError) as error:

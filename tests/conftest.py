@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 import sys
 
 import pytest
@@ -73,3 +74,10 @@ def tiny_folder(tmp_path_factory):
 def pytest_make_parametrize_id(val, argname):
     """Name bytes by their argument: compressed ones hold the time, and ids must not vary."""
     return argname if isinstance(val, bytes) else None
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs Chromium")
+    return path

@@ -13,7 +13,7 @@ import interp
 PACKAGE = Path(interp.__file__).parent
 ORDER = [
     {"errors"},
-    {"user_code", "fingerprint"},
+    {"user_code", "fingerprint", "output"},
     {"text"},
     {"families"},
     {"model"},

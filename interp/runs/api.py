@@ -8,6 +8,7 @@ from rich.console import Console
 
 from interp.errors import InterpError
 from interp.families.problem import Problem
+from interp.families.settings import current_code
 from interp.runs.launch import Checked, check_study, default_folder, run_models
 from interp.runs.pooling import write_pooled
 from interp.runs.problems import study_problems, typed_problem
@@ -20,6 +21,7 @@ _CHOOSING = [name for name in Study.model_fields if panel(name) == "Problems" an
 _ASKING = ("seed", "trace", "examples", "example_steps", "example_range", "format", "template")
 
 
+@current_code()
 def problems(family: Any = None, **options: Any) -> list[Problem]:
     """The problems that `run` would take with these options, each with its prompt and its truth.
 
@@ -29,7 +31,7 @@ def problems(family: Any = None, **options: Any) -> list[Problem]:
 
     >>> first, second = problems("arithmetic", steps=3, look_back=2, n=2, seed=0)
     >>> first.id, [step.name for step in first.steps], first.steps[0].reads
-    ('steps3/look_back2/0', ['S3', 'S4', 'S5'], ('S1', 'S2'))
+    ('balanced/steps3/look_back2/0', ['S3', 'S4', 'S5'], ('S1', 'S2'))
     """
     own = {name: options.pop(name) for name in list(options) if name not in Study.model_fields}
     if other := [name for name in options if name not in (*_CHOOSING, *_ASKING)]:
@@ -38,6 +40,7 @@ def problems(family: Any = None, **options: Any) -> list[Problem]:
     return study_problems(load_study(None, {**options, "family": family, **settings}))
 
 
+@current_code()
 def run(
     study: str | Path | None = None,
     *,
@@ -63,6 +66,7 @@ def run(
     return _run_one(checked[0], out, progress)
 
 
+@current_code()
 def sweep(
     study: str | Path | None = None,
     *,
@@ -79,6 +83,7 @@ def sweep(
     return comparison
 
 
+@current_code()
 def trace(
     procedure: str | None = None,
     x: Number | None = None,

@@ -13,7 +13,7 @@ from interp.runs.schema import common_schema, conformed
 def settle_columns(folder: RunFolder, works: Sequence[Work]) -> None:
     """Give all parts of a table the same columns and types, which pandas needs to read them."""
     for name, declared in {n: s for work in works for n, s in work.tables.items()}.items():
-        paths = sorted(folder.path.glob(table_file(name, "[!.]*")))
+        paths = folder.part_files(name)
         schemas = {path: pq.read_schema(path) for path in paths}
         if not schemas:
             continue

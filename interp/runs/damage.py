@@ -1,34 +1,46 @@
 """Holding a run's parts against their receipts."""
 
-import re
-from collections.abc import Iterator
+import warnings
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 
-from interp.errors import InterpError
-from interp.runs.folder import RunFolder, receipt_file, table_file
+from interp.errors import InterpError, InterpWarning
+from interp.runs.folder import FolderBusy, RunFolder, part_names, receipt_file, table_file
 from interp.runs.schema import FIRST_PASS
-
-_PART = re.compile(r"[a-z][a-z0-9_]*-\d{6,}")
 
 
 def damaged_parts(folder: RunFolder) -> dict[str, str]:
     """The parts that cannot be trusted, each with what is wrong."""
-    files = [*folder.path.glob(receipt_file("*")), *folder.path.glob(table_file("*", "*"))]
-    names = {path.stem for path in files if _PART.fullmatch(path.stem)}
+    tables = _listed_tables(folder) | {"problems"}
+    files = [path for table in tables for path in folder.path.glob(table_file(table, "[!.]*"))]
+    names = set(part_names([*files, *folder.path.glob(receipt_file("*"))]))
+    if strays := sorted(path for path in files if path.stem not in names):
+        warnings.warn(
+            f"No receipt lists {strays[0]}, so it is left out, like any other such copy of a part. "
+            "Move it away before you read the table with pandas, which would count its rows.",
+            InterpWarning,
+            stacklevel=2,
+        )
     info = folder.info
     if (folder.path / "summary.json").exists():
         names |= {f"{FIRST_PASS}-{index:06}" for index in range(info.get("parts", 0))}
         names |= set(info.get("follow_up_parts", ()))
-    faults = {name: next(_faults(folder, name), None) for name in sorted(names)}
+    faults = {name: next(_faults(folder, name, tables), None) for name in sorted(names)}
     return {name: fault for name, fault in faults.items() if fault}
 
 
 def check_whole(folder: RunFolder) -> None:
     """Refuse to draw results from a run that has lost some of what it measured."""
+    if folder.pending and folder.started:
+        # Taking the lock finishes the change in which a process was killed.
+        with suppress(FolderBusy), folder.locked():
+            pass
     if folder.info["format_version"] == 1:
         return  # Its receipts list no files.
-    # Between its journal and its last rename, a part that is being stored looks damaged.
-    busy = {path.stem.removeprefix(".") for path in folder.path.glob(".*.journal")}
-    if faults := [fault for part, fault in damaged_parts(folder).items() if part not in busy]:
+    # A part or stage that another process is storing just now looks damaged.
+    busy = tuple(folder.pending)
+    faults = [fault for part, fault in damaged_parts(folder).items() if not part.startswith(busy)]
+    if faults:
         more = f", and {len(faults) - 3} more parts" if len(faults) > 3 else ""
         advice = (
             "Restore them from a copy."
@@ -39,20 +51,28 @@ def check_whole(folder: RunFolder) -> None:
         raise InterpError(f"In {folder.path}, {'; '.join(faults[:3])}{more}. {advice}")
 
 
-def discard(folder: RunFolder, parts: list[str]) -> None:
+def discard(folder: RunFolder, parts: Collection[str], tables: Collection[str]) -> None:
+    """Delete the parts' receipts, and their files in `tables` and in every listed table."""
+    tables = {*tables, *_listed_tables(folder)}
     for part in parts:
-        tables = (path.relative_to(folder.path).as_posix() for path in folder.table_files(part))
-        folder.change(part, [(name, None) for name in (receipt_file(part), *tables)])
+        names = (receipt_file(part), *(table_file(table, part) for table in tables))
+        folder.change(part, [(name, None) for name in names])
 
 
-def _faults(folder: RunFolder, part: str) -> Iterator[str]:
+def _listed_tables(folder: RunFolder) -> set[str]:
+    """The tables that some receipt lists. Any other folder of Parquet files is the user's."""
+    return {path.parent.stem for part in folder.receipts() for path in folder.table_files(part)}
+
+
+def _faults(folder: RunFolder, part: str, tables: Collection[str]) -> Iterator[str]:
     receipt = folder.receipt(part)
     if receipt is None:
         state = "damaged" if (folder.path / receipt_file(part)).exists() else "missing"
         yield f"{receipt_file(part)} is {state}"
         return
-    present = [path.relative_to(folder.path).as_posix() for path in folder.table_files(part)]
     for name, expected in receipt.files.items():
         if (checksum := folder.checksum(name)) != expected:
             yield f"{name} is {'damaged' if checksum else 'missing'}"
-    yield from (f"{name} is in no receipt" for name in present if name not in receipt.files)
+    for name in sorted(table_file(table, part) for table in tables):
+        if name not in receipt.files and (folder.path / name).exists():
+            yield f"{name} is in no receipt"

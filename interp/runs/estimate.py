@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from interp.analyses.work import Cost, Size, Work
 from interp.families.prompts import raw_prompt
 from interp.model.generation import token_budget
+from interp.model.given import prompt_for
 from interp.runs.plan import Job, Plan
 
 if TYPE_CHECKING:
@@ -100,10 +101,9 @@ class Forecast:
     @cached_property
     def _prompts(self) -> list[str]:
         def render(job: Job) -> str:
-            messages = job.problem.messages
             if self.checkpoint:
-                return job.problem.prompt or self.checkpoint.tokenizer.render(messages).text
-            return raw_prompt(messages)
+                return prompt_for(self.checkpoint.tokenizer, job.problem)
+            return raw_prompt(job.problem.messages)
 
         return list(map(render, self._sample))
 

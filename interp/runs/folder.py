@@ -13,12 +13,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from interp.errors import InterpError
-from interp.runs.atomic import write_atomically
+from interp.output import DRAFTS, write_atomically, writing
 from interp.runs.receipts import Receipt
 from interp.runs.schema import FORMAT_VERSION
-from interp.stats.tables import Tables
+from interp.stats.tables import PART_NAME, Tables
 
 _LOCK = ".lock"
+#: The changes that mark a run as unfinished. Its page must not outlive the summary that it shows.
+UNFINISHED = (("summary.json", None), ("report.html", None))
+
+
+class FolderBusy(InterpError):
+    """Another process holds the folder's lock."""
 
 
 def json_bytes(content: Mapping[str, Any]) -> bytes:
@@ -72,23 +78,34 @@ class RunFolder:
     def tables(self) -> Tables:
         return Tables(self.path, self.info)
 
+    @property
+    def pending(self) -> set[str]:
+        """The labels of the changes that have a journal, and are not yet applied in full."""
+        return {path.stem.removeprefix(".") for path in self.path.glob(".*.journal")}
+
     def check_usable(self) -> None:
-        """It is new, empty or a run."""
-        if self.path.exists() and not self.started and not _is_empty(self.path):
+        """It is new, empty or a run, which may have been interrupted before it had a record."""
+        interrupted = self.pending and (self.path / _LOCK).exists()
+        if self.path.exists() and not (self.started or interrupted or _is_empty(self.path)):
             raise InterpError(
                 f"{self.path} holds something other than a run. Choose another --out."
             )
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Be the only process in the folder. The system frees the lock if we are killed."""
-        self.check_usable()
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = filelock.FileLock(self.path / _LOCK).acquire(blocking=False)
-        except filelock.Timeout:
-            raise InterpError(f"Another process is working in {self.path}.") from None
+        """Be the only process in the folder, and finish what an interrupted one left half done.
+
+        The system frees the lock if we are killed.
+        """
+        with writing(self.path):
+            self.check_usable()
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                lock = filelock.FileLock(self.path / _LOCK).acquire(blocking=False)
+            except filelock.Timeout:
+                raise FolderBusy(f"Another process is working in {self.path}.") from None
         with lock:
+            self.recover()
             yield
 
     def receipt(self, part: str) -> Receipt | None:
@@ -99,11 +116,21 @@ class RunFolder:
             return None
 
     def receipts(self, stage: str = "*") -> dict[str, Receipt]:
-        names = sorted(path.stem for path in self.path.glob(receipt_file(f"{stage}-*")))
+        names = part_names(self.path.glob(receipt_file(f"{stage}-*")))
         return {name: receipt for name in names if (receipt := self.receipt(name))}
 
     def table_files(self, part: str) -> list[Path]:
-        return sorted(self.path.glob(table_file("[!.]*", part)))
+        """The files of the part's tables, as its receipt lists them."""
+        receipt = self.receipt(part) or Receipt()
+        # A receipt of format 1 lists nothing.
+        if receipt.usage and not receipt.problems:
+            return sorted(self.path.glob(table_file("[!.]*", part)))
+        return sorted(self.inside(name) for name in receipt.files if name.endswith(".parquet"))
+
+    def part_files(self, table: str) -> list[Path]:
+        """The files of one table, a part each."""
+        parts = part_names(self.path.glob(table_file(table, "*")))
+        return [self.path / table_file(table, part) for part in parts]
 
     def read_part(self, part: str) -> dict[str, pa.Table]:
         return {path.parent.stem: pq.read_table(path) for path in self.table_files(part)}
@@ -144,9 +171,9 @@ class RunFolder:
 
     def remove_drafts(self) -> None:
         """Remove what interrupted changes left behind. No worker may be writing."""
-        self.recover()
-        for path in (*self.path.rglob(".*.tmp"), *self.path.rglob(".*.next")):
-            path.unlink()
+        with writing(self.path):
+            for path in (*self.path.rglob(DRAFTS), *self.path.rglob(".*.*.next")):
+                path.unlink()
 
     def _waiting(self, name: str) -> Path:
         # The leading dot hides the file from pandas.
@@ -159,20 +186,28 @@ class RunFolder:
         return self.path / name
 
     def _apply(self, journal: Path) -> None:
-        for name, written in json.loads(journal.read_bytes()).items():
-            path = self.inside(name)
-            if not written:
-                path.unlink(missing_ok=True)
-                if path.parent.suffix == ".parquet" and path.parent.is_dir():
-                    _remove_if_empty(path.parent)
-            elif self._waiting(name).exists():
-                self._waiting(name).replace(path)
-        journal.unlink()
+        with writing(self.path):
+            for name, written in json.loads(journal.read_bytes()).items():
+                path = self.inside(name)
+                if not written:
+                    path.unlink(missing_ok=True)
+                    if path.parent.suffix == ".parquet" and path.parent.is_dir():
+                        _remove_if_empty(path.parent)
+                elif self._waiting(name).exists():
+                    self._waiting(name).replace(path)
+            journal.unlink()
+
+
+def part_names(files: Iterable[Path]) -> list[str]:
+    """The parts that these files belong to. A copy such as `batch-000001 2.json` is of none."""
+    return sorted({path.stem for path in files if PART_NAME.fullmatch(path.stem)})
 
 
 def _is_empty(path: Path) -> bool:
-    """Whether this is a folder with nothing in it but hidden files."""
-    return path.is_dir() and all(inner.name.startswith(".") for inner in path.iterdir())
+    """Whether this is a folder with nothing in it but hidden files, and folders like itself."""
+    return path.is_dir() and all(
+        inner.name.startswith(".") or _is_empty(inner) for inner in path.iterdir()
+    )
 
 
 def _remove_if_empty(folder: Path) -> None:

@@ -27,7 +27,8 @@ def check_same_study(folder: RunFolder, plan: Plan) -> None:
         )
     if "pooled_seeds" in folder.info:
         raise _other(folder, "pooled from several runs", " Grow those, and pool them again.")
-    stored, record = Study().model_dump(mode="json") | folder.info["study"], plan.record
+    info, record = folder.info, plan.record
+    stored = Study().model_dump(mode="json") | info["study"] | info.get("must_keep", {})
     for name, before in stored.items():
         now = record.get(name, before)
         if name in _FREE_TO_CHANGE or now == before or _has_grown(name, before, now):
@@ -37,7 +38,9 @@ def check_same_study(folder: RunFolder, plan: Plan) -> None:
         if name == "look_back" and not before and plan.study.is_drawn:
             # It was the family's own default, and the problems show whether that is still there.
             continue
-        hint = " A run can grow, but not shrink." * (name in (*_CELLS, "analyses", "limits"))
+        hint = " A run can grow, but not shrink." * (
+            name in (*_CELLS, "analyses", "limits", "max_tokens")
+        )
         raise _other(folder, f"with {name} = {before}, not {now}", hint)
 
 

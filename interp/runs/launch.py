@@ -11,6 +11,7 @@ from rich.console import Console
 
 from interp.errors import InterpError
 from interp.families.problem import Problem
+from interp.output import check_replaceable
 from interp.runs import growth
 from interp.runs.folder import RunFolder
 from interp.runs.models import expand_models, find_checkpoint, model_name, runs_in, short_names
@@ -61,26 +62,15 @@ def _check_sweep_folder(checked: dict[str, Checked], out: Path) -> None:
     """Any runs in it are this study's, and any `report.html` is ours to replace."""
     if RunFolder(out).started:
         raise InterpError(f"{out} holds the run of a single model. Choose another --out.")
-    runs, page = runs_in(out), out / "report.html"
-    if page.exists() and not (runs and _is_our_page(page)):
-        raise InterpError(
-            f"{page} is not a report of these runs. Move it, or choose another --out."
-        )
+    check_replaceable(out / "report.html")
     if out.is_file():
         raise InterpError(f"{out} is a file, and the runs need a folder. Choose another --out.")
     for name in checked:
         RunFolder(out / name).check_usable()
     plan = next(iter(checked.values()))[0]
-    for folder in map(RunFolder, runs):
+    for folder in map(RunFolder, runs_in(out)):
         if folder.path.name in checked:
             check_folder(*checked[folder.path.name], folder)
         else:
             growth.check_same_study(folder, plan)
             growth.check_same_problems(folder, plan)
-
-
-def _is_our_page(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as page:
-        return " · interp</title>".encode() in page.read(4096)

@@ -78,10 +78,11 @@ class Contents:
             if not valid:
                 continue
             self._done[work.name] |= valid
+            wanted = pc.field("problem_id").isin(list(valid))
             for name in work.tables.keys() & tables.keys():
-                self._keep(work, name, _own_rows(tables[name], work, valid))
+                self._keep(work, name, rows_of(work, tables[name]).filter(wanted))
             if work.fills and "steps" in tables:
-                steps = _own_rows(tables["steps"], work, valid)
+                steps = rows_of(work, tables["steps"]).filter(wanted)
                 self._fill(steps.select(["problem_id", "step", *work.fills]).to_pylist())
 
     def add(self, work: Work, problems: Sequence[str], output: Iterator[tuple[str, Any]]) -> None:
@@ -157,12 +158,12 @@ class Contents:
             self._filled.setdefault((row["problem_id"], row["step"]), {}).update(row)
 
 
-def _own_rows(table: pa.Table, work: Work, problems: set[str]) -> pa.Table:
-    keep = pc.field("problem_id").isin(list(problems))
+def rows_of(work: Work, table: pa.Table) -> pa.Table:
+    """The rows that this work wrote, in a table that other work may write to as well."""
     for column, values in work.marks.items():
         if column in table.column_names:
-            keep &= pc.field(column).isin(list(values))
-    return table.filter(keep)
+            table = table.filter(pc.field(column).isin(list(values)))
+    return table
 
 
 def with_columns(table: pa.Table, columns: Mapping[str, list[Any]]) -> pa.Table:

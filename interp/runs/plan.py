@@ -84,6 +84,13 @@ class Plan:
         return digest.hexdigest()
 
     @cached_property
+    def wording(self) -> str:
+        """A hash of the templates and the families' code, which is the same for every seed."""
+        problems = (job.problem for job in self.jobs)
+        ways = {ascii((p.prompter.template, p.family and p.family.identity)) for p in problems}
+        return hashlib.sha256("".join(sorted(ways)).encode()).hexdigest()
+
+    @cached_property
     def record(self) -> dict[str, Any]:
         """The study as JSON, with objects replaced by their names and no credentials."""
         study = self.study

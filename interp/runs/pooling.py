@@ -14,16 +14,24 @@ import pyarrow.parquet as pq
 from interp.analyses import registry
 from interp.errors import InterpError, InterpWarning
 from interp.runs.damage import check_whole
-from interp.runs.folder import RunFolder, json_bytes, parquet_bytes, receipt_file, table_file
+from interp.runs.folder import (
+    UNFINISHED,
+    RunFolder,
+    json_bytes,
+    parquet_bytes,
+    receipt_file,
+    table_file,
+)
 from interp.runs.parts import with_columns
 from interp.runs.receipts import Receipt
-from interp.runs.reporting import write_results
+from interp.runs.reporting import check_results_replaceable, write_results
 from interp.runs.schema import FIRST_PASS, common_schema, conformed
 from interp.runs.study import PACE, Study
 
-# The model's own record says what these led to.
-_UNCOMPARED = {"seed", "model", "revision", "tokenizer", "device", "dtype", "server", *PACE}
-_MODEL = ("identity", "tokenizer_identity", "dtype", "torch_hooks")
+# These say where things are. What was found there is in the model's record and the run's hashes.
+_PLACES = ("model", "revision", "tokenizer", "server", "data", "join", "template", "family")
+_UNCOMPARED = {"seed", "device", "dtype", "device_map", "trust_remote_code", *_PLACES, *PACE}
+_MODEL = ("identity", "tokenizer_identity", "dtype", "torch_hooks", "prefill_mode")
 
 
 def write_pooled(paths: Sequence[Path], out: Path) -> None:
@@ -31,8 +39,6 @@ def write_pooled(paths: Sequence[Path], out: Path) -> None:
     sources, pooled = [RunFolder(path) for path in paths], RunFolder(out)
     _check_alike(sources)
     seeds = [source.tables.seed for source in sources]
-    if pooled.started and pooled.info.get("pooled_seeds") != seeds:
-        raise InterpError(f"{out} holds another run. Choose another --out.")
     if own := [n for n in sources[0].info["study"]["analyses"] if n not in registry.NAMES]:
         warnings.warn(
             f"The rows of {', '.join(own)} are pooled, but a run holds no code with which to draw "
@@ -41,6 +47,10 @@ def write_pooled(paths: Sequence[Path], out: Path) -> None:
             stacklevel=2,
         )
     with pooled.locked():
+        if pooled.started and pooled.info.get("pooled_seeds") != seeds:
+            raise InterpError(f"{out} holds another run. Choose another --out.")
+        check_results_replaceable(pooled)
+        pooled.remove_drafts()
         pooled.change("pool", _changes(sources, pooled))
         write_results(pooled)
 
@@ -78,6 +88,10 @@ def _facts(source: RunFolder) -> dict[str, Any]:
     study = Study().model_dump(mode="json") | info["study"]
     facts = {name: value for name, value in study.items() if name not in _UNCOMPARED}
     facts |= {f"the model's {name}": info["model"].get(name) for name in _MODEL}
+    # Earlier releases kept no such hash, so only our own families in our own words are known alike.
+    built_in = not study["template"] and ":" not in (study["family"] or "")
+    unknown = study["family"] if built_in else f"unknown for {source.path}"
+    facts["the hash of its family and template"] = info.get("wording", unknown)
     if study["data"] or study["task"]:
         # The seed does not choose these problems, so a file that was edited shows here.
         facts["the hash of its problems and prompts"] = info["inputs"]
@@ -88,8 +102,9 @@ def _facts(source: RunFolder) -> dict[str, Any]:
 
 
 def _changes(sources: Sequence[RunFolder], pooled: RunFolder) -> Iterator[tuple[str, bytes | None]]:
-    for stale in (*pooled.path.glob(table_file("*", "*")), *pooled.path.glob(receipt_file("*"))):
-        yield stale.relative_to(pooled.path).as_posix(), None
+    yield from UNFINISHED
+    for part, stale in pooled.receipts().items():
+        yield from ((name, None) for name in (receipt_file(part), *stale.files))
     schemas = _schemas(sources)
     counts: Counter[str] = Counter()
     # A question that two seeds share is one problem: the unit of resampling, and in one split.
@@ -109,9 +124,8 @@ def _changes(sources: Sequence[RunFolder], pooled: RunFolder) -> Iterator[tuple[
                 yield table_file(table, name), content
             yield receipt_file(name), receipt.to_bytes()
     infos = [source.info for source in sources]
-    info = {
-        key: value for key, value in infos[0].items() if key not in ("inputs", "follow_up_parts")
-    }
+    of_one_seed = ("inputs", "follow_up_parts", "must_keep")
+    info = {key: value for key, value in infos[0].items() if key not in of_one_seed}
     info |= {
         "pooled_seeds": [source.tables.seed for source in sources],
         "problems": len(firsts),
@@ -124,7 +138,7 @@ def _changes(sources: Sequence[RunFolder], pooled: RunFolder) -> Iterator[tuple[
 def _schemas(sources: Sequence[RunFolder]) -> dict[str, pa.Schema]:
     found: dict[str, list[pa.Schema]] = {}
     for source in sources:
-        for path in source.table_files("[!.]*"):
+        for path in (path for part in source.receipts() for path in source.table_files(part)):
             found.setdefault(path.parent.stem, []).append(pq.read_schema(path))
     return {name: common_schema(name, schemas, None) for name, schemas in found.items()}
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
+from interp.analyses.registry import NAMES
 from interp.runs.plan import Plan
 from interp.runs.schema import FORMAT_VERSION
 
@@ -30,8 +31,24 @@ def run_record(
         "responses": len(plan.jobs),
         "parts": -(-len(plan.jobs) // batch_size),
         "inputs": plan.inputs,
+        "wording": plan.wording,
         "notices": list(plan.notices),
+        "must_keep": _must_keep(plan, earlier),
     }
+
+
+def _must_keep(plan: Plan, earlier: dict[str, Any] | None) -> dict[str, Any]:
+    """What a later command may not leave out while the run is unfinished.
+
+    That is what it last finished with, or else the built-in analyses that it began with. So an
+    analysis that was added and cannot finish never blocks the run.
+    """
+    if earlier:
+        return earlier.get("must_keep") or {
+            k: earlier["study"][k] for k in ("analyses", "prefills")
+        }
+    built_in = [name for name in plan.record["analyses"] if name in NAMES]
+    return {"analyses": built_in, "prefills": plan.record["prefills"]}
 
 
 def _versions() -> Iterator[tuple[str, str]]:

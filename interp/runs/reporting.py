@@ -13,9 +13,9 @@ from interp.analyses.analysis import Analysis, check_name
 from interp.analyses.results import analyze, blamed_on
 from interp.charts.chart import RunChart, figure_chart
 from interp.errors import InterpError
+from interp.output import check_replaceable, write_atomically
 from interp.report.page import render_report
-from interp.runs.atomic import write_atomically
-from interp.runs.folder import RunFolder, json_bytes, parquet_bytes
+from interp.runs.folder import UNFINISHED, RunFolder, json_bytes, parquet_bytes
 from interp.stats.tables import Tables
 
 # Users' figures are kept as Plotly's JSON, so that a report can show them without the user's code.
@@ -26,18 +26,27 @@ _DERIVED = b"interp.derived"
 
 def write_results(folder: RunFolder, custom: Sequence[Analysis] = ()) -> None:
     """Replace everything that is derived. `custom` are the users' analyses of the study."""
+    check_results_replaceable(folder)
     # An old derived table must not pass for a result of today's rows.
     stale = [path.name for path in folder.path.glob("*.parquet") if _is_derived(path)]
-    folder.change("results", [(name, None) for name in ("summary.json", _FIGURES, *stale)])
+    folder.change("results", [*UNFINISHED, *((name, None) for name in (_FIGURES, *stale))])
     derived, summary = analyze(folder.tables, custom)
     for name, frame in derived.items():
         table = pa.Table.from_pandas(frame, preserve_index=False)
         table = table.replace_schema_metadata({**table.schema.metadata, _DERIVED: name})
-        write_atomically(folder.path / f"{name}.parquet", parquet_bytes(table))
+        check_replaceable(path := folder.path / f"{name}.parquet", _is_derived)
+        write_atomically(path, parquet_bytes(table))
     if figures := list(_drawn(folder.tables, custom)):
         write_atomically(folder.path / _FIGURES, json.dumps(figures))
-    write_atomically(folder.path / "summary.json", json_bytes(summary | {"usage": folder.usage}))
     write_atomically(folder.path / "report.html", render_report(with_figures(folder), summary))
+    # The summary is the sign of a finished run, so it comes last.
+    write_atomically(folder.path / "summary.json", json_bytes(summary | {"usage": folder.usage}))
+
+
+def check_results_replaceable(folder: RunFolder) -> None:
+    """Refuse a run whose page or figures the user has replaced with a file of their own."""
+    check_replaceable(folder.path / "report.html")
+    check_replaceable(folder.path / _FIGURES, lambda path: path.read_bytes()[:9] == b'[{"name":')
 
 
 def with_figures(folder: RunFolder) -> Tables:
@@ -53,10 +62,11 @@ def with_figures(folder: RunFolder) -> Tables:
 def _is_derived(path: Path) -> bool:
     """Whether we wrote this file. Users keep tables of their own beside ours."""
     try:
-        marked = (pq.read_schema(path).metadata or {}).get(_DERIVED) == path.stem.encode()
+        metadata = pq.read_schema(path).metadata or {}
     except (pa.ArrowException, OSError):
-        marked = False
-    return path.is_file() and (marked or path.stem in catalog.derived_names())
+        # Only its name is left to tell a damaged table by.
+        return path.is_file() and path.stem in catalog.derived_names()
+    return metadata.get(_DERIVED) == path.stem.encode()
 
 
 def _drawn(tables: Tables, custom: Sequence[Analysis]) -> Iterator[dict[str, object]]:

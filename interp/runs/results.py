@@ -15,12 +15,12 @@ from rich.console import Console
 from interp.analyses.comparison import paired_differences, run_measures
 from interp.analyses.results import analyze
 from interp.errors import InterpError
+from interp.output import check_replaceable, write_atomically
 from interp.report import figures
 from interp.report.comparison import comparison_conclusion, render_comparison
 from interp.report.export import export_figures
 from interp.report.page import render_report
 from interp.report.terminal import print_conclusion, print_summary
-from interp.runs.atomic import write_atomically
 from interp.runs.damage import check_whole
 from interp.runs.folder import RunFolder
 from interp.runs.models import short_names
@@ -175,5 +175,6 @@ def _write_page(path: Path, page: str) -> Path:
         raise InterpError(
             f"A report is one web page: give it a name that ends in .html, not {path}."
         )
+    check_replaceable(path)
     write_atomically(path, page)
     return path

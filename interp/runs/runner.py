@@ -1,8 +1,8 @@
 """Running one study on one model, from whatever is already stored to its report."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -11,22 +11,21 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 
 from interp.analyses.custom import note_having_run
-from interp.analyses.work import Work
 from interp.errors import InterpError, InterpWarning
-from interp.runs import damage, growth
-from interp.runs.atomic import write_atomically
+from interp.output import write_atomically
+from interp.runs import damage, growth, superseded
 from interp.runs.cluster import ray_crew
 from interp.runs.columns import settle_columns
 from interp.runs.crew import Crew, local_crew
 from interp.runs.estimate import Forecast
-from interp.runs.folder import RunFolder, json_bytes, table_file
+from interp.runs.folder import UNFINISHED, RunFolder, json_bytes
 from interp.runs.models import known_before_loading, open_engine
 from interp.runs.parts import Part
 from interp.runs.plan import Plan
 from interp.runs.preflight import check_works
 from interp.runs.progress import Stage, shown
 from interp.runs.record import run_record
-from interp.runs.reporting import write_results
+from interp.runs.reporting import check_results_replaceable, write_results
 from interp.runs.schema import FIRST_PASS
 from interp.runs.stages import align, stages
 from interp.runs.worker import Worker
@@ -41,15 +40,16 @@ def run_plan(plan: Plan, checkpoint: "Checkpoint | None", out: Path, console: Co
     check_works(plan, checkpoint, out)
     with folder.locked():
         if folder.started:
-            folder.recover()
             check_folder(plan, checkpoint, folder)
-            _tidy(plan, folder)
-        with ExitStack() as stack:
+            _discard_damage(plan, folder)
+        with _undone_if_fruitless(folder), ExitStack() as stack:
             for work in plan.works:
                 stack.callback(note_having_run, work)
             _measure(plan, checkpoint, folder, console, stack)
         with shown(Stage("summarizing"), console):
             write_results(folder, plan.selection.custom)
+        finished = {key: value for key, value in folder.info.items() if key != "must_keep"}
+        write_atomically(folder.path / "run.json", json_bytes(finished))
         _check_some_succeeded(folder)
 
 
@@ -57,36 +57,37 @@ def check_folder(plan: Plan, checkpoint: "Checkpoint | None", folder: RunFolder)
     """Refuse to go on in a folder that holds another study. Nothing in it is changed."""
     growth.check_same_study(folder, plan)
     growth.check_same_problems(folder, plan)
+    check_results_replaceable(folder)
     growth.check_same_model(folder, known_before_loading(plan.study, checkpoint))
 
 
-def _tidy(plan: Plan, folder: RunFolder) -> None:
+def _discard_damage(plan: Plan, folder: RunFolder) -> None:
     """Leave only parts that can be trusted."""
     folder.remove_drafts()
     if faults := damage.damaged_parts(folder):
-        _warn(f"In {folder.path}, these parts are done again: {'; '.join(faults.values())}.")
-        (folder.path / "summary.json").unlink(missing_ok=True)
-        damage.discard(folder, list(faults))
-    receipts = folder.receipts(FIRST_PASS).values()
-    for work in plan.works:
-        versions = {r.work[work.name]["version"] for r in receipts if work.name in r.work}
-        if earlier := versions - {work.version}:
-            _set_aside(folder, work, min(earlier))
-        else:
-            settle_columns(folder, [work])
+        notice = f"In {folder.path}, these parts are done again: {'; '.join(faults.values())}."
+        warnings.warn(notice, InterpWarning, stacklevel=2)
+        folder.change("run", UNFINISHED)
+        damage.discard(folder, faults, [table for work in plan.works for table in work.tables])
 
 
-def _set_aside(folder: RunFolder, work: Work, version: str) -> None:
-    """Keep the rows of an analysis that has changed, where no result will use them."""
-    # Parts that disagree on a column's kind may be the very thing that the change mends.
-    with suppress(InterpError):
-        settle_columns(folder, [work])
-    kept, path = "", folder.inside(f"superseded/{work.name}-{version}.parquet")
-    if parts := list(folder.path.glob(table_file(work.name, "[!.]*"))):
-        for part in parts:
-            write_atomically(path / part.name, part.read_bytes())
-        kept = f" Its earlier rows are kept in {path}."
-    _warn(f"The analysis {work.name} has changed, so it is measured again on every problem.{kept}")
+@contextmanager
+def _undone_if_fruitless(folder: RunFolder) -> Iterator[None]:
+    """A try that fails before it has changed any row leaves the run as it was, even finished."""
+
+    def stored() -> dict[str, object]:
+        return {part: (receipt.work, receipt.files) for part, receipt in folder.receipts().items()}
+
+    paths = [folder.path / name for name in ("run.json", "report.html", "summary.json")]
+    records, before = [(path.name, path.read_bytes()) for path in paths if path.exists()], stored()
+    try:
+        yield
+    except BaseException:
+        with suppress(InterpError):
+            folder.recover()
+            if stored() == before:
+                folder.change("run", records)
+        raise
 
 
 def _measure(
@@ -108,10 +109,14 @@ def _measure(
     # A server says which model it has only once we connect.
     earlier = folder.info if folder.started else None
     model = earlier["model"] if earlier and checkpoint else crew().model
+    if earlier:
+        superseded.set_aside(folder, plan)
+        if earlier["study"]["max_tokens"] != plan.study.max_tokens:
+            superseded.reopen_cut_off(folder, plan)
     forecast = Forecast(plan, checkpoint)
     record = run_record(plan, model, _batch_size(plan, forecast, model, earlier), earlier)
     if not earlier or any(record[key] != earlier[key] for key in ("study", "inputs")):
-        folder.change("run", [("summary.json", None), ("run.json", json_bytes(record))])
+        folder.change("run", [*UNFINISHED, ("run.json", json_bytes(record))])
 
     follow_ups = []
     for stage, parts in stages(plan, folder, record["study"]["batch_size"]):
@@ -155,8 +160,7 @@ def _do(
     if not (due := [part for part in parts if missing[part.name]]):
         return
     hired = crew()
-    # The summary is the sign of a finished run.
-    (folder.path / "summary.json").unlink(missing_ok=True)
+    folder.change("run", UNFINISHED)
     sizes = {
         part.name: (
             len({name for _, names in missing[part.name] for name in names}),
@@ -177,7 +181,3 @@ def _check_some_succeeded(folder: RunFolder) -> None:
             f"Every response failed, so {folder.path} has no results. The commonest cause: "
             f"{errors.mode()[0]}"
         )
-
-
-def _warn(text: str) -> None:
-    warnings.warn(text, InterpWarning, stacklevel=2)

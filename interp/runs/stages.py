@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import joblib
 
 from interp.analyses.work import FollowUp, Work
-from interp.runs.folder import RunFolder, receipt_file
+from interp.runs.folder import UNFINISHED, RunFolder, receipt_file
 from interp.runs.parts import Assignment, Contents, Part
 from interp.runs.plan import Job, Plan
 from interp.runs.schema import FIRST_PASS
@@ -67,7 +67,7 @@ def align(folder: RunFolder, stage: str, parts: Sequence[Part]) -> None:
         # A later change to the same file replaces the deletion.
         for name in misplaced:
             yield from ((file, None) for file in (receipt_file(name), *receipts[name].files))
-        yield "summary.json", None
+        yield from UNFINISHED
         spent = {name: receipt.usage for name, receipt in receipts.items()}
         for target, names in sources.items():
             contents = Contents(by_name[target])

@@ -1,5 +1,6 @@
 """A run as statistics and figures see it: named tables, and the contents of `run.json`."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -19,6 +20,8 @@ _NULLABLE = {
 }
 _CHUNK_ROWS = 500_000
 _REMEMBERED_ROWS = 20_000
+#: The name of a part of a run: its stage and its number.
+PART_NAME = re.compile(r"[a-z][a-z0-9_]*-\d{6,}")
 
 Row = dict[str, Any]
 # Files, each with what tells it from another that later takes its name.
@@ -154,6 +157,8 @@ class Tables:
         if not (path := self.source / f"{name}.parquet").exists():
             return None
         files = sorted(path.glob("[!.]*.parquet")) if path.is_dir() else [path]
+        # A sync tool's copy, such as `batch-000001 2.parquet`, would count its rows twice.
+        files = [file for file in files if PART_NAME.fullmatch(file.stem)] or files
         stats = {file.absolute(): file.stat() for file in files}
         return tuple((file, s.st_ino, s.st_size, s.st_mtime_ns) for file, s in stats.items())
 

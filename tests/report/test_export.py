@@ -44,7 +44,7 @@ def test_refusals_name_their_cause(tmp_path, one_figure, monkeypatch):
     with pytest.raises(InterpError, match="no format 'gif'"):
         export_figures(one_figure, tmp_path, ["gif"])
     (tmp_path / "file").touch()
-    with pytest.raises(InterpError, match="Cannot write figures"):
+    with pytest.raises(InterpError, match="Cannot write"):
         export_figures(one_figure, tmp_path / "file", ["csv"])
     monkeypatch.setenv("BROWSER_PATH", str(tmp_path / "absent"))
     with pytest.raises(InterpError, match="needs Chrome or Chromium"):

@@ -91,3 +91,43 @@ def test_a_long_part_stores_its_work_as_it_goes(tmp_path, monkeypatch, unsummari
     (tmp_path / "again").touch()
     small_run(tmp_path / "run", analyses=["direct", stops])
     assert {work for work, _ in computed} == {"stops"}
+
+
+def test_copies_of_parts_and_tables_are_neither_counted_nor_deleted(
+    whole, tmp_path, computed, unsummarized
+):
+    out = Path(shutil.copytree(whole, tmp_path / "run"))
+    copies = [
+        shutil.copytree(out / "direct.parquet", out / "mine.parquet") / "batch-000001.parquet",
+        shutil.copy(out / PART, out / "direct.parquet/batch-000001 2.parquet"),
+        shutil.copy(out / PART, out / "direct.parquet/batch-000001.sync-conflict-1.parquet"),
+        shutil.copy(out / RECEIPT, out / "parts/batch-000001 (copy).json"),
+    ]
+    with pytest.warns(interp.InterpWarning, match="batch-000001 2.parquet"):
+        assert len(interp.Run(out).table("direct")) == 3
+        assert small_run(out, **OPTIONS).summary["usage"] == interp.Run(whole).summary["usage"]
+        assert not computed
+        grown = small_run(out, **OPTIONS | {"n": 4, "batch_size": 2})
+    assert len(grown.table("direct")) == 4 and all(path.exists() for path in copies)
+
+
+@pytest.mark.parametrize("renames", [1, 2, 4])
+def test_a_run_that_was_killed_while_its_rows_moved_opens_whole(
+    renames, whole, tmp_path, monkeypatch, unsummarized
+):
+    out = Path(shutil.copytree(whole, tmp_path / "run"))
+    moved, replace = [], os.replace
+
+    def killed(source, target):
+        if Path(target).name.startswith("batch-"):
+            moved.append(target)
+        if len(moved) >= renames:
+            raise KeyboardInterrupt
+        replace(source, target)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(os, "replace", killed)
+        small_run(out, **OPTIONS | {"n": 4, "batch_size": 2})
+    assert (out / ".batch.journal").exists()
+    for table in ("problems", "steps", "direct"):
+        assert interp.Run(out).table(table).equals(interp.Run(whole).table(table))

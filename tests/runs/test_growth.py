@@ -2,10 +2,12 @@
 
 import json
 
+import pandas as pd
 import pytest
 
 import interp
 from interp.families.arithmetic.suites import PAPER_DATASETS
+from interp.runs import reporting
 from interp.runs.folder import RunFolder
 from tests.runs.small import assert_same_tables, small_run, snapshot
 
@@ -121,3 +123,51 @@ def test_a_paper_study_that_is_too_large_is_refused_before_its_problems_are_draw
     monkeypatch.setattr(type(PAPER_DATASETS[0]), "problems", only_the_first)
     with pytest.raises(interp.InterpError, match="at most 1,000,000 responses"):
         interp.run(suite="paper", samples=100)
+
+
+def test_an_analysis_that_fails_at_once_leaves_a_finished_run_as_it_was(tmp_path, unsummarized):
+    def broken(model, traces):
+        raise ValueError("typo")
+
+    small_run(tmp_path)
+    before = {
+        path: content for path, content in snapshot(tmp_path).items() if "parts" not in path.parts
+    }
+    with pytest.raises(interp.InterpError, match="typo"):
+        small_run(tmp_path, analyses=[broken])
+    assert snapshot(tmp_path).items() >= before.items()
+
+
+@pytest.mark.parametrize("finished_before", [True, False])
+def test_an_analysis_that_failed_midway_can_be_left_out(
+    finished_before, tmp_path, unsummarized, computed
+):
+    def halfway(model, traces):
+        yield {"inverse": 1 / (1 - int(traces[0].problem.id[-1]))}
+
+    if finished_before:
+        small_run(tmp_path, batch_size=1)
+    with pytest.raises(interp.InterpError, match="ZeroDivisionError"):
+        small_run(tmp_path, batch_size=1, analyses=[halfway])
+    computed.clear()
+    with pytest.warns(interp.InterpWarning, match="no longer asks for halfway"):
+        run = small_run(tmp_path, batch_size=1)
+    assert not computed and "halfway" not in run.tables and "must_keep" not in run.info
+    (kept,) = tmp_path.glob("superseded/halfway-*.parquet")
+    assert pd.read_parquet(kept)["inverse"].tolist() == [1]
+
+
+def test_a_grown_run_never_keeps_the_page_of_the_smaller_one(tmp_path, unsummarized, monkeypatch):
+    small_run(tmp_path, n=2)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(reporting, "render_report", lambda *_: 1 / 0)
+        small_run(tmp_path, n=3)
+    assert not (tmp_path / "report.html").exists() and not (tmp_path / "summary.json").exists()
+
+
+def test_a_run_inside_its_data_folder_grows(tmp_path, unsummarized):
+    rows = (json.dumps({"question": f"a = {n}\nWhat is a?", "answer": n}) for n in (11, 12, 13))
+    (tmp_path / "questions.jsonl").write_text("\n".join(rows))
+    options = {"model": "faithful", "data": tmp_path, "analyses": [], "max_tokens": 5}
+    for n in (2, 3):
+        assert len(interp.run(out=tmp_path / "runs/a", n=n, **options).table("problems")) == n

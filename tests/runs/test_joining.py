@@ -1,5 +1,7 @@
 """Several runs in one place: pooled seeds, and the folder of a sweep."""
 
+import os
+
 import pandas as pd
 import pytest
 
@@ -62,7 +64,7 @@ def test_a_sweep_leaves_other_things_and_other_studies_alone(tmp_path, unreporte
         assert snapshot(tmp_path) == before
 
     (tmp_path / "quitter").mkdir()
-    for name, message in {"report.html": "not a report of", "quitter/a.txt": "other than"}.items():
+    for name, message in {"report.html": "own output", "quitter/a.txt": "other than"}.items():
         (tmp_path / name).write_text("Mine.")
         refused(message)
         (tmp_path / name).unlink()
@@ -72,7 +74,7 @@ def test_a_sweep_leaves_other_things_and_other_studies_alone(tmp_path, unreporte
     refused("seed = 0, not 1", seed=1, model=["decorative"])
     assert len(interp.sweep(out=tmp_path, **options | {"n": 2}).runs) == 2
     (tmp_path / "report.html").write_text("Mine.")
-    refused("not a report of", n=2)
+    refused("own output", n=2)
 
 
 def test_the_wrong_kind_of_argument_is_named(seeds):
@@ -97,3 +99,24 @@ def test_seeds_on_a_file_that_was_edited_between_them_are_not_pooled(tmp_path, u
         runs.append(interp.run(model="faithful", out=tmp_path / str(seed), **options))
     with pytest.raises(interp.InterpError, match="hash of its problems"):
         interp.pool(runs, tmp_path / "pooled")
+
+
+def test_what_a_file_holds_decides_on_pooling_and_its_path_does_not(tmp_path, unsummarized):
+    def seed(number, wording):
+        (template := tmp_path / f"{number % 2}.txt").write_text(wording)
+        return small_run(tmp_path / str(number), seed=number, template=template, max_tokens=5)
+
+    first, moved, edited = seed(0, "{question}"), seed(1, "{question}"), seed(2, "a\n{question}")
+    assert len(interp.pool([first, moved], tmp_path / "pooled").table("problems")) == 4
+    with pytest.raises(interp.InterpError, match="family and template"):
+        interp.pool([first, edited], tmp_path / "other")
+
+
+@pytest.mark.parametrize("renames", [3, 9])
+def test_interrupted_pooling_goes_on(renames, seeds, tmp_path, monkeypatch, unsummarized):
+    left, replace = iter(range(renames, -99, -1)), os.replace
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(os, "replace", lambda *paths: 1 / next(left) and replace(*paths))
+        interp.pool(seeds, tmp_path)
+    assert not (tmp_path / "run.json").exists()
+    assert len(interp.pool(seeds, tmp_path).table("problems")) == 6

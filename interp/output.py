@@ -1,0 +1,66 @@
+"""Writing results: a file is whole or as it was, and only a file that interp wrote is replaced."""
+
+import json
+import os
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from interp.errors import InterpError
+
+#: A glob for the files that `write_atomically` leaves behind when it is killed.
+DRAFTS = f".{'[0-9a-f]' * 32}.tmp"
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Report a full disk or a missing permission as an error that names `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise InterpError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def write_atomically(path: Path, content: bytes | str | Iterable[str]) -> None:
+    pieces = [content] if isinstance(content, bytes | str) else content
+    # The leading dot hides an unfinished file from pandas.
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("wb") as file:
+                file.writelines(p.encode() if isinstance(p, str) else p for p in pieces)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def check_replaceable(path: Path, is_ours: Callable[[Path], bool] | None = None) -> None:
+    """Refuse to write over anything at `path` but an empty file, or one that interp wrote.
+
+    `is_ours` tells that from the file's content. Reports and scored files need none.
+    """
+    is_ours = is_ours or (_is_scored if path.suffix.lower() == ".jsonl" else _is_report)
+    with writing(path):
+        if path.exists() and not (path.is_file() and (not path.stat().st_size or is_ours(path))):
+            raise InterpError(
+                f"{path} exists and is not interp's own output, so it is left as it is. Move it, "
+                "or write somewhere else."
+            )
+
+
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as page:
+        return " · interp</title>".encode() in page.read(4096)
+
+
+def _is_scored(path: Path) -> bool:
+    """Every row counts, since a user may have added rows of their own to a scored file."""
+    with path.open("rb") as lines:
+        try:
+            return all("problem" in json.loads(line)["interp"] for line in lines if line.strip())
+        except (ValueError, KeyError, TypeError, RecursionError):
+            return False
