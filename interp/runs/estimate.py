@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from interp.analyses.work import Cost, Size, Work
 from interp.families.prompts import raw_prompt
-from interp.model.generation import token_budget
+from interp.model.generation import token_cap
 from interp.model.given import prompt_for
 from interp.runs.plan import Job, Plan
 
@@ -57,7 +57,7 @@ class Forecast:
         longest = self._shared + max(
             size.whole
             if job.problem.response is not None
-            else size.prompt + (plan.study.max_tokens or token_budget(job.problem, thinks))
+            else size.prompt + (plan.study.max_tokens or token_cap(job.problem, thinks))
             for job, size in zip(self._sample, self._sizes, strict=True)
         )
         lines = [

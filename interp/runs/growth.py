@@ -5,7 +5,11 @@ from typing import Any
 
 from interp.analyses.selection import select
 from interp.errors import InterpError
+from interp.model.generation import token_cap
+from interp.model.model import Model
+from interp.model.server.drift import has_drifted
 from interp.runs.folder import RunFolder
+from interp.runs.models import open_engine
 from interp.runs.plan import Plan
 from interp.runs.study import PACE, Study
 
@@ -34,6 +38,8 @@ def check_same_study(folder: RunFolder, plan: Plan) -> None:
         if name in _FREE_TO_CHANGE or now == before or _has_grown(name, before, now):
             continue
         if name == "limits" and _limits_have_grown(stored, plan):
+            continue
+        if name == "max_tokens" and _budget_has_grown(before, plan, info["model"]):
             continue
         if name == "look_back" and not before and plan.study.is_drawn:
             # It was the family's own default, and the problems show whether that is still there.
@@ -74,6 +80,20 @@ def check_same_model(folder: RunFolder, model: Mapping[str, Any]) -> None:
             raise _other(folder, f"with {name} = {stored.get(name)}, not {model[name]}")
 
 
+def check_same_server(folder: RunFolder, plan: Plan) -> None:
+    """A server does not say which weights it runs, so it is asked some stored questions again."""
+    if not plan.study.server or "problems" not in (tables := folder.tables):
+        return
+    rows = tables.read("problems", ["problem_id", "response"], sample=[0], finish_reason=["stop"])
+    problems = {job.id: job.problem for job in plan.jobs}
+    stored = [(problems[name], response) for name, response in rows.itertuples(index=False)]
+    if stored and has_drifted(Model(open_engine(plan.study, None)), stored, plan.study.max_tokens):
+        name = folder.info["model"]["name"]
+        raise _other(
+            folder, f"of {name}, whose server now answers the stored questions differently"
+        )
+
+
 def _has_grown(name: str, before: Any, now: Any) -> bool:
     if name in ("analyses", "prefills"):
         return set(before) <= set(now)
@@ -96,6 +116,12 @@ def _limits_have_grown(stored: Mapping[str, Any], plan: Plan) -> bool:
         for work in plan.works
         if work.name in names
     )
+
+
+def _budget_has_grown(before: int | None, plan: Plan, model: Mapping[str, Any]) -> bool:
+    """None stands for the default, which depends on the problem and on whether the model thinks."""
+    caps = {token_cap(job.problem, bool(model.get("thinks"))) for job in plan.jobs}
+    return all((plan.study.max_tokens or cap) >= (before or cap) for cap in caps)
 
 
 def _at_least(now: int | None, before: int | None) -> bool:

@@ -22,7 +22,7 @@ from interp.runs.folder import UNFINISHED, RunFolder, json_bytes
 from interp.runs.models import known_before_loading, open_engine
 from interp.runs.parts import Part
 from interp.runs.plan import Plan
-from interp.runs.preflight import check_works
+from interp.runs.preflight import check_needed_sites, check_works
 from interp.runs.progress import Stage, shown
 from interp.runs.record import run_record
 from interp.runs.reporting import check_results_replaceable, write_results
@@ -109,7 +109,9 @@ def _measure(
     # A server says which model it has only once we connect.
     earlier = folder.info if folder.started else None
     model = earlier["model"] if earlier and checkpoint else crew().model
+    check_needed_sites(plan, model)
     if earlier:
+        growth.check_same_server(folder, plan)
         superseded.set_aside(folder, plan)
         if earlier["study"]["max_tokens"] != plan.study.max_tokens:
             superseded.reopen_cut_off(folder, plan)

@@ -125,6 +125,24 @@ def test_a_paper_study_that_is_too_large_is_refused_before_its_problems_are_draw
         interp.run(suite="paper", samples=100)
 
 
+def test_a_larger_budget_makes_again_only_what_was_cut_off(tmp_path, unsummarized, computed):
+    options = {"steps": [2, 8], "analyses": "direct,attention", "prefills": "delete"}
+    ample = small_run(tmp_path / "fresh", max_tokens=500, **options).table("problems")
+    short = int(ample["response_ids"].map(len).min()) + 5
+    rows = small_run(tmp_path / "grown", max_tokens=short, **options).table("problems")
+    cut_off = set(rows.loc[rows["finish_reason"] == "length", "problem_id"])
+    assert len(cut_off) == 2
+    computed.clear()
+    small_run(tmp_path / "grown", max_tokens=500, **options)
+    assert {problem for work, problem in computed if work == "responses"} == cut_off
+    assert_same_tables(tmp_path / "grown", tmp_path / "fresh")
+    with pytest.raises(interp.InterpError, match="max_tokens = 500, not 499"):
+        small_run(tmp_path / "grown", max_tokens=499, **options)
+    assert small_run(tmp_path / "grown", **options).table("problems")["correct"].all()
+    with pytest.raises(interp.InterpError, match="max_tokens = None, not 500"):
+        small_run(tmp_path / "grown", max_tokens=500, **options)
+
+
 def test_an_analysis_that_fails_at_once_leaves_a_finished_run_as_it_was(tmp_path, unsummarized):
     def broken(model, traces):
         raise ValueError("typo")

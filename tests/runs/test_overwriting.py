@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+from itertools import islice
 from pathlib import Path
 
 import filelock
@@ -74,15 +75,17 @@ def test_figures_replace_no_other_file(suffix, exported_before, tmp_path, monkey
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
-def test_figures_replace_their_own_also_without_a_ledger(cli, responses, chromium):
+def test_figures_replace_their_own_also_without_a_ledger(tmp_path, chromium, monkeypatch):
     """Earlier releases kept no ledger."""
-    cli("score", responses, "--out", "scored.jsonl")
-    run = interp.Run("scored.jsonl")
-    paths = run.export_figures("figures", ["png", "svg", "pdf"])
-    Path("figures/.interp-figures").unlink()
-    interp.Run(OLD_SCORES).export_figures("figures", ["csv"])
-    assert run.export_figures("figures", ["png", "svg", "pdf"]) == paths
-    assert pd.read_csv("figures/answer_rates.csv")["n"].max() == len(ROWS)
+    every = export.available
+    monkeypatch.setattr(export, "available", lambda source: islice(every(source), 1))
+    run = interp.Run(OLD_SCORES)
+    _, *images = run.export_figures(tmp_path, ["png", "svg", "pdf"])
+    (tmp_path / ".interp-figures").unlink()
+    monkeypatch.setattr(export, "_rendered", lambda images: dict.fromkeys(images, b"again"))
+    for _ in range(2):
+        run.export_figures(tmp_path, ["png", "svg", "pdf"])
+    assert [path.read_bytes() for path in images] == [b"again"] * 3
 
 
 def test_sigterm_leaves_no_temporary_file(cli, responses, monkeypatch):
