@@ -11,7 +11,8 @@ from interp.errors import InterpError, import_extra
 from interp.model.load_checks import check_tensors, logits_agree
 
 _BY_TOKEN = re.compile(
-    r"\b(embed_tokens|embed_in|embed_out|wte|word_embeddings|lm_head)\.(base_layer\.)?weight$"
+    r"\b(embed_tokens|embed_in|embed_out|wte|word_embeddings|lm_head)"
+    r"(\.token_adapter)?(\.base_layer)?\.weight$"
 )
 
 
@@ -31,7 +32,9 @@ def attach(base: Any, name: str, revision: str | None, vocabulary: int) -> Any:
         adapted = peft.PeftModel.from_pretrained(base, name, revision=revision)
         # Only this method says which tensors it used.
         report = adapted.load_adapter(name, "default", revision=revision)
-    check_tensors(f"The adapter {name}", report.missing_keys, report.unexpected_keys)
+    # PEFT saves a resized embedding that it trains twice, and reads the copy with the plain name.
+    unused = [key for key in report.unexpected_keys if ".modules_to_save." not in key]
+    check_tensors(f"The adapter {name}", report.missing_keys, unused)
     return adapted
 
 

@@ -19,7 +19,7 @@ from unittest.mock import patch
 import huggingface_hub
 import torch
 import transformers
-from huggingface_hub.errors import StrictDataclassError
+from huggingface_hub.errors import RemoteEntryNotFoundError, StrictDataclassError
 from safetensors import safe_open
 from torch import nn
 from transformers.utils import cached_file
@@ -288,16 +288,25 @@ class Checkpoint:
             path = cached_file(
                 self.name, name, revision=self.revision, _raise_exceptions_for_missing_entries=False
             )
-        # An outage looks like an absent file, and without this one a model may never stop.
-        unknown = (
-            huggingface_hub.try_to_load_from_cache(self.name, name, None, self.revision) is None
-        )
-        if name == "generation_config.json" and unknown and not huggingface_hub.is_offline_mode():
-            raise InterpError(
-                f"The hub did not say whether {self.name} has a {name}, which names its end "
-                "tokens. Try again, or set HF_HUB_OFFLINE=1 if you know that it has none."
-            )
+        if name == "generation_config.json" and not path:
+            self._confirm_absent(name)
         return Path(path) if path else None
+
+    def _confirm_absent(self, name: str) -> None:
+        """To transformers, an outage of the hub looks like a file that does not exist."""
+        noted = huggingface_hub.try_to_load_from_cache(self.name, name, revision=self.revision)
+        if noted or huggingface_hub.is_offline_mode():
+            return
+        try:
+            huggingface_hub.hf_hub_download(self.name, name, revision=self.revision)
+        except RemoteEntryNotFoundError:
+            return
+        except OSError:
+            pass
+        raise InterpError(
+            f"The hub did not deliver the {name} of {self.name}, which names its end tokens. Try "
+            "again, or set HF_HUB_OFFLINE=1 if you know that it has none."
+        )
 
     def _pickled_weights(self) -> list[Path]:
         """A folder's .bin weights, which are loaded only where it has no safetensors."""

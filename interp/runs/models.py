@@ -76,7 +76,7 @@ def find_checkpoint(study: Study) -> "Checkpoint | None":
     """The model's tokenizer and configuration, with no weights. None for a served model."""
     if isinstance(study.model, Model):
         _check_loaded(study)
-        return study.model._local.checkpoint
+        return study.model._local.follow().checkpoint
     if study.server:
         return None
     from interp.model.checkpoint import Checkpoint

@@ -53,9 +53,12 @@ def test_an_adapter_on_a_model_with_tied_embeddings(tmp_path, kind):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:peft")
-@pytest.mark.parametrize("saved", [None, ["embed_tokens", "lm_head"]])
-def test_an_adapter_with_added_tokens(tmp_path, saved):
-    tuned = tune(tmp_path, lora("q_proj", modules_to_save=saved), tokens=1)
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"modules_to_save": ["embed_tokens", "lm_head"]}, {"trainable_token_indices": [346]}],
+)
+def test_an_adapter_with_added_tokens(tmp_path, options):
+    tuned = tune(tmp_path, lora("q_proj", **options), tokens=1)
     tokenizer = tiny.tiny_tokenizer()
     tokenizer.add_tokens(["answer is"])
     tokenizer.save_pretrained(tmp_path / "adapter")

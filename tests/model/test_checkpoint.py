@@ -2,10 +2,12 @@
 
 import json
 import socket
+from unittest.mock import MagicMock, Mock
 
 import peft
 import pytest
 import torch
+from huggingface_hub.errors import RemoteEntryNotFoundError
 from safetensors.torch import load_file, save_file
 
 import interp
@@ -305,5 +307,10 @@ def test_a_token_without_an_embedding_is_named():
 def test_an_outage_of_the_hub_does_not_pass_for_a_missing_file(monkeypatch):
     monkeypatch.setattr("interp.model.checkpoint.cached_file", lambda *_, **__: None)
     monkeypatch.setattr("huggingface_hub.is_offline_mode", lambda: False)
+    checkpoint = Checkpoint("nobody/nothing")
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", Mock(side_effect=ConnectionError))
     with pytest.raises(InterpError, match="end tokens"):
-        Checkpoint("nobody/nothing").read_json("generation_config.json")
+        checkpoint.read_json("generation_config.json")
+    absent = RemoteEntryNotFoundError("404", response=MagicMock())
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", Mock(side_effect=absent))
+    assert checkpoint.read_json("generation_config.json") == {}
