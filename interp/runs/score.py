@@ -118,13 +118,14 @@ def scored_tables(path: Path) -> "Tables":
     path = Path(path)
     tables: dict[str, list[dict[str, Any]]] = {"problems": [], "steps": []}
     samples: dict[tuple[str, str], list[str]] = {}
-    seen = set()
+    columns, seen = set(RESPONSES.tables["problems"].names), set()
     try:
         for number, row in enumerate(read_rows(path, [RECORD], limit=_MAX_SCORED_BYTES)):
             if not _is_scored(row.fields):
                 raise row.error("this row has not been scored. Run `interp score` on the file.")
             record = row.fields[RECORD]
-            problem = record["problem"]
+            # A file of an earlier release may have a measure that has since been dropped.
+            problem = {key: value for key, value in record["problem"].items() if key in columns}
             # Scored files that were joined end to end can repeat an id.
             name = problem["problem_id"]
             name = f"{name}@{number}" if name in seen else name
@@ -141,7 +142,7 @@ def scored_tables(path: Path) -> "Tables":
             name: to_table(name, rows, RESPONSES.tables[name]).to_pandas(types_mapper=pd.ArrowDtype)
             for name, rows in tables.items()
         }
-    except (KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InterpError(f"The {RECORD!r} field in {path} is damaged. Score it again.") from error
     return Tables(frames, {"model": {"name": path.stem}, "study": {"seed": 0}})
 

@@ -223,3 +223,16 @@ def test_a_reply_that_ended_before_a_made_up_problem_was_not_cut_off(tmp_path, o
     row = PROCEDURE | {"response": response, "finish_reason": "length"}
     score_file(write(tmp_path / "in.jsonl", [row]), out)
     assert read(out)[0]["under_cause"] == "stopped_early"
+
+
+def test_a_scored_file_of_an_earlier_release_opens(request):
+    path = request.config.rootpath / "tests/runs/format_2/scored.jsonl"
+    problems = scored_tables(path).read("problems")
+    assert problems.correct.tolist() == [row["correct"] for row in read(path)]
+
+
+def test_a_file_that_we_did_not_write_is_not_replaced(tmp_path):
+    other = write(tmp_path / "other.jsonl", [QUESTION])
+    with pytest.raises(InterpError, match=r"other\.jsonl"):
+        score_file(write(tmp_path / "in.jsonl", [PROCEDURE]), other)
+    assert read(other) == [QUESTION]
