@@ -14,8 +14,8 @@ from interp.families.files.row import storable
 from interp.families.files.sources import load_entries
 from interp.families.prompts import raw_prompt
 from interp.families.rows import committed_values, problem_row, step_rows, truth_row
+from interp.output import check_replaceable, write_atomically
 from interp.runs.agreement import Agreement, own_score
-from interp.runs.atomic import write_atomically
 from interp.text.finding import starts_in_thought
 from interp.text.reading import Reading
 
@@ -191,6 +191,7 @@ def _check_out(path: Path, out: Path) -> None:
         out.exists() and path.exists() and out.samefile(path)
     ):
         raise InterpError(f"Writing {out} would change the input. Choose another --out.")
+    check_replaceable(out)
 
 
 def _line(row: Mapping[str, Any]) -> str:
