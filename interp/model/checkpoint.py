@@ -19,7 +19,7 @@ from unittest.mock import patch
 import huggingface_hub
 import torch
 import transformers
-from huggingface_hub.errors import RemoteEntryNotFoundError, StrictDataclassError
+from huggingface_hub.errors import StrictDataclassError
 from safetensors import safe_open
 from torch import nn
 from transformers.utils import cached_file
@@ -299,10 +299,11 @@ class Checkpoint:
             return
         try:
             huggingface_hub.hf_hub_download(self.name, name, revision=self.revision)
-        except RemoteEntryNotFoundError:
-            return
-        except OSError:
-            pass
+        except OSError as error:
+            # A mirror's bare 404 comes wrapped in the same error as an outage.
+            answers = (getattr(cause, "response", None) for cause in (error, error.__cause__))
+            if any(getattr(answer, "status_code", None) == 404 for answer in answers):
+                return
         raise InterpError(
             f"The hub did not deliver the {name} of {self.name}, which names its end tokens. Try "
             "again, or set HF_HUB_OFFLINE=1 if you know that it has none."

@@ -7,7 +7,7 @@ from unittest.mock import MagicMock, Mock
 import peft
 import pytest
 import torch
-from huggingface_hub.errors import RemoteEntryNotFoundError
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 from safetensors.torch import load_file, save_file
 
 import interp
@@ -311,6 +311,7 @@ def test_an_outage_of_the_hub_does_not_pass_for_a_missing_file(monkeypatch):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", Mock(side_effect=ConnectionError))
     with pytest.raises(InterpError, match="end tokens"):
         checkpoint.read_json("generation_config.json")
-    absent = RemoteEntryNotFoundError("404", response=MagicMock())
+    absent = LocalEntryNotFoundError("not in the cache")
+    absent.__cause__ = HfHubHTTPError("404", response=MagicMock(status_code=404))
     monkeypatch.setattr("huggingface_hub.hf_hub_download", Mock(side_effect=absent))
     assert checkpoint.read_json("generation_config.json") == {}
