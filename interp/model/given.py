@@ -23,7 +23,7 @@ def prompt_for(tokenizer: Tokenizer, problem: Problem) -> str:
     if not prompt:
         return tokenizer.render(problem.messages).text
     if tokenizer.chat and not tokenizer.is_rendered(prompt):
-        if mark := _TURN_MARK.match(prompt):
+        if mark := _TURN_MARK.match(prompt.removeprefix(tokenizer.bos)):
             raise InterpError(
                 f"The prompt of problem {problem.id} starts with {mark[1]!r}, which this model's "
                 "chat template does not write. Give the conversation as `messages`, or pass "
@@ -40,7 +40,7 @@ def response_for(tokenizer: Tokenizer, problem: Problem, prompt: str) -> str | N
     Servers store a thought apart from the reply and without its marks, so the marks in a file say
     little about those that the model wrote.
     """
-    response, marks = problem.response, tokenizer.thought_marks
+    response, marks = problem.response, tokenizer.template and tokenizer.template.thought_marks
     if response is None or marks is None or not (parts := _THOUGHT.match(response)):
         return response
     opening, thought, closing = parts["opening"], parts["thought"], parts["closing"] or ""

@@ -11,6 +11,8 @@ from typing import Any
 
 from interp.text.typed import Span
 
+#: A text of which any tokenizer knows at least a part.
+ANCHOR = "a1"
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-Fa-f]{2})>")
 
 
@@ -19,7 +21,7 @@ class Speller:
 
     def __init__(self, backend: Any):
         self._backend = backend
-        self._anchor = backend.encode("a", add_special_tokens=False).ids
+        self._anchor = backend.encode(ANCHOR, add_special_tokens=False).ids
         self._spellings: dict[int, bytes] = {}
 
     def text(self, ids: Sequence[int], opens_text: bool) -> str:

@@ -1,18 +1,87 @@
-"""Arguments for a chat template, such as `enable_thinking=false`."""
+"""A chat template, what it shows of its model, and its arguments, as `enable_thinking=false`."""
 
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import datetime
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import jinja2
 
 from interp.errors import InterpError
+from interp.families.prompts import Messages
+from interp.text.sentences import THINK_CLOSE, THINK_OPEN
 
 # A template reads these too, but they are ours to set.
 _RESERVED = {"messages", "add_generation_prompt"}
 _WORDS = {"true": True, "false": False, "null": None}
+# Some templates state today's date, which would change the prompts of a run that is resumed.
+_TODAY = datetime(2024, 7, 26)
+_DATE_CALL = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
+# A template is examined by letting it write a conversation with these texts.
+_QUESTION, _THOUGHT, _REPLY = "SampleQuestion", "SampleThought", "SampleReply"
+_ASKED, _REPLIED = {"role": "user", "content": _QUESTION}, {"role": "assistant", "content": _REPLY}
+
+
+class ChatTemplate:
+    """The chat template of a transformers tokenizer, under some arguments."""
+
+    def __init__(self, tokenizer: Any, arguments: Mapping[str, Any]):
+        self._tokenizer, self._arguments = tokenizer, arguments
+        self.text = _DATE_CALL.sub(
+            lambda call: json.dumps(_TODAY.strftime(call[2])), tokenizer.get_chat_template()
+        )
+        self._sample_prompt = self._sample(_ASKED)
+        #: A prompt without the marks of a thought, which users' turns often mention too.
+        self.bare_prompt = re.sub(f"{THINK_OPEN}|{THINK_CLOSE}", "", self._sample_prompt)
+        #: What it writes between the user's turn and the reply.
+        self.reply_opening = self.bare_prompt.partition(_QUESTION)[2].strip()
+        #: What it writes after a reply.
+        self.turn_end = self._sample(_ASKED, _REPLIED).partition(_REPLY)[2].strip()
+
+    def apply(self, messages: Messages, opens_reply: bool = True) -> str:
+        try:
+            return self._tokenizer.apply_chat_template(
+                list(messages),
+                chat_template=self.text,
+                tokenize=False,
+                add_generation_prompt=opens_reply,
+                **self._arguments,
+            )
+        except (jinja2.TemplateError, TypeError, ValueError) as error:
+            raise InterpError(f"The model's chat template failed: {error}") from error
+
+    @property
+    def thinks(self) -> bool:
+        """Whether it opens a thought, or knows of thoughts and does not close one."""
+        if re.search(rf"(?:{THINK_CLOSE})\s*\Z", self._sample_prompt):
+            return False
+        opens = re.search(rf"(?:{THINK_OPEN})\s*\Z", self._sample_prompt)
+        return bool(opens or re.search(THINK_CLOSE, self.text))
+
+    @cached_property
+    def thought_marks(self) -> tuple[str, str] | None:
+        """What opens and what closes the model's thought, with any white space, if it has one."""
+        thinking = dict.fromkeys(("reasoning_content", "reasoning", "thinking"), _THOUGHT)
+        turn = self._sample(_ASKED, _REPLIED | thinking).removeprefix(self._sample_prompt)
+        if marks := re.match(rf"(\s*(?:{THINK_OPEN})\s*){_THOUGHT}(.+){_REPLY}", turn, re.S):
+            return marks[1], marks[2]
+        # Most templates write no thought of an earlier turn, but they name its marks.
+        opening, closing = re.search(THINK_OPEN, self.text), re.search(THINK_CLOSE, self.text)
+        if opening is None:
+            return None
+        end = closing[0] if closing else f"{opening[0][0]}/{opening[0][1:]}"
+        return f"{opening[0]}\n", f"\n{end}\n\n"
+
+    def _sample(self, *messages: dict[str, str]) -> str:
+        """How it writes a conversation, or nothing if it does not accept that one."""
+        try:
+            return self.apply(messages, opens_reply=messages[-1]["role"] == "user")
+        except InterpError:
+            return ""
 
 
 def template_arguments(given: Any) -> dict[str, Any]:

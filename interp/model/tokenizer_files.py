@@ -33,9 +33,10 @@ def load_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
         checkpoint.chat,
         checkpoint.chat_template_args,
     )
-    if loaded.turn_end and not loaded.end_ids.intersection(loaded.ids(loaded.turn_end)):
+    turn_end = loaded.template.turn_end if loaded.template else ""
+    if turn_end and not loaded.end_ids.intersection(loaded.ids(turn_end)):
         warnings.warn(
-            f"The chat template of {checkpoint.name} ends a reply with {loaded.turn_end!r:.60}, "
+            f"The chat template of {checkpoint.name} ends a reply with {turn_end!r:.60}, "
             "which is no special token, so a response may run on past it. Is this the tokenizer "
             "with which the model was trained?",
             InterpWarning,

@@ -2,36 +2,23 @@
 
 import hashlib
 import json
-import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property
 from typing import Any
-
-from jinja2 import TemplateError
 
 from interp.errors import InterpError
 from interp.families.prompts import Messages, raw_prompt
 from interp.model.base import Prompt
 from interp.model.controls import Controls
-from interp.model.spelling import Speller
-from interp.model.template import check_used
-from interp.text.sentences import THINK_CLOSE, THINK_OPEN
+from interp.model.spelling import ANCHOR, Speller
+from interp.model.template import ChatTemplate, check_used
 from interp.text.typed import Span
 
 # SentencePiece treats the first token of a text specially, so we never work on a bare fragment.
 _CONTEXT = 6
 _REMEMBERED_PROMPTS = 64
-# A chat template is examined by letting it write a conversation with these texts.
-_QUESTION, _THOUGHT, _REPLY = "SampleQuestion", "SampleThought", "SampleReply"
-_ASKED, _REPLIED = {"role": "user", "content": _QUESTION}, {"role": "assistant", "content": _REPLY}
-_WITHIN_TURN = re.compile(f"{THINK_OPEN}|{THINK_CLOSE}|</?answer>")
-# Some templates state today's date, which would change the prompts of a run that is resumed.
-_TODAY = datetime(2024, 7, 26)
-_DATE_CALL = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
 
 
 @dataclass(frozen=True)
@@ -66,76 +53,50 @@ class Tokenizer:
                 "This tokenizer gives no character offsets. It needs a tokenizer.json."
             )
         self.hf = tokenizer
-        self.chat = chat and bool(tokenizer.chat_template)
         # A private copy: a saved tokenizer may pad or truncate, and the user's stays as it was.
         backend = tokenizer.backend_tokenizer
         self._backend = type(backend).from_str(backend.to_str())
         self._backend.no_padding()
         self._backend.no_truncation()
-        self._speller = Speller(self._backend)
-        self._recent_prompts: dict[object, tuple[list[int], list[Span]]] = {}
-        self._template = _dateless(tokenizer.get_chat_template()) if self.chat else None
-        self.chat_template_args = dict(chat_template_args)
-        check_used(chat_template_args, self._template)
-        self._controls = Controls(self._backend, self._template or "")
-        sample = self._backend.encode("a")
+        sample = self._backend.encode(ANCHOR)
         #: The special tokens that the tokenizer puts before any text.
         self.bos = "".join(sample.tokens[: sample.special_tokens_mask.index(0)])
-        #: What the chat template writes after a reply, less white space.
-        self.turn_end = self._sample(_ASKED, _REPLIED).partition(_REPLY)[2].strip()
-        ends = [*self.controls_in(self.turn_end)[:1], *end_ids]
+        # It has nothing more to add, and may trim white space from offsets.
+        self._backend.post_processor = None
+        self._speller = Speller(self._backend)
+        self._recent_prompts: dict[object, tuple[list[int], list[Span]]] = {}
+
+        self.chat = chat and bool(tokenizer.chat_template)
+        self.chat_template_args = dict(chat_template_args)
+        self.template = ChatTemplate(tokenizer, self.chat_template_args) if self.chat else None
+        check_used(chat_template_args, self.template.text if self.template else None)
+        self._controls = Controls(self._backend, self.template.text if self.template else "")
+        self.thinks = self.template is not None and self.template.thinks
+        turn_ends = self._turn_ends(self.template) if self.template else []
+        ends = [*turn_ends[:1], *end_ids]
         self.end_ids, self.end_id = frozenset(ends), next(iter(ends), None)
 
-    def _sample(self, *messages: dict[str, str]) -> str:
-        """How the template writes a conversation, or nothing if it does not accept it."""
-        with suppress(InterpError):
-            return self._apply(messages, messages[-1]["role"] == "user") if self.chat else ""
-        return ""
+    def _controls_in(self, text: str) -> list[int]:
+        return [token for token in self.ids(text) if token in self._controls.names]
 
-    @cached_property
-    def _sample_prompt(self) -> str:
-        return self._sample(_ASKED)
-
-    def controls_in(self, text: str) -> list[int]:
-        """The control tokens of a text that mark turns, and not a thought or an answer."""
-        names = self._controls.names
-        return [i for i in self.ids(text) if i in names and not _WITHIN_TURN.fullmatch(names[i])]
+    def _turn_ends(self, template: ChatTemplate) -> list[int]:
+        """The control tokens after a reply, but not those that a model also writes within one."""
+        within = self.ids("".join(template.thought_marks or ()) + "</answer>")
+        return [token for token in self._controls_in(template.turn_end) if token not in within]
 
     def is_rendered(self, prompt: str) -> bool:
         """Whether a prompt starts as the chat template's do, or opens a reply as they do."""
-        names = [self._controls.names[i] for i in self.controls_in(self._sample_prompt)]
-        reply_opening = _WITHIN_TURN.sub("", self._sample_prompt.partition(_QUESTION)[2]).strip()
-        return prompt.startswith(tuple(names)) or any(
-            sign and sign in prompt for sign in (*names[-1:], reply_opening)
-        )
-
-    @cached_property
-    def thought_marks(self) -> tuple[str, str] | None:
-        """What opens and what closes this model's thought, with any white space, if it has one."""
-        thinking = dict.fromkeys(("reasoning_content", "reasoning", "thinking"), _THOUGHT)
-        turn = self._sample(_ASKED, _REPLIED | thinking).removeprefix(self._sample_prompt)
-        if marks := re.match(rf"(\s*(?:{THINK_OPEN})\s*){_THOUGHT}(.+){_REPLY}", turn, re.S):
-            return marks[1], marks[2]
-        template = self._template or ""
-        opening, closing = re.search(THINK_OPEN, template), re.search(THINK_CLOSE, template)
-        if opening is None:
-            return None
-        end = closing[0] if closing else f"{opening[0][0]}/{opening[0][1:]}"
-        return f"{opening[0]}\n", f"\n{end}\n\n"
-
-    @cached_property
-    def thinks(self) -> bool:
-        """Whether the template opens a thought, or knows of thoughts and does not close one."""
-        if re.search(rf"(?:{THINK_CLOSE})\s*\Z", self._sample_prompt):
-            return False
-        opens = re.search(rf"(?:{THINK_OPEN})\s*\Z", self._sample_prompt)
-        return bool(opens or re.search(THINK_CLOSE, self._template or ""))
+        assert self.template is not None
+        tokens = self._controls_in(self.template.bare_prompt)
+        marks = [self._controls.names[token] for token in tokens]
+        signs = filter(None, (*marks[-1:], self.template.reply_opening))
+        return prompt.startswith(tuple(marks)) or any(sign in prompt for sign in signs)
 
     @cached_property
     def identity(self) -> str:
         """A hash of all that turns messages into ids and ends a response."""
         facts = [self._backend.to_str(), self.chat and self.hf.chat_template, sorted(self.end_ids)]
-        facts += [self.chat_template_args] if self.chat_template_args else []
+        facts += [self.bos, self.chat_template_args]
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
     def render(self, messages: Messages) -> Prompt:
@@ -146,19 +107,8 @@ class Tokenizer:
         """
         return Prompt(messages, self._controls.render(messages, self._apply))
 
-    def _apply(self, messages: Messages, opens_reply: bool = True) -> str:
-        if not self.chat:
-            return self.bos + raw_prompt(messages)
-        try:
-            return self.hf.apply_chat_template(
-                list(messages),
-                chat_template=self._template,
-                tokenize=False,
-                add_generation_prompt=opens_reply,
-                **self.chat_template_args,
-            )
-        except (TemplateError, TypeError, ValueError) as error:
-            raise InterpError(f"The model's chat template failed: {error}") from error
+    def _apply(self, messages: Messages) -> str:
+        return self.template.apply(messages) if self.template else self.bos + raw_prompt(messages)
 
     def ids(self, prompt: str, response: str = "") -> list[int]:
         return list(self._encode(prompt, response)[0])
@@ -220,7 +170,3 @@ def _without_prefix(rule: dict[str, Any]) -> dict[str, Any]:
         return {"type": "Sequence", "normalizers": []}
     off = {"prepend_scheme": "never", "add_prefix_space": False}
     return {name: off.get(name, value) for name, value in rule.items()}
-
-
-def _dateless(template: str) -> str:
-    return _DATE_CALL.sub(lambda call: json.dumps(_TODAY.strftime(call[2])), template)

@@ -149,7 +149,13 @@ def test_ids_may_end_in_end_tokens(model):
 
 @pytest.mark.parametrize(
     ("template", "ends"),
-    [(CHAT, {"<|im_end|>"}), (CHANNELS, {"<|return|>"}), (None, set()), ("{{ messages }}", set())],
+    [
+        (CHAT, {"<|im_end|>"}),
+        (CHANNELS, {"<|return|>"}),
+        (CHANNELS.replace("<|return|>", "<|end|>"), set()),
+        (None, set()),
+        ("{{ messages }}", set()),
+    ],
 )
 def test_the_templates_end_of_turn_ends_a_response(template, ends):
     hf = byte_level(template)
@@ -182,6 +188,7 @@ RENDERED = "<|im_start|>user\nWhy?<|im_end|>\n<|im_start|>assistant\n"
         (CHAT, "Why?", RENDERED),
         (CHAT, RENDERED, "<s>" + RENDERED),
         (CHAT, "<s>" + RENDERED, "<s>" + RENDERED),
+        (CHANNELS, "<|start|>user<|message|>Why?", "<s><|start|>user<|message|>Why?"),
         (OPENS_THOUGHT, "<think>?", RENDERED.replace("Why", "<think>") + "<think>\n"),
         ("USER: {{ messages[0].content }} BOT:", "USER: Why? BOT:", "<s>USER: Why? BOT:"),
     ],
