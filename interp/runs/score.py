@@ -118,7 +118,9 @@ def scored_tables(path: Path) -> "Tables":
     path = Path(path)
     tables: dict[str, list[dict[str, Any]]] = {"problems": [], "steps": []}
     samples: dict[tuple[str, str], list[str]] = {}
-    columns, seen = set(RESPONSES.tables["problems"].names), set()
+    schema = RESPONSES.tables["problems"]
+    assert schema is not None
+    columns, seen = set(schema.names), set()
     try:
         for number, row in enumerate(read_rows(path, [RECORD], limit=_MAX_SCORED_BYTES)):
             if not _is_scored(row.fields):

@@ -160,11 +160,15 @@ def cued(asked: Asked, text: str, cue_end: int) -> Answer | None:
     for pattern, read in (_TAG, _in_tag), (_BOX, _in_box), (_FIELD, _in_field):
         openings = [match for match in pattern.finditer(text) if match.start() < cue_end]
         for opening in openings[-1:]:
+            ends_cue = opening.end() >= len(text[:cue_end].rstrip())
+            again = _announced_again(asked, text, opening.end()) if ends_cue else None
+            if again and asked.kind == "text":  # Any words would pass for a text.
+                return again
             answer = next(read(asked, text, opening), None)
             if isinstance(answer, Answer) and answer.end > cue_end:
                 return answer
-            if opening.end() >= len(text[:cue_end].rstrip()):
-                return _announced_again(asked, text, opening.end())
+            if ends_cue:
+                return again
     # A formula's opening delimiter is part of the cue.
     start = len(text[:cue_end].rstrip("$\\([")) if asked.kind == "symbolic" else cue_end
     return _after(asked, text, 0, start, len(text))
@@ -172,9 +176,10 @@ def cued(asked: Asked, text: str, cue_end: int) -> Answer | None:
 
 def _announced_again(asked: Asked, text: str, start: int) -> Answer | None:
     """The answer of a model that meets a cue with a phrase of its own: `The answer is 40.`"""
-    first = next(sentences(text, start), None)
+    end = closing.start() if (closing := _TAG_END.search(text, start)) else len(text)
+    first = next(sentences(text, start, end), None)
     phrase = first and (FINAL.search(text, *first) or ANSWER.search(text, *first))
-    return _after(asked, text, *phrase.span(), len(text)) if phrase else None
+    return _after(asked, text, *phrase.span(), end) if phrase else None
 
 
 def framed(text: str, value: Stated, frame_start: int) -> Answer:

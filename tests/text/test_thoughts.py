@@ -36,5 +36,13 @@ def test_a_cue_may_be_met_with_a_phrase(cue, said):
     assert (answer.value, (cue + said)[answer.start : answer.end]) == (40, "40")
 
 
+@pytest.mark.parametrize(
+    "said",
+    ["The answer is cat.", "The answer is cat</answer>", "cat</answer> The answer is dog.", "cat"],
+)
+def test_the_phrase_is_no_part_of_a_text_answer(said):
+    assert cued_answer(Asked("text"), "<answer>", said).value == "cat"
+
+
 def test_fresh_working_after_a_cue_is_no_answer():
     assert cued_answer(Asked(), "<answer>", "Let me redo 4 * 10.\nThe answer is 40.") is None
