@@ -1,5 +1,6 @@
 """Runs that earlier releases stored open whole and give a report, but are never added to."""
 
+import html
 import json
 import shutil
 from pathlib import Path
@@ -37,15 +38,38 @@ def test_a_report_changes_nothing_that_is_stored(name, tmp_path):
     old = copied(name, tmp_path)
     before = snapshot(old)
     run = interp.Run(old)
-    assert "ccuracy" in run.report().read_text()
+    page = html.unescape(run.report().read_text())
+    # The first release's estimates are made again, and later ones are shown as they were stored.
+    for row in run.summary.get("conclusion", ()):
+        assert row["text"] in page
+    assert "ccuracy" in page
     assert snapshot(old).items() >= before.items()
     if (figures := HERE / f"{name}.figures.txt").exists():
         assert set(figures.read_text().split()) <= set(run.figures)
 
 
+def test_a_users_table_sentence_and_figure_are_still_shown(tmp_path):
+    run = interp.Run(HERE / "format_2/drawn")
+    page, longest = run.report(tmp_path / "page.html").read_text(), run.table("lengths").max()
+    assert f"The longest response has {longest['characters']} characters." in page
+    assert "length_histogram" in page and len(run.figure_data("length_histogram")) == 4
+
+
+@pytest.mark.parametrize("name", ["released/procedures", "format_2/procedures"])
+def test_an_unfinished_run_is_estimated_from_its_rows(name, tmp_path):
+    old = copied(name, tmp_path)
+    for derived in (old / "summary.json", *filter(Path.is_file, old.glob("*.parquet"))):
+        derived.unlink()
+    run, finished = interp.Run(old), interp.Run(HERE / name)
+    assert set(finished.tables) <= set(run.tables)
+    assert run.summary["responses"] == finished.summary["responses"]
+    assert "ccuracy" in run.report().read_text()
+
+
+@pytest.mark.parametrize("name", ["released/generated", "format_2/own"])
 @pytest.mark.parametrize("finished", [True, False])
-def test_a_run_does_not_go_on(finished, tmp_path):
-    old = copied("released/generated", tmp_path)
+def test_a_run_does_not_go_on(name, finished, tmp_path):
+    old = copied(name, tmp_path)
     if not finished:
         (old / "summary.json").unlink()
     before = snapshot(old)
@@ -54,8 +78,14 @@ def test_a_run_does_not_go_on(finished, tmp_path):
     assert snapshot(old) == before
 
 
-def test_runs_of_two_releases_are_not_pooled(tmp_path, unsummarized):
-    runs = [small_run(tmp_path / str(seed), seed=seed) for seed in (0, 1)]
-    (runs[0].path / "run.json").write_text(json.dumps(runs[0].info | {"format_version": 2}))
+@pytest.mark.parametrize("name", ["released/generated", "format_2/own"])
+def test_only_runs_of_one_release_are_pooled(name, tmp_path, unsummarized):
+    old, twin = interp.Run(HERE / name), copied(name, tmp_path)
+    (twin / "run.json").write_text(
+        json.dumps(old.info | {"study": old.info["study"] | {"seed": 99}})
+    )
+    pooled = interp.pool([old, twin], tmp_path / "pooled")
+    assert len(pooled.table("problems")) == 2 * len(old.table("problems"))
+    assert pooled.info["format_version"] == old.info["format_version"]
     with pytest.raises(interp.InterpError, match="Different releases"):
-        interp.pool(runs, tmp_path / "pooled")
+        interp.pool([old, small_run(tmp_path / "new", seed=98)], tmp_path / "mixed")
