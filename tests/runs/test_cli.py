@@ -193,7 +193,7 @@ def test_a_tasks_responses_are_read_under_their_own_prompts(tiny_folder, tmp_pat
     options = {"given_responses": True, "analyses": ["execution"], "out": tmp_path / "out"}
     problems = interp.run(task=task, model=tiny_folder, **options).table("problems")
     rendered, chat = problems.sort_values("problem_id").prompt
-    assert rendered == "Q: 2 + 5?\nA: "
+    assert rendered == "<s><|user|>\nQ: 2 + 5?\nA: <|end|>\n<|assistant|>\n"
     assert "Be brief." in chat and "Add 2, 5." in chat and "<answer>" not in chat
     assert problems.response.tolist() == [row["response"]] * 2
 
