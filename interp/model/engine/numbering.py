@@ -41,7 +41,8 @@ def renumber_blocks(model: Any) -> None:
     if not moved:
         return
     kinds = getattr(config, "layer_types", None) or []
-    if len(kinds) != len(blocks) and set(kinds) - {"full_attention", "sliding_attention"}:
+    differ = config.is_heterogeneous or set(kinds) - {"full_attention", "sliding_attention"}
+    if differ and kinds and len(kinds) != len(blocks):
         raise InterpError(
             f"This {name} has {len(blocks)} blocks, but its config's layer_types has {len(kinds)}. "
             "Set layer_types and num_hidden_layers to those of the blocks that it has now."
