@@ -7,7 +7,6 @@ import math
 import os
 import pickle
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -24,14 +23,15 @@ from safetensors import safe_open
 from torch import nn
 from transformers.utils import cached_file
 
-from interp.errors import InterpError, InterpWarning
+from interp.errors import InterpError
 from interp.model import adapters
 from interp.model.changes import settings
 from interp.model.context import context_length
 from interp.model.engine.footprint import parameter_count
 from interp.model.known import find_model, is_known
 from interp.model.leftovers import torch_hooks
-from interp.model.load_checks import check_class, check_tensors, check_unquantized
+from interp.model.load_checks import check_class, check_tensors
+from interp.model.quantization import check_unquantized, dequantizing, saved_method
 from interp.model.template import template_arguments
 from interp.model.tokens import Tokenizer
 
@@ -40,8 +40,6 @@ _WEIGHTS = (
     *("model.safetensors", "pytorch_model.bin"),
 )
 _DTYPES = {"F32": torch.float32, "BF16": torch.bfloat16, "F16": torch.float16}
-#: The quantizations that transformers can undo while it loads, with their config classes.
-_DEQUANTIZED = {"fp8": "FineGrainedFP8Config", "mxfp4": "Mxfp4Config"}
 _SAFETENSORS = ("model.safetensors", "model.safetensors.index.json", "adapter_model.safetensors")
 
 
@@ -196,17 +194,9 @@ class Checkpoint:
         loader, options = transformers.AutoModelForCausalLM, self.hub_options
         if self.config is not self.saved_config:
             loader = transformers.AutoModelForImageTextToText
-        if method := _quantization(self.saved_config):
-            options["quantization_config"] = getattr(transformers, _DEQUANTIZED[method])(
-                dequantize=True
-            )
-            size = parameter_count(self.config, self.trust_remote_code) * dtype.itemsize
-            warnings.warn(
-                f"{self.name} is quantized as {method}. It runs dequantized, in "
-                f"{str(dtype).removeprefix('torch.')}, where its weights take {size / 1e9:.1f} GB.",
-                InterpWarning,
-                stacklevel=2,
-            )
+        if method := saved_method(self.name, self.saved_config):
+            count = parameter_count(self.config, self.trust_remote_code)
+            options["quantization_config"] = dequantizing(self.name, method, count, dtype)
         # For pickled weights on the hub, transformers would ask a bot to open a pull request.
         with self.explained(), patch.dict(os.environ, DISABLE_SAFETENSORS_CONVERSION="1"):
             model, report = loader.from_pretrained(
@@ -239,7 +229,7 @@ class Checkpoint:
                 if dtype := _DTYPES.get(largest.get_dtype()):
                     return dtype
         stated = self.saved_config.dtype or self.config.get_text_config().dtype
-        unstated = torch.bfloat16 if _quantization(self.saved_config) else torch.float32
+        unstated = torch.bfloat16 if saved_method(self.name, self.saved_config) else torch.float32
         return stated if stated in _DTYPES.values() else unstated
 
     @property
@@ -266,11 +256,7 @@ class Checkpoint:
                 config = transformers.AutoConfig.from_pretrained(self.name, **self.hub_options)
         if not (self.trust_remote_code and hasattr(config, "auto_map")):
             check_class(self.name, config)
-        if (method := _quantization(config)) and method not in _DEQUANTIZED:
-            raise InterpError(
-                f"{self.name} is quantized with {method}, which interp cannot look into. Use the "
-                "unquantized model, or serve this one and use --server."
-            )
+        saved_method(self.name, config)
         return config
 
     @property
@@ -365,12 +351,6 @@ class Checkpoint:
 
 def _brief(value: Any) -> str:
     return f"{value!r:.60}".partition("\n")[0].removesuffix("(")
-
-
-def _quantization(config: Any) -> str | None:
-    stated = getattr(config, "quantization_config", None)
-    stated = stated or getattr(config.get_text_config(), "quantization_config", None)
-    return stated.get("quant_method", "bitsandbytes") if stated else None
 
 
 def _cast(model: Any, dtype: torch.dtype) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import transformers
 from jaxtyping import Float
-from torch import Tensor, nn
+from torch import Tensor
 
 from interp.errors import InterpError
 
@@ -21,7 +21,6 @@ _ADOPTED = {
     *("phi", "phi3", "phimoe", "falcon", "mpt", "stablelm", "dbrx", "jamba", "nemotron_h"),
     *("deepseek_v2", "deepseek_v3", "ernie4_5", "ernie4_5_moe", "minimax_m2", "olmo"),
 }
-_PLAIN_FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 
 
 def check_class(name: str, config: Any) -> None:
@@ -66,26 +65,6 @@ def check_tensors(
         )
     if missing := sorted(missing):
         raise InterpError(f"{name} lacks {len(missing)} weights, such as {missing[0]}.")
-
-
-def check_unquantized(name: str, model: Any) -> None:
-    """Casting or merging would corrupt quantized weights, and gradients do not pass them."""
-    quantized = [
-        key
-        for key, weight in model.named_parameters()
-        if weight.dtype not in _PLAIN_FLOATS or type(weight.data) is not Tensor
-    ]
-    quantized += [key for key, module in model.named_modules() if _holds_packed_weights(module)]
-    if quantized or getattr(model, "is_quantized", False):
-        where = f", as at {quantized[0]}" if quantized else ""
-        raise InterpError(
-            f"{name} has quantized or sharded weights{where}. Give a model with plain ones. An FP8 "
-            "or MXFP4 checkpoint is dequantized if you give its name or folder."
-        )
-
-
-def _holds_packed_weights(module: nn.Module) -> bool:
-    return hasattr(module, "_packed_params") or hasattr(module, "qweight")
 
 
 def logits_agree(

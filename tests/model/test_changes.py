@@ -84,15 +84,32 @@ def test_torch_hooks_apply_while_they_are_there_and_as_they_are():
         strength = 1.0
 
         def __call__(self, module, inputs, output):
-            return output + self.strength
+            output[:, -9] += self.strength
 
     model, steering = load(plain := tiny.tiny_model()), Steering()
     before = logits(model)
     with plain.model.layers[0].mlp.register_forward_hook(steering):
-        assert_follows(model, plain)
-        steering.strength = -2.0
-        assert_follows(model, plain)
+        for steering.strength in (1.0, -2.0):
+            trace, everywhere = model.trace(PROBLEM), at(positions=range(-12, 0))
+            other = model.trace(PROBLEM, "It is 7, or else it is 8 or 9.")
+            torch.testing.assert_close(
+                model.logits([trace, other], everywhere)[0],
+                plain(torch.tensor([trace.ids])).logits[0, -12:],
+                atol=1e-3,
+                rtol=1e-3,
+            )
     torch.testing.assert_close(logits(model), before)
+
+
+def test_a_hook_on_all_modules_does_not_outlast_itself_in_the_cache(tiny_folder):
+    def double(module, inputs, output):
+        return 2 * output if isinstance(module, nn.Embedding) else None
+
+    model, plain = load(tiny_folder), tiny.tiny_model()
+    assert_follows(model, plain)
+    with nn.modules.module.register_module_forward_hook(double):
+        assert_follows(model, plain)
+    assert_follows(model, plain)
 
 
 @pytest.mark.slow
@@ -161,7 +178,9 @@ def test_a_run_never_holds_two_models(tmp_path):
         return [{"problem_id": trace.problem.id} for trace in traces]
 
     with pytest.raises(InterpError, match="changed during the run"):
-        interp.run(n=1, analyses=[interp.Analysis("surgery", edit)], out=tmp_path / "one", **options)
+        interp.run(
+            n=1, analyses=[interp.Analysis("surgery", edit)], out=tmp_path / "one", **options
+        )
     assert not list((tmp_path / "one").rglob("*.parquet"))
 
 

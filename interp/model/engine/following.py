@@ -28,6 +28,7 @@ class Follower:
         # A cycle would keep the weights in memory after the engine's last use.
         self._engine, self.checkpoint = weakref.proxy(engine), engine.checkpoint
         self.source = self.checkpoint.source if self.checkpoint.in_memory else None
+        self._was_hooked = False
 
     def rebuild(self) -> None:
         # If the build fails, the next call tries again.
@@ -46,6 +47,11 @@ class Follower:
 
     def follow(self, values: bool) -> None:
         """Catch up with modules, options and hooks, and with the `values` of the weights."""
+        # A hook on all modules reaches ours directly, and may have had a part in what is cached.
+        hooked = nn.modules.module._has_any_global_hook()
+        if hooked or self._was_hooked:
+            self._engine.forget()
+        self._was_hooked = hooked
         if self._source_layout() != self._layout:
             self.checkpoint.forget_identity()
             self.rebuild()
@@ -78,9 +84,6 @@ class Follower:
             else:
                 self._values = values
                 self._engine.forget()
-        elif torch_hooks(self.source):
-            # What a hook does can depend on anything, such as a steering strength in a variable.
-            self._engine.forget()
 
     def _follow_bridge(self) -> None:
         if self._bridge is None:
