@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules import module
 
 from interp.errors import InterpError
 from interp.model.changes import checksums, layout, parameters, settings, unshared
@@ -47,17 +48,17 @@ class Follower:
 
     def follow(self, values: bool) -> None:
         """Catch up with modules, options and hooks, and with the `values` of the weights."""
-        # A hook on all modules reaches ours directly, and may have had a part in what is cached.
-        hooked = nn.modules.module._has_any_global_hook()
-        if hooked or self._was_hooked:
-            self._engine.forget()
-        self._was_hooked = hooked
         if self._source_layout() != self._layout:
             self.checkpoint.forget_identity()
             self.rebuild()
         elif values:
             self._follow_source()
             self._follow_bridge()
+        # A hook on all modules reaches ours directly, and may have had a part in what is cached.
+        hooked = bool(module._global_forward_hooks or module._global_forward_pre_hooks)
+        if hooked or self._was_hooked:
+            self._engine.forget()
+        self._was_hooked = hooked
 
     @property
     def identity(self) -> str:
@@ -100,7 +101,7 @@ class Follower:
 
     def _read_bridge(self) -> list[Any]:
         assert self._bridge is not None
-        hook_points = [getattr(module, "fwd_hooks", ()) for module in self._bridge.modules()]
+        hook_points = [getattr(part, "fwd_hooks", ()) for part in self._bridge.modules()]
         copies = checksums(self._bridge_only(self._bridge))
         return [layout(self._bridge), sum(map(len, hook_points)), copies]
 
