@@ -9,7 +9,7 @@ from interp.errors import InterpError
 from interp.families.arithmetic.suites import dataset_name, published_row
 from interp.families.problem import Problem
 from interp.families.records import problem_record
-from interp.runs.atomic import write_atomically
+from interp.output import write_atomically
 from interp.runs.problems import selected_problems
 from interp.runs.study import Study
 

@@ -69,7 +69,9 @@ class Study(
         pattern=r"^(auto|cpu|mps|cuda(:\d{1,2})?)$",
     )
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = _option(
-        "Model", "auto", "float32, bfloat16 or float16. auto is bfloat16 where it is fast."
+        "Model",
+        "auto",
+        "float32, bfloat16 or float16. auto keeps the saved precision where it fits.",
     )
     device_map: Literal["auto", "balanced", "sequential"] | None = _option(
         "Model", None, "auto, balanced or sequential: spread one model over several GPUs."
