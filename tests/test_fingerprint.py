@@ -64,7 +64,8 @@ def test_a_submodule_counts_however_it_is_reached(library, package, source):
 def test_an_attribute_of_a_function_counts():
     function = cell("def f(): return f.layer")["f"]
     prints = []
-    for function.layer in (1, 2, 1):  # noqa: B020
+    for layer in (1, 2, 1):
+        function.layer = layer
         prints.append(fingerprint(partial(function)))
     assert prints[0] == prints[2] != prints[1]
 

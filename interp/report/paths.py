@@ -58,7 +58,7 @@ class Shortener:
         if isinstance(value, str):
             return (self._any if key in _OUR_WORDS else self._local).sub("…/", value)
         if isinstance(value, Mapping):
-            return {name: self.data(item, name) for name, item in value.items()}
+            return {self.data(name): self.data(item, name) for name, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.data(item, key) for item in value]
         return value

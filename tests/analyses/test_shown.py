@@ -42,6 +42,19 @@ def test_analyses_with_no_sentences_of_their_own_state_their_measures(tmp_path, 
 
 
 @pytest.mark.slow
+def test_a_tested_step_is_resampled_from_before_it_and_from_after_it(tmp_path, unreported):
+    options = {"steps": 4, "n": 6, "tested_steps": 1, "resamples": 2, "temperature": 3}
+    run = small_run(tmp_path, analyses="resampling", prefills="resample", **options)
+    draws = run.table("interventions").query("kind == 'resample'")
+    pairs = draws.groupby("problem_id")["step"].agg(lambda steps: tuple(sorted(set(steps))))
+    assert len(pairs) == 6 and set(pairs) <= {(1, 2), (2, 3), (3, 4), (1, 4)}
+    shares = draws.groupby(["problem_id", "step"])["changed"].mean().astype(float)
+    falls = pd.Series([shares[id, a] - shares[id, b] for id, (a, b) in pairs.items() if b == a + 1])
+    importance = run.summary["headline"]["resample_importance"]
+    assert (importance["estimate"], importance["n"]) == (pytest.approx(falls.mean()), falls.count())
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES[1:])
 def test_an_analysis_that_measured_nothing_says_so(name):
     frames, info = simulated_run(4, layers=2)
