@@ -32,6 +32,8 @@ from interp.model.engine.readers import Copier
 from interp.model.engine.site_checks import verify_sites
 from interp.model.engine.sites import Sites
 from interp.model.engine.windows import narrowed_window
+from interp.model.leftovers import torch_hooks
+from interp.model.load_checks import logits_agree
 from interp.model.taps import Tapped, residual_site
 
 # Importing TransformerLens does the same, but that happens only once the bridge is needed.
@@ -71,7 +73,7 @@ class HookedEngine(Engine):
         # An earlier cache would count as memory that is taken.
         vars(self).pop("_model", None)
         usage = self._usage.copy()
-        place, precision = placement(checkpoint, device, dtype)
+        place, precision = placement(checkpoint, device, dtype, device_map)
         model = checkpoint.load(place, precision, device_map)
         self._embeddings: int = model.get_input_embeddings().weight.shape[0]
         # Added tokens are left out: Gemma 3 1B has one for images, with no embedding.
@@ -91,6 +93,8 @@ class HookedEngine(Engine):
         self._model: PackedModel | PlainModel = PlainModel(anatomy, self.budget, self._usage)
 
         self.plain_reason = why_not_packed(anatomy.config) if packed else "it was asked for"
+        if torch_hooks(model):
+            self.plain_reason = "it has torch hooks, which expect one whole text in each row"
         tokens = torch.tensor([ids], device=anatomy.device)
         self.tiles_reason: str | None = "attention in place is for one CUDA card in half precision"
         if not self.plain_reason:
@@ -345,5 +349,4 @@ def _close(found: Tensor, expected: Tensor, dtype: torch.dtype) -> bool:
     """Equal up to rounding, as a share of the logits' spread."""
     if not expected.isfinite().all():
         raise InterpError(NOT_FINITE)
-    error = (found.to(expected.device) - expected).std(-1).max() / expected.std()
-    return bool(error < (1e-3 if dtype == torch.float32 else 0.25))
+    return logits_agree(found, expected, dtype)

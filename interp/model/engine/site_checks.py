@@ -74,6 +74,7 @@ class _Check:
         return {site: activations[0] for site, activations in seen.items()}
 
     def change(self, clean: Activations) -> None:
+        """Write to all sites in one pass, and lose those where that has the wrong effect."""
         written: dict[str, Tensor] = {}
         generator = torch.Generator().manual_seed(0)
         largest = torch.finfo(self.anatomy.dtype).max / 64
@@ -82,7 +83,7 @@ class _Check:
             if kind == "hook_resid_pre":
                 written[site] = activation
             elif kind == "attn.hook_pattern":
-                written[site] = _without_first_head(activation, axis=0)
+                written[site] = _half_silenced(activation, layer_of(site), axis=0)
             elif kind in _MADE_FROM.values():
                 written[site] = torch.zeros_like(activation)
             elif kind in _MADE_FROM:
@@ -101,7 +102,7 @@ class _Check:
         z, (_, pattern) = f"blocks.{layer}.attn.hook_z", key_sites(layer)
         if z not in clean or pattern not in clean:
             return
-        if self._close(changed[z], _without_first_head(clean[z], axis=1)):
+        if self._close(changed[z], _half_silenced(clean[z], layer, axis=1)):
             return
         if torch.equal(changed[z], clean[z]):
             self.outline.lose([pattern], "changing it does not change the heads' output")
@@ -126,7 +127,7 @@ class _Check:
         if not (columns.isfinite().all() and target.isfinite().all()):
             self.outline.lose(outputs, "changing it made the block's output overflow")
             return
-        scales = torch.linalg.lstsq(columns, target[:, None]).solution[:, 0]
+        scales = torch.linalg.lstsq(columns, target[:, None], driver="gelsd").solution[:, 0]
         if not self._close(columns @ scales, target) or scales.abs().min() < 1e-3:
             reason = "the block's output is not its input plus those of its attention and MLP"
             self.outline.lose(outputs, reason)
@@ -135,10 +136,8 @@ class _Check:
             if abs(scale - 1) > self.tolerance / 5:
                 self.outline.sites[site] = replace(self.outline.sites[site], scale=scale)
             # With its source zeroed, an output is a bias at most.
-            source, output = block + _MADE_FROM[_kind(site)], changed[site]
-            if source in self.outline.sites and not self._close(
-                output, output[:1].expand_as(output)
-            ):
+            source, bias = block + _MADE_FROM[_kind(site)], changed[site][:1].expand_as(gained)
+            if source in self.outline.sites and not self._close(changed[site], bias):
                 self.outline.lose([source], f"{_kind(site)} is not made from it alone")
 
     def _pass(
@@ -171,18 +170,20 @@ class _Check:
             return shape == (heads, length, length)
         if site.endswith("hook_z"):
             return shape[:-1] == (length, heads)
-        return shape[:-1] == (length,) and (
-            "mlp.hook_post" in site or shape[1] == self.anatomy.d_model
-        )
+        width = shape[-1] if site.endswith("mlp.hook_post") else self.anatomy.d_model
+        return shape == (length, width)
 
     def _close(self, found: Tensor, expected: Tensor, tolerance: float = 0) -> bool:
-        error = (found.double() - expected.double()).norm()
-        return bool(error <= (tolerance or self.tolerance) * expected.double().norm())
+        found, expected = found.cpu().double(), expected.cpu().double()
+        return bool((found - expected).norm() <= (tolerance or self.tolerance) * expected.norm())
 
 
 def _kind(site: str) -> str:
     return site.split(".", 2)[2]
 
 
-def _without_first_head(activation: Tensor, axis: int) -> Tensor:
-    return activation.index_fill(axis, torch.tensor([0], device=activation.device), 0)
+def _half_silenced(activation: Tensor, layer: int, axis: int) -> Tensor:
+    """Every other head is zero. Neighbouring layers differ, so that a mix-up of layers shows."""
+    silenced = activation.clone()
+    silenced.movedim(axis, 0)[layer % 2 :: 2] = 0
+    return silenced
