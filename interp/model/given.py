@@ -1,8 +1,9 @@
 """The prompt and the response that come with a problem, in the form in which a model met them."""
 
 import re
+import warnings
 
-from interp.errors import InterpError
+from interp.errors import InterpError, InterpWarning
 from interp.families.problem import Problem
 from interp.model.tokens import Tokenizer
 from interp.text.sentences import THINK_CLOSE, THINK_OPEN
@@ -30,6 +31,12 @@ def prompt_for(tokenizer: Tokenizer, problem: Problem) -> str:
                 "--no-chat to have the model read that very text."
             )
         if problem.given_messages:
+            warnings.warn(
+                "A `prompt` with no mark of the model's chat template is read as the user's turn, "
+                "through that template. If the model read that very text, pass --no-chat.",
+                InterpWarning,
+                stacklevel=1,
+            )
             return tokenizer.render(problem.given_messages).text
     return prompt if prompt.startswith(tokenizer.bos) else tokenizer.bos + prompt
 
@@ -40,7 +47,8 @@ def response_for(tokenizer: Tokenizer, problem: Problem, prompt: str) -> str | N
     Servers store a thought apart from the reply and without its marks, so the marks in a file say
     little about those that the model wrote.
     """
-    response, marks = problem.response, tokenizer.template and tokenizer.template.thought_marks
+    response = problem.response
+    marks = tokenizer.template.thought_marks if tokenizer.template else None
     if response is None or marks is None or not (parts := _THOUGHT.match(response)):
         return response
     opening, thought, closing = parts["opening"], parts["thought"], parts["closing"] or ""

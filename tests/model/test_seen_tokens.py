@@ -193,6 +193,7 @@ RENDERED = "<|im_start|>user\nWhy?<|im_end|>\n<|im_start|>assistant\n"
         ("USER: {{ messages[0].content }} BOT:", "USER: Why? BOT:", "<s>USER: Why? BOT:"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:A `prompt` with no mark")
 def test_a_files_prompt_gets_the_template_or_the_bos_that_it_lacks(template, prompt, read):
     turns = ({"role": "user", "content": prompt},)
     problem = replace(PROBLEM, prompt=prompt, given_messages=turns)
