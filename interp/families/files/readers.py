@@ -93,9 +93,11 @@ def _decode(path: Path, content: bytes) -> str:
 
 def _refuse_damaged_utf8(path: Path, content: bytes) -> None:
     """One cut character must not turn every `−` of a file into `âˆ’`."""
-    text = content.decode(errors="replace")
-    if 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")):
-        line = 1 + text.count("\n", 0, text.find("\ufffd"))
+    from ftfy.badness import is_bad
+
+    # This codec of ftfy's gives a character to the five bytes that Windows-1252 leaves out.
+    if is_bad(content.decode("sloppy-windows-1252")):
+        line = 1 + content.decode(errors="replace").partition("\ufffd")[0].count("\n")
         raise InterpError(f"{path}, line {line}: a character is cut, or is not UTF-8. Mend it.")
 
 

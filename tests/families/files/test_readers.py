@@ -103,16 +103,17 @@ def test_a_file_from_windows_is_read_with_a_notice(read):
 
 
 @pytest.mark.parametrize(("name", "text"), [("a.csv", CLEAN), ("a.jsonl", LINES)])
-def test_a_cut_character_is_refused_with_its_line(read, name, text):
-    content = text.replace("7", "−7").encode().replace(b"Next", "−".encode()[:2])
+@pytest.mark.parametrize("sound", ["−7", "2 × 3", "café", "答案是八", "“−7”"])
+def test_a_cut_character_is_refused_with_its_line(read, name, text, sound):
+    content = text.replace("7", sound).encode().replace(b"Next", "−".encode()[:2])
     with pytest.raises(InterpError, match=f"line {text.count(chr(10))}: a character is cut"):
         read(name, content)
 
 
 def test_windows_text_that_is_in_part_valid_utf8_is_still_read(read):
     with pytest.warns(InterpWarning, match="read as windows-1252"):
-        [row] = read("a.csv", "question,answer\nWörter wie „Fuß“,7".encode("cp1252"))
-    assert row.fields["question"] == "Wörter wie „Fuß“"
+        [row] = read("a.csv", "question,answer\n„Fuß“,7".encode("cp1252"))
+    assert row.fields["question"] == "„Fuß“"
 
 
 def test_a_table_is_read_in_a_few_times_its_size(read):
