@@ -11,7 +11,7 @@ from rich.console import Console
 
 from interp.errors import InterpError
 from interp.families.problem import Problem
-from interp.output import check_replaceable
+from interp.output import check_replaceable, writing
 from interp.runs import growth
 from interp.runs.folder import RunFolder
 from interp.runs.models import expand_models, find_checkpoint, model_name, runs_in, short_names
@@ -52,6 +52,9 @@ def run_models(checked: Sequence[Checked], out: Path, console: Console) -> list[
     """Run each model into a folder of its own under `out`."""
     names = short_names([model_name(plan.study.model) for plan, _ in checked])
     _check_sweep_folder(dict(zip(names, checked, strict=True)), out)
+    # The comparison is written again at the end, and must not pass for that of grown runs.
+    with writing(out):
+        (out / "report.html").unlink(missing_ok=True)
     for name, (plan, checkpoint) in zip(names, checked, strict=True):
         console.print(name, markup=False, highlight=False)
         run_plan(plan, checkpoint, out / name, console)

@@ -134,11 +134,15 @@ class Tables:
         dataset = self._dataset(name, None if columns is None else {*columns, *where})
         if dataset is None:
             raise KeyError(name)
-        keep = ds.scalar(True)
+        keep, kinds = ds.scalar(True), {field.name: field.type for field in dataset.schema}
         for column, values in where.items():
-            keep &= ds.field(column).isin(pa.array(list(values), dataset.schema.field(column).type))
+            # A column that is absent, or has no value and so no type, holds no match.
+            if (kind := kinds.get(column, pa.null())) == pa.null():
+                keep = ds.scalar(False)
+            else:
+                keep &= ds.field(column).isin(pa.array(list(values), kind))
         names = columns and {
-            column: ds.field(column) if column in dataset.schema.names else ds.scalar(None)
+            column: ds.field(column) if column in kinds else ds.scalar(None)
             for column in columns
         }
         return dataset.scanner(columns=names, filter=keep, fragment_readahead=1, **options)

@@ -2,6 +2,7 @@
 
 import html
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pandas as pd
 import pytest
 
 import interp
+from interp.runs.folder import RunFolder
 from tests.runs.small import RELEASED, small_run, snapshot
 
 pytestmark = pytest.mark.slow
@@ -38,7 +40,7 @@ def test_a_report_changes_nothing_that_is_stored(name, tmp_path):
     old = copied(name, tmp_path)
     before = snapshot(old)
     run = interp.Run(old)
-    page = html.unescape(run.report().read_text())
+    page = html.unescape(re.sub(r"</?span[^<>]*>", "", run.report().read_text()))
     # The first release's estimates are made again, and later ones are shown as they were stored.
     for row in run.summary.get("conclusion", ()):
         assert row["text"] in page
@@ -48,6 +50,13 @@ def test_a_report_changes_nothing_that_is_stored(name, tmp_path):
         assert set(figures.read_text().split()) <= set(run.figures)
 
 
+def test_a_column_that_was_added_later_is_missing_in_every_row():
+    tables = RunFolder(HERE / "format_2/questions").tables
+    rows = tables.read("problems", ["problem_id", "added_later"])
+    assert len(rows) and rows["added_later"].isna().all()
+    assert tables.read("problems", ["problem_id"], added_later=["a value"]).empty
+
+
 def test_a_users_table_sentence_and_figure_are_still_shown(tmp_path):
     run = interp.Run(HERE / "format_2/drawn")
     page, longest = run.report(tmp_path / "page.html").read_text(), run.table("lengths").max()
@@ -55,7 +64,7 @@ def test_a_users_table_sentence_and_figure_are_still_shown(tmp_path):
     assert "length_histogram" in page and len(run.figure_data("length_histogram")) == 4
 
 
-@pytest.mark.parametrize("name", ["released/procedures", "format_2/procedures"])
+@pytest.mark.parametrize("name", ["released/questions", "format_2/procedures"])
 def test_an_unfinished_run_is_estimated_from_its_rows(name, tmp_path):
     old = copied(name, tmp_path)
     for derived in (old / "summary.json", *filter(Path.is_file, old.glob("*.parquet"))):
