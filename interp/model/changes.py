@@ -79,7 +79,8 @@ def _checksum(tensor: Tensor) -> int:
     tensor = tensor.detach()
     if not tensor.is_cpu and tensor.ndim > 1 and tensor.is_floating_point():
         tensor = margins(tensor)
-    return xxhash.xxh3_64_intdigest(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy())
+    values = tensor.cpu().contiguous().flatten().view(torch.uint8).numpy()
+    return xxhash.xxh3_64_intdigest(values.data)
 
 
 def margins(tensor: Tensor) -> Tensor:

@@ -84,7 +84,7 @@ def test_torch_hooks_apply_while_they_are_there_and_as_they_are():
         strength = 1.0
 
         def __call__(self, module, inputs, output):
-            output[:, -9] += self.strength
+            output[:, -1] += self.strength
 
     model, steering = load(plain := tiny.tiny_model()), Steering()
     before = logits(model)
@@ -99,6 +99,13 @@ def test_torch_hooks_apply_while_they_are_there_and_as_they_are():
                 rtol=1e-3,
             )
     torch.testing.assert_close(logits(model), before)
+
+
+def test_a_torch_hook_that_fails_on_the_check_text_is_named():
+    plain = tiny.tiny_model()
+    plain.model.norm.register_forward_hook(lambda module, inputs, output: output[:, 500])
+    with pytest.raises(InterpError, match=r"torch hook on model\.norm.*IndexError"):
+        load(plain)
 
 
 def test_a_hook_on_all_modules_does_not_outlast_itself_in_the_cache(tiny_folder):

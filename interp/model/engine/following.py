@@ -37,7 +37,15 @@ class Follower:
         self._bridge: nn.Module | None = None
         self._lent_values: list[int] = []
         self._loaded_values: list[int] = []
-        self._engine.build()
+        try:
+            self._engine.build()
+        except (IndexError, RuntimeError) as error:
+            if self.source is None or not (hooks := torch_hooks(self.source)):
+                raise
+            raise InterpError(
+                f"With the torch hook on {hooks[0][0]}, the model raised {error!r:.150} on the "
+                "short texts that check it. To act at chosen positions, use `hooks=`."
+            ) from error
         self._layout, self._values = self._source_layout(), checksums(self._source_tensors())
 
     def watch_bridge(self, bridge: Any) -> None:
