@@ -52,7 +52,9 @@ def renumber_blocks(model: Any) -> None:
     for module, attribute, place in moved:
         setattr(module, attribute, place)
         # A copied block has a copy of the config, which would not follow a change of attention.
-        if type(getattr(module, "config", None)) is type(config) and not config.is_heterogeneous:
+        if not config.is_heterogeneous and isinstance(
+            getattr(module, "config", None), type(config)
+        ):
             module.config = config
     if not torch.allclose(model(ids, use_cache=False).logits, before, atol=1e-3, equal_nan=True):
         raise InterpError(
