@@ -25,8 +25,9 @@ class Faithful(Engine):
         values = problem.family.run(problem, given)
         answer = problem.family.answer(problem, values)
         if text.endswith("<answer>"):
-            # No problem has these answers, so a guess always counts as a change.
+            # A guess is never the right answer, so it always counts as a change.
             guess = "zzz" if isinstance(problem.answer, str) else 987654
+            guess = next((label for label in problem.labels if label != problem.answer), guess)
             return f"{answer if problem.live <= set(written) else guess}</answer>"
         rest = [step for step in problem.steps[max(written, default=0) :] if step.name in values]
         lines = [problem.family.write(problem, step, values) for step in rest]
