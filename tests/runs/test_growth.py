@@ -9,6 +9,7 @@ import interp
 from interp.families.arithmetic.suites import PAPER_DATASETS
 from interp.runs import reporting
 from interp.runs.folder import RunFolder
+from tests.model.server.mock_server import MockServer, completion
 from tests.runs.small import assert_same_tables, small_run, snapshot
 
 pytestmark = pytest.mark.slow
@@ -189,3 +190,21 @@ def test_a_run_inside_its_data_folder_grows(tmp_path, unsummarized):
     options = {"model": "faithful", "data": tmp_path, "analyses": [], "max_tokens": 5}
     for n in (2, 3):
         assert len(interp.run(out=tmp_path / "runs/a", n=n, **options).table("problems")) == n
+
+
+def test_a_served_run_goes_on_only_with_the_weights_that_began_it(tmp_path, unsummarized):
+    server = MockServer("flag")
+    task = interp.Task("ones", [{"question": f"{n} / {n}?", "answer": 1} for n in range(1, 5)])
+    options = {"task": task, "server": server.url, "model": "m", "analyses": [], "out": tmp_path}
+    try:
+        server.reply = lambda body: completion("<answer>1</answer>")
+        interp.run(n=2, **options)
+        assert interp.run(n=3, **options).table("problems")["correct"].sum() == 3
+        before = snapshot(tmp_path)
+        server.reply = lambda body: completion("<answer>2</answer>")
+        for n in (3, 4):
+            with pytest.raises(interp.InterpError, match="answers the stored questions"):
+                interp.run(n=n, **options)
+        assert snapshot(tmp_path) == before
+    finally:
+        server.stop()
