@@ -142,8 +142,7 @@ class Tables:
             else:
                 keep &= ds.field(column).isin(pa.array(list(values), kind))
         names = columns and {
-            column: ds.field(column) if column in kinds else ds.scalar(None)
-            for column in columns
+            column: ds.field(column) if column in kinds else ds.scalar(None) for column in columns
         }
         return dataset.scanner(columns=names, filter=keep, fragment_readahead=1, **options)
 

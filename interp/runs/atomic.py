@@ -1,1 +1,0 @@
-from interp.output import write_atomically  # noqa: F401
