@@ -28,4 +28,4 @@ def test_an_example_runs_on_public_names_alone(path, monkeypatch, tmp_path, caps
     assert capsys.readouterr().out
     if path.stem == "ablate_head":
         clean, silenced = (trace.steps for trace in names["changed"][:2])
-        assert silenced[0] == clean[0] and silenced[1].value != clean[1].value
+        assert silenced[:2] == clean[:2] and silenced[2].value != clean[2].value

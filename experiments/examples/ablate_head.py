@@ -15,13 +15,13 @@ def silence(layer, head, part=None):
         z[:, head] = 0
         return z
 
-    return interp.Hook(f"blocks.{layer}.attn.hook_z", zero, interp.at(step=2, part=part))
+    return interp.Hook(f"blocks.{layer}.attn.hook_z", zero, interp.at(step=3, part=part))
 
 
 # One call scores the value without each head. All the text before the value is shared.
 heads = [(layer, head) for layer in model.attention_layers for head in range(model.heads)]
 hooks = [[silence(*head, "before_value")] for head in heads]
-scores = model.score([trace] * len(heads), interp.at(step=2, part="value"), hooks)
+scores = model.score([trace] * len(heads), interp.at(step=3, part="value"), hooks)
 ranked = [head for _, head in sorted(zip(scores, heads, strict=True))]
 
 # Heads can stand in for one another, so silence ever more of them while the model writes.

@@ -191,7 +191,7 @@ class _Steps(CheckedSteps):
 
 
 def procedure_problem(
-    id: str, call: Call, family: Arithmetic = _DEFAULT, **tags: str | int
+    id: str, call: Call, family: Arithmetic = _DEFAULT, /, **tags: str | int
 ) -> Problem:
     """The problem of executing `call`. Tags that are not given are read off the procedure."""
     symbols = {step.symbol for step in call.procedure.instructions[1:]} or {"+"}
