@@ -117,7 +117,9 @@ def known_before_loading(study: Study, checkpoint: "Checkpoint | None") -> dict[
 
 def model_record(engine: Engine) -> dict[str, Any]:
     checkpoint = getattr(engine, "checkpoint", None)
-    return engine.describe() | {"thinks": engine.thinks} | (_hooks(checkpoint) if checkpoint else {})
+    return (
+        engine.describe() | {"thinks": engine.thinks} | (_hooks(checkpoint) if checkpoint else {})
+    )
 
 
 def _hooks(checkpoint: "Checkpoint") -> dict[str, str | None]:

@@ -84,7 +84,7 @@ def test_a_template_as_people_save_it(tmp_path):
 
 
 def test_every_cell_is_split_evenly_and_problems_do_not_depend_on_other_cells():
-    jobs = make_plan(load_study(None, {"n": 4})).jobs
+    jobs = make_plan(load_study(None, {"n": 4, "look_back": [1, 3]})).jobs
     frame = pd.DataFrame({"cell": job.id.rpartition("/")[0], "split": job.split} for job in jobs)
     assert set(frame.value_counts()) == {2} and frame["cell"][:6].is_unique
     alone = make_plan(load_study(None, {"n": 2, "steps": 5, "look_back": 3})).jobs
