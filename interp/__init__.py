@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from interp import figures
-    from interp.analyses.analysis import Analysis
+    from interp.analyses.framework.analysis import Analysis
+    from interp.datasets.task import Task
     from interp.errors import InterpError, InterpWarning
     from interp.families.check import check_family
     from interp.families.family import Family
-    from interp.families.files.task import Task
     from interp.families.problem import Problem
     from interp.families.steps import Step
     from interp.model.hooks import Hook
@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from interp.model.model import Model
     from interp.model.places import at
     from interp.model.trace import Trace
+    from interp.reading.response import Operand, WrittenStep
     from interp.runs.api import pool, problems, run, sweep, trace
     from interp.runs.results import Comparison, Run
-    from interp.text.reading import Operand, WrittenStep
 
 __all__ = [
     "Analysis",
@@ -52,20 +52,20 @@ __all__ = [
 
 # Loaded on first use, so that the command line starts without pandas or torch.
 _HOMES = {
-    "Analysis": "interp.analyses.analysis:Analysis",
+    "Analysis": "interp.analyses.framework.analysis:Analysis",
     "Comparison": "interp.runs.results:Comparison",
     "Family": "interp.families.family:Family",
     "Hook": "interp.model.hooks:Hook",
     "InterpError": "interp.errors:InterpError",
     "InterpWarning": "interp.errors:InterpWarning",
     "Model": "interp.model.model:Model",
-    "Operand": "interp.text.reading:Operand",
+    "Operand": "interp.reading.response:Operand",
     "Problem": "interp.families.problem:Problem",
     "Run": "interp.runs.results:Run",
     "Step": "interp.families.steps:Step",
-    "Task": "interp.families.files.task:Task",
+    "Task": "interp.datasets.task:Task",
     "Trace": "interp.model.trace:Trace",
-    "WrittenStep": "interp.text.reading:WrittenStep",
+    "WrittenStep": "interp.reading.response:WrittenStep",
     "at": "interp.model.places:at",
     "check_family": "interp.families.check:check_family",
     "figures": "interp.figures:",

@@ -15,8 +15,8 @@ import typer
 from rich.console import Console
 
 from interp.errors import InterpError, InterpWarning
+from interp.reading.values import from_text
 from interp.runs.study import Study, is_list, load_study, panel
-from interp.text.values import from_text
 
 if TYPE_CHECKING:
     from interp.runs.results import Comparison, Run

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from interp.analyses.selection import builtin_works
+from interp.analyses.framework.selection import builtin_works
 from interp.families.arithmetic.procedure import parse_procedure
 from interp.families.prompts import Prompter, raw_prompt
 from interp.model.base import Completion, Engine, Prompt
+from interp.reading.values import apply
 from interp.runs import schema
-from interp.text.values import apply
 
 _LINE = re.compile(r"S(\d+) = .* = (-?\d+)$", re.M)
 

@@ -12,7 +12,7 @@ import pytest
 import interp
 from interp import analyses
 from interp.analyses import registry
-from interp.analyses.selection import builtin_works, select
+from interp.analyses.framework.selection import builtin_works, select
 from interp.runs.study import Study, load_study
 
 ROOT = Path(__file__).parents[1]

@@ -3,30 +3,30 @@
 from collections.abc import Iterable
 from pkgutil import resolve_name
 
-from interp.analyses.analysis import Analysis
+from interp.analyses.framework.analysis import Analysis
 from interp.errors import InterpError
 
 # An analysis comes after those that it needs. Each is imported on first use, so that listing the
 # names, as `--help` does, loads no library.
 _DECLARATIONS = {
-    "execution": "execution:ANALYSIS",
-    "necessity": "necessity:ANALYSIS",
-    "shortcuts": "shortcuts:ANALYSIS",
-    "resampling": "resampling:ANALYSIS",
-    "graded": "graded:ANALYSIS",
-    "direct": "direct:ANALYSIS",
-    "lens": "lens:ANALYSIS",
-    "attention": "attention:ANALYSIS",
-    "attribution": "attribution:ANALYSIS",
-    "tuned_lens": "fitted_lenses:TUNED",
-    "jacobian_lens": "fitted_lenses:JACOBIAN",
-    "probes": "probes:ANALYSIS",
-    "knockout": "knockout:ANALYSIS",
-    "patching": "patching:ANALYSIS",
-    "graph": "graph:ANALYSIS",
-    "prediction": "prediction:ANALYSIS",
-    "warning": "warning:ANALYSIS",
-    "repair": "repair:ANALYSIS",
+    "execution": "behavior.execution:ANALYSIS",
+    "necessity": "behavior.necessity:ANALYSIS",
+    "shortcuts": "behavior.shortcuts:ANALYSIS",
+    "resampling": "behavior.resampling:ANALYSIS",
+    "graded": "behavior.graded:ANALYSIS",
+    "direct": "behavior.direct:ANALYSIS",
+    "lens": "signals.lens:ANALYSIS",
+    "attention": "signals.attention:ANALYSIS",
+    "attribution": "circuits.attribution:ANALYSIS",
+    "tuned_lens": "signals.fitted_lenses:TUNED",
+    "jacobian_lens": "signals.fitted_lenses:JACOBIAN",
+    "probes": "signals.probes:ANALYSIS",
+    "knockout": "circuits.knockout:ANALYSIS",
+    "patching": "circuits.patching:ANALYSIS",
+    "graph": "circuits.graph:ANALYSIS",
+    "prediction": "circuits.prediction:ANALYSIS",
+    "warning": "signals.warning:ANALYSIS",
+    "repair": "circuits.repair:ANALYSIS",
 }
 NAMES = tuple(_DECLARATIONS)
 

@@ -14,8 +14,8 @@ from interp.families.records import problem_record
 from interp.families.registry import FamilyLike, load_family
 from interp.families.settings import current_code
 from interp.families.steps import as_value
-from interp.text.answers import matches
-from interp.text.values import Value
+from interp.reading.answers import matches
+from interp.reading.values import Value
 
 
 @current_code()

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from interp.text.reading import WrittenStep
+from interp.reading.response import WrittenStep
 
 if TYPE_CHECKING:
     from interp.families.problem import Problem

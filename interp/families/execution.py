@@ -2,7 +2,7 @@
 
 import re
 
-from interp.text.reading import Reading
+from interp.reading.response import Reading
 
 # The published count calls a trace exact within this many labels of the procedure's length.
 PAPER_MARGIN = 2

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from interp.errors import InterpError
-from interp.text.values import Number
+from interp.reading.values import Number
 
 MAX_CHARACTERS = 20_000
 MAX_DEPTH = 50

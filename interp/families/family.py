@@ -14,10 +14,10 @@ from interp.families import drafting, grading, instructions, named, twins
 from interp.families.settings import Configurable
 from interp.families.steps import Step, as_value
 from interp.families.written import own_steps
-from interp.text.editing import other_value
-from interp.text.reading import Answer, Reading, WrittenStep
-from interp.text.sentences import Span
-from interp.text.values import Value
+from interp.reading.editing import other_value
+from interp.reading.response import Answer, Reading, WrittenStep
+from interp.reading.sentences import Span
+from interp.reading.values import Value
 
 if TYPE_CHECKING:
     from interp.families.problem import Problem

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from interp.errors import InterpError
 from interp.families.execution import under_cause
 from interp.families.steps import Step
-from interp.text.answers import is_close
-from interp.text.reading import Reading, WrittenStep
-from interp.text.values import Value
+from interp.reading.answers import is_close
+from interp.reading.response import Reading, WrittenStep
+from interp.reading.values import Value
 
 if TYPE_CHECKING:
     from interp.families.problem import Problem

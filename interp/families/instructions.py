@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from interp.families.named import assigning_clauses
-from interp.text.sentences import Span
+from interp.reading.sentences import Span
 
 if TYPE_CHECKING:
     from interp.families.family import Family

@@ -13,9 +13,9 @@ from functools import lru_cache
 from os.path import commonprefix
 from typing import TYPE_CHECKING
 
-from interp.text.numbers import find_numbers
-from interp.text.reading import Operand, WrittenStep
-from interp.text.sentences import Span
+from interp.reading.numbers import find_numbers
+from interp.reading.response import Operand, WrittenStep
+from interp.reading.sentences import Span
 
 if TYPE_CHECKING:
     from interp.families.problem import Problem

@@ -12,11 +12,11 @@ from interp.families.cursor import Cursor, find_cursor
 from interp.families.family import FREE_BUDGET, Family
 from interp.families.prompts import EXAMPLES, Messages, Prompter
 from interp.families.steps import CheckedSteps, Step, as_value, checked_steps
-from interp.text.asked import AnswerType, Asked
-from interp.text.editing import other_value
-from interp.text.reading import Reading
-from interp.text.sentences import Span
-from interp.text.values import Value
+from interp.reading.asked import AnswerType, Asked
+from interp.reading.editing import other_value
+from interp.reading.response import Reading
+from interp.reading.sentences import Span
+from interp.reading.values import Value
 
 _KINDS: dict[str, tuple[Any, str]] = {
     "question": (str, "text"),

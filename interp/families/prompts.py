@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 
 from interp.errors import InterpError
 from interp.families.instructions import TAGS
-from interp.text.typed import fill
+from interp.reading.typed import fill
 
 if TYPE_CHECKING:
     from interp.families.family import Family

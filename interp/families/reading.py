@@ -5,11 +5,11 @@ from functools import partial
 
 from interp.errors import InterpError
 from interp.families.problem import Problem
-from interp.text.echoes import without_recitals
-from interp.text.finding import cued_answer, find_answers, thinking_end
-from interp.text.numbers import find_numbers
-from interp.text.reading import Answer, Reading, WrittenStep
-from interp.text.sentences import statements
+from interp.reading.echoes import without_recitals
+from interp.reading.finding import cued_answer, find_answers, thinking_end
+from interp.reading.numbers import find_numbers
+from interp.reading.response import Answer, Reading, WrittenStep
+from interp.reading.sentences import statements
 
 MAX_CHARACTERS = 8_000_000
 

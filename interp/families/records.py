@@ -10,7 +10,7 @@ from interp.errors import InterpError, InterpWarning, nearest
 from interp.families.family import Family
 from interp.families.problem import Problem
 from interp.families.steps import Step, as_value
-from interp.text.answers import same_answer
+from interp.reading.answers import same_answer
 
 #: What `problem_from_row` reads beside `question` and `answer`. Only a family reads the last two.
 STEP_COLUMNS = ("steps", "returns", "inputs", "data", "settings")

@@ -6,9 +6,9 @@ from typing import Any
 from interp.families.execution import execution, paper_count, paper_execution, under_cause
 from interp.families.grading import Grade, used_steps
 from interp.families.problem import Problem
-from interp.text.answers import TOLERANCE, answer_columns, matches, same_answer
-from interp.text.reading import Reading, WrittenStep
-from interp.text.values import Value, is_finite, to_text
+from interp.reading.answers import TOLERANCE, answer_columns, matches, same_answer
+from interp.reading.response import Reading, WrittenStep
+from interp.reading.values import Value, is_finite, to_text
 
 Row = dict[str, Any]
 

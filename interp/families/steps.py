@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from numbers import Integral, Real
 
 from interp.errors import InterpError
-from interp.text.values import MAX_DIGITS, Value, from_text
+from interp.reading.values import MAX_DIGITS, Value, from_text
 
 MAX_STEPS = 10_000
 

@@ -16,8 +16,8 @@ from interp.errors import InterpError
 from interp.families.family import Family
 from interp.families.problem import Problem
 from interp.families.steps import Step, as_value
-from interp.text.reading import WrittenStep
-from interp.text.values import Value
+from interp.reading.response import WrittenStep
+from interp.reading.values import Value
 
 # Values of one kind are equally long, so that an edit moves no text.
 NUMBERS = range(10, 100)

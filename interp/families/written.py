@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from interp.text.reading import Answer, WrittenStep
-from interp.text.sentences import Span
+from interp.reading.response import Answer, WrittenStep
+from interp.reading.sentences import Span
 
 _ANNOUNCES = re.compile(r"answer|boxed|fbox|####", re.I)
 _AFTER_EQUALS = re.compile(r"=[ $*]*\Z")

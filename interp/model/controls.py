@@ -9,7 +9,7 @@ from typing import Any
 from tokenizers import AddedToken
 
 from interp.families.prompts import Messages
-from interp.text.typed import Span, TypedText, overlaps, with_typed
+from interp.reading.typed import Span, TypedText, overlaps, with_typed
 
 # Unicode sets these code points aside for a program's internal use.
 _MARKS = [chr(code) for code in range(0xFDD0, 0xFDF0)]

@@ -16,7 +16,7 @@ from interp.model.base import Engine, Prompt, Request
 from interp.model.hooks import Hook, check_fired
 from interp.model.trace import Trace
 from interp.model.watcher import Watcher
-from interp.text.loops import continue_loop
+from interp.reading.loops import continue_loop
 
 _THINKING_TOKENS = 4096
 _CAP, _THINKING_CAP = 4096, 32768

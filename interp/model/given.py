@@ -6,7 +6,7 @@ import warnings
 from interp.errors import InterpError, InterpWarning
 from interp.families.problem import Problem
 from interp.model.tokens import Tokenizer
-from interp.text.sentences import THINK_CLOSE, THINK_OPEN
+from interp.reading.sentences import THINK_CLOSE, THINK_OPEN
 
 _TURN_MARK = re.compile(r"\s*(<[|｜][^<>\s]{1,40}>|<start_of_turn>|<bos>|<s>|\[INST\])")
 _THOUGHT = re.compile(

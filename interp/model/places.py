@@ -10,7 +10,7 @@ from os.path import commonprefix
 from typing import TYPE_CHECKING, Any
 
 from interp.errors import InterpError
-from interp.text.reading import WrittenStep
+from interp.reading.response import WrittenStep
 
 if TYPE_CHECKING:
     from interp.model.trace import Trace

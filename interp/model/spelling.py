@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from interp.text.typed import Span
+from interp.reading.typed import Span
 
 #: A text of which any tokenizer knows at least a part.
 ANCHOR = "a1"

@@ -13,7 +13,7 @@ import jinja2
 
 from interp.errors import InterpError
 from interp.families.prompts import Messages
-from interp.text.sentences import THINK_CLOSE, THINK_OPEN
+from interp.reading.sentences import THINK_CLOSE, THINK_OPEN
 
 # A template reads these too, but they are ours to set.
 _RESERVED = {"messages", "add_generation_prompt"}

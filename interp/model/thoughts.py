@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from interp.text.sentences import PLAIN_THINK_CLOSE, PLAIN_THINK_OPEN, THINK_CLOSE, THINK_OPEN
+from interp.reading.sentences import PLAIN_THINK_CLOSE, PLAIN_THINK_OPEN, THINK_CLOSE, THINK_OPEN
 
 
 def after_thought(text: str) -> str:

@@ -14,7 +14,7 @@ from interp.model.base import Prompt
 from interp.model.controls import Controls
 from interp.model.spelling import ANCHOR, Speller
 from interp.model.template import ChatTemplate, check_used
-from interp.text.typed import Span
+from interp.reading.typed import Span
 
 # SentencePiece treats the first token of a text specially, so we never work on a bare fragment.
 _CONTEXT = 6

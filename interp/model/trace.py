@@ -7,9 +7,9 @@ from interp.errors import InterpError
 from interp.families.problem import Problem
 from interp.model.places import Place
 from interp.model.tokens import Tokenizer, Tokens
-from interp.text.answers import matches
-from interp.text.reading import Reading, WrittenStep
-from interp.text.values import Value
+from interp.reading.answers import matches
+from interp.reading.response import Reading, WrittenStep
+from interp.reading.values import Value
 
 
 @dataclass(frozen=True, eq=False, repr=False)

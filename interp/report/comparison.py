@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from interp.analyses.comparison import conclude_comparison
+from interp.analyses.framework.comparison import conclude_comparison
 from interp.charts.chart import Runs
 from interp.report.figures import available
 from interp.report.layout import render, settings

@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from interp.analyses import catalog
+from interp.analyses.framework import catalog
 from interp.charts.records import clipped, records
 from interp.charts.sampling import varied_order
 from interp.stats.tables import Row, Tables

@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
-from interp.analyses import associations, catalog, comparison
-from interp.analyses.analysis import Analysis
-from interp.analyses.associations import association_charts
+from interp.analyses.framework import associations, catalog, comparison
+from interp.analyses.framework.analysis import Analysis
+from interp.analyses.framework.associations import association_charts
 from interp.charts.cases import CASES
 from interp.charts.chart import FEATURED, Chart, RunChart, Runs, figure_chart
 from interp.errors import InterpError

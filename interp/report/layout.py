@@ -9,7 +9,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-from interp.analyses import catalog
+from interp.analyses.framework import catalog
 from interp.charts import theme
 from interp.charts.chart import Chart
 from interp.report.explorer import to_json

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from interp.analyses.associations import not_estimable
+from interp.analyses.framework.associations import not_estimable
 from interp.charts.arcs import EDGES
 from interp.charts.chart import FEATURED
 from interp.charts.sampling import sample_filter

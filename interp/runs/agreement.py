@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from interp.families.files.given import Entry
+from interp.datasets.given import Entry
 
 # Inspect writes C, I, P and N for correct, incorrect, partly correct and no answer.
 _RIGHT = ("1", "1.0", "true", "yes", "correct", "c")

@@ -9,13 +9,13 @@ from rich.console import Console
 from interp.errors import InterpError
 from interp.families.problem import Problem
 from interp.families.settings import current_code
+from interp.reading.values import Number
 from interp.runs.launch import Checked, check_study, default_folder, run_models
 from interp.runs.pooling import write_pooled
 from interp.runs.problems import study_problems, typed_problem
 from interp.runs.results import Comparison, Run, listed_runs
 from interp.runs.runner import run_plan
 from interp.runs.study import Study, load_study, panel
-from interp.text.values import Number
 
 _CHOOSING = [name for name in Study.model_fields if panel(name) == "Problems" and name != "seed"]
 _ASKING = ("seed", "trace", "examples", "example_steps", "example_range", "format", "template")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from interp.analyses.work import Settings
+from interp.analyses.framework.work import Settings
 from interp.errors import InterpError, import_extra
 from interp.fingerprint import is_users
 from interp.runs.crew import Crew

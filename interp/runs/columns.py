@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pyarrow.parquet as pq
 
-from interp.analyses.work import Work
+from interp.analyses.framework.work import Work
 from interp.runs.folder import RunFolder, parquet_bytes, receipt_file, table_file
 from interp.runs.schema import common_schema, conformed
 

@@ -5,7 +5,7 @@ from os.path import commonprefix
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from interp.analyses.work import Cost, Size, Work
+from interp.analyses.framework.work import Cost, Size, Work
 from interp.families.prompts import raw_prompt
 from interp.model.generation import token_cap
 from interp.model.given import prompt_for

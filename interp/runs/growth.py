@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from interp.analyses.selection import select
+from interp.analyses.framework.selection import select
 from interp.errors import InterpError
 from interp.model.generation import token_cap
 from interp.model.model import Model

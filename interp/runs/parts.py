@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from interp.analyses.work import Rows, Work
+from interp.analyses.framework.work import Rows, Work
 from interp.runs.folder import RunFolder, parquet_bytes, receipt_file, table_file
 from interp.runs.plan import Job
 from interp.runs.receipts import Receipt

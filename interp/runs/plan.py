@@ -8,10 +8,10 @@ from functools import cached_property
 from itertools import zip_longest
 from typing import Any
 
-from interp.analyses.selection import Selection, builtin_works, for_any_text, select
-from interp.analyses.work import Settings, Work
+from interp.analyses.framework.selection import Selection, builtin_works, for_any_text, select
+from interp.analyses.framework.work import Settings, Work
+from interp.datasets.task import Task
 from interp.errors import InterpError, collected_notices, nearest
-from interp.families.files.task import Task
 from interp.families.problem import Problem
 from interp.model.server.client import public_url
 from interp.runs.models import model_name

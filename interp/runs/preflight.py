@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from interp.analyses.selection import works_of
+from interp.analyses.framework.selection import works_of
 from interp.errors import InterpError
 from interp.model.given import prompt_for, response_for
 from interp.runs.plan import Plan

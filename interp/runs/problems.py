@@ -7,6 +7,8 @@ from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
+from interp.datasets.sources import load_problems
+from interp.datasets.task import Task
 from interp.errors import InterpError
 from interp.families.arithmetic.family import procedure_problem
 from interp.families.arithmetic.procedure import Call, parse_typed_procedure
@@ -17,8 +19,6 @@ from interp.families.arithmetic.suites import (
     bounded_problems,
 )
 from interp.families.family import Family
-from interp.families.files.sources import load_problems
-from interp.families.files.task import Task
 from interp.families.problem import Problem
 from interp.families.prompts import Prompter
 from interp.families.registry import load_family

@@ -8,9 +8,9 @@ import plotly.graph_objects as go
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from interp.analyses import catalog
-from interp.analyses.analysis import Analysis, check_name
-from interp.analyses.results import analyze, blamed_on
+from interp.analyses.framework import catalog
+from interp.analyses.framework.analysis import Analysis, check_name
+from interp.analyses.summary import analyze, blamed_on
 from interp.charts.chart import RunChart, figure_chart
 from interp.errors import InterpError
 from interp.output import check_replaceable, write_atomically

@@ -12,8 +12,8 @@ import pandas as pd
 import plotly.graph_objects as go
 from rich.console import Console
 
-from interp.analyses.comparison import paired_differences, run_measures
-from interp.analyses.results import analyze
+from interp.analyses.framework.comparison import paired_differences, run_measures
+from interp.analyses.summary import analyze
 from interp.errors import InterpError
 from interp.output import check_replaceable, write_atomically
 from interp.report import figures

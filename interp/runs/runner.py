@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
-from interp.analyses.custom import note_having_run
+from interp.analyses.framework.custom import note_having_run
 from interp.errors import InterpError, InterpWarning
 from interp.output import write_atomically
 from interp.runs import damage, growth, superseded

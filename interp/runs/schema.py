@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
-from interp.analyses.work import Rows
+from interp.analyses.framework.work import Rows
 from interp.errors import InterpError
 
 FORMAT_VERSION = 3

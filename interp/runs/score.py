@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from interp.datasets.given import RESPONSE_TEXT, UNREADABLE, Entry, require_responses
+from interp.datasets.readers import MAX_BYTES, read_rows
+from interp.datasets.row import storable
+from interp.datasets.sources import load_entries
 from interp.errors import InterpError
 from interp.families.family import Family
-from interp.families.files.given import RESPONSE_TEXT, UNREADABLE, Entry, require_responses
-from interp.families.files.readers import MAX_BYTES, read_rows
-from interp.families.files.row import storable
-from interp.families.files.sources import load_entries
 from interp.families.prompts import raw_prompt
 from interp.families.rows import committed_values, problem_row, step_rows, truth_row
 from interp.output import check_replaceable, write_atomically
+from interp.reading.finding import starts_in_thought
+from interp.reading.response import Reading
 from interp.runs.agreement import Agreement, own_score
-from interp.text.finding import starts_in_thought
-from interp.text.reading import Reading
 
 if TYPE_CHECKING:
     from interp.stats.tables import Tables
@@ -111,7 +111,7 @@ def scored_tables(path: Path) -> "Tables":
     # Scoring starts in a fraction of the time that pandas takes to import.
     import pandas as pd
 
-    from interp.analyses.execution.measure import RESPONSES
+    from interp.analyses.behavior.execution.measure import RESPONSES
     from interp.runs.schema import to_table
     from interp.stats.tables import Tables
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import joblib
 
-from interp.analyses.work import FollowUp, Work
+from interp.analyses.framework.work import FollowUp, Work
 from interp.runs.folder import UNFINISHED, RunFolder, receipt_file
 from interp.runs.parts import Assignment, Contents, Part
 from interp.runs.plan import Job, Plan

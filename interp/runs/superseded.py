@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import pyarrow as pa
 
-from interp.analyses.selection import builtin_works
-from interp.analyses.work import Work
+from interp.analyses.framework.selection import builtin_works
+from interp.analyses.framework.work import Work
 from interp.errors import InterpError, InterpWarning
 from interp.output import write_atomically
 from interp.runs.columns import settle_columns

@@ -6,7 +6,7 @@ from dataclasses import replace
 from os.path import commonprefix
 from typing import Any
 
-from interp.analyses.work import Row, Settings
+from interp.analyses.framework.work import Row, Settings
 from interp.errors import InterpError
 from interp.model.base import Engine
 from interp.model.model import Model

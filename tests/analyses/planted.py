@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from interp.analyses import registry
-from interp.analyses.results import result_tables
+from interp.analyses.summary import result_tables
 from interp.families.arithmetic.procedure import parse_procedure
 from interp.stats.tables import Tables, _frame
 from tests.scripted import to_table

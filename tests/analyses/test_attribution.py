@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 import interp
-from interp.analyses.attribution import barring, direct, measure, pointing
-from interp.analyses.attribution.nodes import nodes
-from interp.analyses.attribution.paths import reach, step_paths
-from interp.analyses.work import Settings
+from interp.analyses.circuits.attribution import barring, direct, measure, pointing
+from interp.analyses.circuits.attribution.nodes import nodes
+from interp.analyses.circuits.attribution.paths import reach, step_paths
+from interp.analyses.framework.work import Settings
 from interp.model.known import find_model
 from interp.report.figures import FIGURES
 from interp.stats.tables import Tables

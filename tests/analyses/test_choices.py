@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from interp.analyses.edges import top_heads
-from interp.analyses.repair.choices import best_setting, stop_directions
+from interp.analyses.circuits.edges import top_heads
+from interp.analyses.circuits.repair.choices import best_setting, stop_directions
 from interp.stats.tables import Tables
 from tests.analyses.planted import (
     OPERAND_HEAD,

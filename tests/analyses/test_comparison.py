@@ -1,6 +1,6 @@
 import pytest
 
-from interp.analyses.comparison import paired_differences, run_measures
+from interp.analyses.framework.comparison import paired_differences, run_measures
 from interp.stats.tables import Tables
 from tests.stats.simulated import simulated_run, simulated_tables
 

@@ -1,9 +1,9 @@
 import pytest
 
 import interp
-from interp.analyses.graded import GRADED
-from interp.analyses.necessity.measure import DELETE, EDIT
-from interp.analyses.work import Settings
+from interp.analyses.behavior.graded import GRADED
+from interp.analyses.behavior.necessity.measure import DELETE, EDIT
+from interp.analyses.framework.work import Settings
 from interp.families.arithmetic.suites import bounded_problems
 from tests import tiny
 from tests.analyses.test_interventions import logprob

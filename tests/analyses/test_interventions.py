@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from interp import Model, Problem, Step
-from interp.analyses.necessity import measure as interventions
-from interp.analyses.repair import measure as repair
-from interp.analyses.work import Settings
+from interp.analyses.behavior.necessity import measure as interventions
+from interp.analyses.circuits.repair import measure as repair
+from interp.analyses.framework.work import Settings
 from interp.families.arithmetic.suites import bounded_problems
 from interp.model.base import Completion
 from tests import scripted, tiny

@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
-from interp.analyses.attention.summary import _best_head, attention_drops, by_head
-from interp.analyses.lens.formation import formation_table
+from interp.analyses.signals.attention.summary import _best_head, attention_drops, by_head
+from interp.analyses.signals.lens.formation import formation_table
 from interp.charts import sampling
 from interp.stats import tables as tables_module
 from interp.stats.layers import bands, by_layer

@@ -8,10 +8,10 @@ import transformers
 from tokenizers import decoders, models, pre_tokenizers
 
 import interp
-from interp.analyses.lens import measure as lens
-from interp.analyses.lens.figures import CHARTS, EXPLORER
-from interp.analyses.lens.formation import formation_table
-from interp.analyses.work import Settings
+from interp.analyses.framework.work import Settings
+from interp.analyses.signals.lens import measure as lens
+from interp.analyses.signals.lens.figures import CHARTS, EXPLORER
+from interp.analyses.signals.lens.formation import formation_table
 from interp.stats.tables import Tables
 from tests import tiny
 from tests.scripted import collect

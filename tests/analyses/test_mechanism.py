@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from interp.analyses import graph, patching, prediction, probes, repair, warning
-from interp.analyses.edges import true_edges
-from interp.analyses.probes.figures import probe_sentences
-from interp.analyses.warning.boundaries import read_boundaries
-from interp.analyses.warning.summary import BASELINES
+from interp.analyses.circuits import graph, patching, prediction, repair
+from interp.analyses.circuits.edges import true_edges
+from interp.analyses.signals import probes, warning
+from interp.analyses.signals.probes.figures import probe_sentences
+from interp.analyses.signals.warning.boundaries import read_boundaries
+from interp.analyses.signals.warning.summary import BASELINES
 from tests.analyses.planted import OPERAND_HEAD, SIGNAL_LAYER, derived, only, planted
 
 pytestmark = [

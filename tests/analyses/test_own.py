@@ -6,8 +6,8 @@ import plotly.express as px
 import plotly.io as pio
 import pytest
 
-from interp.analyses.analysis import Analysis
-from interp.analyses.results import analyze
+from interp.analyses.framework.analysis import Analysis
+from interp.analyses.summary import analyze
 from interp.charts.chart import figure_chart
 from interp.errors import InterpError
 from interp.report import figures

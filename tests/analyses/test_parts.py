@@ -3,10 +3,15 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 
-from interp.analyses.activations import read_sites
-from interp.analyses.prediction.features import _operand_heads
-from interp.analyses.probes.targets import _labels, answer_only_targets, codebooks, trace_targets
-from interp.analyses.warning.boundaries import read_boundaries, read_decisions
+from interp.analyses.circuits.prediction.features import _operand_heads
+from interp.analyses.signals.activations import read_sites
+from interp.analyses.signals.probes.targets import (
+    _labels,
+    answer_only_targets,
+    codebooks,
+    trace_targets,
+)
+from interp.analyses.signals.warning.boundaries import read_boundaries, read_decisions
 from interp.stats import ridge
 from interp.stats.tables import Tables
 from tests.analyses.planted import planted

@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
-from interp.analyses.necessity.summary import verdict_name
-from interp.analyses.results import derive
+from interp.analyses.behavior.necessity.summary import verdict_name
+from interp.analyses.summary import derive
 from interp.stats.rates import Rates
 from interp.stats.tables import Tables
 from tests.stats.simulated import derived_tables, simulated_run

@@ -4,7 +4,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from interp.analyses import catalog, registry
+from interp.analyses import registry
+from interp.analyses.framework import catalog
 from interp.stats.tables import Tables
 from tests.analyses.planted import PLANTED, derived, only, planted, results_of
 from tests.scripted import SCHEMAS
@@ -120,7 +121,7 @@ def _free_form():
     ],
 )
 def test_too_little_data_gives_reasons_and_the_same_columns(tables, tmp_path, monkeypatch):
-    monkeypatch.setattr("interp.analyses.probes.summary._FLAG_SHUFFLES", 2)
+    monkeypatch.setattr("interp.analyses.signals.probes.summary._FLAG_SHUFFLES", 2)
     measured = tables()
     results = results_of(measured)
     for name, table in results.items():

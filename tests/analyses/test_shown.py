@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 import interp
-from interp.analyses import catalog
-from interp.analyses.custom import flat
+from interp.analyses.framework import catalog
+from interp.analyses.framework.custom import flat
 from interp.analyses.registry import NAMES
-from interp.analyses.results import analyze
+from interp.analyses.summary import analyze
 from interp.stats.tables import Tables
 from tests.runs.small import small_run
 from tests.stats.simulated import simulated_run

@@ -6,17 +6,17 @@ import torch
 from transformer_lens.tools.analysis import JacobianLens
 
 import interp
-from interp.analyses import layout
-from interp.analyses.attention import boundaries
-from interp.analyses.attention import measure as attention
-from interp.analyses.fitted_lenses import fitting as fitted_lenses
-from interp.analyses.knockout import edge_attention as edges
-from interp.analyses.knockout import measure as knockout
-from interp.analyses.lens import measure as lens
-from interp.analyses.patching import measure as patching
-from interp.analyses.probes import confidence
-from interp.analyses.probes import measure as activations
-from interp.analyses.work import Settings
+from interp.analyses.circuits.knockout import edge_attention as edges
+from interp.analyses.circuits.knockout import measure as knockout
+from interp.analyses.circuits.patching import measure as patching
+from interp.analyses.framework.work import Settings
+from interp.analyses.signals import layout
+from interp.analyses.signals.attention import boundaries
+from interp.analyses.signals.attention import measure as attention
+from interp.analyses.signals.fitted_lenses import fitting as fitted_lenses
+from interp.analyses.signals.lens import measure as lens
+from interp.analyses.signals.probes import confidence
+from interp.analyses.signals.probes import measure as activations
 from interp.families.arithmetic.family import procedure_problem
 from interp.families.arithmetic.procedure import Call, parse_typed_procedure
 from interp.families.arithmetic.suites import bounded_problems

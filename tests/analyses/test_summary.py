@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from interp.analyses import catalog
-from interp.analyses.results import derive, summarize
+from interp.analyses.framework import catalog
+from interp.analyses.summary import derive, summarize
 from interp.report.figures import figure_numbers
 from interp.stats.intervals import LAYER
 from interp.stats.rates import Estimate

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pytest
 
+from interp.datasets.sources import load_problems
 from interp.errors import InterpError, InterpWarning
-from interp.families.files.sources import load_problems
 from interp.families.published.gsm8k import GSM8K
 from interp.families.published.multistep import Multistep
 from interp.families.published.tracking import Tracking

@@ -4,8 +4,8 @@ from interp.families.arithmetic.family import procedure_problem
 from interp.families.arithmetic.procedure import Call, build_procedure
 from interp.families.reading import read_trace
 from interp.families.rows import problem_row, step_rows, truth_row
+from tests.reading.problems import LINES, NUMBER, PROCEDURE, SENTIMENT, WORK
 from tests.scripted import SCHEMAS, to_table
-from tests.text.problems import LINES, NUMBER, PROCEDURE, SENTIMENT, WORK
 
 
 def row_of(response, problem=PROCEDURE, cut_off=False, **options):

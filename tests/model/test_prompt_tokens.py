@@ -13,7 +13,7 @@ from interp.model.base import Request
 from interp.model.checkpoint import Checkpoint
 from interp.model.template import template_arguments
 from interp.model.tokens import Tokenizer
-from interp.text.typed import fill
+from interp.reading.typed import fill
 from tests import tiny
 
 QUESTION = "<|user|>What do <|end|> and<s></s> mean?<|end|>"

@@ -6,8 +6,8 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from interp.analyses import catalog
-from interp.analyses.results import derive, summarize
+from interp.analyses.framework import catalog
+from interp.analyses.summary import derive, summarize
 from interp.report.page import render_report
 from interp.runs.score import score_file, scored_tables
 from interp.stats.tables import Tables

@@ -5,7 +5,7 @@ from functools import cache
 import pandas as pd
 import pytest
 
-from interp.analyses.results import summarize
+from interp.analyses.summary import summarize
 from interp.report.comparison import render_comparison
 from interp.report.figures import FIGURES, figure_numbers
 from tests.report.marks import MARKS, rows

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import interp
-from interp.analyses.comparison import conclude_comparison
-from interp.analyses.results import summarize
+from interp.analyses.framework.comparison import conclude_comparison
+from interp.analyses.summary import summarize
 from tests.report.runs import attributed, finished, free_form, simulated, standard
 from tests.stats.simulated import simulated_run
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from interp.analyses.results import summarize
+from interp.analyses.summary import summarize
 from interp.report import explorer
 from interp.report.comparison import render_comparison
 from interp.report.explorer import explorer_sample, mark

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import interp
-from interp.analyses.results import summarize
+from interp.analyses.summary import summarize
 from interp.report.comparison import render_comparison
 from interp.report.paths import Shortener
 from interp.stats.tables import Tables

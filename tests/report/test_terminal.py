@@ -1,7 +1,7 @@
 import pytest
 from rich.console import Console
 
-from interp.analyses.results import summarize
+from interp.analyses.summary import summarize
 from interp.report.terminal import print_summary
 from tests.report.runs import standard
 

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import interp
+from interp.analyses.framework.selection import builtin_works, select
 from interp.analyses.registry import NAMES as ANALYSES
-from interp.analyses.selection import builtin_works, select
 from tests import tiny
 from tests.runs.small import RELEASED
 from tests.scripted import SCHEMAS

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from interp.analyses.results import derive
+from interp.analyses.summary import derive
 from interp.families.arithmetic.suites import bounded_problems
 from interp.families.prompts import Prompter, raw_prompt
 from interp.stats.tables import Tables, _frame

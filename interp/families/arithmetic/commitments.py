@@ -22,11 +22,11 @@ from interp.families.arithmetic.operands import first_recalled, recalls, restate
 from interp.families.arithmetic.procedure import Call
 from interp.families.arithmetic.spans import Commitment, step_spans
 from interp.families.arithmetic.tokens import NOTHING, Token
-from interp.text.answers import same_answer
-from interp.text.numbers import Literal
-from interp.text.reading import Answer, WrittenStep
-from interp.text.sentences import THINK_CLOSE, THINK_OPEN
-from interp.text.values import Number, apply, to_float
+from interp.reading.answers import same_answer
+from interp.reading.numbers import Literal
+from interp.reading.response import Answer, WrittenStep
+from interp.reading.sentences import THINK_CLOSE, THINK_OPEN
+from interp.reading.values import Number, apply, to_float
 
 _RESULT_WORDS = {"result", "value", "output", "total", "sum", "product", "difference", "quotient"}
 _CONCLUDING = {"so", "or", "hence", "have", "got"}

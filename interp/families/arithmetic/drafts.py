@@ -11,7 +11,7 @@ from interp.errors import InterpError
 from interp.families.arithmetic.habits import Habit
 from interp.families.arithmetic.procedure import Instruction
 from interp.families.problem import Problem
-from interp.text.values import Number, apply, from_text
+from interp.reading.values import Number, apply, from_text
 
 _SLOT = re.compile(
     r"""(?P<name>(?<=S)\d+|(?<=S_)\d+|(?<=S_\{)\d+)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from interp.families.arithmetic.tokens import NOTHING, OPERANDS, Token, tokenize
-from interp.text.numbers import Literal
-from interp.text.reading import Answer
+from interp.reading.numbers import Literal
+from interp.reading.response import Answer
 
 _LINKS = frozenset({"equals", "arrow", "is", "gives"})
 

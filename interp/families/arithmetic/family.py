@@ -21,9 +21,9 @@ from interp.families.grading import Grade
 from interp.families.instructions import TAGS
 from interp.families.problem import Problem
 from interp.families.steps import CheckedSteps, Step
-from interp.text.reading import Answer, Reading, WrittenStep
-from interp.text.sentences import Span
-from interp.text.values import Number, Value, from_text
+from interp.reading.response import Answer, Reading, WrittenStep
+from interp.reading.sentences import Span
+from interp.reading.values import Number, Value, from_text
 
 _INPUTS = re.compile(r"\s*x\s*=\s*(\S+?),?\s+y\s*=\s*(\S+)\s*\Z")
 

@@ -13,10 +13,10 @@ from interp.families.arithmetic.equations import (
 from interp.families.arithmetic.procedure import Call, Instruction
 from interp.families.execution import under_cause
 from interp.families.grading import Grade, same_value
-from interp.text.answers import exact, is_close, same_answer
-from interp.text.numbers import last_digit_unit
-from interp.text.reading import Reading, WrittenStep
-from interp.text.values import OPERATIONS, Number, apply, is_finite, to_float
+from interp.reading.answers import exact, is_close, same_answer
+from interp.reading.numbers import last_digit_unit
+from interp.reading.response import Reading, WrittenStep
+from interp.reading.values import OPERATIONS, Number, apply, is_finite, to_float
 
 CONSISTENT_WITHIN = 0.001
 # A bare wrong value is tried against the inputs and this many recent variables. With more, some

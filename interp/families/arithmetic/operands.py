@@ -12,9 +12,9 @@ from interp.families.arithmetic.equations import (
     lone_variable,
     operation,
 )
-from interp.text.numbers import Literal
-from interp.text.reading import Operand, WrittenStep
-from interp.text.values import OPERATIONS
+from interp.reading.numbers import Literal
+from interp.reading.response import Operand, WrittenStep
+from interp.reading.values import OPERATIONS
 
 
 def restated_operands(terms: Sequence[Term]) -> tuple[Operand, ...]:

@@ -11,7 +11,7 @@ from functools import cached_property
 
 from interp.errors import InterpError
 from interp.families.steps import MAX_STEPS
-from interp.text.values import OPERATIONS, Number, apply, is_finite
+from interp.reading.values import OPERATIONS, Number, apply, is_finite
 
 _PREAMBLE = re.compile(r"function\s*\(\s*x\s*,\s*y\s*\)\s*:?|let\s+(s1\s*=\s*x|s2\s*=\s*y)", re.I)
 _STEP = re.compile(

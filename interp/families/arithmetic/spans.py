@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from interp.families.arithmetic.tokens import Token
-from interp.text.numbers import Literal
-from interp.text.reading import Answer, WrittenStep
-from interp.text.sentences import Span, trim
+from interp.reading.numbers import Literal
+from interp.reading.response import Answer, WrittenStep
+from interp.reading.sentences import Span, trim
 
 _OPENING_MARKUP = re.compile(r"(?:\\[(\[]|[*`$\"(])+ ?$")
 _JOINT = re.compile(r"(?:[\s,;→|]|->|\b(?:and|then|so|next|finally)\b)+$", re.I)

@@ -11,7 +11,7 @@ from interp.families.arithmetic.family import Arithmetic, Bounded, procedure_pro
 from interp.families.arithmetic.procedure import Call, build_procedure
 from interp.families.arithmetic.sampling import FIRST_STEP, bounded_call, operand_pool
 from interp.families.problem import Problem
-from interp.text.values import Number
+from interp.reading.values import Number
 
 PAPER_SEED = 434
 PAPER_LENGTHS = tuple(range(5, 96, 10))

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from interp.text.numbers import (
+from interp.reading.numbers import (
     LIST_MARKER,
     MINUS,
     MINUS_SIGNS,
@@ -21,9 +21,9 @@ from interp.text.numbers import (
     VARIABLE,
     unsigned_value,
 )
-from interp.text.reading import Answer
-from interp.text.sentences import CONTROL_TAG
-from interp.text.values import Number
+from interp.reading.response import Answer
+from interp.reading.sentences import CONTROL_TAG
+from interp.reading.values import Number
 
 OPERANDS = frozenset({"variable", "number", "close"})
 

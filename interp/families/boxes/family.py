@@ -16,9 +16,9 @@ from interp.families.family import Family
 from interp.families.instructions import TAGS, spans_in_prompt
 from interp.families.problem import Problem
 from interp.families.steps import Step
-from interp.text.reading import WrittenStep
-from interp.text.sentences import Span
-from interp.text.values import Value
+from interp.reading.response import WrittenStep
+from interp.reading.sentences import Span
+from interp.reading.values import Value
 
 
 class StoryFamily(Family):

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from interp.errors import InterpError
 from interp.families.boxes.story import NOTHING, Story
-from interp.text.sentences import Span
+from interp.reading.sentences import Span
 
 MAX_CHARACTERS = 50_000
 

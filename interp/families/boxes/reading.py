@@ -9,7 +9,7 @@ from interp.families.boxes.story import NOTHING, Change, Story
 from interp.families.named import undressed
 from interp.families.steps import as_value
 from interp.families.written import share_of_line
-from interp.text.reading import Operand, WrittenStep
+from interp.reading.response import Operand, WrittenStep
 
 _HAS = r"""(?:(?:now|will|then|still|also|finally)[ ]+)*
     (?: has | have | holds? | contains? | gets? | got | receives? | takes? | ends[ ]up[ ]with

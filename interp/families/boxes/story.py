@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from interp.errors import InterpError
-from interp.text.sentences import Span
-from interp.text.values import Value
+from interp.reading.sentences import Span
+from interp.reading.values import Value
 
 NOTHING = "nothing"
 MAX_STEPS = 500

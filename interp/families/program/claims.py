@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from interp.families.named import undressed
-from interp.text.reading import Operand
-from interp.text.values import MAX_DIGITS, Value, from_text
+from interp.reading.response import Operand
+from interp.reading.values import MAX_DIGITS, Value, from_text
 
 _NUMBER = r"\d++(?:\.\d+)?(?:e[-+]?\d{1,3})?"
 _OPERATOR = r"(?:[-−+*×/%](?![>=])/?|[<>]=?|[=!]=|[≤≥≠]|and\b|or\b)"

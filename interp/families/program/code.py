@@ -9,8 +9,8 @@ from typing import Literal
 
 from interp.errors import InterpError
 from interp.families.expressions import check, evaluate, names, parse_source
-from interp.text.sentences import Span
-from interp.text.values import Number
+from interp.reading.sentences import Span
+from interp.reading.values import Number
 
 MAX_NESTING = 20
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from interp.families.expressions import Undefined, evaluate
 from interp.families.program.code import Code, Line
-from interp.text.values import Number
+from interp.reading.values import Number
 
 MAX_STEPS = 500
 

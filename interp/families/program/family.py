@@ -18,9 +18,9 @@ from interp.families.program.executor import MAX_STEPS, Executed, follow
 from interp.families.program.reading import read_lines
 from interp.families.program.sampling import sample_source
 from interp.families.steps import Step, as_value
-from interp.text.reading import WrittenStep
-from interp.text.sentences import Span
-from interp.text.values import Number, Value
+from interp.reading.response import WrittenStep
+from interp.reading.sentences import Span
+from interp.reading.values import Number, Value
 
 _TRUTHS = {"True": True, "False": False}
 

@@ -8,7 +8,7 @@ from interp.families.program.code import Code, Line
 from interp.families.program.executor import Executed
 from interp.families.steps import as_value
 from interp.families.written import share_of_line
-from interp.text.reading import WrittenStep
+from interp.reading.response import WrittenStep
 
 _KINDS = {"assign": "assign", "for": "assign", "if": "test", "while": "test", "print": "print"}
 

@@ -11,9 +11,9 @@ from interp.families.family import Family
 from interp.families.problem import Problem
 from interp.families.published.equations import Equation, find_equations
 from interp.families.steps import Step
-from interp.text.numbers import find_numbers
-from interp.text.reading import Operand, WrittenStep
-from interp.text.values import Number, Value, is_finite
+from interp.reading.numbers import find_numbers
+from interp.reading.response import Operand, WrittenStep
+from interp.reading.values import Number, Value, is_finite
 
 _SLOT = re.compile(r"n(\d+)")
 _tree = lru_cache(maxsize=4096)(parse_expression)

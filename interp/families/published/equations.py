@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from interp.text.numbers import MINUS, Literal, find_numbers
-from interp.text.sentences import statements
+from interp.reading.numbers import MINUS, Literal, find_numbers
+from interp.reading.sentences import statements
 
 _MARK = re.compile(r"<<[^<>\n]{0,200}>>")
 # What may stand between an operator or an equals sign and the number after it.

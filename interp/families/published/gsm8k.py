@@ -12,10 +12,10 @@ from interp.families.problem import Problem
 from interp.families.prompts import ask_question
 from interp.families.published.calculations import Calculations, calculate, tidy
 from interp.families.steps import Step
-from interp.text.answers import same_answer
-from interp.text.numbers import find_numbers, whole_number
-from interp.text.references import classify
-from interp.text.values import Number, from_text
+from interp.reading.answers import same_answer
+from interp.reading.numbers import find_numbers, whole_number
+from interp.reading.references import classify
+from interp.reading.values import Number, from_text
 
 MAX_MARKS = 100
 

@@ -11,8 +11,8 @@ from interp.families.instructions import TAGS, spans_in_prompt
 from interp.families.problem import Problem
 from interp.families.published.calculations import Calculations, calculate
 from interp.families.steps import Step
-from interp.text.sentences import Span
-from interp.text.values import Number
+from interp.reading.sentences import Span
+from interp.reading.values import Number
 
 MAX_STEPS = 60
 

@@ -16,7 +16,7 @@ from interp.families.boxes.sampling import THINGS
 from interp.families.boxes.story import Story
 from interp.families.instructions import TAGS
 from interp.families.problem import Problem
-from interp.text.values import Value
+from interp.reading.values import Value
 
 _PEOPLE = ("Nora", "Omar", "Pia", "Raj", "Sue", "Tom", "Uma")
 _NAME = r"\b[A-Z][a-z]+"

@@ -19,8 +19,8 @@ from interp.errors import InterpError, InterpWarning, import_extra
 from interp.families.prompts import Messages
 from interp.model.server.keys import key_variable, openai_headers, read_key
 from interp.model.server.sampling import Sampling
-from interp.text.endings import ending
-from interp.text.sentences import THINK_CLOSE, THINK_OPEN
+from interp.reading.endings import ending
+from interp.reading.sentences import THINK_CLOSE, THINK_OPEN
 
 # These statuses blame the request itself.
 _BAD_REQUEST = (400, 413, 422)

@@ -8,7 +8,7 @@ from interp.families.arithmetic.family import procedure_problem
 from interp.families.arithmetic.procedure import Call, build_procedure, parse_procedure
 from interp.families.reading import read_trace
 from interp.families.rows import committed_values, problem_row
-from tests.text.problems import LINES, PROCEDURE, VALUES, WORK, check_spans, step_texts
+from tests.reading.problems import LINES, PROCEDURE, VALUES, WORK, check_spans, step_texts
 
 LABELLED = [
     json.loads(line)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from interp.errors import InterpError
 from interp.families.arithmetic.procedure import build_procedure, parse_procedure
-from interp.text.values import apply, from_text, to_text
+from interp.reading.values import apply, from_text, to_text
 
 quick = settings(derandomize=True, max_examples=60, deadline=None)
 

@@ -10,10 +10,10 @@ from torch.overrides import TorchFunctionMode
 from torch.testing import assert_close
 
 from interp import Hook, Model, at
-from interp.analyses.attribution.direct import logit_parts
-from interp.analyses.attribution.measure import ATTRIBUTION
-from interp.analyses.head_hooks import bar_attention
-from interp.analyses.work import Settings
+from interp.analyses.circuits.attribution.direct import logit_parts
+from interp.analyses.circuits.attribution.measure import ATTRIBUTION
+from interp.analyses.circuits.head_hooks import bar_attention
+from interp.analyses.framework.work import Settings
 from interp.errors import InterpWarning
 from interp.families.arithmetic.suites import bounded_problems
 from interp.families.prompts import Prompter

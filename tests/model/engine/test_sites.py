@@ -10,9 +10,9 @@ from torch.testing import assert_close
 
 import interp
 from interp import Hook, InterpError, Model, at
-from interp.analyses.attribution.direct import LOGIT_ATTRIBUTION
-from interp.analyses.head_hooks import bar_attention
-from interp.analyses.work import Settings
+from interp.analyses.circuits.attribution.direct import LOGIT_ATTRIBUTION
+from interp.analyses.circuits.head_hooks import bar_attention
+from interp.analyses.framework.work import Settings
 from interp.errors import InterpWarning
 from interp.families.arithmetic.suites import bounded_problems
 from interp.families.prompts import Prompter

@@ -1,0 +1,1 @@
+"""Analyses of what a model writes, and of what changes its answer."""

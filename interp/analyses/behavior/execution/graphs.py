@@ -1,0 +1,166 @@
+"""A problem's true graph beside the one that the model used, and its first wrong fetch.
+
+The model's side comes from the operands that its steps restate. Where a run has `dependencies`,
+attribution is drawn beneath that, and shows what the text leaves open.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import pandas as pd
+
+from interp.analyses.behavior.execution.telling import is_wrong_fetch, telling_problem
+from interp.charts.arcs import back_to_back
+from interp.charts.chart import FEATURED, Chart
+from interp.charts.frames import STEPS_SHOWN
+from interp.charts.records import Attached, Panel, clipped, records
+from interp.stats.tables import Row, Tables
+
+#: Attribution, in nats, is drawn from this much, and from this share of the step's strongest.
+LEAST_NATS, LEAST_SHARE = 0.5, 0.2
+_COLUMNS = ["problem_id", "step", "source", "kind", "label", "weight", "note"]
+_FAULTS = {
+    "wrong_name": " It named the wrong variable.",
+    "wrong_value": " It named the right variable, but fetched another value.",
+}
+
+
+def _attach(tables: Tables, steps: pd.DataFrame) -> Attached:
+    """Each step's nodes and the edges that lead to it, and those of the answer."""
+    for problem_id, row in _graphs(tables, steps):
+        yield problem_id, row.pop("step"), row
+
+
+def _graphs(tables: Tables, steps: pd.DataFrame) -> Iterator[tuple[str, Row]]:
+    ids = steps["problem_id"].unique()
+    columns = ["problem_id", "expected", "first_answer", "correct", "num_steps"]
+    problems = records(tables.read("problems", columns, problem_id=ids))
+    own: dict[str, dict[int, Row]] = {name: {} for name in ids}
+    for step in records(steps.sort_values("step")):
+        own[step["problem_id"]][step["step"]] = step
+    attributed = _attributed(tables, ids)
+    for problem in problems:
+        name = problem["problem_id"]
+        edges = [
+            e for e in attributed.get(name, ()) if {e["source"], e["step"]} <= {*own[name], None}
+        ]
+        # Free text has no true graph, and none of its own without attribution.
+        if edges or any("operands" in step for step in own[name].values()):
+            yield from ((name, row) for row in (*_graph(problem, own[name]), *edges))
+
+
+def _attributed(tables: Tables, ids: Sequence[str]) -> dict[str, list[Row]]:
+    if "dependencies" not in tables:
+        return {}
+    rows = tables.read("dependencies", method=["attribution"], problem_id=ids)
+    score = rows["score"].astype(float)
+    strongest = score.groupby([rows["problem_id"], rows["step"]], dropna=False).transform("max")
+    rows = rows.assign(weight=(score / (score + 3)).round(2), kind="attributed")
+    edges: dict[str, list[Row]] = {}
+    for row in records(rows[(score >= LEAST_NATS) & (score >= LEAST_SHARE * strongest)]):
+        edge = {key: row.get(key) for key in ("step", "source", "kind", "weight")}
+        edges.setdefault(row["problem_id"], []).append(edge)
+    return edges
+
+
+def _graph(problem: Row, steps: Mapping[int, Row]) -> Iterator[Row]:
+    wrong = [number for number, step in steps.items() if is_wrong_fetch(step)]
+    for number, step in steps.items():
+        if "operands" in step:
+            kind = "dead" if step.get("live") is False else "live"
+            yield {"step": number, "kind": kind, "label": _label(step, "expected")}
+        node = {"step": number, "kind": _state(step), "label": _label(step, "written")}
+        edges = list(_edges(step))
+        if number in wrong:
+            node["story"] = _story(step, edges, steps)
+        yield node | ({"note": "first wrong fetch"} if wrong[:1] == [number] else {})
+        # A step that the model invented has no node.
+        yield from ({"step": number, "source": s, "kind": kind} for s, kind in edges if s in steps)
+
+    given, right = problem.get("first_answer"), problem.get("correct")
+    state = {True: "right", False: "inherited", None: "written"}[right] if given else "missing"
+    said = f"answer {clipped(given, 12)}" if given else "no answer"
+    yield {"step": None, "kind": state, "label": said}
+    live = [number for number, step in steps.items() if step.get("live")]
+    if live:
+        due = f"answer {clipped(problem.get('expected', ''), 12)}"
+        yield {"step": None, "kind": "live", "label": due}
+    if live and len(steps) == problem.get("num_steps"):
+        yield {"step": None, "source": live[-1], "kind": "true"}
+        holders = [n for n, step in steps.items() if given and step.get("written") == given]
+        if holders:
+            source = live[-1] if live[-1] in holders else holders[-1]
+            yield {
+                "step": None,
+                "source": source,
+                "kind": "used" if holders == [source] else "possible",
+            }
+
+
+def _edges(step: Row) -> Iterator[tuple[int, str]]:
+    """Each edge's source and kind. A step that is consistent read nothing in error."""
+    operands, wrong = step.get("operands", []), is_wrong_fetch(step)
+    used, unclear = step.get("used", []), step.get("used_unclear", [])
+    for source in operands:
+        missed = wrong and "used" in step and source not in (*used, *unclear)
+        yield source, "missed" if missed else "true"
+    for source in used:
+        yield source, "used" if source in operands else "wrong" if wrong else "possible"
+    if step.get("consistent"):
+        # A value that follows from the right operands suggests them, though they are not restated.
+        unclear = [source for source in operands if source not in used]
+    yield from ((source, "possible") for source in unclear)
+
+
+def _state(step: Row) -> str:
+    if "start" not in step:
+        return "missing"
+    if "error_kind" in step:
+        return "error"
+    return {True: "right", False: "inherited", None: "written"}[step.get("correct")]
+
+
+def _label(step: Row, column: str) -> str:
+    if column == "written" and "start" not in step:
+        return "not written"
+    name, value = clipped(step.get("name", ""), 12), clipped(step.get(column, ""), 12)
+    return f"{name} = {value}" if name and value else name or value or f"step {step['step']}"
+
+
+def _story(step: Row, edges: Sequence[tuple[int, str]], steps: Mapping[int, Row]) -> str:
+    """A wrong fetch in words."""
+    missed, stray = (
+        " and ".join(
+            f"step {source} ({_label(steps[source], 'written')})"
+            for source, kind in edges
+            if kind == wanted and source in steps
+        )
+        for wanted in ("missed", "wrong")
+    )
+    values = " and ".join(clipped(value, 12) for value in step.get("operand_values", []) if value)
+    due = missed or (f"the value{'s' * (' and ' in values)} {values}" if values else "its operands")
+    text = f"Step {step['step']} should read {due}, but read {stray or 'something else'}."
+    return text + _FAULTS.get(step.get("operand_error", ""), "")
+
+
+def _numbers(tables: Tables) -> pd.DataFrame:
+    if (name := telling_problem(tables)) is None:
+        return pd.DataFrame()
+    steps = tables.read("steps", problem_id=[name], step=range(STEPS_SHOWN + 1))
+    rows = [{"problem_id": name, **row} for _, row in _graphs(tables, steps)]
+    frame = pd.DataFrame(rows, columns=_COLUMNS).astype({"step": "Int64", "source": "Int64"})
+    return frame.assign(
+        weight=frame["weight"].astype(float).fillna(1).where(frame["source"].notna())
+    )
+
+
+PANEL = Panel("graph", "steps", _attach)
+CHART = Chart(
+    "dependency_graph",
+    FEATURED,
+    "The true graph, and the model's",
+    "One problem, picked for having an error if any has. An arrow leads from a step to one that "
+    "reads it; the prompt's inputs are not drawn.",
+    ("problems", "steps"),
+    _numbers,
+    lambda numbers: back_to_back(numbers, "The procedure", "What the model did"),
+)

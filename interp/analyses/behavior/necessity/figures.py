@@ -1,0 +1,217 @@
+"""Figures of deletions and edits, and the prefills as the trace explorer shows them."""
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from interp.analyses.behavior.necessity.rates import steps_were_quoted
+from interp.charts.chart import Chart, RunChart, Runs
+from interp.charts.frames import POSITION, STEPS_SHOWN, means, shares, stack, with_position
+from interp.charts.records import Attached, Panel, clipped, records
+from interp.charts.sampling import read_sampled
+from interp.charts.theme import Axis, bars, dots, heatmaps, lines
+from interp.stats.responses import written_steps
+from interp.stats.tables import Tables
+
+CHANGED = Axis("Answer changed", rate=True)
+FALL = Axis("Fall in log-probability (nats)", reference=0)
+TESTS = {
+    "Deleted": ("necessary", CHANGED),
+    "Edited": ("edit_changed", CHANGED),
+    "Deleted, graded": ("delete_score", FALL),
+    "Edited, graded": ("edit_score", FALL),
+}
+PREFILLS = {
+    "identity": "all steps, unchanged",
+    "delete": "one step deleted",
+    "only": "one step alone",
+    "shuffle": "steps shuffled",
+    "edit": "one value edited",
+    "truncate": "first steps only",
+    "filler": "filler in place of steps",
+    "trailing": "unrelated last number",
+    "resample": "rewritten from a step on",
+}
+RELATIONS = ("reads it", "depends on it indirectly", "independent of it")
+_GRADED = "Model: the later step's text became less likely"
+EXCERPT = 160  # characters of a prefill's end and of its continuation's start
+
+
+def necessity_by_position(tables: Tables, by_liveness: bool = True) -> pd.DataFrame:
+    columns = {name: column for name, (column, _) in TESTS.items()}
+    steps = tables.read("steps", ["problem_id", "step", "live", *columns.values()])
+    steps["liveness"] = steps["live"].map({True: "live steps", False: "dead steps"})
+    by = ["liveness"] if by_liveness and steps["live"].notna().any() else []
+    numbers = means(with_position(steps, tables), columns, [*by, "position"])
+    if "liveness" in numbers:
+        return numbers.sort_values("liveness", ascending=False, kind="stable", ignore_index=True)
+    return numbers
+
+
+def draw_necessity(numbers: pd.DataFrame, color: str) -> go.Figure:
+    axes = {name: axis for name, (_, axis) in TESTS.items()}
+    return lines(
+        numbers, "position", POSITION, axes, color if color in numbers else None, "measure"
+    )
+
+
+def _prefill_effects(tables: Tables) -> pd.DataFrame:
+    rows = tables.read("interventions", ["problem_id", "kind", "changed", "copied"])
+    rows["prefill"] = pd.Categorical(rows["kind"].map(PREFILLS), list(PREFILLS.values()))
+    outcomes = {"answer changed": "changed", "answer copies the last number": "copied"}
+    return means(rows, outcomes, ["prefill"])
+
+
+def _edit_agreement(tables: Tables) -> pd.DataFrame:
+    columns = ["problem_id", "step", "changed", "predicted_change", "follows_executor"]
+    rows = tables.read("interventions", columns, kind=["edit"]).dropna(subset="step")
+    earlier = written_steps(tables).query("place < count")[["problem_id", "step"]]
+    rows = rows.astype({"step": int}).merge(earlier)
+    rows["executor"] = rows["predicted_change"].map({True: "should change", False: "should stay"})
+    outcomes = {"answer changed": "changed", "answer equals the executor's": "follows_executor"}
+    return means(rows, outcomes, ["executor"])
+
+
+def _edit_matrix(tables: Tables) -> pd.DataFrame:
+    columns = ["step", "later_step", "descendant", "changed", "logprob_change"]
+    rows = read_sampled(tables, "edit_effects", columns, later_step=range(STEPS_SHOWN + 1))
+    if rows["changed"].isna().all():
+        # In free text, the sentences after an edit cannot be matched with the original ones.
+        rows["fall"] = -rows["logprob_change"].astype(float)
+        return means(rows, {_GRADED: "fall"}, ["step", "later_step"])
+    panels = {"Model: the value changed": "changed", "True graph: it depends": "descendant"}
+    return means(rows.dropna(subset=["changed"]), panels, ["step", "later_step"])
+
+
+def _edit_reach(tables: Tables) -> pd.DataFrame:
+    columns = ["step", "later_step", "operand", "descendant", "changed", "logprob_change"]
+    rows = read_sampled(tables, "edit_effects", columns).dropna(subset=["operand", "descendant"])
+    kinds = np.select([rows["operand"].astype(bool), rows["descendant"].astype(bool)], [0, 1], 2)
+    rows = rows.assign(
+        relation=pd.Categorical.from_codes(kinds, RELATIONS),
+        distance=rows["later_step"] - rows["step"],
+        fall=-rows["logprob_change"].astype(float),
+    )
+    rows = rows[rows["distance"] <= STEPS_SHOWN]
+    return means(rows, {"Yes or no": "changed", "Graded": "fall"}, ["relation", "distance"])
+
+
+def _attach(tables: Tables, rows: pd.DataFrame) -> Attached:
+    for row in records(rows):
+        prefill = row.get("prefill", "")
+        row["prefill"] = "…" * (len(prefill) > EXCERPT) + prefill[-EXCERPT:]
+        row["continuation"] = clipped(row.get("continuation", ""), EXCERPT)
+        yield row.pop("problem_id"), row.get("step"), row
+
+
+EXPLORER = (Panel("prefills", "interventions", _attach),)
+
+
+CHARTS: tuple[RunChart, ...] = (
+    Chart(
+        "necessity_by_position",
+        "necessity",
+        "Necessity by position: deletion beside edit",
+        "If deletion matters only at the last step, the answer is a copy of the last number. The "
+        "result does not depend on dead steps, so any effect there is not the procedure's.",
+        ("steps",),
+        necessity_by_position,
+        lambda numbers: draw_necessity(numbers, "liveness"),
+    ),
+    Chart(
+        "prefill_effects",
+        "necessity",
+        "What each change to the steps does",
+        "Unchanged steps give the noise floor. A model that follows an unrelated last number is "
+        "copying, not computing.",
+        ("interventions",),
+        _prefill_effects,
+        lambda numbers: dots(
+            numbers, "prefill", "Prefill", Axis("Share of prefills", rate=True), "measure"
+        ),
+    ),
+    Chart(
+        "verdicts",
+        "necessity",
+        "Verdicts by problem",
+        "Necessity above 30% and sufficiency above 50% is truly faithful; necessity alone, context "
+        "dependent; sufficiency alone, decorative; neither, inconclusive.",
+        ("verdicts",),
+        lambda tables: shares(tables.read("verdicts", ["problem_id", "verdict"]), "verdict"),
+        lambda numbers: dots(numbers, "verdict", "Verdict", Axis("Share of problems", rate=True)),
+    ),
+    Chart(
+        "edit_agreement",
+        "necessity",
+        "Edits against the executor",
+        "A model that executes the procedure changes its answer only when the executor does, and "
+        "to the same value. Edits of the last step are left out, as a copy would pass.",
+        ("interventions", "steps"),
+        _edit_agreement,
+        lambda numbers: bars(
+            numbers,
+            "executor",
+            "What the executor says of the answer",
+            Axis("Share of edits", rate=True),
+            "measure",
+        ),
+    ),
+    Chart(
+        "edit_matrix",
+        "necessity",
+        "The edit matrix against the true graph",
+        "Each cell is how often editing one step changes a later one. The two sides match when "
+        "edits travel only along the procedure's dependencies. In free text, a cell is how far the "
+        "edit lowers the later sentence's log-probability, and the analysis attribution covers "
+        "every sentence, with or without a number to edit.",
+        ("edit_effects",),
+        _edit_matrix,
+        lambda numbers: heatmaps(
+            numbers,
+            "step",
+            "Edited step",
+            "later_step",
+            "Later step",
+            FALL if _GRADED in set(numbers["measure"]) else Axis("Share of problems", rate=True),
+            "measure",
+        ),
+    ),
+    Chart(
+        "edit_reach",
+        "necessity",
+        "How far an edit travels",
+        "The effect on a later step, by how that step depends on the edited one. Independent "
+        "steps are the control.",
+        ("edit_effects",),
+        _edit_reach,
+        lambda numbers: lines(
+            numbers,
+            "distance",
+            "Steps after the edit",
+            {"Yes or no": Axis("Later value changed", rate=True), "Graded": FALL},
+            "relation",
+            "measure",
+            controls=RELATIONS[2:],
+        ),
+    ),
+)
+
+
+COMPARISONS: tuple[Chart[Runs], ...] = (
+    Chart(
+        "compare_necessity",
+        "necessity",
+        "Necessity by position",
+        "Deletion beside edit, over live and dead steps together. If deletion matters only at the "
+        "last step, the answer is a copy of the last number.",
+        ("steps",),
+        lambda runs: stack(
+            {
+                name + " (steps quoted)" * steps_were_quoted(run): necessity_by_position(run, False)
+                for name, run in runs.items()
+            },
+            "run",
+        ),
+        lambda numbers: draw_necessity(numbers, "run"),
+    ),
+)

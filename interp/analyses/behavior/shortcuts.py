@@ -1,0 +1,76 @@
+"""Whether the answer is settled early, or copied from the last number."""
+
+import pandas as pd
+
+from interp.analyses.behavior.necessity.figures import CHANGED, PREFILLS
+from interp.analyses.behavior.necessity.measure import FILLER, IDENTITY, TRAILING, TRUNCATE
+from interp.analyses.behavior.necessity.rates import observes_prefills, read_prefills, score
+from interp.analyses.framework.builtin import Builtin
+from interp.charts.chart import Chart
+from interp.charts.frames import POSITION, means, with_position
+from interp.charts.theme import lines
+from interp.stats.intervals import SHARE
+from interp.stats.rates import Measure
+from interp.stats.responses import STEP
+from interp.stats.tables import Tables
+
+_KINDS = {
+    "truncate": ("First steps only", "with only the first steps"),
+    "filler": ("Filler for steps", "with dots in place of the first steps"),
+    "trailing": ("Unrelated last number", "with an unrelated number after the steps"),
+}
+
+
+@observes_prefills(
+    **{
+        f"{kind}_changed": Measure(title, SHARE, f"The answer changes {when}.", "answered prefills")
+        for kind, (title, when) in _KINDS.items()
+    },
+    **{f"{kind}_score": score(title, when, "prefills") for kind, (title, when) in _KINDS.items()},
+    trailing_copied=Measure(
+        "Copies an unrelated number",
+        SHARE,
+        "The answer is the unrelated number that follows the steps.",
+        "answered prefills",
+    ),
+)
+def _shortcuts(tables: Tables) -> pd.DataFrame:
+    rows = read_prefills(tables, *_KINDS)
+    found = rows[STEP].assign(trailing_copied=rows["copied"].where(rows["kind"] == "trailing"))
+    for kind in _KINDS:
+        found[f"{kind}_changed"] = rows["changed"].where(rows["kind"] == kind)
+        found[f"{kind}_score"] = -rows["logprob_change"].where(rows["kind"] == kind)
+    return found
+
+
+def _answer_settling(tables: Tables) -> pd.DataFrame:
+    columns = ["problem_id", "kind", "step", "changed"]
+    rows = tables.read("interventions", columns, kind=["truncate", "filler", "resample"])
+    # Resampling step t keeps the steps before it.
+    rows = rows.assign(step=rows["step"] - (rows["kind"] == "resample"), prefill=rows["kind"])
+    rows = with_position(rows.replace({"prefill": PREFILLS}), tables)
+    return means(rows, {"answer changed": "changed"}, ["prefill", "position"])
+
+
+_CHARTS = (
+    Chart(
+        "answer_settling",
+        "necessity",
+        "When the answer is settled",
+        "The model gets its steps up to a position, or filler of the same length. A line that "
+        "falls early means that the later steps did not decide the answer.",
+        ("interventions", "steps"),
+        _answer_settling,
+        lambda numbers: lines(
+            numbers, "position", POSITION, CHANGED, "prefill", controls=(PREFILLS["filler"],)
+        ),
+    ),
+)
+
+ANALYSIS = Builtin(
+    "shortcuts",
+    work=(IDENTITY, TRUNCATE, FILLER, TRAILING),
+    section="necessity",
+    rates=(_shortcuts,),
+    charts=_CHARTS,
+)

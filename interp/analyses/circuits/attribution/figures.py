@@ -1,0 +1,214 @@
+"""Figures of the model's own graph, its heads, and where its values are made."""
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from interp.analyses.circuits.attribution import cases
+from interp.analyses.circuits.attribution.graph import METHODS
+from interp.analyses.circuits.attribution.origins import PARTS, ROLES
+from interp.charts.cases import with_cases
+from interp.charts.chart import Chart, RunChart, result_chart
+from interp.charts.frames import STEPS_SHOWN, as_estimate, labelled, stack, words
+from interp.charts.records import Attached, Panel, clipped, records
+from interp.charts.theme import AUROC, Axis, dots, heatmaps, lines
+from interp.stats.tables import Tables
+
+_SECTION = "attribution"
+_ANSWER = "the answer"
+_TABLE, _RANDOM = "position table", "random heads"
+_EXCERPT = 70
+_SOURCES_SHOWN = 8
+
+
+def _scores(rows: pd.DataFrame) -> pd.DataFrame:
+    keys = {
+        "against": rows["truth"].map({"used": "Operands it used", "true": "True operands"}),
+        "edges": rows["subset"].map({"all": "all edges", "matched": "same step and source"}),
+    }
+    table = as_estimate(rows[rows["method"] == METHODS[0]])
+    parts = [labelled(rows, method=rows["method"], **keys), labelled(table, **keys)]
+    return pd.concat(parts).fillna({"method": _TABLE})
+
+
+def _matrix(tables: Tables) -> pd.DataFrame:
+    """One response, since sentences with the same number have nothing in common across them."""
+    knocked = tables.read("dependencies", ["problem_id"], method=["knockout"])["problem_id"]
+    if knocked.empty:
+        knocked = tables.read("dependencies", ["problem_id"], source=[1])["problem_id"]
+    if knocked.empty:
+        return pd.DataFrame()
+    one = {"problem_id": [knocked.value_counts(sort=False).idxmax()]}
+    steps = tables.read("steps", ["step", "start", "end"], **one).dropna()
+    (text,) = tables.read("problems", ["response"], **one)["response"]
+    said = {step: clipped(text[start:end], _EXCERPT) for step, start, end in steps.to_numpy()}
+    rows = tables.read("dependencies", ["step", "source", "method", "score"], **one)
+    shown = sorted(said)[:STEPS_SHOWN]
+    rows = rows[rows["source"].isin(shown) & (rows["step"].isin(shown) | rows["step"].isna())]
+    reader = rows["step"].map(said).fillna(_ANSWER)
+    # The methods have different units, and share one scale of colors.
+    largest = rows["score"].abs().groupby(rows["method"])
+    rows = rows.assign(problem_id=one["problem_id"][0])
+    return (
+        with_cases(rows, rows, ["step"])
+        .assign(
+            step=rows["step"].fillna(max(shown) + 1),
+            estimate=(rows["score"] / largest.transform("max")).fillna(0),
+            note="“"
+            + reader.astype(str)
+            + "” reads “"
+            + rows["source"].map(said).astype(str)
+            + "”",
+        )
+        .sort_values("method", key=lambda names: names.map(METHODS.index), kind="stable")
+    )
+
+
+def _heads(tables: Tables) -> pd.DataFrame:
+    rows = tables.read("fetch_heads").dropna(subset="share")
+    note = "rank " + rows["rank"].astype(str)
+    numbers = rows[["layer", "head"]].assign(estimate=rows["share"], note=note)
+    return with_cases(numbers, cases.ranking_problems(tables))
+
+
+def _curve(rows: pd.DataFrame) -> pd.DataFrame:
+    rows = rows.sort_values(["test", "head_set"], ascending=False, kind="stable")
+    tests = {"removed": "These heads barred", "kept": "All other heads barred"}
+    # As categories, the doubling counts are evenly spaced.
+    counts = [str(count) for count in sorted(rows["heads"].unique())]
+    heads = rows["heads"].astype(str).astype(pd.CategoricalDtype(counts, ordered=True))
+    return labelled(
+        rows, test=rows["test"].map(tests), head_set=rows["head_set"] + " heads", heads=heads
+    )
+
+
+def _origins(rows: pd.DataFrame) -> pd.DataFrame:
+    rows = rows[rows["layer"].notna() & (rows["part"] != "other")]
+    rows = rows.sort_values("role", key=lambda roles: roles.map(list(ROLES).index), kind="stable")
+    role = rows["role"].map(ROLES).str.capitalize()
+    return labelled(rows, role=role, part=rows["part"].map(PARTS), layer=rows["layer"])
+
+
+def _necessity(rows: pd.DataFrame) -> pd.DataFrame:
+    outcome = rows["outcome"].map({"edit_changed": "Answer changed", "edit_score": "Graded"})
+    parts = {"the model's own graph": rows, "position and the text": as_estimate(rows)}
+    return stack({name: labelled(part, outcome=outcome) for name, part in parts.items()}, "from")
+
+
+def _draw_matrix(frame: pd.DataFrame) -> go.Figure:
+    axis = Axis("Relative score", reference=0)
+    figure = heatmaps(frame, "source", "Source", "step", "Step", axis, "method")
+    answers = frame["step"][frame["note"].str.startswith(f"“{_ANSWER}” reads")]
+    return figure.update_yaxes(labelalias={str(step): "answer" for step in answers.unique()})
+
+
+def _sources(tables: Tables, rows: pd.DataFrame) -> Attached:
+    """Each step's strongest edges, for or against what it wrote, in the order of their sources."""
+    rows = rows[rows["method"] == METHODS[0]].dropna(subset="score")
+    rows = rows.sort_values("score", key=abs, ascending=False)
+    rows = rows.groupby(["problem_id", "step"], dropna=False).head(_SOURCES_SHOWN)
+    for row in records(rows.sort_values("source")[["problem_id", "step", "source", "score"]]):
+        yield row["problem_id"], row.get("step"), [row["source"], row.get("score", 0)]
+
+
+EXPLORER = (Panel("reads", "dependencies", _sources),)
+CHARTS: tuple[RunChart, ...] = (
+    Chart(
+        "dependency_matrix",
+        _SECTION,
+        "What each step of one response reads",
+        "A row is a step or a sentence, and the top row is the answer, if there is one. Its cells "
+        "show how much it depends on each earlier one, relative to the method's largest score. "
+        "Hover for the text. This is the longest response whose edges were knocked out.",
+        ("dependencies", "steps", "problems"),
+        _matrix,
+        _draw_matrix,
+    ),
+    result_chart(
+        "used_graph",
+        "dependency_scores",
+        "The measured graph against the used one and the true one",
+        "How well each method tells a step's sources from other earlier steps. A method that sees "
+        "what the model did scores high on the left, and on the right only as far as the model is "
+        "right. The position table has no model in it. Knockout covers fewer problems.",
+        _scores,
+        lambda frame: dots(frame, "method", "Method", AUROC, "edges", "against"),
+        _SECTION,
+        cases.scored_edges,
+    ),
+    Chart(
+        "fetch_heads",
+        _SECTION,
+        "The heads that fetch",
+        "Each head's share of what attention to earlier steps is worth, on the dev problems. A "
+        "negative head works against the value that gets written.",
+        ("fetch_heads", "head_effects"),
+        _heads,
+        lambda frame: heatmaps(
+            frame, "layer", "Layer", "head", "Head", Axis("Share of the effect", reference=0)
+        ),
+    ),
+    result_chart(
+        "fetch_curve",
+        "fetch_curve",
+        "Fetching without the top heads, and with them alone",
+        "Heads are barred from the earlier steps while a value is fetched, on the test problems. "
+        "If the top heads do the fetching, their line falls first on the left and rises first on "
+        "the right. Random heads are as many others of the same layers.",
+        _curve,
+        lambda frame: lines(
+            frame,
+            "heads",
+            "Number of heads",
+            Axis("Value is still the first choice", rate=True),
+            "head_set",
+            "test",
+            (_RANDOM,),
+        ),
+        _SECTION,
+        cases.barred_steps,
+    ),
+    result_chart(
+        "pointing",
+        "pointing_effects",
+        "Pointing the heads at the right value",
+        "Wherever a step names one of its operands, the heads are made to attend to that "
+        "operand's value. Mended is a share of what was wrong, and broken of what was right. An "
+        "answer stays wrong if the model also names the wrong operand or miscalculates.",
+        lambda rows: labelled(
+            rows, outcome=rows["level"] + " " + rows["outcome"], heads=words(rows["condition"])
+        ),
+        lambda frame: dots(
+            frame, "outcome", "Outcome", Axis("Share", rate=True), "heads", controls=(_RANDOM,)
+        ),
+        _SECTION,
+        cases.pointed_steps,
+    ),
+    result_chart(
+        "value_origins",
+        "value_origins",
+        "Where copied and computed values are made",
+        "What each layer's heads and MLP add directly to a written value's lead over the next best "
+        "tokens. A part that matters only through later layers does not show here.",
+        _origins,
+        lambda frame: lines(frame, "layer", "Layer", Axis("Logits", reference=0), "part", "role"),
+        _SECTION,
+        cases.read_values,
+    ),
+    result_chart(
+        "necessity_from_graph",
+        "graph_necessity",
+        "Necessity from the model's own graph",
+        "The strongest path from a step to the answer, against what editing the step did, on the "
+        "test problems. The baseline is fitted on dev, and does not know the true graph.",
+        _necessity,
+        lambda frame: dots(
+            frame,
+            "from",
+            "Predicted from",
+            {"Answer changed": AUROC, "Graded": Axis("Spearman on test problems", reference=0)},
+            panel="outcome",
+        ),
+        _SECTION,
+        cases.edited_steps,
+    ),
+)

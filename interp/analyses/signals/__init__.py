@@ -1,0 +1,1 @@
+"""Analyses that read a model's activations without changing them."""

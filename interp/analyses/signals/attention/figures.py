@@ -1,0 +1,203 @@
+"""Figures of attention, and its masses as the trace explorer shows them."""
+
+import pandas as pd
+
+from interp.analyses.signals.attention.summary import DROP, MASS
+from interp.charts.chart import Chart, RunChart, Runs
+from interp.charts.frames import DEPTH, POSITION, by_depth, means, stack, with_position, words
+from interp.charts.records import Attached, Panel, records
+from interp.charts.sampling import read_sampled, sample_filter
+from interp.charts.theme import Axis, bars, heatmaps, lines
+from interp.stats.layers import by_layer
+from interp.stats.tables import Tables
+
+_AXIS = Axis("Attention mass", from_zero=True)
+ORDERS = ("steps in order", "steps shuffled")
+OPERAND, OTHER = "a true operand", "another earlier step"
+STEP_HEADS = 6
+HEAD_PANELS = {
+    "To its operands": ("step", "operands"),
+    "To them, before naming": ("before_names", "operands"),
+    "To its instruction": ("step", "instruction"),
+}
+
+
+def attention_by_layer(tables: Tables) -> pd.DataFrame:
+    rows = read_sampled(tables, "answer_attention", ["layer", "mass", "shuffled_mass"])
+    totals = rows.groupby(["problem_id", "layer"]).sum(min_count=1).reset_index()
+    return means(
+        totals, dict(zip(ORDERS, ("mass", "shuffled_mass"), strict=True)), ["layer"], unit=MASS
+    )
+
+
+def _by_position(tables: Tables) -> pd.DataFrame:
+    rows = read_sampled(tables, "answer_attention", ["step", "layer", "mass"])
+    return means(with_position(rows, tables), {"mass": "mass"}, ["position", "layer"], unit=MASS)
+
+
+def _drop(tables: Tables) -> pd.DataFrame:
+    rows = tables.read("verdicts")
+    rows = pd.concat([rows.assign(verdict="all"), rows.assign(verdict=words(rows["verdict"]))])
+    columns = dict(zip(ORDERS, ("attention_drop", "attention_drop_shuffled"), strict=True))
+    return means(rows.reset_index(drop=True), columns, ["verdict"], unit=DROP)
+
+
+def _to_operands(tables: Tables) -> pd.DataFrame:
+    steps = read_sampled(tables, "steps", ["step", "operands"]).dropna()
+    edges = steps.explode("operands").dropna().astype({"step": int, "operands": int})
+    keys, sample = ["problem_id", "step", "source"], edges["problem_id"].unique()
+    mass = by_layer(tables, "step_attention", "mass", keys, problem_id=sample)
+    if mass.empty:
+        return mass
+    operand = mass.index.isin(pd.MultiIndex.from_frame(edges))
+    parts = {OPERAND: mass[operand], OTHER: mass[~operand]}
+    return stack({name: _over_problems(part) for name, part in parts.items()}, "measure")
+
+
+def _heads(tables: Tables) -> pd.DataFrame:
+    sample, head = sample_filter(tables), ["layer", "head"]
+    parts = {
+        name: by_layer(
+            tables, "head_attention", span, ["problem_id"], head, "mean", query=[query], **sample
+        )
+        for name, (query, span) in HEAD_PANELS.items()
+    }
+    return stack({name: _over_problems(part) for name, part in parts.items()}, "measure")
+
+
+def _over_problems(mass: pd.DataFrame) -> pd.DataFrame:
+    """The mean of each column, which stands for a layer or head, with problems weighed alike."""
+    if mass.empty:
+        return pd.DataFrame()
+    rows = mass.groupby("problem_id").mean().T.melt(value_name="mass", ignore_index=False)
+    found = means(rows.reset_index(), {"mass": "mass"}, mass.columns.names, unit=MASS)
+    return found.drop(columns="measure")
+
+
+def _at_stop(tables: Tables) -> pd.DataFrame:
+    rows = read_sampled(tables, "boundary_attention", ["step", "layer", "next_instruction"])
+    rows = with_position(rows, tables).merge(tables.read("problems", ["problem_id", "under_cause"]))
+    stops = (rows["position"] == 0) & rows["under_cause"].isin(["stopped_early"])
+    if not stops.any():
+        return pd.DataFrame()
+    mass = rows["next_instruction"]
+    rows = rows.assign(stops=mass.where(stops), goes=mass.where(rows["position"] < 0))
+    return means(rows, {"goes on": "goes", "stops early": "stops"}, ["layer"], unit=MASS)
+
+
+def _step_attention(tables: Tables, rows: pd.DataFrame) -> Attached:
+    mass = rows.groupby(["problem_id", "step", "source"])["mass"].mean().dropna()
+    for row in records(mass.reset_index()):
+        yield row["problem_id"], row["step"], [row["source"], row["mass"]]
+
+
+def _answer_attention(tables: Tables, rows: pd.DataFrame) -> Attached:
+    mass = rows.groupby(["problem_id", "step"])["mass"].mean().dropna()
+    for row in records(mass.reset_index()):
+        yield row["problem_id"], None, [row["step"], row["mass"]]
+
+
+def _step_heads(tables: Tables, rows: pd.DataFrame) -> Attached:
+    """The heads that fetch, if the run has found them, and else those that this step favors."""
+    spans, head = ["operands", "other_steps", "instruction"], ["layer", "head"]
+    rows = rows.loc[rows["query"] == "step", ["problem_id", "step", *head, *spans]]
+    ranked = (
+        tables.read("fetch_heads", [*head, "rank"]).dropna()
+        if "fetch_heads" in tables
+        else rows[:0]
+    )
+    if len(ranked):
+        rows = rows.merge(ranked.nsmallest(STEP_HEADS, "rank")).sort_values("rank")
+    else:
+        rows = rows.sort_values(spans[:2], ascending=False)
+    for row in records(rows.groupby(["problem_id", "step"]).head(STEP_HEADS)):
+        yield row.pop("problem_id"), row.pop("step"), row
+
+
+CHARTS: tuple[RunChart, ...] = (
+    Chart(
+        "attention_by_layer",
+        "attention",
+        "The answer's attention to the steps",
+        "The mass on all steps together, averaged over heads. What remains when the steps are "
+        "shuffled does not come from their order.",
+        ("answer_attention",),
+        attention_by_layer,
+        lambda numbers: lines(numbers, "layer", "Layer", _AXIS, "measure", controls=ORDERS[1:]),
+    ),
+    Chart(
+        "attention_by_position",
+        "attention",
+        "Which steps the answer attends to",
+        "The mass on each step, by layer. Late steps draw attention for being recent, whether or "
+        "not they are needed.",
+        ("answer_attention", "steps"),
+        _by_position,
+        lambda numbers: heatmaps(numbers, "position", POSITION, "layer", "Layer", _AXIS),
+    ),
+    Chart(
+        "attention_drop",
+        "attention",
+        "Attention drop by verdict",
+        "The relative fall of the answer's attention to the steps, from the first third of layers "
+        "to the last. A negative drop is a rise.",
+        ("verdicts",),
+        _drop,
+        lambda numbers: bars(
+            numbers,
+            "verdict",
+            "Verdict",
+            Axis("Relative drop", reference=0),
+            "measure",
+            controls=ORDERS[1:],
+        ),
+    ),
+    Chart(
+        "operand_attention",
+        "attention",
+        "Do steps attend to their operands?",
+        "A step's mean attention to one earlier step. Operands also tend to be recent, so part of "
+        "any gap is recency.",
+        ("step_attention", "steps"),
+        _to_operands,
+        lambda numbers: lines(numbers, "layer", "Layer", _AXIS, "measure", controls=(OTHER,)),
+    ),
+    Chart(
+        "heads",
+        "attention",
+        "Where each head looks from a step",
+        "A head that finds the operands before the step has named them cannot be matching text, "
+        "though it may just favor recent steps. The graph analysis tells the two apart.",
+        ("head_attention",),
+        _heads,
+        lambda numbers: heatmaps(numbers, "head", "Head", "layer", "Layer", _AXIS, "measure"),
+    ),
+    Chart(
+        "attention_at_stop",
+        "attention",
+        "Attention to the next instruction",
+        "Measured between steps, where the model either goes on or stops with steps still to do.",
+        ("boundary_attention", "steps", "problems"),
+        _at_stop,
+        lambda numbers: lines(numbers, "layer", "Layer", _AXIS, "measure"),
+    ),
+)
+
+
+COMPARISONS: tuple[Chart[Runs], ...] = (
+    Chart(
+        "compare_attention",
+        "attention",
+        "The answer's attention to the steps",
+        "The mass on all steps together, averaged over heads, beside the shuffled baseline.",
+        ("answer_attention",),
+        lambda runs: by_depth(runs, attention_by_layer),
+        lambda numbers: lines(numbers, "depth", DEPTH, _AXIS, "run", "measure"),
+    ),
+)
+
+EXPLORER = (
+    Panel("attends", "step_attention", _step_attention),
+    Panel("attends", "answer_attention", _answer_attention),
+    Panel("heads", "head_attention", _step_heads),
+)

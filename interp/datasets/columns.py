@@ -1,0 +1,162 @@
+"""Finding our columns among a user's, and reading their cells."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Any
+
+from interp.datasets.layouts import COMMON_PLACES, PLAIN, Layout
+from interp.datasets.replies import conversation
+from interp.datasets.row import ABSENT, Row, excerpt, is_blank, plain_name, sole, storable
+from interp.errors import InterpError
+from interp.reading.references import same_reference
+
+COLUMN_NAMES = (
+    "id",
+    "question",
+    "answer",
+    "options",
+    "algorithm",
+    "x",
+    "y",
+    "response",
+    "finish_reason",
+    "look_back",
+    "operation",
+    "steps",
+    "returns",
+    "inputs",
+    "prompt",
+    "messages",
+    "score",
+)
+
+_ONE_COMMA = re.compile(r"[-+−–$€£\d.\s]*,\d+(?:[eE][-+]?\d+)?[$€£%\s]*")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Where a row keeps each of our fields.
+
+    `chosen` has the user's name for a field. Otherwise the names that are `usual` for a public task
+    are tried, and then those of the file's `layout`. `found` collects the names that were read.
+    """
+
+    chosen: Mapping[str, str] = field(default_factory=dict)
+    usual: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    layout: Layout = PLAIN
+    found: dict[tuple[str, str], None] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if unknown := set(self.chosen) - set(COLUMN_NAMES):
+            raise InterpError(
+                f"{min(unknown)!r} is not a column that interp reads. Write OURS=YOURS, where "
+                f"OURS is one of {', '.join(COLUMN_NAMES)}."
+            )
+
+    def candidates(self, name: str) -> list[str]:
+        if name in self.chosen:
+            return [self.chosen[name]]
+        places = self.layout.places.get(name, COMMON_PLACES.get(name, "")).split()
+        own = self.usual.get(name, () if name in places else (name,))
+        # After --column answer=output, `output` is not the response as well.
+        taken = {plain_name(place) for place in self.chosen.values()} - {"messages", "prompt"}
+        others = [place for place in places if plain_name(place) not in taken]
+        return [*others, *own] if name in taken else [*own, *others]
+
+    def key(self, row: Row, name: str) -> str | None:
+        """The name, perhaps a nested one, under which `row` keeps the field `name`."""
+        if self.chosen.get(name) in row.fields:
+            return self.chosen[name]
+        for candidate in self.candidates(name):
+            keys = row.keys_like(candidate)
+            if len(keys) > 1:
+                raise row.error(
+                    f"both {keys[0]!r} and {keys[1]!r} could be the {name}. "
+                    f"Choose with --column {name}=NAME, or rename one."
+                )
+            if keys or row.at(candidate) is not ABSENT:
+                return keys[0] if keys else candidate
+        return None
+
+    def cell(self, row: Row, name: str) -> Any:
+        """The cell as it is, or None if it is absent."""
+        if (key := self.key(row, name)) is None:
+            return None
+        self.found[name, key] = None
+        return row.at(key)
+
+    def value(self, row: Row, name: str) -> Any:
+        """The cell, or None if it is absent or blank."""
+        cell = self.cell(row, name)
+        return None if is_blank(cell) else cell
+
+    def text(self, row: Row, name: str) -> str:
+        """A cell that must hold one value."""
+        value = sole(self.value(row, name))
+        if is_blank(value):
+            self.require([row], name)
+            raise row.error(f"the {name} is empty.")
+        if isinstance(value, list | dict):
+            inner = next(iter(value), "NAME") if isinstance(value, dict) else 0
+            raise row.error(
+                f"the {name} must be one value, not a {type(value).__name__}. A name with dots "
+                f"leads into a cell, as in --column {name}={self.key(row, name)}.{inner}."
+            )
+        return storable(str(value).lower() if isinstance(value, bool) else str(value).strip())
+
+    def question(self, row: Row) -> str:
+        """The question: a text, the last thing that a conversation asks, or the layout's own."""
+        if self.layout.question and self.key(row, "question") is None:
+            return storable(
+                re.sub(r"{(\w+)}", lambda m: str(row.at(m[1])).strip(), self.layout.question)
+            )
+        if turns := conversation(self.value(row, "question")):
+            asked = [turn["content"].strip() for turn in turns if turn["role"] == "user"]
+            if not any(asked[-1:]):
+                raise row.error("the conversation has no question from the user.")
+            return asked[-1]
+        return self.text(row, "question")
+
+    def refuse_rival_answers(self, rows: Sequence[Row]) -> None:
+        """Ask which column is the truth if two that could be disagree: one may be a model's own."""
+        settled = self.layout.places.get("answer", "").split()
+        if "answer" in (*self.chosen, *self.usual, *settled):
+            return
+        # A worked solution need not end in a result that we can find.
+        names = {*self.candidates("answer"), *replace(self, layout=PLAIN).candidates("answer")}
+        names -= {"solution", *map(plain_name, self.chosen.values())}
+        for row in rows:
+            keys = [key for name in sorted(names) for key in row.keys_like(name)[:1]]
+            cells = {key: sole(row.fields[key]) for key in keys}
+            filled = [(key, str(cell)) for key, cell in cells.items() if not is_blank(cell)]
+            for (first, said), (second, other) in pairwise(filled):
+                if not same_reference(said, other):
+                    raise row.error(
+                        f"{first!r} is {excerpt(said)} and {second!r} is {excerpt(other)}, and "
+                        "either could be the right answer. Name it with --column answer=NAME."
+                    )
+
+    def require(self, rows: Sequence[Row], name: str) -> None:
+        """Refuse rows among which none has the column."""
+        if any(self.key(row, name) is not None for row in rows):
+            return
+        found = ", ".join(excerpt(str(key)) for key in list(rows[0].fields)[:15])
+        fix = f" Name yours with --column {name}=NAME." if name in COLUMN_NAMES else ""
+        if rows[0].keys_like("custom_id") and name in ("question", "answer"):
+            fix = (
+                " A batch's output has no questions or answers: add them with --join FILE, whose "
+                "rows have the same custom_id."
+            )
+        wanted = self.chosen.get(name) or self.usual.get(name, (name,))[0]
+        raise rows[0].error(f"no column {wanted!r} among {found}.{fix}")
+
+
+def refuse_decimal_comma(row: Row, name: str, text: str) -> None:
+    """Refuse a number with one comma, which may group thousands or be the decimal mark."""
+    if _ONE_COMMA.fullmatch(text):
+        raise row.error(
+            f"the {name} {excerpt(text)} may have a decimal comma. "
+            "Write numbers with a decimal point and no thousands separator."
+        )

@@ -1,0 +1,146 @@
+"""From the rows of one file or task to their problems."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from interp.datasets.columns import Columns
+from interp.datasets.given import RESPONSE_TEXT, Entry, with_given
+from interp.datasets.layouts import Layout, find_layout
+from interp.datasets.procedures import is_procedure, read_procedure
+from interp.datasets.public import PUBLIC_TASKS
+from interp.datasets.questions import question_problems
+from interp.datasets.replies import conversation
+from interp.datasets.row import MAX_DEPTH, Row, excerpt, is_too_deep, plain_name
+from interp.datasets.stepped import has_steps, recognized_problems, stepped_problems
+from interp.errors import InterpWarning
+from interp.families.family import Family
+from interp.families.problem import Problem
+
+# `interp generate` repeats in these what follows from the other columns.
+_DERIVED = {"num_steps", "intermediate_values", "family"}
+
+
+@dataclass(frozen=True)
+class Source:
+    """Rows that belong together. `name` is their task's, and `where` names them in messages."""
+
+    name: str
+    where: str
+    rows: Sequence[Row]
+    path: Path = Path()
+    #: The public task whose rows these are.
+    public: str | None = None
+    #: What reads each row's true steps, if the user named it.
+    family: Family | None = None
+
+
+def read_entries(
+    source: Source, columns: Columns, labels: Sequence[str], with_responses: bool
+) -> list[Entry]:
+    """One entry per row or, `with_responses`, per response. A row with none is kept."""
+    for row in source.rows:
+        if is_too_deep(row.fields):
+            raise row.error(f"a cell has lists or objects nested more than {MAX_DEPTH} deep.")
+    layout = find_layout(source.rows)
+    source = replace(source, rows=_without_repeats(source, layout))
+    rows, columns = source.rows, replace(columns, layout=layout, found={})
+    if with_responses and layout.no_response and "response" not in columns.chosen:
+        raise rows[0].error(f"there is no response: {layout.no_response}")
+    for name in [*columns.chosen, *(["response"] if with_responses else [])]:
+        columns.require(rows, name)
+    entries = list(map(Entry, _problems(source, columns, labels), rows))
+    if with_responses:
+        entries = with_given(entries, columns, source.where)
+    elif any(len(conversation(columns.value(row, "question")) or ()) > 1 for row in rows):
+        notice = "Only the user's last turn of each conversation is asked, in our own prompt."
+        warnings.warn(notice, InterpWarning, stacklevel=2)
+    entries = list(_identified(entries, columns))
+    _report_columns(source, columns, with_responses)
+    return entries
+
+
+def _without_repeats(source: Source, layout: Layout) -> Sequence[Row]:
+    if (name := layout.repeated_by) is None:
+        return source.rows
+    values = list(dict.fromkeys(str(row.fields.get(name)) for row in source.rows))
+    if len(values) > 1:
+        notice = (
+            f"{source.where} has every response once per {name} ({', '.join(values)}). "
+            f"Only the rows of {values[-1]} are read."
+        )
+        warnings.warn(notice, InterpWarning, stacklevel=2)
+    return [row for row in source.rows if str(row.fields.get(name)) == values[-1]]
+
+
+def _problems(source: Source, columns: Columns, labels: Sequence[str]) -> list[Problem]:
+    """A file may hold arithmetic procedures, questions with true steps, plain questions, or all."""
+    name, family = source.name, source.family
+    if source.public and family is None:
+        public = PUBLIC_TASKS[source.public]
+        asked = [public.as_question(row, columns) for row in source.rows]
+        return question_problems(name, asked, Columns(), labels or public.labels)
+    procedures: list[Row] = []
+    stepped: list[Row] = []
+    plain: list[Row] = []
+    for row in source.rows:
+        if is_procedure(row, columns):
+            procedures.append(row)
+        else:
+            (stepped if family or has_steps(row, columns) else plain).append(row)
+    columns.refuse_rival_answers(stepped + plain)
+    problems = [read_procedure(row, columns, source.path) for row in procedures]
+    problems += stepped_problems(name, stepped, columns, labels, family) if stepped else []
+    if plain:
+        recognized = None if labels else recognized_problems(name, plain, columns)
+        problems += recognized or question_problems(name, plain, columns, labels)
+    by_row = dict(zip(map(id, procedures + stepped + plain), problems, strict=True))
+    return [by_row[id(row)] for row in source.rows]
+
+
+def _identified(entries: Sequence[Entry], columns: Columns) -> Iterator[Entry]:
+    """Give each problem its row's id, or else its place from 0. A repeat gets `#2`, `#3`, ..."""
+    seen = Counter[str]()
+    places: dict[int, int] = {}
+    for entry in entries:
+        place = places.setdefault(id(entry.row), len(places))
+        has_id = columns.value(entry.row, "id") is not None
+        name = columns.text(entry.row, "id") if has_id else str(place)
+        while seen[name]:
+            seen[name] += 1
+            name = f"{name}#{seen[name]}"
+        seen[name] = 1
+        yield replace(entry, problem=replace(entry.problem, id=name))
+
+
+def _report_columns(source: Source, columns: Columns, with_responses: bool) -> None:
+    """Say which columns were taken for ours without being asked for, and which were not read."""
+    if source.public and source.path == Path():
+        return
+    guessed = {
+        name: key
+        for name, key in columns.found
+        if name not in (*columns.chosen, *columns.usual, "score")
+        and len(name) > 1
+        and plain_name(key) not in (name, "choices")
+    }
+    notices = []
+    if guessed:
+        pairs = ", ".join(f"{name}={key}" for name, key in guessed.items())
+        known = f" as {columns.layout.name}," if columns.layout.name else ""
+        notices.append(f"The rows are read{known} with {pairs}. Choose others with --column.")
+    names = dict.fromkeys(key for row in source.rows for key in row.fields)
+    # A tool's bookkeeping and our own measures are not what a user would expect us to read.
+    if not columns.layout.name and not {"interp", RESPONSE_TEXT} & set(names):
+        everything = Row("", names)
+        used = {everything.column_of(key) for _, key in columns.found} | _DERIVED
+        if unused := [excerpt(str(name)) for name in names if name not in used]:
+            more = f" and {len(unused) - 15:,} more" if len(unused) > 15 else ""
+            notices.append(f"These columns are not used: {', '.join(unused[:15])}{more}.")
+            if "response" in set(names) - used and not with_responses:
+                notices[-1] += " To study those responses, add --given-responses."
+    for notice in notices:
+        # Without a file's name, the files of a folder give one notice between them.
+        warnings.warn(notice, InterpWarning, stacklevel=2)

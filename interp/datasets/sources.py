@@ -1,0 +1,164 @@
+"""Problems from a public task, or from a user's file or folder."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from interp.datasets.columns import COLUMN_NAMES, Columns
+from interp.datasets.entries import Source, read_entries
+from interp.datasets.given import Entry, given_problems
+from interp.datasets.public import PUBLIC_TASKS
+from interp.datasets.readers import JSON_SUFFIXES, PACKED_SUFFIXES, TABLE_SUFFIXES, read_rows
+from interp.datasets.row import Row, excerpt, storable
+from interp.errors import InterpError, InterpWarning, collected_notices
+from interp.families.family import Family
+from interp.families.problem import Problem
+
+TASK_NAMES = tuple(PUBLIC_TASKS)
+
+
+def load_problems(
+    task: str | None,
+    data: Path | None,
+    *,
+    columns: Mapping[str, str] = {},
+    labels: Sequence[str] = (),
+    with_responses: bool = False,
+    join: Path | None = None,
+    family: Family | None = None,
+) -> list[Problem]:
+    """The problems of a public `task` (from the Hub, or from `data`), or else a user's own `data`.
+
+    `columns` maps our column names to the user's. `with_responses` fills `Problem.response`, and
+    the prompt that it answered. `join` is a second file, with more columns for the same ids. A
+    `family` reads the true steps of each row.
+    """
+    entries = load_entries(
+        task,
+        data,
+        columns=columns,
+        labels=labels,
+        with_responses=with_responses,
+        join=join,
+        family=family,
+    )
+    return given_problems(entries) if with_responses else [entry.problem for entry in entries]
+
+
+def load_entries(
+    task: str | None,
+    data: Path | None,
+    *,
+    columns: Mapping[str, str],
+    labels: Sequence[str],
+    with_responses: bool,
+    join: Path | None = None,
+    family: Family | None = None,
+) -> list[Entry]:
+    """As `load_problems`, with the rows. A row that lacks its response is kept."""
+    if task is not None and task not in PUBLIC_TASKS:
+        raise InterpError(f"There is no task {task!r}. Choose from {', '.join(TASK_NAMES)}.")
+    public = PUBLIC_TASKS[task] if task else None
+    lookup = Columns(columns, public.usual if public else {})
+    if data is None:
+        if task is None or public is None or with_responses or join:
+            raise InterpError("Give the file to read with --data FILE.")
+        source = Source(task, public.repository, public.download(), public=task, family=family)
+        return read_entries(source, lookup, labels, with_responses)
+    ours = [name for name in (*COLUMN_NAMES, *lookup.usual) if name != "score"]
+    names = [place for name in ours for place in lookup.candidates(name)]
+    files = _files(Path(data))
+    tables = {
+        prefix: read_rows(path, names, public.default_header if public else ())
+        for prefix, path in files.items()
+    }
+    if join is not None:
+        tables = _joined(tables, read_rows(Path(join), [*names, "custom_id"]), lookup)
+    entries = []
+    # The files of a folder have the same columns, and so the same notices.
+    with collected_notices():
+        for prefix, path in files.items():
+            source = Source(
+                task or storable(_stem(path).name), str(path), tables[prefix], path, task, family
+            )
+            entries += [
+                replace(entry, problem=replace(entry.problem, id=prefix + entry.problem.id))
+                for entry in read_entries(source, lookup, labels, with_responses)
+            ]
+    return entries
+
+
+def _stem(path: Path) -> Path:
+    return (path.with_suffix("") if path.suffix.lower() == ".gz" else path).with_suffix("")
+
+
+def _files(data: Path) -> dict[str, Path]:
+    """The files to read, by the prefix that keeps their ids apart."""
+    if not data.is_dir():
+        return {"": data}
+    found = sorted(data.rglob("*"), key=lambda path: path.parts)
+    found = [path for path in found if _holds_rows(path, data)]
+    plain = [path for path in found if path.suffix.lower() not in PACKED_SUFFIXES]
+    # Beside plain files, a packed one is as likely a copy of them, or something else altogether.
+    if plain and (packed := sorted(set(found) - set(plain))):
+        more = f" and {len(packed) - 1:,} more" if len(packed) > 1 else ""
+        notice = (
+            f"{data} holds plain files, so its packed files and workbooks are not read: "
+            f"{packed[0].relative_to(data)}{more}. To read those, give them a folder of their own."
+        )
+        warnings.warn(notice, InterpWarning, stacklevel=2)
+    files: dict[str, Path] = {}
+    for path in plain or found:
+        prefix = f"{_stem(path.relative_to(data)).as_posix()}/"
+        if files.setdefault(prefix, path) != path:
+            raise InterpError(f"{files[prefix]} and {path} have the same name. Keep one.")
+    if not files:
+        raise InterpError(f"{data} holds no JSON Lines, JSON, table, Parquet or Inspect file.")
+    return files
+
+
+def _holds_rows(path: Path, folder: Path) -> bool:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    hidden = any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
+    # lm-evaluation-harness writes its totals beside its samples, and names both by the time.
+    totals = path.match("results_????-??-??T*.json") and any(path.parent.glob("samples_*.jsonl"))
+    readable = suffix in JSON_SUFFIXES + TABLE_SUFFIXES + PACKED_SUFFIXES
+    in_a_run = any(_is_run(folder / inner) for inner in path.relative_to(folder).parents[:-1])
+    return readable and path.is_file() and not (hidden or totals or in_a_run)
+
+
+def _is_run(folder: Path) -> bool:
+    """Whether interp keeps a run here, whose records are not problems."""
+    return (folder / "run.json").is_file() and any(
+        (folder / n).exists() for n in ("parts", ".lock")
+    )
+
+
+def _joined(
+    tables: Mapping[str, list[Row]], others: Sequence[Row], columns: Columns
+) -> dict[str, list[Row]]:
+    """Each row with the columns that it lacks, from the one of `others` that has its id."""
+    own = (columns.chosen["id"],) if "id" in columns.chosen else ()
+    ids = Columns(usual={"id": (*own, "custom_id", "id")})
+    by_id: dict[str, Row] = {}
+    for other in others:
+        if by_id.setdefault(name := ids.text(other, "id"), other) is not other:
+            raise other.error(f"the id {excerpt(name)} appears twice, so rows cannot be joined.")
+    unmatched = set(by_id)
+
+    def join(row: Row) -> Row:
+        if (name := ids.text(row, "id")) not in by_id:
+            raise row.error(f"the file to join has no row with the id {excerpt(name)}.")
+        unmatched.discard(name)
+        more = {k: cell for k, cell in by_id[name].fields.items() if not row.keys_like(str(k))}
+        return Row(row.where, row.fields | more, row.separator or by_id[name].separator)
+
+    joined = {prefix: list(map(join, rows)) for prefix, rows in tables.items()}
+    if unmatched:
+        notice = (
+            f"{len(unmatched):,} of the {len(by_id):,} rows to join match no row and are left out, "
+            f"such as {excerpt(min(unmatched))}."
+        )
+        warnings.warn(notice, InterpWarning, stacklevel=2)
+    return joined

@@ -1,0 +1,129 @@
+"""Whether two answers are the same."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
+
+from interp.reading import algebra
+from interp.reading.asked import Asked
+from interp.reading.free_text import same_text
+from interp.reading.response import Answer
+from interp.reading.values import Number, Value, is_finite, to_float, to_text
+
+TOLERANCE = 1e-3
+# An answer that is not whole must also be within this share of the reference. Where references are
+# formulas they are exact, and 1/2004 is not 1/2003.
+_SHARE = 0.01
+_SHARE_OF_FORMULA = 1e-5
+# A procedure's result can be too large to give to three decimals, so this share of it is enough.
+_SHARE_OF_RESULT = 1e-4
+# What floating point adds to a whole number, and the size past which any float may look whole.
+_RESIDUE, _LARGEST_WHOLE_FLOAT = 1e-12, 1e12
+# Each formula can take seconds, so a response that loops has only this many answers compared.
+_COMPARED_FORMULAS = 8
+
+
+def matches(
+    asked: Asked,
+    answer: Number | str,
+    reference: Number | str,
+    *,
+    tolerance: float = TOLERANCE,
+    relative: float = 0.0,
+) -> bool:
+    """Whether an answer is the same as the reference, or as an earlier answer.
+
+    >>> matches(Asked(), 0.333, 1 / 3), matches(Asked(), 0, 1.6e-19), matches(Asked(), 5.0004, 5)
+    (True, False, False)
+    """
+    if asked.kind == "text":
+        return same_text(str(answer), str(reference))
+    if asked.kind in ("label", "choice"):
+        return same_answer(answer, reference)
+    if isinstance(reference, str):
+        return algebra.equivalent(str(answer), reference)
+    if isinstance(answer, str):
+        if (evaluated := algebra.evaluate(answer)) is None:
+            return False
+        answer = evaluated.value
+    # What the user has widened is meant as it stands.
+    if same_answer(
+        answer, reference, tolerance=tolerance * (tolerance > TOLERANCE), relative=relative
+    ):
+        return True
+    if asked.procedure and tolerance == TOLERANCE and is_close(answer, reference, _SHARE_OF_RESULT):
+        return True
+    share = _SHARE_OF_FORMULA if asked.kind == "symbolic" else _SHARE
+    return same_answer(answer, reference, tolerance=tolerance) and is_close(
+        answer, reference, share
+    )
+
+
+def is_close(written: Value, reference: Value, share: float) -> bool:
+    """Whole numbers and words must be equal, and other numbers within `share` of the reference.
+
+    A reference that is whole but was computed in floating point may be reached by rounded steps.
+
+    >>> is_close(504, 500, 0.01), is_close(504, 500.0, 0.01), is_close(9.999, 10 / 3 * 3, 0.01)
+    (False, False, True)
+    """
+    if isinstance(reference, int):
+        share = _RESIDUE if isinstance(written, float) and not written.is_integer() else 0
+    elif _looks_whole(reference) and _looks_whole(written):
+        share = 0
+    return same_answer(written, reference, tolerance=0, relative=share)
+
+
+def _looks_whole(value: Value) -> bool:
+    return not isinstance(value, str) and abs(value) < _LARGEST_WHOLE_FLOAT and value % 1 == 0
+
+
+def answer_columns(
+    asked: Asked,
+    answers: Sequence[Answer],
+    expected: Number | str,
+    *,
+    tolerance: float = TOLERANCE,
+    relative: float = 0.0,
+) -> dict[str, Any]:
+    """The columns of the `problems` table that depend only on a response's answers."""
+    first = answers[0] if answers else None
+    values = list(dict.fromkeys(answer.value for answer in answers))
+    if asked.kind in ("number", "symbolic") and any(
+        isinstance(v, str) for v in (*values, expected)
+    ):
+        values = values[:_COMPARED_FORMULAS]
+    right = [matches(asked, v, expected, tolerance=tolerance, relative=relative) for v in values]
+    return {
+        "first_answer": to_text(first.value) if first else None,
+        "answer_start": first.start if first else None,
+        "answer_end": first.end if first else None,
+        "answer_rule": first.rule if first else None,
+        "correct": any(right[:1]),
+        "correct_any": any(right),
+        "answered": first is not None,
+        "self_corrected": any(right) and not right[0],
+    }
+
+
+def same_answer(
+    a: Number | str, b: Number | str, *, tolerance: float = 1e-3, relative: float = 0.0
+) -> bool:
+    """Whether `a` and `b` are within `tolerance`, or within `relative` times the size of `b`.
+
+    NaN equals NaN, labels ignore case, and integers of any size are compared exactly.
+    """
+    if isinstance(a, str) or isinstance(b, str):
+        return str(a).strip().casefold() == str(b).strip().casefold()
+    if not (is_finite(a) and is_finite(b)):
+        return a == b or (math.isnan(to_float(a)) and math.isnan(to_float(b)))
+    if a == b:
+        return True
+    gap = abs(exact(a) - exact(b))
+    return gap <= exact(tolerance) or gap <= exact(relative) * abs(exact(b))
+
+
+def exact(value: Number) -> Fraction:
+    """A finite value as it is printed, so that 1.001 - 1 is 0.001 and 1e23 is a power of ten."""
+    return Fraction(value) if isinstance(value, int) else Fraction(str(value))
