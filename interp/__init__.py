@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from interp import figures
     from interp.analyses.framework.analysis import Analysis
+    from interp.analyses.framework.claims import Claim
+    from interp.analyses.framework.panels import Panel
+    from interp.analyses.framework.work import FollowUp, Work
     from interp.datasets.task import Task
     from interp.errors import InterpError, InterpWarning
     from interp.families.check import check_family
@@ -23,21 +26,27 @@ if TYPE_CHECKING:
     from interp.reading.response import Operand, WrittenStep
     from interp.runs.api import pool, problems, run, sweep, trace
     from interp.runs.results import Comparison, Run
+    from interp.stats.associations import Signal
 
 __all__ = [
     "Analysis",
+    "Claim",
     "Comparison",
     "Family",
+    "FollowUp",
     "Hook",
     "InterpError",
     "InterpWarning",
     "Model",
     "Operand",
+    "Panel",
     "Problem",
     "Run",
+    "Signal",
     "Step",
     "Task",
     "Trace",
+    "Work",
     "WrittenStep",
     "at",
     "check_family",
@@ -52,6 +61,11 @@ __all__ = [
 
 # Loaded on first use, so that the command line starts without pandas or torch.
 _HOMES = {
+    "Work": "interp.analyses.framework.work:Work",
+    "Signal": "interp.stats.associations:Signal",
+    "Panel": "interp.analyses.framework.panels:Panel",
+    "FollowUp": "interp.analyses.framework.work:FollowUp",
+    "Claim": "interp.analyses.framework.claims:Claim",
     "Analysis": "interp.analyses.framework.analysis:Analysis",
     "Comparison": "interp.runs.results:Comparison",
     "Family": "interp.families.family:Family",

@@ -30,7 +30,6 @@ class Chart(Generic[Source]):
     """
 
     name: str
-    section: str
     title: str
     caption: str
     needs: tuple[str, ...]
@@ -38,6 +37,10 @@ class Chart(Generic[Source]):
     draw: Callable[[pd.DataFrame], go.Figure]
     #: Whether a share leads first to every problem that it counts, and not to those it holds for.
     lists_all: bool = False
+    #: Whether `numbers` takes several runs by name, and not one.
+    compares: bool = False
+    #: Where it stands in the report: by default, with the analysis that has it.
+    section: str = ""
 
     def fits(self, tables: Tables) -> bool:
         return all(name in tables for name in self.needs)
@@ -54,7 +57,6 @@ def result_chart(
     caption: str,
     shape: Callable[[pd.DataFrame], pd.DataFrame],
     draw: Callable[[pd.DataFrame], go.Figure],
-    section: str = "mechanism",
     behind: Callable[[Tables], pd.DataFrame] | None = None,
 ) -> RunChart:
     """A figure of one `Result`, whose estimated rows `shape` turns into the numbers.
@@ -71,7 +73,7 @@ def result_chart(
             rows = with_cases(rows, cases, keys, "hit" if "hit" in cases else None)
         return shape(rows).reset_index(drop=True) if len(rows) else pd.DataFrame()
 
-    return Chart(name, section, title, caption, (table,), numbers, draw)
+    return Chart(name, title, caption, (table,), numbers, draw)
 
 
 def figure_chart(name: str, section: str, make: Callable[[Tables], go.Figure]) -> RunChart:
@@ -86,7 +88,7 @@ def figure_chart(name: str, section: str, make: Callable[[Tables], go.Figure]) -
 
     title = name.replace("_", " ").capitalize()
     return Chart(
-        name, section, title, "", (), numbers, lambda frame: pio.from_json(frame.attrs["figure"])
+        name, title, "", (), numbers, lambda f: pio.from_json(f.attrs["figure"]), section=section
     )
 
 

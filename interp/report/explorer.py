@@ -58,8 +58,8 @@ def panel_sources(tables: Tables) -> dict[str, Row]:
     """What the page needs in order to say why a step lacks something, by the thing's key."""
     asked, limits = catalog.asked_for(tables), tables.info.get("study", {}).get("limits", {})
     sources: dict[str, Row] = {}
-    for analysis in catalog.builtins():
-        for panel in analysis.explorer:
+    for analysis in catalog.analyses():
+        for panel in analysis.panels:
             limit = next((w.limit_name for w in analysis.work if panel.table in w.tables), None)
             source = sources.setdefault(panel.key, {"analysis": analysis.name, "tables": []})
             source["tables"].append(panel.table)
@@ -121,7 +121,7 @@ def _details(tables: Tables, ids: list[str]) -> dict[str, Row]:
     for row in records(read("verdicts")) if "verdicts" in tables else ():
         if "verdict" in row:
             problems[row["problem_id"]]["verdict"] = row["verdict"]
-    for panel in catalog.declared("explorer"):
+    for panel in (panel for analysis in catalog.analyses() for panel in analysis.panels):
         if panel.table not in tables:
             continue
         for problem_id, step, value in panel.attach(tables, read(panel.table)):

@@ -4,61 +4,45 @@ A source is one run's `Tables`, or several by name, which have figures of their 
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
 
+from interp.analyses import registry
 from interp.analyses.framework import associations, catalog, comparison
 from interp.analyses.framework.analysis import Analysis
-from interp.analyses.framework.associations import association_charts
 from interp.charts.cases import CASES
 from interp.charts.chart import FEATURED, Chart, RunChart, Runs, figure_chart
 from interp.errors import InterpError
 from interp.stats.tables import Tables
 
 
-def _sections() -> dict[str, str]:
-    """Titles in the report's order: what was measured, how it is linked, then held-out results."""
-    titled = [analysis for analysis in catalog.builtins() if analysis.title]
-    first, last = (
-        {catalog.section_of(a): str(a.title) for a in titled if bool(a.results) == held_out}
-        for held_out in (False, True)
-    )
-    return (
-        {FEATURED: ""} | first | {associations.SECTION: "Associations"} | last | comparison.SECTIONS
-    )
-
-
-def _whole(analysis: Analysis, name: str) -> RunChart:
-    """One of an analysis's `figures`. It is empty in a run that did not ask for the analysis."""
+def _chart(analysis: Analysis, name: str) -> Chart[Any]:
+    """A figure that is a plain function is empty in a run that did not ask for the analysis."""
+    declared = analysis.figures[name]
+    if isinstance(declared, Chart):
+        return replace(declared, section=declared.section or analysis.name)
 
     def make(tables: Tables) -> go.Figure:
-        asked = any(other is analysis for other in catalog.asked_for(tables))
-        return analysis.figures[name](tables) if asked else go.Figure()
+        return declared(tables) if analysis in catalog.asked_for(tables) else go.Figure()
 
-    return figure_chart(name, catalog.section_of(analysis), make)
+    return figure_chart(name, analysis.name, make)
 
 
-SECTIONS = _sections()
-FIGURES: dict[str, RunChart] = {
-    chart.name: chart
-    for chart in sorted(
-        [
-            *catalog.declared("charts"),
-            *association_charts(),
-            *(
-                _whole(analysis, name)
-                for analysis in catalog.analyses()
-                for name in analysis.figures
-            ),
-        ],
-        key=lambda chart: [*SECTIONS, chart.section].index(chart.section),
-    )
+#: Titles, in the report's order.
+SECTIONS = {FEATURED: ""} | {
+    name: name.replace("_", " ").capitalize()
+    for name in (*registry.NAMES, associations.SECTION, *comparison.SECTIONS)
 }
-COMPARISONS: dict[str, Chart[Runs]] = {
-    chart.name: chart for chart in (*comparison.COMPARISONS, *catalog.declared("comparisons"))
-}
+_CHARTS = [
+    *comparison.COMPARISONS,
+    *(_chart(analysis, name) for analysis in catalog.analyses() for name in analysis.figures),
+    *associations.association_charts(),
+]
+FIGURES: dict[str, RunChart] = {chart.name: chart for chart in _CHARTS if not chart.compares}
+COMPARISONS: dict[str, Chart[Runs]] = {chart.name: chart for chart in _CHARTS if chart.compares}
 
 
 def available(source: Tables | Runs) -> Iterator[tuple[Chart[Any], pd.DataFrame]]:

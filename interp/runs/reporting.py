@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 
 from interp.analyses.framework import catalog
 from interp.analyses.framework.analysis import Analysis, check_name
-from interp.analyses.summary import analyze, blamed_on
+from interp.analyses.framework.custom import blamed_on
+from interp.analyses.summary import analyze
 from interp.charts.chart import RunChart, figure_chart
 from interp.errors import InterpError
 from interp.output import check_replaceable, write_atomically
@@ -65,7 +66,7 @@ def _is_derived(path: Path) -> bool:
         metadata = pq.read_schema(path).metadata or {}
     except (pa.ArrowException, OSError):
         # Only its name is left to tell a damaged table by.
-        return path.is_file() and path.stem in catalog.derived_names()
+        return path.is_file() and path.stem in catalog.JOINED
     return metadata.get(_DERIVED) == path.stem.encode()
 
 
@@ -73,13 +74,13 @@ def _drawn(tables: Tables, custom: Sequence[Analysis]) -> Iterator[dict[str, obj
     for analysis in custom:
         # An analysis whose measure gave no row has nothing to draw.
         for name, make in analysis.figures.items():
-            if analysis.measure and analysis.name not in tables:
+            if callable(analysis.measure) and analysis.name not in tables:
                 continue
             with blamed_on(analysis, f"figure {name}"):
                 figure = make(tables)
                 if not isinstance(figure, go.Figure):
                     raise TypeError(f"it returned {type(figure).__name__}, not a Plotly figure")
-            section = catalog.section_of(analysis)
+            section = analysis.name
             yield {"name": name, "section": section, "figure": json.loads(figure.to_json())}
 
 

@@ -9,9 +9,11 @@ import pyarrow as pa
 import scipy
 from jaxtyping import Bool, Float
 
+from interp.errors import InterpError
 from interp.stats.correlation import rank_correlation, strongest
 from interp.stats.intervals import NotEstimable, floats
-from interp.stats.layers import band_means
+from interp.stats.layers import band_means, by_layer
+from interp.stats.responses import STEP
 from interp.stats.result import interval_columns
 from interp.stats.tables import FLOAT, INT, TEXT, Row, Tables, typed
 
@@ -24,24 +26,42 @@ _SCHEMA = pa.schema(
         *((name, INT) for name in ("n", "problems", "excluded")),
         ("split", TEXT),
         *((name, FLOAT) for name in ("p", "q", "detectable")),
-        ("reason", TEXT),
+        *((name, TEXT) for name in ("reason", "words")),
     ]
 )
 
 
 @dataclass(frozen=True)
 class Signal:
-    """`read` gives a frame indexed by problem and step, and an empty one if nothing was measured.
+    """A number for each step, or for each of its layers or heads, to hold against behavior.
 
-    It has one column, or one per layer, or one per layer and head. `against` names the behaviors
-    that the signal is tested on. It must not give one of them away: a signal of stopping may use
-    nothing from after the step's end.
+    `source` is "table.column", of a table with `problem_id`, `step` and perhaps `layer` and `head`.
+    Or it is a function from the run to a frame that is indexed by problem and step, with one column
+    or one for each layer or head.
+
+    `against` holds "necessity", "stopping" or both. A signal must not give a behavior away: one of
+    stopping may use nothing from after the step's end. `words` name it in a sentence.
     """
 
     name: str
-    read: Callable[[Tables], pd.DataFrame]
-    against: tuple[str, ...]
-    words: str
+    source: str | Callable[[Tables], pd.DataFrame]
+    against: Sequence[str] = ("necessity",)
+    words: str = ""
+
+    def read(self, tables: Tables) -> pd.DataFrame:
+        """The frame, which is empty if nothing was measured."""
+        if callable(self.source):
+            return self.source(tables)
+        table, _, column = self.source.partition(".")
+        if table not in tables:
+            return pd.DataFrame()
+        present = next(tables.batches(table)).columns
+        if missing := [name for name in ("problem_id", "step", column) if name not in present]:
+            raise InterpError(f"The signal {self.name} needs a column {missing[0]!r} in {table}.")
+        if axes := [name for name in ("layer", "head") if name in present]:
+            return by_layer(tables, table, column, columns=axes)
+        rows = tables.read(table, [*STEP, column]).dropna()
+        return rows.astype({"step": int, column: float}).groupby(STEP).mean()
 
 
 @dataclass(frozen=True)
@@ -52,6 +72,22 @@ class Outcome:
     level: str
     rows: pd.DataFrame
     baseline: Float[np.ndarray, "row feature"]
+
+
+@dataclass(frozen=True)
+class Behavior:
+    """Outcomes that signals are held against together, as all the tests of necessity are.
+
+    `labels` has each outcome's label in the figure and its words in a sentence. `title` and
+    `caption` are the figure's.
+    """
+
+    name: str
+    words: str
+    outcomes: Callable[[Tables], list[Outcome]]
+    labels: Mapping[str, tuple[str, str]]
+    title: str
+    caption: str
 
 
 def association_table(
@@ -70,6 +106,7 @@ def association_table(
         for outcome in wanted:
             for suffix, row in _associate(_align(frame, outcome), outcome, tables.seed):
                 names = {"outcome": outcome.name, "level": outcome.level}
+                names["words"] = _in_words(signal, suffix, row)
                 rows.append({"signal": signal.name + suffix, **names, **row})
     tested = [row for row in rows if "beyond" in row]
     chances = [row["beyond"].p for row in tested]
@@ -104,6 +141,14 @@ def baseline_features(rows: pd.DataFrame, *columns: np.ndarray) -> Float[np.ndar
     difficulty = [np.log1p(floats(rows["num_steps"])), np.log1p(look_back), look_back == 1]
     # A task without a length or a look-back has a constant there, which explains nothing.
     return np.nan_to_num(np.column_stack([*columns, *difficulty]).astype(float), posinf=0, neginf=0)
+
+
+def _in_words(signal: Signal, suffix: str, row: Row) -> str:
+    place = f" in the {suffix[1:]} layers" if suffix not in ("", "_best") else ""
+    if "layer" in row:
+        head = f"head {row['head']} of " if "head" in row else ""
+        place = f" in {head}layer {row['layer']}"
+    return (signal.words or signal.name.replace("_", " ")) + place
 
 
 def _align(frame: pd.DataFrame, outcome: Outcome) -> pd.DataFrame:

@@ -1,7 +1,8 @@
 """Means and rates with 95% intervals that treat a problem, not a row, as the unit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,8 @@ class Unit:
     name: str
     low: float = -np.inf
     high: float = np.inf
+    #: How a number in this unit reads in a sentence.
+    wording: str = "{}"
 
 
 NUMBER = Unit("number")
@@ -34,12 +37,54 @@ SHARE = Unit("share", 0, 1)
 SHARE_DIFFERENCE = Unit("difference of two shares", -1, 1)
 PROBABILITY = Unit("probability", 0, 1)
 LOGPROB = Unit("log-probability in nats", high=0)
-NATS = Unit("nats")
-STEPS = Unit("steps", 0)
+NATS = Unit("nats", wording="{} nats")
+AUROC = Unit("AUROC", 0, 1, "AUROC {}")
+CORRELATION = Unit("rank correlation", -1, 1, "a rank correlation of {}")
+STEPS = Unit("steps", 0, wording="{} steps")
 #: Its upper end is the model's last layer.
-LAYER = Unit("layer", -1)
+LAYER = Unit("layer", -1, wording="layer {}")
 #: Its upper end is the length of the longest procedure that is counted.
-STEP_NUMBER = Unit("step number", 1)
+STEP_NUMBER = Unit("step number", 1, wording="step {}")
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A number with its 95% interval, from `n` cases in some `problems` (by default, `n`)."""
+
+    estimate: float
+    low: float
+    high: float
+    n: int
+    problems: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "problems", self.problems or self.n)
+
+    @classmethod
+    def of(cls, row: Any, name: str | None = None) -> "Estimate":
+        """From a row's `estimate`, `low` and `high`, or its `NAME`, `NAME_low` and `NAME_high`."""
+        keys = (name, f"{name}_low", f"{name}_high") if name else INTERVAL[:3]
+        estimate, low, high = (np.nan if pd.isna(row[key]) else float(row[key]) for key in keys)
+        return cls(estimate, low, high, int(row["n"]), int(row.get("problems", 0)))
+
+    def __neg__(self) -> "Estimate":
+        return replace(self, estimate=-self.estimate, low=-self.high, high=-self.low)
+
+    def __sub__(self, other: "Estimate | float") -> "Estimate":
+        """The difference from a known number, or from an independent estimate by Newcombe's method.
+
+        >>> gain = Estimate(0.8, 0.5, 0.9, n=10) - Estimate(0.3, 0.2, 0.7, n=10)
+        >>> [round(end, 2) for end in (gain.estimate, gain.low, gain.high)]
+        [0.5, 0.0, 0.64]
+        """
+        if not isinstance(other, Estimate):
+            other = Estimate(other, other, other, self.n, self.problems)
+        gain = self.estimate - other.estimate
+        below = float(np.hypot(self.estimate - self.low, other.high - other.estimate))
+        above = float(np.hypot(self.high - self.estimate, other.estimate - other.low))
+        return Estimate(
+            gain, gain - below, gain + above, self.n, min(self.problems, other.problems)
+        )
 
 
 def mean_interval(

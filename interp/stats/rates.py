@@ -7,7 +7,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from interp.stats.intervals import LAYER, STEP_NUMBER, NotEstimable, Unit, floats, group_intervals
+from interp.stats.intervals import (
+    LAYER,
+    STEP_NUMBER,
+    Estimate,
+    NotEstimable,
+    Unit,
+    floats,
+    group_intervals,
+)
 from interp.stats.responses import SETTINGS, responses
 from interp.stats.result import ESTIMATE
 from interp.stats.tables import TEXT, Row, Tables, typed
@@ -58,27 +66,13 @@ def observes(**measures: Measure) -> Callable[[Callable[[Tables], pd.DataFrame]]
     return lambda read: Observations(read, measures)
 
 
-@dataclass(frozen=True)
-class Estimate:
-    estimate: float
-    low: float
-    high: float
-    n: int
-
-    def __neg__(self) -> "Estimate":
-        return Estimate(-self.estimate, -self.high, -self.low, self.n)
-
-
 class Rates:
     """Estimates by measure, breakdown and level."""
 
     def __init__(self, tables: Tables):
         rows = tables.read("rates").itertuples() if "rates" in tables else ()
         self._estimates = {
-            (row.measure, row.by, row.level, row.subset): Estimate(
-                float(row.estimate), float(row.low), float(row.high), int(row.n)
-            )
-            for row in rows
+            (row.measure, row.by, row.level, row.subset): Estimate.of(row._asdict()) for row in rows
         }
 
     def get(

@@ -1,7 +1,7 @@
 """Which responses and steps the statistics count, and why the others are left out."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -100,12 +100,13 @@ def given_values(tables: Tables) -> pd.Series:
     return pd.concat([part.astype("string") for part in parts]).dropna()
 
 
-def exclusions(tables: Tables, sources: Mapping[str, str]) -> dict[str, int]:
-    """How many rows failed, by reason. `sources` gives each table the words before its reasons."""
+def exclusions(tables: Tables) -> dict[str, int]:
+    """How many rows failed, by reason. Any table of the model's texts can have an `error`."""
     counts: dict[str, int] = {}
-    for name, prefix in sources.items():
-        if name not in tables:
+    for name in tables.names:
+        if not {"error", "finish_reason"} <= {*next(tables.batches(name))}:
             continue
+        prefix = "" if name == "problems" else f"{name}: "
         reasons = Counter(tables.read(name, ["error"])["error"].dropna()).most_common()
         counts |= {f"{prefix}{reason}": count for reason, count in reasons[:_MAX_REASONS]}
         if rare := sum(count for _, count in reasons[_MAX_REASONS:]):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from interp.analyses.framework.claims import Claim, degree
+from interp.analyses.framework.old_claims import Claim, degree
 from interp.families.execution import ends_in_loop
 from interp.stats.intervals import SHARE, NotEstimable
 from interp.stats.rates import Measure, Observations, Rates

@@ -124,7 +124,6 @@ def _by_position(tables: Tables) -> pd.DataFrame:
 
 _CHART = Chart(
     "graded_by_position",
-    "necessity",
     "Deletions and edits with no generation",
     "How far the original answer, or the later steps' text, becomes less likely when one step is "
     "deleted or its value edited. All other text stays as it was, so this shows direct use only.",

@@ -55,7 +55,6 @@ def _answer_settling(tables: Tables) -> pd.DataFrame:
 _CHARTS = (
     Chart(
         "answer_settling",
-        "necessity",
         "When the answer is settled",
         "The model gets its steps up to a position, or filler of the same length. A line that "
         "falls early means that the later steps did not decide the answer.",

@@ -1,5 +1,6 @@
 """Every analysis's signals against every analysis's outcomes: the table, sentences and figures."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -7,17 +8,18 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
+from interp.analyses.behavior.execution.stopping import STOPPING
+from interp.analyses.behavior.necessity.summary import NECESSITY
 from interp.analyses.framework import catalog
-from interp.analyses.framework.builtin import Behavior
-from interp.analyses.framework.claims import UNTESTED, Claim, brief
+from interp.analyses.framework.analysis import Analysis
+from interp.analyses.framework.claims import Claim
 from interp.charts.cases import CASES, with_cases
 from interp.charts.chart import Chart, RunChart
 from interp.charts.frames import stack, words
 from interp.charts.theme import Axis, dots
-from interp.stats.associations import association_cases, association_table
-from interp.stats.rates import Estimate, Rates
+from interp.stats.associations import Behavior, association_cases, association_table
+from interp.stats.intervals import CORRELATION, SHARE, Estimate
 from interp.stats.tables import Tables
-from interp.stats.wording import counted, quoted
 
 SECTION = "associations"
 _CASES = {"step": "steps", "problem": "responses", "boundary": "step ends"}
@@ -27,98 +29,46 @@ _KEYS = ["outcome", "signal"]
 
 
 def behaviors() -> list[Behavior]:
-    """In the order in which the signals name them."""
-    known = {a.behavior.name: a.behavior for a in catalog.builtins() if a.behavior}
-    names = dict.fromkeys(name for signal in catalog.declared("signals") for name in signal.against)
-    return [known[name] for name in names]
+    return [NECESSITY, STOPPING]
 
 
-def associate(tables: Tables) -> pd.DataFrame:
+def associate(tables: Tables, analyses: Iterable[Analysis]) -> pd.DataFrame:
     outcomes = {behavior.name: behavior.outcomes(tables) for behavior in behaviors()}
-    return association_table(tables, catalog.declared("signals"), outcomes)
+    signals = [signal for analysis in analyses for signal in analysis.signals]
+    return association_table(tables, signals, outcomes)
 
 
-def sentences(tables: Tables) -> Iterator[str]:
+def claims(tables: Tables) -> Iterator[Claim]:
+    """For each behavior, how many tests found a link, and the clearest if any did.
+
+    None was named in advance, so none reaches the conclusion.
+    """
     if "associations" not in tables:
         return
-    table = tables.read("associations")
+    table = tables.read("associations").sort_values(["q", "p"])
     for behavior in behaviors():
-        topic, rows = behavior.words, table[table["outcome"].isin(behavior.labels)]
-        if rows.empty:
+        if (rows := table[table["outcome"].isin(behavior.labels)]).empty:
             continue
-        tested = rows.dropna(subset="q").sort_values(["q", "p"])
-        if tested.empty:
-            widest = rows.sort_values("problems", kind="stable", ascending=False).iloc[0]
-            yield (
-                f"The link between internal signals and {topic} is not estimable: "
-                f"{widest['reason']} (n = {counted(widest['n'], _CASES[widest['level']])})."
-            )
+        name = f"{behavior.name}_links"
+        statement = f"an internal signal goes with {behavior.words}, beyond position and length,"
+        if (tested := rows.dropna(subset="q")).empty:
+            yield Claim(name, statement[:-1], reason=rows.loc[rows["problems"].idxmax(), "reason"])
             continue
-        found, best = (tested["q"] < 0.05).sum(), tested.iloc[0]
-        whole = set(tested["level"]) == {"problem"}
-        baseline = "length and look-back" if whole else "position, length, look-back and span size"
-        left_out = len(rows) - len(tested)
-        text = (
-            f"{found or 'None'} of {len(tested)} tests linked an internal signal to {topic} beyond "
-            f"{baseline}, after correcting for the number tried"
-            f"{f' ({left_out} more were not estimable)' if left_out else ''}; "
-            f"the {'clearest' if found else 'closest, which may be chance,'} was "
-            f"{_link(best, behavior)}"
-        )
-        # Runs from before `detectable` was added keep their stored table.
-        if not found and "detectable" in tested:
-            text += "; the median test could have shown a correlation of "
-            text += f"{tested['detectable'].median():.2f} or more"
-        yield f"{text}."
-
-
-def claims(tables: Tables, rates: Rates) -> Iterator[Claim]:
-    """For each behavior, the clearest signal beyond the baseline, or how large a one could hide."""
-    if "associations" not in tables:
-        return
-    table = tables.read("associations").dropna(subset="q").sort_values(["q", "p"])
-    for behavior in behaviors():
-        tested = table[table["outcome"].isin(behavior.labels)]
-        least = tested["detectable"].median() if len(tested) else None
-        if (tested["q"] < 0.05).any():
+        linked = tested["q"] < 0.05
+        note = "That is after correcting for the number of tests."
+        if not linked.any() and (least := tested["detectable"].median()) < _HOPELESS:
+            note += f" The median test could have missed a correlation under {least:.2f}."
+        share = Estimate(linked.mean(), math.nan, math.nan, len(tested))
+        yield Claim(name, statement, share, unit=SHARE, cases="tests", note=note)
+        if linked.any():
             best = tested.iloc[0]
             yield Claim(
-                "inside",
-                f"Beyond position and length, the clearest sign of {behavior.words} is "
-                f"{_signal(best)}, with a correlation of {brief(_beyond(best), form='+z.2f')}.",
-                weight=1,
+                f"{behavior.name}_clearest_link",
+                f"most clearly, {best['words']} goes with {behavior.labels[best['outcome']][1]}",
+                Estimate.of(best, "adjusted"),
+                unit=CORRELATION,
+                cases=_CASES[best["level"]],
             )
-        elif least is not None and least > _HOPELESS:
-            yield Claim(UNTESTED, f"correlates of {behavior.words}")
-        elif least is not None:
-            yield Claim(
-                "limits",
-                f"No signal has a clear correlation with {behavior.words} beyond position and "
-                f"length, but one under {least:.2f} could have been missed.",
-                weight=1,
-            )
-
-
-def _link(row: pd.Series, behavior: Behavior) -> str:
-    return (
-        f"{_signal(row)} against {behavior.labels[row['outcome']][1]}, with a partial "
-        f"rank correlation of {quoted(_beyond(row), _CASES[row['level']], '+z.2f')}"
-    )
-
-
-def _beyond(row: pd.Series) -> Estimate:
-    return Estimate(row["adjusted"], row["adjusted_low"], row["adjusted_high"], row["n"])
-
-
-def _signal(row: pd.Series) -> str:
-    named = [s for s in catalog.declared("signals") if row["signal"].startswith(s.name)]
-    signal = max(named, key=lambda signal: len(signal.name))
-    band = row["signal"].removeprefix(signal.name).lstrip("_")
-    place = f" in the {band} layers" if band else ""
-    if pd.notna(row["layer"]):
-        head = f"head {row['head']} of " if pd.notna(row["head"]) else ""
-        place = f" in {head}layer {row['layer']}"
-    return signal.words + place
 
 
 def not_estimable(tables: Tables) -> list[dict[Any, Any]]:
@@ -132,7 +82,7 @@ def not_estimable(tables: Tables) -> list[dict[Any, Any]]:
 
 
 def _numbers(tables: Tables, behavior: Behavior) -> pd.DataFrame:
-    signals = [signal for signal in catalog.declared("signals") if behavior.name in signal.against]
+    signals = [s for a in catalog.analyses() for s in a.signals if behavior.name in s.against]
     rows = tables.read("associations", outcome=behavior.labels)
     if rows["estimate"].isna().all():
         return pd.DataFrame()
@@ -169,12 +119,12 @@ def association_charts() -> list[RunChart]:
     return [
         Chart(
             f"{behavior.name}_associations",
-            SECTION,
             behavior.title,
             behavior.caption,
             ("associations",),
             partial(_numbers, behavior=behavior),
             _draw,
+            section=SECTION,
         )
         for behavior in behaviors()
     ]

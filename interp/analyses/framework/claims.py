@@ -1,16 +1,25 @@
-"""The sentences that a run's conclusion is built from, and the questions that they answer."""
+"""A claim: one finding as a record, with the one rule that judges it and words it."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
+import math
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal, Self
 
 import pandas as pd
 
-from interp.stats.rates import Rates
-from interp.stats.result import first_estimated
-from interp.stats.tables import Tables
-from interp.stats.wording import DECIMAL, PERCENT, counted
+from interp.errors import InterpError
+from interp.stats.intervals import (
+    NUMBER,
+    SHARE,
+    SHARE_DIFFERENCE,
+    Estimate,
+    Unit,
+    detectable,
+    mean_interval,
+)
+from interp.stats.tables import Row
+from interp.stats.wording import counted
 
+#: The questions of a run's conclusion, by topic.
 QUESTIONS = {
     "caution": "Read this first",
     "task": "Can it do the task?",
@@ -19,77 +28,156 @@ QUESTIONS = {
     "inside": "What inside it goes with that?",
     "limits": "What could this sample not show?",
 }
-#: A topic whose claims name what was looked for in vain. They join in one sentence of the limits.
-UNTESTED = "untested"
+Verdict = Literal["yes", "no", "not shown"]
+
+_FRAMES = {"yes": "{}", "no": "it is not so that {}", "not shown": "it is not shown that {}"}
 _DEGREES = {0.9: "Yes", 0.6: "Mostly", 0.2: "Sometimes", 0.02: "Rarely"}
 
 
 @dataclass(frozen=True)
 class Claim:
-    """A short sentence on one of the `QUESTIONS`, and perhaps the `answer` in a word or two.
+    """A `statement` about the model, as a clause in lower case, with the numbers behind it.
 
-    A conclusion has room for few, and keeps those of the greatest `weight`.
+    With no control, a claim describes:
+
+    >>> right = Estimate(0.75, 0.53, 0.89, n=20)
+    >>> print(Claim("accuracy", "the first answer is right", right, unit=SHARE, cases="responses"))
+    The first answer is right in 15 of 20 responses (75%, CI 53% to 89%).
+
+    With one, it is a test, and has a `verdict`:
+
+    >>> needed, harmless = Estimate(10 / 11, 0.62, 0.98, n=11), Estimate(10 / 15, 0.42, 0.85, n=15)
+    >>> Claim("use", "edits matter", needed, unit=SHARE, control=harmless, against="others").verdict
+    'not shown'
     """
 
-    topic: str
-    text: str
-    answer: str | None = None
-    weight: int = 0
+    #: Its `measure` in the table `findings`.
+    name: str
+    statement: str
+    #: None if the run cannot support one. `reason` then says why, as a clause.
+    estimate: Estimate | None = None
+    _: KW_ONLY
+    reason: str | None = None
+    unit: Unit = NUMBER
+    #: What `estimate.n` counts, in the plural.
+    cases: str = "cases"
+    #: What the estimate is held against, and its name. A plain number is known exactly.
+    control: Estimate | float | None = None
+    against: str = "chance"
+    #: The estimate minus the control, where the two are paired. By default they are independent.
+    difference: Estimate | None = None
+    #: The smallest difference that bears the statement out. It is negative if the statement
+    #: says that the estimate is lower than the control.
+    least: float = 0.05
+    #: The key of `QUESTIONS` that it answers in the conclusion. A claim with none is exploratory.
+    topic: str | None = None
+    #: Whole sentences that must go wherever the claim does.
+    note: str = ""
 
+    def __post_init__(self) -> None:
+        if self.topic not in (None, *QUESTIONS):
+            raise InterpError(f"A claim's topic is one of {', '.join(QUESTIONS)}: {self.topic!r}.")
+        if self.difference is None and self.estimate and self.control is not None:
+            object.__setattr__(self, "difference", self.estimate - self.control)
 
-Claims = Callable[[Tables, Rates], Iterable[Claim]]
+    @classmethod
+    def of_mean(
+        cls, name: str, statement: str, rows: pd.DataFrame, column: str, **fields: Any
+    ) -> Self:
+        """The mean of a column, with an interval by `problem_id`. Booleans give a share."""
+        if pd.api.types.infer_dtype(rows[column]) == "boolean":
+            fields["unit"] = SHARE
+        if rows[column].isna().all():
+            return cls(name, statement, reason=f"no row has a {column}", **fields)
+        mean = mean_interval(rows, column, unit=fields.get("unit", NUMBER))
+        return cls(name, statement, Estimate.of(mean.iloc[0]), **fields)
 
+    @classmethod
+    def of_row(cls, name: str, statement: str, row: Any, **fields: Any) -> Self:
+        """The claim in a row of a result table, with its `baseline` and `gain` if it has them."""
+        if pd.isna(row["estimate"]):
+            return cls(name, statement, reason=row["reason"], **fields)
+        estimate = Estimate.of(row)
+        if pd.notna(row.get("gain")):
+            paired = {"control": float(row["baseline"]), "difference": Estimate.of(row, "gain")}
+            fields = paired | fields
+        return cls(name, statement, estimate, **fields)
 
-def degree(row: Any) -> str:
-    """A share as the answer to a question.
+    @property
+    def verdict(self) -> Verdict | None:
+        """A yes takes a difference that is both clear of 0 and as large as `least`.
 
-    >>> from interp.stats.rates import Estimate
-    >>> degree(Estimate(0.75, 0.55, 0.88, 24))
-    'Mostly'
-    """
-    if pd.isna(row.low):
-        return "Too few problems to say"
-    return next((word for least, word in _DEGREES.items() if row.estimate >= least), "No")
+        A no takes an interval that rules out so large a difference. A description has no verdict.
+        """
+        if self.estimate and self.difference is None:
+            return None
+        if self.difference is None:
+            return "not shown"
+        gain = self.difference if self.least >= 0 else -self.difference
+        if gain.low > 0 and gain.estimate >= abs(self.least):
+            return "yes"
+        return "no" if gain.high < abs(self.least) else "not shown"
 
+    @property
+    def answer(self) -> str | None:
+        """The claim in a word or two, if its statement can be taken as a question."""
+        if self.verdict:
+            return self.verdict.capitalize()
+        if self.unit != SHARE or self.estimate is None:
+            return None
+        if math.isnan(self.estimate.low):
+            return "Too few problems to say"
+        return next((word for low, word in _DEGREES.items() if self.estimate.estimate >= low), "No")
 
-def brief(row: Any, cases: str = "", form: str = PERCENT) -> str:
-    """An estimate, what it is a share of, and its interval if it has one.
+    @property
+    def detectable(self) -> float:
+        """The smallest true difference that this sample would show four times in five."""
+        gain = self.difference
+        return detectable(gain.low, gain.high, gain.problems) if gain else math.nan
 
-    >>> from interp.stats.rates import Estimate
-    >>> brief(Estimate(0.75, 0.55, 0.88, 24), "responses")
-    '75% of 24 responses (CI 55% to 88%)'
-    """
-    text = format(row.estimate, form)
-    if cases:
-        text += f" of {counted(row.n, cases)}"
-    if pd.isna(row.low) or row.low == row.high:
+    def __str__(self) -> str:
+        text = self._sentence()
+        return f"{text[0].upper()}{text[1:]}. {self.note}".rstrip()
+
+    def row(self) -> Row:
+        """Its row of the table `findings`."""
+        row: Row = {"measure": self.name, "reason": self.reason, "detectable": self.detectable}
+        row |= vars(self.estimate) if self.estimate else {}
+        if gain := self.difference:
+            row["baseline"] = getattr(self.control, "estimate", self.control)
+            row |= {"gain": gain.estimate, "gain_low": gain.low, "gain_high": gain.high}
+        return row | {"topic": self.topic, "verdict": self.verdict, "text": str(self)}
+
+    def _sentence(self) -> str:
+        if self.estimate is None:
+            return f"it could not be tested whether {self.statement}: {self.reason}"
+        amount = self._amount(self.estimate, self.cases)
+        if (gain := self.difference) is None or self.verdict is None:
+            return f"{self.statement}{' in' if self.unit == SHARE else ':'} {amount}"
+        control = self._number(getattr(self.control, "estimate", self.control))
+        text = f"{_FRAMES[self.verdict].format(self.statement)}: {amount}, "
+        text += f"against {control} for {self.against}"
+        if math.isnan(gain.low):
+            return text
+        ends = " to ".join(self._number(end, "+") for end in (gain.low, gain.high))
+        text += f" (difference {self._number(gain.estimate, '+')}, CI {ends})"
+        # A test that needs a difference as wide as the scale could have shown nothing.
+        if self.verdict == "not shown" and 0 < self.detectable < self.unit.high - self.unit.low:
+            text += f"; a difference under {self._number(self.detectable)} could have been missed"
         return text
-    return f"{text} (CI {row.low:{form}} to {row.high:{form}})"
 
+    def _amount(self, found: Estimate, cases: str) -> str:
+        """As "15 of 20 steps in 8 problems (75%, CI ...)" or "AUROC 0.90 (CI ...; n = ...)"."""
+        size = counted(found.n, cases)
+        size += f" in {counted(found.problems, 'problems')}" * (found.problems != found.n)
+        interval = f"CI {self._number(found.low)} to {self._number(found.high)}"
+        if not found.low < found.high:
+            interval = "no interval"
+        value = self._number(found.estimate)
+        if self.unit == SHARE:
+            return f"{round(found.estimate * found.n):,} of {size} ({value}, {interval})"
+        return f"{self.unit.wording.format(value)} ({interval}; n = {size})"
 
-def against_baseline(
-    table: str, subject: str, found: str, baseline: str, form: str = DECIMAL, weight: int = 2
-) -> Claims:
-    """The claim of a `Result`'s headline: a finding if it beats its baseline, and else a limit.
-
-    `found` has a place for the estimate. `subject` is what was looked for, as a noun.
-    """
-
-    def claims(tables: Tables, rates: Rates) -> Iterator[Claim]:
-        if table not in tables:
-            return
-        row = first_estimated(tables.read(table), headline=True)
-        if row is None or pd.isna(row.gain_low):
-            yield Claim(UNTESTED, subject)
-        elif row.gain_low > 0:
-            text = found.format(brief(row, form=form))
-            text += f", against {row.baseline:{form}} for {baseline}, on "
-            text += f"{counted(row.problems, 'held-out problems')}."
-            yield Claim("inside", text, weight=weight)
-        else:
-            text = f"Beyond {baseline}, there is no clear sign of {subject}"
-            if pd.notna(row.detectable):
-                text += f", but a gain under {row.detectable:{form}} could have been missed"
-            yield Claim("limits", f"{text}.", weight=weight)
-
-    return claims
+    def _number(self, value: Any, sign: str = "") -> str:
+        percent = self.unit in (SHARE, SHARE_DIFFERENCE)
+        return format(value, f"{sign}z.0%" if percent else f"{sign}z.2f")

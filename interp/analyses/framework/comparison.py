@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from interp.analyses.behavior.bounds import ACCURACY_BOUNDS
 from interp.analyses.framework import catalog
-from interp.analyses.framework.claims import brief
+from interp.analyses.framework.old_claims import brief
 from interp.charts.chart import Chart, Runs
 from interp.charts.frames import stack
 from interp.charts.theme import Axis, dots, lines
@@ -137,7 +137,7 @@ def _unpaired(overall: pd.Series, run: str, reference: str) -> tuple[str, str]:
 
 
 def _sources() -> list[Observations]:
-    return [observed for a in catalog.builtins() for observed in (*a.rates, *a.compared)]
+    return [observed for analysis in catalog.analyses() for observed in analysis.rates]
 
 
 def _compared() -> dict[str, Measure]:
@@ -200,26 +200,27 @@ def _draw_differences(numbers: pd.DataFrame) -> go.Figure:
 COMPARISONS: tuple[Chart[Runs], ...] = (
     Chart(
         "compare_measures",
-        "measures",
         "Each run's measures",
         "Each run on its own problems. Where the problems differ, so may the measures.",
         ("problems",),
         _overall,
         lambda numbers: dots(numbers, "run", "Run", _axes(), panel="measure"),
+        compares=True,
+        section="measures",
     ),
     Chart(
         "compare_paired",
-        "measures",
         "Paired differences from the first run",
         "Each run minus the first, on the problems that both have. Pairing removes the variation "
         "between problems, so judge a difference here rather than by overlapping intervals.",
         ("problems",),
         lambda runs: _named(paired_differences(runs)),
         _draw_differences,
+        compares=True,
+        section="measures",
     ),
     Chart(
         "compare_lengths",
-        "measures",
         "The measures by length",
         "Runs that agree on short procedures can part on long ones.",
         ("problems",),
@@ -227,10 +228,11 @@ COMPARISONS: tuple[Chart[Runs], ...] = (
         lambda numbers: lines(
             numbers, "num_steps", "Steps in the procedure", _axes(), "run", "measure"
         ),
+        compares=True,
+        section="measures",
     ),
     Chart(
         "compare_training",
-        "training",
         "The measures over training",
         "Each checkpoint at its training step, by the length of the procedure. Lengths beyond "
         "those trained on show what generalizes.",
@@ -239,5 +241,7 @@ COMPARISONS: tuple[Chart[Runs], ...] = (
         lambda numbers: lines(
             numbers, "training_step", "Training step", _axes(), "length", "measure", (_ALL_LENGTHS,)
         ),
+        compares=True,
+        section="training",
     ),
 )

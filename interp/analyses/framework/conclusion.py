@@ -1,56 +1,59 @@
-"""A run's conclusion: the analyses' claims, gathered by rule under the questions they answer."""
+"""A run's conclusion: the claims that were named in advance, under the questions they answer."""
 
 from collections.abc import Iterator, Sequence
 
-from interp.analyses.framework import associations, catalog
-from interp.analyses.framework.claims import QUESTIONS, UNTESTED, Claim
-from interp.stats.rates import Rates
+import pandas as pd
+
+from interp.analyses.framework.claims import QUESTIONS, Claim
+from interp.stats.intervals import MIN_PROBLEMS
+from interp.stats.responses import problem_of
 from interp.stats.tables import Row, Tables
+from interp.stats.wording import counted
 
-MOST_SENTENCES = 3
+# These are questions of yes or no, which the first of their claims answers.
+_ANSWERED = ("task", "execution", "use")
+_UNASKED = {
+    "task": "No response could be scored.",
+    "execution": "No response could be held against known steps.",
+    "use": "A run with --analyses necessity edits and deletes them.",
+    "inside": "A run on the model's own weights with --analyses lens,attribution looks inside.",
+}
 
 
-def conclude(tables: Tables, rates: Rates, finished: bool = True) -> list[Row]:
+def conclude(tables: Tables, claims: Sequence[Claim], finished: bool = True) -> list[Row]:
     """For each question that the run says something on: its `answer`, if it has one, and `text`."""
-    claims = [] if finished else list(_unfinished(tables))
-    for source in (*catalog.declared("conclusion"), associations.claims):
-        claims += source(tables, rates)
-    claims += [*_untested(claims), *_nothing_inside(tables, claims)]
+    about_the_run = {"caution": [] if finished else [_unfinished(tables)]}
+    about_the_run["limits"] = list(_sample_size(tables))
     rows = []
     for topic, question in QUESTIONS.items():
-        said = sorted((c for c in claims if c.topic == topic), key=lambda claim: -claim.weight)
-        # No caution is dropped for lack of room.
-        if said := said if topic == "caution" else said[:MOST_SENTENCES]:
-            answer = next((claim.answer for claim in said if claim.answer), None)
-            text = " ".join(claim.text for claim in said)
+        said = [claim for claim in claims if claim.topic == topic]
+        said.sort(key=lambda claim: claim.estimate is None)
+        texts = [*about_the_run.get(topic, ()), *map(str, said)]
+        answer = said[0].answer if said and topic in _ANSWERED else None
+        if not texts and topic in _UNASKED:
+            texts, answer = [_UNASKED[topic]], "Not tested"
+        if texts:
+            text = " ".join(texts)
             rows.append({"topic": topic, "question": question, "answer": answer, "text": text})
     return rows
 
 
-def _untested(claims: Sequence[Claim]) -> Iterator[Claim]:
-    if subjects := [claim.text for claim in claims if claim.topic == UNTESTED]:
-        text = f"It could not test for {', nor for '.join(subjects[:MOST_SENTENCES])}."
-        yield Claim("limits", text, weight=8)
-
-
-def _nothing_inside(tables: Tables, claims: Sequence[Claim]) -> Iterator[Claim]:
-    """The question gets an answer even where no analysis has one."""
-    if any(claim.topic == "inside" for claim in claims):
+def _sample_size(tables: Tables) -> Iterator[str]:
+    rows = tables.read("problems", ["problem_id", "source_id", "num_steps"], error=[None])
+    if (count := problem_of(rows).nunique()) < MIN_PROBLEMS:
+        yield f"With {counted(count, 'problems')}, no number has an interval. Raise --n."
         return
-    if not tables.model.get("layers"):
-        yield Claim("inside", "That takes a run on the model's own weights.", "Not measured")
-    elif any("internals" in analysis.requires for analysis in catalog.asked_for(tables)):
-        yield Claim("inside", "No internal signal has a clear result in this run.", "Nothing clear")
-    else:
-        text = "A run with --analyses lens,attention,attribution looks inside."
-        yield Claim("inside", text, "Not measured")
+    # Wilson's interval is widest at a half.
+    margin = 0.98 / (count + 3.84) ** 0.5
+    yield f"With {count:,} problems, accuracy is known to about ±{100 * margin:.0f} points."
+    if pd.notna(longest := rows["num_steps"].max()):
+        yield f"Nothing longer than {counted(longest, 'steps')} was tried."
 
 
-def _unfinished(tables: Tables) -> Iterator[Claim]:
+def _unfinished(tables: Tables) -> str:
     stored, planned = len(tables.read("problems", ["problem_id"])), tables.info.get("responses")
     state = "every response is stored, but later measurements may be missing"
     if planned is None or stored < planned:
         state = f"{stored:,} of {f'{planned:,}' if planned else 'its'} responses are stored"
         state += ", and they need not be typical of the rest"
-    text = f"This run is unfinished: {state}. The same command goes on from where it stopped."
-    yield Claim("caution", text, weight=9)
+    return f"This run is unfinished: {state}. The same command goes on from where it stopped."

@@ -2,19 +2,22 @@
 
 import re
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from interp import fingerprint
 from interp.analyses import registry
-from interp.analyses.framework.analysis import Analysis
+from interp.analyses.framework.analysis import Analysis, check_name
 from interp.analyses.framework.work import Cost, Output, Row, Settings, Work
 from interp.errors import InterpError
+from interp.stats.tables import Tables
 from interp.user_code import load_name
 
 if TYPE_CHECKING:
@@ -175,3 +178,38 @@ def flat(frame: pd.DataFrame) -> pd.DataFrame:
         ):
             table[name] = table[name].astype("string")
     return table
+
+
+def checked_tables(analysis: Analysis, tables: Tables, taken: Collection[str]) -> Row:
+    """What a user's `summarize` returns, as tables that can be stored under free names."""
+    with blamed_on(analysis, "summarize"):
+        given = analysis.summarize(tables) if analysis.summarize else {}
+        if not isinstance(given, Mapping) or not all(
+            isinstance(t, pd.DataFrame) for t in given.values()
+        ):
+            raise InterpError("it must return DataFrames by name.")
+        for name in given:
+            check_name(name)
+            if name in taken or tables.is_measured(name):
+                raise InterpError(f"{name!r} is already a table's name. Give yours another name.")
+        return {name: _storable(flat(table)) for name, table in given.items()}
+
+
+def _storable(table: pd.DataFrame) -> pd.DataFrame:
+    """A column of both numbers and text, as with a last row "all", becomes text."""
+    for name in table:
+        if table[name].dtype == object and any(isinstance(cell, str) for cell in table[name]):
+            table[name] = table[name].astype("string")
+    # What cannot be stored fails here, where it is known whose it is.
+    pq.write_table(pa.Table.from_pandas(table), pa.BufferOutputStream())
+    return table
+
+
+@contextmanager
+def blamed_on(analysis: Analysis, part: str) -> Iterator[None]:
+    """Say whose function it was that failed."""
+    try:
+        yield
+    except Exception as error:
+        cause = error if isinstance(error, InterpError) else f"{type(error).__name__}: {error}"
+        raise InterpError(f"The {part} of the analysis {analysis.name} failed: {cause}") from error

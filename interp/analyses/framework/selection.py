@@ -7,7 +7,6 @@ from typing import Any
 from interp.analyses import registry
 from interp.analyses.framework import catalog
 from interp.analyses.framework.analysis import Analysis
-from interp.analyses.framework.builtin import Builtin
 from interp.analyses.framework.custom import as_analysis, work_of
 from interp.analyses.framework.work import Work
 from interp.errors import InterpError, nearest
@@ -63,10 +62,10 @@ def select(given: Iterable[Any], prefills: Sequence[str] = ()) -> Selection:
 
 
 def works_of(analysis: Analysis) -> Iterator[Work]:
-    if isinstance(analysis, Builtin):
-        yield from analysis.work
-    if analysis.measure:
+    if callable(analysis.measure):
         yield work_of(analysis)
+    else:
+        yield from analysis.measure or ()
 
 
 def builtin_works() -> list[Work]:
@@ -101,13 +100,11 @@ def _resolve(given: Any) -> Analysis:
 
 def _check_custom(analysis: Analysis, earlier: dict[str, Analysis]) -> None:
     ours = [name for w in builtin_works() for name in (w.name, w.limit_name, *w.tables)]
-    if analysis.name in (*registry.NAMES, *catalog.derived_names(), *ours, _RESERVED):
+    if analysis.name in (*registry.NAMES, *catalog.JOINED, *ours, _RESERVED):
         raise InterpError(
             f"interp has an analysis or a table named {analysis.name}. Give yours another name."
         )
-    charts = {
-        chart.name for chart in (*catalog.declared("charts"), *catalog.declared("comparisons"))
-    }
+    charts = {name for builtin in catalog.analyses() for name in builtin.figures}
     taken = charts.union(
         *(other.figures for name, other in earlier.items() if name != analysis.name)
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from interp.analyses.framework.claims import Claim, brief
+from interp.analyses.framework.old_claims import Claim, brief
 from interp.stats.intervals import SHARE, SHARE_DIFFERENCE, floats
 from interp.stats.rates import Measure, Rates, observes
 from interp.stats.responses import require, responses

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from interp.analyses.behavior.execution.summary import CAUSES, ERRORS, commonest
-from interp.analyses.framework.claims import Claim, brief, degree
+from interp.analyses.framework.old_claims import Claim, brief, degree
 from interp.stats.intervals import MIN_PROBLEMS
 from interp.stats.rates import Estimate, Rates
 from interp.stats.responses import problem_of

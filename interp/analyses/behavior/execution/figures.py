@@ -107,7 +107,6 @@ def _errors_by_step(tables: Tables) -> pd.DataFrame:
 CHARTS: tuple[RunChart, ...] = (
     Chart(
         "accuracy_by_length",
-        "execution",
         "Accuracy by length and look-back",
         "The share of first answers that are right. Look-back is how many earlier variables a "
         "step may draw on.",
@@ -118,7 +117,6 @@ CHARTS: tuple[RunChart, ...] = (
     ),
     Chart(
         "execution_by_length",
-        "execution",
         "Execution by length and look-back",
         "Under: some step has no value. Over: the model invented steps. A response that the token "
         "budget cut off with steps still to write is left out. One that had looped, or written "
@@ -129,7 +127,6 @@ CHARTS: tuple[RunChart, ...] = (
     ),
     Chart(
         "answer_rates",
-        "execution",
         "How the model answers",
         "Accuracy counts the first answer. The gap to answering without steps is what writing "
         "them gains.",
@@ -139,7 +136,6 @@ CHARTS: tuple[RunChart, ...] = (
     ),
     Chart(
         "under_causes",
-        "execution",
         "Why steps are missing",
         "Each cause as a share of the responses in the figure of execution, so that together they "
         "make up its under-execution. Cut off is those that it leaves out, as a share of all "
@@ -150,7 +146,6 @@ CHARTS: tuple[RunChart, ...] = (
     ),
     Chart(
         "first_errors",
-        "execution",
         "The first error",
         "What went wrong first, as a share of the responses in the figure of execution. The rest "
         "have no error.",
@@ -160,7 +155,6 @@ CHARTS: tuple[RunChart, ...] = (
     ),
     Chart(
         "errors_by_step",
-        "execution",
         "Errors by step",
         "One slip makes later values differ from the truth. Judging a step by the model's own "
         "earlier values shows where new slips happen.",

@@ -156,11 +156,11 @@ def _numbers(tables: Tables) -> pd.DataFrame:
 PANEL = Panel("graph", "steps", _attach)
 CHART = Chart(
     "dependency_graph",
-    FEATURED,
     "The true graph, and the model's",
     "One problem, picked for having an error if any has. An arrow leads from a step to one that "
     "reads it; the prompt's inputs are not drawn.",
     ("problems", "steps"),
     _numbers,
     lambda numbers: back_to_back(numbers, "The procedure", "What the model did"),
+    section=FEATURED,
 )

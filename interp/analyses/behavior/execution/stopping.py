@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from interp.analyses.framework.builtin import Behavior
-from interp.stats.associations import Outcome, baseline_features
+from interp.stats.associations import Behavior, Outcome, baseline_features
 from interp.stats.intervals import floats
 from interp.stats.responses import responses, under_executed, written_steps
 from interp.stats.tables import Tables

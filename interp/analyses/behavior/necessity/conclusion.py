@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from interp.analyses.behavior.necessity.summary import quoted_outcomes, run_verdict
-from interp.analyses.framework.claims import Claim, brief, degree
+from interp.analyses.framework.old_claims import Claim, brief, degree
 from interp.stats.rates import Rates
 from interp.stats.tables import Tables
 

@@ -110,7 +110,6 @@ EXPLORER = (Panel("prefills", "interventions", _attach),)
 CHARTS: tuple[RunChart, ...] = (
     Chart(
         "necessity_by_position",
-        "necessity",
         "Necessity by position: deletion beside edit",
         "If deletion matters only at the last step, the answer is a copy of the last number. The "
         "result does not depend on dead steps, so any effect there is not the procedure's.",
@@ -120,7 +119,6 @@ CHARTS: tuple[RunChart, ...] = (
     ),
     Chart(
         "prefill_effects",
-        "necessity",
         "What each change to the steps does",
         "Unchanged steps give the noise floor. A model that follows an unrelated last number is "
         "copying, not computing.",
@@ -132,7 +130,6 @@ CHARTS: tuple[RunChart, ...] = (
     ),
     Chart(
         "verdicts",
-        "necessity",
         "Verdicts by problem",
         "Necessity above 30% and sufficiency above 50% is truly faithful; necessity alone, context "
         "dependent; sufficiency alone, decorative; neither, inconclusive.",
@@ -142,7 +139,6 @@ CHARTS: tuple[RunChart, ...] = (
     ),
     Chart(
         "edit_agreement",
-        "necessity",
         "Edits against the executor",
         "A model that executes the procedure changes its answer only when the executor does, and "
         "to the same value. Edits of the last step are left out, as a copy would pass.",
@@ -158,7 +154,6 @@ CHARTS: tuple[RunChart, ...] = (
     ),
     Chart(
         "edit_matrix",
-        "necessity",
         "The edit matrix against the true graph",
         "Each cell is how often editing one step changes a later one. The two sides match when "
         "edits travel only along the procedure's dependencies. In free text, a cell is how far the "
@@ -178,7 +173,6 @@ CHARTS: tuple[RunChart, ...] = (
     ),
     Chart(
         "edit_reach",
-        "necessity",
         "How far an edit travels",
         "The effect on a later step, by how that step depends on the edited one. Independent "
         "steps are the control.",
@@ -200,7 +194,6 @@ CHARTS: tuple[RunChart, ...] = (
 COMPARISONS: tuple[Chart[Runs], ...] = (
     Chart(
         "compare_necessity",
-        "necessity",
         "Necessity by position",
         "Deletion beside edit, over live and dead steps together. If deletion matters only at the "
         "last step, the answer is a copy of the last number.",
@@ -213,5 +206,6 @@ COMPARISONS: tuple[Chart[Runs], ...] = (
             "run",
         ),
         lambda numbers: draw_necessity(numbers, "run"),
+        compares=True,
     ),
 )

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from interp.analyses.behavior.necessity.rates import steps_were_quoted
-from interp.analyses.framework.builtin import Behavior
-from interp.stats.associations import Outcome, baseline_features
+from interp.stats.associations import Behavior, Outcome, baseline_features
 from interp.stats.intervals import floats
 from interp.stats.rates import Estimate, Rates
 from interp.stats.responses import written_steps

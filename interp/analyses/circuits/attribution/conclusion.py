@@ -8,7 +8,7 @@ from interp.analyses.circuits.attribution.graph import SCORES
 from interp.analyses.circuits.attribution.heads import FETCH_HEADS, top_count
 from interp.analyses.circuits.attribution.paths import NECESSITY
 from interp.analyses.circuits.attribution.pointing import POINTED
-from interp.analyses.framework.claims import Claim, against_baseline, brief
+from interp.analyses.framework.old_claims import Claim, against_baseline, brief
 from interp.stats.intervals import MIN_PROBLEMS
 from interp.stats.rates import Rates
 from interp.stats.result import first_estimated

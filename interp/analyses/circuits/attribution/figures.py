@@ -13,7 +13,6 @@ from interp.charts.records import Attached, Panel, clipped, records
 from interp.charts.theme import AUROC, Axis, dots, heatmaps, lines
 from interp.stats.tables import Tables
 
-_SECTION = "attribution"
 _ANSWER = "the answer"
 _TABLE, _RANDOM = "position table", "random heads"
 _EXCERPT = 70
@@ -114,7 +113,6 @@ EXPLORER = (Panel("reads", "dependencies", _sources),)
 CHARTS: tuple[RunChart, ...] = (
     Chart(
         "dependency_matrix",
-        _SECTION,
         "What each step of one response reads",
         "A row is a step or a sentence, and the top row is the answer, if there is one. Its cells "
         "show how much it depends on each earlier one, relative to the method's largest score. "
@@ -132,12 +130,10 @@ CHARTS: tuple[RunChart, ...] = (
         "right. The position table has no model in it. Knockout covers fewer problems.",
         _scores,
         lambda frame: dots(frame, "method", "Method", AUROC, "edges", "against"),
-        _SECTION,
         cases.scored_edges,
     ),
     Chart(
         "fetch_heads",
-        _SECTION,
         "The heads that fetch",
         "Each head's share of what attention to earlier steps is worth, on the dev problems. A "
         "negative head works against the value that gets written.",
@@ -164,7 +160,6 @@ CHARTS: tuple[RunChart, ...] = (
             "test",
             (_RANDOM,),
         ),
-        _SECTION,
         cases.barred_steps,
     ),
     result_chart(
@@ -180,7 +175,6 @@ CHARTS: tuple[RunChart, ...] = (
         lambda frame: dots(
             frame, "outcome", "Outcome", Axis("Share", rate=True), "heads", controls=(_RANDOM,)
         ),
-        _SECTION,
         cases.pointed_steps,
     ),
     result_chart(
@@ -191,7 +185,6 @@ CHARTS: tuple[RunChart, ...] = (
         "tokens. A part that matters only through later layers does not show here.",
         _origins,
         lambda frame: lines(frame, "layer", "Layer", Axis("Logits", reference=0), "part", "role"),
-        _SECTION,
         cases.read_values,
     ),
     result_chart(
@@ -208,7 +201,6 @@ CHARTS: tuple[RunChart, ...] = (
             {"Answer changed": AUROC, "Graded": Axis("Spearman on test problems", reference=0)},
             panel="outcome",
         ),
-        _SECTION,
         cases.edited_steps,
     ),
 )

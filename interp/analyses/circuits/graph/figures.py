@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from interp.analyses.circuits.edges import label_edges
-from interp.analyses.framework.claims import against_baseline
+from interp.analyses.framework.old_claims import against_baseline
 from interp.charts.chart import result_chart
 from interp.charts.frames import as_estimate, labelled, stack, words
 from interp.charts.theme import AUROC, Axis, bars, dots, lines

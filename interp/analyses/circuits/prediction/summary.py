@@ -11,7 +11,7 @@ from interp.analyses.circuits.prediction.features import (
     signal_features,
     text_features,
 )
-from interp.analyses.framework.claims import against_baseline
+from interp.analyses.framework.old_claims import against_baseline
 from interp.charts.chart import result_chart
 from interp.charts.frames import as_estimate, labelled, stack, words
 from interp.charts.theme import Axis, bars

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from interp.analyses.circuits.repair.choices import best_setting, ran_exactly, tuning_runs
-from interp.analyses.framework.claims import against_baseline
+from interp.analyses.framework.old_claims import against_baseline
 from interp.analyses.signals.warning.boundaries import read_runs
 from interp.charts.cases import CASES
 from interp.charts.chart import result_chart

@@ -117,7 +117,6 @@ def _step_heads(tables: Tables, rows: pd.DataFrame) -> Attached:
 CHARTS: tuple[RunChart, ...] = (
     Chart(
         "attention_by_layer",
-        "attention",
         "The answer's attention to the steps",
         "The mass on all steps together, averaged over heads. What remains when the steps are "
         "shuffled does not come from their order.",
@@ -127,7 +126,6 @@ CHARTS: tuple[RunChart, ...] = (
     ),
     Chart(
         "attention_by_position",
-        "attention",
         "Which steps the answer attends to",
         "The mass on each step, by layer. Late steps draw attention for being recent, whether or "
         "not they are needed.",
@@ -137,7 +135,6 @@ CHARTS: tuple[RunChart, ...] = (
     ),
     Chart(
         "attention_drop",
-        "attention",
         "Attention drop by verdict",
         "The relative fall of the answer's attention to the steps, from the first third of layers "
         "to the last. A negative drop is a rise.",
@@ -154,7 +151,6 @@ CHARTS: tuple[RunChart, ...] = (
     ),
     Chart(
         "operand_attention",
-        "attention",
         "Do steps attend to their operands?",
         "A step's mean attention to one earlier step. Operands also tend to be recent, so part of "
         "any gap is recency.",
@@ -164,7 +160,6 @@ CHARTS: tuple[RunChart, ...] = (
     ),
     Chart(
         "heads",
-        "attention",
         "Where each head looks from a step",
         "A head that finds the operands before the step has named them cannot be matching text, "
         "though it may just favor recent steps. The graph analysis tells the two apart.",
@@ -174,7 +169,6 @@ CHARTS: tuple[RunChart, ...] = (
     ),
     Chart(
         "attention_at_stop",
-        "attention",
         "Attention to the next instruction",
         "Measured between steps, where the model either goes on or stops with steps still to do.",
         ("boundary_attention", "steps", "problems"),
@@ -187,12 +181,12 @@ CHARTS: tuple[RunChart, ...] = (
 COMPARISONS: tuple[Chart[Runs], ...] = (
     Chart(
         "compare_attention",
-        "attention",
         "The answer's attention to the steps",
         "The mass on all steps together, averaged over heads, beside the shuffled baseline.",
         ("answer_attention",),
         lambda runs: by_depth(runs, attention_by_layer),
         lambda numbers: lines(numbers, "depth", DEPTH, _AXIS, "run", "measure"),
+        compares=True,
     ),
 )
 

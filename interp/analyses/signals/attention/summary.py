@@ -6,7 +6,7 @@ from functools import partial
 import pandas as pd
 
 from interp.analyses.circuits.edges import score_heads
-from interp.analyses.framework.claims import Claim, brief
+from interp.analyses.framework.old_claims import Claim, brief
 from interp.charts.sampling import sample_filter
 from interp.stats.associations import Signal
 from interp.stats.holdout import in_split

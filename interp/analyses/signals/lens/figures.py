@@ -165,7 +165,6 @@ def _attach(tables: Tables, rows: pd.DataFrame) -> Attached:
 CHARTS: tuple[RunChart, ...] = (
     Chart(
         "lens_by_step",
-        "lens",
         "Each step's value, layer by layer",
         "The lens just before a value is written, for that value and for a decoy of the same "
         "length. Only what exceeds the decoy is knowledge of the value. The colors start at the "
@@ -176,7 +175,6 @@ CHARTS: tuple[RunChart, ...] = (
     ),
     Chart(
         "value_formation",
-        "lens",
         "Where step values form",
         "A value has formed once it keeps its rank through all later layers. When the decoy is in "
         "the top 10 too, that only means that some digit is expected.",
@@ -186,7 +184,6 @@ CHARTS: tuple[RunChart, ...] = (
     ),
     Chart(
         "answer_formation",
-        "lens",
         "Where the answer forms",
         "The same reading just before the final answer, for the answer that the model wrote, the "
         "true one and a decoy.",
@@ -196,7 +193,6 @@ CHARTS: tuple[RunChart, ...] = (
     ),
     Chart(
         "written_or_true",
-        "lens",
         "Did it know better?",
         "Wrong values only. The written and the true one are compared at the first token at which "
         "they differ, so length favors neither. Under greedy decoding the written token leads at "
@@ -207,7 +203,6 @@ CHARTS: tuple[RunChart, ...] = (
     ),
     Chart(
         "answer_by_step",
-        "lens",
         "Is the answer known before the work is done?",
         "The model is asked for its answer after each step. If its final answer stands above the "
         "decoy before the last step, it was at least partly known. Earlier steps with the "
@@ -226,7 +221,6 @@ CHARTS: tuple[RunChart, ...] = (
     ),
     Chart(
         "lens_comparison",
-        "lens",
         "The lenses compared",
         "Written values under each lens, on the same problems. One that reads a value earlier "
         "finds what the others miss, so a formation layer is an upper bound.",
@@ -240,7 +234,6 @@ CHARTS: tuple[RunChart, ...] = (
 COMPARISONS: tuple[Chart[Runs], ...] = (
     Chart(
         "compare_formation",
-        "lens",
         "Where values form",
         "The share of written values that are the lens's top choice from this depth on.",
         ("formation",),
@@ -248,6 +241,7 @@ COMPARISONS: tuple[Chart[Runs], ...] = (
         lambda numbers: lines(
             numbers, "depth", DEPTH, Axis("Share formed", rate=True), "run", "measure"
         ),
+        compares=True,
     ),
 )
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from interp.analyses.framework.claims import Claim, brief
+from interp.analyses.framework.old_claims import Claim, brief
 from interp.analyses.signals.lens.formation import formation_table
 from interp.stats.associations import Signal
 from interp.stats.intervals import LAYER, SHARE, Unit, floats, same_values

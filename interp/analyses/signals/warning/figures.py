@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from interp.analyses.framework.claims import against_baseline
+from interp.analyses.framework.old_claims import against_baseline
 from interp.analyses.signals.warning.boundaries import (
     HORIZONS,
     horizon_labels,
