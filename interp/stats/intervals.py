@@ -29,12 +29,16 @@ class Unit:
     high: float = np.inf
     #: How a number in this unit reads in a sentence.
     wording: str = "{}"
+    #: Whether it is written in percent, and a difference in points.
+    percent: bool = False
 
 
 NUMBER = Unit("number")
 #: Of cases that are each a yes or a no.
-SHARE = Unit("share", 0, 1)
-SHARE_DIFFERENCE = Unit("difference of two shares", -1, 1)
+SHARE = Unit("share", 0, 1, percent=True)
+#: A part of a whole that is no count of cases, such as a mean of shares.
+FRACTION = Unit("fraction", 0, 1, percent=True)
+SHARE_DIFFERENCE = Unit("difference of two shares", -1, 1, percent=True)
 PROBABILITY = Unit("probability", 0, 1)
 LOGPROB = Unit("log-probability in nats", high=0)
 NATS = Unit("nats", wording="{} nats")
@@ -63,9 +67,15 @@ class Estimate:
     @classmethod
     def of(cls, row: Any, name: str | None = None) -> "Estimate":
         """From a row's `estimate`, `low` and `high`, or its `NAME`, `NAME_low` and `NAME_high`."""
+        row = row._asdict() if hasattr(row, "_asdict") else row
         keys = (name, f"{name}_low", f"{name}_high") if name else INTERVAL[:3]
         estimate, low, high = (np.nan if pd.isna(row[key]) else float(row[key]) for key in keys)
         return cls(estimate, low, high, int(row["n"]), int(row.get("problems", 0)))
+
+    @property
+    def count(self) -> int:
+        """The numerator of a share."""
+        return round(self.estimate * self.n)
 
     def __neg__(self) -> "Estimate":
         return replace(self, estimate=-self.estimate, low=-self.high, high=-self.low)

@@ -72,7 +72,7 @@ class Rates:
     def __init__(self, tables: Tables):
         rows = tables.read("rates").itertuples() if "rates" in tables else ()
         self._estimates = {
-            (row.measure, row.by, row.level, row.subset): Estimate.of(row._asdict()) for row in rows
+            (row.measure, row.by, row.level, row.subset): Estimate.of(row) for row in rows
         }
 
     def get(

@@ -1,5 +1,6 @@
 """How estimates, differences and null results read in a sentence."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -30,10 +31,13 @@ def quoted(row: Any, cases: str, form: str = PERCENT) -> str:
 def counted(n: int, cases: str) -> str:
     """`n` with what it counts, which is given in the plural.
 
-    >>> counted(1, "steps"), counted(1200, "steps")
-    ('1 step', '1,200 steps')
+    >>> counted(1200, "steps"), counted(1, "tries"), counted(1, "harmless edits of values")
+    ('1,200 steps', '1 try', '1 harmless edit of values')
     """
-    return f"{n:,} {cases.removesuffix('s') if n == 1 else cases}"
+    if n == 1:
+        plural = r"ies\b|(?<=ch)es\b|(?<!s)s\b"
+        cases = re.sub(plural, lambda ending: "y" * (ending[0] == "ies"), cases, count=1)
+    return f"{n:,} {cases}"
 
 
 def number(value: float, form: str = DECIMAL) -> str:

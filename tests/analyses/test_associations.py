@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from interp.analyses.behavior.execution.stopping import STOPPING
 from interp.analyses.framework.associations import associate
+from interp.analyses.framework.outcomes import STOPPING
 from interp.stats.tables import Tables
 from tests.stats.simulated import simulated_run, simulated_tables
 

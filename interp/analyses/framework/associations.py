@@ -8,11 +8,10 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
-from interp.analyses.behavior.execution.stopping import STOPPING
-from interp.analyses.behavior.necessity.summary import NECESSITY
 from interp.analyses.framework import catalog
 from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
+from interp.analyses.framework.outcomes import BEHAVIORS
 from interp.charts.cases import CASES, with_cases
 from interp.charts.chart import Chart, RunChart
 from interp.charts.frames import stack, words
@@ -28,12 +27,8 @@ _HOPELESS = 0.8
 _KEYS = ["outcome", "signal"]
 
 
-def behaviors() -> list[Behavior]:
-    return [NECESSITY, STOPPING]
-
-
 def associate(tables: Tables, analyses: Iterable[Analysis]) -> pd.DataFrame:
-    outcomes = {behavior.name: behavior.outcomes(tables) for behavior in behaviors()}
+    outcomes = {behavior.name: behavior.outcomes(tables) for behavior in BEHAVIORS}
     signals = [signal for analysis in analyses for signal in analysis.signals]
     return association_table(tables, signals, outcomes)
 
@@ -46,7 +41,7 @@ def claims(tables: Tables) -> Iterator[Claim]:
     if "associations" not in tables:
         return
     table = tables.read("associations").sort_values(["q", "p"])
-    for behavior in behaviors():
+    for behavior in BEHAVIORS:
         if (rows := table[table["outcome"].isin(behavior.labels)]).empty:
             continue
         name = f"{behavior.name}_links"
@@ -76,7 +71,7 @@ def not_estimable(tables: Tables) -> list[dict[Any, Any]]:
     if "associations" not in tables:
         return []
     rows = tables.read("associations", ["outcome", "reason", "signal"]).dropna()
-    rows = rows.replace({"outcome": _labels(behaviors())})
+    rows = rows.replace({"outcome": _labels(BEHAVIORS)})
     signals = rows.groupby(["outcome", "reason"], sort=False)["signal"].unique().map(list)
     return signals.reset_index().to_dict("records")
 
@@ -126,7 +121,7 @@ def association_charts() -> list[RunChart]:
             _draw,
             section=SECTION,
         )
-        for behavior in behaviors()
+        for behavior in BEHAVIORS
     ]
 
 

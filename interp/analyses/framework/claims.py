@@ -8,6 +8,7 @@ import pandas as pd
 
 from interp.errors import InterpError
 from interp.stats.intervals import (
+    NATS,
     NUMBER,
     SHARE,
     SHARE_DIFFERENCE,
@@ -16,6 +17,7 @@ from interp.stats.intervals import (
     detectable,
     mean_interval,
 )
+from interp.stats.rates import Rates
 from interp.stats.tables import Row
 from interp.stats.wording import counted
 
@@ -30,7 +32,6 @@ QUESTIONS = {
 }
 Verdict = Literal["yes", "no", "not shown"]
 
-_FRAMES = {"yes": "{}", "no": "it is not so that {}", "not shown": "it is not shown that {}"}
 _DEGREES = {0.9: "Yes", 0.6: "Mostly", 0.2: "Sometimes", 0.02: "Rarely"}
 
 
@@ -73,6 +74,8 @@ class Claim:
     topic: str | None = None
     #: Whole sentences that must go wherever the claim does.
     note: str = ""
+    #: If it puts its question's answer in doubt: the answer to give instead, such as "Unclear".
+    overrules: str | None = None
 
     def __post_init__(self) -> None:
         if self.topic not in (None, *QUESTIONS):
@@ -93,8 +96,16 @@ class Claim:
         return cls(name, statement, Estimate.of(mean.iloc[0]), **fields)
 
     @classmethod
+    def of_rate(cls, rates: Rates, name: str, statement: str, cases: str, **fields: Any) -> Self:
+        """The measure `name` of the table `rates`, which is a share unless `unit` is given."""
+        estimate = rates.get(name)
+        defaults = {"unit": SHARE, "reason": None if estimate else f"the run has no {cases}"}
+        return cls(name, statement, estimate, cases=cases, **defaults | fields)
+
+    @classmethod
     def of_row(cls, name: str, statement: str, row: Any, **fields: Any) -> Self:
         """The claim in a row of a result table, with its `baseline` and `gain` if it has them."""
+        row = row._asdict() if hasattr(row, "_asdict") else row
         if pd.isna(row["estimate"]):
             return cls(name, statement, reason=row["reason"], **fields)
         estimate = Estimate.of(row)
@@ -113,10 +124,12 @@ class Claim:
             return None
         if self.difference is None:
             return "not shown"
-        gain = self.difference if self.least >= 0 else -self.difference
-        if gain.low > 0 and gain.estimate >= abs(self.least):
+        gain, least = self._toward_statement(self.difference), abs(self.least)
+        if gain.low > 0 and gain.estimate >= least:
             return "yes"
-        return "no" if gain.high < abs(self.least) else "not shown"
+        # A few problems that all gave no difference rule nothing out, though they have no spread.
+        unvaried = gain.low == gain.high == 0 and 3 / gain.problems >= least
+        return "no" if gain.high < least and not unvaried else "not shown"
 
     @property
     def answer(self) -> str | None:
@@ -148,36 +161,71 @@ class Claim:
             row |= {"gain": gain.estimate, "gain_low": gain.low, "gain_high": gain.high}
         return row | {"topic": self.topic, "verdict": self.verdict, "text": str(self)}
 
+    def _toward_statement(self, gain: Estimate) -> Estimate:
+        """The difference, signed so that a positive one bears the statement out."""
+        return gain if self.least >= 0 else -gain
+
     def _sentence(self) -> str:
         if self.estimate is None:
             return f"it could not be tested whether {self.statement}: {self.reason}"
-        amount = self._amount(self.estimate, self.cases)
-        if (gain := self.difference) is None or self.verdict is None:
+        amount = self._amount(self.estimate)
+        if (gain := self.difference) is None:
             return f"{self.statement}{' in' if self.unit == SHARE else ':'} {amount}"
-        control = self._number(getattr(self.control, "estimate", self.control))
-        text = f"{_FRAMES[self.verdict].format(self.statement)}: {amount}, "
-        text += f"against {control} for {self.against}"
-        if math.isnan(gain.low):
-            return text
-        ends = " to ".join(self._number(end, "+") for end in (gain.low, gain.high))
-        text += f" (difference {self._number(gain.estimate, '+')}, CI {ends})"
-        # A test that needs a difference as wide as the scale could have shown nothing.
-        if self.verdict == "not shown" and 0 < self.detectable < self.unit.high - self.unit.low:
-            text += f"; a difference under {self._number(self.detectable)} could have been missed"
-        return text
+        # Against a plain 0, the estimate is itself the difference.
+        if self.control not in (None, 0) or gain.estimate != self.estimate.estimate:
+            amount += f", against {self._control()} for {self.against}"
+            amount += f" (difference {self._gap(gain.estimate)}, {self._interval(gain, True)})"
+        toward, least = self._toward_statement(gain), self._gap(abs(self.least), "")
+        if self.verdict == "yes":
+            return f"{self.statement}: {amount}"
+        if toward.low > 0:
+            doubt = "" if self.verdict == "no" else "perhaps "
+            return f"{self.statement}, but {doubt}by less than {least}: {amount}"
+        if toward.high < 0:
+            return f"it is not so that {self.statement}, but the reverse: {amount}"
+        if self.verdict == "no":
+            return f"it is not so that {self.statement}: {amount}, which rules out {least} or more"
+        # A test that needs a difference nearly as wide as the scale could have shown nothing.
+        if 0 < self.detectable < (0.8 if self.unit.high == 1 else math.inf):
+            missed = self._gap(self.detectable, "")
+            amount += f"; a difference under {missed} could have been missed"
+        else:
+            amount += "; this sample is too small to tell"
+        return f"it is not shown that {self.statement}: {amount}"
 
-    def _amount(self, found: Estimate, cases: str) -> str:
-        """As "15 of 20 steps in 8 problems (75%, CI ...)" or "AUROC 0.90 (CI ...; n = ...)"."""
-        size = counted(found.n, cases)
-        size += f" in {counted(found.problems, 'problems')}" * (found.problems != found.n)
-        interval = f"CI {self._number(found.low)} to {self._number(found.high)}"
-        if not found.low < found.high:
-            interval = "no interval"
-        value = self._number(found.estimate)
+    def _amount(self, estimate: Estimate) -> str:
+        """As "15 of 20 steps from 8 problems (75%, CI ...)" or "AUROC 0.90 (CI ...; n = ...)"."""
+        size = counted(estimate.n, self.cases)
+        if estimate.problems != estimate.n:
+            size += f" from {counted(estimate.problems, 'problems')}"
         if self.unit == SHARE:
-            return f"{round(found.estimate * found.n):,} of {size} ({value}, {interval})"
-        return f"{self.unit.wording.format(value)} ({interval}; n = {size})"
+            interval = "" if math.isnan(estimate.low) else f", {self._interval(estimate)}"
+            return f"{estimate.count:,} of {size} ({self._number(estimate.estimate)}{interval})"
+        is_gap = self.unit == SHARE_DIFFERENCE
+        value = self._gap(estimate.estimate) if is_gap else self._number(estimate.estimate)
+        return f"{self.unit.wording.format(value)} ({self._interval(estimate, is_gap)}; n = {size})"
 
-    def _number(self, value: Any, sign: str = "") -> str:
-        percent = self.unit in (SHARE, SHARE_DIFFERENCE)
-        return format(value, f"{sign}z.0%" if percent else f"{sign}z.2f")
+    def _control(self) -> str:
+        if not isinstance(self.control, Estimate):
+            return self._number(self.control or 0)
+        value = self._number(self.control.estimate)
+        if self.unit == SHARE:
+            return f"{self.control.count:,} of {self.control.n:,} ({value})"
+        return value
+
+    def _interval(self, estimate: Estimate, is_gap: bool = False) -> str:
+        if not estimate.low < estimate.high:
+            return "no interval"
+        if is_gap:
+            low, high = (self._gap(end).split()[0] for end in (estimate.low, estimate.high))
+            return f"CI {low} to {high}"
+        return f"CI {self._number(estimate.low)} to {self._number(estimate.high)}"
+
+    def _number(self, value: float) -> str:
+        return format(value, "z.0%" if self.unit.percent else "z.2f")
+
+    def _gap(self, value: float, sign: str = "+") -> str:
+        """A difference. That of two percentages is in points."""
+        if self.unit.percent:
+            return f"{100 * value:{sign}z.0f} point{'s' * (round(100 * abs(value)) != 1)}"
+        return f"{value:{sign}z.2f}" + " nats" * (self.unit == NATS)

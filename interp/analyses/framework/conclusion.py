@@ -10,7 +10,7 @@ from interp.stats.responses import problem_of
 from interp.stats.tables import Row, Tables
 from interp.stats.wording import counted
 
-# These are questions of yes or no, which the first of their claims answers.
+# These are questions of yes or no, which their first claim answers unless another overrules it.
 _ANSWERED = ("task", "execution", "use")
 _UNASKED = {
     "task": "No response could be scored.",
@@ -29,7 +29,9 @@ def conclude(tables: Tables, claims: Sequence[Claim], finished: bool = True) -> 
         said = [claim for claim in claims if claim.topic == topic]
         said.sort(key=lambda claim: claim.estimate is None)
         texts = [*about_the_run.get(topic, ()), *map(str, said)]
-        answer = said[0].answer if said and topic in _ANSWERED else None
+        answer = None
+        if said and topic in _ANSWERED:
+            answer = next((claim.overrules for claim in said if claim.overrules), said[0].answer)
         if not texts and topic in _UNASKED:
             texts, answer = [_UNASKED[topic]], "Not tested"
         if texts:

@@ -5,7 +5,6 @@ from interp.analyses.behavior.execution import graphs
 from interp.analyses.behavior.execution.conclusion import CONCLUSION
 from interp.analyses.behavior.execution.figures import CHARTS
 from interp.analyses.behavior.execution.measure import RESPONSES
-from interp.analyses.behavior.execution.stopping import STOPPING
 from interp.analyses.behavior.execution.summary import RATES, TOPICS
 from interp.analyses.framework.builtin import Builtin
 
@@ -15,7 +14,6 @@ ANALYSIS = Builtin(
     title="Execution",
     rates=(*RATES, ACCURACY_BOUNDS),
     topics=TOPICS,
-    behavior=STOPPING,
     failures={"problems": ""},
     charts=(graphs.CHART, *CHARTS),
     explorer=(graphs.PANEL,),

@@ -5,7 +5,6 @@ from interp.analyses.behavior.necessity.figures import CHARTS, COMPARISONS, EXPL
 from interp.analyses.behavior.necessity.measure import DELETE, EDIT, IDENTITY, ONLY, SHUFFLE
 from interp.analyses.behavior.necessity.rates import RATES
 from interp.analyses.behavior.necessity.summary import (
-    NECESSITY,
     TOPICS,
     response_verdicts,
     run_verdict,
@@ -20,7 +19,6 @@ ANALYSIS = Builtin(
     rates=RATES,
     topics=TOPICS,
     summary=lambda rates: {"verdict": run_verdict(rates)},
-    behavior=NECESSITY,
     failures={"interventions": "prefill: "},
     charts=CHARTS,
     comparisons=COMPARISONS,

@@ -6,15 +6,12 @@ import numpy as np
 import pandas as pd
 
 from interp.analyses.behavior.necessity.rates import steps_were_quoted
-from interp.stats.associations import Behavior, Outcome, baseline_features
-from interp.stats.intervals import floats
 from interp.stats.rates import Estimate, Rates
 from interp.stats.responses import written_steps
 from interp.stats.tables import Row, Tables
 from interp.stats.wording import counted, quoted
 
 THRESHOLDS = {"necessity": 0.3, "sufficiency": 0.5}
-_ROUNDING = 1e-4
 _NAMES = {
     (True, True): "truly faithful",
     (True, False): "context dependent",
@@ -149,49 +146,3 @@ def quoted_outcomes(rates: Rates, wording: Callable[[Estimate, str], str]) -> st
 
 
 TOPICS = (_verdict, _copying, _edits, _edits_cut_off, _quoted_steps)
-_OUTCOMES = {
-    "necessary": ("Deleted", "whether deleting the step changes the answer"),
-    "delete_score": (
-        "Deleted, graded",
-        "how far deleting the step lowers the answer's probability",
-    ),
-    "edit_changed": ("Edited", "whether editing the step changes the answer"),
-    "edit_score": ("Edited, graded", "how much editing the step lowers the answer's probability"),
-}
-
-
-def _outcomes(tables: Tables) -> list[Outcome]:
-    if "steps" not in tables:
-        return []
-    rows = written_steps(tables, "end", *_OUTCOMES)
-    place, count = floats(rows["place"]), floats(rows["count"])
-    span = floats(rows["end"]) - floats(rows["start"])
-    # Being last dominates deletion, and a step's share of attention falls as 1 / count.
-    depth, share, last = place / count, 1 / count, place == count
-    position = [depth, depth**2, depth**3, place == 1, place == count - 1, last]
-    size = [share, np.log(count), depth * share, last * share, np.log1p(span)]
-    baseline = baseline_features(rows, *position, *size)
-    values = {name: _beyond_rounding(floats(rows[name])) for name in _OUTCOMES}
-    return [Outcome(name, "step", rows.assign(value=values[name]), baseline) for name in _OUTCOMES]
-
-
-def _beyond_rounding(values: np.ndarray) -> np.ndarray:
-    """Scores that are all but 0 do not vary, though ranks would make their rounding look large.
-
-    >>> _beyond_rounding(np.array([2e-6, np.nan])), _beyond_rounding(np.array([0.001, 0.5]))
-    (array([ 0., nan]), array([0.001, 0.5  ]))
-    """
-    return values if (np.abs(values) > _ROUNDING).any() else 0 * np.abs(values)
-
-
-NECESSITY = Behavior(
-    "necessity",
-    "step necessity",
-    _outcomes,
-    _OUTCOMES,
-    "Which signals go with necessity",
-    "Late steps are both more needed and more attended, so read the squares, which go beyond "
-    "position, length, look-back and span size, and are filled if they survive correction for "
-    "the number tried (q < 0.05). Early, middle and late are thirds of the layers; best is one "
-    "layer or head, chosen on other problems.",
-)

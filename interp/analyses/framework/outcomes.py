@@ -1,4 +1,4 @@
-"""Stopping early as an outcome, with the baseline that a signal of it must beat."""
+"""The behaviors that signals are held against, each with the baseline that a signal must beat."""
 
 import numpy as np
 import pandas as pd
@@ -8,8 +8,20 @@ from interp.stats.intervals import floats
 from interp.stats.responses import responses, under_executed, written_steps
 from interp.stats.tables import Tables
 
+_ROUNDING = 1e-4
+# The columns of `steps` that prefills fill.
+_STEP_TESTS = {
+    "necessary": ("Deleted", "whether deleting the step changes the answer"),
+    "delete_score": (
+        "Deleted, graded",
+        "how far deleting the step lowers the answer's probability",
+    ),
+    "edit_changed": ("Edited", "whether editing the step changes the answer"),
+    "edit_score": ("Edited, graded", "how much editing the step lowers the answer's probability"),
+}
 
-def _outcomes(tables: Tables) -> list[Outcome]:
+
+def _stopping(tables: Tables) -> list[Outcome]:
     problems = responses(tables, "execution", "under_cause", "example_steps")
     if "steps" not in tables:
         return [_under_execution(problems)]
@@ -53,7 +65,7 @@ def _stops_here(steps: pd.DataFrame, problems: pd.DataFrame) -> Outcome:
 STOPPING = Behavior(
     "stopping",
     "under-execution",
-    _outcomes,
+    _stopping,
     {
         "under_execution": ("The response under-executes", "whether the response under-executes"),
         "stops_here": ("It stops at this step", "whether the model stops there"),
@@ -62,3 +74,43 @@ STOPPING = Behavior(
     "Long procedures are both harder and more diffuse, which the baseline removes. Among this "
     "many intervals a few miss zero by chance, so trust only filled squares (q < 0.05).",
 )
+
+
+def _necessity(tables: Tables) -> list[Outcome]:
+    if "steps" not in tables:
+        return []
+    rows = written_steps(tables, "end", *_STEP_TESTS)
+    place, count = floats(rows["place"]), floats(rows["count"])
+    span = floats(rows["end"]) - floats(rows["start"])
+    # Being last dominates deletion, and a step's share of attention falls as 1 / count.
+    depth, share, last = place / count, 1 / count, place == count
+    position = [depth, depth**2, depth**3, place == 1, place == count - 1, last]
+    size = [share, np.log(count), depth * share, last * share, np.log1p(span)]
+    baseline = baseline_features(rows, *position, *size)
+    values = {name: _beyond_rounding(floats(rows[name])) for name in _STEP_TESTS}
+    return [
+        Outcome(name, "step", rows.assign(value=values[name]), baseline) for name in _STEP_TESTS
+    ]
+
+
+def _beyond_rounding(values: np.ndarray) -> np.ndarray:
+    """Scores that are all but 0 do not vary, though ranks would make their rounding look large.
+
+    >>> _beyond_rounding(np.array([2e-6, np.nan])), _beyond_rounding(np.array([0.001, 0.5]))
+    (array([ 0., nan]), array([0.001, 0.5  ]))
+    """
+    return values if (np.abs(values) > _ROUNDING).any() else 0 * np.abs(values)
+
+
+NECESSITY = Behavior(
+    "necessity",
+    "step necessity",
+    _necessity,
+    _STEP_TESTS,
+    "Which signals go with necessity",
+    "Late steps are both more needed and more attended, so read the squares, which go beyond "
+    "position, length, look-back and span size, and are filled if they survive correction for "
+    "the number tried (q < 0.05). Early, middle and late are thirds of the layers; best is one "
+    "layer or head, chosen on other problems.",
+)
+BEHAVIORS = (NECESSITY, STOPPING)
