@@ -11,16 +11,16 @@ from typing import Any
 
 import pandas as pd
 
-from interp.analyses.framework import catalog
 from interp.charts.records import clipped, records
 from interp.charts.sampling import varied_order
+from interp.report.panels import panel_rows
 from interp.stats.tables import Row, Tables
 
 MAX_PROBLEMS = 500
 MAX_BYTES = 7_000_000
 MAX_TEXT = 50_000  # characters of one response or prompt
 MAX_STEPS = 300  # of one problem
-MAX_SOURCES = 12  # most attended earlier steps, beside the operands
+FIRST_READ = 40  # problems, from which the size of the others is estimated
 KINDS = ("correct", "execution", "under_cause", "first_error", "finish_reason", "num_steps")
 
 
@@ -34,38 +34,24 @@ def explorer_sample(tables: Tables, featured: str | None = None) -> Sample:
     """As many problems as fit the limits, in the run's order, with rare kinds kept."""
     if "problems" not in tables:
         return Sample([], 0)
-    index = tables.read("problems", ["problem_id", "steps_executed", *KINDS])
-    order = varied_order(index, KINDS, tables.seed)
-    order = order.sort_values("problem_id", key=lambda ids: ids != featured, kind="stable")
-    order = order[:MAX_PROBLEMS]
-    # Reading is the slow part, so stop at about the number of steps that can be kept.
-    layers = tables.model.get("layers") or 0
-    step_bytes = 550 + 50 * layers * ("lens" in tables) + 1200 * ("interventions" in tables)
-    sizes = order["steps_executed"].fillna(0).clip(upper=MAX_STEPS) * step_bytes
-    chosen = order["problem_id"][sizes.cumsum() - sizes < MAX_BYTES].tolist()
-
-    details, used = _details(tables, chosen), 0
-    kept: set[str] = set()
-    for problem_id in chosen:
-        used += len(to_json(details[problem_id]))
-        if kept and used > MAX_BYTES:
-            break
-        kept.add(problem_id)
-    return Sample([details[name] for name in index["problem_id"] if name in kept], len(index))
+    waiting, size = candidates(tables, featured), 0
+    kept: dict[str, Row] = {}
+    while waiting and size <= MAX_BYTES:
+        # Reading is the slow part, so read only a few more problems than there is room for.
+        count = FIRST_READ + (len(kept) * (MAX_BYTES - size) // size if kept else 0)
+        batch, waiting = _details(tables, waiting[:count]), waiting[count:]
+        for problem_id, problem in batch.items():
+            size += len(to_json(problem))
+            if size <= MAX_BYTES or not kept:
+                kept[problem_id] = problem
+    everyone = tables.read("problems", ["problem_id"])["problem_id"]
+    return Sample([kept[name] for name in everyone if name in kept], len(everyone))
 
 
-def panel_sources(tables: Tables) -> dict[str, Row]:
-    """What the page needs in order to say why a step lacks something, by the thing's key."""
-    asked, limits = catalog.asked_for(tables), tables.info.get("study", {}).get("limits", {})
-    sources: dict[str, Row] = {}
-    for analysis in catalog.analyses():
-        for panel in analysis.panels:
-            limit = next((w.limit_name for w in analysis.work if panel.table in w.tables), None)
-            source = sources.setdefault(panel.key, {"analysis": analysis.name, "tables": []})
-            source["tables"].append(panel.table)
-            source["asked"] = source.get("asked") or analysis in asked or panel.table in tables
-            source["limit"] = limit if limit in limits else None
-    return sources
+def candidates(tables: Tables, featured: str | None) -> list[str]:
+    """The problems that the explorer shows if it has room, the most wanted first."""
+    order = varied_order(tables.read("problems", ["problem_id", *KINDS]), KINDS, tables.seed)
+    return sorted(order["problem_id"], key=lambda name: name != featured)[:MAX_PROBLEMS]
 
 
 def invented_lines(text: str, steps: Sequence[Row], count: int) -> list[tuple[int, int]]:
@@ -103,44 +89,28 @@ def mark(text: str, spans: Sequence[tuple[int | None, int | None, Row]]) -> list
 
 
 def _details(tables: Tables, ids: list[str]) -> dict[str, Row]:
-    rows = tables.read("problems", problem_id=ids).drop(columns="response_ids")
-    problems: dict[str, Row] = {
-        row["problem_id"]: row | {"steps": {}, "answer": {}, "tables": ["problems"]}
-        for row in records(rows)
-    }
-
-    def read(name: str) -> pd.DataFrame:
-        """The sample's rows. Each problem notes the tables that it is in."""
-        rows = tables.read(name, problem_id=ids)
-        for problem_id in rows["problem_id"].unique():
-            problems[problem_id]["tables"].append(name)
-        return rows[(rows["step"] <= MAX_STEPS).fillna(True)] if "step" in rows else rows
-
-    for row in records(read("steps")) if "steps" in tables else ():
-        problems[row.pop("problem_id")]["steps"][row["step"]] = row
-    for row in records(read("verdicts")) if "verdicts" in tables else ():
-        if "verdict" in row:
-            problems[row["problem_id"]]["verdict"] = row["verdict"]
-    for panel in (panel for analysis in catalog.analyses() for panel in analysis.panels):
-        if panel.table not in tables:
-            continue
-        for problem_id, step, value in panel.attach(tables, read(panel.table)):
-            # What belongs to no step of the problem is shown with its answer.
-            problem = problems[problem_id]
-            problem["steps"].get(step, problem["answer"]).setdefault(panel.key, []).append(value)
-    return {name: _finish(problem) for name, problem in problems.items()}
+    """Each problem's row, with its steps, its verdicts and the rows of its panels."""
+    problems: dict[str, Row] = {name: {"steps": [], "verdicts": {}, "panels": {}} for name in ids}
+    for row in records(tables.read("problems", problem_id=ids).drop(columns="response_ids")):
+        problems[row["problem_id"]] |= row
+    if "steps" in tables:
+        steps = tables.read("steps", problem_id=ids, step=range(MAX_STEPS + 1))
+        for row in records(steps.sort_values("step")):
+            problems[row.pop("problem_id")]["steps"].append(row)
+    for row in records(tables.read("verdicts", problem_id=ids)) if "verdicts" in tables else ():
+        problem = problems[row.pop("problem_id")]
+        problem["verdicts"] = {name: word for name, word in row.items() if isinstance(word, str)}
+    for problem_id, title, step, shown in panel_rows(tables, ids, MAX_STEPS):
+        problems[problem_id]["panels"].setdefault(title, {}).setdefault(step, shown)
+    return {name: _with_marked_text(problem) for name, problem in problems.items()}
 
 
-def _finish(problem: Row) -> Row:
-    steps = sorted(problem["steps"].values(), key=lambda step: step["step"])
+def _with_marked_text(problem: Row) -> Row:
+    steps = problem["steps"]
     spans = [(problem.get("answer_start"), problem.get("answer_end"), {"answer": True})]
     for step in steps:
         spans.append((step.get("start"), step.get("end"), {"step": step["step"]}))
         spans.append((step.get("value_start"), step.get("value_end"), {"value": True}))
-        ranked = sorted(step.pop("attends", []), key=lambda pair: -pair[1])
-        operands = step.get("operands", [])
-        extra = [pair for pair in ranked[MAX_SOURCES:] if pair[0] in operands]
-        step["attends"] = sorted(ranked[:MAX_SOURCES] + extra)
     response = problem.pop("response", "")
     written = [step for step in steps if "start" in step and "end" in step]
     if "execution" in problem and written and len(steps) < MAX_STEPS:
@@ -152,4 +122,4 @@ def _finish(problem: Row) -> Row:
         key: clipped(problem[key], MAX_TEXT) for key in ("prompt", "question") if key in problem
     }
     shown = {"pieces": mark(response[:MAX_TEXT], spans), "hidden": len(response[MAX_TEXT:])}
-    return problem | texts | shown | {"steps": steps}
+    return problem | texts | shown

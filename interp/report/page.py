@@ -8,9 +8,10 @@ from interp.charts.arcs import EDGES
 from interp.charts.chart import FEATURED
 from interp.charts.sampling import sample_filter
 from interp.report.explorer import MAX_STEPS as EXPLORER_STEPS
-from interp.report.explorer import explorer_sample, panel_sources
+from interp.report.explorer import explorer_sample
 from interp.report.figures import available
 from interp.report.layout import render, settings
+from interp.report.panels import panel_list
 from interp.report.terminal import run_title
 from interp.stats.tables import Tables
 
@@ -48,8 +49,7 @@ def render_report(tables: Tables, summary: Mapping[str, Any]) -> str:
             "edges": {
                 kind: {"side": side, "words": words} for kind, (side, words, _) in EDGES.items()
             },
-            "sources": panel_sources(tables),
-            "tested_steps": tables.info.get("study", {}).get("tested_steps"),
+            "panels": panel_list(tables),
         },
         name=run_title(summary),
         families=_kinds(tables),

@@ -6,7 +6,8 @@ const FILTERS = {
   length: (problem) => problem.num_steps ?? problem.steps_executed,
   "look-back": (problem) => problem.look_back,
   "first error": (problem) => problem.first_error,
-  verdict: (problem) => problem.verdict,
+  ...Object.fromEntries(data.problems.flatMap((problem) => Object.keys(problem.verdicts))
+    .map((name) => [words(name), (problem) => problem.verdicts[name]])),
 };
 
 const menus = Object.entries(FILTERS).flatMap(([name, read]) => {

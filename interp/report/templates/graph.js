@@ -3,9 +3,17 @@ const ROW = 30;
 const GUTTER = 14;
 const TRUE_NODES = ["live", "dead"];
 
+const GRAPH = data.panels.find((panel) => panel.view === "graph");
+
+// A step's nodes and the edges that lead to it.
+function graphParts(problem, step) {
+  const { names, rows = [] } = (GRAPH && panelRows(problem, GRAPH, step)) ?? {};
+  return rows.map((row) => Object.fromEntries(names.map((name, i) => [name, row[i] ?? undefined])));
+}
+
 function graphView(problem, room) {
-  const rows = [...problem.steps, { step: ANSWER, ...problem.answer }];
-  const parts = rows.flatMap((row, place) => (row.graph ?? []).map((part) => ({ ...part, row, place })));
+  const rows = [...problem.steps, { step: ANSWER }];
+  const parts = rows.flatMap((row, place) => graphParts(problem, row.step).map((part) => ({ ...part, row, place })));
   if (!parts.length) return null;
   const places = new Map(rows.map((row, place) => [row.step, place]));
   const edges = parts.filter((part) => places.has(part.source));
@@ -92,7 +100,7 @@ function graphView(problem, room) {
     first && el("p", { class: "story" }, el("b", {}, "First wrong fetch. "), first.story,
       el("code", {}, wording(first.row.step).slice(0, 300))),
     !hasOwn && problem.steps.some((step) => isWritten(step) && step.operands?.length) &&
-      note("Nothing in this run shows what these steps read. --analyses attribution measures it."));
+      note(GRAPH.note));
 }
 
 function showFirstFetch(holder) {

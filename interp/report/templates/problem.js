@@ -79,7 +79,7 @@ function showProblem(problem) {
         `first error: ${words(problem.first_error)}, step ${problem.first_error_step}`, "bad"),
       problem.finish_reason === "length" && tag("out of tokens"),
       problem.look_back && tag(`look-back ${problem.look_back}`),
-      problem.verdict && tag(`by deletion: ${words(problem.verdict)}`),
+      Object.entries(problem.verdicts).map(([name, verdict]) => tag(words(`${name}: ${verdict}`))),
       problem.error && tag(problem.error, "bad")),
     el("div", { class: "pair" },
       el("div", {}, graph ?? question),

@@ -1,30 +1,30 @@
 // One step, or the answer: each thing that was measured on it, or the reason why it was not.
-const PANELS = {
-  reads: { title: "What it reads, by attribution", view: readView },
-  heads: { title: "Heads, and where each looks from this step", view: headView, stepsOnly: true },
-  lens: { title: "Lens by layer", view: () => el("div", { id: "step-lens" }) },
-  prefills: { title: "What each edit and deletion did to the answer", view: prefillView },
-  attends: { title: "Most attended steps, mean over layers and heads", view: attentionView },
-};
+const VIEWS = { table: tableView, bars: barsView, lines: linesView };
+const FOLDED = 60; // characters
 
-function whyNotMeasured(problem, step, key) {
-  const { analysis, asked, limit, tables } = data.sources[key];
-  if (!asked) return `The run did not include it. Add --analyses ${analysis} to a run on the model.`;
-  if (!tables.some((name) => problem.tables.includes(name))) {
-    if (!problem.steps.some(isWritten)) return "The response has no steps.";
-    if (key === "prefills" && outcome(problem) === "no answer") return "There is no answer to change.";
-    if (limit) return `Only some problems get it, and this one did not. --limit ${limit}=N sets how many.`;
-    return "This response has no such rows in the run's tables.";
+// A panel's rows for one step of a problem, each as a list of cells.
+function panelRows(problem, panel, step) {
+  const shown = Object.hasOwn(problem.panels, panel.title) && problem.panels[panel.title][step];
+  if (!shown) return null;
+  const columns = shown.columns.map((column) => column.places?.map((place) => column.texts[place]) ?? column);
+  const rows = (columns[0] ?? []).map((_, place) => columns.map((column) => column[place]));
+  return { names: shown.names, rows, more: shown.rows - rows.length };
+}
+
+// A panel that this report has only for steps is not missed at the answer, and the other way round.
+function applies(panel, key) {
+  const measured = data.problems.flatMap((problem) => Object.keys(problem.panels[panel.title] ?? {}));
+  return !measured.length || measured.some((step) => (step === ANSWER) === (key === ANSWER));
+}
+
+// The widest thing that lacks the panel's rows: the run, the problem or the step.
+function whyEmpty(problem, panel, key) {
+  if (!panel.asked) return `Add --analyses ${panel.analysis} to a run on the model.`;
+  if (Object.hasOwn(problem.panels, panel.title)) {
+    return `This response has it, but not for ${key === ANSWER ? "the answer" : "this step"}.`;
   }
-  if (outcome(problem) === "no answer" && (!step || key === "prefills")) return "The response has no answer.";
-  if (step && step.start >= problem.answer_start && key === "prefills") return "It comes after the answer.";
-  if (step && key === "prefills" && data.tested_steps) {
-    return `--tested-steps chose ${data.tested_steps} steps of each response, and not this one.`;
-  }
-  const opens = step && step === problem.steps.find(isWritten);
-  if (opens && ["attends", "reads"].includes(key)) return "No step was written before it.";
-  if (step && step.written === undefined) return "The step has no value.";
-  return "The run's tables have no row for it.";
+  const limit = panel.limit ? ` Only some problems get it, and --limit ${panel.limit}=N sets how many.` : "";
+  return `The run has none for this response.${limit}`;
 }
 
 function whyNotWritten(problem) {
@@ -40,10 +40,10 @@ function showStep(problem, key) {
     if (chosen) reveal(node, node.closest(".text, .picture"));
   }
   const step = problem.steps.find((step) => String(step.step) === key);
-  const subject = step ?? { ...problem.answer, written: problem.first_answer,
-    expected: problem.expected, correct: problem.correct };
-  const story = subject.graph?.find((part) => part.story)?.story;
-  const panels = Object.entries(PANELS).filter(([, panel]) => step || !panel.stepsOnly);
+  const subject = step ?? { written: problem.first_answer, expected: problem.expected, correct: problem.correct };
+  const story = graphParts(problem, key).find((part) => part.story)?.story;
+  const panels = data.panels.filter((panel) => panel.view in VIEWS && applies(panel, key));
+  const empty = panels.filter((panel) => !panelRows(problem, panel, key));
   const nothing = problem.error ? "The response failed, so nothing was measured on it."
     : step && !isWritten(step) && whyNotWritten(problem);
   $("detail").querySelectorAll(".js-plotly-plot").forEach((plot) => Plotly.purge(plot));
@@ -57,135 +57,83 @@ function showStep(problem, key) {
         `${subject.consistent ? "follows" : "does not follow"} from its earlier values`, tone(subject.consistent)),
       subject.live !== undefined && tag(subject.live ? "live" : "dead: the result does not use it")),
     story && el("p", { class: "story" }, story),
-    nothing ? el("p", { class: "note reason" }, nothing) : panels.map(([name, { title, view }]) => [
-      el("h4", {}, title),
-      subject[name]?.length
-        ? view(subject)
-        : el("p", { class: "note reason" }, `Not measured. ${whyNotMeasured(problem, step, name)}`),
-    ]));
-  if (subject.lens) showLens(subject.lens, subject.lens[0].lens);
+    panels.filter((panel) => !empty.includes(panel)).map((panel) => {
+      const shown = panelRows(problem, panel, key);
+      return el("div", { class: "panel", "data-panel": panel.title },
+        el("h4", {}, panel.title), panel.note && note(panel.note), VIEWS[panel.view](shown),
+        shown.more > 0 && note(`${counted(shown.more, "more row")} are in the run's tables.`));
+    }),
+    nothing ? el("p", { class: "note reason" }, nothing) : empty.length > 0 && [
+      el("h4", {}, "Not measured"),
+      empty.map((panel) => el("p", { class: "note reason", "data-panel": panel.title },
+        el("b", {}, `${panel.title}. `), whyEmpty(problem, panel, key)))]);
 }
 
-function headView({ heads }) {
-  const spans = { operands: "its operands' steps", other_steps: "other steps", instruction: "its instruction" };
-  const percent = (mass) => `${(100 * (mass ?? 0)).toFixed(0)}%`;
+const rounded = (number) =>
+  String(Number.isInteger(number) ? number : Number(Math.abs(number) < 1 ? number.toPrecision(2) : number.toFixed(2)));
+const visible = (token) => token.replaceAll(" ", "␣").replaceAll("\n", "↵").replaceAll("\t", "⇥");
+const heading = (name) => words(name).replace(/^./, (first) => first.toUpperCase());
+
+function cellView(cell) {
+  if (typeof cell === "boolean") return cell ? "yes" : "no";
+  if (typeof cell === "number") return rounded(cell);
+  if (Array.isArray(cell)) return cell.map((token) => el("code", {}, visible(token)));
+  if (!cell || cell.length <= FOLDED) return cell;
+  return el("details", {}, el("summary", {}, "Show"), el("div", { class: "text" }, cell));
+}
+
+function tableView({ names, rows }) {
+  const filled = (cells) => cells.filter((_, column) => rows.some((row) => row[column] !== null));
+  return el("div", { class: "scroll rows" },
+    table(filled(names).map(heading), rows.map((row) => filled(row).map(cellView))));
+}
+
+function barsView({ names, rows }) {
+  const stretches = [...names.keys()].slice(1).filter((column) => rows.some((row) => typeof row[column] === "number"));
+  const length = (row) => stretches.reduce((sum, column) => sum + Math.max(row[column], 0), 0);
+  const longest = Math.max(...rows.map(length), 1e-9);
+  const color = (place) => `background: ${data.theme.layout.colorway[place % data.theme.layout.colorway.length]}`;
+  const tagged = (row) => row[names.indexOf("tag")];
   return [
-    note(heads[0].rank ? "The heads that fetch most in this run, by attribution."
-      : "The heads that attend most to this step's operands, or to other steps if it has none."),
-    el("div", { class: "sources heads" }, heads.map((head) => [
-      el("span", {}, `Layer ${head.layer}, head ${head.head}`),
-      el("div", { class: "track" }, Object.entries(spans).map(([span, name]) => el("div",
-        { class: `mass ${span}`, style: `width: ${percent(head[span])}`, title: `${percent(head[span])} on ${name}` }))),
-      el("span", {}, percent(head.operands)),
+    el("div", { class: "bars scroll" }, rows.map((row) => [
+      el("span", {}, typeof row[0] === "number" ? `${heading(names[0])} ${row[0]}` : row[0], " ",
+        tagged(row) && tag(tagged(row), "good")),
+      el("div", { class: "track" }, stretches.map((column, place) => el("div", {
+        style: `width: ${(100 * Math.max(row[column], 0)) / longest}%; ${color(place)}`,
+        title: `${words(names[column])}: ${row[column]}`,
+      }))),
+      el("span", {}, cellView(row[stretches[0]])),
     ])),
-    el("div", { class: "legend" }, Object.entries(spans).map(([span, name]) =>
-      el("span", {}, el("i", { class: `mass ${span}` }), name))),
+    stretches.length > 1 && el("div", { class: "legend" }, stretches.map((column, place) =>
+      el("span", {}, el("i", { style: color(place) }), words(names[column])))),
   ];
 }
 
-function showLens(all, lens) {
-  const order = ["written", "expected", "decoy"];
-  const curves = order.flatMap((target) => all.filter((c) => c.lens === lens && c.target === target));
-  const lenses = [...new Set(all.map((curve) => curve.lens))];
-  const chooser = el("select", { "aria-label": "Lens" },
-    lenses.map((name) => el("option", { selected: name === lens ? "" : undefined }, name)));
-  chooser.onchange = () => showLens(all, chooser.value);
-  const [first] = curves;
-  const visible = (token) => token.replaceAll(" ", "␣").replaceAll("\n", "↵").replaceAll("\t", "⇥");
-  const rows = first.layer.map((layer, i) => [
-    layer,
-    first.rank[i],
-    (first.top?.[i] ?? []).map((token) => el("code", {}, visible(token))),
-  ]);
-  const [plot, comparison] = [el("div", {}), el("div", { id: "step-diverging" })];
-  const diverging = curves.filter((curve) => curve.diverging).map((curve) =>
-    ({ ...curve, text: visible(curve.diverging.token), logprob: curve.diverging.logprob }));
-  fill($("step-lens"),
-    lenses.length > 1 && chooser,
-    el("div", { class: "pair" }, plot, el("div", { class: "scroll tokens" },
-      table(["Layer", "Rank (0 is best)", "Top tokens"], rows.reverse()))),
-    diverging.length > 0 && [
-      note("The written value and the true one, at the first token at which they differ."), comparison]);
-  // A sum over tokens favors short values, and only the decoy is as long as the written one.
-  plotLens(plot, curves.filter((curve) => curve.target !== "expected"));
-  if (diverging.length) plotLens(comparison, diverging);
-}
-
-function plotLens(plot, curves) {
+function linesView({ names, rows }) {
   // Plotly reads labels as HTML.
-  const label = (text) => el("span", {}, text).innerHTML;
-  const traces = curves.map((curve) => ({
-    x: curve.layer,
-    y: curve.logprob,
-    mode: "lines",
-    name: label(`${curve.target} ${(curve.text ?? "").slice(0, 12)}`),
-    line: {
-      written: { width: 3 },
-      expected: { dash: "dash" },
-      decoy: { dash: "dot", color: data.theme.muted },
-    }[curve.target],
-  }));
-  // The embedding can read far below any block, which would flatten the curves.
-  const lowest = Math.min(...curves.flatMap((c) => c.logprob.filter((_, i) => c.layer[i] >= 0)));
-  Plotly.newPlot(plot, traces, {
+  const escaped = (text) => (typeof text === "string" ? el("span", {}, text).innerHTML : text);
+  const [x, y] = [...names.keys()].filter((column) => names[column] !== "series");
+  const seriesOf = (row) => row[names.indexOf("series")] ?? "";
+  const traces = [...new Set(rows.map(seriesOf))].map((series, place) => {
+    const points = rows.filter((row) => seriesOf(row) === series);
+    return {
+      x: points.map((row) => escaped(row[x])),
+      y: points.map((row) => escaped(row[y])),
+      name: escaped(String(series).slice(0, 60)),
+      mode: points.length > 1 ? "lines" : "markers",
+      line: { dash: ["solid", "dash", "dot"][place % 3] },
+    };
+  });
+  const plot = el("div", {});
+  // Plotly takes its width from the page, so it draws once the element is there.
+  queueMicrotask(() => Plotly.newPlot(plot, traces, {
     template: inScheme({ layout: data.theme.layout }),
     dragmode: false,
     height: 270,
-    showlegend: true,
+    showlegend: names.includes("series"),
     margin: { l: 10, r: 10, t: 34, b: 10 },
-    xaxis: { title: { text: "Layer" } },
-    yaxis: { title: { text: "Log-probability" }, range: [1.15 * lowest, -0.04 * lowest] },
-  }, { responsive: true, displayModeBar: false });
-}
-
-// A bar for each earlier step, with the true operands picked out.
-function sourceBars(sources, operands, format) {
-  const most = Math.max(...sources.map(([, size]) => size), 1e-9);
-  return el("div", { class: "sources scroll" }, sources.map(([source, size]) => {
-    const operand = operands.includes(source);
-    return [
-      el("span", {}, `Step ${source} `, operand && tag("true operand", "good")),
-      el("div", { class: operand ? "bar operand" : "bar", style: `width: ${(100 * Math.max(size, 0)) / most}%` }),
-      el("span", {}, format(size)),
-    ];
-  }));
-}
-
-function attentionView({ attends, operands = [] }) {
-  return el("div", { id: "step-attends" },
-    sourceBars(attends, operands, (mass) => `${(100 * mass).toFixed(2)}%`));
-}
-
-function readView({ reads, operands = [] }) {
-  return el("div", { id: "step-reads" },
-    note("How far its log-odds would fall, in nats, with no attention to each earlier step."),
-    sourceBars(reads, operands, (nats) => nats.toFixed(1)));
-}
-
-function prefillView({ prefills }) {
-  const action = (row) => ({
-    identity: "All steps, unchanged",
-    delete: "This step deleted",
-    only: "This step alone",
-    shuffle: "Steps shuffled",
-    edit: `Value edited to ${row.edited_value}`,
-    truncate: row.step ? "Cut after this step" : "No steps",
-    filler: row.step ? "Filler up to here" : "No filler",
-    trailing: "Unrelated last number",
-    resample: "Rewritten from this step on",
-  })[row.kind] ?? row.kind;
-  const rows = prefills.map((row) => [
-    action(row),
-    row.answer ?? "none",
-    [
-      row.changed === undefined ? (row.error ?? "not measured") : row.changed ? "changed" : "same",
-      row.copied && el("small", {}, "copies the last number"),
-      row.predicted !== undefined && el("small", {}, `the executor gives ${row.predicted}`),
-    ],
-    row.logprob_change?.toFixed(2) ?? "",
-    el("details", {}, el("summary", {}, "Show"),
-      el("div", { class: "text" }, row.prefill, el("b", {}, row.continuation))),
-  ]);
-  return el("div", { class: "scroll prefills" },
-    table(["Prefill", "Answer", "Effect", "Log-prob. change", "Text"], rows));
+    xaxis: { title: { text: escaped(heading(names[x])) } },
+    yaxis: { title: { text: escaped(heading(names[y])) } },
+  }, { responsive: true, displayModeBar: false }));
+  return plot;
 }

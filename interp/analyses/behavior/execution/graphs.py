@@ -9,25 +9,28 @@ from collections.abc import Iterator, Mapping, Sequence
 import pandas as pd
 
 from interp.analyses.behavior.execution.telling import is_wrong_fetch, telling_problem
+from interp.analyses.framework.panels import Panel
 from interp.charts.arcs import back_to_back
 from interp.charts.chart import FEATURED, Chart
 from interp.charts.frames import STEPS_SHOWN
-from interp.charts.records import Attached, Panel, clipped, records
+from interp.charts.records import clipped, records
 from interp.stats.tables import Row, Tables
 
 #: Attribution, in nats, is drawn from this much, and from this share of the step's strongest.
 LEAST_NATS, LEAST_SHARE = 0.5, 0.2
-_COLUMNS = ["problem_id", "step", "source", "kind", "label", "weight", "note"]
+_COLUMNS = ["problem_id", "step", "source", "kind", "label", "weight", "note", "story"]
 _FAULTS = {
     "wrong_name": " It named the wrong variable.",
     "wrong_value": " It named the right variable, but fetched another value.",
 }
 
 
-def _attach(tables: Tables, steps: pd.DataFrame) -> Attached:
+def _nodes_and_edges(tables: Tables, steps: pd.DataFrame) -> pd.DataFrame:
     """Each step's nodes and the edges that lead to it, and those of the answer."""
-    for problem_id, row in _graphs(tables, steps):
-        yield problem_id, row.pop("step"), row
+    rows = [{"problem_id": name, **row} for name, row in _graphs(tables, steps)]
+    frame = pd.DataFrame(rows, columns=_COLUMNS).astype({"step": "Int64", "source": "Int64"})
+    weight = frame["weight"].astype(float).fillna(1)
+    return frame.assign(weight=weight.where(frame["source"].notna()))
 
 
 def _graphs(tables: Tables, steps: pd.DataFrame) -> Iterator[tuple[str, Row]]:
@@ -146,14 +149,16 @@ def _numbers(tables: Tables) -> pd.DataFrame:
     if (name := telling_problem(tables)) is None:
         return pd.DataFrame()
     steps = tables.read("steps", problem_id=[name], step=range(STEPS_SHOWN + 1))
-    rows = [{"problem_id": name, **row} for _, row in _graphs(tables, steps)]
-    frame = pd.DataFrame(rows, columns=_COLUMNS).astype({"step": "Int64", "source": "Int64"})
-    return frame.assign(
-        weight=frame["weight"].astype(float).fillna(1).where(frame["source"].notna())
-    )
+    return _nodes_and_edges(tables, steps).drop(columns="story")
 
 
-PANEL = Panel("graph", "steps", _attach)
+PANEL = Panel(
+    "The true graph, and the model's",
+    "steps",
+    "graph",
+    shape=_nodes_and_edges,
+    note="Nothing in this run shows what these steps read. --analyses attribution measures it.",
+)
 CHART = Chart(
     "dependency_graph",
     "The true graph, and the model's",

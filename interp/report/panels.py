@@ -1,0 +1,63 @@
+"""Every analysis's panels, as the explorer's script takes them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+
+from interp.analyses.framework import catalog
+from interp.analyses.framework.selection import builtin_works
+from interp.charts.records import clipped, plain
+from interp.stats.tables import Row, Tables
+
+MAX_ROWS = 200  # of one table or set of bars
+MAX_CELL = 2_000  # characters
+
+
+def panel_list(tables: Tables) -> list[Row]:
+    """Each panel by its title, with what the page needs in order to say why it is empty."""
+    asked, limits = catalog.asked_for(tables), tables.info.get("study", {}).get("limits", {})
+    listed: dict[str, Row] = {}
+    for analysis in catalog.analyses():
+        for panel in analysis.panels:
+            writers = [w.limit_name for w in builtin_works() if panel.table in w.tables]
+            entry = {"title": panel.title, "view": panel.view, "note": panel.note}
+            entry |= {"analysis": analysis.name, "asked": False}
+            entry = listed.setdefault(panel.title, entry)
+            entry["asked"] |= analysis in asked or panel.table in tables
+            entry["limit"] = next((name for name in writers if name in limits), entry.get("limit"))
+    return list(listed.values())
+
+
+def panel_rows(
+    tables: Tables, ids: Sequence[str], last_step: int
+) -> Iterator[tuple[str, str, str, Row]]:
+    """A problem, a panel's title, a step's number or "answer", and the columns to show for them."""
+    for panel in (panel for analysis in catalog.analyses() for panel in analysis.panels):
+        rows = panel.rows(tables, ids)
+        rows = rows[(rows["step"] <= last_step).fillna(True)]
+        names = rows.columns.drop(["problem_id", "step"]).tolist()
+        columns = [list(map(_cell, plain(rows[name]))) for name in names]
+        groups = rows.groupby([rows["problem_id"], rows["step"].fillna(-1)], sort=False).indices
+        for (problem_id, step), places in groups.items():
+            kept = places[:MAX_ROWS] if panel.view in ("table", "bars") else places
+            cells = [[column[place] for place in kept] for column in columns]
+            shown = {"names": names, "columns": list(map(_packed, cells)), "rows": len(places)}
+            yield problem_id, panel.title, "answer" if step < 0 else str(step), shown
+
+
+def _cell(value: Any) -> Any:
+    """A value that JSON can hold: a list as its items' text, and any other object as its own."""
+    if value is None or isinstance(value, int | float):
+        return None if pd.isna(value) or abs(value) == float("inf") else value
+    if isinstance(value, list | tuple):
+        return [clipped(str(item), MAX_CELL) for item in value[:MAX_ROWS]]
+    return clipped(str(value), MAX_CELL)
+
+
+def _packed(cells: list[Any]) -> list[Any] | Row:
+    """A column that repeats a few texts, as the names of lines do, holds each of them once."""
+    if len(cells) < 8 or not all(isinstance(cell, str) for cell in cells):
+        return cells
+    texts = {text: place for place, text in enumerate(dict.fromkeys(cells))}
+    return {"texts": list(texts), "places": [texts[cell] for cell in cells]}
