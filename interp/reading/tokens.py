@@ -1,0 +1,274 @@
+"""The tokens of a worked trace.
+
+Markdown, LaTeX, currency signs and check marks are stepped over, units are dropped, and words that
+mean `=` or an operator become one. So every way of writing an equality comes out in one shape.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from interp.reading.numbers import (
+    INDEX,
+    LIST_MARKER,
+    MINUS,
+    MINUS_SIGNS,
+    NON_FINITE,
+    STEP_LABEL,
+    UNSIGNED,
+    unsigned_value,
+)
+from interp.reading.response import Answer
+from interp.reading.sentences import CONTROL_TAG
+from interp.reading.values import Value
+from interp.reading.vocabulary import NO_NAMES, Vocabulary
+
+VALUES = ("number", "literal")
+OPERANDS = ("name", "close", *VALUES)
+LINKS = ("equals", "arrow", "is", "gives")
+
+
+class Token(NamedTuple):
+    """A piece of the text, at `start:end`.
+
+    | `kind` | Is | `value` |
+    |---|---|---|
+    | `name` | a name of the vocabulary | the name, as the problem spells it |
+    | `number`, `literal` | a signed number; a word of the vocabulary | the number or word |
+    | `answer` | an answer with its frame | the answer |
+    | `operator`, `open`, `close` | a sign, with Python's spelling as `text`; brackets | |
+    | `equals`, `arrow`, `is`, `gives` | links: `=` or `≈`; `→` or `:`; "is"; "which gives" | |
+    | `label`, `marker` | `Step 3`; a list's or a table row's `3.` | 3 |
+    | `stop`, `comma`, `cell`, `word` | the end of a sentence or line; `,`; a bar; the rest | |
+    """
+
+    kind: str
+    text: str
+    start: int
+    end: int
+    value: Value = 0
+
+
+NOTHING = Token("stop", "", 0, 0)
+
+_HEDGE = r"""(?:[ ](?:approximately|approx\.?|about|roughly|around|exactly|now|then|just|simply
+    |also|still|again|therefore|thus|us|me|assigned|(?:equal|set|updated|assigned)[ ]to
+    |(?:the|a)[ ]value(?:[ ]of)?)\b)*"""
+_IS = rf"""(?:(?:will|would|should|must){_HEDGE}[ ])?
+    (?:is|are|be|equals?|becomes?|was|holds|gets|stays|remains|ends[ ]up(?:[ ](?:as|being|at))?
+    |(?:comes?|works?|evaluates?|turns)(?:[ ]out)?[ ](?:to|as|at)(?:[ ]be)?
+    |(?:(?:has|takes)[ ])?(?:the|a)(?=[ ]value[ ](?:of[ ])?[{MINUS}0-9])[ ]value(?:[ ]of)?)"""
+_GIVES = rf"""(?:,[ ])?(?:(?:which|that|this|it)(?:'s|[ ]{_IS})
+    |(?:which[ ])?(?:gives?|giving|yields?|yielding|makes|leaves|produces
+        |results[ ]in|resulting[ ]in|simplifies[ ]to)
+    |(?:we|I|you|to)[ ](?:get|obtain))"""
+_NAME = rf"[A-Za-z]{INDEX}"
+# Each group is a kind of token. A match with no group is markup.
+_PROSE = rf"""(?P<marker>{LIST_MARKER} | (?m:^)\|?[ *]{{0,9}}[0-9]{{1,4}}[ *]*(?=\|))
+    | (?m:^)[ \t]*+[-+*\#>]++[ ]
+    | (?=[^ ])(?:
+      (?P<label>{STEP_LABEL})(?:(?:[ ]of[ ]|/)[0-9]+)?(?:\**[ ][{MINUS}—][ ])?
+    | (?P<number>{UNSIGNED} | {NON_FINITE})
+    | (?P<stop>\n | [.!?](?=[*"]*(?:\s|\Z))(?<!\.\.) | \\\\ | <br[ ]?/?> | {CONTROL_TAG})
+    | </?(?:b|i|em|strong|code)> | <<[^<>\n]{{0,200}}>> | ['’]s[ ]value\b
+    | \*\*+ | \\[,;:!()\[\]] | (?<![^\s(])\*(?=[^\s*][^*\n]{{0,60}}(?<!\s)\*(?!\w))
+    | (?<=[^\s*])\*(?=[.,:]?[ \r]*(?:\n|\Z) | [.,:] | [ ](?:=|is\b))
+    | (?<=[0-9])[ ]?\((?:[a-z ]+)\)
+    | (?P<equals>:?==?(?!>) | [≈≃≅←＝] | <- | ~(?!\\) | \\(?:approx|simeq|leftarrow|gets)(?![a-z]))
+    | (?P<arrow>[-=][-=]?> | [→⇒⟶⟹:：] | —(?=[ *]*-?[0-9]) | (?<=[ ])(?:\#|//)(?=[ ])
+        | (?<=[0-9])\](?=[ ]-?[0-9]) | (?<=[0-9*][ ])\((?={_NAME}\))
+        | \\(?:to|[Rr]ightarrow|implies|[Ll]ongrightarrow)\b)
+    | (?P<operator>[{MINUS}+*/×÷·⋅^] | \}}\{{ | \\(?:times|cdot|div)(?![a-z])
+        | (?<=[0-9)])x(?=[0-9(]) | %[ ]of\b
+        | (?i:plus|minus|times|multiplied[ ]by|divided[ ]by|over)\b)
+    | (?P<gives>(?i:{_GIVES})\b{_HEDGE})
+    | (?P<is>(?i:{_IS})\b{_HEDGE})
+    | (?i:now|then|therefore|thus|also|approximately|about)\b
+    | (?P<comma>[,;<>≤≥≠!?—](?!/?answer>) | \\(?:[lg]eq?|neq?)\b)
+    | \\[A-Za-z]+(?:\{{align\w*\*?\}})?
+    | (?P<word></?answer> | [^\W\d_]+(?:{INDEX}|'[a-z]+)?)
+    | (?P<open>\() | (?P<close>\)) | (?P<cell>\| | (?<=\S)\t))
+    """
+_TOKEN = re.compile(_PROSE, re.X)
+_CODE_TOKEN = re.compile(
+    rf"""(?P<code>[=!<>]=(?!>) | <(?![-<]|/?[a-z]+>|\|) | (?<!\n)>(?!>) | [≤≥≠%]
+        | (?<![ ]{{2}})// | \\(?:[lg]eq?|neq?|bmod)\b) | {_PROSE}""",
+    re.X,
+)
+# Notes on an operand, as in `10 (from v3) * 3`, `(v3=10) * 3` and `v3[10] * 3`.
+_SIGN = rf"[{MINUS}+*/×÷=]"
+_ASIDE = re.compile(
+    rf"(?<=[0-9] )\([A-Za-z][\w ]{{0,30}}\)(?= ?{_SIGN})"
+    rf"|(?<={_SIGN} \(){_NAME} ?=(?= ?-?[0-9.]+\))"
+    rf"|(?<=[0-9])\[-?[0-9.]+\](?= ?{_SIGN})"
+)
+_NARROW_SPACE = re.compile(r"(?<![0-9])[\u00a0\u2009\u202f]|[\u00a0\u2009\u202f](?![0-9]{3})")
+_SYMBOLS = {
+    **dict.fromkeys([*MINUS_SIGNS, "minus"], "-"),
+    **dict.fromkeys([*"×·⋅x", "\\times", "\\cdot", "times", "multiplied by", "% of"], "*"),
+    **dict.fromkeys(["÷", "}{", "\\div", "divided by", "over"], "/"),
+    **dict.fromkeys(["≤", "\\le", "\\leq"], "<="),
+    **dict.fromkeys(["≥", "\\ge", "\\geq"], ">="),
+    **dict.fromkeys(["≠", "\\ne", "\\neq"], "!="),
+    "\\bmod": "%",
+    "plus": "+",
+}
+_JOINING_WORDS = {"and", "by", "from", "to", "with"}
+_NAMING_WORDS = {"for", "in", "into", "as"}
+# These go on with the sentence, so they are no unit, and an `a` before them is no article.
+_CLAUSE_WORDS = {"so", "or", "but", "since", "because", "where", "which", "if", "hence", "has"}
+_CLAUSE_WORDS |= _JOINING_WORDS | _NAMING_WORDS
+_LONGEST_UNIT = 4
+_DIGITS = re.compile(r"[0-9]+")
+
+
+def tokenize(
+    text: str, vocabulary: Vocabulary = NO_NAMES, answers: Sequence[Answer] = ()
+) -> list[Token]:
+    r"""The tokens of the text. Each of `answers`, with its frame, is one token.
+
+    >>> [token.text for token in tokenize(r"**Pay** is 3 \text{ h} \times -\$1,200 ✓")]
+    ['pay', 'is', '3', '*', '-1,200']
+    """
+    text = _NARROW_SPACE.sub(" ", text).replace("\u00a0", "\u202f")
+    text = _ASIDE.sub(lambda aside: " " * len(aside[0]), text)
+    tokens: list[Token] = []
+    start = 0
+    for answer in answers:
+        tokens += _scan(text, start, answer.frame_start, vocabulary)
+        tokens.append(Token("answer", "", answer.start, answer.end, answer.value))
+        start = answer.frame_end
+    tokens += _scan(text, start, len(text), vocabulary)
+    tokens = _with_signs(list(_without_units(_read_words(tokens))))
+    return list(_named_by_column(tokens)) if "|" in text else tokens
+
+
+def _scan(text: str, position: int, end: int, vocabulary: Vocabulary) -> Iterator[Token]:
+    """Where the vocabulary and the general grammar match at one place, the longer match wins."""
+    lexicon, grammar = vocabulary.lexicon, _CODE_TOKEN if vocabulary.code else _TOKEN
+    known = lexicon.pattern.search(text, position, end)
+    while (match := grammar.search(text, position, end)) or known:
+        if known and (not match or (known.start(), -known.end()) <= (match.start(), -match.end())):
+            match = known
+            yield Token(
+                str(known.lastgroup), known[0].lower(), *known.span(), lexicon.meaning(known)
+            )
+        elif match and match.lastgroup:
+            yield _token(match.lastgroup, match)
+        assert match is not None
+        position = match.end()
+        if known and known.start() < position:
+            known = lexicon.pattern.search(text, position, end)
+
+
+def _token(kind: str, match: re.Match[str]) -> Token:
+    written = match[0].lower()
+    if kind == "number":
+        return Token(kind, written, *match.span(), unsigned_value(match))
+    if kind in ("label", "marker"):
+        return Token(kind, written, *match.span(), int(_DIGITS.findall(written)[0]))
+    if kind in ("operator", "code"):
+        return Token("operator", _SYMBOLS.get(written, written), *match.span())
+    return Token(kind, written, *match.span())
+
+
+def _read_words(tokens: list[Token]) -> list[Token]:
+    """Words become what their neighbors make them: an operator, a link, or a mere article."""
+    read = [NOTHING, NOTHING]
+    linked = False
+    for token, after in zip(tokens, [*tokens[1:], NOTHING], strict=False):
+        if token.text in ("the", "a", "an") and after.kind == "literal":
+            continue
+        if token.kind in ("word", "name"):
+            token = _read_word(token, read[-2], read[-1], after, linked)
+        if token.kind not in (*OPERANDS, "operator", "open"):
+            linked = token.kind in LINKS
+        read.append(token)
+    return read[2:]
+
+
+def _read_word(word: Token, earlier: Token, before: Token, after: Token, linked: bool) -> Token:
+    between_operands = before.kind in OPERANDS and (
+        after.kind in ("name", "open", *VALUES) or after.text == "-"
+    )
+    if word.text == "x" and between_operands:
+        return word._replace(kind="operator", text="*")
+    if word.text in ("a", "i") and after.kind == "word" and after.text not in _CLAUSE_WORDS:
+        return word._replace(kind="word")
+    if word.kind == "name":
+        return word
+    if word.text == "negative" and after.kind == "number":
+        return word._replace(kind="operator", text="-")
+    if word.text == "to" and earlier.text in ("set", "sets", "setting") and between_operands:
+        return word._replace(kind="is")
+    if word.text in _NAMING_WORDS and before.kind in VALUES and after.kind == "name":
+        return word if linked and word.text == "as" else word._replace(kind="arrow")
+    if word.text in _JOINING_WORDS and between_operands and not linked:
+        return word._replace(kind="operator")  # "the sum of a and b is 10" is not about b
+    return word
+
+
+def _without_units(tokens: list[Token]) -> Iterator[Token]:
+    """Drop the words that would break up a calculation, as in `4 eggs/hen × 6 hens = 24`."""
+    padded = [NOTHING, *tokens, NOTHING, NOTHING]
+    index = 1
+    while index <= len(tokens):
+        yield (token := padded[index])
+        end = index + 1
+        while token.kind == "number" and end - index <= _LONGEST_UNIT:
+            unit = padded[end]
+            is_factor = unit.start == token.end and len(unit.text) == 1  # as in `7y`
+            is_per = end > index + 1 and unit.text == "/" and padded[end + 1].kind == "word"
+            if unit.text in _CLAUSE_WORDS or is_factor or not (unit.kind == "word" or is_per):
+                break
+            end += 1
+        goes_on = padded[end].kind == "operator" and padded[end + 1].kind != "word"
+        worked_out = padded[end].kind in (*LINKS, "close") and padded[index - 1].kind == "operator"
+        index = end if goes_on or worked_out else index + 1
+
+
+def _with_signs(tokens: list[Token]) -> list[Token]:
+    """A `-` or `+` that follows no operand becomes part of the number after it."""
+    signed = [NOTHING, NOTHING]
+    for token in tokens:
+        is_sign = signed[-1].text in ("-", "+") and signed[-2].kind not in OPERANDS
+        if token.kind == "number" and is_sign and (sign := signed.pop()).text == "-":
+            assert not isinstance(token.value, str)
+            token = Token("number", f"-{token.text}", sign.start, token.end, -token.value)
+        signed.append(token)
+    return signed[2:]
+
+
+def _named_by_column(tokens: list[Token]) -> Iterator[Token]:
+    """Under a table's heading of names, write each value's name before it."""
+    heading: dict[int, Token] = {}
+    for is_stop, group in groupby(tokens, lambda token: token.kind == "stop"):
+        row = list(group)
+        cells = _cells(row)
+        names = {i: c[0] for i, c in enumerate(cells) if len(c) == 1 and c[0].kind == "name"}
+        if is_stop or len(cells) == 1:
+            heading = heading if is_stop else {}
+            yield from row
+        elif len(names) > 1 and all(token.kind not in (*VALUES, "marker") for token in row):
+            heading = names
+        else:
+            bars = [token for token in row if token.kind == "cell"]
+            skip = row[0].kind == "cell"
+            yield from bars[:skip]
+            for column, cell in enumerate(cells):
+                if column in heading and cell and cell[-1].kind in VALUES:
+                    yield heading[column]._replace(start=cell[0].start, end=cell[0].start)
+                    yield Token("equals", "", cell[0].start, cell[0].start)
+                yield from cell
+                yield from bars[column + skip : column + skip + 1]
+
+
+def _cells(row: list[Token]) -> list[list[Token]]:
+    cells: list[list[Token]] = [[]]
+    for token in row[1:] if row[0].kind == "cell" else row:
+        if token.kind == "cell":
+            cells.append([])
+        else:
+            cells[-1].append(token)
+    return cells
