@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import pandas as pd
 import pyarrow as pa
 
-from interp.analyses.behavior.necessity.summary import run_verdict
+from interp.analyses.behavior.necessity.verdict import run_verdict
 from interp.analyses.framework import associations, catalog
 from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
 from interp.analyses.framework.conclusion import conclude
 from interp.analyses.framework.custom import blamed_on, checked_tables
 from interp.analyses.framework.selection import builtin_works
-from interp.analyses.framework.unworded import plain_sentences
+from interp.analyses.framework.unworded import plain_claims, why_no_claim
 from interp.errors import InterpError
 from interp.stats.rates import Rates, rate_table
 from interp.stats.responses import exclusions, problem_of, responses
@@ -103,7 +103,8 @@ def _everything_said(tables: Tables, extra: Sequence[Analysis], finished: bool) 
                 texts = analysis.sentences(tables)
                 sentences = [texts] if isinstance(texts, str) else [str(text) for text in texts]
         if analysis in asked and not claims and not sentences:
-            sentences = list(plain_sentences(analysis, tables, Rates(tables), finished))
+            claims = list(plain_claims(analysis, tables))
+            sentences = [] if claims else list(why_no_claim(analysis, tables, finished))
         yield _Said(analysis.name, claims, sentences)
     yield _Said(associations.SECTION, list(associations.claims(tables)), [])
 

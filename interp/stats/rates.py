@@ -82,8 +82,9 @@ class Rates:
 
     def levels(self, measure: str, by: str) -> dict[str, Estimate]:
         """One measure at each level of a breakdown, in order."""
-        found = self._estimates.items()
-        return {key[2]: e for key, e in found if key == (measure, by, key[2], "all")}
+        return {
+            key[2]: e for key, e in self._estimates.items() if key == (measure, by, key[2], "all")
+        }
 
     def measures(self, by: str = "all", level: str = "all") -> dict[str, Estimate]:
         """Every measure at one level of a breakdown."""
@@ -126,13 +127,13 @@ def _rates(
         if unit == LAYER:
             unit = replace(unit, high=(tables.model.get("layers") or np.inf) - 1)
         for column, subset, levels, groups in breakdowns:
-            found = group_intervals(values, groups, clusters, unit)
+            means = group_intervals(values, groups, clusters, unit)
             if unit == STEP_NUMBER:
-                longest = rows["num_steps"].groupby(groups).max()[found["group"]]
-                found["high"] = np.minimum(found["high"], floats(longest))
-            for index, group in enumerate(found.pop("group")):
+                longest = rows["num_steps"].groupby(groups).max()[means["group"]]
+                means["high"] = np.minimum(means["high"], floats(longest))
+            for index, group in enumerate(means.pop("group")):
                 keys = dict(zip(_KEYS, (name, column, levels[group], subset), strict=True))
-                yield keys | {key: numbers[index] for key, numbers in found.items()}
+                yield keys | {key: numbers[index] for key, numbers in means.items()}
 
 
 def _breakdowns(

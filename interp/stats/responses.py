@@ -91,12 +91,9 @@ def placed_steps(tables: Tables, *columns: str) -> pd.DataFrame:
 
 def given_values(tables: Tables) -> pd.Series:
     """By `problem_id`, each value that the prompt gives: inputs, and steps that read nothing."""
-    rows = responses(tables, "inputs", "x", "y")
-    # The first runs kept an arithmetic procedure's inputs only as x and y.
-    older = rows.loc[rows["inputs"].isna(), ["x", "y"]]
     steps = tables.read("steps", ["problem_id", "expected", "operand_values"]).dropna()
     stated = steps[steps["operand_values"].map(len) == 0].set_index("problem_id")["expected"]
-    parts = [rows["inputs"].explode(), older["x"], older["y"], stated]
+    parts = [responses(tables, "inputs")["inputs"].explode(), stated]
     return pd.concat([part.astype("string") for part in parts]).dropna()
 
 

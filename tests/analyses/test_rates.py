@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from interp.analyses.behavior.necessity.summary import verdict_name
+from interp.analyses.behavior.necessity.verdict import verdict_name
 from interp.analyses.summary import derive
 from interp.stats.rates import Rates
 from interp.stats.tables import Tables

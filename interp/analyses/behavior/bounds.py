@@ -1,10 +1,11 @@
 """What accuracy could be, where we kept the model from answering and so do not know."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pandas as pd
 
-from interp.analyses.framework.old_claims import Claim, degree
+from interp.analyses.framework.claims import Claim
 from interp.families.execution import ends_in_loop
 from interp.stats.intervals import SHARE, NotEstimable
 from interp.stats.rates import Measure, Observations, Rates
@@ -48,16 +49,19 @@ def bounds_on(measure: str, title: str, table: str, answer_column: str) -> Obser
     return Observations(read, measures, counts_failed=True)
 
 
-ACCURACY_BOUNDS = bounds_on("accuracy", "Accuracy", "problems", "first_answer")
+def unknown_share(rates: Rates, measure: str) -> float:
+    """How far apart the bounds on an accuracy are."""
+    least, most = rates.get(f"{measure}_at_least"), rates.get(f"{measure}_at_most")
+    return most.estimate - least.estimate if least and most else 0
 
 
-def bounds_claim(tables: Tables, rates: Rates) -> Iterator[Claim]:
-    least, most = rates.get("accuracy_at_least"), rates.get("accuracy_at_most")
-    if not (least and most and (unknown := round((most.estimate - least.estimate) * most.n))):
-        return
-    text = (
-        f"With {unknown:,} of {most.n:,} responses failed or cut off before an answer, accuracy "
-        f"lies between {least.estimate:.0%} and {most.estimate:.0%}."
+def bounds_claims(rates: Rates, accuracy: Claim) -> Iterator[Claim]:
+    """The bounds on an `accuracy`. They overrule it if they are far apart and answer otherwise."""
+    counting = "counting those that failed or were cut off as wrong, it is right"
+    least, most = (
+        Claim.of_rate(rates, f"{accuracy.name}_at_{end}", words, "responses", topic=accuracy.topic)
+        for end, words in {"least": counting, "most": "counting them as right, it is right"}.items()
     )
-    wide = degree(least) != degree(most) and most.estimate - least.estimate > 0.1
-    yield Claim("task", text, "Not known" if wide else None, weight=int(wide))
+    if unknown := unknown_share(rates, accuracy.name):
+        wide = least.answer != most.answer and unknown > 0.1
+        yield from (replace(least, overrules="Not known" if wide else None), most)

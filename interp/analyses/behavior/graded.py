@@ -10,16 +10,16 @@ from collections.abc import Sequence
 import pandas as pd
 
 from interp.analyses.behavior.necessity import prefills
+from interp.analyses.behavior.necessity.edits import with_fixed_edit
 from interp.analyses.behavior.necessity.figures import FALL
 from interp.analyses.behavior.necessity.rates import score
-from interp.analyses.framework.builtin import Builtin
+from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.work import (
     FLOAT,
     INT,
     TEXT,
     Cost,
     Output,
-    Row,
     Settings,
     Size,
     Work,
@@ -32,16 +32,13 @@ from interp.model.model import Model
 from interp.model.places import at
 from interp.model.trace import Trace
 from interp.reading.editing import Editor
-from interp.reading.response import WrittenStep
 from interp.stats.intervals import NATS
 from interp.stats.rates import Measure, observes
 from interp.stats.responses import STEP, placed_steps, require
-from interp.stats.tables import Tables
+from interp.stats.tables import Row, Tables
 
 _SCORES = ("graded_delete", "fixed_edit_answer", "fixed_edit_steps")
 _TABLE = columns(step=INT, edited_text=TEXT, **dict.fromkeys(_SCORES, FLOAT))
-
-Spans = list[tuple[int, int]]
 
 
 def measure(model: Model, traces: Sequence[Trace], settings: Settings) -> Output:
@@ -57,12 +54,12 @@ def _rows(subject: prefills.Subject) -> list[Row]:
     edits = [prefill.edit for prefill in prefills.edit(subject) if prefill.edit]
     versions = [(editor.cue(subject.whole), [(step.start, step.end) for step in editor.steps])]
     versions += [(prefill.text, []) for prefill in deletions]
-    versions += [_edited(subject, step, value) for step, value in edits]
+    for step, value in edits:
+        text, later = with_fixed_edit(subject.whole, step, value, editor.steps)
+        versions.append((editor.cue(text), later))
     traces, places = [], []
     for lead, steps in versions:
-        # As in `necessity`, the answer's span runs one character on.
-        answer = len(lead), len(lead) + len(editor.written_answer) + 1
-        text = lead + editor.written_answer + (editor.frame[1] or "\n")
+        text, answer = subject.answered(lead)
         traces.append(subject.model.trace(trace, text))
         places.append(at(span=[*steps, answer]))
     original, *changed = subject.model.score(traces, places)
@@ -81,15 +78,6 @@ def _rows(subject: prefills.Subject) -> list[Row]:
             "fixed_edit_steps": fall(original[-len(scores) : -1], scores[:-1]),
         }
     return [{"problem_id": trace.problem.id, "step": step, **row} for step, row in rows.items()]
-
-
-def _edited(subject: prefills.Subject, step: WrittenStep, value: str) -> tuple[str, Spans]:
-    """All the steps with one value changed and then the cue, and where the later steps now lie."""
-    whole = subject.whole
-    text = whole[: step.value_start] + value + whole[step.value_end :]
-    shift = len(text) - len(whole)
-    later = [own for own in subject.editor.steps if own.start > step.start]
-    return subject.editor.cue(text), [(own.start + shift, own.end + shift) for own in later]
 
 
 def _cost(size: Size) -> Cost:
@@ -133,11 +121,6 @@ _CHART = Chart(
 )
 
 GRADED = Work("graded", measure, {"graded": _TABLE}, _cost)
-ANALYSIS = Builtin(
-    "graded",
-    work=(GRADED,),
-    requires=("internals",),
-    section="necessity",
-    rates=(_scores,),
-    charts=(_CHART,),
+ANALYSIS = Analysis(
+    "graded", [GRADED], requires=["internals"], rates=[_scores], figures={_CHART.name: _CHART}
 )

@@ -4,7 +4,7 @@ import pandas as pd
 
 from interp.analyses.behavior.necessity.measure import IDENTITY, RESAMPLE
 from interp.analyses.behavior.necessity.rates import observes_prefills, read_prefills, step_prefills
-from interp.analyses.framework.builtin import Builtin
+from interp.analyses.framework.analysis import Analysis
 from interp.stats.intervals import SHARE, SHARE_DIFFERENCE
 from interp.stats.rates import Measure
 from interp.stats.responses import STEP, placed_steps
@@ -39,9 +39,4 @@ def _importance(tables: Tables) -> pd.DataFrame:
     return rows.assign(resample_importance=before - before.groupby(rows["problem_id"]).shift(-1))
 
 
-ANALYSIS = Builtin(
-    "resampling",
-    work=(IDENTITY, RESAMPLE),
-    section="necessity",
-    rates=(_samples, _importance),
-)
+ANALYSIS = Analysis("resampling", [IDENTITY, RESAMPLE], rates=[_samples, _importance])

@@ -1,16 +1,25 @@
 """Whether the answer is settled early, or copied from the last number."""
 
+from collections.abc import Iterator
+
 import pandas as pd
 
+from interp.analyses.behavior.necessity.claims import copies_unrelated_number
 from interp.analyses.behavior.necessity.figures import CHANGED, PREFILLS
 from interp.analyses.behavior.necessity.measure import FILLER, IDENTITY, TRAILING, TRUNCATE
-from interp.analyses.behavior.necessity.rates import observes_prefills, read_prefills, score
-from interp.analyses.framework.builtin import Builtin
+from interp.analyses.behavior.necessity.rates import (
+    observes_prefills,
+    prefill_claim,
+    read_prefills,
+    score,
+)
+from interp.analyses.framework.analysis import Analysis
+from interp.analyses.framework.claims import Claim
 from interp.charts.chart import Chart
 from interp.charts.frames import POSITION, means, with_position
 from interp.charts.theme import lines
 from interp.stats.intervals import SHARE
-from interp.stats.rates import Measure
+from interp.stats.rates import Measure, Rates
 from interp.stats.responses import STEP
 from interp.stats.tables import Tables
 
@@ -36,11 +45,11 @@ _KINDS = {
 )
 def _shortcuts(tables: Tables) -> pd.DataFrame:
     rows = read_prefills(tables, *_KINDS)
-    found = rows[STEP].assign(trailing_copied=rows["copied"].where(rows["kind"] == "trailing"))
+    outcomes = rows[STEP].assign(trailing_copied=rows["copied"].where(rows["kind"] == "trailing"))
     for kind in _KINDS:
-        found[f"{kind}_changed"] = rows["changed"].where(rows["kind"] == kind)
-        found[f"{kind}_score"] = -rows["logprob_change"].where(rows["kind"] == kind)
-    return found
+        outcomes[f"{kind}_changed"] = rows["changed"].where(rows["kind"] == kind)
+        outcomes[f"{kind}_score"] = -rows["logprob_change"].where(rows["kind"] == kind)
+    return outcomes
 
 
 def _answer_settling(tables: Tables) -> pd.DataFrame:
@@ -52,24 +61,29 @@ def _answer_settling(tables: Tables) -> pd.DataFrame:
     return means(rows, {"answer changed": "changed"}, ["prefill", "position"])
 
 
-_CHARTS = (
-    Chart(
-        "answer_settling",
-        "When the answer is settled",
-        "The model gets its steps up to a position, or filler of the same length. A line that "
-        "falls early means that the later steps did not decide the answer.",
-        ("interventions", "steps"),
-        _answer_settling,
-        lambda numbers: lines(
-            numbers, "position", POSITION, CHANGED, "prefill", controls=(PREFILLS["filler"],)
-        ),
+def claims(tables: Tables) -> Iterator[Claim]:
+    rates = Rates(tables)
+    statement = "with none of its steps, it comes to another answer"
+    unaided = prefill_claim(rates, "truncate_changed", statement, "tries", "step", "0")
+    return filter(None, [copies_unrelated_number(rates), unaided])
+
+
+_CHART = Chart(
+    "answer_settling",
+    "When the answer is settled",
+    "The model gets its steps up to a position, or filler of the same length. A line that "
+    "falls early means that the later steps did not decide the answer.",
+    ("interventions", "steps"),
+    _answer_settling,
+    lambda numbers: lines(
+        numbers, "position", POSITION, CHANGED, "prefill", controls=(PREFILLS["filler"],)
     ),
 )
 
-ANALYSIS = Builtin(
+ANALYSIS = Analysis(
     "shortcuts",
-    work=(IDENTITY, TRUNCATE, FILLER, TRAILING),
-    section="necessity",
-    rates=(_shortcuts,),
-    charts=_CHARTS,
+    [IDENTITY, TRUNCATE, FILLER, TRAILING],
+    rates=[_shortcuts],
+    claims=claims,
+    figures={_CHART.name: _CHART},
 )

@@ -1,6 +1,7 @@
 """Several runs side by side: each one's measures, and paired differences on shared problems."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,156 +9,158 @@ import pandas as pd
 import plotly.graph_objects as go
 import pyarrow as pa
 
-from interp.analyses.behavior.bounds import ACCURACY_BOUNDS
 from interp.analyses.framework import catalog
-from interp.analyses.framework.old_claims import brief
+from interp.analyses.framework.claims import Claim
 from interp.charts.chart import Chart, Runs
 from interp.charts.frames import stack
 from interp.charts.theme import Axis, dots, lines
 from interp.stats.intervals import (
+    FRACTION,
     INTERVAL,
     SHARE,
     SHARE_DIFFERENCE,
+    Estimate,
     Unit,
-    detectable,
-    floats,
-    group_intervals,
     mean_interval,
 )
-from interp.stats.rates import Measure, Observations
+from interp.stats.rates import Measure
 from interp.stats.responses import responses
 from interp.stats.result import ESTIMATE
 from interp.stats.tables import INT, TEXT, Row, Tables, typed
-from interp.stats.wording import counted, direction
 
 _NUMBERS = [column for column in ESTIMATE if column[0] in INTERVAL]
 _MEASURES = pa.schema(
     [("run", TEXT), ("training_step", INT), ("measure", TEXT), ("num_steps", INT), *_NUMBERS]
 )
 _DIFFERENCES = pa.schema([("run", TEXT), ("reference", TEXT), ("measure", TEXT), *_NUMBERS])
+# Any difference that is clear of 0 and shows in two decimals counts.
+_LEAST = 0.005
+# Each measure's mean on each question.
+_ByQuestion = dict[str, pd.Series]
 _ALL_LENGTHS = "all lengths"
 SECTIONS = {"measures": "Measures", "training": "Training"}
 
 
 def run_measures(runs: Runs) -> pd.DataFrame:
     """Each run's measures on its greedy responses: overall (null `num_steps`) and by length."""
-    rows, measures = [], _compared()
+    rows = []
     for run, tables in runs.items():
-        step = tables.model.get("training_step")
-        for name, observed in _observed(tables):
-            for by in ([], ["num_steps"]):
-                found = mean_interval(observed, "value", by, "source_id", measures[name].unit)
-                rows += found.assign(run=run, training_step=step, measure=name).to_dict("records")
+        labels = {"run": run, "training_step": tables.model.get("training_step")}
+        observed = dict(_observed(tables))
+        for name, measure in _compared().items():
+            for by in ([], ["num_steps"]) if name in observed else ():
+                means = mean_interval(observed[name], "value", by, "source_id", measure.unit)
+                rows += means.assign(**labels, measure=name).to_dict("records")
     return typed(rows, _MEASURES)
 
 
 def paired_differences(runs: Runs) -> pd.DataFrame:
     """Each run minus the first, over the `n` questions for which both have the measure."""
-    rows, measures = [], _compared()
-    observed = {run: dict(_observed(tables)) for run, tables in runs.items()}
-    for run in list(runs)[1:]:
-        reference = next(iter(runs))
-        for name, theirs in observed[reference].items():
-            if (ours := observed[run].get(name)) is None:
-                continue
-            unit = measures[name].unit
-            reach = unit.high - unit.low
-            unit = SHARE_DIFFERENCE if unit == SHARE else Unit(unit.name, -reach, reach)
-            found = _difference(_by_question(ours), _by_question(theirs), unit)
-            if name == "accuracy" and len(found):
-                # The interval holds whatever the responses that failed or were cut off would be.
-                least, most = _accuracy_bounds(runs[run], ours)
-                their_least, their_most = _accuracy_bounds(runs[reference], theirs)
-                lowest = _difference(least, their_most, unit)["low"]
-                highest = _difference(most, their_least, unit)["high"]
-                found["low"] = np.minimum(found["low"], lowest)
-                found["high"] = np.maximum(found["high"], highest)
-            rows += found.assign(run=run, reference=reference, measure=name).to_dict("records")
+    rows = [
+        {"run": run, "reference": next(iter(runs)), "measure": claim.name, **vars(claim.difference)}
+        for run, claims in _paired_claims(runs).items()
+        for claim in claims
+    ]
     return typed(rows, _DIFFERENCES)
-
-
-def _difference(ours: pd.Series, theirs: pd.Series, unit: Unit) -> pd.DataFrame:
-    differences = floats((ours - theirs).dropna())
-    each = np.arange(len(differences))
-    return pd.DataFrame(group_intervals(differences, 0 * each, each, unit))
-
-
-def _accuracy_bounds(tables: Tables, scored: pd.DataFrame) -> list[pd.Series]:
-    """The least and the most that each question's accuracy could be."""
-    if (rows := ACCURACY_BOUNDS.rows(tables)).empty:
-        return [_by_question(scored)] * 2
-    problems = responses(tables, "question", failed_too=True)
-    rows = rows.join(problems[problems["greedy"]], on="problem_id", how="inner")
-    return [_by_question(rows.assign(value=rows[name])) for name in ACCURACY_BOUNDS.measures]
 
 
 def conclude_comparison(runs: Runs) -> list[Row]:
     """How each run differs from the first, in the form of a run's conclusion."""
-    paired, measures = paired_differences(runs), run_measures(runs)
-    overall = measures[measures["num_steps"].isna()].set_index(["run", "measure"])["estimate"]
     rows = []
-    for run in list(runs)[1:]:
-        reference = next(iter(runs))
-        found = paired[paired["run"] == run]
-        answer, text = _paired(found) if len(found) else _unpaired(overall, run, reference)
-        question = f"{run} against {reference}"
+    for run, claims in _paired_claims(runs).items():
+        answer, text = _outcome(claims)
+        question = f"{run} against {next(iter(runs))}"
         rows.append({"topic": "comparison", "question": question, "answer": answer, "text": text})
     return rows
 
 
-def _paired(found: pd.DataFrame) -> tuple[str, str]:
-    measures, shared = _compared(), counted(found["n"].max(), "shared problems")
-    found = found.dropna(subset="low")
-    if found.empty:
-        return "Too few problems to say", f"With {shared}, no difference has an interval."
-    clear, unclear, answer = [], [], None
-    for row in found.itertuples():
-        measure = measures[row.measure]
-        name, form = measure.title.lower(), "+z.0%" if measure.unit == SHARE else "+z.2f"
-        if side := direction(row, "Higher", "Lower", ""):
-            answer = answer or f"{side} in {name}"
-            clear.append(f"{name} by {brief(row, form=form)}")
-        else:
-            least = format(detectable(row.low, row.high, row.n), form.lstrip("+"))
-            unclear.append(f"{name} (under {least} could be missed)")
-    text = f"On {shared}, " + (f"it differs in {', '.join(clear)}. It " if clear else "it ")
-    text += f"shows no clear difference in {', '.join(unclear) or 'any other measure'}."
-    return answer or "No clear difference", text
+def _outcome(claims: list[Claim]) -> tuple[str, str]:
+    """Every clear difference, led by the largest in a headline measure. Or else the first null."""
+    if not claims:
+        return "Not comparable", "They share no measured problem, so no difference can be paired."
+    measures, gains = _compared(), {claim.name: claim.row() for claim in claims}
+    clear = [claim for claim in claims if claim.verdict == "yes"]
+    clear.sort(
+        key=lambda claim: (not measures[claim.name].headline, -abs(gains[claim.name]["gain"]))
+    )
+    told = clear or claims[:1]
+    text = " ".join(map(str, told))
+    if others := [f"“{measures[claim.name].title}”" for claim in claims if claim not in told]:
+        text += f" No clear difference is shown in {', '.join(others)}."
+    if clear:
+        side = "Higher" if clear[0].least > 0 else "Lower"
+        return f"{side} in {measures[clear[0].name].title.lower()}", text
+    too_few = all(np.isnan(gain["gain_low"]) for gain in gains.values())
+    return "Too few problems to say" if too_few else "No clear difference", text
 
 
-def _unpaired(overall: pd.Series, run: str, reference: str) -> tuple[str, str]:
-    parts = [
-        f"{measure.title.lower()} is {overall[run, name]:.0%} against "
-        f"{overall[reference, name]:.0%}"
-        for name, measure in _compared().items()
-        if measure.headline and (run, name) in overall and (reference, name) in overall
-    ]
-    text = "They share no measured problem, so there are no paired differences."
-    return "Not comparable", text + f" Each on its own problems, {'; '.join(parts)}." * bool(parts)
+def _paired_claims(runs: Runs) -> dict[str, list[Claim]]:
+    """For each run but the first, a claim on every measure that the two have on one question."""
+    means = {
+        run: {
+            name: rows["value"].astype(float).groupby(rows["question"]).mean()
+            for name, rows in _observed(tables)
+        }
+        for run, tables in runs.items()
+    }
+    first = next(iter(runs), "")
+    return {
+        run: list(_against(means[run], means[first], reference=first)) for run in list(runs)[1:]
+    }
 
 
-def _sources() -> list[Observations]:
-    return [observed for analysis in catalog.analyses() for observed in analysis.rates]
+def _against(ours: _ByQuestion, theirs: _ByQuestion, reference: str) -> Iterator[Claim]:
+    for name, measure in _compared().items():
+        if name not in ours or name not in theirs:
+            continue
+        if (shared := ours[name].index.intersection(theirs[name].index)).empty:
+            continue
+        unit, reach = measure.unit, measure.unit.high - measure.unit.low
+        gap = SHARE_DIFFERENCE if unit == SHARE else Unit(unit.name, -reach, reach)
+        gain = _mean(ours[name] - theirs[name], gap)
+        # The interval holds whatever the responses that failed or were cut off would have been.
+        (our_least, our_most), (their_least, their_most) = (
+            [run.get(f"{name}_at_{end}", run[name]) for end in ("least", "most")]
+            for run in (ours, theirs)
+        )
+        low = np.minimum(gain.low, _mean(our_least - their_most, gap).low)
+        high = np.maximum(gain.high, _mean(our_most - their_least, gap).high)
+        higher = gain.estimate >= 0
+        yield Claim(
+            name,
+            f"“{measure.title}” is {'higher' if higher else 'lower'}",
+            _mean(ours[name][shared], unit),
+            unit=FRACTION if unit == SHARE else unit,
+            cases="shared problems",
+            control=theirs[name][shared].mean(),
+            against=reference,
+            difference=replace(gain, low=low, high=high),
+            least=_LEAST if higher else -_LEAST,
+            note="" if measure.headline else f"({measure.definition})",
+        )
+
+
+def _mean(by_question: pd.Series, unit: Unit) -> Estimate:
+    rows = by_question.rename("value").reset_index()
+    return Estimate.of(mean_interval(rows, "value", cluster="question", unit=unit).iloc[0])
 
 
 def _compared() -> dict[str, Measure]:
-    return {name: m for source in _sources() for name, m in source.measures.items() if m.compared}
+    return {name: measure for name, measure in catalog.measures().items() if measure.compared}
 
 
 def _observed(tables: Tables) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Each measure that the run has, as rows of `value` with their problem's columns."""
-    problems, stored = responses(tables, "question"), tables.names
-    for source in _sources():
-        names = [name for name, measure in source.measures.items() if measure.compared]
-        read = partial(source.rows, tables)
-        if names and not (observed := tables.remembered(source.read, stored, read)).empty:
-            for name in (name for name in names if name in observed):
-                rows = observed[["problem_id"]].assign(value=observed[name]).dropna()
-                yield name, rows.join(problems[problems["greedy"]], on="problem_id", how="inner")
-
-
-def _by_question(rows: pd.DataFrame) -> pd.Series:
-    return rows["value"].astype(float).groupby(rows["question"]).mean()
+    """Each compared measure and its bounds, as rows of `value` with their problem's columns."""
+    wanted = {name + end for name in _compared() for end in ("", "_at_least", "_at_most")}
+    stored = tables.names
+    for source in (source for analysis in catalog.analyses() for source in analysis.rates):
+        if not (names := [name for name in source.measures if name in wanted]):
+            continue
+        observed = tables.remembered(source.read, stored, partial(source.rows, tables))
+        problems = responses(tables, "question", failed_too=source.counts_failed).query("greedy")
+        for name in (name for name in names if name in observed):
+            rows = observed[["problem_id"]].assign(value=observed[name]).dropna()
+            yield name, rows.join(problems, on="problem_id", how="inner")
 
 
 def _named(numbers: pd.DataFrame) -> pd.DataFrame:

@@ -11,7 +11,6 @@ from interp.analyses.framework.work import (
     TEXT,
     Cost,
     Output,
-    Row,
     Settings,
     Work,
     columns,
@@ -20,6 +19,7 @@ from interp.errors import InterpError
 from interp.families.rows import problem_row, step_rows, truth_row
 from interp.model.model import Model
 from interp.model.trace import Trace
+from interp.stats.tables import Row
 
 _INTS, _TEXTS = pa.list_(INT), pa.list_(TEXT)
 

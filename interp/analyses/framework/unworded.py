@@ -1,50 +1,38 @@
-"""What is said of an analysis that has no sentence of its own: its result, or why it has none."""
+"""What is said of an analysis that makes no claim of its own: its measures, or why it has none."""
 
 from collections.abc import Collection, Iterator, Sequence
 
 import pandas as pd
 
 from interp.analyses.framework.analysis import Analysis
+from interp.analyses.framework.claims import Claim
 from interp.analyses.framework.selection import works_of
 from interp.analyses.framework.work import Work
-from interp.stats.intervals import NATS, SHARE
 from interp.stats.rates import Rates
 from interp.stats.responses import responses
 from interp.stats.tables import Tables
-from interp.stats.wording import DECIMAL, PERCENT, quoted
 
 
-def plain_sentences(
-    analysis: Analysis, tables: Tables, rates: Rates, finished: bool
-) -> Iterator[str]:
-    """Its measures if it has any, or else the tables that hold its rows."""
+def plain_claims(analysis: Analysis, tables: Tables) -> Iterator[Claim]:
+    """Each of its measures that has an estimate, stated by its definition."""
+    rates = Rates(tables)
+    for observed in analysis.rates:
+        for name, measure in observed.measures.items():
+            if rates.get(name):
+                statement = measure.definition.removesuffix(".") or measure.title
+                yield Claim.of_rate(rates, name, statement, measure.over, unit=measure.unit)
+
+
+def why_no_claim(analysis: Analysis, tables: Tables, finished: bool) -> Iterator[str]:
+    """The tables that hold its rows, or why it has none."""
     works = list(works_of(analysis))
     stored = dict.fromkeys(name for work in works for name in _tables_with_rows(work, tables))
-    if works and not stored:
-        reason = _why_no_rows(works, tables) if finished else "the run is unfinished"
-        yield f"The analysis {analysis.name} has no result: {reason}."
-    elif measures := list(_measures(analysis, tables, rates)):
-        yield from measures
-    elif stored:
+    if stored:
         names = f"table{'s' * (len(stored) > 1)} {' and '.join(stored)}"
         yield f"The analysis {analysis.name} has its rows in the {names}."
-
-
-def _measures(analysis: Analysis, tables: Tables, rates: Rates) -> Iterator[str]:
-    """Those with an estimate come first."""
-    missing = []
-    for observed in getattr(analysis, "rates", ()):
-        columns = observed.rows(tables).columns
-        for name, measure in observed.measures.items():
-            if name not in columns:
-                continue
-            if estimate := rates.get(name):
-                text = quoted(estimate, measure.over, PERCENT if measure.unit == SHARE else DECIMAL)
-                unit = ", in nats" * (measure.unit == NATS)
-                yield f"{measure.title}{unit}: {text}. {measure.definition}"
-            else:
-                missing.append(f"{measure.title} is not estimable: there are no {measure.over}.")
-    yield from missing
+    elif works:
+        reason = _why_no_rows(works, tables) if finished else "the run is unfinished"
+        yield f"The analysis {analysis.name} has no result: {reason}."
 
 
 def _tables_with_rows(work: Work, tables: Tables) -> Iterator[str]:

@@ -1,22 +1,25 @@
 """Figures of accuracy, execution and errors."""
 
+from collections.abc import Iterable
+
 import pandas as pd
 import plotly.graph_objects as go
 
-from interp.analyses.behavior.execution.summary import execution
+from interp.analyses.behavior.execution.rates import CAUSES, ERRORS, answers, execution
 from interp.charts.chart import Chart, RunChart
-from interp.charts.frames import STEPS_SHOWN, means, words
+from interp.charts.frames import STEPS_SHOWN, means
 from interp.charts.theme import Axis, dots, lines
-from interp.stats.responses import equals, responses
+from interp.stats.rates import Observations
+from interp.stats.responses import responses
 from interp.stats.tables import Tables
 
 LENGTH = "Steps in the procedure"
 RESPONSES = Axis("Share of responses", rate=True)
 ANSWERS = {
-    "gave an answer": "answered",
-    "first answer right": "correct",
+    "gave an answer": "answer_rate",
+    "first answer right": "accuracy",
     "some answer right": "correct_any",
-    "corrected itself": "self_corrected",
+    "corrected itself": "self_correction",
     "answered before the last step": "premature",
     "answer is the last step's value": "copies_last",
 }
@@ -24,63 +27,43 @@ ANSWERS = {
 
 def _greedy(tables: Tables, *columns: str) -> pd.DataFrame:
     """The responses that the findings count."""
-    rows = responses(tables, *columns)
-    return rows[rows["greedy"]].reset_index()
-
-
-def _cells(rows: pd.DataFrame) -> list[str]:
-    return ["look_back", "num_steps"] if rows["look_back"].notna().all() else ["num_steps"]
+    return responses(tables, *columns).query("greedy").drop(columns="cut_off").reset_index()
 
 
 def _answer_rates(tables: Tables) -> pd.DataFrame:
-    rates = [means(_greedy(tables, *ANSWERS.values()), ANSWERS, (), "outcome")]
+    rates = [means(answers.read(tables).merge(_greedy(tables)), ANSWERS, (), "outcome")]
     if "direct" in tables:
         direct = tables.read("direct", ["problem_id", "correct"], error=[None])
-        rates.append(
-            means(direct, {"right when asked for the answer only": "correct"}, (), "outcome")
-        )
+        unaided = {"right when asked for the answer only": "correct"}
+        rates.append(means(direct, unaided, (), "outcome"))
     return pd.concat(rates, ignore_index=True)
 
 
-def _accuracy(tables: Tables) -> pd.DataFrame:
-    rows = _greedy(tables, "num_steps", "look_back", "correct")
-    return means(rows, {"accuracy": "correct"}, _cells(rows))
+def _by_length(tables: Tables, observed: Observations, column: str, *names: str) -> pd.DataFrame:
+    rows = observed.read(tables).merge(_greedy(tables))
+    cells = ["look_back", "num_steps"] if rows["look_back"].notna().all() else ["num_steps"]
+    return means(rows, {name: name for name in names}, cells, column)
 
 
-def _execution(tables: Tables) -> pd.DataFrame:
-    rows = _greedy(tables, "num_steps", "look_back", "execution")
-    kinds = {
-        k: equals(rows["execution"], k).mask(rows["cut_off"]) for k in ("under", "exact", "over")
-    }
-    return means(rows.assign(**kinds), {k: k for k in kinds}, _cells(rows), "execution")
-
-
-def _by_length(numbers: pd.DataFrame, y: Axis, panel: str | None = None) -> go.Figure:
+def _draw_by_length(numbers: pd.DataFrame, y: Axis, panel: str | None = None) -> go.Figure:
     color = "look_back" if "look_back" in numbers else None
     return lines(numbers, "num_steps", LENGTH, y, color, panel)
 
 
-def _kinds(tables: Tables, column: str) -> pd.DataFrame:
+def _kinds(tables: Tables, column: str, kinds: Iterable[str]) -> pd.DataFrame:
     """The rates of the kinds that occur, commonest first: the very numbers of `rates`."""
-    rows = execution.read(tables).merge(_greedy(tables)[["problem_id"]])
-    kinds = words(_greedy(tables, column)[column].dropna()).unique()
-    columns = {kind: f"{column}_{kind.replace(' ', '_')}" for kind in kinds}
-    found = means(
-        rows,
-        {k: name for k, name in columns.items() if name in rows and rows[name].any()},
-        (),
-        column,
-    )
-    return (
-        found.sort_values("estimate", ascending=False, ignore_index=True) if len(found) else found
-    )
+    rows = execution.read(tables).merge(_greedy(tables))
+    columns = {kind.replace("_", " "): f"{column}_{kind}" for kind in kinds}
+    occurring = [label for label, name in columns.items() if rows[name].any()]
+    occurring.sort(key=lambda label: -rows[columns[label]].sum())
+    return means(rows, {label: columns[label] for label in occurring}, (), column)
 
 
 def _causes(tables: Tables) -> pd.DataFrame:
-    causes, rows = _kinds(tables, "under_cause"), _greedy(tables)
+    causes, rows = _kinds(tables, "under_cause", CAUSES), responses(tables).query("greedy")
     if not rows["cut_off"].any():
         return causes
-    cut_off = means(rows, {"cut off": "cut_off"}, (), "under_cause")
+    cut_off = means(rows.reset_index(), {"cut off": "cut_off"}, (), "under_cause")
     return pd.concat([causes, cut_off], ignore_index=True)
 
 
@@ -111,8 +94,8 @@ CHARTS: tuple[RunChart, ...] = (
         "The share of first answers that are right. Look-back is how many earlier variables a "
         "step may draw on.",
         ("problems",),
-        _accuracy,
-        lambda numbers: _by_length(numbers, Axis("Accuracy", rate=True)),
+        lambda tables: _by_length(tables, answers, "measure", "accuracy"),
+        lambda numbers: _draw_by_length(numbers, Axis("Accuracy", rate=True)),
         lists_all=True,
     ),
     Chart(
@@ -122,8 +105,8 @@ CHARTS: tuple[RunChart, ...] = (
         "budget cut off with steps still to write is left out. One that had looped, or written "
         "every step, by then is counted.",
         ("problems",),
-        _execution,
-        lambda numbers: _by_length(numbers, RESPONSES, "execution"),
+        lambda tables: _by_length(tables, execution, "execution", "under", "exact", "over"),
+        lambda numbers: _draw_by_length(numbers, RESPONSES, "execution"),
     ),
     Chart(
         "answer_rates",
@@ -150,7 +133,7 @@ CHARTS: tuple[RunChart, ...] = (
         "What went wrong first, as a share of the responses in the figure of execution. The rest "
         "have no error.",
         ("problems",),
-        lambda tables: _kinds(tables, "first_error"),
+        lambda tables: _kinds(tables, "first_error", ERRORS),
         lambda numbers: dots(numbers, "first_error", "Kind", RESPONSES),
     ),
     Chart(

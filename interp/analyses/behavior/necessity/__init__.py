@@ -1,27 +1,18 @@
 """Which written steps the answer depends on."""
 
-from interp.analyses.behavior.necessity.conclusion import use_of_steps
-from interp.analyses.behavior.necessity.figures import CHARTS, COMPARISONS, EXPLORER
+from interp.analyses.behavior.necessity.claims import claims
+from interp.analyses.behavior.necessity.figures import CHARTS, PANEL
 from interp.analyses.behavior.necessity.measure import DELETE, EDIT, IDENTITY, ONLY, SHUFFLE
 from interp.analyses.behavior.necessity.rates import RATES
-from interp.analyses.behavior.necessity.summary import (
-    TOPICS,
-    response_verdicts,
-    run_verdict,
-)
-from interp.analyses.framework.builtin import Builtin
+from interp.analyses.behavior.necessity.verdict import response_verdicts
+from interp.analyses.framework.analysis import Analysis
 
-ANALYSIS = Builtin(
+ANALYSIS = Analysis(
     "necessity",
-    work=(IDENTITY, DELETE, ONLY, SHUFFLE, EDIT),
-    title="Step necessity",
-    verdicts=response_verdicts,
+    [IDENTITY, DELETE, ONLY, SHUFFLE, EDIT],
+    summarize=response_verdicts,
     rates=RATES,
-    topics=TOPICS,
-    summary=lambda rates: {"verdict": run_verdict(rates)},
-    failures={"interventions": "prefill: "},
-    charts=CHARTS,
-    comparisons=COMPARISONS,
-    explorer=EXPLORER,
-    conclusion=(use_of_steps,),
+    claims=claims,
+    figures={chart.name: chart for chart in CHARTS},
+    panels=[PANEL],
 )

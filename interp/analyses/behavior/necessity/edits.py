@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from interp.analyses.behavior.necessity.prefills import Subject
-from interp.analyses.framework.work import BOOL, FLOAT, INT, Row, columns
+from interp.analyses.framework.work import BOOL, FLOAT, INT, columns
 from interp.errors import InterpError
 from interp.families.problem import Execution
 from interp.model.model import Model
@@ -15,6 +15,7 @@ from interp.reading.answers import matches, same_answer
 from interp.reading.asked import Asked
 from interp.reading.response import Reading, WrittenStep
 from interp.reading.values import Value, to_text
+from interp.stats.tables import Row
 
 EFFECTS = columns(
     step=INT,
@@ -93,6 +94,15 @@ def effect_rows(model: Model, edits: Sequence[Edit]) -> list[Row]:
     return rows
 
 
+def with_fixed_edit(
+    text: str, step: WrittenStep, value: str, steps: Sequence[WrittenStep]
+) -> tuple[str, list[tuple[int, int]]]:
+    """The text with one step's value replaced, and where the later of the `steps` now lie."""
+    edited = text[: step.value_start] + value + text[step.value_end :]
+    shift = len(edited) - len(text)
+    return edited, [(s.start + shift, s.end + shift) for s in steps if s.start > step.start]
+
+
 def _logprob_changes(model: Model, edits: Sequence[Edit]) -> list[list[float]]:
     if model.served or not edits:
         return [[math.nan] * len(edit.later) for edit in edits]
@@ -100,11 +110,10 @@ def _logprob_changes(model: Model, edits: Sequence[Edit]) -> list[list[float]]:
     for edit in edits:
         trace, step = edit.subject.trace, edit.step
         text = trace.text[: edit.later[-1].end]
-        for version in (text, text[: step.value_start] + edit.written + text[step.value_end :]):
-            # Another word can be longer or shorter, which moves every later span.
-            shift = len(version) - len(text)
+        for value in (text[step.value_start : step.value_end], edit.written):
+            version, later = with_fixed_edit(text, step, value, trace.steps)
             traces.append(model.trace(trace, version))
-            places.append(at(span=[(s.start + shift, s.end + shift) for s in edit.later]))
+            places.append(at(span=later))
     scores = model.score(traces, places)
     pairs = zip(scores[::2], scores[1::2], strict=True)
     return [[new - old for old, new in zip(*pair, strict=True)] for pair in pairs]

@@ -1,16 +1,17 @@
 """Figures of deletions and edits, and the prefills as the trace explorer shows them."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from interp.analyses.behavior.necessity.rates import steps_were_quoted
-from interp.charts.chart import Chart, RunChart, Runs
+from interp.analyses.behavior.necessity.rates import step_prefills, steps_were_quoted
+from interp.analyses.framework.panels import Panel
+from interp.charts.chart import Chart
 from interp.charts.frames import POSITION, STEPS_SHOWN, means, shares, stack, with_position
-from interp.charts.records import Attached, Panel, clipped, records
 from interp.charts.sampling import read_sampled
 from interp.charts.theme import Axis, bars, dots, heatmaps, lines
-from interp.stats.responses import written_steps
 from interp.stats.tables import Tables
 
 CHANGED = Axis("Answer changed", rate=True)
@@ -34,6 +35,7 @@ PREFILLS = {
 }
 RELATIONS = ("reads it", "depends on it indirectly", "independent of it")
 _GRADED = "Model: the later step's text became less likely"
+_TEXTS = ["kind", "prefill", "continuation", "error", "answer", "edited_value", "predicted"]
 EXCERPT = 160  # characters of a prefill's end and of its continuation's start
 
 
@@ -63,10 +65,7 @@ def _prefill_effects(tables: Tables) -> pd.DataFrame:
 
 
 def _edit_agreement(tables: Tables) -> pd.DataFrame:
-    columns = ["problem_id", "step", "changed", "predicted_change", "follows_executor"]
-    rows = tables.read("interventions", columns, kind=["edit"]).dropna(subset="step")
-    earlier = written_steps(tables).query("place < count")[["problem_id", "step"]]
-    rows = rows.astype({"step": int}).merge(earlier)
+    rows = step_prefills(tables, "edit").query("position == 'earlier'").copy()
     rows["executor"] = rows["predicted_change"].map({True: "should change", False: "should stay"})
     outcomes = {"answer changed": "changed", "answer equals the executor's": "follows_executor"}
     return means(rows, outcomes, ["executor"])
@@ -96,18 +95,32 @@ def _edit_reach(tables: Tables) -> pd.DataFrame:
     return means(rows, {"Yes or no": "changed", "Graded": "fall"}, ["relation", "distance"])
 
 
-def _attach(tables: Tables, rows: pd.DataFrame) -> Attached:
-    for row in records(rows):
-        prefill = row.get("prefill", "")
-        row["prefill"] = "…" * (len(prefill) > EXCERPT) + prefill[-EXCERPT:]
-        row["continuation"] = clipped(row.get("continuation", ""), EXCERPT)
-        yield row.pop("problem_id"), row.get("step"), row
+def _prefills_shown(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
+    """Each prefill in words. One that is about no written step is shown with the answer."""
+    text = rows.reindex(columns=_TEXTS).astype("string")
+    changed = rows["changed"].astype("boolean").map({True: "changed", False: "same"})
+    copied = rows["copied"].isin([True]).map({True: "; copies the last number", False: ""})
+    effect = changed.astype("string").fillna(text["error"]).fillna("not measured") + copied
+    excerpt = text["prefill"].str[-EXCERPT:] + " ▸" + text["continuation"].str[:EXCERPT].fillna("")
+    shown = {
+        "Prefill": text["kind"].replace(PREFILLS) + (" to " + text["edited_value"]).fillna(""),
+        "Answer": text["answer"].fillna("none"),
+        "Effect": effect + ("; the executor gives " + text["predicted"]).fillna(""),
+        "Log-prob. change": rows["logprob_change"].astype(float).round(2),
+        "Text": excerpt,
+    }
+    return rows[["problem_id"]].assign(step=rows["step"].mask(rows["step"].isin([0])), **shown)
 
 
-EXPLORER = (Panel("prefills", "interventions", _attach),)
+PANEL = Panel(
+    "Prefills",
+    "interventions",
+    shape=_prefills_shown,
+    note="The text is the end of the prefill and, after ▸, what the model wrote.",
+)
 
 
-CHARTS: tuple[RunChart, ...] = (
+CHARTS: tuple[Chart[Any], ...] = (
     Chart(
         "necessity_by_position",
         "Necessity by position: deletion beside edit",
@@ -188,10 +201,6 @@ CHARTS: tuple[RunChart, ...] = (
             controls=RELATIONS[2:],
         ),
     ),
-)
-
-
-COMPARISONS: tuple[Chart[Runs], ...] = (
     Chart(
         "compare_necessity",
         "Necessity by position",

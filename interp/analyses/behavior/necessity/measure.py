@@ -14,7 +14,6 @@ from interp.analyses.framework.work import (
     TEXT,
     Cost,
     Output,
-    Row,
     Settings,
     Size,
     Work,
@@ -29,6 +28,7 @@ from interp.reading.editing import Editor
 from interp.reading.numbers import find_numbers
 from interp.reading.response import Answer
 from interp.reading.values import Value, to_text
+from interp.stats.tables import Row
 
 Kind = Callable[[Subject], Iterator[Prefill]]
 
@@ -90,7 +90,7 @@ def measure(kind: Kind, model: Model, traces: Sequence[Trace], settings: Setting
         options = [_options(name, *pair) for pair in batch]
         written = model.generate(
             [subject.trace for subject, _ in batch],
-            **{key: [own[key] for own in options] for key in options[0]},
+            **{key: [chosen[key] for chosen in options] for key in options[0]},
         )
         trials = [_Trial(*pair, after) for pair, after in zip(batch, written, strict=True)]
         rows, edited = [], []
@@ -146,19 +146,14 @@ def _options(kind: str, subject: Subject, prefill: Prefill) -> Row:
 
 
 def _logprob_changes(model: Model, trials: Sequence[_Trial]) -> list[float | None]:
-    """The original answer in the place of the new one, less the same without the intervention.
-
-    The span runs one character on, so that 12 gets no credit from a model that is writing 123.
-    """
+    """The original answer in the place of the new one, less the same without the intervention."""
     leads = [() if model.served else _leads(trial) for trial in trials]
     traces, places = [], []
     for trial, pair in zip(trials, leads, strict=True):
-        editor = trial.subject.editor
-        for lead in pair:
-            text = lead + editor.written_answer + (editor.frame[1] or "\n")
+        for text, span in map(trial.subject.answered, pair):
             traces.append(model.trace(trial.subject.trace, text))
-            places.append(at(span=(len(lead), len(lead) + len(editor.written_answer) + 1)))
-    scores = (own for (own,) in model.score(traces, places)) if traces else iter(())
+            places.append(at(span=span))
+    scores = (score for (score,) in model.score(traces, places)) if traces else iter(())
     changes = [next(scores) - next(scores) if pair else math.nan for pair in leads]
     return [None if math.isnan(change) else change for change in changes]
 
@@ -217,8 +212,8 @@ def _step_outcome(row: Row) -> Row:
     if row["kind"] == "only" and changed is not None:
         changed = not changed
     values = changed, None if change is None else -change
-    own = dict(zip(_STEP_COLUMNS[row["kind"]], values, strict=False))
-    return {"problem_id": row["problem_id"], "step": row["step"], **own}
+    outcome = dict(zip(_STEP_COLUMNS[row["kind"]], values, strict=False))
+    return {"problem_id": row["problem_id"], "step": row["step"], **outcome}
 
 
 def _work(kind: Kind, new_tokens: Callable[[Size], tuple[float, float]]) -> Work:

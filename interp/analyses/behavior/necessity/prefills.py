@@ -52,6 +52,14 @@ class Subject:
     def whole(self) -> str:
         return self.editor.through(len(self.editor.steps))
 
+    def answered(self, lead: str) -> tuple[str, tuple[int, int]]:
+        """`lead` and then the original answer, with the span by which that answer is scored.
+
+        The span runs one character on, so that 12 gets no credit from a model that is writing 123.
+        """
+        text = lead + self.editor.written_answer
+        return text + (self.editor.frame[1] or "\n"), (len(lead), len(text) + 1)
+
     def cued(self, body: str, step: int | None = None, draw: int | None = None) -> Prefill:
         return Prefill(self.editor.cue(body), step, draw)
 

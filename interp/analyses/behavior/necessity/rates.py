@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import pandas as pd
 
-from interp.stats.intervals import NATS, SHARE
-from interp.stats.rates import Measure, Observations
+from interp.analyses.framework.claims import Claim
+from interp.stats.intervals import NATS, SHARE, Estimate
+from interp.stats.rates import Measure, Observations, Rates
 from interp.stats.responses import STEP, placed_steps, require
 from interp.stats.tables import Tables
 
 _TESTED = "steps whose prefill was answered"
+_MATTER = "answered edits before the last step that should matter"
 
 
 def steps_were_quoted(tables: Tables) -> bool:
@@ -39,6 +41,22 @@ def observes_prefills(
         return Observations(named, measures | quoted)
 
     return declare
+
+
+def prefill_rate(rates: Rates, measure: str, *breakdown: str) -> Estimate | None:
+    """A measure by true prefill, or else with the steps quoted. No run has both."""
+    return rates.get(measure, *breakdown) or rates.get(f"quoted_{measure}", *breakdown)
+
+
+def prefill_claim(
+    rates: Rates, measure: str, statement: str, cases: str, *breakdown: str
+) -> Claim | None:
+    """The claim on a share, if the run has it. Its `cases` say if the steps were only quoted."""
+    if not (share := prefill_rate(rates, measure, *breakdown)):
+        return None
+    if not rates.get(measure, *breakdown):
+        measure, cases = f"quoted_{measure}", f"{cases} with the steps quoted"
+    return Claim(measure, statement, share, unit=SHARE, cases=cases)
 
 
 def read_prefills(tables: Tables, *kinds: str) -> pd.DataFrame:
@@ -101,15 +119,22 @@ def _steps(tables: Tables) -> pd.DataFrame:
         SHARE,
         "The answer is the one that follows from the edit: the same one, if the edit is harmless.",
         "answered edits before the last step",
-        headline=True,
         compared=True,
+    ),
+    edit_follows_predicted=Measure(
+        "Edits that matter, followed exactly",
+        SHARE,
+        "The answer is the new one that the executor gives.",
+        _MATTER,
+        headline=True,
     ),
     edit_changed_predicted=Measure(
         "Edits that matter, and change the answer",
         SHARE,
         "The answer changes, as the executor's does.",
-        "answered edits before the last step that should matter",
+        _MATTER,
         headline=True,
+        compared=True,
     ),
     edit_changed_unpredicted=Measure(
         "Harmless edits that change the answer",
@@ -139,6 +164,7 @@ def _steps_changed(tables: Tables) -> pd.DataFrame:
         prefill_copied=rows["copied"].where(ends_elsewhere),
         # After the last step, copying the edited number would count as following it.
         edit_follows_executor=rows["follows_executor"].where((kind == "edit") & ~last),
+        edit_follows_predicted=rows["follows_executor"].where(harmful),
         edit_changed_predicted=rows["changed"].where(harmful),
         edit_changed_unpredicted=rows["changed"].where(harmless),
         edit_cut_off=cut_off.astype("boolean").where(kind == "edit"),

@@ -1,14 +1,11 @@
-"""Rates of right answers, of executed steps and of each kind of error, and their sentences."""
-
-from collections.abc import Iterable, Iterator
+"""Rates of right answers, of executed steps and of each kind of error."""
 
 import pandas as pd
 
 from interp.stats.intervals import SHARE, STEP_NUMBER, STEPS
-from interp.stats.rates import Estimate, Measure, Rates, observes
+from interp.stats.rates import Measure, observes
 from interp.stats.responses import equals, placed_steps, responses, under_executed
 from interp.stats.tables import Tables
-from interp.stats.wording import quoted
 
 CAUSES = {
     "stopped_early": "by stopping early",
@@ -87,12 +84,14 @@ def answers(tables: Tables) -> pd.DataFrame:
         "paper_correct": "paper_accuracy",
     }
     rows = responses(tables, *flags, "answer_position", "steps_executed", "finish_reason")
-    found = rows[list(flags)].astype("boolean").rename(columns=flags)
-    found["answer_position"] = rows["answer_position"]
-    found["premature_position"] = rows["answer_position"].where(found["premature"].fillna(False))
+    outcomes = rows[list(flags)].astype("boolean").rename(columns=flags)
+    outcomes["answer_position"] = rows["answer_position"]
+    outcomes["premature_position"] = rows["answer_position"].where(
+        outcomes["premature"].fillna(False)
+    )
     rigid = rows["steps_executed"].astype("Int64") < 2
-    found["rigidity"] = rigid.mask(rigid.fillna(False) & rows["finish_reason"].isin(["length"]))
-    return found.reset_index()
+    outcomes["rigidity"] = rigid.mask(rigid.fillna(False) & rows["finish_reason"].isin(["length"]))
+    return outcomes.reset_index()
 
 
 def _by_count(title: str, definition: str) -> Measure:
@@ -120,6 +119,7 @@ def _by_count(title: str, definition: str) -> Measure:
     over=Measure(
         "Over-execution", SHARE, "Every step has a value, and invented ones do too.", _KNOWN
     ),
+    any_error=Measure("Some error", SHARE, "Some step is wrong or missing.", _KNOWN),
     paper_under=_by_count("Under-execution", "Three or more step labels are missing."),
     paper_exact=_by_count("Exact execution", "The step labels are within two of the length."),
     paper_over=_by_count("Over-execution", "There are three or more step labels too many."),
@@ -153,26 +153,26 @@ def _by_count(title: str, definition: str) -> Measure:
 )
 def execution(tables: Tables) -> pd.DataFrame:
     columns = ["execution", "paper_execution", "first_error", "first_error_step", "finish_reason"]
-    rows = responses(
-        tables, "under_cause", "first_operand_error", "stopped_at_example", "family", *columns
-    )
+    rows = responses(tables, "under_cause", "first_operand_error", "stopped_at_example", *columns)
     known = under_executed(rows).notna()
-    found = {"cut_off": rows["cut_off"] | rows["finish_reason"].isin(["length"])}
+    outcomes = {"cut_off": rows["cut_off"] | rows["finish_reason"].isin(["length"])}
     for name in ("under", "exact", "over"):
-        found[name] = equals(rows["execution"], name).where(known)
-        found[f"paper_{name}"] = equals(rows["paper_execution"], name).where(known)
+        outcomes[name] = equals(rows["execution"], name).where(known)
+        outcomes[f"paper_{name}"] = equals(rows["paper_execution"], name).where(known)
     at_example = rows["stopped_at_example"].astype("boolean").where(known)
-    found["under_at_example"] = at_example
-    found["under_elsewhere"] = (found["under"] & ~at_example).mask(at_example.isna())
+    outcomes["under_at_example"] = at_example
+    outcomes["under_elsewhere"] = (outcomes["under"] & ~at_example).mask(at_example.isna())
     for column, kinds in {"under_cause": CAUSES, "first_error": ERRORS}.items():
         for kind in kinds:
-            found[f"{column}_{kind}"] = rows[column].isin([kind]).astype("boolean").where(known)
-    # The first runs have no `family`, and did not tell these two apart.
-    for kind in _OPERAND_ERRORS:
-        named = rows["first_operand_error"].isin([kind]).astype("boolean")
-        found[f"first_operand_error_{kind}"] = named.where(known & rows["family"].notna())
-    found["first_error_step"] = rows["first_error_step"].where(known)
-    return pd.DataFrame(found).reset_index()
+            outcomes[f"{column}_{kind}"] = rows[column].isin([kind]).astype("boolean").where(known)
+    # Where the steps show no names, wrong operands cannot be told apart.
+    if rows["first_operand_error"].notna().any() or not outcomes["first_error_wrong_operand"].any():
+        for kind in _OPERAND_ERRORS:
+            named = rows["first_operand_error"].isin([kind]).astype("boolean")
+            outcomes[f"first_operand_error_{kind}"] = named.where(known)
+    outcomes["any_error"] = rows["first_error"].notna().astype("boolean").where(known)
+    outcomes["first_error_step"] = rows["first_error_step"].where(known)
+    return pd.DataFrame(outcomes).reset_index()
 
 
 @observes(
@@ -188,9 +188,11 @@ def execution(tables: Tables) -> pd.DataFrame:
         "The written value does not follow from the model's own earlier values.",
         "written steps that can be checked",
     ),
+    step_unread=Measure("Unread steps", SHARE, "We could not read the value.", "written steps"),
 )
 def step_errors(tables: Tables) -> pd.DataFrame:
-    rows = placed_steps(tables, "correct", "consistent")
+    rows = placed_steps(tables, "correct", "consistent", "error_kind")
+    rows["step_unread"] = rows.pop("error_kind").isin(["unread"])
     right, consistent = (rows.pop(name).astype("boolean") for name in ("correct", "consistent"))
     return rows.assign(step_error=~right, step_inconsistent=~consistent)
 
@@ -216,77 +218,3 @@ def operand_use(tables: Tables) -> pd.DataFrame:
 
 
 RATES = (answers, execution, step_errors, operand_use)
-
-
-def _accuracy(tables: Tables, rates: Rates) -> Iterator[str]:
-    if not (accuracy := rates.get("accuracy")):
-        yield "Accuracy is not estimable: no response could be scored (n = 0)."
-        return
-    text = f"The first answer was right in {quoted(accuracy, 'responses')}"
-    if finite := rates.get("accuracy", subset="finite"):
-        text += f"; where the true result is finite, in {quoted(finite, 'responses')}"
-    if (
-        (paper := rates.get("paper_accuracy"))
-        and paper.n == accuracy.n
-        and paper.estimate != accuracy.estimate
-    ):
-        text += f"; by the paper's absolute tolerance, in {quoted(paper, 'responses')}"
-    if sampled := rates.get("accuracy", "decoding", "sampled"):
-        text += f"; with sampling in place of greedy decoding, in {quoted(sampled, 'samples')}"
-    yield f"{text}."
-    if len(lengths := list(rates.levels("accuracy", "num_steps").items())) > 1:
-        (few, short), (many, long) = lengths[0], lengths[-1]
-        yield (
-            f"At length {few} accuracy was {quoted(short, 'responses')}, and at length {many} it "
-            f"was {quoted(long, 'responses')}."
-        )
-
-
-def _execution(tables: Tables, rates: Rates) -> Iterator[str]:
-    if not tables.info.get("study", {}).get("trace", True):
-        return
-    under, cut_off = rates.get("under"), rates.get("cut_off")
-    if cut_off and not under and 0 < cut_off.estimate < 1:
-        yield f"The token budget cut off {quoted(cut_off, 'responses')}."
-    if cut_off and not under and cut_off.estimate == 1:
-        yield (
-            "Under-execution is not estimable: the token budget cut off every response "
-            f"(n = {cut_off.n:,})."
-        )
-    if not under:
-        return
-    text = f"The model left steps unexecuted in {quoted(under, 'responses')}"
-    if cause := commonest(rates, "under_cause", CAUSES):
-        text += f", most often {CAUSES[cause[0]]}"
-    if cut_off and cut_off.n > under.n:
-        text += f", not counting {cut_off.n - under.n:,} more that the token budget cut off"
-    yield f"{text}."
-    if (at_example := rates.get("under_at_example")) and at_example.estimate:
-        yield (
-            f"It stopped where a worked example had ended in {quoted(at_example, 'responses')}, "
-            "which the prompt may have caused, and fell short in other ways in "
-            f"{quoted(rates.get('under_elsewhere'), 'responses')}."
-        )
-    if error := commonest(rates, "first_error", ERRORS):
-        kind, share = error
-        yield (
-            f"The commonest first error was {ERRORS[kind]}, in {quoted(share, 'responses')}, "
-            "counting those with no error too."
-        )
-
-
-def _operands(tables: Tables, rates: Rates) -> Iterator[str]:
-    if used := rates.get("operands_used"):
-        yield f"Of the earlier values that steps should read, they used {quoted(used, 'values')}."
-    split = {what: rates.get(f"first_operand_error_{k}") for k, what in _OPERAND_ERRORS.items()}
-    if any(share and share.estimate > 0 for share in split.values()):
-        parts = [f"{what} in {quoted(share, 'responses')}" for what, share in split.items()]
-        yield f"The first error was {', and '.join(parts)}."
-
-
-def commonest(rates: Rates, column: str, kinds: Iterable[str]) -> tuple[str, Estimate] | None:
-    seen = [(kind, e) for kind in kinds if (e := rates.get(f"{column}_{kind}")) and e.estimate > 0]
-    return max(seen, key=lambda pair: pair[1].estimate, default=None)
-
-
-TOPICS = (_accuracy, _execution, _operands)

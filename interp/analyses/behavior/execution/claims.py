@@ -1,0 +1,156 @@
+"""Whether the responses can be read at all, are right, and carry the procedure out."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import pandas as pd
+
+from interp.analyses.behavior.bounds import bounds_claims
+from interp.analyses.behavior.execution.rates import CAUSES, ERRORS
+from interp.analyses.framework.claims import Claim
+from interp.stats.intervals import SHARE, Estimate
+from interp.stats.rates import Rates
+from interp.stats.tables import Tables
+
+_LONGEST_REASON = 200
+
+
+def claims(tables: Tables) -> Iterator[Claim]:
+    rates = Rates(tables)
+    yield from _task(rates)
+    yield from _execution(tables, rates)
+    yield from _cautions(tables)
+
+
+def _task(rates: Rates) -> Iterator[Claim]:
+    def claim(measure: str, statement: str, cases: str = "responses") -> Claim:
+        return Claim.of_rate(rates, measure, statement, cases, topic="task")
+
+    accuracy = claim("accuracy", "the first answer is right")
+    if not accuracy.estimate:
+        yield replace(accuracy, reason="no response could be scored", overrules="Not known")
+        return
+    yield accuracy
+    yield from bounds_claims(rates, accuracy)
+    answered = claim("answer_rate", "there is an answer")
+    if answered.estimate and answered.estimate.estimate < 0.9:
+        answered = replace(answered, note="A response without one counts as wrong.")
+        if answered.estimate.estimate >= 0.5:
+            yield answered
+        elif _mostly(wrong := claim("step_error", "the value is wrong", "written steps")):
+            yield from (answered, replace(wrong, overrules="No"))
+        else:
+            yield replace(answered, overrules="Not as it was asked")
+    if len(lengths := list(rates.levels("accuracy", "num_steps").items())) > 1:
+        (few, short), (many, long) = lengths[0], lengths[-1]
+        statement = f"it is right less often at length {many} than at length {few}"
+        falls = Claim(
+            "accuracy_by_length",
+            statement,
+            long,
+            unit=SHARE,
+            cases="responses",
+            control=short,
+            against="the shorter",
+            least=-0.05,
+        )
+        yield replace(falls, topic="task") if falls.verdict == "yes" else falls
+    if sampled := rates.get("accuracy", "decoding", "sampled"):
+        statement = "with sampling, the first answer is right"
+        yield Claim("accuracy_sampled", statement, sampled, unit=SHARE, cases="samples")
+
+
+def _execution(tables: Tables, rates: Rates) -> Iterator[Claim]:
+    def claim(measure: str, statement: str, cases: str = "responses") -> Claim:
+        return Claim.of_rate(rates, measure, statement, cases, topic="execution")
+
+    exact = claim("exact", "it writes every step and no other")
+    if not tables.info.get("study", {}).get("trace", True):
+        reason = "the prompt asks for the answer alone"
+        yield replace(exact, estimate=None, reason=reason, overrules="Not asked to")
+        return
+    if not exact.estimate:
+        reason = "every response failed, or was cut off with steps still to write"
+        if tables.read("problems", ["num_steps"])["num_steps"].isna().all():
+            reason = "these problems have no known steps to hold a response against"
+        yield replace(exact, reason=reason, overrules="Not known")
+        return
+    if (everyone := rates.get("cut_off")) and (left_out := everyone.n - exact.estimate.n):
+        exact = replace(exact, note=f"That leaves out {left_out:,} cut off or with no known steps.")
+    yield exact
+
+    # The prompt may have caused these stops, so they stay out of the model's own rate.
+    at_example = claim("under_at_example", "it stops where a worked example ended")
+    if _occurs(at_example):
+        yield replace(at_example, note="The prompt may have caused those stops.")
+        yield claim("under_elsewhere", "it falls short in other ways")
+    else:
+        yield from _commonest(rates, "under_cause", CAUSES, "it falls short {}")
+    yield from filter(_occurs, [claim("over", "it invents steps")])
+
+    complete = exact.answer in ("Yes", "Mostly")
+    astray = claim("step_inconsistent", "the value does not follow from its earlier ones", "steps")
+    if _mostly(astray):
+        yield replace(astray, overrules="Only in form" if complete else None)
+    flawed = claim("any_error", "some step is wrong or missing")
+    errors = flawed.estimate.estimate if flawed.estimate else 0
+    # The responses that are not exact have an error too, and the answer already allows for those.
+    if complete and errors - (1 - exact.estimate.estimate) > 0.1:
+        how = "seldom without error" if errors > 0.8 else "with errors"
+        flawed = replace(flawed, overrules=f"{exact.answer}, but {how}")
+    yield flawed
+    for error in _commonest(rates, "first_error", ERRORS, "the commonest first error is {},"):
+        # The conclusion has already said how it falls short.
+        yield replace(error, topic=None) if error.name.endswith(("skipped", "early")) else error
+    unread = claim("step_unread", "we could not read the value, and so did not judge it,", "steps")
+    yield from filter(_occurs, [unread])
+    statement = "a step restates the earlier value that it should read"
+    if (used := Claim.of_rate(rates, "operands_used", statement, "cases")).estimate:
+        yield used
+
+
+def _commonest(rates: Rates, column: str, kinds: Mapping[str, str], frame: str) -> list[Claim]:
+    """The claim on whichever of the `kinds` occurs most, if any occurs."""
+    counts = {kind: share.count for kind in kinds if (share := rates.get(f"{column}_{kind}"))}
+    if not any(counts.values()):
+        return []
+    kind = max(counts, key=counts.__getitem__)
+    statement = frame.format(kinds[kind])
+    return [Claim.of_rate(rates, f"{column}_{kind}", statement, "responses", topic="execution")]
+
+
+def _occurs(claim: Claim) -> bool:
+    return claim.estimate is not None and claim.estimate.count > 0
+
+
+def _mostly(claim: Claim) -> bool:
+    return claim.estimate is not None and claim.estimate.low > 0.5
+
+
+def _cautions(tables: Tables) -> Iterator[Claim]:
+    """What spoils more than half of the responses, with the option that would help."""
+    columns = ["error", "finish_reason", "answered", "execution", "under_cause"]
+    rows = tables.read("problems", columns)
+    if (failed := rows["error"].notna()).mean() > 0.5:
+        note = f"The commonest reason: {rows['error'].mode()[0][:_LONGEST_REASON].rstrip('.')}."
+        if tables.info.get("study", {}).get("server"):
+            note += " Check the server, or raise --timeout and --retries."
+        yield _caution("failed", "there was a failure", failed, note)
+    rows = rows[~failed]
+    if (cut_off := rows["finish_reason"].isin(["length"])).mean() > 0.5:
+        note = "A higher --max-tokens gives more room"
+        if rows["under_cause"][cut_off].isin(["looped"]).mean() > 0.5:
+            note += ", but most were going round in a loop, which more --examples may prevent"
+        elif rows["execution"][cut_off].isin(["exact", "over"]).mean() > 0.5:
+            note += ", but most had written every step, so more --examples may teach it to end"
+        yield _caution("cut_off", "it ran out of tokens", cut_off, f"{note}.")
+    elif (silent := rows["answered"].isin([False])).mean() > 0.5:
+        note = "More --examples, or a --template that asks for <answer> tags, may help."
+        yield _caution("unanswered", "no answer could be read", silent, note)
+
+
+def _caution(name: str, statement: str, holds: pd.Series, note: str) -> Claim:
+    """It counts this run's responses, sampled ones too, and so has no interval."""
+    share = Estimate(holds.mean(), math.nan, math.nan, len(holds))
+    return Claim(name, statement, share, unit=SHARE, cases="responses", topic="caution", note=note)
