@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from einops import rearrange, repeat
+from einops import rearrange
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
@@ -45,7 +45,7 @@ class _KeyHits:
         self._columns, self._width, self._device = columns, segment.width, device
 
     @cached_property
-    def columns(self) -> Int[Tensor, " own"]:
+    def columns(self) -> Int[Tensor, " sequence_key"]:
         return torch.from_numpy(self._columns).to(self._device)
 
     def apply(self, site: str, tile: Float[Tensor, "head query key"], window: int | None) -> None:
@@ -77,10 +77,10 @@ class Pass:
         row = 0
         for index, segment in enumerate(segments):
             if segment.taps:
-                found = find_hits(segment.taps, segment.positions, row, slots.device)
-                for site, hits in found.items():
+                hits_by_site = find_hits(segment.taps, segment.positions, row, slots.device)
+                for site, hits in hits_by_site.items():
                     self.hits[site] += hits
-                if any(map(on_keys, found)):
+                if any(map(on_keys, hits_by_site)):
                     self._on_keys.add(index)
             row += len(segment)
         self._longest = max(len(segment.slots) for segment in segments)
@@ -94,15 +94,15 @@ class Pass:
     @cached_property
     def key_hits(self) -> list[list[_KeyHits]]:
         """For each tile, the taps of its sequences on scores and patterns."""
-        found: list[list[_KeyHits]] = [[] for _ in self.tiles]
+        by_tile: list[list[_KeyHits]] = [[] for _ in self.tiles]
         segments = enumerate(self._segments)
-        for tile, own in zip(self.tiles, found, strict=True):
+        for tile, tile_hits in zip(self.tiles, by_tile, strict=True):
             row = 0
             for columns, (index, segment) in zip(tile.columns, segments, strict=False):
                 if index in self._on_keys:
-                    own.append(_KeyHits(segment, columns, row, self.slots.device))
+                    tile_hits.append(_KeyHits(segment, columns, row, self.slots.device))
                 row += len(segment)
-        return found
+        return by_tile
 
     def stretches(self, layer: int) -> Stretches | None:
         """The indices for attention in place, or None if this layer needs tiles."""
@@ -119,7 +119,7 @@ class Pass:
     def _needs_tiles(self, layer: int) -> bool:
         """Only tiles can show their scores to a tap, or hide what lies outside a window."""
         tapped = any(site in self.hits for site in key_sites(layer))
-        return tapped or self._longest > (self.anatomy.window(layer) or self._longest)
+        return tapped or exceeds_window(self.anatomy, layer, self._longest)
 
     def visit(self, site: str, activation: Float[Tensor, "pos ..."]) -> None:
         self._visited.add(site)
@@ -151,7 +151,10 @@ class Pass:
         window = self.anatomy.window(layer)
         if (window, like.device) not in self._layouts:
             self._layouts[window, like.device] = [
-                (torch.from_numpy(tile.keys).to(like.device), _mask(tile, window, like, group))
+                (
+                    torch.from_numpy(tile.keys).to(like.device),
+                    tile.mask(like, window).repeat(group, 1),
+                )
                 for tile in self.tiles
             ]
         return self._layouts[window, like.device]
@@ -166,19 +169,22 @@ class Pass:
         self._visited |= {before, after}
         window = self.anatomy.window(layer)
         by_head = scores.view(self.anatomy.heads, -1, scores.shape[-1])
-        for own in tapped:
-            own.apply(before, by_head, window)
+        for sequence in tapped:
+            sequence.apply(before, by_head, window)
         pattern = by_head.softmax(-1)
-        for own in tapped:
-            own.apply(after, pattern, window)
+        for sequence in tapped:
+            sequence.apply(after, pattern, window)
         return pattern.view(scores.shape)
 
 
-def _mask(tile: Tile, window: int | None, like: Tensor, group: int) -> Float[Tensor, "query key"]:
-    hidden = ~torch.from_numpy(tile.within(window)).to(like.device)
-    # Not the lowest finite number: a hook that gave all its own keys that would see the others.
-    mask = like.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf)
-    return repeat(mask, "q k -> (g q) k", g=group)
+def exceeds_window(anatomy: Anatomy, layer: int, longest: int) -> bool:
+    """Whether the layer's sliding window hides anything in a sequence of this length."""
+    return longest > (anatomy.window(layer) or longest)
+
+
+def _has_fused_kernel(query: Tensor, softcap: float | None) -> bool:
+    """torch's fused kernel has no soft cap, and is slower than two products in CPU bfloat16."""
+    return softcap is None and not (query.is_cpu and query.dtype == torch.bfloat16)
 
 
 def _attend(
@@ -206,8 +212,6 @@ def _attend(
 
     # Heads that share keys become extra queries, which spares copying the keys for each.
     layout = packed_pass.layout(layer, query, group)
-    # torch's fused kernel has no soft cap, and is slower than two products in CPU bfloat16.
-    fused = softcap is None and not (query.is_cpu and query.dtype == torch.bfloat16)
     sites = key_sites(layer)
     outputs = []
     sizes = [len(tile.allowed) for tile in packed_pass.tiles]
@@ -215,8 +219,8 @@ def _attend(
     for queries, (slots, mask), key_hits in tiles:
         queries = rearrange(queries, "1 (kv g) pos d -> 1 kv (g pos) d", g=group)
         keys, values = cache.index_select(2, slots).split(1)
-        tapped = [own for own in key_hits if any(site in own.hits for site in sites)]
-        if fused and not tapped:
+        tapped = [taps for taps in key_hits if any(site in taps.hits for site in sites)]
+        if _has_fused_kernel(query, softcap) and not tapped:
             mixed = scaled_dot_product_attention(queries, keys, values, mask, scale=scaling)
         else:
             scores = (queries * (scaling or query.shape[-1] ** -0.5)) @ keys.mT

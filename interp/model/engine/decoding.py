@@ -21,8 +21,8 @@ NOT_FINITE = (
 )
 
 
-class Row:
-    """The tokens so far of one request."""
+class Generation:
+    """The tokens so far of one request: a row of the batch that is being decoded."""
 
     def __init__(self, request: Request, tokenizer: Tokenizer, context: int | None):
         self.request, self.tokenizer = request, tokenizer
@@ -75,6 +75,9 @@ class Row:
             return 0.0, 0.0
         position = len(self.ids) - self.start + ahead
         return self.request.temperature, random.Random(f"{self.request.seed}/{position}").random()
+
+
+Row = Generation
 
 
 def choose(

@@ -6,8 +6,8 @@ from itertools import islice
 import numpy as np
 import torch
 
-from interp.model.engine.decoding import NO_TOKEN, Row, choose
-from interp.model.engine.odds import Odds
+from interp.model.engine.acceptance import AcceptanceRates
+from interp.model.engine.decoding import NO_TOKEN, Generation, choose
 from interp.model.engine.packed import Entry, PackedModel
 
 _MAX_DRAFT = 64
@@ -20,14 +20,14 @@ def look_up(ids: Sequence[int], length: int) -> list[int]:
     """What followed the last time that the most recent few tokens occurred."""
     text = "".join(map(chr, ids[-4096:]))
     for size in (6, 3, 2):
-        if (found := text.rfind(text[-size:], 0, -1)) >= 0:
-            return [ord(token) for token in text[found + size : found + size + length]]
+        if (start := text.rfind(text[-size:], 0, -1)) >= 0:
+            return [ord(token) for token in text[start + size : start + size + length]]
     return []
 
 
-def decode_with_drafts(model: PackedModel, rows: Sequence[Row]) -> None:
+def decode_with_drafts(model: PackedModel, rows: Sequence[Generation]) -> None:
     """Finish every row."""
-    given, looked_up = Odds(prior=0.95), Odds(prior=0.67)
+    given, looked_up = AcceptanceRates(prior=0.95), AcceptanceRates(prior=0.67)
     waiting = [(row, Entry(row.ids)) for row in rows]
     while waiting := [pair for pair in waiting if pair[0].completion is None]:
         batch = waiting[:_MAX_ROWS]
@@ -71,13 +71,13 @@ def decode_with_drafts(model: PackedModel, rows: Sequence[Row]) -> None:
     model.pool.drop_variants()
 
 
-def _next_tokens(model: PackedModel, batch: Sequence[tuple[Row, Entry]]) -> list[list[int]]:
+def _next_tokens(model: PackedModel, batch: Sequence[tuple[Generation, Entry]]) -> list[list[int]]:
     """The model's choice after each row's last token and after each of its drafted ones."""
     places = [range(len(row.ids) - 1, len(entry.ids)) for row, entry in batch]
     draws = [
         row.draw(ahead)
-        for (row, _), own in zip(batch, places, strict=True)
-        for ahead in range(len(own))
+        for (row, _), positions in zip(batch, places, strict=True)
+        for ahead in range(len(positions))
     ]
     slots = [entry.slots[len(row.ids) - 1 :] for row, entry in batch]
     states = model.states_at(np.concatenate(slots))
@@ -86,8 +86,9 @@ def _next_tokens(model: PackedModel, batch: Sequence[tuple[Row, Entry]]) -> list
         choose(model.anatomy.logits(states[first : first + size]), draws[first : first + size])
         for first in range(0, len(states), size)
     ]
-    tokens, found = iter(model.fetch(torch.cat(chosen))), []
-    for (_, entry), own in zip(batch, places, strict=True):
-        sound, pairs = model.sound(entry), zip(own, islice(tokens, len(own)), strict=True)
-        found.append([token if position < sound else NO_TOKEN for position, token in pairs])
-    return found
+    tokens, by_row = iter(model.fetch(torch.cat(chosen))), []
+    for (_, entry), positions in zip(batch, places, strict=True):
+        sound = model.sound(entry)
+        pairs = zip(positions, islice(tokens, len(positions)), strict=True)
+        by_row.append([token if position < sound else NO_TOKEN for position, token in pairs])
+    return by_row

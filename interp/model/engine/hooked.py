@@ -19,7 +19,7 @@ from interp.families.prompts import Messages
 from interp.model.base import Completion, Engine, Prompt, Request
 from interp.model.checkpoint import Checkpoint
 from interp.model.engine.anatomy import Anatomy
-from interp.model.engine.decoding import NOT_FINITE, Row
+from interp.model.engine.decoding import NOT_FINITE, Generation
 from interp.model.engine.drafting import decode_with_drafts
 from interp.model.engine.following import Follower, outside_inference_mode
 from interp.model.engine.footprint import token_bytes
@@ -60,7 +60,7 @@ class HookedEngine(Engine):
         self._usage: Counter[str] = Counter()
         self._taken = 0
         self._running = threading.Lock()
-        self._twins: WeakSet[HookedEngine] = WeakSet()
+        self._untrained: WeakSet[HookedEngine] = WeakSet()
         self._held = False
         self._follower = Follower(self)
         with outside_inference_mode():
@@ -166,8 +166,8 @@ class HookedEngine(Engine):
         return self.tokenizer.render(messages)
 
     def begin(self, shared: str) -> None:
-        for twin in self._twins:
-            twin.begin("")
+        for untrained in self._untrained:
+            untrained.begin("")
         with self.held(), torch.no_grad():
             if isinstance(self._model, PackedModel):
                 # The last token could merge with what follows it.
@@ -175,7 +175,9 @@ class HookedEngine(Engine):
 
     @torch.no_grad()
     def generate(self, requests: Sequence[Request]) -> list[Completion]:
-        rows = [Row(request, self.tokenizer, self.checkpoint.context) for request in requests]
+        rows = [
+            Generation(request, self.tokenizer, self.checkpoint.context) for request in requests
+        ]
         self.check_tokens(row.ids for row in rows)
         with self._alone():
             if isinstance(self._model, PackedModel):
@@ -231,13 +233,13 @@ class HookedEngine(Engine):
         device = anatomy.device
         # The trained weights and their cache stay where they are.
         room = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else math.inf
-        twin = HookedEngine(
+        untrained = HookedEngine(
             blank, str(device) if 1.5 * model.get_memory_footprint() < room else "cpu"
         )
         # Nobody else holds these weights.
-        twin._follower.source = None
-        self._twins.add(twin)
-        return twin
+        untrained._follower.source = None
+        self._untrained.add(untrained)
+        return untrained
 
     def describe(self) -> dict[str, Any]:
         self.follow()
@@ -345,8 +347,8 @@ class HookedEngine(Engine):
         return _close(lens, logits[positions], self.anatomy.dtype)
 
 
-def _close(found: Tensor, expected: Tensor, dtype: torch.dtype) -> bool:
+def _close(actual: Tensor, expected: Tensor, dtype: torch.dtype) -> bool:
     """Equal up to rounding, as a share of the logits' spread."""
     if not expected.isfinite().all():
         raise InterpError(NOT_FINITE)
-    return logits_agree(found, expected, dtype)
+    return logits_agree(actual, expected, dtype)

@@ -30,7 +30,7 @@ class Stretches:
     """The indices of one pass, on the device. A part is one query against one stretch."""
 
     #: Where each sequence's queries begin, and then their number.
-    own: Int[Tensor, " sequence_bound"]
+    query_bounds: Int[Tensor, " sequence_bound"]
     #: The same for each stretch's parts.
     bounds: Int[Tensor, " stretch_bound"]
     #: Each stretch's first slot. The kernel wants one more, and goes by `sizes` instead.
@@ -59,7 +59,7 @@ class Shape(NamedTuple):
 class Indices:
     """`Stretches` while they are on the host."""
 
-    own: Int[np.ndarray, " sequence_bound"]
+    query_bounds: Int[np.ndarray, " sequence_bound"]
     bounds: Int[np.ndarray, " stretch_bound"]
     firsts: Int[np.ndarray, " stretch_bound"]
     sizes: Int[np.ndarray, " stretch"]
@@ -73,12 +73,13 @@ class Indices:
 
     def flat(self) -> Int[np.ndarray, " index"]:
         """All in one array, to be copied at once."""
-        return np.concatenate([own.ravel() for own in self._arrays()], dtype=np.int32)
+        return np.concatenate([array.ravel() for array in self._arrays()], dtype=np.int32)
 
     def within(self, flat: Int[Tensor, " index"]) -> Stretches:
-        a, b, c, d, e, table = flat.split([own.size for own in self._arrays()])
-        results = table.view(self.results.shape)
-        return Stretches(a, b, c, d, e, results, self.most_queries, self.most_keys)
+        sizes = [array.size for array in self._arrays()]
+        query_bounds, bounds, firsts, lengths, queries, results = flat.split(sizes)
+        results, longest = results.view(self.results.shape), (self.most_queries, self.most_keys)
+        return Stretches(query_bounds, bounds, firsts, lengths, queries, results, *longest)
 
     def padded(self, shape: Shape) -> "Indices":
         """The sequences and stretches that are added are empty, so the kernel skips them."""
@@ -88,7 +89,7 @@ class Indices:
         results[count:, 0] = 0
         stretches = shape.sequences * shape.stretches
         return Indices(
-            np.pad(self.own, (0, shape.sequences + 1 - len(self.own)), "edge"),
+            np.pad(self.query_bounds, (0, shape.sequences + 1 - len(self.query_bounds)), "edge"),
             np.pad(self.bounds, (0, stretches + 1 - len(self.bounds)), "edge"),
             np.pad(self.firsts, (0, stretches + 1 - len(self.firsts))),
             np.pad(self.sizes, (0, stretches - len(self.sizes))),
@@ -99,7 +100,7 @@ class Indices:
         )
 
     def _arrays(self) -> tuple[np.ndarray, ...]:
-        return self.own, self.bounds, self.firsts, self.sizes, self.queries, self.results
+        return self.query_bounds, self.bounds, self.firsts, self.sizes, self.queries, self.results
 
 
 def find_stretches(segments: Sequence[Segment], budget: Budget) -> Indices | None:
@@ -117,18 +118,18 @@ def find_stretches(segments: Sequence[Segment], budget: Budget) -> Indices | Non
     starts = np.flatnonzero(opens)
     owner = np.searchsorted(ends, starts, side="right")
     nth = np.arange(len(owner)) - np.searchsorted(owner, owner)
-    own, most = np.r_[0, counts.cumsum()], nth.max(initial=-1) + 2
-    if own[-1] * most > _PARTS_PER_TOKEN * budget.tokens or len(starts) > MOST_STRETCHES:
+    query_bounds, most = np.r_[0, counts.cumsum()], nth.max(initial=-1) + 2
+    if query_bounds[-1] * most > _PARTS_PER_TOKEN * budget.tokens or len(starts) > MOST_STRETCHES:
         return None
 
     bounds, sizes = np.r_[0, counts[owner].cumsum()], np.diff(np.r_[starts, len(slots)])
     parts = np.arange(bounds[-1])
-    queries = parts + np.repeat(own[owner] - bounds[:-1], counts[owner])
-    results = np.full((own[-1], most), -1)
-    results[:, 0] = np.arange(own[-1])
-    results[queries, 1 + np.repeat(nth, counts[owner])] = own[-1] + parts
+    queries = parts + np.repeat(query_bounds[owner] - bounds[:-1], counts[owner])
+    results = np.full((query_bounds[-1], most), -1)
+    results[:, 0] = np.arange(query_bounds[-1])
+    results[queries, 1 + np.repeat(nth, counts[owner])] = query_bounds[-1] + parts
     longest = int(counts.max()), int(sizes.max(initial=0))
-    return Indices(own, bounds, np.r_[slots[starts], 0], sizes, queries, results, *longest)
+    return Indices(query_bounds, bounds, np.r_[slots[starts], 0], sizes, queries, results, *longest)
 
 
 def why_no_kernel() -> str | None:
@@ -149,10 +150,14 @@ def attend_in_place(
 ) -> Float[Tensor, "pos head d_head"]:
     from torch.nn.attention.varlen import AuxRequest, varlen_attn
 
-    group, own, longest = query.shape[1] // new.shape[1], stretches.own, stretches.most_queries
+    group, query_bounds, longest = (
+        query.shape[1] // new.shape[1],
+        stretches.query_bounds,
+        stretches.most_queries,
+    )
     keys, values = new.transpose(1, 2).repeat_interleave(group, dim=2)
     with_totals = AuxRequest(lse=True)
-    causal = query.contiguous(), keys, values, own, own, longest, longest
+    causal = query.contiguous(), keys, values, query_bounds, query_bounds, longest, longest
     mixed, totals = varlen_attn(*causal, return_aux=with_totals, scale=scale, window_size=(-1, 0))
     if not stretches.most_keys:
         return mixed

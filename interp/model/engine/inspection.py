@@ -28,30 +28,30 @@ class Inspection:
         self._taps = [
             [
                 make_tap(h, sorted(set(trace.positions(h.where))), trace.ids, index, trace.problem)
-                for h in own
+                for h in trace_hooks
             ]
-            for index, (trace, own) in enumerate(zip(traces, hooks, strict=True))
+            for index, (trace, trace_hooks) in enumerate(zip(traces, hooks, strict=True))
         ]
-        check_fired(hooks, [[tap.positions for tap in own] for own in self._taps])
+        check_fired(hooks, [[tap.positions for tap in taps] for taps in self._taps])
 
     def read(self, sites: Sequence[str], places: Sequence[Place]) -> list[dict[str, Tensor]]:
         copiers = [Copier(sites, positions) for positions in self._positions(places)]
-        return [own.result(n) for own, n in zip(copiers, self._show(copiers), strict=True)]
+        return [copier.result(n) for copier, n in zip(copiers, self._show(copiers), strict=True)]
 
     def attention(
         self, queries: Sequence[Place], keys: Sequence[Place]
     ) -> list[Float[Tensor, "layer head query key"]]:
         readers = [
-            MassReader(self._engine.anatomy, len(trace.ids), own.groups(trace), to.groups(trace))
-            for trace, own, to in zip(self._traces, queries, keys, strict=True)
+            MassReader(self._engine.anatomy, len(trace.ids), query.groups(trace), key.groups(trace))
+            for trace, query, key in zip(self._traces, queries, keys, strict=True)
         ]
-        return [own.result(n) for own, n in zip(readers, self._show(readers), strict=True)]
+        return [reader.result(n) for reader, n in zip(readers, self._show(readers), strict=True)]
 
     @torch.no_grad()
     def logits(self, places: Sequence[Place]) -> list[Float[Tensor, "pos d_vocab"]]:
         positions = self._positions(places)
         logits = self._engine.anatomy.logits(self._final_states(positions))
-        return list(logits.split([len(own) for own in positions]))
+        return list(logits.split([len(asked) for asked in positions]))
 
     @torch.no_grad()
     def score(self, places: Sequence[Place]) -> list[list[float]]:
@@ -60,20 +60,22 @@ class Inspection:
             [group if self._engine.fits(trace.ids) else [] for group in place.predictors(trace)]
             for trace, place in pairs
         ]
-        positions = [[position for group in own for position in group] for own in groups]
-        targets = [
-            t.ids[p + 1] for t, own in zip(self._traces, positions, strict=True) for p in own
+        positions = [
+            [position for group in trace_groups for position in group] for trace_groups in groups
         ]
-        found = read_logits(
+        targets = [
+            t.ids[p + 1] for t, asked in zip(self._traces, positions, strict=True) for p in asked
+        ]
+        readout = read_logits(
             self._engine.anatomy,
             self._final_states(positions),
             torch.arange(len(targets)),
             torch.tensor(targets, dtype=torch.long),
         )
-        logprobs = iter(found.logprob.tolist())
+        logprobs = iter(readout.logprob.tolist())
         return [
-            [sum(islice(logprobs, len(group))) if group else math.nan for group in own]
-            for own in groups
+            [sum(islice(logprobs, len(group))) if group else math.nan for group in trace_groups]
+            for trace_groups in groups
         ]
 
     def _positions(self, places: Sequence[Place]) -> list[list[int]]:
@@ -87,14 +89,14 @@ class Inspection:
 
     def _final_states(self, positions: Sequence[Sequence[int]]) -> Float[Tensor, "pos d_model"]:
         triples = zip(self._traces, self._taps, positions, strict=True)
-        asked = [Tapped(trace.ids, taps, own) for trace, taps, own in triples if own]
+        asked = [Tapped(trace.ids, taps, outputs) for trace, taps, outputs in triples if outputs]
         anatomy = self._engine.anatomy
         nothing = torch.empty(0, anatomy.d_model, dtype=anatomy.dtype)
         return torch.cat([states for states, _ in self._run(asked)] or [nothing])
 
     def _run(self, asked: Sequence[Tapped]) -> list[tuple[Tensor, int]]:
         longest, context = (
-            max((own.length for own in asked), default=0),
+            max((sequence.length for sequence in asked), default=0),
             self._engine.checkpoint.context,
         )
         if context is not None and longest > context:
@@ -114,10 +116,12 @@ def read_out(
 ) -> Readout:
     *layers, count, _ = residuals.shape
     targets = torch.as_tensor(tokens, dtype=torch.long, device="cpu")
-    own = torch.arange(count) if rows is None else torch.as_tensor(rows, dtype=torch.long).cpu()
+    positions = (
+        torch.arange(count) if rows is None else torch.as_tensor(rows, dtype=torch.long).cpu()
+    )
     if rows is None and not len(targets):
-        own = targets
-    if len(own) != len(targets) or not ((own >= 0) & (own < count)).all():
+        positions = targets
+    if len(positions) != len(targets) or not ((positions >= 0) & (positions < count)).all():
         raise InterpError(
             f"There are {len(targets)} tokens to score at {count} positions. Give one token for "
             "each position, or in `rows` the position of each token."
@@ -127,15 +131,15 @@ def read_out(
         raise InterpError(f"Token ids run from 0 to {anatomy.vocabulary - 1}.")
     if not 0 <= top <= anatomy.vocabulary:
         raise InterpError(f"`top` runs from 0 to {anatomy.vocabulary}, the size of the vocabulary.")
-    found = read_logits(
+    readout = read_logits(
         anatomy,
         anatomy.normalize(residuals.flatten(0, -2)),
-        (own + count * torch.arange(copies)[:, None]).flatten(),
+        (positions + count * torch.arange(copies)[:, None]).flatten(),
         targets.repeat(copies),
         top,
     )
     return Readout(
-        found.logprob.view(*layers, len(own)),
-        found.rank.view(*layers, len(own)),
-        found.top.view(*layers, count, top),
+        readout.logprob.view(*layers, len(positions)),
+        readout.rank.view(*layers, len(positions)),
+        readout.top.view(*layers, count, top),
     )

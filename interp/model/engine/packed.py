@@ -14,7 +14,7 @@ from torch import Tensor
 
 from interp.errors import InterpError
 from interp.model.engine.anatomy import Anatomy
-from interp.model.engine.attention import ATTENTION, NoRoomForCache, Pass, reserve
+from interp.model.engine.attention import ATTENTION, NoRoomForCache, Pass, exceeds_window, reserve
 from interp.model.engine.hardware import Budget, upload
 from interp.model.engine.in_place import Stretches, find_stretches
 from interp.model.engine.pool import Pool, Segment, Slots
@@ -148,12 +148,15 @@ class PackedModel:
         self, sequences: Sequence[Tapped]
     ) -> Iterator[tuple[Float[Tensor, "pos d_model"], int]]:
         """For each sequence, the final states at its outputs and how many positions are sound."""
-        entries = [Entry(own.ids[: own.length], own.taps, len(own.ids)) for own in sequences]
+        entries = [
+            Entry(sequence.ids[: sequence.length], sequence.taps, len(sequence.ids))
+            for sequence in sequences
+        ]
         done = 0
         while done < len(entries):
             wave = entries[done : done + self.compute(entries[done:])]
-            outputs = [own.outputs for own in sequences[done : done + len(wave)]]
-            states = self.final_states(wave, outputs).split([len(own) for own in outputs])
+            outputs = [sequence.outputs for sequence in sequences[done : done + len(wave)]]
+            states = self.final_states(wave, outputs).split([len(asked) for asked in outputs])
             yield from zip(states, [self.sound(entry) for entry in wave], strict=True)
             done += len(wave)
             self.pool.drop_variants()
@@ -180,8 +183,8 @@ class PackedModel:
     ) -> Float[Tensor, "pos d_model"]:
         """What the output head reads at each entry's positions, all in one list."""
         slots = []
-        for entry, own in zip(entries, positions, strict=True):
-            asked = np.array(own, np.int64)
+        for entry, entry_positions in zip(entries, positions, strict=True):
+            asked = np.array(entry_positions, np.int64)
             # The row past the pool's last slot holds NaN.
             slots.append(
                 np.where(asked < self.sound(entry), entry.slots[asked], self.pool.capacity)
@@ -207,7 +210,9 @@ class PackedModel:
         spare = self.pool.capacity + 1
         positions = np.concatenate([segment.positions for segment in segments])
         slots = np.concatenate([segment.slots[segment.positions] for segment in segments])
-        new = positions >= np.repeat([own.start for own in segments], list(map(len, segments)))
+        new = positions >= np.repeat(
+            [segment.start for segment in segments], list(map(len, segments))
+        )
         # What is only computed again goes to a spare slot: reading never changes the cache.
         columns = np.stack([np.where(new, slots, spare), self.pool.token[slots], positions])
         indices = find_stretches(segments, self.budget) if self.in_place else None
@@ -224,11 +229,10 @@ class PackedModel:
     def _needs_no_tiles(self, segments: Sequence[Segment]) -> bool:
         """Whether the host has no part in the pass: no tap, soft cap or window applies."""
         anatomy, longest = self.anatomy, max(len(segment.slots) for segment in segments)
-        windows = filter(None, map(anatomy.window, anatomy.attention_layers))
         return not (
             any(segment.taps for segment in segments)
             or getattr(anatomy.config, "attn_logit_softcapping", None)
-            or longest > min(windows, default=longest)
+            or any(exceeds_window(anatomy, layer, longest) for layer in anatomy.attention_layers)
         )
 
     def _pass(

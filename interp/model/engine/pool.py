@@ -81,20 +81,20 @@ class Pool:
         """
         known = _NONE if known is None else known
         slot = int(known[-1]) if len(known) else _ROOT
-        found = []
+        cached = []
         for position in range(len(known), len(ids)):
             child = self._children.get((slot, ids[position], variant * (position >= variant_from)))
             if child is None:
                 break
-            found.append(slot := child)
-        start = len(known) + len(found)
+            cached.append(slot := child)
+        start = len(known) + len(cached)
         if (new := self._take(len(ids) - start, slot, room)) is None:
             return None
         for position, child in enumerate(new.tolist(), start):
             key = (slot, ids[position], variant * (position >= variant_from))
             self._parent[child], self.token[child], self.variant[child] = key
             self._children[key] = slot = child
-        return Segment(np.concatenate([known, found, new] if found else [known, new]), start)
+        return Segment(np.concatenate([known, cached, new] if cached else [known, new]), start)
 
     def keep_only(self, sequences: Iterable[Int[np.ndarray, " _pos"]]) -> None:
         """Free every slot that is not in one of these sequences."""

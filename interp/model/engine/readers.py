@@ -50,7 +50,7 @@ class Copier(Reader):
 
     def result(self, sound: int) -> dict[str, Tensor]:
         """Positions from `sound` on follow an overflow, and are NaN."""
-        found, order = {}, None
+        by_site, order = {}, None
         unsound = int(np.searchsorted(self.positions, sound))
         for site in self.sites:
             axis = int(on_keys(site))
@@ -61,8 +61,8 @@ class Copier(Reader):
                 if order is None:
                     order = torch.from_numpy(np.searchsorted(self.positions, self._asked))
                 whole = whole.index_select(axis, order := order.to(whole.device))
-            found[site] = whole
-        return found
+            by_site[site] = whole
+        return by_site
 
 
 class MassReader(Reader):
@@ -99,7 +99,7 @@ class MassReader(Reader):
 
     def result(self, sound: int) -> Float[Tensor, "layer head query key"]:
         """A group of queries that is empty, or that follows an overflow, has NaN."""
-        unknown = [i for i, own in enumerate(self._queries) if max(own, default=sound) >= sound]
+        unknown = [i for i, group in enumerate(self._queries) if max(group, default=sound) >= sound]
         if unknown:
             self._mass[:, :, unknown] = torch.nan
         return self._mass

@@ -66,4 +66,4 @@ def _count_above(
     size = max(1, _CPU_PIECE // logits.shape[1]) if logits.is_cpu else len(logits)
     pieces = zip(rows.split(size), values[:, None].split(size), strict=True)
     # Floats are summed faster than booleans.
-    return [logits.index_select(0, own).gt_(value).sum(-1) for own, value in pieces]
+    return [logits.index_select(0, piece).gt_(value).sum(-1) for piece, value in pieces]

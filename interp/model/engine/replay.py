@@ -79,7 +79,7 @@ def _shape(indices: Indices) -> Shape:
     count, results = indices.results.shape
     return Shape(
         tokens=next(size for size in _SIZES if size >= count),
-        sequences=rounded(len(indices.own) - 1, 8),
+        sequences=rounded(len(indices.query_bounds) - 1, 8),
         queries=rounded(indices.most_queries, 32),
         stretches=rounded(results - 1, 8),
         keys=rounded(indices.most_keys, 4096),
@@ -151,8 +151,8 @@ class Replays:
         # If the work ran and was not recorded, its result would be there whatever the graph does.
         graph.outcome[0].fill_(torch.nan)
         graph.replay()
-        found, sound = graph.outcome[0][: len(expected)].float(), expected.isfinite().all(-1)
-        error = (found - expected)[sound].norm(dim=-1)
+        replayed, sound = graph.outcome[0][: len(expected)].float(), expected.isfinite().all(-1)
+        error = (replayed - expected)[sound].norm(dim=-1)
         if not (error <= 0.25 * expected[sound].float().norm(dim=-1)).all():
             raise ValueError("a graph did not reproduce the pass that it recorded")
         return graph

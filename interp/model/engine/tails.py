@@ -11,13 +11,13 @@ from itertools import accumulate
 
 import numpy as np
 import torch
-from einops import rearrange, repeat
+from einops import rearrange
 from jaxtyping import Float
 from torch import Tensor
 
 from interp.model.engine.hardware import Budget
 from interp.model.engine.pool import Segment
-from interp.model.engine.tiles import Tile, group_tiles
+from interp.model.engine.tiles import group_tiles
 
 # A shorter tail does not repay a call of its own.
 _SHORTEST = 48
@@ -34,20 +34,23 @@ class Tails:
         self._group = group
         cuts = list(map(_tail_start, segments))
         heads = [
-            Segment(own.slots[:cut], cut, own.positions)
-            for own, cut in zip(segments, cuts, strict=True)
+            Segment(segment.slots[:cut], cut, segment.positions)
+            for segment, cut in zip(segments, cuts, strict=True)
         ]
-        self._tiles = [
-            (len(tile.allowed) * group, torch.from_numpy(tile.keys), _mask(tile, group, like))
-            for tile in group_tiles(heads, budget, capacity)
-        ]
+        #: For each tile: how many queries it has, its keys' slots, and its mask if it needs one.
+        self._tiles: list[tuple[int, Tensor, Tensor | None]] = []
+        for tile in group_tiles(heads, budget, capacity):
+            mask = None if tile.allowed.all() else tile.mask(like).repeat_interleave(group, dim=0)
+            self._tiles.append((len(tile.allowed) * group, torch.from_numpy(tile.keys), mask))
         #: The queries and the slots of each block. Its queries are the last of those slots.
         self._blocks: list[tuple[slice, slice]] = []
         rows = accumulate(map(len, segments), initial=0)
-        for own, cut, row in zip(segments, cuts, rows, strict=False):
-            for first in range(0, len(own) if cut < len(own.slots) else 0, _BLOCK):
-                end = min(first + _BLOCK, len(own))
-                slots = slice(int(own.slots[cut]), int(own.slots[own.start + end - 1]) + 1)
+        for segment, cut, row in zip(segments, cuts, rows, strict=False):
+            for first in range(0, len(segment) if cut < len(segment.slots) else 0, _BLOCK):
+                end = min(first + _BLOCK, len(segment))
+                slots = slice(
+                    int(segment.slots[cut]), int(segment.slots[segment.start + end - 1]) + 1
+                )
                 self._blocks.append((slice((row + first) * group, (row + end) * group), slots))
         self._causal = self._causal_mask(like)
 
@@ -61,11 +64,11 @@ class Tails:
         kernel = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
         queries = rearrange(query, "1 (kv g) pos d -> 1 kv (pos g) d", g=self._group).contiguous()
         pieces = queries.split([size for size, _, _ in self._tiles], dim=2)
-        found = [
-            kernel(own, *cache.index_select(2, slots).split(1), attn_mask=mask, scale=scale)
-            for own, (_, slots, mask) in zip(pieces, self._tiles, strict=True)
+        by_tile = [
+            kernel(piece, *cache.index_select(2, slots).split(1), attn_mask=mask, scale=scale)
+            for piece, (_, slots, mask) in zip(pieces, self._tiles, strict=True)
         ]
-        mixed, totals = (torch.cat(own, dim=2) for own in zip(*found, strict=True))
+        mixed, totals = (torch.cat(outputs, dim=2) for outputs in zip(*by_tile, strict=True))
         if self._blocks:
             tails, tail_totals = torch.zeros_like(mixed), torch.full_like(totals, -torch.inf)
             for rows, slots in self._blocks:
@@ -92,11 +95,3 @@ def _tail_start(segment: Segment) -> int:
     first = int(np.flatnonzero(np.diff(slots) != 1).max(initial=0)) + 1
     usable = first <= segment.start and not len(segment.again) and len(slots) - first >= _SHORTEST
     return first if usable else len(slots)
-
-
-def _mask(tile: Tile, group: int, like: Tensor) -> Float[Tensor, "query key"] | None:
-    if tile.allowed.all():
-        return None
-    mask = like.new_zeros(tile.allowed.shape)
-    mask.masked_fill_(torch.from_numpy(~tile.allowed), -torch.inf)
-    return repeat(mask, "q k -> (q g) k", g=group).contiguous()

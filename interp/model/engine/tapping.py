@@ -39,7 +39,7 @@ class Hit:
         self,
         site: str,
         activation: Float[Tensor, "head query column"],
-        columns: Int[Tensor, " own"],
+        columns: Int[Tensor, " sequence_key"],
         keys: range,
         width: int,
         window: int | None,
@@ -51,10 +51,10 @@ class Hit:
         hidden = self._hidden_keys(width, window).to(block.device)
         # On the last axis, gather and scatter are several times faster than indexing.
         index = columns.expand(*block.shape[:2], -1)
-        own = block.gather(2, index)
+        visible = block.gather(2, index)
         if len(keys) < width:
-            own = torch.nn.functional.pad(own, (keys.start, width - keys.stop))
-        changed = self.tap.function(site, own.masked_fill_(hidden, absent), self.chosen)
+            visible = torch.nn.functional.pad(visible, (keys.start, width - keys.stop))
+        changed = self.tap.function(site, visible.masked_fill_(hidden, absent), self.chosen)
         if self.tap.writes:
             # Later keys stay hidden whatever a hook writes, or drafts would change the text.
             changed = changed.to(block).masked_fill(hidden, absent)

@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Bool, Int
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
 
 from interp.model.engine.hardware import Budget
 from interp.model.engine.pool import Segment
@@ -21,11 +23,14 @@ class Tile:
     #: For each segment, the column of each of its positions.
     columns: list[Int[np.ndarray, " _pos"]]
 
-    def within(self, window: int | None) -> Bool[np.ndarray, "query key"]:
-        """`allowed`, for a layer that sees only the last `window` positions."""
-        if window is None:
-            return self.allowed
-        return self.allowed & (self.query_positions[:, None] - window < self.key_positions)
+    def mask(self, like: Tensor, window: int | None = None) -> Float[Tensor, "query key"]:
+        """What to add to the scores, in a layer that sees only the last `window` positions."""
+        allowed = self.allowed
+        if window is not None:
+            allowed = allowed & (self.query_positions[:, None] - window < self.key_positions)
+        hidden = ~torch.from_numpy(allowed).to(like.device)
+        # Not the lowest finite number: a hook that gave all its own keys that would see the others.
+        return like.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf)
 
 
 def build_tile(segments: Sequence[Segment]) -> Tile:
@@ -35,9 +40,9 @@ def build_tile(segments: Sequence[Segment]) -> Tile:
     key_positions = np.zeros(len(keys), np.int64)
     allowed = np.zeros((len(positions), len(keys)), bool)
     row = 0
-    for segment, own in zip(segments, columns, strict=True):
-        key_positions[own] = np.arange(len(own))
-        allowed[row : row + len(segment), own] = True
+    for segment, segment_columns in zip(segments, columns, strict=True):
+        key_positions[segment_columns] = np.arange(len(segment_columns))
+        allowed[row : row + len(segment), segment_columns] = True
         row += len(segment)
     allowed &= key_positions <= positions[:, None]
     return Tile(keys, allowed, positions, key_positions, columns)

@@ -16,14 +16,14 @@ from interp.model.checkpoint import share_weights
 @contextmanager
 def narrowed_window(config: Any, width: int) -> Iterator[None]:
     """Shrink any window for a while, so that a short text is longer than it."""
-    if not (own := getattr(config, "sliding_window", None)):
+    if not (original := getattr(config, "sliding_window", None)):
         yield
         return
     config.sliding_window = width
     try:
         yield
     finally:
-        config.sliding_window = own
+        config.sliding_window = original
 
 
 @torch.no_grad()
@@ -36,11 +36,11 @@ def find_windows(model: Any) -> list[bool]:
     config = model.config.get_text_config()
     if not getattr(config, "sliding_window", None):
         return []
-    twin = share_weights(model)
-    twin.set_attn_implementation("eager")
+    eager = share_weights(model)
+    eager.set_attn_implementation("eager")
     ids = torch.ones(1, 4, dtype=torch.long, device=model.get_input_embeddings().weight.device)
-    with narrowed_window(twin.config.get_text_config(), 2):
-        patterns = twin(ids, output_attentions=True, use_cache=False).attentions
+    with narrowed_window(eager.config.get_text_config(), 2):
+        patterns = eager(ids, output_attentions=True, use_cache=False).attentions
     # The last token attends to the first one, unless a window hides it.
     slides = [not pattern[0, :, -1, 0].any() for pattern in patterns or () if pattern is not None]
     if slides and not any(slides):

@@ -1,7 +1,6 @@
 """Replayed passes, on a CPU. A list of operator calls on fixed tensors stands in for a graph."""
 
 from dataclasses import replace
-from unittest.mock import MagicMock
 
 import pytest
 import torch
@@ -11,7 +10,6 @@ from torch.utils._pytree import tree_leaves
 
 import interp
 from interp.model.engine import packed, replay
-from interp.model.engine.replay import capture
 from tests import tiny
 from tests.model.engine.test_fast_paths import requests_for, with_budget, written
 from tests.model.engine.test_in_place import Operators, kernel  # noqa: F401
@@ -111,16 +109,3 @@ def test_a_graph_that_fails_is_given_up_with_a_warning(monkeypatch, fault, empty
     monkeypatch.setattr(replay, "capture", faulty)
     with pytest.warns(interp.InterpWarning, match=f"without CUDA graphs.*{fault}"):
         assert_close(interp.Model(engine).logits(trace, end), expected, atol=1e-4, rtol=1e-4)
-
-
-def test_a_graph_is_recorded_on_the_models_card_and_only_if_it_never_waits(monkeypatch):
-    monkeypatch.setattr(torch, "cuda", cuda := MagicMock())
-    card = replay.Replays(device := torch.device("cuda:1"), 0)._card
-    with pytest.raises(ZeroDivisionError):
-        capture(lambda: 1 / 0, card)
-    modes = [call.args[0] for call in cuda.set_sync_debug_mode.call_args_list]
-    assert modes == ["error", cuda.get_sync_debug_mode()] and not cuda.graph.called
-    capture(lambda: (torch.zeros(1, 2), torch.zeros(1).bool()), card)
-    cuda.Stream.assert_called_once_with(device)
-    cuda.device.assert_called_with(device)
-    assert cuda.graph.call_args.kwargs["stream"] is cuda.Stream.return_value

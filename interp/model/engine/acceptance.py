@@ -1,4 +1,4 @@
-"""How far a draft is worth computing, from where earlier drafts went wrong.
+"""Acceptance rates: how far a draft is worth computing, from where earlier drafts went wrong.
 
 A model departs from a guess at some places of a line, such as an operand's name, and hardly ever
 at others. A draft that ends just before such a place wastes nothing, and gets the model's own
@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
-from interp.model.engine.decoding import Row
+from interp.model.engine.decoding import Generation
 
 #: The shape of a line so far, and that of the token that is guessed to follow.
 Spot = tuple[str, str]
@@ -31,7 +31,7 @@ def shape(text: str) -> str:
     return _WORD.sub("a", _NUMBER.sub("0", text))
 
 
-class Odds:
+class AcceptanceRates:
     """How often one source's guesses were right: for a token's shape, at a spot, and in a row."""
 
     def __init__(self, prior: float):
@@ -39,7 +39,7 @@ class Odds:
         self._shapes: dict[int, str] = {}
         self._counts: dict[Hashable, list[int]] = defaultdict(lambda: [0, 0])
 
-    def worthwhile(self, row: Row, draft: Sequence[int], overhead: float) -> int:
+    def worthwhile(self, row: Generation, draft: Sequence[int], overhead: float) -> int:
         """How many tokens of a draft to compute. A row costs `overhead` tokens in each pass.
 
         A right guess saves its share of that overhead, and a wrong one costs a token.
@@ -51,7 +51,7 @@ class Odds:
                 return length
         return len(draft)
 
-    def record(self, row: Row, draft: Sequence[int], chosen: Sequence[int]) -> None:
+    def record(self, row: Generation, draft: Sequence[int], chosen: Sequence[int]) -> None:
         """Learn from the model's choices, before the row takes them."""
         for spot, guess, token in zip(self._spots(row, draft), draft, chosen, strict=False):
             for key in _keys(row, spot):
@@ -60,19 +60,19 @@ class Odds:
             if guess != token:
                 return
 
-    def _rate(self, row: Row, spot: Spot) -> float:
+    def _rate(self, row: Generation, spot: Spot) -> float:
         rate = self._prior
         for key in _keys(row, spot):
             right, tried = self._counts[key]
             rate = (right + _PRIOR_WEIGHT * rate) / (tried + _PRIOR_WEIGHT)
         return rate
 
-    def _shape(self, row: Row, token: int) -> str:
+    def _shape(self, row: Generation, token: int) -> str:
         if token not in self._shapes:
             self._shapes[token] = shape(row.tokenizer.decode([token]))
         return self._shapes[token]
 
-    def _spots(self, row: Row, draft: Sequence[int]) -> Iterator[Spot]:
+    def _spots(self, row: Generation, draft: Sequence[int]) -> Iterator[Spot]:
         line = "".join(self._shape(row, token) for token in row.ids[-_LONGEST_SHAPE:])
         line = shape(line.rpartition("\n")[2])
         for token in (self._shape(row, guess) for guess in draft):
@@ -81,5 +81,5 @@ class Odds:
             line = (line + token[joined:]).rpartition("\n")[2]
 
 
-def _keys(row: Row, spot: Spot) -> tuple[Hashable, ...]:
+def _keys(row: Generation, spot: Spot) -> tuple[Hashable, ...]:
     return spot[1], spot, (row, spot)

@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from interp.model.engine.odds import Odds
+from interp.model.engine.acceptance import AcceptanceRates
 
 
 class Letters:
@@ -19,10 +19,10 @@ def spelled(text):
 
 
 def taught(wrong):
-    odds = Odds(prior=0.95)
+    rates = AcceptanceRates(prior=0.95)
     for _ in range(10):
-        odds.record(Letters("x\n"), spelled("S3 = S1 = 7\n"), spelled(wrong))
-    return odds
+        rates.record(Letters("x\n"), spelled("S3 = S1 = 7\n"), spelled(wrong))
+    return rates
 
 
 def test_a_draft_ends_just_before_the_place_that_is_usually_wrong():
@@ -34,5 +34,7 @@ def test_a_draft_ends_just_before_the_place_that_is_usually_wrong():
 
 def test_dearer_passes_get_longer_drafts():
     draft, row = spelled("S9 = S8 = 5\n" * 9), Letters("y\n")
-    lengths = [Odds(prior=0.95).worthwhile(row, draft, overhead) for overhead in (2, 20, 500)]
+    lengths = [
+        AcceptanceRates(prior=0.95).worthwhile(row, draft, overhead) for overhead in (2, 20, 500)
+    ]
     assert lengths == sorted(set(lengths))
