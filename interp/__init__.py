@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from interp import figures
     from interp.analyses.framework.analysis import Analysis
     from interp.analyses.framework.claims import Claim
+    from interp.analyses.framework.custom import rate
     from interp.analyses.framework.panels import Panel
     from interp.analyses.framework.work import FollowUp, Work
     from interp.datasets.task import Task
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from interp.runs.api import pool, problems, run, sweep, trace
     from interp.runs.results import Comparison, Run
     from interp.stats.associations import Signal
+    from interp.stats.intervals import Unit
 
 __all__ = [
     "Analysis",
@@ -46,6 +48,7 @@ __all__ = [
     "Step",
     "Task",
     "Trace",
+    "Unit",
     "Work",
     "WrittenStep",
     "at",
@@ -54,6 +57,7 @@ __all__ = [
     "load",
     "pool",
     "problems",
+    "rate",
     "run",
     "sweep",
     "trace",
@@ -61,41 +65,35 @@ __all__ = [
 
 # Loaded on first use, so that the command line starts without pandas or torch.
 _HOMES = {
-    "Work": "interp.analyses.framework.work:Work",
-    "Signal": "interp.stats.associations:Signal",
-    "Panel": "interp.analyses.framework.panels:Panel",
-    "FollowUp": "interp.analyses.framework.work:FollowUp",
-    "Claim": "interp.analyses.framework.claims:Claim",
-    "Analysis": "interp.analyses.framework.analysis:Analysis",
-    "Comparison": "interp.runs.results:Comparison",
-    "Family": "interp.families.family:Family",
-    "Hook": "interp.model.hooks:Hook",
-    "InterpError": "interp.errors:InterpError",
-    "InterpWarning": "interp.errors:InterpWarning",
-    "Model": "interp.model.model:Model",
-    "Operand": "interp.reading.response:Operand",
-    "Problem": "interp.families.problem:Problem",
-    "Run": "interp.runs.results:Run",
-    "Step": "interp.families.steps:Step",
-    "Task": "interp.datasets.task:Task",
-    "Trace": "interp.model.trace:Trace",
-    "WrittenStep": "interp.reading.response:WrittenStep",
-    "at": "interp.model.places:at",
-    "check_family": "interp.families.check:check_family",
-    "figures": "interp.figures:",
-    "load": "interp.model.load:load",
-    "pool": "interp.runs.api:pool",
-    "problems": "interp.runs.api:problems",
-    "run": "interp.runs.api:run",
-    "sweep": "interp.runs.api:sweep",
-    "trace": "interp.runs.api:trace",
+    "analyses.framework.analysis": ["Analysis"],
+    "analyses.framework.claims": ["Claim"],
+    "analyses.framework.custom": ["rate"],
+    "analyses.framework.panels": ["Panel"],
+    "analyses.framework.work": ["FollowUp", "Work"],
+    "datasets.task": ["Task"],
+    "errors": ["InterpError", "InterpWarning"],
+    "families.check": ["check_family"],
+    "families.family": ["Family"],
+    "families.problem": ["Problem"],
+    "families.steps": ["Step"],
+    "model.hooks": ["Hook"],
+    "model.load": ["load"],
+    "model.model": ["Model"],
+    "model.places": ["at"],
+    "model.trace": ["Trace"],
+    "reading.response": ["Operand", "WrittenStep"],
+    "runs.api": ["pool", "problems", "run", "sweep", "trace"],
+    "runs.results": ["Comparison", "Run"],
+    "stats.associations": ["Signal"],
+    "stats.intervals": ["Unit"],
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'interp' has no attribute {name!r}")
-    return _resolve(_HOMES[name])
+    homes = (f"interp.{module}:{name}" for module, names in _HOMES.items() if name in names)
+    return _resolve(next(homes, f"interp.{name}:"))
 
 
 def __dir__() -> list[str]:

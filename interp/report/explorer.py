@@ -9,11 +9,13 @@ from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import Any
 
-import pandas as pd
-
+from interp.analyses.framework import catalog
+from interp.analyses.framework.analysis import Analysis
 from interp.charts.records import clipped, records
 from interp.charts.sampling import varied_order
-from interp.report.panels import panel_rows
+from interp.report.figures import featured_problem
+from interp.report.panels import panel_list, panel_rows
+from interp.report.stored import stored_views
 from interp.stats.tables import Row, Tables
 
 MAX_PROBLEMS = 500
@@ -26,32 +28,39 @@ KINDS = ("correct", "execution", "under_cause", "first_error", "finish_reason", 
 
 @dataclass(frozen=True)
 class Sample:
+    """Some of a run's `total` problems, the panels that they may have, and the one to open with."""
+
     problems: list[Row]
+    panels: list[Row]
+    featured: str | None
     total: int
 
 
-def explorer_sample(tables: Tables, featured: str | None = None) -> Sample:
-    """As many problems as fit the limits, in the run's order, with rare kinds kept."""
-    if "problems" not in tables:
-        return Sample([], 0)
-    waiting, size = candidates(tables, featured), 0
+def explorer_sample(tables: Tables, custom: Sequence[Analysis] = ()) -> Sample:
+    """As many problems as fit the limits, in the run's order, with rare kinds kept.
+
+    It has the panels that are stored in the run, and those of the users' analyses in `custom`.
+    """
+    analyses, stored = [*catalog.analyses(), *custom], stored_views(tables)[1]
+    index, featured = tables.read("problems", ["problem_id", *KINDS]), featured_problem(tables)
+    varied = varied_order(index, KINDS, tables.seed)["problem_id"]
+    waiting = sorted(varied, key=lambda name: name != featured)[:MAX_PROBLEMS]
     kept: dict[str, Row] = {}
+    size = 0
     while waiting and size <= MAX_BYTES:
         # Reading is the slow part, so read only a few more problems than there is room for.
         count = FIRST_READ + (len(kept) * (MAX_BYTES - size) // size if kept else 0)
-        batch, waiting = _details(tables, waiting[:count]), waiting[count:]
-        for problem_id, problem in batch.items():
+        batch, waiting = _details(tables, analyses, waiting[:count]), waiting[count:]
+        for name, problem in batch.items():
+            problem["panels"] |= {
+                p["heading"]: p["rows"][name] for p in stored if name in p["rows"]
+            }
             size += len(to_json(problem))
             if size <= MAX_BYTES or not kept:
-                kept[problem_id] = problem
-    everyone = tables.read("problems", ["problem_id"])["problem_id"]
-    return Sample([kept[name] for name in everyone if name in kept], len(everyone))
-
-
-def candidates(tables: Tables, featured: str | None) -> list[str]:
-    """The problems that the explorer shows if it has room, the most wanted first."""
-    order = varied_order(tables.read("problems", ["problem_id", *KINDS]), KINDS, tables.seed)
-    return sorted(order["problem_id"], key=lambda name: name != featured)[:MAX_PROBLEMS]
+                kept[name] = problem
+    panels = [*panel_list(tables, analyses), *(panel | {"rows": None} for panel in stored)]
+    problems = [kept[name] for name in index["problem_id"] if name in kept]
+    return Sample(problems, panels, featured, len(index))
 
 
 def invented_lines(text: str, steps: Sequence[Row], count: int) -> list[tuple[int, int]]:
@@ -88,7 +97,7 @@ def mark(text: str, spans: Sequence[tuple[int | None, int | None, Row]]) -> list
     return pieces
 
 
-def _details(tables: Tables, ids: list[str]) -> dict[str, Row]:
+def _details(tables: Tables, analyses: Sequence[Analysis], ids: list[str]) -> dict[str, Row]:
     """Each problem's row, with its steps, its verdicts and the rows of its panels."""
     problems: dict[str, Row] = {name: {"steps": [], "verdicts": {}, "panels": {}} for name in ids}
     for row in records(tables.read("problems", problem_id=ids).drop(columns="response_ids")):
@@ -100,7 +109,7 @@ def _details(tables: Tables, ids: list[str]) -> dict[str, Row]:
     for row in records(tables.read("verdicts", problem_id=ids)) if "verdicts" in tables else ():
         problem = problems[row.pop("problem_id")]
         problem["verdicts"] = {name: word for name, word in row.items() if isinstance(word, str)}
-    for problem_id, title, step, shown in panel_rows(tables, ids, MAX_STEPS):
+    for problem_id, title, step, shown in panel_rows(tables, analyses, ids, MAX_STEPS):
         problems[problem_id]["panels"].setdefault(title, {}).setdefault(step, shown)
     return {name: _with_marked_text(problem) for name, problem in problems.items()}
 

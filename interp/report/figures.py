@@ -16,6 +16,7 @@ from interp.analyses.framework.analysis import Analysis
 from interp.charts.cases import CASES
 from interp.charts.chart import FEATURED, Chart, RunChart, Runs, figure_chart
 from interp.errors import InterpError
+from interp.report.stored import stored_views
 from interp.stats.tables import Tables
 
 
@@ -52,6 +53,12 @@ def available(source: Tables | Runs) -> Iterator[tuple[Chart[Any], pd.DataFrame]
             yield chart, numbers
 
 
+def featured_problem(tables: Tables) -> str | None:
+    """The problem of the figure that a report opens with."""
+    drawn = (_numbers(chart, tables) for chart in FIGURES.values() if chart.section == FEATURED)
+    return next((numbers["problem_id"][0] for numbers in drawn if len(numbers)), None)
+
+
 def figure_names(source: Tables | Runs) -> list[str]:
     return [chart.name for chart, _ in available(source)]
 
@@ -83,7 +90,7 @@ def figure(source: Tables | Runs, name: str) -> go.Figure:
 
 def _charts(source: Tables | Runs) -> Mapping[str, Chart[Any]]:
     if isinstance(source, Tables):
-        return FIGURES | {chart.name: chart for chart in source.charts}
+        return FIGURES | {chart.name: chart for chart in stored_views(source)[0]}
     return COMPARISONS
 
 

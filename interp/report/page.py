@@ -11,7 +11,6 @@ from interp.report.explorer import MAX_STEPS as EXPLORER_STEPS
 from interp.report.explorer import explorer_sample
 from interp.report.figures import available
 from interp.report.layout import render, settings
-from interp.report.panels import panel_list
 from interp.report.terminal import run_title
 from interp.stats.tables import Tables
 
@@ -36,20 +35,18 @@ _ESTIMATED_AGAIN = (
 
 def render_report(tables: Tables, summary: Mapping[str, Any]) -> str:
     """The conclusion, findings, figures, explorer and settings. One problem opens on itself."""
-    drawn = list(available(tables))
-    featured = next((rows["problem_id"][0] for c, rows in drawn if c.section == FEATURED), None)
-    sample = explorer_sample(tables, featured)
+    sample = explorer_sample(tables)
     return render(
         "report.html",
         [tables],
-        drawn,
+        list(available(tables)),
         {
             "problems": sample.problems,
-            "featured": featured,
+            "featured": sample.featured,
             "edges": {
                 kind: {"side": side, "words": words} for kind, (side, words, _) in EDGES.items()
             },
-            "panels": panel_list(tables),
+            "panels": sample.panels,
         },
         name=run_title(summary),
         families=_kinds(tables),

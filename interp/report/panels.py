@@ -5,8 +5,11 @@ from typing import Any
 
 import pandas as pd
 
+from interp.analyses import registry
 from interp.analyses.framework import catalog
-from interp.analyses.framework.selection import builtin_works
+from interp.analyses.framework.analysis import Analysis
+from interp.analyses.framework.custom import blamed_on
+from interp.analyses.framework.selection import works_of
 from interp.charts.records import clipped, plain
 from interp.stats.tables import Row, Tables
 
@@ -14,27 +17,29 @@ MAX_ROWS = 200  # of one table or set of bars
 MAX_CELL = 2_000  # characters
 
 
-def panel_list(tables: Tables) -> list[Row]:
-    """Each panel by its title, with what the page needs in order to say why it is empty."""
-    asked, limits = catalog.asked_for(tables), tables.info.get("study", {}).get("limits", {})
+def panel_list(tables: Tables, analyses: Sequence[Analysis]) -> list[Row]:
+    """Their panels, one for each title, with what the page needs to say why one is empty."""
+    unasked = {*registry.NAMES} - {analysis.name for analysis in catalog.asked_for(tables)}
+    limits = tables.info.get("study", {}).get("limits", {})
     listed: dict[str, Row] = {}
-    for analysis in catalog.analyses():
+    for analysis in analyses:
         for panel in analysis.panels:
-            writers = [w.limit_name for w in builtin_works() if panel.table in w.tables]
-            entry = {"title": panel.title, "view": panel.view, "note": panel.note}
-            entry |= {"analysis": analysis.name, "asked": False}
-            entry = listed.setdefault(panel.title, entry)
-            entry["asked"] |= analysis in asked or panel.table in tables
-            entry["limit"] = next((name for name in writers if name in limits), entry.get("limit"))
+            entry = {"heading": panel.title, "view": panel.view, "note": panel.note, "asked": False}
+            entry = listed.setdefault(panel.title, entry | {"analysis": analysis.name})
+            entry["asked"] |= analysis.name not in unasked or panel.table in tables
+            for work in works_of(analysis):
+                if panel.table in work.tables and work.limit_name in limits:
+                    entry["limit"] = work.limit_name
     return list(listed.values())
 
 
 def panel_rows(
-    tables: Tables, ids: Sequence[str], last_step: int
+    tables: Tables, analyses: Sequence[Analysis], ids: Sequence[str], last_step: int
 ) -> Iterator[tuple[str, str, str, Row]]:
     """A problem, a panel's title, a step's number or "answer", and the columns to show for them."""
-    for panel in (panel for analysis in catalog.analyses() for panel in analysis.panels):
-        rows = panel.rows(tables, ids)
+    for analysis, panel in ((a, panel) for a in analyses for panel in a.panels):
+        with blamed_on(analysis, f"panel {panel.title!r}"):
+            rows = panel.rows(tables, ids)
         rows = rows[(rows["step"] <= last_step).fillna(True)]
         names = rows.columns.drop(["problem_id", "step"]).tolist()
         columns = [list(map(_cell, plain(rows[name]))) for name in names]

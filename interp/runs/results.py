@@ -24,7 +24,6 @@ from interp.report.terminal import print_conclusion, print_summary
 from interp.runs.damage import check_whole
 from interp.runs.folder import RunFolder
 from interp.runs.models import short_names
-from interp.runs.reporting import with_figures
 from interp.runs.score import scored_tables
 from interp.stats.tables import Tables
 
@@ -64,7 +63,7 @@ class Run(_Drawable):
             self._stored = scored_tables(self.path)
         else:
             check_whole(folder := RunFolder(self.path))
-            self._stored = with_figures(folder)
+            self._stored = folder.tables
         if "problems" not in self._stored:
             raise InterpError(f"{self.path} has no finished part yet.")
 
@@ -124,13 +123,18 @@ class Run(_Drawable):
 
 
 class Comparison(_Drawable):
-    """Several runs, by short name. The first is the reference of the paired differences."""
+    """Several runs, by name. The first is the reference of the paired differences.
 
-    def __init__(self, runs: Iterable[Run | str | Path]):
-        opened = listed_runs(runs)
+    A list of runs is named by their folders, which are numbered if two are alike. The folders
+    above them are never used, since a page gets shared and one of those may be a person's name.
+    """
+
+    def __init__(self, runs: Iterable[Run | str | Path] | Mapping[str, Run | str | Path]):
+        opened = listed_runs(runs.values() if isinstance(runs, Mapping) else runs)
         if not opened:
             raise InterpError("There is no run to compare.")
-        names = short_names([str(run.path.resolve()) for run in opened])
+        folders = short_names([run.path.resolve().name or "run" for run in opened])
+        names = map(str, runs) if isinstance(runs, Mapping) else folders
         self.runs = dict(zip(names, opened, strict=True))
 
     def __repr__(self) -> str:

@@ -2,9 +2,9 @@
 
 import re
 import traceback
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,11 +13,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from interp import fingerprint
-from interp.analyses import registry
 from interp.analyses.framework.analysis import Analysis, check_name
-from interp.analyses.framework.work import Cost, Output, Row, Settings, Work
+from interp.analyses.framework.work import Output, Work
 from interp.errors import InterpError
-from interp.stats.tables import Tables
+from interp.stats.intervals import SHARE, Unit
+from interp.stats.rates import Measure, Observations
+from interp.stats.tables import Row, Tables
 from interp.user_code import load_name
 
 if TYPE_CHECKING:
@@ -40,8 +41,8 @@ def as_analysis(given: Any) -> Analysis:
             ) from error
     if isinstance(given, Analysis):
         return given
-    own = {f.name: getattr(given, f.name) for f in fields(Analysis) if hasattr(given, f.name)}
-    if not callable(own.setdefault("measure", given)):
+    declared = {f.name: getattr(given, f.name) for f in fields(Analysis) if hasattr(given, f.name)}
+    if not callable(declared.setdefault("measure", given)):
         raise InterpError(
             f"{given!r:.60} is no analysis. Give a name, file.py:name, an interp.Analysis, or a "
             "function that takes a model and some traces and yields rows."
@@ -50,86 +51,146 @@ def as_analysis(given: Any) -> Analysis:
     name = name or getattr(function, "__name__", type(given).__name__)
     if name == "<lambda>":
         raise InterpError('A lambda has no name for its table. Use interp.Analysis("name", ...).')
-    own.setdefault("name", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower().lstrip("_"))
-    return Analysis(**own)
+    declared.setdefault("name", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower().lstrip("_"))
+    return Analysis(**declared)
 
 
-def work_of(analysis: Analysis) -> Work:
-    """The work of an analysis whose `measure` yields the rows of one table."""
-    return Work(
-        analysis.name,
-        _Measure(analysis.name, analysis.measure),
-        {analysis.name: None},
-        # What it does is unknown, so take it to read each response once.
-        lambda size: Cost(size.response, 100 * size.steps),
-        version="" if analysis.name in registry.NAMES else fingerprint.version(analysis.measure),
-    )
+def users_works(analysis: Analysis) -> list[Work]:
+    """Its work, with the code fingerprinted, the rows checked and any failure explained."""
+    measure = analysis.measure
+    works = []
+    for work in [Work(analysis.name, measure)] if callable(measure) else measure or ():
+        for name in (work.name, *work.tables):
+            check_name(name)
+        checked = _Checked(analysis.name, work, is_plain=callable(measure))
+        if follow_up := work.follow_up:
+            choose = partial(_choice, analysis, follow_up.choose)
+            follow_up = replace(follow_up, choose=choose)
+        # The other fields of `Work` let built-in work share its tables, and are not handed on.
+        works.append(
+            Work(
+                work.name,
+                checked,
+                work.tables,
+                work.cost,
+                follow_up=follow_up,
+                version=fingerprint.version(work.measure),
+            )
+        )
+    return works
 
 
 def note_having_run(work: Work) -> None:
-    if work.version and isinstance(work.measure, _Measure):
-        fingerprint.note_having_run(work.measure.function, work.version)
+    if isinstance(work.measure, _Checked):
+        fingerprint.note_having_run(work.measure.work.measure, work.version)
+
+
+def rate(name: str, source: str, definition: str, over: str, unit: Unit = SHARE) -> Observations:
+    """The mean of "table.column" as a measure in `rates`: by default, a share of true values.
+
+    `definition` is a sentence, and `over` says what the rows are, in the plural.
+    """
+    check_name(name)
+    table, _, column = source.partition(".")
+
+    def read(tables: Tables) -> pd.DataFrame:
+        rows = tables.read(table, ["problem_id", "step", column]) if table in tables else None
+        if rows is None or column not in next(tables.batches(table)):
+            raise InterpError(f"The rate {name} reads {source}, which the run does not have.")
+        if unit == SHARE and not rows[column].dropna().isin([True, False]).all():
+            raise InterpError(f"{source} is not true or false, so give the rate {name} a unit.")
+        steps = rows.filter(["problem_id", "step"]).dropna(axis=1, how="all")
+        return steps.assign(**{name: rows[column]})
+
+    title = name.replace("_", " ").capitalize()
+    return Observations(read, {name: Measure(title, unit, definition, over)})
 
 
 @contextmanager
-def blamed(name: str, where: str) -> Iterator[None]:
-    """Turn any exception in a user's code into one line that says whose it is."""
+def blamed_on(analysis: Analysis, part: str) -> Iterator[None]:
+    """Say whose function it was that failed."""
     try:
         yield
     except Exception as error:
-        if type(error).__name__ == "OutOfMemoryError":
-            raise
-        frames = traceback.walk_tb(error.__traceback__)
-        places = [
-            f" ({frame.f_code.co_filename}, line {line})"
-            for frame, line in frames
-            if fingerprint.is_users(frame.f_globals.get("__name__"))
-        ]
-        place = places[-1] if places else ""
-        cause = error if isinstance(error, InterpError) else f"{type(error).__name__}: {error}"
-        raise InterpError(
-            f"The analysis {name} failed {where}{place}: {str(cause).rstrip('.')}. All finished "
-            "work is stored, and the same command goes on from there."
-        ) from error
+        message = f"The {part} of the analysis {analysis.name} failed{_explained(error)}"
+        raise InterpError(message) from error
+
+
+def _explained(error: Exception) -> str:
+    """The last line of the user's code that it passed, and what went wrong."""
+    places = [
+        f" ({frame.f_code.co_filename}, line {line})"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if fingerprint.is_users(frame.f_globals.get("__name__"))
+    ]
+    cause = error if isinstance(error, InterpError) else f"{type(error).__name__}: {error}"
+    return f"{places[-1] if places else ''}: {str(cause).rstrip('.')}."
+
+
+def _choice(analysis: Analysis, choose: Callable[[Tables], Any], tables: Tables) -> Any:
+    with blamed_on(analysis, "choice"):
+        return choose(tables)
 
 
 @dataclass
-class _Measure:
+class _Checked:
     """Calls a user's function on many traces, or on one at a time to learn whose rows are whose."""
 
-    name: str
-    function: Any
+    analysis: str
+    work: Work
+    #: Whether the function takes no settings, and gives the rows of its one table with no name.
+    is_plain: bool
     names_its_problems: bool = True
 
-    def __call__(self, model: "Model", traces: Sequence["Trace"], settings: Settings) -> Output:
+    def __call__(self, model: "Model", traces: Sequence["Trace"], *arguments: Any) -> Output:
         failure = None
         if len(traces) > 1 and self.names_its_problems:
             try:
-                rows = self._rows(model, traces)
+                rows = self._rows(model, traces, arguments)
             except InterpError as error:
                 failure = error
             else:
-                self.names_its_problems = all("problem_id" in row for row in rows)
-                if self.names_its_problems:
-                    yield self.name, rows
-                    return
-        singly = [
-            {"problem_id": trace.problem.id, **row}
-            for trace in traces
-            for row in self._rows(model, [trace])
-        ]
+                self.names_its_problems = all("problem_id" in row for _, row in rows)
+        if len(traces) == 1 or failure or not self.names_its_problems:
+            rows = [
+                (table, {"problem_id": trace.problem.id, **row})
+                for trace in traces
+                for table, row in self._rows(model, [trace], arguments)
+            ]
         if failure:
             raise failure
-        yield self.name, singly
+        for name in self.work.tables:
+            yield name, [row for table, row in rows if table == name]
 
-    def _rows(self, model: "Model", traces: Sequence["Trace"]) -> list[Row]:
+    def _rows(
+        self, model: "Model", traces: Sequence["Trace"], arguments: Sequence[Any]
+    ) -> list[tuple[str, Row]]:
         ids = [trace.problem.id for trace in traces]
-        with blamed(self.name, f"on problem{'s' * (len(ids) > 1)} {', '.join(ids)}"):
-            found = self.function(model, list(traces))
-            if found is None:
+        try:
+            output = self.work.measure(model, list(traces), *(() if self.is_plain else arguments))
+            if output is None:
                 raise InterpError("it returned None, and must yield or return rows")
-            rows = flat(found).to_dict("records") if isinstance(found, pd.DataFrame) else found
-            return [_plain(row, ids) for row in rows]
+            pairs = [(self.work.name, output)] if self.is_plain else output
+            return [(table, _plain(row, ids)) for table, row in self._one_by_one(pairs)]
+        except Exception as error:
+            if type(error).__name__ == "OutOfMemoryError":
+                raise
+            raise InterpError(
+                f"The analysis {self.analysis} failed on problem{'s' * (len(ids) > 1)} "
+                f"{', '.join(ids)}{_explained(error)} All finished work is stored, and the same "
+                "command goes on from there."
+            ) from error
+
+    def _one_by_one(self, pairs: Any) -> Iterator[tuple[str, Any]]:
+        for pair in pairs:
+            if not (isinstance(pair, tuple) and len(pair) == 2 and pair[0] in [*self.work.tables]):
+                raise InterpError(
+                    f"the work {self.work.name} must yield pairs of a table's name "
+                    f"({', '.join(self.work.tables)}) and its rows, not {pair!r:.60}"
+                )
+            table, rows = pair
+            rows = flat(rows).to_dict("records") if isinstance(rows, pd.DataFrame) else rows
+            yield from ((table, row) for row in ([rows] if isinstance(rows, Mapping) else rows))
 
 
 def _plain(row: object, ids: Sequence[str]) -> Row:
@@ -192,7 +253,15 @@ def checked_tables(analysis: Analysis, tables: Tables, taken: Collection[str]) -
             check_name(name)
             if name in taken or tables.is_measured(name):
                 raise InterpError(f"{name!r} is already a table's name. Give yours another name.")
-        return {name: _storable(flat(table)) for name, table in given.items()}
+        derived = {name: _storable(flat(table)) for name, table in given.items()}
+    # These are next read among everyone's, where a failure could not be told from one of ours.
+    for signal in analysis.signals:
+        with blamed_on(analysis, f"signal {signal.name}"):
+            signal.read(tables.including(derived))
+    for observed in analysis.rates:
+        with blamed_on(analysis, "rates"):
+            observed.rows(tables.including(derived))
+    return derived
 
 
 def _storable(table: pd.DataFrame) -> pd.DataFrame:
@@ -203,13 +272,3 @@ def _storable(table: pd.DataFrame) -> pd.DataFrame:
     # What cannot be stored fails here, where it is known whose it is.
     pq.write_table(pa.Table.from_pandas(table), pa.BufferOutputStream())
     return table
-
-
-@contextmanager
-def blamed_on(analysis: Analysis, part: str) -> Iterator[None]:
-    """Say whose function it was that failed."""
-    try:
-        yield
-    except Exception as error:
-        cause = error if isinstance(error, InterpError) else f"{type(error).__name__}: {error}"
-        raise InterpError(f"The {part} of the analysis {analysis.name} failed: {cause}") from error

@@ -1,18 +1,20 @@
 """From what a study asks for to the analyses that run, and their work in order."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from interp.analyses import registry
 from interp.analyses.framework import catalog
 from interp.analyses.framework.analysis import Analysis
-from interp.analyses.framework.custom import as_analysis, work_of
+from interp.analyses.framework.custom import as_analysis, users_works
 from interp.analyses.framework.work import Work
 from interp.errors import InterpError, nearest
+from interp.stats.tables import Tables
 
 # The name of a run's first pass.
 _RESERVED = "batch"
+_STORED = "an analysis or a table"
 
 
 @dataclass(frozen=True)
@@ -61,11 +63,17 @@ def select(given: Iterable[Any], prefills: Sequence[str] = ()) -> Selection:
     return Selection(asked, analyses, tuple(works), tuple(kinds_run))
 
 
-def works_of(analysis: Analysis) -> Iterator[Work]:
-    if callable(analysis.measure):
-        yield work_of(analysis)
-    else:
-        yield from analysis.measure or ()
+def works_of(analysis: Analysis) -> Sequence[Work]:
+    is_ours = analysis.name in registry.NAMES and not callable(analysis.measure)
+    return (analysis.measure or ()) if is_ours else users_works(analysis)  # type: ignore[return-value]
+
+
+def measured_nothing(analysis: Analysis, tables: Tables) -> bool:
+    """Whether a user's analysis has work but no row, so that its other functions are not called."""
+    names = [name for work in works_of(analysis) for name in work.tables]
+    return (
+        analysis.name not in registry.NAMES and bool(names) and not any(n in tables for n in names)
+    )
 
 
 def builtin_works() -> list[Work]:
@@ -99,21 +107,35 @@ def _resolve(given: Any) -> Analysis:
 
 
 def _check_custom(analysis: Analysis, earlier: dict[str, Analysis]) -> None:
-    ours = [name for w in builtin_works() for name in (w.name, w.limit_name, *w.tables)]
-    if analysis.name in (*registry.NAMES, *catalog.JOINED, *ours, _RESERVED):
-        raise InterpError(
-            f"interp has an analysis or a table named {analysis.name}. Give yours another name."
-        )
-    charts = {name for builtin in catalog.analyses() for name in builtin.figures}
-    taken = charts.union(
-        *(other.figures for name, other in earlier.items() if name != analysis.name)
-    )
-    if twice := [name for name in analysis.figures if name in taken]:
-        raise InterpError(f"There is a figure named {twice[0]} already. Give yours another name.")
     if earlier.get(analysis.name, analysis) != analysis:
         raise InterpError(f"Two analyses are named {analysis.name}. Give one another name.")
+    others = [*catalog.analyses(), *(a for a in earlier.values() if a.name != analysis.name)]
+    taken = [named for other in others for named in _names(other)]
+    taken += [(_STORED, name) for name in (*catalog.JOINED, _RESERVED)]
+    for kind, name in _names(analysis):
+        if (kind, name) in taken:
+            raise InterpError(f"There is {kind} named {name} already. Give yours another name.")
+    works = works_of(analysis)
+    for names in ([work.name for work in works], [name for work in works for name in work.tables]):
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise InterpError(f"Two pieces of the work of {analysis.name} use the name {twice[0]}.")
+    if any(panel.view == "graph" for panel in analysis.panels):
+        raise InterpError("The explorer draws only its own graph. Use a table, bars or lines.")
     if unknown := [name for name in analysis.needs if name not in (*registry.NAMES, *earlier)]:
         raise InterpError(
             f"The analysis {analysis.name} needs {unknown[0]!r}, which is neither built in nor "
             "listed before it."
         )
+
+
+def _names(analysis: Analysis) -> list[tuple[str, str]]:
+    """Everything that it names, each with the kind of thing whose names must differ."""
+    stored = [name for w in works_of(analysis) for name in (w.name, w.limit_name, *w.tables)]
+    names = {
+        _STORED: [analysis.name, *stored],
+        "a figure": analysis.figures,
+        "a signal": [signal.name for signal in analysis.signals],
+        "a rate": [name for observed in analysis.rates for name in observed.measures],
+        "a panel": [panel.title for panel in analysis.panels],
+    }
+    return [(kind, name) for kind in names for name in names[kind]]

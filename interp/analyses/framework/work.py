@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from interp.errors import InterpError
 from interp.stats.tables import Row, Tables
 
 #: A list of rows, or a mapping from column names to arrays.
@@ -108,19 +109,27 @@ class FollowUp:
     #: How many problems must be measured in one call, where a row depends on the others in it.
     together: int | None = None
 
+    def __post_init__(self) -> None:
+        if self.split not in ("dev", "test", None) or not callable(self.choose):
+            raise InterpError('A FollowUp takes "dev", "test" or None, and then a function.')
+        for count, least in ((self.limit, 0), (self.together, 1)):
+            if count is not None and not (isinstance(count, int) and count >= least):
+                raise InterpError(f"A FollowUp counts problems in whole numbers, not {count!r}.")
+
 
 @dataclass(frozen=True, eq=False)
 class Work:
-    """`measure(model, traces, settings)` yields rows for `tables`, each with its `problem_id`.
+    """`measure(model, traces, settings)` yields pairs of a table's name and rows for that table.
 
-    A table's schema keeps its parts alike when one of them happens to hold only missing values.
-    With None, the types are taken from the rows.
+    `tables` lists their names, and by default there is one, named like the work. It may also map
+    each to a schema, which keeps shards alike when one happens to hold only missing values.
+    By default the work is taken to `cost` one reading of each response.
     """
 
     name: str
     measure: Callable[..., Output]
-    tables: Mapping[str, pa.Schema | None]
-    cost: Callable[[Size], Cost]
+    tables: Mapping[str, pa.Schema | None] = field(default_factory=dict)
+    cost: Callable[[Size], Cost] = lambda size: Cost(size.response, 100 * size.steps)
     _: KW_ONLY
     #: The name that `--limit` knows it by, where several pieces of work share one.
     group: str | None = None
@@ -135,6 +144,16 @@ class Work:
     version: str = ""
     #: Raises an InterpError, before weights load, for `(settings, the model's identity)`.
     check: Callable[[Settings, str], None] | None = None
+
+    def __post_init__(self) -> None:
+        if not callable(self.measure):
+            raise InterpError(f"The measure of the work {self.name} must be a function.")
+        tables: Any = self.tables or self.name
+        if not isinstance(tables, Mapping):
+            names = tables if isinstance(tables, list | tuple) else [tables]
+            object.__setattr__(self, "tables", dict.fromkeys(names))
+        if not isinstance(self.follow_up, FollowUp | None):
+            raise InterpError(f"The follow_up of the work {self.name} must be an interp.FollowUp.")
 
     @property
     def limit_name(self) -> str:

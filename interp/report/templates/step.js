@@ -4,7 +4,7 @@ const FOLDED = 60; // characters
 
 // A panel's rows for one step of a problem, each as a list of cells.
 function panelRows(problem, panel, step) {
-  const shown = Object.hasOwn(problem.panels, panel.title) && problem.panels[panel.title][step];
+  const shown = Object.hasOwn(problem.panels, panel.heading) && problem.panels[panel.heading][step];
   if (!shown) return null;
   const columns = shown.columns.map((column) => column.places?.map((place) => column.texts[place]) ?? column);
   const rows = (columns[0] ?? []).map((_, place) => columns.map((column) => column[place]));
@@ -13,14 +13,14 @@ function panelRows(problem, panel, step) {
 
 // A panel that this report has only for steps is not missed at the answer, and the other way round.
 function applies(panel, key) {
-  const measured = data.problems.flatMap((problem) => Object.keys(problem.panels[panel.title] ?? {}));
+  const measured = data.problems.flatMap((problem) => Object.keys(problem.panels[panel.heading] ?? {}));
   return !measured.length || measured.some((step) => (step === ANSWER) === (key === ANSWER));
 }
 
 // The widest thing that lacks the panel's rows: the run, the problem or the step.
 function whyEmpty(problem, panel, key) {
   if (!panel.asked) return `Add --analyses ${panel.analysis} to a run on the model.`;
-  if (Object.hasOwn(problem.panels, panel.title)) {
+  if (Object.hasOwn(problem.panels, panel.heading)) {
     return `This response has it, but not for ${key === ANSWER ? "the answer" : "this step"}.`;
   }
   const limit = panel.limit ? ` Only some problems get it, and --limit ${panel.limit}=N sets how many.` : "";
@@ -59,14 +59,14 @@ function showStep(problem, key) {
     story && el("p", { class: "story" }, story),
     panels.filter((panel) => !empty.includes(panel)).map((panel) => {
       const shown = panelRows(problem, panel, key);
-      return el("div", { class: "panel", "data-panel": panel.title },
-        el("h4", {}, panel.title), panel.note && note(panel.note), VIEWS[panel.view](shown),
+      return el("div", { class: "panel", "data-panel": panel.heading },
+        el("h4", {}, panel.heading), panel.note && note(panel.note), VIEWS[panel.view](shown),
         shown.more > 0 && note(`${counted(shown.more, "more row")} are in the run's tables.`));
     }),
     nothing ? el("p", { class: "note reason" }, nothing) : empty.length > 0 && [
       el("h4", {}, "Not measured"),
-      empty.map((panel) => el("p", { class: "note reason", "data-panel": panel.title },
-        el("b", {}, `${panel.title}. `), whyEmpty(problem, panel, key)))]);
+      empty.map((panel) => el("p", { class: "note reason", "data-panel": panel.heading },
+        el("b", {}, `${panel.heading}. `), whyEmpty(problem, panel, key)))]);
 }
 
 const rounded = (number) =>
