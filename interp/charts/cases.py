@@ -43,7 +43,7 @@ def with_cases(
         groups, wanted = codes[: len(rows)], codes[len(rows) :]
     places = pd.Series(groups).groupby(groups).indices
     cases = {
-        group: Cases(problems[own], steps[own], None if hits is None else hits[own])
-        for group, own in places.items()
+        group: Cases(problems[members], steps[members], None if hits is None else hits[members])
+        for group, members in places.items()
     }
     return numbers.assign(**{CASES: [cases.get(group) for group in wanted]})

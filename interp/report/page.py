@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from interp.analyses.framework.associations import not_estimable
+from interp.analyses import registry
+from interp.analyses.framework.associations import SECTION, not_estimable
 from interp.charts.arcs import EDGES
 from interp.charts.chart import FEATURED
 from interp.charts.sampling import sample_filter
@@ -56,6 +57,8 @@ def render_report(tables: Tables, summary: Mapping[str, Any]) -> str:
             *[_ESTIMATED_AGAIN] * ("estimated_again" in summary),
         ],
         featured_section=FEATURED,
+        # Figures that compare problems say nothing of a single one.
+        across_problems=[registry.NAMES[0], SECTION],
         summary=summary,
         model=tables.model,
         seed=tables.seed,

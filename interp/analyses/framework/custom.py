@@ -62,21 +62,13 @@ def users_works(analysis: Analysis) -> list[Work]:
     for work in [Work(analysis.name, measure)] if callable(measure) else measure or ():
         for name in (work.name, *work.tables):
             check_name(name)
+        if work.group or work.marks or work.fills:
+            raise InterpError(f"{work.name} sets group, marks or fills, which only ours may.")
         checked = _Checked(analysis.name, work, is_plain=callable(measure))
         if follow_up := work.follow_up:
-            choose = partial(_choice, analysis, follow_up.choose)
-            follow_up = replace(follow_up, choose=choose)
-        # The other fields of `Work` let built-in work share its tables, and are not handed on.
-        works.append(
-            Work(
-                work.name,
-                checked,
-                work.tables,
-                work.cost,
-                follow_up=follow_up,
-                version=fingerprint.version(work.measure),
-            )
-        )
+            follow_up = replace(follow_up, choose=partial(_choice, analysis, follow_up.choose))
+        version = fingerprint.version(work.measure)
+        works.append(replace(work, measure=checked, follow_up=follow_up, version=version))
     return works
 
 

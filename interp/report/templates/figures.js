@@ -102,3 +102,7 @@ for (const button of document.querySelectorAll("[data-save]")) {
   button.onclick = () => Plotly.downloadImage(structuredClone({ data: traces, layout }),
     { format: "svg", filename, width: SAVED_WIDTH, height: layout.height ?? 450 });
 }
+
+// The menu of figures closes on any click but the one that opens it.
+addEventListener("click", ({ target }) =>
+  target.closest("#menu summary") || document.getElementById("menu")?.removeAttribute("open"));

@@ -27,42 +27,34 @@ _FAULTS = {
 
 def _nodes_and_edges(tables: Tables, steps: pd.DataFrame) -> pd.DataFrame:
     """Each step's nodes and the edges that lead to it, and those of the answer."""
-    rows = [{"problem_id": name, **row} for name, row in _graphs(tables, steps)]
+    ids = steps["problem_id"].unique()
+    steps_of: dict[str, dict[int, Row]] = {name: {} for name in ids}
+    for step in records(steps.sort_values("step")):
+        steps_of[step["problem_id"]][step["step"]] = step
+    columns = ["problem_id", "expected", "first_answer", "correct", "num_steps"]
+    attributed, rows = _attributed(tables, ids), []
+    for problem in records(tables.read("problems", columns, problem_id=ids)):
+        name = problem["problem_id"]
+        drawn = {*steps_of[name], None}
+        bands = [e for e in attributed.get(name, ()) if {e["source"], e.get("step")} <= drawn]
+        # Free text has no true graph, and none of its own without attribution.
+        if bands or any("operands" in step for step in steps_of[name].values()):
+            rows += [{"problem_id": name, **row} for row in _graph(problem, steps_of[name])] + bands
     frame = pd.DataFrame(rows, columns=_COLUMNS).astype({"step": "Int64", "source": "Int64"})
     weight = frame["weight"].astype(float).fillna(1)
     return frame.assign(weight=weight.where(frame["source"].notna()))
 
 
-def _graphs(tables: Tables, steps: pd.DataFrame) -> Iterator[tuple[str, Row]]:
-    ids = steps["problem_id"].unique()
-    columns = ["problem_id", "expected", "first_answer", "correct", "num_steps"]
-    problems = records(tables.read("problems", columns, problem_id=ids))
-    own: dict[str, dict[int, Row]] = {name: {} for name in ids}
-    for step in records(steps.sort_values("step")):
-        own[step["problem_id"]][step["step"]] = step
-    attributed = _attributed(tables, ids)
-    for problem in problems:
-        name = problem["problem_id"]
-        edges = [
-            e for e in attributed.get(name, ()) if {e["source"], e["step"]} <= {*own[name], None}
-        ]
-        # Free text has no true graph, and none of its own without attribution.
-        if edges or any("operands" in step for step in own[name].values()):
-            yield from ((name, row) for row in (*_graph(problem, own[name]), *edges))
-
-
 def _attributed(tables: Tables, ids: Sequence[str]) -> dict[str, list[Row]]:
+    """By problem, the edges that attribution finds strong enough to draw."""
     if "dependencies" not in tables:
         return {}
     rows = tables.read("dependencies", method=["attribution"], problem_id=ids)
     score = rows["score"].astype(float)
     strongest = score.groupby([rows["problem_id"], rows["step"]], dropna=False).transform("max")
-    rows = rows.assign(weight=(score / (score + 3)).round(2), kind="attributed")
-    edges: dict[str, list[Row]] = {}
-    for row in records(rows[(score >= LEAST_NATS) & (score >= LEAST_SHARE * strongest)]):
-        edge = {key: row.get(key) for key in ("step", "source", "kind", "weight")}
-        edges.setdefault(row["problem_id"], []).append(edge)
-    return edges
+    rows = rows.assign(weight=(score / (score + 3)).round(2), kind="attributed").filter(_COLUMNS)
+    strong = rows[(score >= LEAST_NATS) & (score >= LEAST_SHARE * strongest)]
+    return {str(name): records(edges) for name, edges in strong.groupby("problem_id")}
 
 
 def _graph(problem: Row, steps: Mapping[int, Row]) -> Iterator[Row]:
@@ -92,11 +84,8 @@ def _graph(problem: Row, steps: Mapping[int, Row]) -> Iterator[Row]:
         holders = [n for n, step in steps.items() if given and step.get("written") == given]
         if holders:
             source = live[-1] if live[-1] in holders else holders[-1]
-            yield {
-                "step": None,
-                "source": source,
-                "kind": "used" if holders == [source] else "possible",
-            }
+            kind = "used" if holders == [source] else "possible"
+            yield {"step": None, "source": source, "kind": kind}
 
 
 def _edges(step: Row) -> Iterator[tuple[int, str]]:

@@ -1,5 +1,6 @@
 """Choosing the one problem whose graphs a report opens with."""
 
+from interp.analyses.framework import catalog
 from interp.charts.records import records
 from interp.stats.responses import responses
 from interp.stats.tables import Row, Tables
@@ -8,7 +9,6 @@ from interp.stats.tables import Row, Tables
 TELLING_STEPS = 8
 #: Ranking every problem of a large run would mean reading all of its steps.
 CANDIDATES = 200
-_SHOWN = ("head_attention", "lens", "interventions")
 
 
 def telling_problem(tables: Tables) -> str | None:
@@ -17,28 +17,18 @@ def telling_problem(tables: Tables) -> str | None:
     rows = rows[rows["greedy"]]
     distance = (rows["num_steps"].astype(float).fillna(TELLING_STEPS) - TELLING_STEPS).abs()
     distance += TELLING_STEPS * ~rows["first_error"].isin(["wrong_operand"])
-    columns = [
-        "problem_id",
-        "operands",
-        "used",
-        "used_unclear",
-        "error_kind",
-        "consistent",
-        "live",
-        "written",
-    ]
-    steps = tables.read("steps", columns, problem_id=distance.nsmallest(CANDIDATES).index)
-    drawable = steps["operands"].notna()
+    steps = tables.read("steps", problem_id=distance.nsmallest(CANDIDATES).index)
+    drawable = steps.reindex(columns=["operands"])["operands"].notna()
     if "dependencies" in tables:
         attributed = tables.read("dependencies", ["problem_id"])["problem_id"]
         drawable |= steps["problem_id"].isin(attributed)
     problems: dict[str, list[Row]] = {}
     for step in records(steps[drawable]):
         problems.setdefault(step["problem_id"], []).append(step)
-    # The picture leads to a step's heads, lens and edits, which limits give to some problems only.
+    # The picture leads to a step's panels, which limits give to some problems only.
     measured = [
         set(tables.read(name, ["problem_id"], problem_id=list(problems))["problem_id"])
-        for name in _SHOWN
+        for name in {panel.table for analysis in catalog.analyses() for panel in analysis.panels}
         if name in tables
     ]
     return min(
