@@ -42,7 +42,7 @@ def as_analysis(given: Any) -> Analysis:
     if isinstance(given, Analysis):
         return given
     declared = {f.name: getattr(given, f.name) for f in fields(Analysis) if hasattr(given, f.name)}
-    if not callable(declared.setdefault("measure", given)):
+    if not callable(declared.setdefault("measure", given)) and not hasattr(given, "measure"):
         raise InterpError(
             f"{given!r:.60} is no analysis. Give a name, file.py:name, an interp.Analysis, or a "
             "function that takes a model and some traces and yields rows."
@@ -104,19 +104,23 @@ def blamed_on(analysis: Analysis, part: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        message = f"The {part} of the analysis {analysis.name} failed{_explained(error)}"
-        raise InterpError(message) from error
+        failed = f"The {part} of the analysis {analysis.name} failed"
+        raise InterpError(f"{failed}: {_cause(error)}{_place(error)}.") from error
 
 
-def _explained(error: Exception) -> str:
-    """The last line of the user's code that it passed, and what went wrong."""
+def _cause(error: Exception) -> str:
+    cause = error if isinstance(error, InterpError) else f"{type(error).__name__}: {error}"
+    return str(cause).rstrip(".")
+
+
+def _place(error: Exception) -> str:
+    """The last line of the user's code that the error passed, in brackets."""
     places = [
         f" ({frame.f_code.co_filename}, line {line})"
         for frame, line in traceback.walk_tb(error.__traceback__)
         if fingerprint.is_users(frame.f_globals.get("__name__"))
     ]
-    cause = error if isinstance(error, InterpError) else f"{type(error).__name__}: {error}"
-    return f"{places[-1] if places else ''}: {str(cause).rstrip('.')}."
+    return places[-1] if places else ""
 
 
 def _choice(analysis: Analysis, choose: Callable[[Tables], Any], tables: Tables) -> Any:
@@ -169,8 +173,8 @@ class _Checked:
                 raise
             raise InterpError(
                 f"The analysis {self.analysis} failed on problem{'s' * (len(ids) > 1)} "
-                f"{', '.join(ids)}{_explained(error)} All finished work is stored, and the same "
-                "command goes on from there."
+                f"{', '.join(ids)}{_place(error)}: {_cause(error)}. All finished work is stored, "
+                "and the same command goes on from there."
             ) from error
 
     def _one_by_one(self, pairs: Any) -> Iterator[tuple[str, Any]]:
