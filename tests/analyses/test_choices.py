@@ -2,29 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from interp.analyses.circuits.edges import top_heads
-from interp.analyses.circuits.repair.choices import best_setting, stop_directions
+from interp.analyses.circuits.repair.measure import best_setting, stop_directions
 from interp.stats.tables import Tables
-from tests.analyses.planted import (
-    OPERAND_HEAD,
-    POSITION,
-    SIGNAL_LAYER,
-    STOP,
-    planted,
-)
+from tests.analyses.planted import POSITION, SIGNAL_LAYER, STOP, planted
 
 pytestmark = pytest.mark.slow
-
-
-def test_the_operand_head_is_first_under_its_true_layer():
-    heads = top_heads(planted(), 3)
-    assert heads[0] == OPERAND_HEAD
-    assert len(set(heads)) == 3
-
-
-def test_heads_come_from_another_query_when_the_preferred_one_is_absent():
-    tables = planted(changed={"edge_attention": lambda rows: rows[rows["query"] == "step"]})
-    assert top_heads(tables, 1) == [OPERAND_HEAD]
 
 
 def test_the_stop_direction_is_the_planted_one_and_not_position():
@@ -61,10 +43,10 @@ def test_the_best_setting_has_the_most_exact_runs_that_were_not_cut_off():
     "tables",
     [
         lambda: Tables({}, {}),
-        lambda: planted(without=["edge_attention", "activations", "reruns"]),
+        lambda: planted(without=["activations", "reruns"]),
         lambda: planted(changed={"problems": lambda rows: rows.assign(split="test")}),
     ],
 )
 def test_nothing_is_chosen_without_dev_measurements(tables):
     run = tables()
-    assert (top_heads(run, 3), stop_directions(run), best_setting(run)) == ([], {}, None)
+    assert (stop_directions(run), best_setting(run)) == ({}, None)

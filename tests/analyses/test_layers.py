@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
-from interp.analyses.signals.attention.summary import _best_head, attention_drops, by_head
-from interp.analyses.signals.lens.formation import formation_table
+from interp.analyses.signals.attention.summary import attention_drops, by_head
+from interp.analyses.signals.lens.summary import formation_table
 from interp.charts import sampling
 from interp.stats import tables as tables_module
 from interp.stats.layers import bands, by_layer
@@ -71,19 +71,6 @@ def test_reading_in_pieces_gives_the_same_means(tmp_path, monkeypatch):
     expected = rows.pivot_table("mass", ["problem_id", "source"], "layer")
     assert found.index.tolist() == expected.index.tolist()
     assert found.to_numpy() == pytest.approx(expected.to_numpy(), rel=1e-5)
-
-
-def test_the_operand_head_is_chosen_on_dev_and_measured_on_test():
-    frames, info = simulated_run(12, 3, 3, operand_head=(2, 0))
-    test = frames["problems"].query("split == 'test'")["problem_id"]
-    heads = frames["head_attention"]
-    on_test = heads["problem_id"].isin(test)
-    heads.loc[on_test, "operands"] = (heads["layer"] == 0).astype("float32") * 0.75 + 0.125
-    found = _best_head.read(Tables(frames, info))
-    assert set(found["head"]) == {"2.0"}
-    assert set(found["problem_id"]) == set(test)
-    assert set(found["operand_attention"]) == {0.125}
-    assert found["step"].min() == 2
 
 
 def test_a_large_runs_heads_are_read_for_a_sample_of_whole_problems(monkeypatch):

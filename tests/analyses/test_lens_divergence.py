@@ -10,8 +10,8 @@ from tokenizers import decoders, models, pre_tokenizers
 import interp
 from interp.analyses.framework.work import Settings
 from interp.analyses.signals.lens import measure as lens
-from interp.analyses.signals.lens.figures import CHARTS, EXPLORER
-from interp.analyses.signals.lens.formation import formation_table
+from interp.analyses.signals.lens.figures import CHARTS, PANELS
+from interp.analyses.signals.lens.summary import formation_table
 from interp.stats.tables import Tables
 from tests import tiny
 from tests.scripted import collect
@@ -102,6 +102,11 @@ def test_figures_and_the_explorer_show_the_truth_at_that_token_alone(model):
     sums = numbers["value_formation"](tables).query("measure == 'Log-probability'")
     assert set(sums["target"]) == {"written", "decoy"}
 
-    curves = {c["target"]: c for *_, c in EXPLORER[0].attach(tables, tables.read("lens"))}
-    assert curves["expected"]["diverging"]["token"] == "9" and "diverging" not in curves["decoy"]
-    np.testing.assert_allclose(curves["expected"]["diverging"]["logprob"], wanted, atol=1e-3)
+    panels = {
+        (panel.table, panel.title): panel.rows(tables, [trace.problem.id]) for panel in PANELS
+    }
+    lines = panels["lens", "Written against true"].groupby("series")["Log-probability"].agg(list)
+    assert list(lines.index) == ["expected '9' (logit)", "written '1' (logit)"]
+    np.testing.assert_allclose(lines.iloc[0], wanted[1:], atol=1e-5)
+    assert not panels["lens", "Lens by layer"]["series"].str.startswith("expected").any()
+    assert panels["answer_lens", "Lens by layer"]["step"].isna().all()

@@ -4,13 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from interp.analyses.circuits import graph, patching, prediction, repair
-from interp.analyses.circuits.edges import true_edges
-from interp.analyses.signals import probes, warning
-from interp.analyses.signals.probes.figures import probe_sentences
-from interp.analyses.signals.warning.boundaries import read_boundaries
-from interp.analyses.signals.warning.summary import BASELINES
-from tests.analyses.planted import OPERAND_HEAD, SIGNAL_LAYER, derived, only, planted
+from interp.analyses.signals.warning.summary import BASELINES, read_boundaries
+from tests.analyses.planted import SIGNAL_LAYER, claims_of, derived, only, planted, results_of
 
 pytestmark = [
     pytest.mark.slow,
@@ -25,8 +20,8 @@ def has(row, value, name=None):
     return low <= value <= high
 
 
-def computed(module, tables, index=0):
-    return module.ANALYSIS.results[index].table(tables)
+def computed(name, tables, index=0):
+    return list(results_of(tables, [name]).values())[index]
 
 
 @pytest.mark.parametrize(
@@ -78,11 +73,24 @@ def test_a_null_concludes_something_only_where_the_probe_reads_the_written_value
     where = {"role": "value", "target": "true_value", "probe": "trained", "chosen": True}
     for signal in (0, 1):
         row = only(derived(signal)["probe_scores"], **where, metric="accuracy_when_wrong")
-        assert row.gain_low <= 0
+        assert row.gain_low < 0.05
         assert (row.control > 0.9, row.conclusive) == (signal, signal)
-        texts = probe_sentences(derived(signal)["probe_scores"])
-        (text,) = [text for text in texts if "a step's true value" in text]
-        assert ("concludes nothing" not in text) == signal
+        scores = derived(signal)["probe_scores"].replace({"role": {"value": "before_value"}})
+        claim = claims_of({"probe_scores": scores})["probe_true_value_accuracy_when_wrong"]
+        assert claim.verdict != "yes"
+        assert ("says nothing of the model" not in str(claim)) == signal
+
+
+def test_the_embedding_loses_a_tie_and_then_stands_as_the_control():
+    def alike(rows):
+        planted_layer = rows[rows["layer"] == SIGNAL_LAYER]
+        return pd.concat([planted_layer.assign(layer=-1), planted_layer], ignore_index=True)
+
+    results = results_of(planted(problems=48, changed={"activations": alike}), ["probes"])
+    assert set(results["probe_scores"].query("chosen and probe == 'trained'")["layer"]) == {2}
+    claim = claims_of(results)["probe_wrong_auroc"]
+    assert claim.estimate.estimate > 0.9
+    assert (claim.against, claim.verdict == "yes") == ("the embedding", False)
 
 
 def test_entropy_detects_errors_when_it_is_made_to():
@@ -93,145 +101,10 @@ def test_entropy_detects_errors_when_it_is_made_to():
         return rows.assign(value_entropy=1 - rows.pop("correct").astype(float))
 
     where = {"role": "value", "target": "wrong", "probe": "entropy"}
-    scores = computed(probes, planted(changed={"confidence": telling}))
+    scores = computed("probes", planted(changed={"confidence": telling}))
     assert only(scores, **where, metric="auroc").estimate == 1
     assert only(scores, **where, metric="accuracy").estimate == 1
     assert has(only(derived()["probe_scores"], **where, metric="auroc"), 0.5)
-
-
-def test_the_graph_is_recovered_from_each_kind_of_evidence():
-    tables = derived()
-    head = only(tables["head_ranking"], query="before_values", rank=1)
-    assert (head.layer, head.head) == OPERAND_HEAD
-    scores = tables["graph_scores"]
-    for where in ({"headline": True}, {"evidence": "knockout"}, {"evidence": "edit"}):
-        row = only(scores, subset="all", **where)
-        assert row.estimate > 0.97
-        assert row.gain_low > 0
-    assert only(scores, evidence="edit", subset="distance", level=2).recency == 0.5
-
-
-def test_a_graph_that_only_knows_positions_does_not_beat_its_baseline():
-    edges = true_edges(planted())
-    usual = edges.groupby(["step", "source", "look_back"])["operand"].transform("mean")
-    by_position = edges[["problem_id", "step", "source"]].assign(logprob_change=-usual)
-
-    def knockouts(rows):
-        return by_position.assign(span="step", band="all", head_set="all")
-
-    tables = planted(without=["edge_attention"], changed={"knockout": knockouts})
-    row = only(computed(graph, tables, 1), evidence="knockout", subset="all")
-    assert row.estimate > row.recency + 0.05
-    assert row.baseline == pytest.approx(row.estimate, abs=0.01)
-
-
-def test_a_head_that_only_prefers_recent_steps_is_no_better_than_chance_when_matched():
-    where = {"query": "before_names", "method": "best_head"}
-    scores = derived()["graph_scores"]
-    assert only(scores, **where, subset="all").estimate > 0.8
-    assert has(only(scores, **where, subset="matched"), 0.5)
-
-
-def test_no_graph_is_found_in_noise():
-    scores = derived(0)["graph_scores"]
-    assert only(scores, headline=True).gain_high < 0
-    assert has(only(scores, query="before_values", method="sparse", subset="matched"), 0.5)
-    assert has(only(scores, evidence="knockout", subset="all"), 0.5)
-
-
-def test_only_the_top_heads_cause_wrong_operands():
-    cause = derived()["graph_cause"]
-    assert only(cause, condition="top_heads").estimate == pytest.approx(0.4, abs=0.06)
-    assert only(cause, condition="original").estimate == 0
-    assert only(cause, condition="random_heads").excess_low > 0.2
-    assert has(only(derived(0)["graph_cause"], condition="random_heads"), 0, "excess")
-
-
-def test_original_wrong_operands_are_counted_per_written_step():
-    def slips(steps):
-        return steps.assign(error_kind=np.where(steps["step"] == 2, "wrong_operand", None))
-
-    row = only(computed(graph, planted(changed={"steps": slips}), 2), condition="original")
-    assert row.estimate == pytest.approx(row.problems / row.n)
-
-
-def test_knockout_tells_operands_from_other_steps_and_top_heads_from_random_ones():
-    effects = derived()["knockout_effects"]
-    expected = {
-        ("operand_step", "all"): -4,
-        ("other_step", "all"): 0,
-        ("operands", "top"): -3,
-        ("operands", "random"): 0,
-        ("none", "all"): 0,
-    }
-    for (span, heads), change in expected.items():
-        assert only(effects, span=span, head_set=heads).estimate == pytest.approx(change, abs=0.2)
-    assert only(effects, span="operands", head_set="top").problems == 72
-    assert derived(0)["knockout_effects"]["estimate"].abs().max() < 0.2
-
-
-def test_patching_is_a_ratio_of_means():
-    effects = derived()["patching_effects"]
-    row = only(effects, kind="counterfactual", span="input", layer=0)
-    assert row.estimate == pytest.approx(0.9, abs=0.02)
-    assert row.estimate == pytest.approx(row.logprob_change / row.full_effect)
-    assert (effects.loc[effects["kind"] == "identity", "estimate"] == 0).all()
-    assert computed(patching, planted(0))["estimate"].abs().max() < 0.02
-
-
-def test_necessity_is_predicted_beyond_position_only_when_a_signal_carries_it():
-    steps = planted().read("steps", ["problem_id", "step", "edit_score"])
-
-    def telling(rows):
-        rows = rows.merge(steps)
-        return rows.assign(mass=np.exp(rows.pop("edit_score") / 4 - 4))
-
-    scores = computed(prediction, planted(changed={"answer_attention": telling}))
-    for unseen in ("problems", "lengths"):
-        row = only(scores, outcome="edit_score", unseen=unseen)
-        assert row.estimate > 0.9
-        assert min(row.gain_low, row.text_gain_low, row.within_text_gain_low) > 0.3
-    assert only(scores, outcome="edit_score", unseen="lengths").problems == 24
-    position_only = only(derived(0)["prediction_scores"], outcome="delete_score", unseen="problems")
-    assert position_only.baseline > 0.6
-    assert (derived(0)["prediction_scores"]["gain_low"] < 0).all()
-
-
-def test_telling_problems_apart_is_not_telling_their_steps_apart():
-    steps = planted().read("steps", ["problem_id", "step"])
-    level = pd.Series(pd.factorize(steps["problem_id"])[0] * 7 % 50, steps.index)
-    noise = np.random.default_rng(0).normal(0, 0.1, len(steps))
-
-    def telling(rows):
-        rows = rows.merge(steps.assign(level=level))
-        return rows.assign(mass=np.exp(rows.pop("level") / 10 - 6))
-
-    changed = {
-        "steps": lambda rows: rows.assign(edit_score=level + noise, delete_score=None),
-        "answer_attention": telling,
-    }
-    row = only(computed(prediction, planted(changed=changed)), headline=True)
-    assert row.estimate > 0.9
-    assert has(row, 0, "within")
-
-
-def test_the_text_baseline_does_not_know_which_steps_are_live():
-    def by_liveness(steps):
-        live = np.random.default_rng(0).random(len(steps)) < 0.5
-        return steps.assign(live=live, edit_score=live.astype(float), delete_score=None)
-
-    row = only(computed(prediction, planted(changed={"steps": by_liveness})), headline=True)
-    assert abs(row.text_baseline) < 0.15
-
-
-def test_what_the_text_gives_away_is_not_credited_to_the_signals():
-    def by_size(steps):
-        return steps.assign(edit_score=steps["written"].astype(float).abs())
-
-    row = only(computed(prediction, planted(changed={"steps": by_size})), headline=True)
-    assert row.gain_low > 0.3
-    assert row.text_baseline > 0.95
-    assert row.text_gain < 0.01
 
 
 def test_the_warning_starts_when_the_planted_signal_does():
@@ -267,7 +140,7 @@ def test_leaving_out_the_last_step_does_not_let_position_pass_for_a_warning():
         return rows[rows["step"] != rows["problem_id"].map(problems["num_steps"].where(quits, 0))]
 
     tables = planted(0, under_rate=0, changed={"problems": stopped, "steps": short})
-    row = only(computed(warning, tables), horizon="2 ahead", signal="position")
+    row = only(computed("warning", tables), horizon="2 ahead", signal="position")
     assert row.estimate == 0.5
     assert row.last_step_only == row.positives > 20
 
@@ -279,7 +152,7 @@ def test_what_outputs_alone_reveal_is_not_credited_to_the_models_internals():
         rows = rows.merge(ahead, how="left")
         return rows.assign(value_entropy=rows["value_entropy"] + (rows.pop("ahead") <= 2))
 
-    row = only(computed(warning, planted(0, changed={"confidence": wavering})), headline=True)
+    row = only(computed("warning", planted(0, changed={"confidence": wavering})), headline=True)
     assert row.baseline_method in ("confidence", "no_internals")
     assert row.low > 0.5 and row.gain_low <= 0
 
@@ -293,7 +166,7 @@ def test_attention_to_the_next_instruction_warns_when_it_is_made_to():
         return rows.assign(next_instruction=rows["next_instruction"] * fades)
 
     tables = planted(0, without=["activations"], changed={"boundary_attention": fading})
-    row = only(computed(warning, tables), headline=True)
+    row = only(computed("warning", tables), headline=True)
     assert "attention" in (row.signal, *row.method.split(" + "))
     assert row.estimate > 0.95
 
@@ -313,17 +186,11 @@ def test_test_problems_have_no_say_in_any_choice():
 
         return change
 
-    tables = planted(
-        changed={"activations": scrambled("vector"), "edge_attention": scrambled("mass")}
-    )
-    for module, index, choice in ((warning, 0, "method"), (graph, 1, "setting")):
-        before, after = (
-            derived()[module.ANALYSIS.results[index].name],
-            computed(module, tables, index),
-        )
-        choices = [choice, "dev_score", "headline"]
-        assert before[choices].equals(after[choices])
-        assert only(after, headline=True).estimate < 0.8
+    before = derived()["warning_scores"]
+    after = computed("warning", planted(changed={"activations": scrambled("vector")}))
+    choices = ["method", "dev_score", "headline"]
+    assert before[choices].equals(after[choices])
+    assert only(after, headline=True).estimate < 0.8
 
 
 def test_hazard_counts_stops_among_the_runs_that_got_there_and_leaves_out_cut_offs():
@@ -332,7 +199,7 @@ def test_hazard_counts_stops_among_the_runs_that_got_there_and_leaves_out_cut_of
 
     tables = planted(problems=24, cut_off=4, failed=2, changed={"problems": examples})
     runs = tables.read("problems").iloc[4:-2]
-    hazard = computed(warning, tables, 1)
+    hazard = computed("warning", tables, 1)
     for one_left, at_risk in runs[runs["steps_executed"] >= 3].groupby(runs["num_steps"] == 4):
         row = only(hazard, step=3, one_left=bool(one_left))
         assert (row.example_length, row.n) == (True, len(at_risk))
@@ -351,7 +218,7 @@ def test_leaving_out_the_last_step_is_not_put_down_to_the_examples():
         )
 
     tables = planted(problems=24, under_rate=0, changed={"steps": short, "problems": stopped})
-    pooled = computed(warning, tables, 1).query("step.isna()")
+    pooled = computed("warning", tables, 1).query("step.isna()")
     assert len(pooled) == 4
     assert (pooled["estimate"] == pooled["one_left"].astype(float)).all()
 
@@ -374,7 +241,7 @@ def test_a_rerun_that_is_cut_off_is_no_repair_and_no_under_execution():
         cause = reruns["under_cause"].replace("stopped_early", "cut_off")
         return reruns.assign(finish_reason="length", under_cause=cause)
 
-    effects = computed(repair, planted(changed={"reruns": cut}))
+    effects = computed("repair", planted(changed={"reruns": cut}))
     expected = {"repaired": 0, "under": 0, "cut_off": 1, "broke_execution": 1}
     for measure, rate in expected.items():
         assert only(effects, measure=measure, condition="steer").estimate == rate

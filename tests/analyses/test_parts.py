@@ -1,17 +1,18 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 
-from interp.analyses.circuits.prediction.features import _operand_heads
-from interp.analyses.signals.activations import read_sites
-from interp.analyses.signals.probes.targets import (
+from interp.analyses.signals.probes.measure import read_sites
+from interp.analyses.signals.probes.probe import (
     _labels,
     answer_only_targets,
     codebooks,
     trace_targets,
 )
-from interp.analyses.signals.warning.boundaries import read_boundaries, read_decisions
+from interp.analyses.signals.warning.summary import read_boundaries, read_decisions
 from interp.stats import ridge
 from interp.stats.tables import Tables
 from tests.analyses.planted import planted
@@ -74,31 +75,15 @@ def test_words_are_probed_like_numbers():
 
 @pytest.mark.slow
 def test_operand_labels_are_the_numbers_that_the_model_restated():
-    tables = planted()
+    tables = Tables(Path(__file__).parents[1] / "runs/format_2/procedures", {})
     labels = trace_targets(tables)
-    for problem in tables.read("problems").head(20).itertuples():
+    for problem in tables.read("problems", execution=["exact"]).itertuples():
         for step, line in enumerate(problem.response.splitlines()[:-1], 1):
             left, _, right = line.split(" = ")[2].split()
             row = labels.loc[problem.problem_id, step]
             assert row["left_operand"] == abs(int(left)) % 100
             assert row["right_operand"] == abs(int(right)) % 100
             assert row["steps_remaining"] == problem.num_steps - step
-
-
-def test_the_strongest_attention_path_finds_the_live_steps():
-    tables = planted()
-    steps = tables.read("steps", ["problem_id", "step", "operands", "live"])
-    truth = steps.explode("operands").rename(columns={"operands": "source"}).assign(true=1.0)
-
-    def exact(rows):
-        true = rows.merge(truth.astype({"source": "Int64"}), how="left")["true"].fillna(0)
-        return rows.assign(mass=[np.full(6, mass) for mass in true])
-
-    _, paths = _operand_heads(planted(changed={"edge_attention": exact}))
-    complete = tables.read("problems", ["problem_id"], execution=["exact"]).merge(steps)
-    found = complete.join(paths, on=["problem_id", "step"])
-    assert not found["live"].all()
-    assert list(found[0] == 1) == list(found["live"])
 
 
 def test_only_a_stop_that_the_model_chose_has_a_distance():

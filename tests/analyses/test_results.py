@@ -5,30 +5,15 @@ import pandas as pd
 import pytest
 
 from interp.analyses import registry
-from interp.analyses.framework import catalog
 from interp.stats.tables import Tables
-from tests.analyses.planted import PLANTED, derived, only, planted, results_of
-from tests.scripted import SCHEMAS
+from tests.analyses.planted import PLANTED, claims_of, derived, only, planted, results_of
 
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.xdist_group("planted"),
     pytest.mark.usefixtures("few_trees"),
 ]
-MEASURES = ["graph_auroc", "necessity_spearman", "warning_auroc", "repaired_share"]
-SIGNALS = ["lens", "edge_attention", "knockout", "patching", "edit_effects", "step_attention"]
-
-
-FIGURES = [chart for name in PLANTED for chart in registry.load(name).charts]
-
-
-def sentences(tables):
-    results = [
-        result
-        for result in catalog.declared("results")
-        if result.sentences and result.name in tables
-    ]
-    return [text for result in results for text in result.sentences(tables.read(result.name))]
+FIGURES = [chart for name in PLANTED for chart in registry.load(name).figures.values()]
 
 
 def stored(results, folder, measured):
@@ -42,42 +27,39 @@ def drawn(tables):
     return {chart.name: chart.draw(frame) for chart, frame in numbers.items() if len(frame)}
 
 
-def test_findings_are_the_headline_rows():
-    results = derived()
-    assert list(results["findings"]["measure"]) == MEASURES
-    assert not set(results) & set(SCHEMAS)
-    finding = only(results["findings"], measure="warning_auroc")
-    row = only(results["warning_scores"], horizon="2 ahead", chosen=True)
-    for column in ("estimate", "low", "high", "baseline", "n"):
-        assert getattr(finding, column) == getattr(row, column)
-    assert results["findings"]["reason"].isna().all()
+def test_planted_signals_are_claimed_and_noise_is_not():
+    names = [
+        "probe_wrong_auroc",
+        "probe_steps_remaining_accuracy",
+        "warning_auroc",
+        "repaired_share",
+    ]
+    signal, noise = claims_of(derived()), claims_of(derived(0))
+    assert [signal[name].verdict for name in names] == ["yes"] * len(names)
+    assert "yes" not in [noise[name].verdict for name in names]
+    row = only(derived()["warning_scores"], horizon="2 ahead", chosen=True)
+    assert signal["warning_auroc"].estimate.estimate == row.estimate
 
 
-def test_only_the_named_analyses_run_and_they_repeat_exactly():
-    assert results_of(planted(), ["lens"]) == {}
-    again = results_of(planted(), ["patching", "lens"])
-    assert list(again) == ["patching_effects"]
-    assert again["patching_effects"].equals(derived()["patching_effects"])
+def test_a_harm_reaches_the_conclusion_though_there_is_nothing_to_repair():
+    def ruined(reruns):
+        return reruns.assign(correct=reruns["correct"] & (reruns["condition"] != "steer"))
+
+    tables = planted(0, 48, under_rate=0, error_rate=0, changed={"reruns": ruined})
+    claims = claims_of(results_of(tables, ["repair"]))
+    assert claims["repaired_share"].estimate is None
+    harm = claims["repair_accuracy"]
+    assert (harm.verdict, harm.topic, harm.difference.estimate) == ("yes", "inside", -1)
+    # Runs that all changed alike do not make the size of the change certain.
+    assert harm.difference.high > -1
+    assert claims["forbid_repair_accuracy"].verdict != "yes"
 
 
-def test_sentences_and_figures_come_from_the_stored_results(tmp_path):
-    tables = stored(derived(), tmp_path, planted())
-    texts = sentences(tables)
-    assert all("n = " in text and ("95% CI" in text or "no spread" in text) for text in texts)
-    row = only(derived()["repair_effects"], headline=True)
-    assert any(text.startswith(f"Steering brings {row.estimate:.0%}") for text in texts)
-    figures = drawn(tables)
+def test_figures_come_from_the_stored_results(tmp_path):
+    figures = drawn(stored(derived(), tmp_path, planted()))
     assert list(figures) == [chart.name for chart in FIGURES]
+    row = only(derived()["repair_effects"], headline=True)
     assert any(row.estimate in trace.y for trace in figures["repair"].data)
-
-
-def test_a_null_result_is_said_to_be_one():
-    texts = sentences(Tables(derived(0), {}))
-    (text,) = [text for text in texts if text.startswith("2 steps before")]
-    assert "no clear difference" in text
-    least = only(derived(0)["findings"], measure="warning_auroc").detectable
-    assert f"could have shown a difference of {least:.2f} or more" in text
-    assert all(t.count("no clear") == t.count("could have shown") for t in texts)
 
 
 def _wrote_nothing():
@@ -94,7 +76,7 @@ def _wrote_nothing():
 
     changed = dict.fromkeys(["activations", "confidence", "boundary_attention"], at_prompt)
     changed |= {"problems": problems, "steps": steps}
-    return planted(0, 24, without=[*SIGNALS, "reruns"], changed=changed)
+    return planted(0, 24, without=["lens", "reruns"], changed=changed)
 
 
 def _free_form():
@@ -127,19 +109,17 @@ def test_too_little_data_gives_reasons_and_the_same_columns(tables, tmp_path, mo
     for name, table in results.items():
         assert table.dtypes.equals(derived()[name].dtypes)
         assert (table["estimate"].isna() == table["reason"].notna()).all()
-    assert list(results["findings"]["measure"]) == MEASURES
-    assert results["findings"].iloc[:3]["estimate"].isna().all()
     run = stored(results, tmp_path, measured)
-    text = " ".join(sentences(run))
-    assert "Early warning two steps before the stop is not estimable: " in text
+    text = " ".join(map(str, claims_of(results).values()))
+    assert "It could not be tested whether its internals foretell" in text
     assert not re.search(r"\bnan\b|<NA>|None", text)
     assert "early_warning" not in drawn(run)
 
 
 def test_a_model_that_never_stops_early_has_no_warning_and_nothing_to_repair():
-    findings = results_of(planted(0, 24, under_rate=0), ["warning", "repair"])["findings"]
-    assert findings["estimate"].isna().all()
-    assert all(reason.startswith("0 under-executed") for reason in findings["reason"])
+    claims = claims_of(results_of(planted(0, 24, under_rate=0), ["warning", "repair"]))
+    for name in ("warning_auroc", "repaired_share"):
+        assert claims[name].reason.startswith("0 under-executed")
 
 
 def test_the_manual_names_every_table_and_column():

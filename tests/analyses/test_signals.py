@@ -6,8 +6,6 @@ import torch
 from transformer_lens.tools.analysis import JacobianLens
 
 import interp
-from interp.analyses.circuits.knockout import edge_attention as edges
-from interp.analyses.circuits.knockout import measure as knockout
 from interp.analyses.circuits.patching import measure as patching
 from interp.analyses.framework.work import Settings
 from interp.analyses.signals import layout
@@ -15,7 +13,6 @@ from interp.analyses.signals.attention import boundaries
 from interp.analyses.signals.attention import measure as attention
 from interp.analyses.signals.fitted_lenses import fitting as fitted_lenses
 from interp.analyses.signals.lens import measure as lens
-from interp.analyses.signals.probes import confidence
 from interp.analyses.signals.probes import measure as activations
 from interp.families.arithmetic.family import procedure_problem
 from interp.families.arithmetic.procedure import Call, parse_typed_procedure
@@ -55,8 +52,9 @@ def trace(model):
 
 @pytest.fixture(scope="module")
 def table(model, trace):
-    modules = (lens, attention, boundaries, edges, confidence, activations, knockout)
-    return collect(row for module in modules for row in module.measure(model, [trace], SETTINGS))
+    measures = [module.measure for module in (lens, attention, boundaries, activations)]
+    measures.append(activations.measure_confidence)
+    return collect(row for measure in measures for row in measure(model, [trace], SETTINGS))
 
 
 @pytest.fixture(scope="module")
@@ -149,12 +147,6 @@ def test_head_attention_is_split_by_the_true_graph(table, maps, span, query, sta
     same(rows.loc[:, "instruction":"other"].sum(axis=1), np.ones(12))
 
 
-def test_edges_stop_before_the_operands_values(table, maps, span):
-    row = table["edge_attention"].query("step == 3 and source == 1 and query == 'before_values'")
-    queries = span(LINES[2], len("Step 3: S5 = S3 * S2 = "))
-    same(row["mass"].item(), maps[:, :, queries][..., span(LINES[0])].sum(-1).mean(-1))
-
-
 def test_boundaries_see_nothing_of_what_follows(plain, model, trace, table, maps, span, text):
     boundary = span(LINES[2])[0] - 1
     rows = table["boundary_attention"]
@@ -175,24 +167,6 @@ def test_entropy_before_a_value(plain, model, table, text, span):
     same(
         table["confidence"].query("step == 2")["value_entropy"], -(logprobs.exp() * logprobs).sum()
     )
-
-
-def test_knockout_equals_a_plain_mask_and_its_control_is_zero(plain, model, table, text, span):
-    ids = torch.tensor([model.encode(text)])
-    queries = torch.arange(span(LINES[2], len("Step 3: S5 ="))[-1], span(LINES[2])[-1])
-    causal = torch.full((ids.shape[1],) * 2, -1e30).triu(1)
-    cut = causal.clone()
-    cut[queries[:, None], span(LINES[0])] = -1e30
-    clean, blinded = (
-        plain(ids, attention_mask=mask[None, None])
-        .logits[0]
-        .log_softmax(-1)[queries, ids[0, queries + 1]]
-        .sum()
-        for mask in (causal, cut)
-    )
-    rows = table["knockout"]
-    same(rows.query("step == 3 and source == 1")["logprob_change"], blinded - clean)
-    same(rows.query("span == 'none'")["logprob_change"], 0)
 
 
 def test_patching_every_difference_at_the_embedding_gives_the_twin():

@@ -32,8 +32,8 @@ def batches(
     """Each trace's items, such as its steps, cut and grouped so that each group is one call."""
     batch: list[tuple[Trace, Sequence[T]]] = []
     for trace in traces:
-        own = items(trace)
-        for piece in (own[first : first + _PIECE] for first in range(0, len(own), _PIECE)):
+        whole = items(trace)
+        for piece in (whole[first : first + _PIECE] for first in range(0, len(whole), _PIECE)):
             if sum(len(held) for _, held in batch) + len(piece) > _BATCH:
                 yield batch
                 batch = []
@@ -68,9 +68,9 @@ def queries(trace: Trace, step: WrittenStep) -> dict[str, range]:
         names = [operand.name_start for operand in step.operands if operand.name_start is not None]
         ends["before_values"] = min([value, *restated])
         # Prose can name an operand outside any formula, as in "Add a and b".
-        own, known = trace.problem.steps[step.number - 1].name, trace.problem.values
+        result, known = trace.problem.steps[step.number - 1].name, trace.problem.values
         words = _WORD.finditer(trace.text, step.start, value)
-        names += [word.start() for word in words if word[0] in known and word[0] != own]
+        names += [word.start() for word in words if word[0] in known and word[0] != result]
         ends["before_names"] = min([ends["before_values"], *names])
     lasts = {name: trace.tokens.before(end) for name, end in ends.items()}
     first = span(trace, step).start
@@ -104,7 +104,8 @@ def residuals(
     import torch
 
     sites = list(map(residual_site, layers))
-    return [torch.stack([own[site] for site in sites]) for own in model.read(traces, sites, places)]
+    readings = model.read(traces, sites, places)
+    return [torch.stack([by_site[site] for site in sites]) for by_site in readings]
 
 
 def spaced_layers(layers: int, count: int) -> list[int]:

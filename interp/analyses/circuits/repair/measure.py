@@ -1,4 +1,7 @@
-"""Preventing the early stop: steer against the stop direction, or forbid the answer."""
+"""Preventing the early stop: steer against the stop direction, or forbid the answer.
+
+What to steer with, and how hard, is chosen on the dev problems only.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,14 +11,19 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from interp.analyses.behavior.execution.measure import RERUNS, rerun_rows
-from interp.analyses.circuits.repair.choices import best_setting, stop_directions
+from interp.analyses.framework.responses import RERUNS, rerun_rows
 from interp.analyses.framework.work import Cost, FollowUp, Output, Settings, Work
 from interp.analyses.signals.layout import Tensor, residual_site
+from interp.analyses.signals.probes.measure import AT_BOUNDARIES, read_sites
+from interp.analyses.signals.warning.summary import read_decisions
 from interp.model.hooks import Hook, HookInfo
 from interp.model.model import Model
 from interp.model.places import at
 from interp.model.trace import Trace
+from interp.stats.holdout import in_split
+from interp.stats.intervals import NotEstimable
+from interp.stats.responses import require, with_response
+from interp.stats.tables import Tables
 
 Directions = Mapping[int, Float[np.ndarray, " d_model"]]
 
@@ -32,6 +40,58 @@ class Push:
 
     def __str__(self) -> str:
         return f"layer {self.layer}, strength {self.strength:g}"
+
+
+def stop_directions(tables: Tables) -> Directions:
+    """By layer: the mean activation where the model stopped early, minus where it went on.
+
+    Boundaries are compared at the same step position, unless no position has both kinds.
+    The result is empty if there is nothing to compare.
+    """
+    try:
+        require(tables, "activations")
+        decisions = in_split(read_decisions(tables), "dev")[["problem_id", "step", "stopped"]]
+    except NotEstimable:
+        return {}
+    directions = {}
+    for site, rows, vectors in read_sites(tables, **AT_BOUNDARIES):
+        if (rows := rows.merge(decisions))["stopped"].nunique() == 2:
+            direction = _contrast(rows) @ vectors[rows["vector"]]
+            directions[int(site["layer"])] = direction.astype(np.float32)
+    return directions
+
+
+def _contrast(rows: pd.DataFrame) -> Float[np.ndarray, " row"]:
+    """Weights that make a sum of vectors the slope on `stopped`, with an intercept per position."""
+    stopped = rows["stopped"].astype(float)
+    centred = stopped - stopped.groupby(rows["step"]).transform("mean")
+    if not centred.any():
+        centred = stopped - stopped.mean()
+    return (centred / (centred**2).sum()).to_numpy(np.float32)
+
+
+def ran_exactly(reruns: pd.DataFrame) -> pd.Series:
+    """Whether each response has just the procedure's steps, and was ended by the model."""
+    return reruns["execution"].isin(["exact"]) & ~reruns["finish_reason"].isin(["length", "error"])
+
+
+def tuning_runs(tables: Tables) -> pd.DataFrame:
+    """The reruns that tried a repair `setting` on a dev problem, with whether each is `exact`."""
+    require(tables, "reruns")
+    columns = ["problem_id", "setting", "finish_reason", "execution", "correct"]
+    reruns = tables.read("reruns", columns, analysis=["repair"], condition=["tuning"])
+    reruns = in_split(with_response(reruns, tables), "dev")
+    return reruns.assign(exact=ran_exactly(reruns))
+
+
+def best_setting(tables: Tables) -> str | None:
+    """The repair setting with the most exact executions. Right answers, then names, break ties."""
+    try:
+        totals = tuning_runs(tables).groupby("setting")[["exact", "correct"]].sum()
+    except NotEstimable:
+        return None
+    ranked = totals.sort_values(["exact", "correct", "setting"], ascending=[False, False, True])
+    return next(iter(ranked.index), None)
 
 
 def candidates(directions: Directions, layers: int) -> list[Push]:
@@ -58,11 +118,11 @@ def measure(
     directions, setting = choice
     for push in candidates(directions, model.layers):
         if str(push) == setting:
-            found = directions[push.layer]
+            learned = directions[push.layer]
             seed = settings.rng(traces[0].problem.id, "direction").getrandbits(63)
-            noise = np.random.default_rng(seed).standard_normal(len(found))
-            random = noise * np.linalg.norm(found) / np.linalg.norm(noise)
-            for condition, direction in {"steer": found, "random": random}.items():
+            noise = np.random.default_rng(seed).standard_normal(len(learned))
+            random = noise * np.linalg.norm(learned) / np.linalg.norm(noise)
+            for condition, direction in {"steer": learned, "random": random}.items():
                 again = _steered(model, traces, push, direction)
                 yield "reruns", rerun_rows(again, settings, "repair", condition, setting)
     forbidden = _forbidden(model, traces)

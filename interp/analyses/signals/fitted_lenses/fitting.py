@@ -1,16 +1,20 @@
-"""Fitting the tuned lens and the Jacobian lens on the model's own responses."""
+"""The maps of a tuned or Jacobian lens, and how they are fitted on the model's own responses."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 import torch
+from einops import einsum
 from jaxtyping import Float
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
 from torch import Tensor
 from torch.nn.functional import kl_div
-from transformer_lens.tools.analysis import JacobianLens
 
 from interp.analyses.framework.work import Settings
-from interp.analyses.signals.fitted_lenses.maps import Maps
 from interp.analyses.signals.layout import residuals
+from interp.errors import InterpError
 from interp.model.model import Model
 from interp.model.places import at
 from interp.model.trace import Trace
@@ -21,6 +25,41 @@ _STEPS, _BATCH, _HELD_OUT = 8, 96, 128
 _JACOBIAN_TOKENS = 40
 # The first positions act as attention sinks, and their Jacobians are unlike the others'.
 _SKIPPED = 4
+
+
+@dataclass(frozen=True)
+class Maps:
+    """`residual @ weight.T + bias` at each of `layers`, before the model's own output head."""
+
+    name: str
+    layers: Sequence[int]
+    weight: Float[Tensor, "layer d_model d_model"]
+    bias: Float[Tensor, "layer d_model"]
+
+    def translate(
+        self, residuals: Float[Tensor, "layer pos d_model"]
+    ) -> Float[Tensor, "layer pos d_model"]:
+        weight, bias = (tensor.to(residuals.device) for tensor in (self.weight, self.bias))
+        mapped = einsum(residuals.to(weight), weight, "layer pos i, layer o i -> layer pos o")
+        return mapped + bias[:, None]
+
+    def to_bytes(self, identity: str) -> bytes:
+        """The lens as a safetensors file that records which weights it belongs to."""
+        tensors = {"layers": torch.tensor(self.layers), "weight": self.weight, "bias": self.bias}
+        metadata = {"lens": self.name, "model_identity": identity}
+        return save({name: value.cpu().contiguous() for name, value in tensors.items()}, metadata)
+
+
+def load_maps(path: Path, identity: str) -> Maps:
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            if metadata.get("model_identity") != identity:
+                raise InterpError(f"The lens {path} was fitted to other weights than this model's.")
+            layers, weight, bias = (file.get_tensor(name) for name in ("layers", "weight", "bias"))
+    except (OSError, SafetensorError) as error:
+        raise InterpError(f"Cannot read the lens {path}: {error}") from error
+    return Maps(metadata["lens"], layers.tolist(), weight, bias)
 
 
 def fit_tuned(model: Model, traces: Sequence[Trace], settings: Settings) -> Maps | None:
@@ -108,6 +147,8 @@ def _regressions(
 
 def fit_jacobian(model: Model, traces: Sequence[Trace], settings: Settings) -> Maps | None:
     """TransformerLens's Jacobian lens. Each text costs `d_model` backward passes."""
+    from transformer_lens.tools.analysis import JacobianLens
+
     bridge = model.bridge
     texts = [trace.text for trace in traces if bridge.to_tokens(trace.text).shape[1] > _SKIPPED + 1]
     if not texts:

@@ -1,14 +1,17 @@
-"""Figures of the lens, and its curves as the trace explorer shows them."""
+"""The figures of the lens, and its panels in the trace explorer."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from interp.analyses.framework.panels import Panel
 from interp.analyses.signals.lens.summary import steps_before_answer
-from interp.charts.chart import Chart, RunChart, Runs
+from interp.charts.chart import Chart
 from interp.charts.frames import (
     DEPTH,
     LAYERS,
@@ -19,48 +22,52 @@ from interp.charts.frames import (
     stack,
     with_position,
 )
-from interp.charts.records import Attached, Panel, plain
 from interp.charts.sampling import read_sampled
 from interp.charts.theme import Axis, heatmaps, lines
 from interp.stats.intervals import LOGPROB, PROBABILITY
+from interp.stats.responses import STEP
 from interp.stats.tables import Tables
 
-TARGETS = ("written", "expected", "decoy")
+_TARGETS = ("written", "expected", "decoy")
 # A sum over tokens favors short values, so only these two, which are equally long, share a plot.
 _SAME_LENGTH = ("written", "decoy")
 _SUBJECTS = {"Step values": "lens", "The answer": "answer_lens"}
 _NATS = Axis("Mean log-probability")
-CURVES = {
+_CURVES = {
     "Log-probability": _NATS,
     "Stays in the top 10": Axis("Share of values", rate=True),
     "Stays the top choice": Axis("Share of values", rate=True),
 }
 
 
-def main_lens(tables: Tables, name: str) -> list[str]:
-    """The lens that single-lens figures show, as a filter: the logit lens, if it ran."""
+def _read(
+    tables: Tables, name: str, columns: Sequence[str], **where: Collection[Any]
+) -> pd.DataFrame:
+    """A lens table's rows. Unless `where` names lenses, they are the logit lens's if it ran."""
     lenses = sorted(read_sampled(tables, name, ["lens"], layer=[0])["lens"].unique())
-    return ["logit"] if "logit" in lenses else lenses[:1]
+    where.setdefault("lens", ["logit"] if "logit" in lenses else lenses[:1])
+    rows = read_sampled(tables, name, ["step", "lens", "target", "layer", *columns], **where)
+    return rows.assign(target=pd.Categorical(rows["target"], _TARGETS))
 
 
-def readings(tables: Tables, name: str, **where: Collection[Any]) -> pd.DataFrame:
+def _readings(tables: Tables, name: str, **where: Collection[Any]) -> pd.DataFrame:
     """Lens rows, with whether the target has formed by then in the `top1` and the `top10`."""
-    keys = ["step", "lens", "target"]
     if name == "answer_lens":
         where["step"] = [None]
-    rows = read_sampled(tables, name, [*keys, "layer", "logprob"], **where)
-    rows = rows.merge(read_sampled(tables, "formation", [*keys, "layer_top1", "layer_top10"]))
+    columns = ["step", "lens", "target", "layer_top1", "layer_top10"]
+    formation = read_sampled(tables, "formation", columns)
+    rows = _read(tables, name, ["logprob"], **where).merge(formation)
     formed = {f"top{k}": (rows[f"layer_top{k}"] <= rows["layer"]).fillna(False) for k in (1, 10)}
-    return rows.assign(**formed, target=pd.Categorical(rows["target"], TARGETS))
+    return rows.assign(**formed, target=pd.Categorical(rows["target"], _TARGETS))
 
 
 def _curves(rows: pd.DataFrame, series: str) -> pd.DataFrame:
-    columns = dict(zip(CURVES, ("logprob", "top10", "top1"), strict=True))
+    columns = dict(zip(_CURVES, ("logprob", "top10", "top1"), strict=True))
     return means(rows, columns, [series, "layer"], unit=LOGPROB)
 
 
 def _formation(tables: Tables, name: str) -> pd.DataFrame:
-    curves = _curves(readings(tables, name, lens=main_lens(tables, name)), "target")
+    curves = _curves(_readings(tables, name), "target")
     if curves.empty:
         return curves
     fair = curves["target"].isin(_SAME_LENGTH) | (curves["measure"] == "Stays the top choice")
@@ -71,20 +78,21 @@ def _written_or_true(tables: Tables) -> pd.DataFrame:
     parts = {}
     for title, name in _SUBJECTS.items():
         if name in tables:
-            columns = ["step", "layer", "target", "diverging_logprob"]
-            rows = read_sampled(tables, name, columns, lens=main_lens(tables, name))
-            # The embedding knows only the last token, and would flatten the curves.
-            rows = rows[rows["diverging_logprob"].notna() & (rows["layer"] >= 0)]
-            rows = rows.assign(target=pd.Categorical(rows["target"], TARGETS))
-            parts[title] = means(rows, {title: columns[-1]}, ["target", "layer"], unit=LOGPROB)
+            rows = _in_blocks(_read(tables, name, ["diverging_logprob"]))
+            parts[title] = means(
+                rows, {title: "diverging_logprob"}, ["target", "layer"], unit=LOGPROB
+            )
     return stack(parts, "measure")
 
 
+def _in_blocks(rows: pd.DataFrame) -> pd.DataFrame:
+    """The embedding can read a hundred nats below any block, which would flatten every curve."""
+    return rows[rows["layer"] >= 0]
+
+
 def _draw_curves(numbers: pd.DataFrame, series: str = "target") -> go.Figure:
-    figure = lines(numbers, "layer", LAYERS, CURVES, series, "measure", controls=("decoy",))
-    # The embedding can read a hundred nats below any block, which would flatten every curve.
-    blocks = numbers[(numbers["measure"] == "Log-probability") & (numbers["layer"] >= 0)]
-    if len(blocks):
+    figure = lines(numbers, "layer", LAYERS, _CURVES, series, "measure", controls=("decoy",))
+    if len(blocks := _in_blocks(numbers[numbers["measure"] == "Log-probability"])):
         lowest = blocks["estimate"].min()
         figure.update_layout(yaxis_range=[1.15 * lowest, -0.04 * lowest])
     return figure
@@ -96,43 +104,27 @@ def _draw_by_step(numbers: pd.DataFrame) -> go.Figure:
 
 
 def _lens_by_step(tables: Tables) -> pd.DataFrame:
-    rows = read_sampled(
-        tables,
-        "lens",
-        ["step", "layer", "target", "logprob"],
-        lens=main_lens(tables, "lens"),
-        step=range(STEPS_SHOWN + 1),
-        target=_SAME_LENGTH,
-    )
-    rows["target"] = pd.Categorical(rows["target"], TARGETS)
+    rows = _read(tables, "lens", ["logprob"], step=range(STEPS_SHOWN + 1), target=_SAME_LENGTH)
     return means(rows, {"log-probability": "logprob"}, ["target", "step", "layer"], unit=LOGPROB)
 
 
 def _answer_by_step(tables: Tables) -> pd.DataFrame:
-    columns = ["step", "layer", "target", "logprob"]
-    lens = main_lens(tables, "answer_lens")
-    rows = read_sampled(tables, "answer_lens", columns, lens=lens, target=_SAME_LENGTH)
+    rows = _read(tables, "answer_lens", ["logprob"], target=_SAME_LENGTH)
     rows = with_position(rows[rows["layer"] == rows["layer"].max()], tables)
-    earlier = steps_before_answer(tables)[["problem_id", "step"]]
+    earlier = steps_before_answer(tables)[STEP]
     rows = pd.concat([rows[rows["position"] < 0].merge(earlier), rows[rows["position"] == 0]])
-    rows = rows.assign(
-        probability=np.exp(rows["logprob"].astype(float)),
-        target=pd.Categorical(rows["target"], TARGETS),
-    )
-    panels = [
-        means(rows, {title: column}, ["target", "position"], unit=unit)
-        for title, column, unit in (
-            ("Probability", "probability", PROBABILITY),
-            ("Log-probability", "logprob", LOGPROB),
-        )
-    ]
-    return pd.concat(panels, ignore_index=True)
+    rows["probability"] = np.exp(rows["logprob"].astype(float))
+    by = ["target", "position"]
+    chances = means(rows, {"Probability": "probability"}, by, unit=PROBABILITY)
+    logprobs = means(rows, {"Log-probability": "logprob"}, by, unit=LOGPROB)
+    return pd.concat([chances, logprobs], ignore_index=True)
 
 
 def _lens_comparison(tables: Tables) -> pd.DataFrame:
-    if read_sampled(tables, "lens", ["lens"], layer=[0])["lens"].nunique() < 2:
+    names = read_sampled(tables, "lens", ["lens"], layer=[0])["lens"].unique()
+    if len(names) < 2:
         return pd.DataFrame()
-    rows = readings(tables, "lens", target=["written"])
+    rows = _readings(tables, "lens", lens=names, target=["written"])
     lenses = rows.groupby("problem_id")["lens"].transform("nunique")
     return _curves(rows[lenses == lenses.max()], "lens")
 
@@ -141,28 +133,12 @@ def _formed(tables: Tables) -> pd.DataFrame:
     parts = {}
     for title, name in _SUBJECTS.items():
         if name in tables:
-            rows = readings(tables, name, lens=main_lens(tables, name), target=["written"])
+            rows = _readings(tables, name, target=["written"])
             parts[title] = means(rows, {title: "top1"}, ["layer"])
     return stack(parts, "measure")
 
 
-def _attach(tables: Tables, rows: pd.DataFrame) -> Attached:
-    keys = ["problem_id", "step", "lens", "target"]
-    rows = rows.sort_values("layer", kind="stable")
-    columns = {name: plain(rows[name]) for name in rows}
-    for places in rows.groupby(keys, dropna=False, sort=False).indices.values():
-        first = {name: values[places[0]] for name, values in columns.items()}
-        curve = {name: first[name] for name in ("lens", "target", "text")}
-        curve |= {name: [columns[name][i] for i in places] for name in ("layer", "logprob", "rank")}
-        if first["top_tokens"] is not None:
-            curve["top"] = [columns["top_tokens"][i] for i in places]
-        if first.get("diverging_token") is not None:
-            logprobs = [columns["diverging_logprob"][i] for i in places]
-            curve["diverging"] = {"token": first["diverging_token"], "logprob": logprobs}
-        yield first["problem_id"], first["step"], curve
-
-
-CHARTS: tuple[RunChart, ...] = (
+CHARTS: tuple[Chart[Any], ...] = (
     Chart(
         "lens_by_step",
         "Each step's value, layer by layer",
@@ -228,10 +204,6 @@ CHARTS: tuple[RunChart, ...] = (
         _lens_comparison,
         lambda numbers: _draw_curves(numbers, "lens"),
     ),
-)
-
-
-COMPARISONS: tuple[Chart[Runs], ...] = (
     Chart(
         "compare_formation",
         "Where values form",
@@ -245,7 +217,48 @@ COMPARISONS: tuple[Chart[Runs], ...] = (
     ),
 )
 
-EXPLORER = (
-    Panel("lens", "lens", _attach),
-    Panel("lens", "answer_lens", lambda tables, rows: _attach(tables, rows[rows["step"].isna()])),
+
+def _explorer_lines(rows: pd.DataFrame, text: str, logprob: str) -> pd.DataFrame:
+    rows = _in_blocks(rows.dropna(subset=logprob)).sort_values("layer", kind="stable")
+    labels = rows[["target", text, "lens"]].itertuples(index=False)
+    series = [f"{target} {shown[:12]!r} ({lens})" for target, shown, lens in labels]
+    columns = {"Layer": rows["layer"], "Log-probability": rows[logprob], "series": series}
+    return rows[STEP].assign(**columns)
+
+
+def _value_lines(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
+    return _explorer_lines(rows[rows["target"].isin(_SAME_LENGTH)], "text", "logprob")
+
+
+def _diverging_lines(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
+    # Runs of earlier releases lack these two columns.
+    rows = rows.reindex(columns=rows.columns.union(["diverging_token", "diverging_logprob"]))
+    return _explorer_lines(rows, "diverging_token", "diverging_logprob")
+
+
+def _top_tokens(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
+    rows = rows.dropna(subset="top_tokens").sort_values(["lens", "layer"], ascending=[True, False])
+    names = {"lens": "Lens", "layer": "Layer", "rank": "Rank", "top_tokens": "Top tokens"}
+    return rows[[*STEP, *names]].rename(columns=names)
+
+
+def _at_answer(shape: Any, tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
+    """The real answer, and not those that were asked for after earlier steps."""
+    return shape(tables, rows[rows["step"].isna()])
+
+
+_STEP_PANELS = (
+    Panel("Lens by layer", "lens", "lines", shape=_value_lines),
+    Panel(
+        "Written against true",
+        "lens",
+        "lines",
+        shape=_diverging_lines,
+        note="The written value and the true one, at the first token at which they differ.",
+    ),
+    Panel("Top tokens by layer", "lens", shape=_top_tokens, note="The best rank is 0."),
+)
+PANELS = _STEP_PANELS + tuple(
+    replace(panel, table="answer_lens", shape=partial(_at_answer, panel.shape))
+    for panel in _STEP_PANELS
 )

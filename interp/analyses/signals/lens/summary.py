@@ -1,28 +1,60 @@
-"""Rates, sentences and signals from the logit lens."""
+"""Where each value and the answer form in a lens, and the rates and signals that follow."""
 
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool, Float
 
-from interp.analyses.framework.old_claims import Claim, brief
-from interp.analyses.signals.lens.formation import formation_table
 from interp.stats.associations import Signal
 from interp.stats.intervals import LAYER, SHARE, Unit, floats, same_values
-from interp.stats.layers import by_layer
-from interp.stats.rates import Measure, Rates, observes
+from interp.stats.layers import ANSWER, by_layer
+from interp.stats.rates import Measure, observes
 from interp.stats.responses import STEP, placed_steps, require, responses
 from interp.stats.tables import Tables
-from interp.stats.wording import quoted
 
-_SUBJECTS = {"value": "a step's value", "answer": "the answer", "decoy": "a step's decoy"}
+_KEYS = [*STEP, "lens", "target"]
+SUBJECTS = {"value": "a step's value", "answer": "the answer", "decoy": "a step's decoy"}
 _LAYERS = {
     "layer_top1": ("Formation layer", "from which {} stays the top choice"),
     "layer_top10": ("Top-10 formation layer", "from which {} stays in the top 10"),
     "first_top10": ("First top-10 layer", "at which {} is in the top 10"),
 }
 _FORMED = {1: "the top choice", 10: "in the top 10"}
+
+
+def formation_table(tables: Tables) -> pd.DataFrame:
+    """One row per step (null for the answer), lens and target."""
+    values = by_layer(tables, "lens", "rank", _KEYS)
+    answers = by_layer(tables, "answer_lens", "rank", _KEYS, step=[None])
+    parts = [_formation_layers(ranks) for ranks in (values, answers) if not ranks.empty]
+    if not parts:
+        return pd.DataFrame()
+    rows = pd.concat(parts, ignore_index=True)
+    rows["step"] = rows["step"].astype("Int64").mask(rows["step"] == ANSWER)
+    return rows.join(responses(tables)[[]], on="problem_id", how="inner").reset_index(drop=True)
+
+
+def _formation_layers(ranks: pd.DataFrame) -> pd.DataFrame:
+    layers, rank = ranks.columns.to_numpy(float), ranks.to_numpy()
+    reached = {
+        "layer_top1": _first(layers, _stays_under(rank, 1)),
+        "layer_top10": _first(layers, _stays_under(rank, 10)),
+        "first_top10": _first(layers, rank < 10),
+    }
+    return pd.DataFrame(reached, index=ranks.index).astype("Int64").reset_index()
+
+
+def _stays_under(rank: Float[np.ndarray, "row layer"], k: int) -> Bool[np.ndarray, "row layer"]:
+    # A lens may skip layers. Those neither break a streak nor start one.
+    leaves_later = np.logical_or.accumulate((rank >= k)[:, ::-1], axis=1)[:, ::-1]
+    return (rank < k) & ~leaves_later
+
+
+def _first(
+    layers: Float[np.ndarray, " layer"], holds: Bool[np.ndarray, "row layer"]
+) -> Float[np.ndarray, " row"]:
+    return np.where(holds.any(axis=1), layers[holds.argmax(axis=1)], np.nan)
 
 
 @observes(
@@ -33,7 +65,7 @@ _FORMED = {1: "the top choice", 10: "in the top 10"}
             f"The first layer {when.format(subject)}, in the logit lens.",
             f"{name}s that have such a layer",
         )
-        for name, subject in _SUBJECTS.items()
+        for name, subject in SUBJECTS.items()
         for column, (title, when) in _LAYERS.items()
     },
     **{
@@ -43,26 +75,26 @@ _FORMED = {1: "the top choice", 10: "in the top 10"}
             f"At the last layer, {subject} is {rank}.",
             f"{name}s that the lens read",
         )
-        for name, subject in _SUBJECTS.items()
+        for name, subject in SUBJECTS.items()
         for k, rank in _FORMED.items()
     },
 )
-def _formation(tables: Tables) -> pd.DataFrame:
+def _formation_rates(tables: Tables) -> pd.DataFrame:
     """Mean layers leave out what never forms, so shares go with them."""
     require(tables, "formation")
     rows = tables.read("formation", lens=["logit"], target=["written", "decoy"])
     written, answer = rows["target"] == "written", rows["step"].isna()
-    found = rows[STEP].copy()
+    measures = rows[STEP].copy()
     groups = {"value": written & ~answer, "answer": written & answer, "decoy": ~written & ~answer}
     for name, belongs in groups.items():
         for column in ("layer_top1", "layer_top10", "first_top10"):
-            found[f"{name}_{column}"] = rows[column].where(belongs)
+            measures[f"{name}_{column}"] = rows[column].where(belongs)
         for k in (1, 10):
             formed = rows[f"layer_top{k}"].notna().astype("boolean")
-            found[f"{name}_formed_top{k}"] = formed.where(belongs)
+            measures[f"{name}_formed_top{k}"] = formed.where(belongs)
     if "steps" not in tables:
-        return found
-    return found.merge(placed_steps(tables).astype({"step": "Int64"}), how="left", on=STEP)
+        return measures
+    return measures.merge(placed_steps(tables).astype({"step": "Int64"}), how="left", on=STEP)
 
 
 @observes(
@@ -98,52 +130,13 @@ def steps_before_answer(tables: Tables) -> pd.DataFrame:
         compared=True,
     )
 )
-def formation_depth(tables: Tables) -> pd.DataFrame:
+def _formation_depth(tables: Tables) -> pd.DataFrame:
     layers = tables.model.get("layers")
     rows = tables.read("formation") if "formation" in tables else formation_table(tables)
     if rows.empty or not layers:
         return pd.DataFrame()
     rows = rows[(rows["lens"] == "logit") & (rows["target"] == "written") & rows["step"].notna()]
     return rows.assign(formation_depth=(floats(rows["layer_top1"]) + 1) / layers)
-
-
-RATES = (_formation, _early_answers)
-
-
-def lens_sentences(tables: Tables, rates: Rates) -> Iterator[str]:
-    layers = tables.model.get("layers")
-    scale = f", in a model with layers 0 to {layers - 1}" if layers else ""
-    for name, subject in {"value": "a step's value", "answer": "the answer"}.items():
-        if not (formed := rates.get(f"{name}_formed_top1")):
-            continue
-        if not (layer := rates.get(f"{name}_layer_top1")):
-            share = quoted(formed, "cases")
-            yield f"In the logit lens, {subject} ended as the top choice in {share}."
-            continue
-        text = (
-            f"In the logit lens, {subject} became and stayed the top choice at a mean layer of "
-            f"{quoted(layer, f'{name}s', 'z.1f')}{scale}"
-        )
-        if never := formed.n - layer.n:
-            text += f", leaving out {never:,} that never did"
-        if name == "value" and (decoy := rates.get("decoy_formed_top10")) and decoy.estimate > 0.5:
-            text += (
-                "; the top 10 says little here, since a random decoy also ended there in "
-                f"{quoted(decoy, 'steps')}"
-            )
-        if name == "answer" and (early := rates.get("answer_known_early")):
-            text += "; after an earlier step with another value, it was already on top in "
-            text += quoted(early, "steps")
-        yield f"{text}."
-
-
-def formation_claim(tables: Tables, rates: Rates) -> Iterator[Claim]:
-    if (layer := rates.get("value_layer_top1")) and (layers := tables.model.get("layers")):
-        yield Claim(
-            "inside",
-            f"Of layers 0 to {layers - 1}, the lens reads a step's value from layer "
-            f"{brief(layer, form='z.1f')} on average.",
-        )
 
 
 def _formation_layer(tables: Tables) -> pd.DataFrame:
@@ -161,6 +154,7 @@ def _over_decoy(tables: Tables, name: str) -> pd.DataFrame:
     return pd.DataFrame() if written.empty or decoy.empty else written - decoy
 
 
+RATES = (_formation_rates, _early_answers, _formation_depth)
 _BOTH = ("necessity", "stopping")
 SIGNALS = (
     Signal(

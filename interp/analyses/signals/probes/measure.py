@@ -1,12 +1,18 @@
-"""The residual stream at each step's key positions, stored for probes to learn from."""
+"""What probes and warnings learn from: the residual stream, and the output that they must beat."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from interp.analyses.framework.work import (
     INT,
+    SINGLE,
     TEXT,
     Cost,
     FollowUp,
@@ -20,8 +26,14 @@ from interp.analyses.signals.layout import answer_only, batches, boundary, resid
 from interp.model.model import Model
 from interp.model.places import at
 from interp.model.trace import Trace
+from interp.stats.ridge import Vectors
+from interp.stats.tables import Row, Tables
 
+#: For `read_sites`: the trained model's activations between the steps of its response.
+AT_BOUNDARIES = {"model": ["trained"], "prompt": ["trace"], "role": ["boundary"]}
+_SITE = ["model", "prompt", "role", "layer"]
 _LAYERS = 9
+_WAYS_TO_STOP = ("<answer>", "Final")
 _TABLES = {
     "activations": columns(
         step=INT, model=TEXT, prompt=TEXT, role=TEXT, layer=INT, vector=pa.list_(pa.float16())
@@ -77,8 +89,8 @@ def _store(
 ) -> Output:
     layers, largest = spaced_layers(model.layers, _LAYERS), float(np.finfo(np.float16).max)
     places = [at(positions=[position for *_, position in spots]) for _, spots in batch]
-    found = residuals(model, [trace for trace, _ in batch], places, layers)
-    for (trace, spots), states in zip(batch, found, strict=True):
+    streams = residuals(model, [trace for trace, _ in batch], places, layers)
+    for (trace, spots), states in zip(batch, streams, strict=True):
         vectors = states.float().clamp(-largest, largest).half().cpu().numpy()
         labels = {"problem_id": trace.problem.id, "model": weights, "prompt": prompt}
         rows = [
@@ -87,6 +99,61 @@ def _store(
             for (step, role, _), vector in zip(spots, at_layer, strict=True)
         ]
         yield "activations", rows
+
+
+def read_sites(
+    tables: Tables, **where: Collection[Any]
+) -> Iterator[tuple[Row, pd.DataFrame, Vectors]]:
+    """For each model, prompt, role and layer: those four, its rows, and their vectors.
+
+    The rows have `problem_id`, `step`, and `vector`, an index into the vectors. One pass over the
+    table sorts the vectors into temporary files, which are mapped rather than loaded.
+    """
+    keys: dict[tuple[Any, ...], list[pd.DataFrame]] = defaultdict(list)
+    paths: dict[tuple[Any, ...], Path] = {}
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        for batch in tables.batches("activations", None, **where):
+            for site, part in batch.groupby(_SITE):
+                keys[site].append(part[["problem_id", "step"]])
+                with paths.setdefault(site, Path(folder, str(len(paths)))).open("ab") as file:
+                    # A value that overflowed float16 becomes the largest that float16 holds.
+                    np.nan_to_num(np.stack(list(part["vector"]), dtype=np.float16)).tofile(file)
+        for site in sorted(keys):
+            rows = pd.concat(keys[site], ignore_index=True).reset_index(names="vector")
+            vectors = np.memmap(paths[site], np.float16, "r").reshape(len(rows), -1)
+            yield dict(zip(_SITE, site, strict=True)), rows, vectors
+
+
+def measure_confidence(model: Model, traces: Sequence[Trace], settings: Settings) -> Output:
+    """The entropy before each value, and the chance of stopping after each step."""
+    from torch.special import entr
+
+    openings = [model.encode(text, after="1\n")[0] for text in _WAYS_TO_STOP]
+    stops = sorted({*openings, *model.end_ids})
+    for batch in batches(traces, lambda trace: [0, *(step.number for step in trace.steps)]):
+        valued = [_before_values(trace, numbers) for trace, numbers in batch]
+        places = [
+            at(
+                positions=[
+                    *(boundary(trace, number) for number in numbers),
+                    *before_values.values(),
+                ]
+            )
+            for (trace, numbers), before_values in zip(batch, valued, strict=True)
+        ]
+        outputs = model.logits([trace for trace, _ in batch], places)
+        for (trace, numbers), before_values, logits in zip(batch, valued, outputs, strict=True):
+            logprobs = logits.log_softmax(-1)
+            stopping = logprobs[: len(numbers), stops].logsumexp(-1).tolist()
+            spread = entr(logprobs[len(numbers) :].exp()).sum(-1).tolist()
+            entropies = list(map(dict(zip(before_values, spread, strict=True)).get, numbers))
+            rows = {"step": numbers, "value_entropy": entropies, "stop_logprob": stopping}
+            yield "confidence", {"problem_id": [trace.problem.id] * len(numbers), **rows}
+
+
+def _before_values(trace: Trace, numbers: Sequence[int]) -> dict[int, int]:
+    places = {number: at(step=number, part="before_value") for number in numbers if number}
+    return {number: p for number, place in places.items() for p in trace.positions(place)}
 
 
 def _bytes(size: Size, positions: int) -> int:
@@ -113,4 +180,10 @@ UNTRAINED = Work(
     _TABLES,
     lambda size: Cost(size.whole + size.prompt, _bytes(size, 3 * size.steps + 1)),
     follow_up=FollowUp(None),
+)
+CONFIDENCE = Work(
+    "confidence",
+    measure_confidence,
+    {"confidence": columns(step=INT, value_entropy=SINGLE, stop_logprob=SINGLE)},
+    lambda size: Cost(size.steps, 20 * size.steps),
 )

@@ -7,10 +7,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from interp.analyses.signals.activations import read_sites
-from interp.analyses.signals.probes.figures import probe_sentences
-from interp.analyses.signals.probes.probe import CONTROL_PASSES, Probe
-from interp.analyses.signals.probes.targets import FLAGS, answer_only_targets, trace_targets
+from interp.analyses.signals.probes.measure import read_sites
+from interp.analyses.signals.probes.probe import FLAGS, Probe, answer_only_targets, trace_targets
 from interp.stats.holdout import assign_folds, in_split, require_problems
 from interp.stats.intervals import floats
 from interp.stats.learners import Scores
@@ -20,6 +18,8 @@ from interp.stats.result import CHOICE, ESTIMATE, GAIN, Result, attempt
 from interp.stats.ridge import PENALTIES, Vectors, ridge_predictions
 from interp.stats.tables import BOOL, FLOAT, INT, TEXT, Row, Tables
 
+#: The accuracy from which a positive control counts as passed.
+_CONTROL_PASSES = 0.5
 _FLAG_SHUFFLES = 20
 
 
@@ -108,7 +108,8 @@ def probe_scores(tables: Tables) -> Iterator[Row]:
     rows = list(_scores(tables))
     scored = [row for row in rows if "dev_score" in row]
     best: dict[tuple[str, ...], Row] = {}
-    for row in sorted(scored, key=lambda row: -row["dev_score"]):
+    # The embedding is a control, so it loses a tie.
+    for row in sorted(scored, key=lambda row: (-row["dev_score"], row["layer"] == -1)):
         first = best.setdefault((row["role"], row["target"], row["probe"]), row)
         row["chosen"] = row["layer"] == first["layer"]
     _add_controls([row for row in scored if row["probe"] == "trained"])
@@ -129,16 +130,13 @@ def _add_controls(rows: list[Row]) -> None:
     for row in rows:
         # An answer-only prompt has no written value, and borrows the control before one.
         control = controls.get(row["role"]) or controls.get("before_value", {})
-        passed = control.get("estimate", 0) >= CONTROL_PASSES and control["gain_low"] > 0
+        passed = control.get("estimate", 0) >= _CONTROL_PASSES and control["gain_low"] > 0
         row |= {"control": control.get("estimate"), "conclusive": passed or row["gain_low"] > 0}
 
 
-_KEYS = [
-    *((key, TEXT) for key in ("prompt", "role", "target", "probe")),
-    ("layer", INT),
-    ("metric", TEXT),
-]
-_SCHEMA = pa.schema(
-    [*_KEYS, *ESTIMATE, *GAIN, *CHOICE, ("chosen", BOOL), ("control", FLOAT), ("conclusive", BOOL)]
+_KEYS = [(key, TEXT) for key in ("prompt", "role", "target", "probe")]
+_KEYS += [("layer", INT), ("metric", TEXT)]
+_JUDGED = [("chosen", BOOL), ("control", FLOAT), ("conclusive", BOOL)]
+SCORES = Result(
+    "probe_scores", pa.schema([*_KEYS, *ESTIMATE, *GAIN, *CHOICE, *_JUDGED]), probe_scores
 )
-RESULTS = (Result("probe_scores", _SCHEMA, probe_scores, probe_sentences),)
