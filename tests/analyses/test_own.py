@@ -10,7 +10,6 @@ from interp.analyses.framework.analysis import Analysis
 from interp.analyses.summary import analyze
 from interp.charts.chart import figure_chart
 from interp.errors import InterpError
-from interp.report import figures
 from interp.stats.tables import Tables
 from tests.stats.simulated import simulated_run
 
@@ -65,9 +64,9 @@ def test_a_malformed_declaration_is_refused(options):
 def test_a_figures_numbers_are_those_of_its_traces(tables, stored):
     def numbers(figure):
         made = pio.from_json(figure.to_json()) if stored else figure
-        run = Tables(tables.source, tables.info, [figure_chart("own", "own", lambda _: made)])
-        assert figures.figure(run, "own").data[0].type == figure.data[0].type
-        return figures.figure_numbers(run, "own").drop(columns="series").to_numpy().tolist()
+        chart = figure_chart("own", "own", lambda _: made)
+        assert chart.draw(points := chart.numbers(tables)).data[0].type == figure.data[0].type
+        return points.drop(columns="series").to_numpy().tolist()
 
     assert numbers(px.line(x=np.array([1, 2]), y=np.array([0.5, 3]))) == [[1, 0.5], [2, 3]]
     assert numbers(px.imshow(np.array([[7, 8]]))) == [[0, 0, 7], [1, 0, 8]]

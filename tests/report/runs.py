@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from interp.analyses.framework import catalog
-from interp.analyses.summary import derive, summarize
+from interp.analyses.summary import analyze, derive
 from interp.report.page import render_report
 from interp.runs.score import score_file, scored_tables
 from interp.stats.tables import Tables
@@ -87,6 +87,10 @@ def attributed():
     with TemporaryDirectory() as out, without_page():
         run = small_run(out, analyses="necessity,graded,attribution", **options)
         return Tables({name: run.table(name) for name in run.tables}, run.info)
+
+
+def summarize(tables):
+    return analyze(tables)[1]
 
 
 def report(tables):

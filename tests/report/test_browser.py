@@ -5,11 +5,19 @@ from functools import cache
 import pandas as pd
 import pytest
 
-from interp.analyses.summary import summarize
 from interp.report.comparison import render_comparison
 from interp.report.figures import FIGURES, figure_numbers
 from tests.report.marks import MARKS, rows
-from tests.report.runs import attributed, finished, free_form, report, scored, simulated, standard
+from tests.report.runs import (
+    attributed,
+    finished,
+    free_form,
+    report,
+    scored,
+    simulated,
+    standard,
+    summarize,
+)
 from tests.stats.simulated import simulated_run
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("standard")]

@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from interp.analyses.summary import summarize
 from interp.report import explorer
 from interp.report.comparison import render_comparison
 from interp.report.explorer import explorer_sample, mark
 from interp.report.figures import available, figure_names
 from interp.stats.tables import Tables
-from tests.report.runs import finished, free_form, report, simulated, standard, without
+from tests.report.runs import finished, free_form, report, simulated, standard, summarize, without
 from tests.stats.simulated import simulated_run
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("standard")]

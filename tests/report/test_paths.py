@@ -5,11 +5,10 @@ from pathlib import Path
 import pytest
 
 import interp
-from interp.analyses.summary import summarize
 from interp.report.comparison import render_comparison
 from interp.report.paths import Shortener
 from interp.stats.tables import Tables
-from tests.report.runs import finished, report
+from tests.report.runs import finished, report, summarize
 from tests.stats.simulated import simulated_run
 
 HOMES = ["/home/ada o'neil/búho & co", r"C:\Users\ada o'neil\búho & co"]

@@ -1,9 +1,8 @@
 import pytest
 from rich.console import Console
 
-from interp.analyses.summary import summarize
 from interp.report.terminal import print_summary
-from tests.report.runs import standard
+from tests.report.runs import standard, summarize
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("standard")]
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from interp import fingerprint
+from interp.analyses import registry
 from interp.analyses.framework.analysis import Analysis, check_name
 from interp.analyses.framework.work import Output, Work
 from interp.errors import InterpError
@@ -55,7 +56,7 @@ def as_analysis(given: Any) -> Analysis:
     return Analysis(**declared)
 
 
-def users_works(analysis: Analysis) -> list[Work]:
+def checked_works(analysis: Analysis) -> list[Work]:
     """Its work, with the code fingerprinted, the rows checked and any failure explained."""
     measure = analysis.measure
     works = []
@@ -67,13 +68,13 @@ def users_works(analysis: Analysis) -> list[Work]:
         checked = _Checked(analysis.name, work, is_plain=callable(measure))
         if follow_up := work.follow_up:
             follow_up = replace(follow_up, choose=partial(_choice, analysis, follow_up.choose))
-        version = fingerprint.version(work.measure)
+        version = "" if analysis.name in registry.NAMES else fingerprint.version(work.measure)
         works.append(replace(work, measure=checked, follow_up=follow_up, version=version))
     return works
 
 
 def note_having_run(work: Work) -> None:
-    if isinstance(work.measure, _Checked):
+    if work.version and isinstance(work.measure, _Checked):
         fingerprint.note_having_run(work.measure.work.measure, work.version)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from interp.analyses import registry
 from interp.analyses.framework import catalog
 from interp.analyses.framework.analysis import Analysis
-from interp.analyses.framework.custom import as_analysis, users_works
+from interp.analyses.framework.custom import as_analysis, checked_works
 from interp.analyses.framework.work import Work
 from interp.errors import InterpError, nearest
 from interp.stats.tables import Tables
@@ -64,16 +64,17 @@ def select(given: Iterable[Any], prefills: Sequence[str] = ()) -> Selection:
 
 
 def works_of(analysis: Analysis) -> Sequence[Work]:
-    is_ours = analysis.name in registry.NAMES and not callable(analysis.measure)
-    return (analysis.measure or ()) if is_ours else users_works(analysis)  # type: ignore[return-value]
+    if analysis.name in registry.NAMES and not callable(analysis.measure):
+        return analysis.measure or ()
+    return checked_works(analysis)
 
 
 def measured_nothing(analysis: Analysis, tables: Tables) -> bool:
-    """Whether a user's analysis has work but no row, so that its other functions are not called."""
+    """Whether it has work but no row. Built-in work may be shared, so it is never judged so."""
+    if analysis.name in registry.NAMES and not callable(analysis.measure):
+        return False
     names = [name for work in works_of(analysis) for name in work.tables]
-    return (
-        analysis.name not in registry.NAMES and bool(names) and not any(n in tables for n in names)
-    )
+    return bool(names) and not any(name in tables for name in names)
 
 
 def builtin_works() -> list[Work]:
