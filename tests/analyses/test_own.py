@@ -65,7 +65,8 @@ def test_a_figures_numbers_are_those_of_its_traces(tables, stored):
     def numbers(figure):
         made = pio.from_json(figure.to_json()) if stored else figure
         chart = figure_chart("own", "own", lambda _: made)
-        assert chart.draw(points := chart.numbers(tables)).data[0].type == figure.data[0].type
+        points = chart.numbers(tables)
+        assert chart.draw(points).data[0].type == figure.data[0].type
         return points.drop(columns="series").to_numpy().tolist()
 
     assert numbers(px.line(x=np.array([1, 2]), y=np.array([0.5, 3]))) == [[1, 0.5], [2, 3]]
