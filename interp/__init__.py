@@ -7,61 +7,36 @@ from pkgutil import resolve_name as _resolve
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from interp import figures
-    from interp.analyses.framework.analysis import Analysis
-    from interp.analyses.framework.claims import Claim
-    from interp.analyses.framework.custom import rate
-    from interp.analyses.framework.panels import Panel
-    from interp.analyses.framework.work import FollowUp, Work
-    from interp.datasets.task import Task
-    from interp.errors import InterpError, InterpWarning
-    from interp.families.check import check_family
-    from interp.families.family import Family
-    from interp.families.problem import Problem
-    from interp.families.steps import Step
-    from interp.model.hooks import Hook
-    from interp.model.load import load
-    from interp.model.model import Model
-    from interp.model.places import at
-    from interp.model.trace import Trace
-    from interp.reading.response import Operand, WrittenStep
-    from interp.runs.api import pool, problems, run, sweep, trace
-    from interp.runs.results import Comparison, Run
-    from interp.stats.associations import Signal
-    from interp.stats.intervals import Unit
-
-__all__ = [
-    "Analysis",
-    "Claim",
-    "Comparison",
-    "Family",
-    "FollowUp",
-    "Hook",
-    "InterpError",
-    "InterpWarning",
-    "Model",
-    "Operand",
-    "Panel",
-    "Problem",
-    "Run",
-    "Signal",
-    "Step",
-    "Task",
-    "Trace",
-    "Unit",
-    "Work",
-    "WrittenStep",
-    "at",
-    "check_family",
-    "figures",
-    "load",
-    "pool",
-    "problems",
-    "rate",
-    "run",
-    "sweep",
-    "trace",
-]
+    from interp import figures as figures
+    from interp.analyses.framework.analysis import Analysis as Analysis
+    from interp.analyses.framework.claims import Claim as Claim
+    from interp.analyses.framework.custom import rate as rate
+    from interp.analyses.framework.panels import Panel as Panel
+    from interp.analyses.framework.work import FollowUp as FollowUp
+    from interp.analyses.framework.work import Work as Work
+    from interp.datasets.task import Task as Task
+    from interp.errors import InterpError as InterpError
+    from interp.errors import InterpWarning as InterpWarning
+    from interp.families.check import check_family as check_family
+    from interp.families.family import Family as Family
+    from interp.families.problem import Problem as Problem
+    from interp.families.steps import Step as Step
+    from interp.model.hooks import Hook as Hook
+    from interp.model.load import load as load
+    from interp.model.model import Model as Model
+    from interp.model.places import at as at
+    from interp.model.trace import Trace as Trace
+    from interp.reading.response import Operand as Operand
+    from interp.reading.response import WrittenStep as WrittenStep
+    from interp.runs.api import pool as pool
+    from interp.runs.api import problems as problems
+    from interp.runs.api import run as run
+    from interp.runs.api import sweep as sweep
+    from interp.runs.api import trace as trace
+    from interp.runs.results import Comparison as Comparison
+    from interp.runs.results import Run as Run
+    from interp.stats.associations import Signal as Signal
+    from interp.stats.intervals import Unit as Unit
 
 # Loaded on first use, so that the command line starts without pandas or torch.
 _HOMES = {
@@ -87,6 +62,7 @@ _HOMES = {
     "stats.associations": ["Signal"],
     "stats.intervals": ["Unit"],
 }
+__all__ = sorted(["figures", *(name for names in _HOMES.values() for name in names)])
 
 
 def __getattr__(name: str) -> Any:

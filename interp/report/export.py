@@ -9,10 +9,11 @@ from tempfile import TemporaryDirectory
 
 import plotly.graph_objects as go
 
+from interp.charts.cases import CASES
 from interp.charts.chart import Runs
 from interp.errors import InterpError, import_extra
 from interp.output import check_replaceable, write_atomically, writing
-from interp.report.figures import available, without_cases
+from interp.report.figures import available
 from interp.stats.tables import Tables
 
 FORMATS = ("pdf", "svg", "png", "csv")
@@ -38,7 +39,7 @@ def export_figures(source: Tables | Runs, folder: Path, formats: Sequence[str]) 
     sheets: dict[Path, bytes] = {}
     images: dict[Path, go.Figure] = {}
     for chart, numbers in available(source):
-        sheet = without_cases(numbers).map(_as_text).to_csv(index=False)
+        sheet = numbers.drop(columns=CASES, errors="ignore").map(_as_text).to_csv(index=False)
         sheets[folder / f"{chart.name}.csv"] = sheet.encode()
         if pictures:
             figure = chart.draw(numbers)

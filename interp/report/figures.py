@@ -65,14 +65,6 @@ def figure_names(source: Tables | Runs) -> list[str]:
 
 def figure_numbers(source: Tables | Runs, name: str) -> pd.DataFrame:
     """The numbers behind a figure."""
-    return without_cases(_named_numbers(source, name))
-
-
-def without_cases(numbers: pd.DataFrame) -> pd.DataFrame:
-    return numbers.drop(columns=CASES, errors="ignore")
-
-
-def _named_numbers(source: Tables | Runs, name: str) -> pd.DataFrame:
     charts = _charts(source)
     if name not in charts:
         raise InterpError(f"There is no figure {name!r}. The figures are: {', '.join(charts)}.")
@@ -80,7 +72,7 @@ def _named_numbers(source: Tables | Runs, name: str) -> pd.DataFrame:
     if numbers.empty:
         tables = " and ".join(charts[name].needs)
         raise InterpError(f"There is nothing to show in {name}, which is drawn from {tables}.")
-    return numbers
+    return numbers.drop(columns=CASES, errors="ignore")
 
 
 def figure(source: Tables | Runs, name: str) -> go.Figure:

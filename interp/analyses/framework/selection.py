@@ -51,7 +51,7 @@ def select(given: Iterable[Any], prefills: Sequence[str] = ()) -> Selection:
 
     works = [work for analysis in analyses for work in works_of(analysis)]
     if prefills:
-        kinds = prefill_kinds()
+        kinds = {work.name: work for work in builtin_works() if _is_prefill(work)}
         if unknown := [kind for kind in prefills if kind not in kinds]:
             raise InterpError(f"{unknown[0]!r} is not among the prefills: {', '.join(kinds)}.")
         # The first kind is the noise floor of every other, so it always runs.
@@ -70,11 +70,9 @@ def works_of(analysis: Analysis) -> Sequence[Work]:
 
 
 def measured_nothing(analysis: Analysis, tables: Tables) -> bool:
-    """Whether it has work but no row. Built-in work may be shared, so it is never judged so."""
-    if analysis.name in registry.NAMES and not callable(analysis.measure):
-        return False
-    names = [name for work in works_of(analysis) for name in work.tables]
-    return bool(names) and not any(name in tables for name in names)
+    """Whether a user's analysis has work but no row, so that its other functions are not called."""
+    works = () if analysis.name in registry.NAMES else works_of(analysis)
+    return bool(works) and not any(name in tables for work in works for name in work.tables)
 
 
 def builtin_works() -> list[Work]:
@@ -86,10 +84,6 @@ def for_any_text() -> list[str]:
     """The built-in analyses that need neither true steps nor an executor."""
     every = select(registry.NAMES)
     return [a.name for a in every.analyses if every.requirements(a) <= {"internals"}]
-
-
-def prefill_kinds() -> dict[str, Work]:
-    return {work.name: work for work in builtin_works() if _is_prefill(work)}
 
 
 def _is_prefill(work: Work) -> bool:
