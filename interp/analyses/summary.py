@@ -13,7 +13,7 @@ from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
 from interp.analyses.framework.conclusion import conclude
 from interp.analyses.framework.custom import blamed_on, checked_tables
-from interp.analyses.framework.selection import builtin_works
+from interp.analyses.framework.selection import builtin_works, works_of
 from interp.analyses.framework.unworded import plain_claims, why_no_claim
 from interp.errors import InterpError
 from interp.stats.rates import Rates, rate_table
@@ -49,7 +49,7 @@ def derive(tables: Tables, extra: Sequence[Analysis] = ()) -> dict[str, pd.DataF
     """Each analysis's own tables, and those that join the analyses."""
     derived: dict[str, pd.DataFrame] = {}
     verdicts = []
-    for analysis in catalog.asked_for(tables):
+    for analysis in _in_use(tables):
         summarized = (
             dict(analysis.summarize(tables.including(derived))) if analysis.summarize else {}
         )
@@ -66,6 +66,14 @@ def derive(tables: Tables, extra: Sequence[Analysis] = ()) -> dict[str, pd.DataF
     if any(analysis.rates or analysis.signals for analysis in measured):
         derived |= _joined(tables.including(derived), [*catalog.analyses(), *measured], verdicts)
     return derived
+
+
+def _in_use(tables: Tables) -> Iterator[Analysis]:
+    """The built-in analyses that the study names, and those whose prefills it names."""
+    asked, prefills = catalog.asked_for(tables), tables.info.get("study", {}).get("prefills") or ()
+    for analysis in catalog.analyses():
+        if analysis in asked or any(work.name in prefills for work in works_of(analysis)):
+            yield analysis
 
 
 def _joined(

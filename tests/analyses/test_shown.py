@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 
 import interp
-from interp.analyses.framework import catalog
 from interp.analyses.framework.custom import flat
 from interp.analyses.registry import NAMES
 from interp.analyses.summary import analyze
@@ -32,9 +31,12 @@ def test_analyses_with_no_sentences_of_their_own_state_their_measures(tmp_path, 
     run = small_run(tmp_path, steps=4, n=3, tested_steps=1, resamples=1, analyses=analyses)
     said = "\n".join(texts(run.summary))
     deleted = run.table("graded")["graded_delete"].mean()
-    assert f"Deletion with no generation, graded, in nats: {deleted:z.2f} (" in said
-    assert "First steps only: " in said and "Resampling changes the answer: " in said
-    assert "Importance by resampling: " in said and "resample_importance" in run.summary["headline"]
+    assert f"falls without the step: {deleted:z.2f} nats (" in said
+    assert "falls with only the first steps" in said and "Written again at random" in said
+    assert (
+        "How much more often the answer" in said
+        and "resample_importance" in run.summary["headline"]
+    )
     assert "The analysis silent has no result: it found nothing to measure" in said
     assert "The analysis ones has its rows in the table ones." in said
     numbers = run.figure_data("graded_by_position").query("measure.str.startswith('Deletion')")
@@ -64,10 +66,9 @@ def test_an_analysis_that_measured_nothing_says_so(name):
         return analyze(Tables({"problems": frames["problems"]}, info | study))[1]["findings"]
 
     without = findings()
-    (analysis,) = (a for a in catalog.analyses() if a.name == name)
     added = [finding for finding in findings(name) if finding not in without]
-    assert added and {finding["section"] for finding in added} == {catalog.section_of(analysis)}
-    assert all(re.search("(no result|not estimable|not be ranked): ", f["text"]) for f in added)
+    assert added and {finding["section"] for finding in added} == {name}
+    assert all(re.search("no result: |could not be tested", f["text"]) for f in added)
 
 
 FRAME = pd.DataFrame({"step": [1, 1, 2], "norm": [2.0, 4.0, 5.0]})

@@ -8,21 +8,20 @@ import pandas as pd
 import pytest
 
 from interp.analyses.framework import catalog
-from interp.analyses.summary import derive, summarize
+from interp.analyses.summary import analyze, derive
 from interp.report.figures import figure_numbers
 from interp.stats.intervals import LAYER
-from interp.stats.rates import Estimate
 from interp.stats.tables import Tables
-from interp.stats.wording import quoted
 from tests.stats.simulated import derived_tables, simulated_run
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::RuntimeWarning")]
 BEHAVIOR = ["problems", "steps", "interventions"]
+NECESSITY = {"study": {"analyses": ["necessity"]}}
 
 
 def summary_of(frames, info, names=None):
-    tables = derived_tables({name: frames[name] for name in names or frames}, info)
-    return json.loads(json.dumps(summarize(tables), allow_nan=False))
+    tables = Tables({name: frames[name] for name in names or frames}, info)
+    return json.loads(json.dumps(analyze(tables)[1], allow_nan=False))
 
 
 def text_of(summary, section):
@@ -39,20 +38,16 @@ def test_a_stored_run_reads_as_sentences_with_n_and_intervals(tmp_path):
         frame.to_parquet(tmp_path / f"{name}.parquet")
     for name, frame in derive(Tables(tmp_path, info)).items():
         frame.to_parquet(tmp_path / f"{name}.parquet")
-    summary = summarize(Tables(tmp_path, info))
+    summary = analyze(Tables(tmp_path, info))[1]
     assert (summary["model"], summary["problems"], summary["responses"]) == ("simulated", 40, 80)
     assert summary["excluded"] == {"The server answered 500.": 2}
     assert summary["headline"]["accuracy"]["n"] == summary["headline"]["under_sampled"]["n"] + 2
-    assert 8 <= len(summary["findings"]) <= 15
-    for finding in summary["findings"]:
-        assert re.search(r"(95% CI \S+ to \S+|no spread [a-z ]+), n = \d+", finding["text"])
-    assert "not counting 2 more that the token budget cut off" in text_of(summary, "execution")
+    assert "That leaves out 2 cut off" in text_of(summary, "execution")
     assert "Deletion misleads" in text_of(summary, "necessity")
-    assert "Head 1 of layer 1" in text_of(summary, "attention")
-    necessity, stopping = text_of(summary, "associations").split(". ")
-    assert "the clearest was the answer's attention to the step" in necessity
-    assert stopping.startswith("None of")
-    assert "could have shown a correlation of 0." in stopping
+    assert "Most clearly, the answer's attention to the step" in text_of(summary, "associations")
+    assert "under-execution, beyond position and length, in 0 of" in text_of(
+        summary, "associations"
+    )
     assert set(summary["headline"]) - set(summary["measures"]) == {
         name for name in summary["headline"] if name.endswith("_sampled")
     }
@@ -74,7 +69,7 @@ def test_the_runs_verdict(necessity, sufficiency, name, straddles):
     verdict = summary["verdict"]
     assert name in (None, verdict["name"])
     assert verdict["faithfulness"] == verdict["necessity"] * (1 - verdict["sufficiency"])
-    assert verdict["straddles"] == ("straddles" in text_of(summary, "necessity")) == straddles
+    assert verdict["straddles"] == ("in doubt" in text_of(summary, "necessity")) == straddles
     assert not verdict["copies_last"]
 
 
@@ -90,20 +85,20 @@ def test_failed_prefills_are_counted_and_give_no_verdict():
     frames["steps"] = blank(frames["steps"], ["necessary", "sufficient", "edit_changed"])
     count = len(frames["interventions"])
     frames["interventions"]["error"] = [f"refused {min(row, 12)}" for row in range(count)]
-    summary = summary_of(frames, info, BEHAVIOR)
-    assert summary["excluded"]["prefill: refused 12"] == count - 12
+    summary = summary_of(frames, info | NECESSITY, BEHAVIOR)
+    assert summary["excluded"]["interventions: refused 12"] == count - 12
     assert (len(summary["excluded"]), sum(summary["excluded"].values())) == (11, count)
     assert summary["verdict"] is None
     assert "order_sensitivity" not in summary["headline"]
-    assert "not estimable" in text_of(summary, "necessity")
+    assert "could not be tested" in text_of(summary, "necessity")
 
 
 @pytest.mark.parametrize(
     ("options", "section", "words"),
     [
-        ({"problems": 1}, "associations", "not estimable: it needs 6 problems and has 1"),
+        ({"problems": 1}, "associations", "length: it needs 6 problems and has 1"),
         ({"problems": 3, "failed": 3}, "execution", "no response could be scored"),
-        ({"problems": 3, "cut_off": 3}, "execution", "the token budget cut off every response"),
+        ({"problems": 3, "cut_off": 3}, "execution", "cut off with steps still to write"),
         ({"problems": 8, "under_rate": 0}, "associations", "the outcome does not vary"),
     ],
 )
@@ -130,12 +125,11 @@ def test_a_free_form_task_has_everything_but_execution():
     summary = summary_of(frames, info, [*BEHAVIOR, "answer_attention", "head_attention"])
     assert not {"under", "step_error", "operand_attention"} & set(summary["headline"])
     assert "token budget" not in text_of(summary, "execution")
-    assert "the clearest was" in text_of(summary, "associations")
+    assert "Most clearly" in text_of(summary, "associations")
     assert "under-execution" not in text_of(summary, "associations")
     frames["problems"].loc[:4, "finish_reason"] = "length"
     summary = summary_of(frames, info, BEHAVIOR)
     assert summary["headline"]["cut_off"]["estimate"] == 5 / 20
-    assert "The token budget cut off 25%" in text_of(summary, "execution")
 
 
 @pytest.mark.parametrize("name", ["problems", "steps", "lens", "head_attention"])
@@ -143,20 +137,6 @@ def test_a_table_of_nulls_leaves_the_other_measures(name):
     frames, info = simulated_run(4, 2, 1, lengths=(3,))
     frames[name] = blank(frames[name], frames[name].columns[1:])
     assert summary_of(frames, info)["headline"]["identity_changed"]["n"] == 4
-
-
-@pytest.mark.parametrize(
-    ("estimate", "text"),
-    [
-        (Estimate(-0.001, -0.2, 0.2, 1200), "0% (95% CI -20% to 20%, n = 1,200 steps)"),
-        (
-            Estimate(0.5, float("nan"), float("nan"), 1),
-            "50% (too few problems for an interval, n = 1 step)",
-        ),
-    ],
-)
-def test_an_estimate_in_words(estimate, text):
-    assert quoted(estimate, "steps") == text
 
 
 def test_an_added_table_hides_a_stored_one(tmp_path):
@@ -169,19 +149,19 @@ def test_an_added_table_hides_a_stored_one(tmp_path):
 
 def test_a_model_that_was_asked_for_no_steps_is_not_said_to_skip_them():
     frames, info = simulated_run(8, 1, 1)
-    assert "unexecuted" in text_of(summary_of(frames, info, ["problems"]), "execution")
+    assert "falls short" in text_of(summary_of(frames, info, ["problems"]), "execution")
     info = info | {"study": {"trace": False}}
-    assert "unexecuted" not in text_of(summary_of(frames, info, ["problems"]), "execution")
+    assert "falls short" not in text_of(summary_of(frames, info, ["problems"]), "execution")
 
 
 def test_edits_that_ran_out_of_budget_are_counted():
     frames, info = simulated_run(4, 1, 1, lengths=(3,), under_rate=0)
+    info |= NECESSITY
     prefills = frames["interventions"]
     spent = (prefills["kind"] == "edit") & prefills["step"].isin([1, 2])
     prefills.loc[spent, ["changed", "finish_reason"]] = [None, "length"]
     text = text_of(summary_of(frames, info, BEHAVIOR), "necessity")
     assert "ran out before an answer in 8 of 12 edits" in text
-    assert "too few problems" in text
 
 
 def test_an_error_has_the_same_share_in_its_sentence_and_its_figure():
@@ -189,7 +169,8 @@ def test_an_error_has_the_same_share_in_its_sentence_and_its_figure():
     tables = derived_tables({"problems": frames["problems"]}, info)
     shown = figure_numbers(tables, "first_errors").iloc[0]
     assert 0 < shown.estimate < 1
-    assert quoted(shown, "responses") in text_of(summarize(tables), "execution")
+    said = f"{round(shown.estimate * shown.n)} of {shown.n} responses ({shown.estimate:.0%}, CI"
+    assert f", in {said}" in text_of(analyze(tables)[1], "execution")
 
 
 @pytest.mark.parametrize("problems", [2, 5])

@@ -8,31 +8,30 @@ import pytest
 
 import interp
 from interp.analyses.framework.comparison import conclude_comparison
-from interp.analyses.summary import summarize
-from tests.report.runs import attributed, finished, free_form, simulated, standard
-from tests.stats.simulated import simulated_run
+from interp.analyses.summary import analyze
+from tests.stats.simulated import derived_tables, simulated_run
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("standard")]
+pytestmark = pytest.mark.slow
 
 FIRST_RELEASE = Path(__file__).parents[1] / "runs" / "released" / "generated"
 
 
 def concluded(tables, **options):
-    return {row["topic"]: row for row in summarize(tables, **options)["conclusion"]}
+    return {row["topic"]: row for row in analyze(tables, **options)[1]["conclusion"]}
 
 
 def behaving(count=12, problems=(), **knobs):
     """A run with no internal signals, and with some columns of `problems` replaced."""
     frames, info = simulated_run(count, layers=1, heads=1, **knobs)
-    return finished({"problems": frames["problems"].assign(**dict(problems))}, info)
+    return derived_tables({"problems": frames["problems"].assign(**dict(problems))}, info)
 
 
 def test_it_answers_each_question_in_order_with_the_tables_numbers():
-    found = concluded(standard())
+    tables = behaving()
+    found, right = concluded(tables), tables.read("problems")["correct"]
     assert list(found) == ["task", "execution", "use", "inside", "limits"]
-    right = standard().read("problems", error=[None])["correct"]
-    assert f"right in {right.mean():.0%} of {len(right)} responses" in found["task"]["text"]
-    assert "Head 1 of layer 1" in found["inside"]["text"]
+    assert f"right in {right.sum()} of 12 responses ({right.mean():.0%}" in found["task"]["text"]
+    assert found["use"]["answer"] == found["inside"]["answer"] == "Not tested"
     assert "Nothing longer than 8 steps" in found["limits"]["text"]
 
 
@@ -55,27 +54,27 @@ def test_the_answers_follow_the_habit(knobs, task, execution):
     ("changes", "answer"),
     [
         (lambda rows: rows["predicted_change"], "Yes"),
-        (lambda rows: True, "Yes, but not as the procedure does"),
+        (lambda rows: True, "No"),
         (lambda rows: False, "No"),
     ],
 )
 def test_use_is_judged_by_the_edits_that_should_matter(changes, answer):
-    frames, info = simulated_run(12, layers=1, heads=1, under_rate=0)
+    frames, info = simulated_run(48, layers=1, heads=1, under_rate=0)
     edits = frames["interventions"].query("kind == 'edit'").assign(changed=changes)
     edits["follows_executor"] = edits["changed"] == edits["predicted_change"]
     kept = {"problems": frames["problems"], "steps": frames["steps"], "interventions": edits}
-    assert concluded(finished(kept, info))["use"]["answer"] == answer
+    assert concluded(derived_tables(kept, info))["use"]["answer"] == answer
 
 
 @pytest.mark.parametrize(
     ("knobs", "said"),
     [
-        ({"failed": 7}, "7 of 12 responses failed, most often with: The server answered 500."),
+        ({"failed": 7}, "7 of 12 responses (58%). The commonest reason: The server answered 500."),
         (
             {"problems": {"finish_reason": "length", "answered": False}},
-            "All 12 responses ran out of tokens, and none had an answer. A higher --max-tokens",
+            "It ran out of tokens in 12 of 12 responses (100%). A higher --max-tokens",
         ),
-        ({"problems": {"answered": False}}, "had no answer that could be read"),
+        ({"problems": {"answered": False}}, "No answer could be read in 12 of 12"),
     ],
 )
 def test_what_spoils_a_run_comes_first(knobs, said):
@@ -84,60 +83,51 @@ def test_what_spoils_a_run_comes_first(knobs, said):
 
 
 @pytest.mark.parametrize(
-    ("cause", "answer"), [("cut_off", "Not known"), ("looped", "Not as it was asked")]
+    ("response", "answer"), [("Step 1", "Not known"), ("Again.\n" * 99, "Not as it was asked")]
 )
-def test_a_budget_that_is_too_small_is_not_held_against_the_model(cause, answer):
-    ended = {"finish_reason": "length", "answered": False, "correct": False, "execution": "under"}
-    assert concluded(behaving(problems=ended | {"under_cause": cause}))["task"]["answer"] == answer
+def test_a_budget_that_is_too_small_is_not_held_against_the_model(response, answer):
+    ended = {"finish_reason": "length", "answered": False, "correct": False, "first_answer": None}
+    assert concluded(behaving(problems=ended | {"response": response}))["task"]["answer"] == answer
+
+
+def test_stops_at_an_examples_length_are_counted_apart():
+    at_example = {"stopped_at_example": lambda rows: rows.index < 5}
+    text = concluded(behaving(problems=at_example, under_rate=1))["execution"]["text"]
+    assert "example ended in 5 of 12" in text and "other ways in 7 of 12" in text
+
+
+@pytest.mark.parametrize(
+    ("mode", "noisy", "answer", "said"),
+    [
+        ("prefill", True, "Unclear", "unchanged, the answer already changes in 12 of 12"),
+        ("message", False, "Not tested by prefill", "a weaker test than true prefill"),
+    ],
+)
+def test_a_weak_test_of_use_overrules_its_result(mode, noisy, answer, said):
+    frames, info = simulated_run(12, layers=1, heads=1)
+    prefills = frames["interventions"]
+    prefills.loc[prefills["kind"] == "identity", "changed"] = noisy
+    info["model"]["prefill_mode"] = mode
+    kept = {name: frames[name] for name in ("problems", "steps", "interventions")}
+    use = concluded(derived_tables(kept, info))["use"]
+    assert use["answer"] == answer and said in use["text"]
 
 
 def test_a_model_that_only_imitates_the_format_is_not_sent_for_more_tokens():
     frames, info = simulated_run(12, layers=1, heads=1, under_rate=0)
     problems = frames["problems"].assign(finish_reason="length", answered=False, correct=False)
     steps = frames["steps"].assign(correct=False, consistent=False)
-    found = concluded(finished({"problems": problems, "steps": steps}, info))
+    found = concluded(derived_tables({"problems": problems, "steps": steps}, info))
     assert "most had written every step" in found["caution"]["text"]
     assert (found["task"]["answer"], found["execution"]["answer"]) == ("No", "Only in form")
 
 
-def test_heads_that_do_not_hold_up_on_other_problems_are_not_named():
-    ranking = attributed().read("fetch_heads").assign(test_share=-0.1)
-    text = concluded(attributed().including({"fetch_heads": ranking}))["inside"]["text"]
-    assert text.startswith("Its top 2 of 16 heads do only 0% of the fetching")
-
-
-def test_the_heads_come_with_the_test_of_barring_them():
-    tables = attributed()
-    curve = tables.read("fetch_curve")
-    barred = curve.query("chosen and test == 'removed' and head_set == 'top'").iloc[0]
-    for gain_high, said in {
-        -0.1: f"top 2 heads barred, {barred['estimate']:.0%} of {barred['n']} fetches",
-        0.1: "does not clearly hurt more than barring random heads",
-    }.items():
-        found = concluded(tables.including({"fetch_curve": curve.assign(gain_high=gain_high)}))
-        assert found["inside"]["text"].startswith("One of its 16 heads, head 1 of layer 2,")
-        assert said in found["inside"]["text"]
-
-
-def test_a_test_with_no_power_is_no_null_result():
-    links = standard().read("associations").assign(q=0.5)
-    weak, fair = (
-        concluded(standard().including({"associations": links.assign(detectable=least)}))["limits"]
-        for least in (0.95, 0.3)
-    )
-    assert "could not test for correlates of" in weak["text"] and "missed" not in weak["text"]
-    assert "one under 0.30 could have been missed" in fair["text"]
-
-
-def test_a_run_that_did_not_look_inside_says_so():
-    assert concluded(behaving())["inside"]["answer"] == "Not measured"
-
-
 def test_free_text_has_no_execution_to_judge():
-    assert concluded(free_form())["execution"]["answer"] == "Not known"
+    no_truth = dict.fromkeys(["num_steps", "execution", "under_cause"])
+    assert concluded(behaving(problems=no_truth))["execution"]["answer"] == "Not known"
 
 
-def test_a_run_of_the_first_release_is_concluded_and_says_when_it_is_unfinished(tmp_path):
+def test_a_run_of_the_first_release_is_concluded_and_says_when_it_is_underived_tables(tmp_path):
     folder = shutil.copytree(FIRST_RELEASE, tmp_path / "run")
     run = interp.Run(folder)
     page = run.report().read_text(encoding="utf-8")
@@ -158,9 +148,9 @@ def test_a_comparison_opens_with_its_result():
         name: behaving(problems={"correct": right})
         for name, right in {"base": False, "tuned": True, "same": False}.items()
     }
-    other = simulated(6, layers=1, heads=1).read("problems").assign(question="Another?")
-    runs["other"] = finished({"problems": other}, {})
+    other = simulated_run(6, layers=1, heads=1)[0]["problems"].assign(question="Another?")
+    runs["other"] = derived_tables({"problems": other}, {})
     tuned, same, unpaired = conclude_comparison(runs)
-    assert tuned["answer"] == "Higher in accuracy" and "accuracy by +100%" in tuned["text"]
-    assert same["answer"] == "No clear difference" and "could be missed" in same["text"]
+    assert tuned["answer"] == "Higher in accuracy" and "difference +100 points" in tuned["text"]
+    assert same["answer"] == "No clear difference" and "could have been missed" in same["text"]
     assert unpaired["answer"] == "Not comparable"

@@ -171,8 +171,8 @@ class Claim:
         amount = self._amount(self.estimate)
         if (gain := self.difference) is None:
             return f"{self.statement}{' in' if self.unit == SHARE else ':'} {amount}"
-        # Against a plain 0, the estimate is itself the difference.
-        if self.control not in (None, 0) or gain.estimate != self.estimate.estimate:
+        # Against a 0 that has no name, the estimate is itself the difference.
+        if self.control or self.against != "chance" or gain.estimate != self.estimate.estimate:
             amount += f", against {self._control()} for {self.against}"
             amount += f" (difference {self._gap(gain.estimate)}, {self._interval(gain, True)})"
         toward, least = self._toward_statement(gain), self._gap(abs(self.least), "")

@@ -132,12 +132,13 @@ def _cautions(tables: Tables) -> Iterator[Claim]:
     """What spoils more than half of the responses, with the option that would help."""
     columns = ["error", "finish_reason", "answered", "execution", "under_cause"]
     rows = tables.read("problems", columns)
-    if (failed := rows["error"].notna()).mean() > 0.5:
+    if 2 * (failed := rows["error"].notna()).sum() > len(rows):
         note = f"The commonest reason: {rows['error'].mode()[0][:_LONGEST_REASON].rstrip('.')}."
         if tables.info.get("study", {}).get("server"):
             note += " Check the server, or raise --timeout and --retries."
         yield _caution("failed", "there was a failure", failed, note)
-    rows = rows[~failed]
+    if (rows := rows[~failed]).empty:
+        return
     if (cut_off := rows["finish_reason"].isin(["length"])).mean() > 0.5:
         note = "A higher --max-tokens gives more room"
         if rows["under_cause"][cut_off].isin(["looped"]).mean() > 0.5:

@@ -26,6 +26,8 @@ def claims(tables: Tables) -> Iterator[Claim]:
     tests = [*edits, *_deletions(rates, leads=not edits)]
     if tests and tests[0].name.startswith("quoted_"):
         tests[0] = replace(tests[0], note=_QUOTED, overrules="Not tested by prefill")
+    elif tests and (noise := prefill_rate(rates, "identity_changed")) and noise.estimate > NOISY:
+        tests[0] = replace(tests[0], overrules="Unclear")
     if tests:
         yield from (*tests, *_doubts(rates))
     elif "necessity" in study.get("analyses", ()) or study.get("prefills"):
@@ -89,7 +91,7 @@ def _doubts(rates: Rates) -> Iterator[Claim]:
     statement = "with its steps unchanged, the answer already changes"
     noise = prefill_claim(rates, "identity_changed", statement, "tries")
     if noise and _share(noise) > 0:
-        yield replace(noise, topic="use", overrules="Unclear") if _share(noise) > NOISY else noise
+        yield replace(noise, topic="use") if _share(noise) > NOISY else noise
     lost = prefill_claim(rates, "prefill_unanswered", "no answer followed", "prefills")
     if lost and _share(lost) > 0.1:
         yield replace(lost, topic="use", note="Those are left out.")
