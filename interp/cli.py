@@ -40,6 +40,7 @@ _REPEATABLE = {
     "chat_template_args": "--chat-template-arg",
 }
 _OF_ONE_PROBLEM = ("family", "settings", "suite", "steps", "look_back", "seed")
+_OF_ARITHMETIC = ("operators", "max_value", "operations", "ranges", "number_types")
 
 
 def _with_options(names: Iterable[str]) -> Callable[[Command], Command]:
@@ -64,8 +65,8 @@ def _with_options(names: Iterable[str]) -> Callable[[Command], Command]:
 
     def decorate(command: Command) -> Command:
         signature = inspect.signature(command)
-        own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
-        command.__signature__ = signature.replace(parameters=[*own, *map(parameter, names)])  # type: ignore[attr-defined]
+        fixed = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        command.__signature__ = signature.replace(parameters=[*fixed, *map(parameter, names)])  # type: ignore[attr-defined]
         return command
 
     return decorate
@@ -161,22 +162,7 @@ def trace(
 
 
 @app.command()
-@_with_options(
-    [
-        "family",
-        "settings",
-        "suite",
-        "steps",
-        "look_back",
-        "n",
-        "seed",
-        "operators",
-        "max_value",
-        "operations",
-        "ranges",
-        "number_types",
-    ]
-)
+@_with_options([*_OF_ONE_PROBLEM, "n", *_OF_ARITHMETIC])
 def generate(
     out: Annotated[Path, typer.Option(help="The folder to write to.")], **options: Any
 ) -> None:
@@ -238,7 +224,7 @@ def report(
     from interp.runs.results import Comparison, Run
 
     # The folder of a sweep stands for the runs in it.
-    paths = [found for path in runs for found in runs_in(path) or [path]]
+    paths = [inner for path in runs for inner in runs_in(path) or [path]]
     with TemporaryDirectory() as scratch:
         result: Run | Comparison
         if pool and out and out.suffix.lower() not in (".html", ".htm"):

@@ -45,7 +45,7 @@ class Agreement:
         return text
 
 
-def own_score(entries: Sequence[Entry], chosen: bool) -> Agreement | None:
+def agreement_for(entries: Sequence[Entry], chosen: bool) -> Agreement | None:
     """An empty tally, if the file has a column of scores. `chosen` says that the user named it."""
     scored = [entry for entry in entries if entry.score is not None]
     if not scored or (column := scored[0].score_key) is None:

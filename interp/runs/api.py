@@ -33,10 +33,10 @@ def problems(family: Any = None, **options: Any) -> list[Problem]:
     >>> first.id, [step.name for step in first.steps], first.steps[0].reads
     ('balanced/steps3/look_back2/0', ['S3', 'S4', 'S5'], ('S1', 'S2'))
     """
-    own = {name: options.pop(name) for name in list(options) if name not in Study.model_fields}
+    named = {name: options.pop(name) for name in list(options) if name not in Study.model_fields}
     if other := [name for name in options if name not in (*_CHOOSING, *_ASKING)]:
         raise InterpError(f"`{other[0]}` is an option of a run, and does not change its problems.")
-    settings = {"settings": {**options.get("settings", {}), **own}} if own else {}
+    settings = {"settings": {**options.get("settings", {}), **named}} if named else {}
     return study_problems(load_study(None, {**options, "family": family, **settings}))
 
 

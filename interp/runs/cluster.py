@@ -1,4 +1,4 @@
-"""The same parts on Ray, with one model replica per worker and the run folder on shared storage."""
+"""The same shards on Ray: one model replica per worker, and the run folder on shared storage."""
 
 import os
 import sys
@@ -12,15 +12,15 @@ from unittest.mock import patch
 from interp.analyses.framework.work import Settings
 from interp.errors import InterpError, import_extra
 from interp.fingerprint import is_users
-from interp.runs.crew import Crew
+from interp.runs.executor import Executor
 from interp.runs.folder import RunFolder
 from interp.runs.models import find_checkpoint, open_engine
-from interp.runs.parts import Part
 from interp.runs.plan import Plan
+from interp.runs.shards import Shard
 from interp.runs.study import Study
 from interp.runs.worker import Worker
 
-# How often a dead worker is replaced, and a part is given to it again.
+# How often a dead worker is replaced, and a shard is given to it again.
 _TRIES = 3
 
 
@@ -28,30 +28,30 @@ class Replica:
     """A Ray actor. The model loads on first use, so that a failure reaches the caller as it is."""
 
     def __init__(self, study: Study, settings: Settings, out: Path):
-        self._arguments = study, settings, RunFolder(out)
+        self._study, self._settings, self._out = study, settings, out
         self._worker: Worker | None = None
 
     def describe(self) -> dict[str, Any]:
-        if not self._arguments[2].path.is_dir():
-            raise InterpError(f"A worker cannot see {self._arguments[2].path}. Use shared storage.")
+        if not self._out.is_dir():
+            raise InterpError(f"A worker cannot see {self._out}. Use shared storage.")
         return self._load().describe()
 
-    def do(self, part: Part) -> int:
+    def do(self, shard: Shard) -> int:
         """Returns the tokens that it took."""
         worker = self._load()
         before = worker.engine.tokens_done
-        worker.do(part)
+        worker.do(shard)
         return worker.engine.tokens_done - before
 
     def _load(self) -> Worker:
         if self._worker is None:
-            study = self._arguments[0]
-            self._worker = Worker(open_engine(study, find_checkpoint(study)), *self._arguments)
+            engine = open_engine(self._study, find_checkpoint(self._study))
+            self._worker = Worker(engine, self._study, self._settings, RunFolder(self._out))
         return self._worker
 
 
 @contextmanager
-def ray_crew(plan: Plan, folder: RunFolder) -> Iterator[Crew]:
+def ray_executor(plan: Plan, folder: RunFolder) -> Iterator[Executor]:
     study = plan.study
     if not study.ray_address:
         # Ray reads this as it is imported. It makes a cluster of one machine use loopback.
@@ -77,7 +77,7 @@ def ray_crew(plan: Plan, folder: RunFolder) -> Iterator[Crew]:
             )
         tokens: list[int] = []
         with _users_code_by_value(ray, plan):
-            yield Crew(
+            yield Executor(
                 model, partial(_distribute, ray, replicas, tokens), lambda: ("", sum(tokens))
             )
     except ray.exceptions.RayTaskError as error:
@@ -140,22 +140,22 @@ def _resources(study: Study, cluster: dict[str, float]) -> dict[str, int]:
 def _with_absolute_paths(study: Study) -> Study:
     """A worker's working directory is not ours."""
     places = {name: getattr(study, name) for name in ("model", "tokenizer")}
-    found = {n: p for n, p in places.items() if isinstance(p, str | Path) and Path(p).exists()}
-    return study.model_copy(update={name: str(Path(p).resolve()) for name, p in found.items()})
+    local = {n: p for n, p in places.items() if isinstance(p, str | Path) and Path(p).exists()}
+    return study.model_copy(update={name: str(Path(p).resolve()) for name, p in local.items()})
 
 
 def _distribute(
-    ray: Any, replicas: Sequence[Any], tokens: list[int], parts: Sequence[Part]
-) -> Iterator[Part]:
-    """Give each idle replica the next part, and note the `tokens` of each that is done."""
-    waiting, idle = list(reversed(parts)), list(replicas)
-    running: dict[Any, tuple[Any, Part]] = {}
+    ray: Any, replicas: Sequence[Any], tokens: list[int], shards: Sequence[Shard]
+) -> Iterator[Shard]:
+    """Give each idle replica the next shard, and note the `tokens` of each that is done."""
+    waiting, idle = list(reversed(shards)), list(replicas)
+    running: dict[Any, tuple[Any, Shard]] = {}
     while waiting or running:
         while waiting and idle:
-            replica, part = idle.pop(), waiting.pop()
-            running[replica.do.remote(part)] = replica, part
+            replica, shard = idle.pop(), waiting.pop()
+            running[replica.do.remote(shard)] = replica, shard
         (finished,), _ = ray.wait(list(running))
         tokens.append(ray.get(finished))
-        replica, part = running.pop(finished)
+        replica, shard = running.pop(finished)
         idle.append(replica)
-        yield part
+        yield shard

@@ -1,19 +1,19 @@
-"""Holding a run's parts against their receipts."""
+"""Holding a run's shards against their manifests."""
 
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from interp.errors import InterpError, InterpWarning
-from interp.runs.folder import FolderBusy, RunFolder, part_names, receipt_file, table_file
+from interp.runs.folder import FolderBusy, RunFolder, manifest_file, shard_names, table_file
 from interp.runs.schema import FIRST_PASS
 
 
-def damaged_parts(folder: RunFolder) -> dict[str, str]:
-    """The parts that cannot be trusted, each with what is wrong."""
+def damaged_shards(folder: RunFolder) -> dict[str, str]:
+    """The shards that cannot be trusted, each with what is wrong."""
     tables = _listed_tables(folder) | {"problems"}
     files = [path for table in tables for path in folder.path.glob(table_file(table, "[!.]*"))]
-    names = set(part_names([*files, *folder.path.glob(receipt_file("*"))]))
+    names = set(shard_names([*files, *folder.path.glob(manifest_file("*"))]))
     if strays := sorted(path for path in files if path.stem not in names):
         warnings.warn(
             f"No receipt lists {strays[0]}, so it is left out, like any other such copy of a part. "
@@ -35,11 +35,11 @@ def check_whole(folder: RunFolder) -> None:
         # Taking the lock finishes the change in which a process was killed.
         with suppress(FolderBusy), folder.locked():
             pass
-    if folder.info["format_version"] == 1:
-        return  # Its receipts list no files.
-    # A part or stage that another process is storing just now looks damaged.
+    # A shard or stage that another process is storing just now looks damaged.
     busy = tuple(folder.pending)
-    faults = [fault for part, fault in damaged_parts(folder).items() if not part.startswith(busy)]
+    faults = [
+        fault for shard, fault in damaged_shards(folder).items() if not shard.startswith(busy)
+    ]
     if faults:
         more = f", and {len(faults) - 3} more parts" if len(faults) > 3 else ""
         advice = (
@@ -51,28 +51,28 @@ def check_whole(folder: RunFolder) -> None:
         raise InterpError(f"In {folder.path}, {'; '.join(faults[:3])}{more}. {advice}")
 
 
-def discard(folder: RunFolder, parts: Collection[str], tables: Collection[str]) -> None:
-    """Delete the parts' receipts, and their files in `tables` and in every listed table."""
+def discard(folder: RunFolder, shards: Collection[str], tables: Collection[str]) -> None:
+    """Delete the shards' manifests, and their files in `tables` and in every listed table."""
     tables = {*tables, *_listed_tables(folder)}
-    for part in parts:
-        names = (receipt_file(part), *(table_file(table, part) for table in tables))
-        folder.change(part, [(name, None) for name in names])
+    for shard in shards:
+        names = (manifest_file(shard), *(table_file(table, shard) for table in tables))
+        folder.change(shard, [(name, None) for name in names])
 
 
 def _listed_tables(folder: RunFolder) -> set[str]:
-    """The tables that some receipt lists. Any other folder of Parquet files is the user's."""
-    return {path.parent.stem for part in folder.receipts() for path in folder.table_files(part)}
+    """The tables that some manifest lists. Any other folder of Parquet files is the user's."""
+    return {path.parent.stem for shard in folder.manifests() for path in folder.table_files(shard)}
 
 
-def _faults(folder: RunFolder, part: str, tables: Collection[str]) -> Iterator[str]:
-    receipt = folder.receipt(part)
-    if receipt is None:
-        state = "damaged" if (folder.path / receipt_file(part)).exists() else "missing"
-        yield f"{receipt_file(part)} is {state}"
+def _faults(folder: RunFolder, shard: str, tables: Collection[str]) -> Iterator[str]:
+    manifest = folder.manifest(shard)
+    if manifest is None:
+        state = "damaged" if (folder.path / manifest_file(shard)).exists() else "missing"
+        yield f"{manifest_file(shard)} is {state}"
         return
-    for name, expected in receipt.files.items():
+    for name, expected in manifest.files.items():
         if (checksum := folder.checksum(name)) != expected:
             yield f"{name} is {'damaged' if checksum else 'missing'}"
-    for name in sorted(table_file(table, part) for table in tables):
-        if name not in receipt.files and (folder.path / name).exists():
+    for name in sorted(table_file(table, shard) for table in tables):
+        if name not in manifest.files and (folder.path / name).exists():
             yield f"{name} is in no receipt"

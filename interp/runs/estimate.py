@@ -19,9 +19,9 @@ _SAMPLE = 200
 _FREE_STEPS, _FREE_TOKENS = 8, 200
 _WORKING_BYTES = 10**9
 _REPORT_BYTES = 6 * 10**6
-# Parameters times tokens in one part: about 40 seconds' work on two cores, or on one large GPU.
-_PART_WORK = {"cuda": 4e15, "cpu": 4e12}
-_LARGEST_PART = {"cuda": 64, "cpu": 16}
+# Parameters times tokens in one shard: about 40 seconds' work on two cores, or on one large GPU.
+_SHARD_WORK = {"cuda": 4e15, "cpu": 4e12}
+_LARGEST_SHARD = {"cuda": 64, "cpu": 16}
 
 
 class Forecast:
@@ -43,11 +43,11 @@ class Forecast:
         """As many problems as a kill may lose. It does not depend on the clock, so runs repeat."""
         kind = "cuda" if device == "cuda" else "cpu"
         if self._config is None:
-            return _LARGEST_PART[kind]
+            return _LARGEST_SHARD[kind]
         layers, d_model = self._config.num_hidden_layers, self._config.hidden_size
         first = (work for work in self.plan.works if not work.follow_up and self._count(work))
         work = 12 * layers * d_model**2 * sum(self.cost(work).tokens for work in first)
-        return max(1, min(_LARGEST_PART[kind], round(_PART_WORK[kind] / work)))
+        return max(1, min(_LARGEST_SHARD[kind], round(_SHARD_WORK[kind] / work)))
 
     def __str__(self) -> str:
         plan, checkpoint = self.plan, self.checkpoint
@@ -121,8 +121,10 @@ class Forecast:
             written = problem.response or (problem.example_steps is not None and problem.solution())
             response = self._tokens(written) if written else _FREE_TOKENS
             steps = (len(problem.steps) or _FREE_STEPS) * problem.prompter.trace
-            own = self._tokens(prompt) - self._shared
-            sizes.append(Size(own, response, steps, layers, heads, d_model, self.plan.settings))
+            unshared = self._tokens(prompt) - self._shared
+            sizes.append(
+                Size(unshared, response, steps, layers, heads, d_model, self.plan.settings)
+            )
         return sizes
 
 

@@ -14,10 +14,13 @@ import pyarrow.parquet as pq
 
 from interp.errors import InterpError
 from interp.output import DRAFTS, write_atomically, writing
-from interp.runs.receipts import Receipt
+from interp.runs.manifest import Manifest
 from interp.runs.schema import FORMAT_VERSION
+from interp.runs.upgrade import is_first_format, upgraded_tables
 from interp.stats.tables import PART_NAME, Tables
 
+#: A path inside the run with its new content, or with None if the file is to be deleted.
+Change = tuple[str, bytes | None]
 _LOCK = ".lock"
 #: The changes that mark a run as unfinished. Its page must not outlive the summary that it shows.
 UNFINISHED = (("summary.json", None), ("report.html", None))
@@ -37,16 +40,22 @@ def parquet_bytes(table: pa.Table) -> bytes:
     return buffer.getvalue().to_pybytes()
 
 
-def table_file(table: str, part: str) -> str:
-    return f"{table}.parquet/{part}.parquet"
+def table_file(table: str, shard: str) -> str:
+    return f"{table}.parquet/{shard}.parquet"
 
 
-def receipt_file(part: str) -> str:
-    return f"parts/{part}.json"
+def manifest_file(shard: str) -> str:
+    return f"parts/{shard}.json"
+
+
+def deletions(manifests: Mapping[str, Manifest]) -> Iterator[Change]:
+    """The changes that delete these shards."""
+    for shard, manifest in manifests.items():
+        yield from ((path, None) for path in (manifest_file(shard), *manifest.files))
 
 
 class RunFolder:
-    """A part is one file per table, and a receipt in `parts/` that lists them."""
+    """A shard is one file per table, and a manifest in `parts/` that lists them."""
 
     def __init__(self, path: Path):
         self.path = path
@@ -76,7 +85,7 @@ class RunFolder:
 
     @property
     def tables(self) -> Tables:
-        return Tables(self.path, self.info)
+        return upgraded_tables(Tables(self.path, self.info))
 
     @property
     def pending(self) -> set[str]:
@@ -108,39 +117,42 @@ class RunFolder:
             self.recover()
             yield
 
-    def receipt(self, part: str) -> Receipt | None:
-        """None where the receipt is missing or cannot be read."""
+    def manifest(self, shard: str) -> Manifest | None:
+        """None where the manifest is missing or cannot be read."""
         try:
-            return Receipt.parse((self.path / receipt_file(part)).read_bytes())
+            manifest = Manifest.parse((self.path / manifest_file(shard)).read_bytes())
         except (FileNotFoundError, ValueError):
             return None
+        if not manifest.files and is_first_format(self.info):
+            # That format listed no files, so a shard has whichever are there.
+            paths = self.path.glob(table_file("[!.]*", shard))
+            names = (table_file(path.parent.stem, shard) for path in paths)
+            manifest.files = {name: self.checksum(name) or "" for name in names}
+        return manifest
 
-    def receipts(self, stage: str = "*") -> dict[str, Receipt]:
-        names = part_names(self.path.glob(receipt_file(f"{stage}-*")))
-        return {name: receipt for name in names if (receipt := self.receipt(name))}
+    def manifests(self, stage: str = "*") -> dict[str, Manifest]:
+        names = shard_names(self.path.glob(manifest_file(f"{stage}-*")))
+        return {name: manifest for name in names if (manifest := self.manifest(name))}
 
-    def table_files(self, part: str) -> list[Path]:
-        """The files of the part's tables, as its receipt lists them."""
-        receipt = self.receipt(part) or Receipt()
-        # A receipt of format 1 lists nothing.
-        if receipt.usage and not receipt.problems:
-            return sorted(self.path.glob(table_file("[!.]*", part)))
-        return sorted(self.inside(name) for name in receipt.files if name.endswith(".parquet"))
+    def table_files(self, shard: str) -> list[Path]:
+        """The files of the shard's tables, as its manifest lists them."""
+        manifest = self.manifest(shard) or Manifest()
+        return sorted(self.inside(name) for name in manifest.files if name.endswith(".parquet"))
 
-    def part_files(self, table: str) -> list[Path]:
-        """The files of one table, a part each."""
-        parts = part_names(self.path.glob(table_file(table, "*")))
-        return [self.path / table_file(table, part) for part in parts]
+    def shard_files(self, table: str) -> list[Path]:
+        """The files of one table, a shard each."""
+        shards = shard_names(self.path.glob(table_file(table, "*")))
+        return [self.path / table_file(table, shard) for shard in shards]
 
-    def read_part(self, part: str) -> dict[str, pa.Table]:
-        return {path.parent.stem: pq.read_table(path) for path in self.table_files(part)}
+    def read_shard(self, shard: str) -> dict[str, pa.Table]:
+        return {path.parent.stem: pq.read_table(path) for path in self.table_files(shard)}
 
     @property
     def usage(self) -> dict[str, float]:
-        """The receipts, added up."""
+        """The manifests, added up."""
         total: Counter[str] = Counter()
-        for receipt in self.receipts().values():
-            total.update(receipt.usage)
+        for manifest in self.manifests().values():
+            total.update(manifest.usage)
         return dict(total)
 
     def checksum(self, name: str) -> str | None:
@@ -150,7 +162,7 @@ class RunFolder:
         except (FileNotFoundError, NotADirectoryError):
             return None
 
-    def change(self, label: str, files: Iterable[tuple[str, bytes | None]]) -> None:
+    def change(self, label: str, files: Iterable[Change]) -> None:
         """Write these files, and delete those whose content is None: all of them, or none.
 
         New content waits in hidden files until a journal lists every change. If we are killed
@@ -180,7 +192,7 @@ class RunFolder:
         return (path := self.inside(name)).with_name(f".{path.name}.next")
 
     def inside(self, name: str) -> Path:
-        """The path of a file that a receipt or journal names, which must not lead elsewhere."""
+        """The path of a file that a manifest or journal names, which must not lead elsewhere."""
         if Path(name).is_absolute() or ".." in Path(name).parts:
             raise InterpError(f"A record in {self.path} names {name}, which is outside the run.")
         return self.path / name
@@ -198,8 +210,8 @@ class RunFolder:
             journal.unlink()
 
 
-def part_names(files: Iterable[Path]) -> list[str]:
-    """The parts that these files belong to. A copy such as `batch-000001 2.json` is of none."""
+def shard_names(files: Iterable[Path]) -> list[str]:
+    """The shards that these files belong to. A copy such as `batch-000001 2.json` is of none."""
     return sorted({path.stem for path in files if PART_NAME.fullmatch(path.stem)})
 
 

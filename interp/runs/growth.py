@@ -11,12 +11,8 @@ from interp.model.server.drift import has_drifted
 from interp.runs.folder import RunFolder
 from interp.runs.models import open_engine
 from interp.runs.plan import Plan
-from interp.runs.study import PACE, Study
+from interp.runs.study import PACE, PLACES, Study
 
-# These say where things are. What is found there is compared through each problem's digest and the
-# model's own record.
-_PLACES = ("model", "revision", "tokenizer", "device", "dtype", "device_map", "trust_remote_code")
-_FREE_TO_CHANGE = {*_PLACES, "data", "join", "template", "family", "server", "prefill", *PACE}
 # These choose the cells and their size. An empty one stands for all.
 _CELLS = ("n", "steps", "look_back", "operations", "ranges", "number_types")
 
@@ -35,7 +31,7 @@ def check_same_study(folder: RunFolder, plan: Plan) -> None:
     stored = Study().model_dump(mode="json") | info["study"] | info.get("must_keep", {})
     for name, before in stored.items():
         now = record.get(name, before)
-        if name in _FREE_TO_CHANGE or now == before or _has_grown(name, before, now):
+        if name in (*PLACES, *PACE) or now == before or _has_grown(name, before, now):
             continue
         if name == "limits" and _limits_have_grown(stored, plan):
             continue
@@ -52,8 +48,8 @@ def check_same_study(folder: RunFolder, plan: Plan) -> None:
 
 def check_same_problems(folder: RunFolder, plan: Plan) -> None:
     jobs = {job.id: job for job in plan.jobs}
-    for receipt in folder.receipts().values():
-        for name, (digest, *_) in receipt.problems.items():
+    for manifest in folder.manifests().values():
+        for name, (digest, *_) in manifest.problems.items():
             if name not in jobs:
                 raise _other(folder, f"on other problems: this one lacks {name}")
             if digest != jobs[name].digest:
@@ -67,12 +63,12 @@ def check_same_problems(folder: RunFolder, plan: Plan) -> None:
 def check_same_model(folder: RunFolder, model: Mapping[str, Any]) -> None:
     """Compare whichever of these facts are known yet."""
     stored = folder.info["model"]
-    parts = {
+    facts = {
         "identity": "weights",
         "tokenizer_identity": "tokenizer or chat template",
         "torch_hooks": "torch hooks",
     }
-    for name, what in parts.items():
+    for name, what in facts.items():
         if name in model and model[name] != stored.get(name):
             raise _other(folder, f"of {stored['name']}, whose {what} differed from this model's")
     for name in ("dtype", "device"):

@@ -30,12 +30,11 @@ Checked = tuple[Plan, "Checkpoint | None"]
 def check_study(study: Study, problems: Sequence[Problem] | None = None) -> list[Checked]:
     """A plan for each model that the study names."""
     plan = make_plan(study, problems)
-    checked = [
-        (replace(plan, study=own), find_checkpoint(own)) for own in expand_models(plan.study)
-    ]
-    for own_plan, checkpoint in checked:
+    plans = [replace(plan, study=single) for single in expand_models(plan.study)]
+    checked = [(plan, find_checkpoint(plan.study)) for plan in plans]
+    for plan, checkpoint in checked:
         if checkpoint:
-            check_model(own_plan, checkpoint)
+            check_model(plan, checkpoint)
     return checked
 
 

@@ -66,10 +66,10 @@ def short_names(paths: Sequence[str]) -> list[str]:
         for p in paths
     ]
     for count in range(1, max(map(len, parts)) + 1):
-        names = ["--".join(own[-count:]) or "model" for own in parts]
+        names = ["--".join(path[-count:]) or "model" for path in parts]
         if len(set(names)) == len(names):
             return names
-    return [f"{'--'.join(own[-1:]) or 'model'}-{number}" for number, own in enumerate(parts, 1)]
+    return [f"{'--'.join(path[-1:]) or 'model'}-{n}" for n, path in enumerate(parts, 1)]
 
 
 def find_checkpoint(study: Study) -> "Checkpoint | None":

@@ -50,7 +50,7 @@ class Job:
 
     @property
     def label(self) -> list[str]:
-        """What a receipt records of it."""
+        """What a manifest records of it."""
         return [self.digest, self.split, self.source]
 
 
@@ -77,11 +77,8 @@ class Plan:
     @cached_property
     def inputs(self) -> str:
         """A hash of every prompt and answer, which changes when a data file or a template does."""
-        digest = hashlib.sha256()
-        for problem in (job.problem for job in self.jobs):
-            parts = (problem.id, problem.messages, str(problem.answer), problem.response)
-            digest.update((ascii(parts) + (problem.fingerprint or "")).encode())
-        return digest.hexdigest()
+        digests = [(job.id, job.digest) for job in self.jobs]
+        return hashlib.sha256(ascii(digests).encode()).hexdigest()
 
     @cached_property
     def wording(self) -> str:

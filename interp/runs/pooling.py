@@ -1,6 +1,5 @@
 """Joining runs that differ only in seed into one run."""
 
-import hashlib
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,21 +15,20 @@ from interp.errors import InterpError, InterpWarning
 from interp.runs.damage import check_whole
 from interp.runs.folder import (
     UNFINISHED,
+    Change,
     RunFolder,
+    deletions,
     json_bytes,
+    manifest_file,
     parquet_bytes,
-    receipt_file,
     table_file,
 )
-from interp.runs.parts import with_columns
-from interp.runs.receipts import Receipt
+from interp.runs.manifest import Manifest
 from interp.runs.reporting import check_results_replaceable, write_results
 from interp.runs.schema import FIRST_PASS, common_schema, conformed
-from interp.runs.study import PACE, Study
+from interp.runs.shards import with_columns
+from interp.runs.study import PACE, PLACES, Study
 
-# These say where things are. What was found there is in the model's record and the run's hashes.
-_PLACES = ("model", "revision", "tokenizer", "server", "data", "join", "template", "family")
-_UNCOMPARED = {"seed", "device", "dtype", "device_map", "trust_remote_code", *_PLACES, *PACE}
 _MODEL = ("identity", "tokenizer_identity", "dtype", "torch_hooks", "prefill_mode")
 
 
@@ -39,10 +37,10 @@ def write_pooled(paths: Sequence[Path], out: Path) -> None:
     sources, pooled = [RunFolder(path) for path in paths], RunFolder(out)
     _check_alike(sources)
     seeds = [source.tables.seed for source in sources]
-    if own := [n for n in sources[0].info["study"]["analyses"] if n not in registry.NAMES]:
+    if custom := [n for n in sources[0].info["study"]["analyses"] if n not in registry.NAMES]:
         warnings.warn(
-            f"The rows of {', '.join(own)} are pooled, but a run holds no code with which to draw "
-            "figures or sentences from them again.",
+            f"The rows of {', '.join(custom)} are pooled, but a run holds no code with which to "
+            "draw figures or sentences from them again.",
             InterpWarning,
             stacklevel=2,
         )
@@ -86,7 +84,7 @@ def _check_alike(sources: Sequence[RunFolder]) -> None:
 def _facts(source: RunFolder) -> dict[str, Any]:
     info = source.info
     study = Study().model_dump(mode="json") | info["study"]
-    facts = {name: value for name, value in study.items() if name not in _UNCOMPARED}
+    facts = {name: value for name, value in study.items() if name not in ("seed", *PLACES, *PACE)}
     facts |= {f"the model's {name}": info["model"].get(name) for name in _MODEL}
     # Earlier releases kept no such hash, so only our own families in our own words are known alike.
     built_in = not study["template"] and ":" not in (study["family"] or "")
@@ -95,52 +93,49 @@ def _facts(source: RunFolder) -> dict[str, Any]:
     if study["data"] or study["task"]:
         # The seed does not choose these problems, so a file that was edited shows here.
         facts["the hash of its problems and prompts"] = info["inputs"]
-    for receipt in source.receipts(FIRST_PASS).values():
-        versions = {name: work["version"] for name, work in receipt.work.items()}
+    for manifest in source.manifests(FIRST_PASS).values():
+        versions = {name: work["version"] for name, work in manifest.work.items()}
         facts |= {f"the version of {name}": code for name, code in versions.items() if code}
     return facts
 
 
-def _changes(sources: Sequence[RunFolder], pooled: RunFolder) -> Iterator[tuple[str, bytes | None]]:
+def _changes(sources: Sequence[RunFolder], pooled: RunFolder) -> Iterator[Change]:
     yield from UNFINISHED
-    for part, stale in pooled.receipts().items():
-        yield from ((name, None) for name in (receipt_file(part), *stale.files))
+    yield from deletions(pooled.manifests())
     schemas = _schemas(sources)
     counts: Counter[str] = Counter()
     # A question that two seeds share is one problem: the unit of resampling, and in one split.
     firsts: dict[str, tuple[str, str]] = {}
     for source in sources:
         prefix = f"seed{source.tables.seed}/"
-        for part, stored in source.receipts().items():
-            stage = part.rpartition("-")[0]
+        for shard, stored in source.manifests().items():
+            stage = shard.rpartition("-")[0]
             name = f"{stage}-{counts[stage]:06}"
             counts[stage] += 1
-            receipt = Receipt(usage=stored.usage)
-            for table, rows in source.read_part(part).items():
+            manifest = Manifest(usage=stored.usage)
+            for table, rows in source.read_shard(shard).items():
                 rows = _renamed(conformed(table, rows, schemas[table]), prefix)
-                receipt.problems |= {id: [] for id in rows["problem_id"].unique().to_pylist()}
+                manifest.problems |= {id: [] for id in rows["problem_id"].unique().to_pylist()}
                 content = parquet_bytes(_joined(rows, firsts) if table == "problems" else rows)
-                receipt.files[table_file(table, name)] = hashlib.sha256(content).hexdigest()
-                yield table_file(table, name), content
-            yield receipt_file(name), receipt.to_bytes()
-    infos = [source.info for source in sources]
+                yield manifest.add_file(table_file(table, name), content)
+            yield manifest_file(name), manifest.to_bytes()
     of_one_seed = ("inputs", "follow_up_parts", "must_keep")
-    info = {key: value for key, value in infos[0].items() if key not in of_one_seed}
+    info = {key: value for key, value in sources[0].info.items() if key not in of_one_seed}
     info |= {
         "pooled_seeds": [source.tables.seed for source in sources],
         "problems": len(firsts),
-        "responses": sum(own["responses"] for own in infos),
+        "responses": sum(source.info["responses"] for source in sources),
         "parts": counts[FIRST_PASS],
     }
     yield "run.json", json_bytes(info)
 
 
 def _schemas(sources: Sequence[RunFolder]) -> dict[str, pa.Schema]:
-    found: dict[str, list[pa.Schema]] = {}
+    by_table: dict[str, list[pa.Schema]] = {}
     for source in sources:
-        for path in (path for part in source.receipts() for path in source.table_files(part)):
-            found.setdefault(path.parent.stem, []).append(pq.read_schema(path))
-    return {name: common_schema(name, schemas, None) for name, schemas in found.items()}
+        for path in (path for shard in source.manifests() for path in source.table_files(shard)):
+            by_table.setdefault(path.parent.stem, []).append(pq.read_schema(path))
+    return {name: common_schema(name, schemas, None) for name, schemas in by_table.items()}
 
 
 def _renamed(rows: pa.Table, prefix: str) -> pa.Table:

@@ -14,19 +14,18 @@ from interp.analyses.framework.custom import note_having_run
 from interp.errors import InterpError, InterpWarning
 from interp.output import write_atomically
 from interp.runs import damage, growth, superseded
-from interp.runs.cluster import ray_crew
-from interp.runs.columns import settle_columns
-from interp.runs.crew import Crew, local_crew
+from interp.runs.cluster import ray_executor
 from interp.runs.estimate import Forecast
+from interp.runs.executor import Executor, local_executor
 from interp.runs.folder import UNFINISHED, RunFolder, json_bytes
 from interp.runs.models import known_before_loading, open_engine
-from interp.runs.parts import Part
 from interp.runs.plan import Plan
 from interp.runs.preflight import check_needed_sites, check_works
-from interp.runs.progress import Stage, shown
+from interp.runs.progress import Stage, show_wait, shown
 from interp.runs.record import run_record
 from interp.runs.reporting import check_results_replaceable, write_results
 from interp.runs.schema import FIRST_PASS
+from interp.runs.shards import Shard, settle_columns
 from interp.runs.stages import align, stages
 from interp.runs.worker import Worker
 
@@ -46,7 +45,7 @@ def run_plan(plan: Plan, checkpoint: "Checkpoint | None", out: Path, console: Co
             for work in plan.works:
                 stack.callback(note_having_run, work)
             _measure(plan, checkpoint, folder, console, stack)
-        with shown(Stage("summarizing"), console):
+        with show_wait("summarizing", console):
             write_results(folder, plan.selection.custom)
         finished = {key: value for key, value in folder.info.items() if key != "must_keep"}
         write_atomically(folder.path / "run.json", json_bytes(finished))
@@ -62,9 +61,9 @@ def check_folder(plan: Plan, checkpoint: "Checkpoint | None", folder: RunFolder)
 
 
 def _discard_damage(plan: Plan, folder: RunFolder) -> None:
-    """Leave only parts that can be trusted."""
+    """Leave only shards that can be trusted."""
     folder.remove_drafts()
-    if faults := damage.damaged_parts(folder):
+    if faults := damage.damaged_shards(folder):
         notice = f"In {folder.path}, these parts are done again: {'; '.join(faults.values())}."
         warnings.warn(notice, InterpWarning, stacklevel=2)
         folder.change("run", UNFINISHED)
@@ -76,7 +75,9 @@ def _undone_if_fruitless(folder: RunFolder) -> Iterator[None]:
     """A try that fails before it has changed any row leaves the run as it was, even finished."""
 
     def stored() -> dict[str, object]:
-        return {part: (receipt.work, receipt.files) for part, receipt in folder.receipts().items()}
+        return {
+            shard: (manifest.work, manifest.files) for shard, manifest in folder.manifests().items()
+        }
 
     paths = [folder.path / name for name in ("run.json", "report.html", "summary.json")]
     records, before = [(path.name, path.read_bytes()) for path in paths if path.exists()], stored()
@@ -98,17 +99,17 @@ def _measure(
     stack: ExitStack,
 ) -> None:
     @cache
-    def crew() -> Crew:
+    def executor() -> Executor:
         """The model loads only once some work needs it."""
-        with shown(Stage("loading the model"), console):
-            hired = _hire(plan, checkpoint, folder, stack)
+        with show_wait("loading the model", console):
+            started = _start_executor(plan, checkpoint, folder, stack)
         if folder.started:
-            growth.check_same_model(folder, hired.model)
-        return hired
+            growth.check_same_model(folder, started.model)
+        return started
 
     # A server says which model it has only once we connect.
     earlier = folder.info if folder.started else None
-    model = earlier["model"] if earlier and checkpoint else crew().model
+    model = earlier["model"] if earlier and checkpoint else executor().model
     check_needed_sites(plan, model)
     if earlier:
         growth.check_same_server(folder, plan)
@@ -121,23 +122,25 @@ def _measure(
         folder.change("run", [*UNFINISHED, ("run.json", json_bytes(record))])
 
     follow_ups = []
-    for stage, parts in stages(plan, folder, record["study"]["batch_size"]):
-        align(folder, stage, parts)
-        _do(stage, parts, crew, forecast, folder, console)
+    for stage, shards in stages(plan, folder, record["study"]["batch_size"]):
+        align(folder, stage, shards)
+        _do(stage, shards, executor, forecast, folder, console)
         settle_columns(folder, plan.works)
-        follow_ups += [part.name for part in parts if stage != FIRST_PASS]
+        follow_ups += [shard.name for shard in shards if stage != FIRST_PASS]
     write_atomically(folder.path / "run.json", json_bytes(record | {"follow_up_parts": follow_ups}))
 
 
-def _hire(plan: Plan, checkpoint: "Checkpoint | None", folder: RunFolder, stack: ExitStack) -> Crew:
+def _start_executor(
+    plan: Plan, checkpoint: "Checkpoint | None", folder: RunFolder, stack: ExitStack
+) -> Executor:
     if checkpoint:
         from interp.model.engine.hardware import device_memory
 
         stack.enter_context(device_memory())
     if plan.study.workers:
-        return stack.enter_context(ray_crew(plan, folder))
+        return stack.enter_context(ray_executor(plan, folder))
     worker = Worker(open_engine(plan.study, checkpoint), plan.study, plan.settings, folder)
-    return stack.enter_context(local_crew(worker))
+    return local_executor(worker)
 
 
 def _batch_size(
@@ -152,28 +155,29 @@ def _batch_size(
 
 def _do(
     stage: str,
-    parts: Sequence[Part],
-    crew: Callable[[], Crew],
+    shards: Sequence[Shard],
+    executor: Callable[[], Executor],
     forecast: Forecast,
     folder: RunFolder,
     console: Console,
 ) -> None:
-    missing = {part.name: part.missing(folder.receipt(part.name)) for part in parts}
-    if not (due := [part for part in parts if missing[part.name]]):
+    missing = {shard.name: shard.missing(folder.manifest(shard.name)) for shard in shards}
+    if not (due := [shard for shard in shards if missing[shard.name]]):
         return
-    hired = crew()
+    started = executor()
     folder.change("run", UNFINISHED)
     sizes = {
-        part.name: (
-            len({name for _, names in missing[part.name] for name in names}),
-            sum(forecast.cost(a.work).tokens * len(names) for a, names in missing[part.name]),
+        shard.name: (
+            len({name for _, names in missing[shard.name] for name in names}),
+            sum(forecast.cost(a.work).tokens * len(names) for a, names in missing[shard.name]),
         )
-        for part in due
+        for shard in due
     }
     name = "responses" if stage == FIRST_PASS else stage
-    with shown(Stage(name, sizes, hired.activity), console) as progress:
-        for part in hired.do(due):
-            progress.stored(part.name)
+    progress = Stage(name, sizes, started.activity, console)
+    with shown(progress.display, progress.update):
+        for shard in started.do(due):
+            progress.stored(shard.name)
 
 
 def _check_some_succeeded(folder: RunFolder) -> None:

@@ -8,7 +8,7 @@ from interp.analyses.framework.work import Rows
 from interp.errors import InterpError
 
 FORMAT_VERSION = 3
-#: The stage that gets the responses. Its parts are named after it.
+#: The stage that gets the responses. Its shards are named after it.
 FIRST_PASS = "batch"
 
 

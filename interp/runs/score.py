@@ -17,7 +17,7 @@ from interp.families.rows import committed_values, problem_row, step_rows, truth
 from interp.output import check_replaceable, write_atomically
 from interp.reading.finding import starts_in_thought
 from interp.reading.response import Reading
-from interp.runs.agreement import Agreement, own_score
+from interp.runs.agreement import Agreement, agreement_for
 
 if TYPE_CHECKING:
     from interp.stats.tables import Tables
@@ -79,7 +79,7 @@ def score_file(
     finished = [e.problem.response for e in entries if e.problem.response and not e.problem.cut_off]
     in_thought = 2 * sum(map(starts_in_thought, finished)) > len(finished)
     taken = {key for entry in entries for key in entry.row.fields}
-    agreement = own_score(entries, chosen="score" in columns)
+    agreement = agreement_for(entries, chosen="score" in columns)
     renamed: dict[str, str] = {}
     outcomes = []
 
@@ -91,15 +91,15 @@ def score_file(
             if agreement:
                 measures["agrees"] = agreement.add(entry, measures["correct"])
             outcomes.append({name: measures[name] for name in _COUNTED})
-            own = {}
+            users_fields = {}
             for key, value in entry.row.fields.items():
                 if key not in measures and key != RECORD:
-                    own[key] = value
+                    users_fields[key] = value
                 elif not _is_scored(entry.row.fields):
-                    own[renamed.setdefault(key, _free_name(key, taken))] = value
+                    users_fields[renamed.setdefault(key, _free_name(key, taken))] = value
             column = entry.response_key
             record["response_column"] = renamed.get(column, column) if column else RESPONSE_TEXT
-            yield _line({**own, **measures, RECORD: record})
+            yield _line({**users_fields, **measures, RECORD: record})
 
     write_atomically(out, lines())
     correct, answered, errors = (sum(bool(row[name]) for row in outcomes) for name in _COUNTED)
@@ -111,7 +111,7 @@ def scored_tables(path: Path) -> "Tables":
     # Scoring starts in a fraction of the time that pandas takes to import.
     import pandas as pd
 
-    from interp.analyses.behavior.execution.measure import RESPONSES
+    from interp.analyses.framework.responses import RESPONSES
     from interp.runs.schema import to_table
     from interp.stats.tables import Tables
 

@@ -1,27 +1,28 @@
-"""Laying a plan out as parts, and moving stored rows to the parts where a grown plan has them."""
+"""Laying a plan out as shards, and moving stored rows to the shards where a grown plan has them."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 import joblib
 
 from interp.analyses.framework.work import FollowUp, Work
-from interp.runs.folder import UNFINISHED, RunFolder, receipt_file
-from interp.runs.parts import Assignment, Contents, Part
+from interp.runs.folder import UNFINISHED, Change, RunFolder, deletions
+from interp.runs.manifest import Manifest
 from interp.runs.plan import Job, Plan
 from interp.runs.schema import FIRST_PASS
+from interp.runs.shards import Assignment, Contents, Shard
 
 
-def stages(plan: Plan, folder: RunFolder, size: int) -> Iterator[tuple[str, list[Part]]]:
-    """Each stage with its parts. A follow-up is laid out only once all before it is stored."""
+def stages(plan: Plan, folder: RunFolder, size: int) -> Iterator[tuple[str, list[Shard]]]:
+    """Each stage with its shards. A follow-up is laid out only once all before it is stored."""
     yield FIRST_PASS, first_pass(plan, size)
     for work in plan.works:
         if work.follow_up:
             yield work.name, follow_up(plan, work, folder, work.follow_up.together or size)
 
 
-def first_pass(plan: Plan, size: int) -> list[Part]:
+def first_pass(plan: Plan, size: int) -> list[Shard]:
     def assignments(jobs: Sequence[Job]) -> Iterator[Assignment]:
         for work in plan.works:
             covered = tuple(job.id for job in jobs if plan.covers(work, job))
@@ -29,10 +30,10 @@ def first_pass(plan: Plan, size: int) -> list[Part]:
                 yield Assignment(work, work.version, covered)
 
     batches = enumerate(_batches(plan.jobs, size))
-    return [Part(FIRST_PASS, index, jobs, list(assignments(jobs))) for index, jobs in batches]
+    return [Shard(FIRST_PASS, index, jobs, list(assignments(jobs))) for index, jobs in batches]
 
 
-def follow_up(plan: Plan, work: Work, folder: RunFolder, size: int) -> list[Part]:
+def follow_up(plan: Plan, work: Work, folder: RunFolder, size: int) -> list[Shard]:
     assert work.follow_up is not None
     together, choice = work.follow_up.together, work.follow_up.choose(folder.tables)
     chosen = joblib.hash(choice)
@@ -44,41 +45,45 @@ def follow_up(plan: Plan, work: Work, folder: RunFolder, size: int) -> list[Part
 
     selected = _selected(plan, work.follow_up, plan.limit(work), folder)
     batches = enumerate(_batches(selected, size))
-    return [Part(work.name, index, jobs, [assignment(jobs)]) for index, jobs in batches]
+    return [Shard(work.name, index, jobs, [assignment(jobs)]) for index, jobs in batches]
 
 
-def align(folder: RunFolder, stage: str, parts: Sequence[Part]) -> None:
-    """Put what is stored of a stage where `parts` have it, and drop what they do not want."""
-    by_name, receipts = {part.name: part for part in parts}, folder.receipts(stage)
-    misplaced = [
-        name
-        for name, receipt in receipts.items()
-        if name not in by_name or not by_name[name].accepts(receipt)
-    ]
-    if not misplaced:
-        return
-    home = {job.id: part.name for part in parts for job in part.jobs}
-    sources: dict[str, list[str]] = defaultdict(list)
-    for name in misplaced:
-        for target in dict.fromkeys(home[id] for id in receipts[name].problems if id in home):
-            sources[target].append(name)
+def align(folder: RunFolder, stage: str, shards: Sequence[Shard]) -> None:
+    """Make the stored shards of a stage agree with the planned `shards`, computing nothing.
 
-    def changes() -> Iterator[tuple[str, bytes | None]]:
-        # A later change to the same file replaces the deletion.
-        for name in misplaced:
-            yield from ((file, None) for file in (receipt_file(name), *receipts[name].files))
-        yield from UNFINISHED
-        spent = {name: receipt.usage for name, receipt in receipts.items()}
-        for target, names in sources.items():
-            contents = Contents(by_name[target])
-            for name in dict.fromkeys([*names, *([target] if target in receipts else [])]):
-                if name in names or name not in misplaced:
-                    contents.take(receipts[name], folder.read_part(name))
-                    contents.usage.update(spent.pop(name, {}))
-            if not contents.is_empty:
-                yield from contents.files(folder)
+    A study that grows orders its problems anew, so a problem's stored rows may now belong in
+    another shard. Those rows are moved, and rows that the plan no longer wants are dropped.
+    """
+    planned = {shard.name: shard for shard in shards}
+    misplaced = {
+        name: manifest
+        for name, manifest in folder.manifests(stage).items()
+        if name not in planned or not planned[name].accepts(manifest)
+    }
+    if misplaced:
+        # The deletions come first, so that a file which is also written anew stays.
+        changes = chain(UNFINISHED, deletions(misplaced), _refilled(folder, shards, misplaced))
+        folder.change(stage, changes)
 
-    folder.change(stage, changes())
+
+def _refilled(
+    folder: RunFolder, shards: Sequence[Shard], misplaced: Mapping[str, Manifest]
+) -> Iterator[Change]:
+    """The new files of each shard that gets rows from a misplaced one."""
+    stored_in = {id: name for name, manifest in misplaced.items() for id in manifest.problems}
+    # A misplaced shard may feed several others, and its seconds and tokens must count only once.
+    uncounted = {name: manifest.usage for name, manifest in misplaced.items()}
+    for shard in shards:
+        if not (sources := {stored_in[job.id] for job in shard.jobs if job.id in stored_in}):
+            continue
+        contents = Contents(shard)
+        if shard.name not in misplaced:
+            contents.resume(folder)
+        for source in sorted(sources):
+            contents.take(misplaced[source], folder.read_shard(source))
+            contents.usage.update(uncounted.pop(source, {}))
+        if not contents.is_empty:
+            yield from contents.files(folder)
 
 
 def _selected(plan: Plan, rule: FollowUp, limit: int | None, folder: RunFolder) -> list[Job]:

@@ -20,6 +20,12 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 MAX_PROBLEMS = 1_000_000
 #: Options that change only how fast the work is done.
 PACE = ("batch_size", "workers", "ray_address", "concurrency", "timeout", "retries")
+#: Options that say where things are. Runs are compared by what was found there instead: the model's
+#: record, and hashes of the problems.
+PLACES = (
+    *("model", "revision", "tokenizer", "device", "dtype", "device_map", "trust_remote_code"),
+    *("server", "prefill", "data", "join", "template", "family"),
+)
 
 
 def _listed(value: Any) -> Any:
@@ -308,8 +314,8 @@ def _read_toml(path: Path) -> dict[str, Any]:
         """A path in a study file is relative to that file, if something is there."""
         if isinstance(value, list):
             return [beside(item) for item in value]
-        found = isinstance(value, str) and (path.parent / value).exists()
-        return str(path.parent / value) if found else value
+        exists = isinstance(value, str) and (path.parent / value).exists()
+        return str(path.parent / value) if exists else value
 
     def code_beside(value: Any) -> Any:
         file, colon, name = value.rpartition(":") if isinstance(value, str) else ("", "", "")

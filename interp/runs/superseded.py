@@ -10,10 +10,9 @@ from interp.analyses.framework.selection import builtin_works
 from interp.analyses.framework.work import Work
 from interp.errors import InterpError, InterpWarning
 from interp.output import write_atomically
-from interp.runs.columns import settle_columns
-from interp.runs.folder import UNFINISHED, RunFolder, receipt_file
-from interp.runs.parts import rows_of
+from interp.runs.folder import UNFINISHED, Change, RunFolder, manifest_file
 from interp.runs.plan import Plan
+from interp.runs.shards import rows_of, settle_columns
 from interp.runs.stages import align
 
 # The values by which a row shows that the token budget ended its text.
@@ -23,15 +22,15 @@ _CUT_OFF = {"finish_reason": "length", "under_cause": "cut_off"}
 def set_aside(folder: RunFolder, plan: Plan) -> None:
     """Copy to `superseded/` the rows of each analysis that has changed, or is now left out."""
     stored: dict[str, set[str]] = {}
-    for receipt in folder.receipts().values():
-        for name, done in receipt.work.items():
+    for manifest in folder.manifests().values():
+        for name, done in manifest.work.items():
             stored.setdefault(name, set()).add(done["version"])
     for work in plan.works:
         earlier = stored.pop(work.name, set()) - {work.version}
         if work.follow_up or not earlier:
             settle_columns(folder, [work])
             continue
-        # Parts that disagree on a column's kind may be the very thing that the change mends.
+        # Shards that disagree on a column's kind may be the very thing that the change mends.
         with suppress(InterpError):
             settle_columns(folder, [work])
         change = f"The analysis {work.name} has changed, so it is measured again on every problem."
@@ -44,28 +43,28 @@ def set_aside(folder: RunFolder, plan: Plan) -> None:
 
 
 def reopen_cut_off(folder: RunFolder, plan: Plan) -> None:
-    """Strike from the receipts whatever a smaller budget cut off, so that it is done again.
+    """Strike from the manifests whatever a smaller budget cut off, so that it is done again.
 
     A response that is made again takes all the work on it along.
     """
-    receipts = folder.receipts()
+    manifests = folder.manifests()
     cut_off: dict[str, set[str]] = {work.name: set() for work in plan.works}
-    for part, receipt in receipts.items():
-        tables = folder.read_part(part)
-        for work in (work for work in plan.works if work.name in receipt.work):
+    for shard, manifest in manifests.items():
+        tables = folder.read_shard(shard)
+        for work in (work for work in plan.works if work.name in manifest.work):
             cut_off[work.name].update(_cut_off_problems(work, tables))
     generated = {job.id for job in plan.jobs if job.problem.response is None}
     responses = cut_off.pop(plan.works[0].name) & generated
 
-    def changes() -> Iterator[tuple[str, bytes | None]]:
+    def changes() -> Iterator[Change]:
         yield from UNFINISHED
-        for part, receipt in receipts.items():
-            for work in (work for work in plan.works if work.name in receipt.work):
-                done, again = receipt.work[work.name], responses | cut_off.get(work.name, set())
+        for shard, manifest in manifests.items():
+            for work in (work for work in plan.works if work.name in manifest.work):
+                done, again = manifest.work[work.name], responses | cut_off.get(work.name, set())
                 kept = [name for name in done["problems"] if name not in again]
-                # A follow-up's rows can depend on the other problems of their part.
+                # A follow-up's rows can depend on the other problems of their shard.
                 done["problems"] = [] if work.follow_up and kept != done["problems"] else kept
-            yield receipt_file(part), receipt.to_bytes()
+            yield manifest_file(shard), manifest.to_bytes()
 
     folder.change("budget", changes())
 
@@ -81,9 +80,9 @@ def _cut_off_problems(work: Work, tables: Mapping[str, pa.Table]) -> Iterator[st
 def _keep(folder: RunFolder, tables: Iterable[str], label: str, change: str) -> None:
     kept = []
     for table in tables:
-        for part in folder.part_files(table):
+        for shard in folder.shard_files(table):
             kept.append(folder.inside(f"superseded/{table}-{label}.parquet"))
-            write_atomically(kept[-1] / part.name, part.read_bytes())
+            write_atomically(kept[-1] / shard.name, shard.read_bytes())
     places = ", ".join(map(str, dict.fromkeys(kept)))
     change += f" Its earlier rows are kept in {places}." if kept else ""
     warnings.warn(change, InterpWarning, stacklevel=2)

@@ -1,4 +1,4 @@
-"""Doing one part of a run: a batch of problems, from prompts to stored tables."""
+"""Doing one shard of a run: a batch of problems, from prompts to stored tables."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from dataclasses import replace
 from os.path import commonprefix
 from typing import Any
 
-from interp.analyses.framework.work import Row, Settings
+from interp.analyses.framework.work import Settings
 from interp.errors import InterpError
 from interp.model.base import Engine
 from interp.model.model import Model
@@ -14,19 +14,20 @@ from interp.model.places import at
 from interp.model.trace import Trace
 from interp.runs.folder import RunFolder
 from interp.runs.models import model_record
-from interp.runs.parts import Contents, Part
 from interp.runs.plan import Job
 from interp.runs.schema import FIRST_PASS
+from interp.runs.shards import Contents, Shard
 from interp.runs.study import Study
+from interp.stats.tables import Row
 
-#: A part that takes longer than this many seconds stores what it has between two pieces of work.
+#: A shard that takes longer than this many seconds stores what it has between two pieces of work.
 PATIENCE = 45.0
 
 _RESPONSE = ["problem_id", "response", "response_ids", "finish_reason", "error"]
 
 
 class Worker:
-    """Holds the model. A part's tables depend on that part alone, not on those done before it."""
+    """Holds the model. A shard's tables depend on that shard alone, not on those done before it."""
 
     def __init__(self, engine: Engine, study: Study, settings: Settings, folder: RunFolder):
         self.engine, self.study, self.settings, self.folder = engine, study, settings, folder
@@ -39,29 +40,28 @@ class Worker:
     def activity(self) -> tuple[str, int]:
         return self._work, self.engine.tokens_done
 
-    def do(self, part: Part) -> None:
+    def do(self, shard: Shard) -> Shard:
+        """Do the work that the shard still lacks, and return the shard once it is stored."""
         # In half precision the text can depend on the passes, so they are those of the run's start.
         if not self._sized and (recorded := self.folder.info["model"].get("pass_size")):
             self.engine.use_pass_size(recorded)
             self.model = Model(self.engine)
         self._sized = True
-        self.folder.recover(part.name)
-        contents, receipt = Contents(part), self.folder.receipt(part.name)
-        if receipt:
-            contents.take(receipt, self.folder.read_part(part.name))
-            contents.usage.update(receipt.usage)
-            contents.usage.pop("failed_requests", None)
+        self.folder.recover(shard.name)
+        contents = Contents(shard)
+        contents.resume(self.folder)
+        contents.usage.pop("failed_requests", None)
         self._since = time.perf_counter()
-        self.engine.begin(self._shared_start(part.jobs))
+        self.engine.begin(self._shared_start(shard.jobs))
         traces = None
         try:
-            for asked, due in part.missing(receipt):
+            for asked, due in shard.missing(self.folder.manifest(shard.name)):
                 if time.perf_counter() - self._since > PATIENCE:
                     self._store(contents)
                 work, wanted = asked.work, set(due)
                 self._work = work.name
                 if "problems" in work.tables:
-                    chosen = self._respond([job for job in part.jobs if job.id in wanted])
+                    chosen = self._respond([job for job in shard.jobs if job.id in wanted])
                 else:
                     traces = self._stored_traces(contents) if traces is None else traces
                     chosen = [trace for trace in traces if trace.problem.id in wanted]
@@ -77,6 +77,7 @@ class Worker:
                 self._store(contents)
             raise
         self._store(contents)
+        return shard
 
     def _store(self, contents: Contents) -> None:
         if self.engine.version() != self._version:
@@ -87,9 +88,9 @@ class Worker:
         now = time.perf_counter()
         contents.usage.update({**self.engine.take_usage(), "seconds": now - self._since})
         self._since = now
-        # A part whose requests failed for a passing reason is stored, but is tried again.
+        # A shard whose requests failed for a passing reason is stored, but is tried again.
         final = not contents.usage["failed_requests"]
-        self.folder.change(contents.part.name, contents.files(self.folder, final))
+        self.folder.change(contents.shard.name, contents.files(self.folder, final))
 
     def _shared_start(self, jobs: Sequence[Job]) -> str:
         """All that the prompts have in common before their problems."""
@@ -129,13 +130,13 @@ class Worker:
 
     def _stored_traces(self, contents: Contents) -> list[Trace]:
         """The responses that could be read, from their rows, as a run that goes on has them."""
-        jobs = contents.part.jobs
-        if contents.part.stage == FIRST_PASS:
+        jobs = contents.shard.jobs
+        if contents.shard.stage == FIRST_PASS:
             table = contents.table("problems")
             rows: list[Row] = table.select(_RESPONSE).to_pylist() if table else []
         else:
-            found = self.folder.tables.read("problems", _RESPONSE, problem_id=[j.id for j in jobs])
-            rows = found.astype(object).where(found.notna(), None).to_dict("records")
+            stored = self.folder.tables.read("problems", _RESPONSE, problem_id=[j.id for j in jobs])
+            rows = stored.astype(object).where(stored.notna(), None).to_dict("records")
         read = {row["problem_id"]: row for row in rows if row["error"] is None}
         return [
             self.model.trace(

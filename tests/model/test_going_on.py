@@ -5,7 +5,7 @@ import pytest
 import interp
 from interp.model import generation
 from interp.model.base import Completion, Prompt, Request
-from interp.model.engine.decoding import Row
+from interp.model.engine.decoding import Generation
 from tests import scripted, tiny
 
 (PROBLEM,) = interp.problems("arithmetic", steps=2, look_back=1, n=1, examples=0)
@@ -82,7 +82,7 @@ def test_going_on_writes_what_one_large_budget_would(temperature, monkeypatch):
 def test_a_stop_string_waits_for_the_end_of_a_thought(prompt, prefill, stop, kept):
     tokenizer = tiny.tiny_engine().tokenizer
     request = Request(Prompt((), prompt), prefill, stop=(stop,))
-    row = Row(request, tokenizer, None)
+    row = Generation(request, tokenizer, None)
     for token in tokenizer.following(row.ids, kept):
         assert row.completion is None
         row.accept(token)

@@ -33,10 +33,10 @@ def computed(monkeypatch):
     """The `(work, problem)` pairs that runs compute from now on."""
     pairs, do = [], Worker.do
 
-    def counting(self, part):
-        missing = part.missing(self.folder.receipt(part.name))
+    def counting(self, shard):
+        missing = shard.missing(self.folder.manifest(shard.name))
         pairs.extend((asked.work.name, name) for asked, due in missing for name in due)
-        do(self, part)
+        return do(self, shard)
 
     monkeypatch.setattr(Worker, "do", counting)
     return pairs

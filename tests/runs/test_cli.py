@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
+from rich.console import Console
 
 import interp
 from interp.model.checkpoint import Checkpoint
@@ -318,20 +319,6 @@ def test_a_served_run_keeps_failed_rows_retries_them_and_stores_no_secret(
 
 
 @pytest.mark.slow
-def test_a_run_of_format_1_opens_whole(cli, request):
-    shutil.copytree(request.config.rootpath / "tests/runs/format_1", "old")
-    run = interp.Run("old")
-    for path in run.path.glob("*.parquet"):
-        assert len(run.table(path.stem)) == len(pd.read_parquet(path)) > 0
-    assert cli("report", "old")[0] == 0
-    assert {"necessity_by_position", "lens_by_step", "attention_by_layer"} <= set(run.figures)
-    stored = run.summary["headline"]["necessity"]
-    (run.path / "summary.json").unlink()
-    again = interp.Run("old").summary["headline"]["necessity"]
-    assert (again["estimate"], again["n"]) == pytest.approx((stored["estimate"], stored["n"]))
-
-
-@pytest.mark.slow
 def test_a_repeated_list_option_keeps_every_value(cli, unsummarized, monkeypatch):
     monkeypatch.setattr("interp.cli._show", lambda *_: None)
     repeats = "--steps 3 --steps 4,5 --analyses direct --analyses attention --n 2 --n 1"
@@ -368,14 +355,22 @@ def test_a_given_response_that_overflows_gets_an_error_and_no_signals(tmp_path, 
     assert set(run.table("answer_attention")["problem_id"]) == {"sound"}
 
 
-def test_progress_gives_the_stage_the_rate_and_the_time_left(monkeypatch):
-    clock, tokens = [0.0], [0]
-    monkeypatch.setattr("time.monotonic", lambda: clock[0])
-    stage = Stage("responses", {"a": (2, 1000), "b": (2, 1000)}, lambda: ("lens", tokens[0]))
-    clock[0], tokens[0] = 10, 500
-    assert str(stage) == "responses (lens): 0 of 4, 50 tokens/s, 0:00:30 left"
-    clock[0], tokens[0] = 20, 1200
+def test_progress_gives_the_stage_the_rate_and_the_time_left():
+    now = {"seconds": 1, "tokens": 0}
+    console = Console(get_time=lambda: now["seconds"], force_terminal=False, width=100)
+    sizes = {"a": (2, 1000), "b": (2, 1000)}
+    stage = Stage("responses", sizes, lambda: ("lens", now["tokens"]), console)
+
+    def line():
+        stage.update()
+        with console.capture() as printed:
+            console.print(stage.display)
+        return printed.get().strip()
+
+    now |= {"seconds": 11, "tokens": 500}
+    assert line() == "responses (lens): 0 of 4, 50 tokens/s, 0:00:30 left"
+    now |= {"seconds": 21, "tokens": 1200}
     stage.stored("a")
-    assert str(stage) == "responses (lens): 2 of 4, 60 tokens/s, 0:00:20 left"
-    clock[0], tokens[0] = 190, 9500
-    assert str(stage).endswith("50 tokens/s, at least 0:00:10 left")
+    assert line() == "responses (lens): 2 of 4, 60 tokens/s, 0:00:20 left"
+    now |= {"seconds": 191, "tokens": 9500}
+    assert line().endswith("50 tokens/s, at least 0:00:10 left")

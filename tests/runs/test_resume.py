@@ -103,7 +103,9 @@ def test_after_a_failure_in_the_middle_of_a_part(
     assert 0 < (stored := len(interp.Run(tmp_path).table("problems"))) < 8
 
     done, do = [], Worker.do
-    monkeypatch.setattr(Worker, "do", lambda self, part: (done.append(part.index), do(self, part)))
+    monkeypatch.setattr(
+        Worker, "do", lambda self, shard: done.append(shard.index) or do(self, shard)
+    )
     status, _, errors = cli("run", study, "--out", tmp_path)
     assert status == 0 and "left" in errors
     # A part that fails for lack of room may have stored its responses, and not all its work.

@@ -150,11 +150,8 @@ def attend_in_place(
 ) -> Float[Tensor, "pos head d_head"]:
     from torch.nn.attention.varlen import AuxRequest, varlen_attn
 
-    group, query_bounds, longest = (
-        query.shape[1] // new.shape[1],
-        stretches.query_bounds,
-        stretches.most_queries,
-    )
+    group = query.shape[1] // new.shape[1]
+    query_bounds, longest = stretches.query_bounds, stretches.most_queries
     keys, values = new.transpose(1, 2).repeat_interleave(group, dim=2)
     with_totals = AuxRequest(lse=True)
     causal = query.contiguous(), keys, values, query_bounds, query_bounds, longest, longest

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import islice
+from itertools import chain, islice
 
 import torch
 from jaxtyping import Float, Int
@@ -60,9 +60,7 @@ class Inspection:
             [group if self._engine.fits(trace.ids) else [] for group in place.predictors(trace)]
             for trace, place in pairs
         ]
-        positions = [
-            [position for group in trace_groups for position in group] for trace_groups in groups
-        ]
+        positions = [list(chain.from_iterable(trace_groups)) for trace_groups in groups]
         targets = [
             t.ids[p + 1] for t, asked in zip(self._traces, positions, strict=True) for p in asked
         ]
@@ -95,10 +93,8 @@ class Inspection:
         return torch.cat([states for states, _ in self._run(asked)] or [nothing])
 
     def _run(self, asked: Sequence[Tapped]) -> list[tuple[Tensor, int]]:
-        longest, context = (
-            max((sequence.length for sequence in asked), default=0),
-            self._engine.checkpoint.context,
-        )
+        longest = max((sequence.length for sequence in asked), default=0)
+        context = self._engine.checkpoint.context
         if context is not None and longest > context:
             raise InterpError(
                 f"Position {longest - 1} lies past the model's context of {context} tokens."
@@ -116,11 +112,9 @@ def read_out(
 ) -> Readout:
     *layers, count, _ = residuals.shape
     targets = torch.as_tensor(tokens, dtype=torch.long, device="cpu")
-    positions = (
-        torch.arange(count) if rows is None else torch.as_tensor(rows, dtype=torch.long).cpu()
-    )
-    if rows is None and not len(targets):
-        positions = targets
+    if rows is None:
+        rows = torch.arange(count if len(targets) else 0)
+    positions = torch.as_tensor(rows, dtype=torch.long).cpu()
     if len(positions) != len(targets) or not ((positions >= 0) & (positions < count)).all():
         raise InterpError(
             f"There are {len(targets)} tokens to score at {count} positions. Give one token for "

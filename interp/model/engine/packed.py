@@ -210,9 +210,8 @@ class PackedModel:
         spare = self.pool.capacity + 1
         positions = np.concatenate([segment.positions for segment in segments])
         slots = np.concatenate([segment.slots[segment.positions] for segment in segments])
-        new = positions >= np.repeat(
-            [segment.start for segment in segments], list(map(len, segments))
-        )
+        starts = [segment.start for segment in segments]
+        new = positions >= np.repeat(starts, list(map(len, segments)))
         # What is only computed again goes to a spare slot: reading never changes the cache.
         columns = np.stack([np.where(new, slots, spare), self.pool.token[slots], positions])
         indices = find_stretches(segments, self.budget) if self.in_place else None

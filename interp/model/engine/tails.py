@@ -48,9 +48,8 @@ class Tails:
         for segment, cut, row in zip(segments, cuts, rows, strict=False):
             for first in range(0, len(segment) if cut < len(segment.slots) else 0, _BLOCK):
                 end = min(first + _BLOCK, len(segment))
-                slots = slice(
-                    int(segment.slots[cut]), int(segment.slots[segment.start + end - 1]) + 1
-                )
+                last_slot = int(segment.slots[segment.start + end - 1])
+                slots = slice(int(segment.slots[cut]), last_slot + 1)
                 self._blocks.append((slice((row + first) * group, (row + end) * group), slots))
         self._causal = self._causal_mask(like)
 

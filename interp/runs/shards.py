@@ -1,6 +1,8 @@
-"""A part of a run: what a plan wants it to hold, and the rows that it holds."""
+"""A shard of a run: what a plan wants it to hold, and the rows that it holds.
 
-import hashlib
+On disk and in the manual, a shard is called a part, and its manifest a receipt.
+"""
+
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,12 +11,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from interp.analyses.framework.work import Rows, Work
-from interp.runs.folder import RunFolder, parquet_bytes, receipt_file, table_file
+from interp.runs.folder import Change, RunFolder, manifest_file, parquet_bytes, table_file
+from interp.runs.manifest import Manifest
 from interp.runs.plan import Job
-from interp.runs.receipts import Receipt
-from interp.runs.schema import joined, to_table
+from interp.runs.schema import common_schema, conformed, joined, to_table
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Assignment:
 
 
 @dataclass(frozen=True)
-class Part:
+class Shard:
     """`stage` is the first pass or a follow-up's name."""
 
     stage: str
@@ -40,41 +43,47 @@ class Part:
     def name(self) -> str:
         return f"{self.stage}-{self.index:06}"
 
-    def missing(self, receipt: Receipt | None) -> list[tuple[Assignment, list[str]]]:
-        """The work that the receipt does not cover, with the problems that it is still due on."""
-        found = []
+    def missing(self, manifest: Manifest | None) -> list[tuple[Assignment, list[str]]]:
+        """The work that the manifest does not cover, with the problems that it is still due on."""
+        missing = []
         for asked in self.assignments:
-            done = set(receipt.done(asked.work.name, asked.version) if receipt else ())
+            done = set(manifest.done(asked.work.name, asked.version) if manifest else ())
             if due := [name for name in asked.problems if name not in done]:
-                found.append((asked, due))
-        return found
+                missing.append((asked, due))
+        return missing
 
-    def accepts(self, receipt: Receipt) -> bool:
-        """Whether all that a stored part holds belongs in this one as it is."""
+    def accepts(self, manifest: Manifest) -> bool:
+        """Whether all that a stored shard holds belongs in this one as it is."""
         labels = {job.id: job.label for job in self.jobs}
         wanted = {(a.work.name, a.version): set(a.problems) for a in self.assignments}
-        return all(labels.get(name) == label for name, label in receipt.problems.items()) and all(
+        return all(labels.get(name) == label for name, label in manifest.problems.items()) and all(
             set(record["problems"]) <= wanted.get((name, record["version"]), set())
-            for name, record in receipt.work.items()
+            for name, record in manifest.work.items()
         )
 
 
 @dataclass
 class Contents:
-    """The rows of one part while they are gathered, from stored parts and from new work."""
+    """The rows of one shard while they are gathered, from stored shards and from new work."""
 
-    part: Part
+    shard: Shard
     usage: Counter[str] = field(default_factory=Counter)
     _rows: dict[str, dict[str, list[pa.Table]]] = field(default_factory=dict)
     _done: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     _filled: dict[tuple[str, int], dict[str, Any]] = field(default_factory=dict)
     _files: dict[str, bytes] = field(default_factory=dict)
 
-    def take(self, receipt: Receipt, tables: Mapping[str, pa.Table]) -> None:
-        """Keep the rows of a stored part that this one wants and its receipt vouches for."""
-        for asked in self.part.assignments:
+    def resume(self, folder: RunFolder) -> None:
+        """Take the rows and the usage that are stored under this shard's own name, if any."""
+        if manifest := folder.manifest(self.shard.name):
+            self.take(manifest, folder.read_shard(self.shard.name))
+            self.usage.update(manifest.usage)
+
+    def take(self, manifest: Manifest, tables: Mapping[str, pa.Table]) -> None:
+        """Keep the rows of a stored shard that this one wants and its manifest vouches for."""
+        for asked in self.shard.assignments:
             work = asked.work
-            valid = set(receipt.done(work.name, asked.version)) & set(asked.problems)
+            valid = set(manifest.done(work.name, asked.version)) & set(asked.problems)
             if not valid:
                 continue
             self._done[work.name] |= valid
@@ -104,45 +113,44 @@ class Contents:
     def table(self, name: str) -> pa.Table | None:
         """In the order of the plan's problems, and then of its work, however they were gathered."""
         by_work = self._rows.get(name, {})
-        works = [asked.work for asked in self.part.assignments if asked.work.name in by_work]
+        works = [asked.work for asked in self.shard.assignments if asked.work.name in by_work]
         if not works:
             return None
         pieces = [piece for work in works for piece in by_work[work.name]]
         table = joined(name, pieces, works[0].tables[name])
-        ids = pa.array([job.id for job in self.part.jobs])
+        ids = pa.array([job.id for job in self.shard.jobs])
         places = pc.index_in(table["problem_id"], ids).to_numpy()
         table = table.take(np.argsort(places, kind="stable"))
         if name == "problems":
-            jobs = [self.part.jobs[place] for place in np.sort(places)]
-            names = {"source_id": "source", "sample": "sample", "split": "split"}
-            labels = {key: [getattr(job, own) for job in jobs] for key, own in names.items()}
+            jobs = [self.shard.jobs[place] for place in np.sort(places)]
+            fields = {"source_id": "source", "sample": "sample", "split": "split"}
+            labels = {key: [getattr(job, attr) for job in jobs] for key, attr in fields.items()}
             table = with_columns(table, labels)
         if name == "steps":
             keys = zip(table["problem_id"].to_pylist(), table["step"].to_pylist(), strict=True)
             rows = [self._filled.get(key, {}) for key in keys]
-            filled = [column for asked in self.part.assignments for column in asked.work.fills]
+            filled = [column for asked in self.shard.assignments for column in asked.work.fills]
             table = with_columns(
                 table, {column: [row.get(column) for row in rows] for column in filled}
             )
         return table
 
-    def files(self, folder: RunFolder, final: bool = True) -> Iterator[tuple[str, bytes | None]]:
-        """The changes that store this part. Unless `final`, its work is to be tried again."""
-        name, receipt = self.part.name, Receipt(usage=dict(self.usage))
+    def files(self, folder: RunFolder, final: bool = True) -> Iterator[Change]:
+        """The changes that store this shard. Unless `final`, its work is to be tried again."""
+        name, manifest = self.shard.name, Manifest(usage=dict(self.usage))
         tables = {table_file(table, name): self.table(table) for table in self._rows}
         files = {path: parquet_bytes(table) for path, table in tables.items() if table}
         for path, content in (files | self._files).items():
-            receipt.files[path] = hashlib.sha256(content).hexdigest()
-            yield path, content
+            yield manifest.add_file(path, content)
         for stored in folder.table_files(name):
             if (path := stored.relative_to(folder.path).as_posix()) not in files:
                 yield path, None
         held = set().union(*self._done.values())
-        receipt.problems = {job.id: job.label for job in self.part.jobs if job.id in held}
-        for asked in self.part.assignments if final else ():
+        manifest.problems = {job.id: job.label for job in self.shard.jobs if job.id in held}
+        for asked in self.shard.assignments if final else ():
             if done := [id for id in asked.problems if id in self._done[asked.work.name]]:
-                receipt.work[asked.work.name] = {"version": asked.version, "problems": done}
-        yield receipt_file(name), receipt.to_bytes()
+                manifest.work[asked.work.name] = {"version": asked.version, "problems": done}
+        yield manifest_file(name), manifest.to_bytes()
 
     @property
     def is_empty(self) -> bool:
@@ -156,6 +164,19 @@ class Contents:
         assert not isinstance(rows, Mapping)
         for row in rows:
             self._filled.setdefault((row["problem_id"], row["step"]), {}).update(row)
+
+
+def settle_columns(folder: RunFolder, works: Sequence[Work]) -> None:
+    """Give all shards of a table the same columns and types, which pandas needs to read them."""
+    for name, declared in {n: s for work in works for n, s in work.tables.items()}.items():
+        if not (schemas := {path: pq.read_schema(path) for path in folder.shard_files(name)}):
+            continue
+        common = common_schema(name, list(schemas.values()), declared)
+        for path, schema in schemas.items():
+            if not schema.equals(common) and (manifest := folder.manifest(shard := path.stem)):
+                content = parquet_bytes(conformed(name, pq.read_table(path), common))
+                table = manifest.add_file(table_file(name, shard), content)
+                folder.change(shard, [table, (manifest_file(shard), manifest.to_bytes())])
 
 
 def rows_of(work: Work, table: pa.Table) -> pa.Table:
