@@ -100,8 +100,10 @@ def ray_executor(plan: Plan, folder: RunFolder) -> Iterator[Executor]:
 @contextmanager
 def _users_code_by_value(ray: Any, plan: Plan) -> Iterator[None]:
     """Send users' analyses with their code, since a worker may not be able to import them."""
-    functions = (getattr(a.measure, "func", a.measure) for a in plan.selection.custom)
-    names = {getattr(function, "__module__", "") for function in functions}
+    functions = []
+    for measure in (analysis.measure for analysis in plan.selection.custom):
+        functions += [measure] if callable(measure) else [work.measure for work in measure or ()]
+    names = {getattr(getattr(f, "func", f), "__module__", "") for f in functions}
     modules = [sys.modules[name] for name in names if name in sys.modules and is_users(name)]
     with ExitStack() as stack:
         for module in modules:

@@ -97,7 +97,7 @@ class Plan:
             "tokenizer": study.tokenizer and str(tokenizer),
             "task": study.task.name if isinstance(study.task, Task) else study.task,
             "server": study.server and public_url(study.server),
-            "lenses_from": self.settings.lenses_from,
+            "lenses_from": self.settings.reuse_from,
         }
         return study.model_copy(update=names).model_dump(mode="json")
 
@@ -112,7 +112,7 @@ def make_plan(study: Study, problems: Sequence[Problem] | None = None) -> Plan:
     study = study.model_copy(update={"analyses": names, "prefills": selection.prefills})
     shared = {f.name: getattr(study, f.name) for f in fields(Settings) if hasattr(study, f.name)}
     # A worker's working directory is not ours.
-    shared["lenses_from"] = study.lenses_from and study.lenses_from.resolve()
+    shared["reuse_from"] = study.lenses_from and study.lenses_from.resolve()
     return Plan(study, selection, Settings(**shared), jobs, notices)
 
 

@@ -38,7 +38,9 @@ def study_problems(study: Study, given: Iterable[Problem] | None = None) -> list
     problems = []
     for problem in selected_problems(study) if given is None else given:
         family = problem.family
-        if study.format != "working" and not (family and family.writes(study.format)):
+        # The default `write` shows no working, so it serves either format.
+        writes = family and (study.format in family.formats or not family.can("write"))
+        if study.format != "working" and not writes:
             has = f"the family {family.name} has none" if family else "a question has no steps"
             raise InterpError(f"--format {study.format} needs a way to write it, and {has}.")
         problems.append(replace(problem, prompter=prompter))

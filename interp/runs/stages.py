@@ -40,8 +40,8 @@ def follow_up(plan: Plan, work: Work, folder: RunFolder, size: int) -> list[Shar
 
     def assignment(jobs: Sequence[Job]) -> Assignment:
         ids = tuple(job.id for job in jobs)
-        facts = ascii((work.version, chosen, ids if together else ()))
-        return Assignment(work, hashlib.sha256(facts.encode()).hexdigest()[:16], ids, choice)
+        facts = hashlib.sha256(ascii((chosen, ids if together else ())).encode()).hexdigest()[:16]
+        return Assignment(work, work.version + facts, ids, choice)
 
     selected = _selected(plan, work.follow_up, plan.limit(work), folder)
     batches = enumerate(_batches(selected, size))

@@ -26,15 +26,16 @@ def set_aside(folder: RunFolder, plan: Plan) -> None:
         for name, done in manifest.work.items():
             stored.setdefault(name, set()).add(done["version"])
     for work in plan.works:
-        earlier = stored.pop(work.name, set()) - {work.version}
-        if work.follow_up or not earlier:
+        # A follow-up's stored version is its own, followed by a hash of its choice.
+        earlier = {v for v in stored.pop(work.name, ()) if not v.startswith(work.version)}
+        if not earlier:
             settle_columns(folder, [work])
             continue
         # Shards that disagree on a column's kind may be the very thing that the change mends.
         with suppress(InterpError):
             settle_columns(folder, [work])
         change = f"The analysis {work.name} has changed, so it is measured again on every problem."
-        _keep(folder, [work.name], min(earlier), change)
+        _keep(folder, work.tables, min(earlier), change)
     built_in = {work.name: list(work.tables) for work in builtin_works()}
     for name, versions in stored.items():
         change = f"The study no longer asks for {name}, which was unfinished and is left out."
