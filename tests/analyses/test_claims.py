@@ -62,7 +62,7 @@ def test_a_description_has_no_verdict_and_a_missing_one_says_why():
 def test_on_shuffled_outcomes_at_most_one_test_in_twenty_says_yes(problems):
     rng, verdicts = np.random.default_rng(0), {"shares": [], "auroc": []}
     ids = np.repeat(np.arange(problems), 6)
-    for _ in range(200):
+    for _ in range(600):
         # Problems differ in how easily their answers change, which the shuffle keeps.
         changed = rng.random(len(ids)) < rng.beta(1, 1, problems)[ids]
         rows = pd.DataFrame({"problem_id": ids, "changed": changed})
@@ -73,4 +73,4 @@ def test_on_shuffled_outcomes_at_most_one_test_in_twenty_says_yes(problems):
         resamples = Resamples(rows["problem_id"], seed=0)
         auroc = resamples.summary(resamples.auroc(changed, rng.normal(size=len(ids))))
         verdicts["auroc"].append(Claim.of_row("x", "", auroc, control=0.5).verdict)
-    assert all(said.count("yes") <= 10 for said in verdicts.values())
+    assert all(said.count("yes") <= 30 for said in verdicts.values())

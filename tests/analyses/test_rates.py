@@ -17,6 +17,7 @@ def rates_of(frames, *names):
 @pytest.fixture(scope="module")
 def run():
     frames, info = simulated_run(30, 3, 2, samples=2, failed=1, cut_off=3, formation_layer=1)
+    info["study"]["analyses"] = ["necessity", "lens", "attention"]
     return frames, Rates(derived_tables(frames, info))
 
 
@@ -125,6 +126,7 @@ def test_a_problems_verdict_counts_only_its_tested_steps():
     frames, info = simulated_run(2, 1, 1, lengths=(3,), under_rate=0)
     frames["steps"]["necessary"] = pd.array([True, None, False, None, None, None])
     frames["steps"]["sufficient"] = pd.array([False, False, False, None, None, None])
+    info["study"]["prefills"] = ["delete", "only"]
     table = derive(Tables(frames, info))["verdicts"].dropna(subset="verdict")
     assert table[["necessity", "sufficiency", "verdict"]].to_numpy().tolist() == [
         [0.5, 0, "context dependent"]
@@ -156,9 +158,10 @@ def test_used_operands_leave_out_those_whose_source_is_unclear():
 
 def test_a_wrong_operand_is_split_only_in_runs_that_recorded_how():
     frames, _ = simulated_run(4, 1, 1)
+    frames["problems"]["first_error"] = "wrong_operand"
     assert rates_of(frames).get("first_operand_error_wrong_name") is None
     kinds = ["wrong_name", "wrong_value", "wrong_value", None]
-    frames["problems"] = frames["problems"].assign(family="boxes", first_operand_error=kinds)
+    frames["problems"] = frames["problems"].assign(first_operand_error=kinds)
     rates = rates_of(frames)
     assert [rates.get(f"first_operand_error_{kind}").estimate for kind in kinds[:2]] == [0.25, 0.5]
 

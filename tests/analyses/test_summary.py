@@ -175,7 +175,8 @@ def test_an_error_has_the_same_share_in_its_sentence_and_its_figure():
 
 @pytest.mark.parametrize("problems", [2, 5])
 def test_every_interval_is_a_possible_one(problems):
-    tables = derived_tables(*simulated_run(problems, 8, 1, lengths=(3,), operand_head=(1, 0)))
+    frames, info = simulated_run(problems, 8, 1, lengths=(3,), operand_head=(1, 0))
+    tables = derived_tables(frames, info | {"study": {"analyses": ["lens", "attention"]}})
     rates = tables.read("rates")
     assert (rates["low"].isna() == (rates["problems"] < 5)).all()
     for row in rates.dropna().itertuples():

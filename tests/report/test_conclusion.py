@@ -22,8 +22,8 @@ def concluded(tables, **options):
 
 def behaving(count=12, problems=(), **knobs):
     """A run with no internal signals, and with some columns of `problems` replaced."""
-    frames, info = simulated_run(count, layers=1, heads=1, **knobs)
-    return derived_tables({"problems": frames["problems"].assign(**dict(problems))}, info)
+    frames, _ = simulated_run(count, layers=1, heads=1, **knobs)
+    return derived_tables({"problems": frames["problems"].assign(**dict(problems))}, {})
 
 
 def test_it_answers_each_question_in_order_with_the_tables_numbers():

@@ -19,12 +19,12 @@ from interp.analyses.framework.work import (
     Work,
     columns,
 )
-from interp.families.reading import read_cued_answer
 from interp.model.model import Model
 from interp.model.places import at
 from interp.model.trace import Trace
 from interp.reading.answers import matches
 from interp.reading.editing import Editor
+from interp.reading.finding import cued_answer
 from interp.reading.numbers import find_numbers
 from interp.reading.response import Answer
 from interp.reading.values import Value, to_text
@@ -75,7 +75,7 @@ class _Trial:
         if not self.prefill.cued:
             return self.after.reading.answer
         cue = self.after.prefill[len(self.prefill.text) - len(self.subject.editor.frame[0]) :]
-        return read_cued_answer(self.after.problem, cue, self.after.continuation)
+        return cued_answer(self.after.problem.asked, cue, self.after.continuation)
 
 
 def measure(kind: Kind, model: Model, traces: Sequence[Trace], settings: Settings) -> Output:
