@@ -1,4 +1,4 @@
-"""Fit several kinds of model to a table of features, and keep the best on dev."""
+"""Fit a linear model and a forest to a table of features, and keep the better on dev."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -35,25 +35,20 @@ def held_out_scores(
 ) -> dict[str, Scores]:
     """By learner: dev rows as predicted from the other folds, and test rows from all of dev."""
     # Most studies fit nothing, and need not wait for scikit-learn.
-    from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
+    from sklearn.ensemble import ExtraTreesRegressor
     from sklearn.linear_model import Ridge
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
     learners = {
         "ridge": make_pipeline(StandardScaler(), Ridge(10)),
-        "strong ridge": make_pipeline(StandardScaler(), Ridge(300)),
-        "trees": ExtraTreesRegressor(TREES, min_samples_leaf=4, max_features=0.3),
-        "boosting": HistGradientBoostingRegressor(
-            max_iter=TREES, learning_rate=0.12, max_depth=3, max_bins=32, min_samples_leaf=10
+        "trees": ExtraTreesRegressor(
+            TREES, min_samples_leaf=4, max_features=0.3, random_state=seed % 2**32
         ),
     }
-    for name in ("trees", "boosting"):
-        learners[name].set_params(random_state=seed % 2**32)
     values = pd.DataFrame(floats(features)).replace([np.inf, -np.inf], np.nan)
     x = values.fillna(values[folds >= 0].median()).fillna(0).to_numpy()
-    scores = {name: _cross_fit(learner, x, target, folds) for name, learner in learners.items()}
-    return scores | {"average": np.mean([scores[name] for name in learners], axis=0)}
+    return {name: _cross_fit(learner, x, target, folds) for name, learner in learners.items()}
 
 
 def _cross_fit(learner: Any, x: np.ndarray, y: Scores, folds: np.ndarray) -> Scores:

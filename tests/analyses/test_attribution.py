@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 import interp
-from interp.analyses.circuits.attribution import barring, direct, measure, pointing
-from interp.analyses.circuits.attribution.nodes import nodes
-from interp.analyses.circuits.attribution.paths import reach, step_paths
+from interp.analyses.circuits.attribution import barring, direct, pointing
+from interp.analyses.circuits.edges import attribute_steps, knock_out_steps, step_nodes
+from interp.analyses.circuits.prediction import reach, step_paths
 from interp.analyses.framework.work import Settings
 from interp.model.known import find_model
 from interp.report.figures import FIGURES
@@ -93,7 +93,7 @@ def test_the_answer_of_decorative_depends_on_no_step(model):
     decorative = interp.load("decorative", device="cpu", dtype="float32")
     for own, sources in ((model, [3]), (decorative, [])):
         traces = own.generate([asked])
-        for work in (measure.measure, measure.knock_out):
+        for work in (attribute_steps, knock_out_steps):
             edges = table(work(own, traces, Settings()), "dependencies")
             edges = edges[edges.step.isna() & (edges.method != "attention")]
             assert len(edges) == 4 and edges.source[edges.score.abs() > 1].tolist() == sources
@@ -102,7 +102,7 @@ def test_the_answer_of_decorative_depends_on_no_step(model):
 def test_values_with_no_restated_operand_read_by_the_value(model):
     asked = problem("a = 17\nc = 42\nb = a\nWhat is b?", format="values")
     trace = model.trace(asked, "a = 17\nc = 42\nb = 17\n<answer>17</answer>")
-    assert nodes(trace)[2].queries == trace.positions(interp.at(3, "before_value"))
+    assert step_nodes(trace)[0][2].positions == trace.positions(interp.at(3, "before_value"))
     rows = table(barring.measure(model, [trace], Settings(), [(2, 1), (2, 0)]), "barred_fetches")
     assert set(rows.step) == {3}
 
@@ -127,19 +127,19 @@ def test_free_text_has_an_edge_for_every_pair_of_sentences(monkeypatch):
     model = interp.Model(tiny.tiny_engine())
     text = "Ann has 3 pens.\nShe likes them.\nShe buys 4 more.\nThat makes 7.\n<answer>7</answer>"
     traces = [model.trace(interp.Problem("How many pens?", answer=7), text)]
-    whole = table(measure.measure(model, traces, Settings()), "dependencies")
-    knocked = table(measure.knock_out(model, traces, Settings()), "dependencies")
+    whole = table(attribute_steps(model, traces, Settings()), "dependencies")
+    knocked = table(knock_out_steps(model, traces, Settings()), "dependencies")
     pairs = {(step, source) for step in (2, 3, 4, 5) for source in range(1, step)}
     for _, rows in pd.concat([whole, knocked]).fillna({"step": 5}).groupby("method"):
         assert set(zip(rows.step, rows.source, strict=True)) == pairs and rows.score.all()
     roles = table(direct.measure(model, traces, Settings()), "logit_attribution")
     assert set(roles.role) == {"number", "answer"}
 
-    monkeypatch.setattr(measure, "_TARGETS", 1)
-    monkeypatch.setattr(measure, "_KNOCKED_STEPS", 2)
-    apart = table(measure.measure(model, traces, Settings()), "dependencies")
+    monkeypatch.setattr("interp.analyses.circuits.edges._TARGETS", 1)
+    monkeypatch.setattr("interp.analyses.circuits.edges._KNOCKED_STEPS", 2)
+    apart = table(attribute_steps(model, traces, Settings()), "dependencies")
     assert sorted(apart.score) == pytest.approx(sorted(whole.score), abs=1e-3)
-    assert len(table(measure.knock_out(model, traces, Settings()), "dependencies")) == 3
+    assert len(table(knock_out_steps(model, traces, Settings()), "dependencies")) == 3
 
 
 def test_reach_follows_steps_that_were_written_out_of_order():

@@ -1,109 +1,223 @@
-"""Candidate edges of the dependency graph, and the one rule for choosing operand heads."""
+"""The one pipeline for edges: targets, sources and a method give a table of edges.
+
+Any groups of tokens can be its nodes. In a response's own graph they are the steps and the answer.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from jaxtyping import Float
 
-from interp.stats.holdout import require_problems
-from interp.stats.intervals import NotEstimable, floats
-from interp.stats.learners import Scores
-from interp.stats.resamples import auroc
-from interp.stats.responses import STEP, require, written_steps
-from interp.stats.tables import Tables
+from interp.analyses.circuits.head_hooks import Head, every_head, knock_out
+from interp.analyses.framework.work import (
+    INT,
+    SINGLE,
+    TEXT,
+    Cost,
+    FollowUp,
+    Output,
+    Row,
+    Settings,
+    Size,
+    Work,
+    columns,
+    grid,
+)
+from interp.model.model import Model
+from interp.model.places import Place, at
+from interp.model.trace import Trace
+from interp.reading.response import WrittenStep
+from interp.reading.sentences import Span
 
-# In order of preference for finding heads: at `before_values` the operands have to be fetched.
-QUERIES = ("before_values", "step", "before_names")
-Masses = Float[np.ndarray, "edge head"]
+_DEPENDENCIES = columns(step=INT, source=INT, method=TEXT, score=SINGLE)
+HEAD_EFFECTS = columns(layer=INT, head=INT, effect=SINGLE)
+# So many targets are scored in one call, which bounds the result's size on a long trace.
+_TARGETS = 32
+# Knockout costs the square of the steps, so it covers the edges among this many at most.
+_KNOCKED_STEPS = 32
+# In float32, a log-probability nearer to 0 than this is mostly rounding.
+_SUREST = -1e-6
 
 
-def label_edges(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows that join a written `step` to an earlier `source`.
+class Node(NamedTuple):
+    """A source's positions hold its text. A target's are those that predict its text."""
 
-    Adds `operand` (the truth), `distance`, and `pair`, which numbers the pairs of positions.
+    name: Any
+    positions: Sequence[int]
+
+
+class Edge(NamedTuple):
+    """A row of the table. Its `score` is the sum of its `parts`: one a head, or one in all."""
+
+    target: Any
+    source: Any
+    method: str
+    score: float
+    parts: Float[np.ndarray, " part"]
+
+
+Nodes = Sequence[Node]
+#: Scores by the name of their method, since one pass can give several kinds.
+Scores = Mapping[str, Float[np.ndarray, "target source part"]]
+Method = Callable[[Model, Trace, Nodes, Nodes], Scores]
+
+
+def edge_table(
+    model: Model, trace: Trace, targets: Nodes, sources: Nodes, method: Method
+) -> list[Edge]:
+    """An edge from each target to each source that it can see. A score may be NaN."""
+    targets = [target for target in targets if any(_sees(target, source) for source in sources)]
+    edges = []
+    for piece in (targets[n : n + _TARGETS] for n in range(0, len(targets), _TARGETS)):
+        visible = np.argwhere([[_sees(target, source) for source in sources] for target in piece])
+        edges += [
+            Edge(piece[t].name, sources[s].name, name, float(scores[t, s].sum()), scores[t, s])
+            for name, scores in method(model, trace, piece, sources).items()
+            for t, s in visible
+        ]
+    return edges
+
+
+def _sees(target: Node, source: Node) -> bool:
+    """A step is not its own source, nor that of an answer which is the step's very value."""
+    earlier = not source.positions or source.positions[-1] <= target.positions[-1]
+    return earlier and source.name != target.name
+
+
+def by_attribution(model: Model, trace: Trace, targets: Nodes, sources: Nodes) -> Scores:
+    """Each head's effect in nats, from one backward pass, which also gives the mean attention."""
+    attributed = model.attribute(trace, _place(targets), _place(sources))
+    attention = _heads_last(attributed.attention).mean(-1, keepdims=True)
+    return {"attribution": _heads_last(attributed.effect), "attention": attention}
+
+
+def by_attention(model: Model, trace: Trace, targets: Nodes, sources: Nodes) -> Scores:
+    """Each head's mass on the source, from a forward pass alone."""
+    return {"attention": _heads_last(model.attention(trace, _place(targets), _place(sources)))}
+
+
+def by_knockout(
+    model: Model,
+    trace: Trace,
+    targets: Nodes,
+    sources: Nodes,
+    heads: Sequence[Head] = (),
+    odds: bool = True,
+) -> Scores:
+    """The fall in a target's log-odds, or else log-probability, when it cannot attend to a source.
+
+    The source is hidden from `heads`, such as those of a band of layers, and by default from all.
     """
-    steps = written_steps(tables, "operands").dropna(subset=["operands"])
-    edges = rows[(rows["source"] < rows["step"]).fillna(False)]
-    edges = edges.merge(steps, on=["problem_id", "step"])
-    truth = [s in operands for s, operands in zip(edges["source"], edges["operands"], strict=True)]
-    return edges.drop(columns="operands").assign(
-        operand=np.array(truth, bool),
-        distance=(edges["step"] - edges["source"]).astype(int),
-        pair=edges.groupby(["step", "source"]).ngroup(),
-    )
+    heads = heads or every_head(model.attention_layers, model.heads)
+    falls = np.full((len(targets), len(sources), 1), np.nan)
+    for row, target in enumerate(targets):
+        visible = [column for column, source in enumerate(sources) if _sees(target, source)]
+        where = at(positions=target.positions)
+        hooks = [[], *([knock_out(heads, sources[column].positions, where)] for column in visible)]
+        each_token = at(positions=[[position] for position in target.positions])
+        scores = np.array(model.score([trace] * len(hooks), each_token, hooks))
+        if odds:
+            scores = np.minimum(scores, _SUREST)
+            scores -= np.log(-np.expm1(scores))
+        falls[row, visible, 0] = scores[0].sum() - scores[1:].sum(1)
+    return {"knockout": falls}
 
 
-def position_table(known: pd.DataFrame, edges: pd.DataFrame, label: str) -> Scores:
-    """A baseline with no model in it: how often `known` edges at the same positions have `label`.
+def _place(nodes: Nodes) -> Place:
+    return at(positions=[node.positions for node in nodes])
 
-    A cell of step, source and look-back leans, by the weight of one edge, on that of its distance
-    and look-back, which leans on the overall rate. Unseen positions so get a guess too.
+
+def _heads_last(scores: Any) -> Float[np.ndarray, "target source head"]:
+    return scores.flatten(0, 1).permute(1, 2, 0).cpu().numpy()
+
+
+def step_nodes(trace: Trace) -> tuple[list[Node], list[Node]]:
+    """The targets and sources of a response's own graph. The answer is the target named None.
+
+    A step reads by its restated operands, or else by its value, and offers its value. A sentence
+    of free text has no such parts, so all of it reads and all of it is offered.
     """
-    if known.empty:
-        raise NotEstimable("no dev problem has an edge for the table of positions")
-    rate = np.full(len(edges), floats(known[label]).mean())
-    for keys in (["distance", "look_back"], ["step", "source", "look_back"]):
-        cells = known.groupby(keys, dropna=False)[label].agg(hits="sum", seen="size").reset_index()
-        hits, seen = np.nan_to_num(floats(edges[keys].merge(cells, how="left")[["hits", "seen"]])).T
-        rate = (hits + rate) / (seen + 1)
-    return rate
+    targets, sources = [], []
+    for step in trace.steps:
+        result = value_span(step) if trace.problem.steps else None
+        operands = operand_spans(step) if result else []
+        result = result or (step.start, step.end)
+        targets.append(Node(step.number, predicting(trace, *(operands or [result]))))
+        sources.append(Node(step.number, trace.tokens.overlapping(*result)))
+    if answer := trace.reading.answer:
+        targets.append(Node(None, predicting(trace, (answer.start, answer.end))))
+    return [node for node in targets if node.positions], [
+        node for node in sources if node.positions
+    ]
 
 
-def true_edges(tables: Tables) -> pd.DataFrame:
-    """Every pair of a written step and an earlier one, as `label_edges` gives them."""
-    steps = written_steps(tables)[STEP]
-    pairs = steps.merge(steps.rename(columns={"step": "source"}), on="problem_id")
-    return label_edges(tables, pairs)
+def value_span(step: WrittenStep) -> Span | None:
+    if step.value_start is None or step.value_end is None:
+        return None
+    return step.value_start, step.value_end
 
 
-def read_attention_edges(tables: Tables, query: str) -> tuple[pd.DataFrame, Masses]:
-    """The edges of one query and every head's mass on them, if heads can be chosen on dev."""
-    require(tables, "edge_attention")
-    columns = ["problem_id", "step", "source", "mass"]
-    edges = label_edges(tables, tables.read("edge_attention", columns, query=[query]))
-    dev = edges[edges["split"] == "dev"]
-    require_problems(dev, "dev problems have two written steps", least=2)
-    if dev["operand"].nunique() < 2:
-        raise NotEstimable("the dev problems do not have both true and false edges")
-    return edges.drop(columns="mass"), np.stack(list(edges["mass"]))
+def operand_spans(step: WrittenStep) -> list[Span]:
+    return [(o.start, o.end) for o in step.operands if o.start is not None and o.end is not None]
 
 
-def score_heads(edges: pd.DataFrame, masses: Masses) -> pd.DataFrame:
-    """One row per head, best first, indexed by its column in `masses`.
-
-    A head that only prefers recent steps has a high `auroc`, but a `matched_auroc` (among edges of
-    the same pair) of a half. Heads are ordered by the mean of the two.
-    """
-    truth = edges["operand"].to_numpy()
-    scores = pd.DataFrame(
-        {"auroc": auroc(truth, masses), "matched_auroc": auroc(truth, masses, edges["pair"])}
-    )
-    return scores.loc[scores.mean(axis=1).sort_values(ascending=False, kind="stable").index]
+def predicting(trace: Trace, *spans: Span) -> list[int]:
+    """The positions that predict the tokens of some spans of the response."""
+    return sorted({position - 1 for span in spans for position in trace.tokens.overlapping(*span)})
 
 
-def rank_heads(tables: Tables, edges: pd.DataFrame, masses: Masses) -> pd.DataFrame:
-    """`score_heads` on the dev problems, with each head's `layer`, `head` and `rank` (from 1)."""
-    dev = (edges["split"] == "dev").to_numpy(bool)
-    scores = score_heads(edges[dev], masses[dev])
-    model = tables.info["model"]
-    layer, head = np.divmod(scores.index.to_numpy(), model["heads"])
-    layers = np.array(model["attention_layers"])[layer]
-    return scores.assign(layer=layers, head=head, rank=np.arange(len(scores)) + 1)
+def attribute_steps(model: Model, traces: Sequence[Trace], settings: Settings) -> Output:
+    for trace in filter(model.fits, traces):
+        edges = edge_table(model, trace, *step_nodes(trace), by_attribution)
+        # A text that could be attributed only in part, as one that is too long, is left out.
+        if edges and np.isfinite([edge.score for edge in edges]).all():
+            yield "dependencies", list(_rows(trace, edges))
+            effects = np.sum([e.parts for e in edges if e.method == "attribution"], 0, dtype=float)
+            axes = {"layer": model.attention_layers, "head": range(model.heads)}
+            by_layer = effects.reshape(-1, model.heads)
+            yield "head_effects", grid(axes, problem_id=trace.problem.id, effect=by_layer)
 
 
-def read_preferred_edges(tables: Tables) -> tuple[pd.DataFrame, Masses]:
-    """`read_attention_edges` for the first of `QUERIES` that allows it."""
-    for query in QUERIES[:-1]:
-        try:
-            return read_attention_edges(tables, query)
-        except NotEstimable:
-            continue
-    return read_attention_edges(tables, QUERIES[-1])
+def knock_out_steps(
+    model: Model, traces: Sequence[Trace], settings: Settings, _: None = None
+) -> Output:
+    """Among the answer and a seeded run of consecutive steps, which has near edges and far ones."""
+    for trace in filter(model.fits, traces):
+        spare = max(0, len(trace.steps) - _KNOCKED_STEPS)
+        first = settings.rng(trace.problem.id, "edges").randint(0, spare)
+        tested = {None, *(step.number for step in trace.steps[first : first + _KNOCKED_STEPS])}
+        targets, sources = ([n for n in nodes if n.name in tested] for nodes in step_nodes(trace))
+        edges = edge_table(model, trace, targets, sources, by_knockout)
+        yield "dependencies", [row for row in _rows(trace, edges) if np.isfinite(row["score"])]
 
 
-def top_heads(tables: Tables, k: int) -> list[tuple[int, int]]:
-    """The `(layer, head)` pairs that best point at true operands, best first; [] if unknown."""
-    try:
-        best = rank_heads(tables, *read_preferred_edges(tables)).head(k)
-    except NotEstimable:
-        return []
-    return list(zip(best["layer"].tolist(), best["head"].tolist(), strict=True))
+def _rows(trace: Trace, edges: Sequence[Edge]) -> Iterator[Row]:
+    for step, source, method, score, _ in edges:
+        ends = {"problem_id": trace.problem.id, "step": step, "source": source}
+        yield ends | {"method": method, "score": score}
+
+
+def _knockout_cost(size: Size) -> Cost:
+    steps = min(size.steps, _KNOCKED_STEPS)
+    edges = steps * (steps + 1) / 2
+    return Cost(size.whole + edges * size.step / 2, 10 * edges)
+
+
+ATTRIBUTION = Work(
+    "attribution",
+    attribute_steps,
+    {"dependencies": _DEPENDENCIES, "head_effects": HEAD_EFFECTS},
+    lambda size: Cost(size.response / 2, 20 * size.pairs + 6 * size.layers * size.heads),
+    marks={"method": ["attribution", "attention"]},
+    sites=("hook_pattern",),
+)
+EDGE_KNOCKOUT = Work(
+    "edge_knockout",
+    knock_out_steps,
+    {"dependencies": _DEPENDENCIES},
+    _knockout_cost,
+    marks={"method": ["knockout"]},
+    follow_up=FollowUp(None, limit=12),
+    sites=("hook_attn_scores",),
+)

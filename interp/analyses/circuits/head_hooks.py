@@ -1,7 +1,6 @@
-"""Hooks on sets of heads, and the control for any claim about such a set."""
+"""Hooks on sets of heads."""
 
-import random
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 
 from jaxtyping import Float
@@ -14,18 +13,22 @@ from interp.model.places import Place, at
 Head = tuple[int, int]
 
 
-def bar_attention(heads: Sequence[Head], keys: Sequence[int], where: Place) -> Hook:
+def every_head(layers: Sequence[int], heads: int) -> list[Head]:
+    return [(layer, head) for layer in layers for head in range(heads)]
+
+
+def knock_out(heads: Sequence[Head], keys: Sequence[int], where: Place) -> Hook:
     """At `where`, these heads cannot attend to the positions `keys`."""
     import torch
 
-    by_layer = {layer: torch.tensor(own)[:, None] for layer, own in _by_layer(heads).items()}
-    barred = torch.tensor(keys, dtype=torch.long)
+    by_layer = {layer: torch.tensor(some)[:, None] for layer, some in _by_layer(heads).items()}
+    hidden = torch.tensor(keys, dtype=torch.long)
 
-    def bar(scores: Float[Tensor, "head pos key"], info: HookInfo) -> None:
-        seen = barred[barred < scores.shape[-1]]
+    def hide(scores: Float[Tensor, "head pos key"], info: HookInfo) -> None:
+        seen = hidden[hidden < scores.shape[-1]]
         scores[by_layer[info.layer], :, seen] = torch.finfo(scores.dtype).min
 
-    return Hook([f"blocks.{layer}.attn.hook_attn_scores" for layer in by_layer], bar, where)
+    return Hook([f"blocks.{layer}.attn.hook_attn_scores" for layer in by_layer], hide, where)
 
 
 def point_attention(heads: Sequence[Head], keys: Sequence[int], queries: Sequence[int]) -> Hook:
@@ -53,15 +56,6 @@ def silence(heads: Sequence[Head], where: Place) -> Hook:
         z[:, by_layer[info.layer]] = 0
 
     return Hook([f"blocks.{layer}.attn.hook_z" for layer in by_layer], zero, where)
-
-
-def matched_random_heads(chosen: Sequence[Head], heads: int, rng: random.Random) -> list[Head]:
-    """As many other heads from the same layers, as far as those layers have them."""
-    drawn = []
-    for layer, count in Counter(layer for layer, _ in chosen).items():
-        others = [(layer, head) for head in range(heads) if (layer, head) not in chosen]
-        drawn += rng.sample(others, min(count, len(others)))
-    return drawn
 
 
 def _by_layer(heads: Sequence[Head]) -> dict[int, list[int]]:

@@ -11,7 +11,7 @@ from torch.testing import assert_close
 import interp
 from interp import Hook, InterpError, Model, at
 from interp.analyses.circuits.attribution.direct import LOGIT_ATTRIBUTION
-from interp.analyses.circuits.head_hooks import bar_attention
+from interp.analyses.circuits.head_hooks import knock_out
 from interp.analyses.framework.work import Settings
 from interp.errors import InterpWarning
 from interp.families.arithmetic.suites import bounded_problems
@@ -71,7 +71,7 @@ def test_knockout_is_the_models_own_mask_on_those_keys(family):
     mask = torch.ones(1, end, dtype=torch.long).index_fill(1, torch.tensor(keys), 0)
     expected = plain_output(plain, trace, attention_mask=mask).logits[0, -1:]
     heads = [(layer, head) for layer in range(model.layers) for head in range(model.heads)]
-    found = model.logits(trace, at(positions=-1), bar_attention(heads, keys, everywhere))
+    found = model.logits(trace, at(positions=-1), knock_out(heads, keys, everywhere))
     assert_close(found, expected, **CLOSE)
     assert (found - model.logits(trace, at(positions=-1))).abs().max() > 0.01
 

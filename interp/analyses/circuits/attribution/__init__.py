@@ -1,26 +1,124 @@
 """The graph that the model itself used, the heads that fetch along it, and what follows from it."""
 
-from interp.analyses.circuits.attribution.barring import BARRING, CURVE
-from interp.analyses.circuits.attribution.conclusion import CONCLUSION
-from interp.analyses.circuits.attribution.direct import LOGIT_ATTRIBUTION
-from interp.analyses.circuits.attribution.figures import CHARTS, EXPLORER
-from interp.analyses.circuits.attribution.graph import AGREEMENT, SCORES
-from interp.analyses.circuits.attribution.heads import FETCH_HEADS
-from interp.analyses.circuits.attribution.measure import ATTRIBUTION, EDGE_KNOCKOUT
-from interp.analyses.circuits.attribution.origins import ORIGINS
-from interp.analyses.circuits.attribution.paths import NECESSITY, SIGNALS, step_paths
-from interp.analyses.circuits.attribution.pointing import POINTED, POINTING
-from interp.analyses.framework.builtin import Builtin
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
-ANALYSIS = Builtin(
+import pandas as pd
+
+from interp.analyses.circuits.attribution.barring import BARRING, CURVE
+from interp.analyses.circuits.attribution.direct import LOGIT_ATTRIBUTION, ORIGINS
+from interp.analyses.circuits.attribution.figures import CHARTS, PANEL
+from interp.analyses.circuits.attribution.pointing import POINTED, POINTING
+from interp.analyses.circuits.edges import ATTRIBUTION, EDGE_KNOCKOUT
+from interp.analyses.circuits.estimates import claim_at, tables_of
+from interp.analyses.circuits.heads import (
+    FETCH_HEADS,
+    LEAST_EFFECT,
+    head_names,
+    ranked_heads,
+    top_heads,
+)
+from interp.analyses.circuits.prediction import BASELINE, necessity_tables
+from interp.analyses.circuits.recovery import AGREEMENT, SCORES
+from interp.analyses.framework.analysis import Analysis
+from interp.analyses.framework.claims import Claim
+from interp.stats.associations import Signal
+from interp.stats.intervals import AUROC, CORRELATION, SHARE
+from interp.stats.tables import Tables
+
+_PATHS = {
+    "reach": "the strongest path from the step to the answer",
+    "to_answer": "the answer's dependence on the step",
+    "to_steps": "later steps' dependence on the step",
+}
+
+
+def summarize(tables: Tables) -> dict[str, pd.DataFrame]:
+    results = tables_of(SCORES, AGREEMENT, FETCH_HEADS, CURVE, POINTED, ORIGINS)(tables)
+    return results | necessity_tables("graph_necessity", ("edit_changed", "edit_score"), tables)
+
+
+def claims(tables: Tables) -> Iterator[Claim]:
+    yield from _fetching(tables)
+    inside = partial(claim_at, tables, unit=AUROC, topic="inside")
+    for truth, what in {"used": "the operands that it used", "true": "the true operands"}.items():
+        where = {"truth": truth, "method": "attribution", "subset": "all"}
+        statement = f"attribution finds {what} better than position does"
+        yield from inside(
+            SCORES.name,
+            where,
+            f"{truth}_graph_auroc",
+            statement,
+            cases="edges",
+            against="a table of positions",
+        )
+    statement = f"its own graph tells which edits change the answer better than {BASELINE} do"
+    yield from inside(
+        "graph_necessity",
+        {"outcome": "edit_changed"},
+        "necessity_from_graph",
+        statement,
+        cases="steps",
+        against=BASELINE,
+    )
+    yield from _pointing(tables)
+    for measure, statement, unit, cases in (
+        ("steps_alike", "it used exactly the true sources", SHARE, "steps"),
+        ("attribution_and_knockout", "attribution against exact knockout", CORRELATION, "edges"),
+    ):
+        yield from claim_at(
+            tables, AGREEMENT.name, {"measure": measure}, measure, statement, unit=unit, cases=cases
+        )
+
+
+def _fetching(tables: Tables) -> Iterator[Claim]:
+    """The ranking is an estimate. It takes an effect in nats and a knockout to make it a claim."""
+    if CURVE.name not in tables or not (top := top_heads(ranked_heads(tables))):
+        return
+    effect = FETCH_HEADS.table(tables)["effect"].head(len(top)).sum()
+    which = f"its top head{'s' * (len(top) > 1)} ({head_names(top, ', ')})"
+    statement = f"fewer fetches succeed with earlier steps hidden from {which} than from others"
+    note = f"By attribution, that attention is worth {effect:z.1f} nats a response."
+    where = {"test": "removed", "head_set": "top", "chosen": True}
+    fields = {"unit": SHARE, "cases": "fetches", "against": "random heads", "least": -0.05}
+    for claim in claim_at(tables, CURVE.name, where, "fetch_heads", statement, **fields):
+        if effect < LEAST_EFFECT:
+            reason = (
+                f"even the top ones' attention to earlier steps is worth only {effect:z.1f} nats"
+            )
+            yield Claim(claim.name, "a few heads do the fetching", reason=reason, topic="inside")
+        else:
+            yield replace(claim, topic="inside", note=note)
+
+
+def _pointing(tables: Tables) -> list[Claim]:
+    """What pointing mends and what it breaks reach the conclusion together, or not at all."""
+    tested = []
+    for outcome, verb in {"mended": "mends more wrong", "broken": "breaks more right"}.items():
+        for level in ("steps", "answers"):
+            where = {"level": level, "outcome": outcome, "condition": "top_heads"}
+            statement = (
+                f"pointing the top heads at each operand {verb} {level} than pointing others"
+            )
+            fields = {"unit": SHARE, "cases": level, "against": "random heads"}
+            tested += claim_at(
+                tables, POINTED.name, where, f"{level}_{outcome}", statement, **fields
+            )
+    tested = [claim for claim in tested if claim.estimate]
+    topic = "inside" if any(claim.verdict == "yes" for claim in tested) else None
+    return [replace(claim, topic=topic) for claim in tested]
+
+
+ANALYSIS = Analysis(
     "attribution",
-    requires=("internals",),
-    work=(ATTRIBUTION, LOGIT_ATTRIBUTION, EDGE_KNOCKOUT, BARRING, POINTING),
-    title="The model's own graph",
-    derived={"step_paths": step_paths},
-    results=(SCORES, AGREEMENT, FETCH_HEADS, CURVE, POINTED, ORIGINS, NECESSITY),
-    signals=SIGNALS,
-    charts=CHARTS,
-    explorer=EXPLORER,
-    conclusion=CONCLUSION,
+    [ATTRIBUTION, LOGIT_ATTRIBUTION, EDGE_KNOCKOUT, BARRING, POINTING],
+    requires=["internals"],
+    summarize=summarize,
+    signals=[
+        Signal(f"graph_{key}", f"step_paths.{key}", words=text) for key, text in _PATHS.items()
+    ],
+    claims=claims,
+    figures={chart.name: chart for chart in CHARTS},
+    panels=[PANEL],
 )

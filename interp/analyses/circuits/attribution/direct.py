@@ -12,15 +12,21 @@ import numpy as np
 import pyarrow as pa
 from jaxtyping import Float, Int
 
-from interp.analyses.circuits.attribution.nodes import operand_spans, predicting, value_span
+from interp.analyses.circuits.edges import operand_spans, predicting, value_span
 from interp.analyses.framework.work import INT, SINGLE, TEXT, Cost, Output, Settings, Work, columns
 from interp.analyses.signals.layout import Tensor, residual_site
+from interp.charts.sampling import read_sampled
 from interp.errors import InterpWarning
 from interp.model.model import Model
 from interp.model.places import at
 from interp.model.trace import Trace
 from interp.reading.sentences import Span
+from interp.stats.intervals import NATS, mean_interval
+from interp.stats.responses import require, with_response
+from interp.stats.result import ESTIMATE, Result
+from interp.stats.tables import Row, Tables
 
+PARTS = {"attention": "heads", "mlp": "MLPs", "other": "all else"}
 TARGETS = ("logit", "margin")
 _KINDS = ("attn.hook_z", "hook_attn_out", "hook_mlp_out")
 _VALUES = 16
@@ -48,9 +54,9 @@ def measure(model: Model, traces: Sequence[Trace], settings: Settings) -> Output
         values = list(_values(trace))
         for piece in (values[n : n + _VALUES] for n in range(0, len(values), _VALUES)):
             groups = [predicting(trace, span) for _, _, span in piece]
-            found = logit_parts(model, trace, [p for group in groups for p in group])
+            by_token = logit_parts(model, trace, [p for group in groups for p in group])
             starts = np.cumsum([0, *map(len, groups)])[:-1]
-            sums = np.add.reduceat(found.cpu().numpy(), starts, axis=1)
+            sums = np.add.reduceat(by_token.cpu().numpy(), starts, axis=1)
             rows = [
                 {"problem_id": trace.problem.id, "step": step, "start": span[0], "role": role}
                 | {"target": target, "layer": layer, "heads": parts[:-2]}
@@ -68,7 +74,7 @@ def _values(trace: Trace) -> Iterator[tuple[int | None, str, Span]]:
     problem = trace.problem
     for step in trace.steps:
         value = value_span(step)
-        yield from ((step.number, "operand", own) for own in operand_spans(step) if own != value)
+        yield from ((step.number, "operand", span) for span in operand_spans(step) if span != value)
         if value and problem.steps:
             true = problem.steps[step.number - 1]
             copies = [problem.values[name] for name in true.reads] in ([], [true.value])
@@ -135,8 +141,8 @@ def _directions(
     shaped = weights * (stream - centers * stream.mean(-1, keepdim=True))
     scale = ((norm(final) - bias) * shaped).sum(-1, True) / shaped.square().sum(-1, True)
     unembedding = bridge.original_model.get_output_embeddings().weight
-    found = unembedding[tokens.to(unembedding.device)].to(stream) * weights * scale
-    return found - centers * found.mean(-1, keepdim=True)
+    rows = unembedding[tokens.to(unembedding.device)].to(stream) * weights * scale
+    return rows - centers * rows.mean(-1, keepdim=True)
 
 
 def _by_head(
@@ -156,9 +162,27 @@ def _by_head(
     return (slope.float() * z.float()).sum(-1)
 
 
+def value_origins(tables: Tables) -> Iterator[Row]:
+    """The mean part of a value's margin, by role and layer. A null layer is the sum of all."""
+    require(tables, "logit_attribution")
+    columns = ["start", "role", "layer", *PARTS]
+    rows = read_sampled(tables, "logit_attribution", columns, target=["margin"])
+    rows = with_response(rows, tables)
+    totals = rows.groupby(["source_id", "problem_id", "start", "role"])[list(PARTS)].sum()
+    # Before the first block and after the last there are no heads and no MLP.
+    blocks = rows[rows["layer"].between(0, rows["layer"].max() - 1)]
+    for part in PARTS:
+        by_layer = rows if part == "other" else blocks
+        for frame, keys in ((totals.reset_index(), ["role"]), (by_layer, ["role", "layer"])):
+            means = mean_interval(frame, part, keys, "source_id", NATS)
+            yield from means.assign(part=part).to_dict("records")
+
+
 LOGIT_ATTRIBUTION = Work(
     "logit_attribution",
     measure,
     {"logit_attribution": _TABLE},
     lambda size: Cost(size.response / 3, 30 * size.steps * size.layers * (size.heads + 3)),
 )
+_KEYS = [("role", TEXT), ("part", TEXT), ("layer", pa.int64())]
+ORIGINS = Result("value_origins", pa.schema([*_KEYS, *ESTIMATE]), value_origins)

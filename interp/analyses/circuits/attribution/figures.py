@@ -1,20 +1,36 @@
 """Figures of the model's own graph, its heads, and where its values are made."""
 
+from contextlib import suppress
+from textwrap import shorten
+
 import pandas as pd
 import plotly.graph_objects as go
 
-from interp.analyses.circuits.attribution import cases
-from interp.analyses.circuits.attribution.graph import METHODS
-from interp.analyses.circuits.attribution.origins import PARTS, ROLES
+from interp.analyses.circuits.attribution.direct import PARTS
+from interp.analyses.circuits.attribution.pointing import pointed_groups
+from interp.analyses.circuits.prediction import necessity_chart
+from interp.analyses.circuits.recovery import EDGE, METHODS, labelled_edges, read_dependencies
+from interp.analyses.framework.panels import Panel
 from interp.charts.cases import with_cases
 from interp.charts.chart import Chart, RunChart, result_chart
 from interp.charts.frames import STEPS_SHOWN, as_estimate, labelled, stack, words
-from interp.charts.records import Attached, Panel, clipped, records
+from interp.charts.sampling import read_sampled
 from interp.charts.theme import AUROC, Axis, dots, heatmaps, lines
+from interp.stats.holdout import in_split
+from interp.stats.intervals import NotEstimable
+from interp.stats.responses import STEP, with_response
 from interp.stats.tables import Tables
 
+_ROLES = {
+    "operand": "restated operands",
+    "copied": "values that a step copies",
+    "computed": "computed values",
+    "number": "sentences' last numbers",
+    "answer": "answers",
+}
 _ANSWER = "the answer"
 _TABLE, _RANDOM = "position table", "random heads"
+_FIRST = Axis("Value is still the first choice", rate=True)
 _EXCERPT = 70
 _SOURCES_SHOWN = 8
 
@@ -39,34 +55,31 @@ def _matrix(tables: Tables) -> pd.DataFrame:
     one = {"problem_id": [knocked.value_counts(sort=False).idxmax()]}
     steps = tables.read("steps", ["step", "start", "end"], **one).dropna()
     (text,) = tables.read("problems", ["response"], **one)["response"]
-    said = {step: clipped(text[start:end], _EXCERPT) for step, start, end in steps.to_numpy()}
+    said = {
+        step: shorten(text[start:end], _EXCERPT, placeholder="…")
+        for step, start, end in steps.to_numpy()
+    }
     rows = tables.read("dependencies", ["step", "source", "method", "score"], **one)
     shown = sorted(said)[:STEPS_SHOWN]
     rows = rows[rows["source"].isin(shown) & (rows["step"].isin(shown) | rows["step"].isna())]
-    reader = rows["step"].map(said).fillna(_ANSWER)
+    reader, source = (rows[end].map(said).fillna(_ANSWER).astype(str) for end in ("step", "source"))
     # The methods have different units, and share one scale of colors.
     largest = rows["score"].abs().groupby(rows["method"])
     rows = rows.assign(problem_id=one["problem_id"][0])
-    return (
-        with_cases(rows, rows, ["step"])
-        .assign(
-            step=rows["step"].fillna(max(shown) + 1),
-            estimate=(rows["score"] / largest.transform("max")).fillna(0),
-            note="“"
-            + reader.astype(str)
-            + "” reads “"
-            + rows["source"].map(said).astype(str)
-            + "”",
-        )
-        .sort_values("method", key=lambda names: names.map(METHODS.index), kind="stable")
+    rows = with_cases(rows, rows, ["step"]).assign(
+        step=rows["step"].fillna(max(shown) + 1),
+        estimate=(rows["score"] / largest.transform("max")).fillna(0),
+        note="“" + reader + "” reads “" + source + "”",
     )
+    return rows.sort_values("method", key=lambda names: names.map(METHODS.index), kind="stable")
 
 
 def _heads(tables: Tables) -> pd.DataFrame:
     rows = tables.read("fetch_heads").dropna(subset="share")
     note = "rank " + rows["rank"].astype(str)
     numbers = rows[["layer", "head"]].assign(estimate=rows["share"], note=note)
-    return with_cases(numbers, cases.ranking_problems(tables))
+    ranked = with_response(tables.read("head_effects", ["problem_id"]).drop_duplicates(), tables)
+    return with_cases(numbers, in_split(ranked, "dev"))
 
 
 def _curve(rows: pd.DataFrame) -> pd.DataFrame:
@@ -82,15 +95,25 @@ def _curve(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _origins(rows: pd.DataFrame) -> pd.DataFrame:
     rows = rows[rows["layer"].notna() & (rows["part"] != "other")]
-    rows = rows.sort_values("role", key=lambda roles: roles.map(list(ROLES).index), kind="stable")
-    role = rows["role"].map(ROLES).str.capitalize()
+    rows = rows.sort_values("role", key=lambda roles: roles.map(list(_ROLES).index), kind="stable")
+    role = rows["role"].map(_ROLES).str.capitalize()
     return labelled(rows, role=role, part=rows["part"].map(PARTS), layer=rows["layer"])
 
 
-def _necessity(rows: pd.DataFrame) -> pd.DataFrame:
-    outcome = rows["outcome"].map({"edit_changed": "Answer changed", "edit_score": "Graded"})
-    parts = {"the model's own graph": rows, "position and the text": as_estimate(rows)}
-    return stack({name: labelled(part, outcome=outcome) for name, part in parts.items()}, "from")
+def _scored_edges(tables: Tables) -> pd.DataFrame:
+    measured = stack({method: read_dependencies(tables, method) for method in METHODS}, "method")
+    edges = {}
+    for truth in ("used", "true"):
+        with suppress(NotEstimable):
+            edges[truth] = in_split(labelled_edges(tables, truth), "test")[EDGE]
+    return stack(edges, "truth").merge(measured)[[*STEP, "truth", "method"]]
+
+
+def _pointed_steps(tables: Tables) -> pd.DataFrame:
+    return pd.concat(
+        rows[[*STEP, "condition"]].assign(hit=rows["right_before"] != rows["right_after"], **keys)
+        for keys, rows in pointed_groups(tables)
+    )
 
 
 def _draw_matrix(frame: pd.DataFrame) -> go.Figure:
@@ -100,16 +123,20 @@ def _draw_matrix(frame: pd.DataFrame) -> go.Figure:
     return figure.update_yaxes(labelalias={str(step): "answer" for step in answers.unique()})
 
 
-def _sources(tables: Tables, rows: pd.DataFrame) -> Attached:
+def _sources(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
     """Each step's strongest edges, for or against what it wrote, in the order of their sources."""
-    rows = rows[rows["method"] == METHODS[0]].dropna(subset="score")
-    rows = rows.sort_values("score", key=abs, ascending=False)
-    rows = rows.groupby(["problem_id", "step"], dropna=False).head(_SOURCES_SHOWN)
-    for row in records(rows.sort_values("source")[["problem_id", "step", "source", "score"]]):
-        yield row["problem_id"], row.get("step"), [row["source"], row.get("score", 0)]
+    rows = rows[rows["method"] == METHODS[0]].sort_values("score", key=abs, ascending=False)
+    rows = rows.groupby(STEP, dropna=False).head(_SOURCES_SHOWN).sort_values("source")
+    return rows[STEP].assign(step_read=rows["source"], nats=rows["score"])
 
 
-EXPLORER = (Panel("reads", "dependencies", _sources),)
+PANEL = Panel(
+    "What it reads",
+    "dependencies",
+    "bars",
+    shape=_sources,
+    note="What attention to each earlier step is worth to what was written here, by attribution.",
+)
 CHARTS: tuple[RunChart, ...] = (
     Chart(
         "dependency_matrix",
@@ -130,7 +157,7 @@ CHARTS: tuple[RunChart, ...] = (
         "right. The position table has no model in it. Knockout covers fewer problems.",
         _scores,
         lambda frame: dots(frame, "method", "Method", AUROC, "edges", "against"),
-        cases.scored_edges,
+        _scored_edges,
     ),
     Chart(
         "fetch_heads",
@@ -152,15 +179,9 @@ CHARTS: tuple[RunChart, ...] = (
         "the right. Random heads are as many others of the same layers.",
         _curve,
         lambda frame: lines(
-            frame,
-            "heads",
-            "Number of heads",
-            Axis("Value is still the first choice", rate=True),
-            "head_set",
-            "test",
-            (_RANDOM,),
+            frame, "heads", "Number of heads", _FIRST, "head_set", "test", (_RANDOM,)
         ),
-        cases.barred_steps,
+        lambda tables: tables.read("barred_fetches").rename(columns={"fetched": "hit"}),
     ),
     result_chart(
         "pointing",
@@ -175,7 +196,7 @@ CHARTS: tuple[RunChart, ...] = (
         lambda frame: dots(
             frame, "outcome", "Outcome", Axis("Share", rate=True), "heads", controls=(_RANDOM,)
         ),
-        cases.pointed_steps,
+        _pointed_steps,
     ),
     result_chart(
         "value_origins",
@@ -185,22 +206,11 @@ CHARTS: tuple[RunChart, ...] = (
         "tokens. A part that matters only through later layers does not show here.",
         _origins,
         lambda frame: lines(frame, "layer", "Layer", Axis("Logits", reference=0), "part", "role"),
-        cases.read_values,
-    ),
-    result_chart(
-        "necessity_from_graph",
-        "graph_necessity",
-        "Necessity from the model's own graph",
-        "The strongest path from a step to the answer, against what editing the step did, on the "
-        "test problems. The baseline is fitted on dev, and does not know the true graph.",
-        _necessity,
-        lambda frame: dots(
-            frame,
-            "from",
-            "Predicted from",
-            {"Answer changed": AUROC, "Graded": Axis("Spearman on test problems", reference=0)},
-            panel="outcome",
+        lambda tables: read_sampled(
+            tables, "logit_attribution", ["step", "role"], target=["margin"], layer=[0]
         ),
-        cases.edited_steps,
+    ),
+    necessity_chart(
+        "necessity_from_graph", "graph_necessity", "Necessity from the model's own graph"
     ),
 )

@@ -7,11 +7,11 @@ from itertools import takewhile
 import pandas as pd
 import pyarrow as pa
 
-from interp.analyses.behavior.execution.measure import RERUNS, rerun_rows
-from interp.analyses.circuits.attribution.heads import other_heads, ranked_heads, top_count
-from interp.analyses.circuits.attribution.nodes import predicting, value_span
-from interp.analyses.circuits.attribution.shares import share
+from interp.analyses.circuits.edges import predicting, value_span
+from interp.analyses.circuits.estimates import share
 from interp.analyses.circuits.head_hooks import Head, point_attention
+from interp.analyses.circuits.heads import head_names, other_heads, ranked_heads, top_heads
+from interp.analyses.framework.responses import RERUNS, rerun_rows
 from interp.analyses.framework.work import (
     BOOL,
     INT,
@@ -30,9 +30,8 @@ from interp.model.trace import Trace
 from interp.reading.sentences import Span
 from interp.stats.intervals import NotEstimable
 from interp.stats.responses import STEP, with_response
-from interp.stats.result import ESTIMATE, GAIN, Result, attempt, first_estimated
+from interp.stats.result import ESTIMATE, GAIN, Result, attempt
 from interp.stats.tables import Row, Tables
-from interp.stats.wording import PERCENT, against, number, quoted, why_missing
 
 _CONDITIONS = ("top_heads", "random_heads")
 # A response is written anew from each fetch that pointing changes, this many times at most.
@@ -57,7 +56,7 @@ Outcomes = Iterable[tuple[Fetch, bool, str]]
 
 
 def fetches(trace: Trace) -> list[Fetch]:
-    found, problem = [], trace.problem
+    named, problem = [], trace.problem
     written = {step.number: step for step in trace.steps}
     for step in trace.steps if problem.steps else ():
         for operand in step.operands:
@@ -69,8 +68,8 @@ def fetches(trace: Trace) -> list[Fetch]:
             due, start = value_span(source), operand.start
             if due and start and due[1] <= start:
                 right = same_value(operand.value, source.value)
-                found.append(Fetch(step.number, source.number, start, due, right))
-    return sorted(found, key=lambda fetch: fetch.start)
+                named.append(Fetch(step.number, source.number, start, due, right))
+    return sorted(named, key=lambda fetch: fetch.start)
 
 
 def pointed(model: Model, trace: Trace, fetch: Fetch, heads: Sequence[Head]) -> tuple[bool, str]:
@@ -94,23 +93,23 @@ def measure(
     traces = [trace for trace in traces if model.fits(trace) and fetches(trace)]
     if len(ranked) < 2 or not traces:
         return
-    top = ranked[: top_count(len(ranked))]
+    top = top_heads(ranked)
     others = [other_heads(top, ranked, settings.rng(t.problem.id, "pointing")) for t in traces]
     sets: list[Sequence[Sequence[Head]]] = [[top] * len(traces), others]
     for condition, heads in zip(_CONDITIONS, sets, strict=True):
         outcomes = [
-            [(fetch, *pointed(model, trace, fetch, own)) for fetch in fetches(trace)]
-            for trace, own in zip(traces, heads, strict=True)
+            [(fetch, *pointed(model, trace, fetch, its_heads)) for fetch in fetches(trace)]
+            for trace, its_heads in zip(traces, heads, strict=True)
         ]
         rows = [
             {"problem_id": trace.problem.id, "step": fetch.step, "source": fetch.source}
             | {"condition": condition, "right_before": fetch.right, "right_after": right}
-            for trace, own in zip(traces, outcomes, strict=True)
-            for fetch, right, _ in own
+            for trace, its_outcomes in zip(traces, outcomes, strict=True)
+            for fetch, right, _ in its_outcomes
         ]
         yield "pointed_fetches", rows
-        for trace, own in zip(_rewritten(model, traces, heads, outcomes), heads, strict=True):
-            setting = " ".join(f"{layer}.{head}" for layer, head in own)
+        for trace, its_heads in zip(_rewritten(model, traces, heads, outcomes), heads, strict=True):
+            setting = head_names(its_heads)
             yield "reruns", rerun_rows([trace], settings, "attribution", condition, setting)
 
 
@@ -184,25 +183,6 @@ def _flipped(rows: pd.DataFrame, seed: int) -> Iterator[Row]:
     yield {"condition": _CONDITIONS[1]} | share(control, seed)
 
 
-def _sentences(table: pd.DataFrame) -> Iterator[str]:
-    yield from why_missing("The effect of pointing the heads at the right value", table)
-    kinds = {"steps": "steps that fetched a {} value", "answers": "{} answers"}
-    for level, kind in kinds.items():
-        mended, broken = (
-            first_estimated(table, level=level, outcome=outcome, condition=_CONDITIONS[0])
-            for outcome in ("mended", "broken")
-        )
-        parts = []
-        if mended:
-            control = against(mended, "random heads", PERCENT)
-            parts.append(f"mends {quoted(mended, level)} of {kind.format('wrong')}, {control}")
-        if broken:
-            control = f"against {number(broken.baseline, PERCENT)} for random heads"
-            parts.append(f"breaks {quoted(broken, level)} of {kind.format('right')}, {control}")
-        if parts:
-            yield f"Pointing the top heads at each named operand {'. It '.join(parts)}."
-
-
 POINTING = Work(
     "pointing",
     measure,
@@ -212,6 +192,4 @@ POINTING = Work(
     sites=("hook_pattern",),
 )
 _KEYS = [(key, TEXT) for key in ("level", "outcome", "condition")]
-POINTED = Result(
-    "pointing_effects", pa.schema([*_KEYS, *ESTIMATE, *GAIN]), pointing_effects, _sentences
-)
+POINTED = Result("pointing_effects", pa.schema([*_KEYS, *ESTIMATE, *GAIN]), pointing_effects)

@@ -1,28 +1,20 @@
 """Where the answer and the steps look."""
 
-from interp.analyses.framework.builtin import Builtin
+from interp.analyses.circuits.heads import RANKING
+from interp.analyses.framework.analysis import Analysis
 from interp.analyses.signals.attention.boundaries import BOUNDARIES
-from interp.analyses.signals.attention.figures import CHARTS, COMPARISONS, EXPLORER
+from interp.analyses.signals.attention.figures import CHARTS, PANELS
 from interp.analyses.signals.attention.measure import ATTENTION
-from interp.analyses.signals.attention.summary import (
-    RATES,
-    SIGNALS,
-    attention_drops,
-    attention_sentences,
-    head_claim,
-)
+from interp.analyses.signals.attention.summary import RATES, SIGNALS, attention_drops, claims
 
-ANALYSIS = Builtin(
+ANALYSIS = Analysis(
     "attention",
-    requires=("internals",),
-    work=(ATTENTION, BOUNDARIES),
-    title="Attention",
-    verdicts=attention_drops,
+    [ATTENTION, BOUNDARIES, RANKING],
+    requires=["internals"],
+    summarize=lambda tables: {"verdicts": attention_drops(tables)},
     rates=RATES,
-    topics=(attention_sentences,),
     signals=SIGNALS,
-    charts=CHARTS,
-    comparisons=COMPARISONS,
-    explorer=EXPLORER,
-    conclusion=(head_claim,),
+    claims=claims,
+    figures={chart.name: chart for chart in CHARTS},
+    panels=PANELS,
 )

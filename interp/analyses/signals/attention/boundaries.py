@@ -13,13 +13,15 @@ _TABLE = columns(step=INT, layer=INT, next_instruction=SINGLE, later_instruction
 
 def measure(model: Model, traces: Sequence[Trace], settings: Settings) -> Output:
     for batch in batches(traces, _with_steps_left):
-        keys = [[own for step in steps for own in _ahead(trace, step)] for trace, steps in batch]
-        found = model.attention(
+        keys = [
+            [lines for step in steps for lines in _ahead(trace, step)] for trace, steps in batch
+        ]
+        measured = model.attention(
             [trace for trace, _ in batch],
             [at(step=steps, part="boundary") for _, steps in batch],
-            [at(positions=own) for own in keys],
+            [at(positions=lines) for lines in keys],
         )
-        for (trace, steps), attention in zip(batch, found, strict=True):
+        for (trace, steps), attention in zip(batch, measured, strict=True):
             mass = attention.mean(1).cpu().numpy()
             for row, step in enumerate(steps):
                 rows = grid(
@@ -40,7 +42,7 @@ def _with_steps_left(trace: Trace) -> list[int]:
 def _ahead(trace: Trace, step: int) -> tuple[list[int], list[int]]:
     """The positions of the next instruction, and those of all after it."""
     lines = instructions(trace)
-    later = {position for number, own in lines.items() if number > step + 1 for position in own}
+    later = {position for number, line in lines.items() if number > step + 1 for position in line}
     return list(lines[step + 1]), sorted(later.difference(lines[step + 1]))
 
 

@@ -1,20 +1,24 @@
 """Figures of attention, and its masses as the trace explorer shows them."""
 
+from typing import Any
+
 import pandas as pd
 
+from interp.analyses.circuits.heads import ranked_heads, top_heads
+from interp.analyses.framework.panels import Panel
 from interp.analyses.signals.attention.summary import DROP, MASS
-from interp.charts.chart import Chart, RunChart, Runs
+from interp.charts.chart import Chart
 from interp.charts.frames import DEPTH, POSITION, by_depth, means, stack, with_position, words
-from interp.charts.records import Attached, Panel, records
 from interp.charts.sampling import read_sampled, sample_filter
 from interp.charts.theme import Axis, bars, heatmaps, lines
 from interp.stats.layers import by_layer
+from interp.stats.responses import STEP
 from interp.stats.tables import Tables
 
 _AXIS = Axis("Attention mass", from_zero=True)
+_FALL = Axis("Relative drop", reference=0)
 ORDERS = ("steps in order", "steps shuffled")
 OPERAND, OTHER = "a true operand", "another earlier step"
-STEP_HEADS = 6
 HEAD_PANELS = {
     "To its operands": ("step", "operands"),
     "To them, before naming": ("before_names", "operands"),
@@ -70,8 +74,8 @@ def _over_problems(mass: pd.DataFrame) -> pd.DataFrame:
     if mass.empty:
         return pd.DataFrame()
     rows = mass.groupby("problem_id").mean().T.melt(value_name="mass", ignore_index=False)
-    found = means(rows.reset_index(), {"mass": "mass"}, mass.columns.names, unit=MASS)
-    return found.drop(columns="measure")
+    by_column = means(rows.reset_index(), {"mass": "mass"}, mass.columns.names, unit=MASS)
+    return by_column.drop(columns="measure")
 
 
 def _at_stop(tables: Tables) -> pd.DataFrame:
@@ -85,36 +89,22 @@ def _at_stop(tables: Tables) -> pd.DataFrame:
     return means(rows, {"goes on": "goes", "stops early": "stops"}, ["layer"], unit=MASS)
 
 
-def _step_attention(tables: Tables, rows: pd.DataFrame) -> Attached:
-    mass = rows.groupby(["problem_id", "step", "source"])["mass"].mean().dropna()
-    for row in records(mass.reset_index()):
-        yield row["problem_id"], row["step"], [row["source"], row["mass"]]
+def _attended(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
+    """The mean mass on each earlier step. The answer's table calls that `step`, not `source`."""
+    if "source" not in rows:
+        rows = rows.assign(source=rows["step"], step=pd.NA)
+    mass = rows.groupby([*STEP, "source"], dropna=False)["mass"].mean().dropna()
+    return mass.reset_index().rename(columns={"source": "step_read"})
 
 
-def _answer_attention(tables: Tables, rows: pd.DataFrame) -> Attached:
-    mass = rows.groupby(["problem_id", "step"])["mass"].mean().dropna()
-    for row in records(mass.reset_index()):
-        yield row["problem_id"], None, [row["step"], row["mass"]]
+def _top_heads(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
+    top = pd.DataFrame(top_heads(ranked_heads(tables)), columns=["layer", "head"], dtype="Int64")
+    rows = top.merge(rows[rows["query"] == "step"])
+    names = rows["layer"].astype(str) + "." + rows["head"].astype(str)
+    return rows.assign(head=names)[[*STEP, "head", "operands", "other_steps", "instruction"]]
 
 
-def _step_heads(tables: Tables, rows: pd.DataFrame) -> Attached:
-    """The heads that fetch, if the run has found them, and else those that this step favors."""
-    spans, head = ["operands", "other_steps", "instruction"], ["layer", "head"]
-    rows = rows.loc[rows["query"] == "step", ["problem_id", "step", *head, *spans]]
-    ranked = (
-        tables.read("fetch_heads", [*head, "rank"]).dropna()
-        if "fetch_heads" in tables
-        else rows[:0]
-    )
-    if len(ranked):
-        rows = rows.merge(ranked.nsmallest(STEP_HEADS, "rank")).sort_values("rank")
-    else:
-        rows = rows.sort_values(spans[:2], ascending=False)
-    for row in records(rows.groupby(["problem_id", "step"]).head(STEP_HEADS)):
-        yield row.pop("problem_id"), row.pop("step"), row
-
-
-CHARTS: tuple[RunChart, ...] = (
+CHARTS: tuple[Chart[Any], ...] = (
     Chart(
         "attention_by_layer",
         "The answer's attention to the steps",
@@ -140,14 +130,7 @@ CHARTS: tuple[RunChart, ...] = (
         "to the last. A negative drop is a rise.",
         ("verdicts",),
         _drop,
-        lambda numbers: bars(
-            numbers,
-            "verdict",
-            "Verdict",
-            Axis("Relative drop", reference=0),
-            "measure",
-            controls=ORDERS[1:],
-        ),
+        lambda numbers: bars(numbers, "verdict", "Verdict", _FALL, "measure", controls=ORDERS[1:]),
     ),
     Chart(
         "operand_attention",
@@ -175,10 +158,6 @@ CHARTS: tuple[RunChart, ...] = (
         _at_stop,
         lambda numbers: lines(numbers, "layer", "Layer", _AXIS, "measure"),
     ),
-)
-
-
-COMPARISONS: tuple[Chart[Runs], ...] = (
     Chart(
         "compare_attention",
         "The answer's attention to the steps",
@@ -190,8 +169,10 @@ COMPARISONS: tuple[Chart[Runs], ...] = (
     ),
 )
 
-EXPLORER = (
-    Panel("attends", "step_attention", _step_attention),
-    Panel("attends", "answer_attention", _answer_attention),
-    Panel("heads", "head_attention", _step_heads),
+_MEAN = "The share of attention on each earlier step, averaged over all heads."
+_TOP = "The heads that fetch, best first, as layer.head, with their attention to each kind of span."
+PANELS = (
+    Panel("Where it attends", "step_attention", "bars", shape=_attended, note=_MEAN),
+    Panel("Where it attends", "answer_attention", "bars", shape=_attended, note=_MEAN),
+    Panel("Where the top heads look", "head_attention", "bars", shape=_top_heads, note=_TOP),
 )

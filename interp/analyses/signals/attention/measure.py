@@ -62,16 +62,16 @@ def _from_steps(model: Model, batch: Sequence[tuple[Trace, Sequence[WrittenStep]
         }
         for trace, steps in batch
     ]
-    found = model.attention(
+    measured = model.attention(
         traces,
-        [at(positions=list(own.values())) for own in asked],
-        [at(positions=list(own.values())) for own in keys],
+        [at(positions=list(starts.values())) for starts in asked],
+        [at(positions=list(groups.values())) for groups in keys],
     )
 
     layers = {"layer": model.attention_layers}
-    for trace, own, groups, attention in zip(traces, asked, keys, found, strict=True):
+    for trace, starts, groups, attention in zip(traces, asked, keys, measured, strict=True):
         masses = np.moveaxis(attention.cpu().numpy(), (2, 3), (0, 1))
-        for (step, query), by_group in zip(own, masses, strict=True):
+        for (step, query), by_group in zip(starts, masses, strict=True):
             mass = dict(zip(groups, by_group, strict=True))
             labels = {"problem_id": trace.problem.id, "step": step.number}
             if query != "whole":
@@ -87,11 +87,11 @@ def _key_groups(trace: Trace) -> dict[Group, list[int]]:
     """Every position in exactly one group, so that a head's masses sum to 1."""
     prompt_length = boundary(trace, 0) + 1
     owners = [("prompt", 0)] * prompt_length + [("other", 0)] * (len(trace.ids) - prompt_length)
-    spans = {("instruction", number): own for number, own in instructions(trace).items()}
+    spans = {("instruction", number): line for number, line in instructions(trace).items()}
     spans |= {("step", step.number): span(trace, step) for step in trace.steps}
     spans["sink", 0] = range(1)
-    for group, own in spans.items():
-        owners[own.start : own.stop] = [group] * len(own)
+    for group, positions in spans.items():
+        owners[positions.start : positions.stop] = [group] * len(positions)
     groups: dict[Group, list[int]] = {group: [] for group in [("prompt", 0), ("other", 0), *spans]}
     for position, owner in enumerate(owners):
         groups[owner].append(position)
@@ -105,14 +105,14 @@ def _total(mass: Mass, groups: Sequence[Group]) -> Float[np.ndarray, "layer head
 def _shares(
     trace: Trace, step: WrittenStep, mass: Mass
 ) -> dict[str, Float[np.ndarray, "layer head"]]:
-    own, operands = step.number, [("step", s.number) for s in operand_steps(trace, step)]
-    others = [g for g in mass if g[0] == "step" and g[1] != own and g not in operands]
+    current, operands = step.number, [("step", s.number) for s in operand_steps(trace, step)]
+    others = [g for g in mass if g[0] == "step" and g[1] != current and g not in operands]
     # Steps can share an instruction, as the turns of a loop do, and its positions have one owner.
     lines = instructions(trace)
-    alike = [("instruction", number) for number in lines if lines[number] == lines.get(own)]
+    alike = [("instruction", number) for number in lines if lines[number] == lines.get(current)]
     unrelated = [g for g in mass if g[0] == "instruction" and g not in alike]
     shares = {
-        "own_step": mass["step", own],
+        "own_step": mass["step", current],
         "other_steps": _total(mass, others),
         "prompt": _total(mass, [("prompt", 0), *unrelated]),
         "sink": mass["sink", 0],
@@ -137,18 +137,18 @@ def _from_answers(model: Model, traces: Sequence[Trace], settings: Settings) -> 
             # The first shuffle prefill has this order too, so the two share their tokens.
             order = editor.shuffled(settings.rng(trace.problem.id, "shuffle", 0))
             body, places = editor.rewrite([editor.text_of(editor.steps[index]) for index in order])
-            moved = {editor.steps[index]: own for index, own in zip(order, places, strict=True)}
+            moved = {editor.steps[index]: place for index, place in zip(order, places, strict=True)}
             lead = body + trace.text[editor.steps[-1].end : editor.answer.start]
             if model.fits(mixed := model.trace(trace, lead + editor.written_answer)):
                 versions.append((mixed, len(lead), [moved[step] for step in steps]))
         tested.append((trace, steps, ("mass", "shuffled_mass")[: len(versions)]))
-        for text, start, own in versions:
+        for text, start, places in versions:
             texts.append(text)
             starts.append(at(positions=text.tokens.before(start)))
-            spans.append(at(span=own))
-    found = iter(model.attention(texts, starts, spans) if texts else ())
+            spans.append(at(span=places))
+    measured = iter(model.attention(texts, starts, spans) if texts else ())
     for trace, steps, names in tested:
-        means = {name: next(found).mean(1)[:, 0].cpu().numpy() for name in names}
+        means = {name: next(measured).mean(1)[:, 0].cpu().numpy() for name in names}
         axes = {"layer": model.attention_layers, "step": [step.number for step in steps]}
         yield "answer_attention", grid(axes, problem_id=trace.problem.id, **means)
 

@@ -1,21 +1,21 @@
-"""The answer's attention drop with depth, the best operand head, and attention as signals."""
+"""The answer's attention drop with depth, the top head's attention, and attention as signals."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import pandas as pd
 
-from interp.analyses.circuits.edges import score_heads
-from interp.analyses.framework.old_claims import Claim, brief
+from interp.analyses.circuits.heads import head_names, ranked_heads
+from interp.analyses.framework.claims import Claim
 from interp.charts.sampling import sample_filter
 from interp.stats.associations import Signal
 from interp.stats.holdout import in_split
-from interp.stats.intervals import NotEstimable, Unit
+from interp.stats.intervals import FRACTION, NotEstimable, Unit
 from interp.stats.layers import band_means, by_layer
 from interp.stats.rates import Measure, Rates, observes
 from interp.stats.responses import STEP, require, written_steps
 from interp.stats.tables import Tables
-from interp.stats.wording import PERCENT, could_show, direction, quoted
 
 MASS = Unit("attention mass", 0, 1)
 DROP = Unit("relative fall", high=1)
@@ -24,16 +24,13 @@ _RESPONSES = "responses whose answer follows steps"
 
 def attention_drops(tables: Tables) -> pd.DataFrame:
     """Per problem, the relative fall of answer-to-steps attention from early to late layers."""
-    drops = {}
-    for name, mass in {
-        "attention_drop": "mass",
-        "attention_drop_shuffled": "shuffled_mass",
-    }.items():
+    drops, masses = {}, {"attention_drop": "mass", "attention_drop_shuffled": "shuffled_mass"}
+    for name, mass in masses.items():
         totals = by_layer(tables, "answer_attention", mass, ["problem_id"], how="sum")
         if totals.shape[1] >= 2:
             means = band_means(totals.astype(float))
             drops[name] = 1 - means["late"] / means["early"].where(means["early"] > 0)
-    return pd.DataFrame(drops, columns=["attention_drop", "attention_drop_shuffled"], dtype=float)
+    return pd.DataFrame(drops, columns=list(masses), dtype=float)
 
 
 @observes(
@@ -71,76 +68,44 @@ def by_head(tables: Tables, span: str) -> pd.DataFrame:
 
 @observes(
     operand_attention=Measure(
-        "Best operand head",
+        "Top head's attention to operands",
         MASS,
-        "A step's attention to its operands' steps, in the head that was best at it on dev.",
+        "A step's attention to its operands' steps, in the first of the heads that fetch.",
         "steps of test problems that read earlier steps",
         compared=True,
     )
 )
-def _best_head(tables: Tables) -> pd.DataFrame:
+def _top_head(tables: Tables) -> pd.DataFrame:
     require(tables, "head_attention")
     steps = written_steps(tables, "operands").dropna(subset="operands")
     steps = steps[steps["operands"].map(len) > 0]
-    layer, head = _choose_head(tables, in_split(steps, "dev").set_index(STEP))
+    if not (ranked := ranked_heads(tables)):
+        raise NotEstimable("the heads have no ranking")
+    layer, head = ranked[0]
     columns = [*STEP, "operands"]
     mass = tables.read("head_attention", columns, query=["step"], layer=[layer], head=[head])
     mass = mass.rename(columns={"operands": "operand_attention"})
-    return in_split(steps, "test")[STEP].merge(mass).assign(head=f"{layer}.{head}")
+    return in_split(steps, "test")[STEP].merge(mass).assign(head=head_names(ranked[:1]))
 
 
-def _choose_head(tables: Tables, steps: pd.DataFrame) -> tuple[int, int]:
-    """By `score_heads`, with two edges a step: to its mean operand and to its mean other step."""
-    read = steps["operands"].map(len).astype(float)
-    parts = {
-        operand: by_head(tables, span).reindex(steps.index).div(count.where(count > 0), axis=0)
-        for operand, span, count in (
-            (True, "operands", read),
-            (False, "other_steps", steps["place"] - 1 - read),
-        )
-    }
-    masses = pd.concat(parts, names=["operand"]).dropna(axis=1, how="all").dropna()
-    edges = masses.index.to_frame(index=False)
-    if masses.empty or edges["operand"].nunique() < 2:
-        raise NotEstimable("no dev step has both operands and other steps before it")
-    return masses.columns[score_heads(edges.assign(pair=edges["step"]), masses.to_numpy()).index[0]]
+RATES = (_drops, _top_head)
 
 
-RATES = (_drops, _best_head)
-
-
-def attention_sentences(tables: Tables, rates: Rates) -> Iterator[str]:
+def claims(tables: Tables) -> Iterator[Claim]:
+    rates = Rates(tables)
     if drop := rates.get("attention_drop"):
-        rose = drop.estimate < 0
-        trend = direction(
-            drop, "fell by", "rose by", f"showed no clear {'rise' if rose else 'fall'}, at"
+        statement = "the answer's attention to the steps falls from the early layers to the late"
+        fields: dict[str, Any] = {"unit": FRACTION, "cases": "responses"}
+        yield Claim("attention_drop", statement, drop, control=0.0, **fields)
+        if excess := rates.get("attention_drop_excess"):
+            statement = "that attention falls further with the steps in order than shuffled"
+            fields |= {"control": rates.get("attention_drop_shuffled"), "against": "shuffled steps"}
+            yield Claim("attention_drop_excess", statement, drop, difference=excess, **fields)
+    for head, mass in rates.levels("operand_attention", "head").items():
+        statement = (
+            f"the share of a step's attention that the top head ({head}) puts on its operands"
         )
-        text = (
-            f"From the first third of the layers to the last, the answer's attention to the steps "
-            f"{trend} {quoted(-drop if rose else drop, 'responses')}"
-        )
-        text += could_show(drop.low, drop.high, drop.n, PERCENT)
-        shuffled, excess = rates.get("attention_drop_shuffled"), rates.get("attention_drop_excess")
-        if shuffled and excess:
-            shuffled, excess = (-shuffled, -excess) if rose else (shuffled, excess)
-            side = direction(excess, "more than", "less than", "not clearly different from")
-            text += f". That is {side} the {quoted(shuffled, 'responses')} with the steps shuffled"
-            text += could_show(excess.low, excess.high, excess.n, PERCENT)
-        yield f"{text}."
-    for name, mass in rates.levels("operand_attention", "head").items():
-        layer, head = name.split(".")
-        yield (
-            f"Head {head} of layer {layer}, chosen on other problems, put "
-            f"{quoted(mass, 'steps')} of a step's attention on the steps that hold its operands."
-        )
-
-
-def head_claim(tables: Tables, rates: Rates) -> Iterator[Claim]:
-    for name, mass in rates.levels("operand_attention", "head").items():
-        layer, head = name.split(".")
-        text = f"Head {head} of layer {layer} puts {brief(mass)} of its attention on the operands."
-        if pd.notna(mass.low):
-            yield Claim("inside", text, weight=1)
+        yield Claim("operand_attention", statement, mass, unit=FRACTION, cases="steps")
 
 
 def _on_operands(tables: Tables) -> pd.DataFrame:
@@ -148,46 +113,20 @@ def _on_operands(tables: Tables) -> pd.DataFrame:
     return mass[(mass > 0).any(axis=1)]
 
 
-def _layers(table: str, column: str, step: str = "step") -> Callable[[Tables], pd.DataFrame]:
-    return lambda tables: by_layer(tables, table, column, ["problem_id", step])
+def _received(tables: Tables) -> pd.DataFrame:
+    return by_layer(tables, "step_attention", "mass", ["problem_id", "source"])
 
 
-_NECESSITY, _STOPPING = ("necessity",), ("stopping",)
+_BOTH = ("necessity", "stopping")
+_AHEAD = {"next_instruction": "the next instruction", "later_instructions": "later instructions"}
+_on_instruction = partial(by_head, span="instruction")
 SIGNALS = (
-    Signal(
-        "answer_attention",
-        _layers("answer_attention", "mass"),
-        _NECESSITY,
-        "the answer's attention to the step",
-    ),
-    Signal(
-        "received_attention",
-        _layers("step_attention", "mass", "source"),
-        _NECESSITY,
-        "later steps' attention to the step",
-    ),
-    Signal(
-        "instruction_attention",
-        partial(by_head, span="instruction"),
-        _NECESSITY + _STOPPING,
-        "attention to the step's instruction",
-    ),
-    Signal(
-        "operand_attention",
-        _on_operands,
-        _NECESSITY + _STOPPING,
-        "attention to the step's operands",
-    ),
-    Signal(
-        "next_instruction",
-        _layers("boundary_attention", "next_instruction"),
-        _STOPPING,
-        "attention to the next instruction",
-    ),
-    Signal(
-        "later_instructions",
-        _layers("boundary_attention", "later_instructions"),
-        _STOPPING,
-        "attention to later instructions",
+    Signal("answer_attention", "answer_attention.mass", words="the answer's attention to the step"),
+    Signal("received_attention", _received, words="later steps' attention to the step"),
+    Signal("instruction_attention", _on_instruction, _BOTH, "attention to the step's instruction"),
+    Signal("operand_attention", _on_operands, _BOTH, "attention to the step's operands"),
+    *(
+        Signal(name, f"boundary_attention.{name}", ("stopping",), f"attention to {what}")
+        for name, what in _AHEAD.items()
     ),
 )

@@ -1,0 +1,304 @@
+"""Does attention recover the true graph, and does the model need the top heads to follow it?"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from interp.analyses.circuits.edges import (
+    ATTRIBUTION,
+    EDGE_KNOCKOUT,
+    Node,
+    by_attention,
+    edge_table,
+)
+from interp.analyses.circuits.estimates import claim_at, tables_of
+from interp.analyses.circuits.head_hooks import Head, silence
+from interp.analyses.circuits.heads import head_names, other_heads, ranked_heads, top_heads
+from interp.analyses.circuits.recovery import EDGE, labelled_edges, read_dependencies, recovery
+from interp.analyses.framework.analysis import Analysis
+from interp.analyses.framework.claims import Claim
+from interp.analyses.framework.responses import RERUNS, rerun_rows
+from interp.analyses.framework.work import (
+    INT,
+    SINGLE,
+    TEXT,
+    Cost,
+    FollowUp,
+    Output,
+    Settings,
+    Work,
+    columns,
+)
+from interp.analyses.signals.layout import queries, span
+from interp.charts.chart import result_chart
+from interp.charts.frames import as_estimate, labelled, stack, words
+from interp.charts.sampling import read_sampled
+from interp.charts.theme import AUROC, Axis, dots, lines
+from interp.model.model import Model
+from interp.model.places import at
+from interp.model.trace import Trace
+from interp.stats import intervals
+from interp.stats.holdout import in_split, require_problems
+from interp.stats.intervals import NotEstimable, floats
+from interp.stats.resamples import Resamples
+from interp.stats.responses import STEP, require, with_response, written_steps
+from interp.stats.result import ESTIMATE, GAIN, Result, attempt
+from interp.stats.tables import BOOL, FLOAT, Row, Tables
+
+# Each graph's evidence, query and method. The first is the headline: there the operands are named,
+# and their values have yet to be fetched.
+_GRAPHS = (
+    *(("attention", query, "sparse") for query in ("before_values", "step", "before_names")),
+    ("attribution", None, "log_odds"),
+    ("knockout", None, "log_odds"),
+    ("edit", None, "logprob"),
+)
+_BREAKDOWNS = ("distance", "look_back")
+_TABLE = "position table"
+
+
+def measure_attention(model: Model, traces: Sequence[Trace], settings: Settings) -> Output:
+    """Every head's attention to each earlier step, from ever longer starts of a step."""
+    for trace in filter(model.fits, traces):
+        sources = [Node(step.number, span(trace, step)) for step in trace.steps]
+        targets = [
+            Node((step.number, query), positions)
+            for step in trace.steps
+            for query, positions in queries(trace, step).items()
+        ]
+        rows = [
+            {
+                "problem_id": trace.problem.id,
+                "step": step,
+                "source": source,
+                "query": query,
+                "mass": mass,
+            }
+            for (step, query), source, _, _, mass in edge_table(
+                model, trace, targets, sources, by_attention
+            )
+            if source != step
+        ]
+        yield "edge_attention", rows
+
+
+def rerun_silenced(
+    model: Model, traces: Sequence[Trace], settings: Settings, ranked: Sequence[Head]
+) -> Output:
+    """Each response again without the top heads, and without as many others."""
+    if len(ranked) < 2:
+        return
+    top = top_heads(ranked)
+    # One draw per batch of problems, so that the control is not a single lucky set.
+    others = other_heads(top, ranked, settings.rng(traces[0].problem.id, "heads"))
+    for condition, heads in {"top_heads": top, "random_heads": others}.items():
+        again = model.generate(traces, [silence(heads, at(part="response"))])
+        yield "reruns", rerun_rows(again, settings, "graph", condition, head_names(heads))
+
+
+def graph_scores(tables: Tables) -> Iterator[Row]:
+    for place, (evidence, query, method) in enumerate(_GRAPHS):
+        keys = {"evidence": evidence, "query": query, "method": method}
+        for row in attempt(keys, _recovered(tables, evidence, query)):
+            yield row | {"headline": place == 0 and row.get("subset", "all") == "all"}
+
+
+def _recovered(tables: Tables, evidence: str, query: str | None) -> Iterator[Row]:
+    edges, scores = labelled_edges(tables), _measured(tables, evidence, query)
+    if evidence == "attention":
+        scores = _fit_heads(edges.merge(scores, on=EDGE))
+    yield from recovery(edges, scores, tables.seed, _BREAKDOWNS)
+
+
+def _measured(tables: Tables, evidence: str, query: str | None) -> pd.DataFrame:
+    """Edges with their `score`, or for attention with every head's `mass`."""
+    if evidence == "attention":
+        require(tables, "edge_attention")
+        return read_sampled(tables, "edge_attention", ["step", "source", "mass"], query=[query])
+    if evidence == "edit":
+        require(tables, "edit_effects")
+        rows = tables.read("edit_effects").rename(columns={"step": "source", "later_step": "step"})
+        return rows[EDGE].assign(score=-floats(rows["logprob_change"])).dropna()
+    return read_dependencies(tables, evidence)
+
+
+def _fit_heads(edges: pd.DataFrame) -> pd.DataFrame:
+    """Score edges by a sparse weighting of the heads, which is fitted to the true graph on dev."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    dev = (edges["split"] == "dev").to_numpy(bool)
+    require_problems(edges[dev], "dev problems have two written steps")
+    if edges["label"][dev].nunique() < 2:
+        raise NotEstimable("the dev problems do not have both true and false edges")
+    logs = pd.DataFrame(np.log(np.stack(list(edges["mass"])) + 1e-7))
+    # A step spreads its attention over more sources the later it is. This takes that out.
+    relative = logs - logs.groupby(edges.groupby(STEP).ngroup().to_numpy()).transform("max")
+    features = np.hstack([logs, relative])
+    lasso = LogisticRegression(C=0.3, l1_ratio=1, solver="liblinear", tol=0.01, random_state=0)
+    fitted = make_pipeline(StandardScaler(), lasso).fit(features[dev], edges["label"][dev])
+    return edges.assign(score=fitted.decision_function(features))
+
+
+def _silenced(tables: Tables) -> pd.DataFrame:
+    """By test response and condition: its `wrong_operands`, and its steps that could have one."""
+    require(tables, "reruns")
+    kept = ["problem_id", "condition", "steps_executed", "wrong_operands"]
+    steps = written_steps(tables, "error_kind")
+    wrong = steps["error_kind"].isin(["wrong_operand"]).groupby(steps["problem_id"]).sum()
+    original = tables.read("problems", kept).assign(condition="original")
+    original["wrong_operands"] = original["problem_id"].map(wrong).fillna(0)
+    runs = with_response(
+        pd.concat([original, tables.read("reruns", kept, analysis=["graph"])]), tables
+    )
+    runs = in_split(runs, "test", [*kept, "num_steps"])
+    # Steps that the model invents past the end have no true operands to get wrong.
+    runs = runs.assign(written=runs[["steps_executed", "num_steps"]].min(axis=1))
+    return runs[runs.groupby("problem_id")["condition"].transform("size") == 3].sort_values(
+        "problem_id"
+    )
+
+
+def graph_cause(tables: Tables) -> Iterator[Row]:
+    """Wrong operands per written step. The top heads' `baseline` is that of the random ones."""
+    runs = _silenced(tables)
+    require_problems(runs, "test problems were rerun without top and random heads")
+    parts = dict(list(runs.groupby("condition")))
+    draws = Resamples(parts["original"]["source_id"], tables.seed)
+    rates = {
+        name: draws.ratio(*floats(rows[["wrong_operands", "written"]]).T)
+        for name, rows in parts.items()
+    }
+    for name in ("top_heads", "random_heads", "original"):
+        row = {"condition": name, **draws.summary(rates[name]), "n": parts[name]["written"].sum()}
+        if name == "top_heads":
+            yield row | draws.gain(rates[name], rates["random_heads"])
+        else:
+            yield row | draws.interval(rates["top_heads"] - rates[name], "excess")
+
+
+def claims(tables: Tables) -> Iterator[Claim]:
+    statement = (
+        "attention, with heads fitted to the true graph, finds that graph better than position does"
+    )
+    yield from claim_at(
+        tables,
+        "graph_scores",
+        {"headline": True},
+        "graph_auroc",
+        statement,
+        unit=intervals.AUROC,
+        cases="edges",
+        against="a table of positions",
+        topic="inside",
+    )
+    statement = "silencing the top heads gives more wrong operands per step than silencing others"
+    yield from claim_at(
+        tables,
+        "graph_cause",
+        {"condition": "top_heads"},
+        "silenced_operands",
+        statement,
+        cases="written steps",
+        against="random heads",
+    )
+
+
+def _edge_cases(tables: Tables) -> pd.DataFrame:
+    """The test edges of each graph: in all, and at each distance and look-back."""
+    measured = []
+    for evidence, query, _ in _GRAPHS:
+        with suppress(NotEstimable):
+            measured.append(
+                _measured(tables, evidence, query)[EDGE].assign(evidence=evidence, query=query)
+            )
+    edges = in_split(labelled_edges(tables), "test").merge(pd.concat(measured), on=EDGE)
+    parts = {
+        name: edges.assign(level=edges.get(name, pd.NA))
+        for name in ("all", "matched", *_BREAKDOWNS)
+    }
+    return stack(parts, "subset").astype({"level": "Int64"})[
+        [*STEP, "evidence", "query", "subset", "level"]
+    ]
+
+
+def _beside_table(rows: pd.DataFrame, **keys: pd.Series) -> pd.DataFrame:
+    """Each graph's rows, and those of the table of positions on the first graph's edges."""
+    names = ("attention, " + words(rows["query"].replace({"step": "whole step"}))).fillna(
+        rows["evidence"]
+    )
+    table = labelled(as_estimate(rows.drop_duplicates(["subset", "level"])), **keys)
+    return pd.concat([labelled(rows, graph=names, **keys), table.assign(graph=_TABLE)])
+
+
+_SUBSETS = {"all": "all edges", "matched": "edges at the same positions"}
+_CHARTS = (
+    result_chart(
+        "graph_recovery",
+        "graph_scores",
+        "The model's dependency graph against the true one",
+        "How well each graph tells a step's true operands from other earlier steps. Attention is "
+        "weighted by heads fitted to the true graph on the dev problems; before names, the step "
+        "has given nothing away. The position table has no model in it.",
+        lambda rows: _beside_table(rows[rows["level"].isna()], edges=rows["subset"].map(_SUBSETS)),
+        lambda frame: dots(frame, "graph", "Evidence", AUROC, panel="edges"),
+        _edge_cases,
+    ),
+    result_chart(
+        "graph_by_distance",
+        "graph_scores",
+        "Graph recovery by distance and look-back",
+        "A distance at which every edge is true, or none is, has no point.",
+        lambda rows: _beside_table(
+            rows.dropna(subset="level"), by=words(rows["subset"]), level=rows["level"]
+        ),
+        lambda frame: lines(frame, "level", "Steps", AUROC, "graph", "by", (_TABLE,)),
+        _edge_cases,
+    ),
+    result_chart(
+        "operand_head_knockout",
+        "graph_cause",
+        "Wrong operands with the top heads silenced",
+        "The same test problems, generated again without the top heads or without as many random "
+        "ones. If the heads fetch operands, only the first rate rises.",
+        lambda rows: labelled(rows, condition=words(rows["condition"])),
+        lambda frame: dots(
+            frame, "condition", "Heads silenced", Axis("Wrong operands per written step")
+        ),
+        lambda tables: _silenced(tables)[["problem_id", "condition"]],
+    ),
+)
+_KEYS = [*((key, TEXT) for key in ("evidence", "query", "method", "subset")), ("level", pa.int64())]
+_SCORES = pa.schema([*_KEYS, *ESTIMATE, *GAIN, ("recency", FLOAT), ("headline", BOOL)])
+_EXCESS = [(f"excess{end}", FLOAT) for end in ("", "_low", "_high")]
+_CAUSE = pa.schema([("condition", TEXT), *ESTIMATE, *GAIN, *_EXCESS])
+EDGES = Work(
+    "edges",
+    measure_attention,
+    {"edge_attention": columns(step=INT, source=INT, query=TEXT, mass=pa.list_(SINGLE))},
+    lambda size: Cost(size.response, 12 * size.pairs * size.layers * size.heads),
+    sites=("hook_pattern",),
+)
+SILENCING = Work(
+    "silencing",
+    rerun_silenced,
+    {"reruns": RERUNS},
+    lambda size: Cost(size.whole + size.response, 2 * size.response),
+    follow_up=FollowUp("test", ranked_heads, together=12),
+    sites=("hook_z",),
+)
+ANALYSIS = Analysis(
+    "graph",
+    [ATTRIBUTION, EDGES, EDGE_KNOCKOUT, SILENCING],
+    needs=["knockout", "necessity"],
+    requires=["internals", "truth"],
+    summarize=tables_of(
+        Result("graph_scores", _SCORES, graph_scores), Result("graph_cause", _CAUSE, graph_cause)
+    ),
+    claims=claims,
+    figures={chart.name: chart for chart in _CHARTS},
+)

@@ -1,0 +1,231 @@
+"""Activation patching between a procedure and a counterfactual that differs in one input.
+
+Both get their worked solution, up to the first token of one step at which the two part. That
+token is in a restated operand. The executor says what it is in each, and a patch is scored by how
+far it moves the odds from the one to the other.
+"""
+
+import random
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from os.path import commonprefix
+
+import pandas as pd
+import pyarrow as pa
+from jaxtyping import Float
+
+from interp.analyses.circuits.estimates import claim_at, tables_of
+from interp.analyses.framework.analysis import Analysis
+from interp.analyses.framework.claims import Claim
+from interp.analyses.framework.work import INT, SINGLE, TEXT, Cost, Output, Settings, Work, columns
+from interp.analyses.signals.layout import Tensor, residual_site, residuals, spaced_layers, span
+from interp.charts.chart import result_chart
+from interp.charts.frames import LAYERS, labelled, words
+from interp.charts.theme import Axis, lines
+from interp.families.problem import Problem
+from interp.model.hooks import Hook
+from interp.model.model import Model
+from interp.model.places import at
+from interp.model.trace import Trace
+from interp.stats.intervals import FRACTION, floats
+from interp.stats.resamples import Resamples
+from interp.stats.responses import require, with_response
+from interp.stats.result import ESTIMATE, Result
+from interp.stats.tables import FLOAT, Row, Tables
+
+_LAYERS = 6
+_LAST_STEP = 4
+# So many counterfactuals are drawn to find all the places in a prompt that state an input.
+_PROBES = 24
+_KEYS = ["kind", "span", "layer"]
+_TABLE = columns(
+    input=TEXT,
+    kind=TEXT,
+    span=TEXT,
+    step=INT,
+    layer=INT,
+    logprob_change=SINGLE,
+    effect=SINGLE,
+    full_effect=SINGLE,
+)
+
+
+@dataclass(frozen=True)
+class _Pair:
+    """A problem and its counterfactual, each solved. Their prompts share all but the `inputs`.
+
+    That is a slice of either prompt, counted from its start and from its end.
+    """
+
+    clean: Trace
+    changed: Trace
+    inputs: slice
+
+    def fork(self, step: int) -> tuple[int, int] | None:
+        """In each, the position of the step's first token that the other does not have."""
+        pairs = zip(*(span(t, t.steps[step - 1]) for t in (self.clean, self.changed)), strict=False)
+        return next(((a, b) for a, b in pairs if self.clean.ids[a] != self.changed.ids[b]), None)
+
+    def align(self, step: int) -> dict[int, int]:
+        """Positions paired word by word and from each word's end, since 9 can become 12."""
+        words = zip(self._words(self.clean, step), self._words(self.changed, step), strict=False)
+        pairs = (zip(mine[::-1], theirs[::-1], strict=False) for mine, theirs in words)
+        return dict(sorted(dict(pair for word in pairs for pair in word).items()))
+
+    def _words(self, trace: Trace, step: int) -> list[range]:
+        """Step 0 stands for the inputs."""
+        if step:
+            text, origin = trace.text, 0
+            start, end = trace.steps[step - 1].start, trace.steps[step - 1].end
+        else:
+            text, origin = trace.prompt, len(trace.prompt)
+            start, end, _ = self.inputs.indices(origin)
+        matches = re.compile(r"\S+").finditer(text, start, end)
+        return [trace.tokens.overlapping(m.start() - origin, m.end() - origin) for m in matches]
+
+
+def measure(model: Model, traces: Sequence[Trace], settings: Settings) -> Output:
+    for trace in traces:
+        # A prompt that came with the problem would be its counterfactual's too.
+        problem = replace(trace.problem, prompt=None, given_messages=())
+        rng = settings.rng(problem.id, "patching")
+        if (counterfactual := problem.twin(rng)) is None:
+            continue
+        clean, changed = _solve(model, problem), _solve(model, counterfactual)
+        pair = _Pair(clean, changed, _input_slice(model, clean, changed))
+        steps = range(2, min(len(clean.steps), len(changed.steps), _LAST_STEP) + 1)
+        forks = [(step, fork) for step in steps if (fork := pair.fork(step))]
+        if forks and model.fits(clean) and model.fits(changed):
+            labels = {"problem_id": problem.id, "input": _changed_input(problem, counterfactual)}
+            yield "patching", [labels | row for row in _patch(model, pair, *rng.choice(forks))]
+
+
+def _solve(model: Model, problem: Problem) -> Trace:
+    with_steps = replace(problem, prompter=replace(problem.prompter, trace=True))
+    return model.trace(problem, with_steps.solution())
+
+
+def _input_slice(model: Model, clean: Trace, changed: Trace) -> slice:
+    """The inputs are wherever the prompt differs from those of its counterfactuals."""
+    rng = random.Random(0)
+    others = filter(None, (clean.problem.twin(rng) for _ in range(_PROBES)))
+    prompts = [clean.prompt, changed.prompt, *(model.trace(other, "").prompt for other in others)]
+    start, end = len(commonprefix(prompts)), -len(commonprefix([text[::-1] for text in prompts]))
+    while start and not clean.prompt[start - 1].isspace():
+        start -= 1
+    while end and not clean.prompt[end].isspace() and clean.prompt[end] != "<":
+        end += 1
+    return slice(start, end or None)
+
+
+def _changed_input(problem: Problem, other: Problem) -> str | None:
+    """Its name in a template, where it has one, and else among the problem's inputs."""
+    assert problem.family is not None
+    before, after = (problem.family.template_fields(p) | dict(p.inputs) for p in (problem, other))
+    changed = (name for name in before if name != "question" and before[name] != after.get(name))
+    return next(changed, None)
+
+
+def _patch(model: Model, pair: _Pair, step: int, fork: tuple[int, int]) -> Iterator[Row]:
+    clean, changed = pair.clean, pair.changed
+    reads = clean.problem.steps[step - 1].reads
+    fetched = next((n for n in reads if clean.problem.values[n] != changed.problem.values[n]), "")
+    # After the last block no other position reads a span, so a patch there could do nothing.
+    layers = spaced_layers(model.layers - 1, _LAYERS)
+
+    trials: list[tuple[Row, Hook]] = []
+    for source in range(step):
+        if not (pairs := pair.align(source)):
+            continue
+        places = [at(positions=pairs.values()), at(positions=pairs.keys())]
+        theirs, mine = residuals(model, [changed, clean], places, layers)
+        kind = "operand_step" if source == clean.problem.numbers.get(fetched) else "other_step"
+        where = {"span": kind, "step": source} if source else {"span": "input"}
+        patches = [("counterfactual", *item) for item in zip(layers, theirs, strict=True)]
+        if source == step - 1:
+            control = max(0, len(layers) - 2)
+            patches.append(("identity", layers[control], mine[control]))
+        for name, layer, values in patches:
+            hook = _replacing(layer, pairs, values)
+            trials.append((where | {"kind": name, "layer": layer}, hook))
+
+    before = [at(positions=position - 1) for position in fork]
+    runs = model.logits(
+        [changed, *[clean] * (len(trials) + 1)],
+        [before[1], *[before[0]] * (len(trials) + 1)],
+        [[], [], *([hook] for _, hook in trials)],
+    )
+    towards, away = changed.ids[fork[1]], clean.ids[fork[0]]
+    goal, unpatched, *patched = [(logits[0, towards] - logits[0, away]).item() for logits in runs]
+    for (labels, _), odds in zip(trials, patched, strict=True):
+        change, full = odds - unpatched, goal - unpatched
+        share = change / full if full else None
+        yield labels | {"logprob_change": change, "full_effect": full, "effect": share}
+
+
+def _replacing(layer: int, pairs: dict[int, int], values: Float[Tensor, "pos d_model"]) -> Hook:
+    return Hook(residual_site(layer), lambda _, info: values[info.rows], at(positions=pairs.keys()))
+
+
+def _patches(tables: Tables) -> pd.DataFrame:
+    require(tables, "patching")
+    rows = tables.read("patching").dropna(subset=["logprob_change", "full_effect"])
+    return with_response(rows, tables)
+
+
+def patching_effects(tables: Tables) -> Iterator[Row]:
+    for key, group in _patches(tables).groupby(_KEYS):
+        draws = Resamples(group["source_id"], tables.seed)
+        change, full = floats(group["logprob_change"]), floats(group["full_effect"])
+        means = {"logprob_change": change.mean(), "full_effect": full.mean()}
+        # A mean of ratios would be ruled by the problems whose full effect is near zero.
+        share = draws.summary(draws.ratio(change, full))
+        yield dict(zip(_KEYS, key, strict=True)) | share | means
+
+
+def claims(tables: Tables) -> Iterator[Claim]:
+    """The inputs at the first patched layer and the last, and the operand's step beside others."""
+    if "patching_effects" not in tables:
+        return
+    layers = tables.read("patching_effects")["layer"].fillna(-1)
+    spans = {
+        "input": "the inputs",
+        "operand_step": "the operand's step",
+        "other_step": "another step",
+    }
+    for name, what in spans.items():
+        for end, layer in {"first": layers.min(), "last": layers.max()}.items():
+            depth = "at the embedding" if layer < 0 else f"after layer {layer}"
+            statement = f"patching {what} {depth} carries part of a changed input's effect"
+            where = {"kind": "counterfactual", "span": name, "layer": layer}
+            fields = {"unit": FRACTION, "cases": "patches", "control": 0.0}
+            for claim in claim_at(
+                tables, "patching_effects", where, f"patched_{name}_{end}", statement, **fields
+            ):
+                yield claim
+                if claim.estimate is None:
+                    return
+
+
+_CHART = result_chart(
+    "patching",
+    "patching_effects",
+    "Activation patching by layer and span",
+    "A span's residual stream is taken from the same procedure with another input. At 1, that "
+    "moves the model as far towards the executor's counterfactual value as the other input itself.",
+    lambda rows: labelled(rows, span=words(rows["span"]), kind=rows["kind"], layer=rows["layer"]),
+    lambda frame: lines(frame, "layer", LAYERS, _SHARE, "kind", "span", ("identity",)),
+    lambda tables: _patches(tables)[["problem_id", "step", *_KEYS]],
+)
+_SHARE = Axis("Share of the full effect", reference=1)
+_LABELS = [("kind", TEXT), ("span", TEXT), ("layer", pa.int64())]
+_EFFECTS = pa.schema([*_LABELS, *ESTIMATE, ("logprob_change", FLOAT), ("full_effect", FLOAT)])
+ANALYSIS = Analysis(
+    "patching",
+    [Work("patching", measure, {"patching": _TABLE}, lambda size: Cost(60 * size.step, 400))],
+    requires=["internals", "truth", "executor"],
+    summarize=tables_of(Result("patching_effects", _EFFECTS, patching_effects)),
+    claims=claims,
+    figures={_CHART.name: _CHART},
+)

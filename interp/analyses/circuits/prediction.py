@@ -1,0 +1,227 @@
+"""Necessity from one pass: how strongly the model's own graph leads from a step to the answer."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from interp.analyses.circuits.edges import ATTRIBUTION
+from interp.analyses.circuits.estimates import claim_at
+from interp.analyses.circuits.recovery import read_dependencies
+from interp.analyses.framework.analysis import Analysis
+from interp.analyses.framework.claims import Claim
+from interp.charts.chart import RunChart, result_chart
+from interp.charts.frames import as_estimate, labelled, stack
+from interp.charts.theme import AUROC, Axis, dots
+from interp.stats.holdout import assign_folds, in_split, require_problems
+from interp.stats.intervals import CORRELATION, NotEstimable, floats, parse_numbers, same_values
+from interp.stats.learners import Scores, best_fit, held_out_scores
+from interp.stats.resamples import Resamples, auroc, spearman
+from interp.stats.responses import (
+    STEP,
+    given_values,
+    require,
+    responses,
+    with_response,
+    written_steps,
+)
+from interp.stats.result import ESTIMATE, GAIN, Result, attempt
+from interp.stats.tables import BOOL, TEXT, Row, Tables
+
+_ANSWER = -1
+_OUTCOMES = {"edit_changed": "Answer changed", "edit_score": "Graded", "delete_score": "Deleted"}
+BASELINE = "position and the text"
+
+
+def step_paths(tables: Tables) -> pd.DataFrame:
+    """By step: its `reach`, its edge to the answer, and the sum of its edges to later steps."""
+    if "dependencies" not in tables:
+        return pd.DataFrame()
+    rows = []
+    edges = read_dependencies(tables, "attribution").fillna({"step": _ANSWER})
+    steps = with_response(tables.read("steps", [*STEP, "value_start"]), tables, "answer_start")
+    # In `S6 = 4 + 5 = \boxed{9}` the step's value is the answer, with no edge between them.
+    same = steps[floats(steps["value_start"]) == floats(steps["answer_start"])]
+    answering = dict(zip(same["problem_id"], same["step"], strict=True))
+    for problem, its_edges in edges.groupby("problem_id"):
+        scores = its_edges.pivot(index="source", columns="step", values="score").fillna(0)
+        if _ANSWER in scores:
+            direct = scores[_ANSWER]
+            columns = {"reach": reach(scores, answering.get(problem)), "to_answer": direct}
+            columns["to_steps"] = scores.sum(axis=1) - direct
+            rows.append(pd.DataFrame(columns).reset_index(names="step").assign(problem_id=problem))
+    return pd.concat(rows)[[*STEP, *columns]].reset_index(drop=True) if rows else pd.DataFrame()
+
+
+def reach(scores: pd.DataFrame, answering: int | None = None) -> pd.Series:
+    """The weight of the strongest path from each source (a row) to the answer (the column -1).
+
+    An edge that is worth x nats weighs x / (1 + x), and a path weighs the product of its edges.
+    Paths may also end at the step `answering`, whose value is the answer itself.
+
+    >>> reach(pd.DataFrame({3: [1.0, 0, 0], -1: [0, 0, 3.0]}, index=[1, 2, 3])).tolist()
+    [0.375, 0.0, 0.75]
+    """
+    weights = floats(scores).clip(min=0)
+    weights /= 1 + weights
+    strongest, ends = (
+        pd.Series(0.0, scores.index),
+        scores.columns.isin([_ANSWER, answering or _ANSWER]),
+    )
+    # Each round lets paths be one edge longer. Steps need not be written in their numbers' order.
+    for _ in scores.index:
+        onward = np.where(ends, 1, strongest.reindex(scores.columns).fillna(0))
+        if strongest.equals(longer := pd.Series((weights * onward).max(1), scores.index)):
+            break
+        strongest = longer
+    if answering:
+        strongest.loc[answering] = 1.0
+    return strongest
+
+
+def baseline_features(tables: Tables, steps: pd.DataFrame) -> pd.DataFrame:
+    """What position and the text say of a step. Nothing here knows the model or the true graph.
+
+    A long answer has far to fall, and one that was seen before has not.
+    """
+    last = steps.groupby("problem_id")["step"].transform("max")
+    position = [
+        steps[["step", "num_steps", "look_back"]],
+        last,
+        steps["step"] / last,
+        last - steps["step"],
+    ]
+    answers = responses(tables, "first_answer")["first_answer"]
+    texts = steps[["written"]].assign(answer=steps["problem_id"].map(answers))
+    same = pd.Series(same_values(texts["written"], texts["answer"]), steps.index, int)
+    holds = same.loc[steps.sort_values(STEP).index].groupby(steps["problem_id"])
+    given = given_values(tables)
+    in_prompt = pd.Series(same_values(given, answers.reindex(given.index)), given.index, int)
+    features = [
+        *position,
+        steps["step"] == last,
+        steps["end"] - steps["start"],
+        texts.apply(lambda text: text.astype("string").str.len()),
+        np.log1p(texts.apply(parse_numbers).abs()),
+        same,
+        steps["problem_id"].map(in_prompt.groupby(level=0).sum()),
+        holds.cumsum() - same,
+        holds.transform("sum") - holds.cumsum(),
+    ]
+    return pd.concat(features, axis=1, ignore_index=True)
+
+
+def _reached_steps(tables: Tables) -> pd.DataFrame:
+    """Every written step, with the outcomes of its prefills and its `reach`, where it has them."""
+    require(tables, "step_paths")
+    steps = written_steps(tables, "end", "written", *_OUTCOMES)
+    return steps.join(tables.read("step_paths").set_index(STEP)["reach"], on=STEP)
+
+
+def necessity_scores(outcomes: Sequence[str], tables: Tables) -> Iterator[Row]:
+    """How well `reach` predicts each outcome. The first is the headline."""
+    steps = _reached_steps(tables)
+    if steps[list(outcomes)].isna().all(axis=None):
+        raise NotEstimable("the run has no answered edits, which the analysis necessity makes")
+    features = baseline_features(tables, steps)
+    for outcome in outcomes:
+        statistic = "auroc" if outcome == "edit_changed" else "spearman"
+        keys = {"outcome": outcome, "statistic": statistic, "headline": outcome == outcomes[0]}
+        rows = steps[np.isfinite(floats(steps[[outcome, "reach"]])).all(axis=1)]
+        yield from attempt(keys, _score(rows, outcome, features.loc[rows.index], tables.seed))
+
+
+def _score(rows: pd.DataFrame, outcome: str, features: pd.DataFrame, seed: int) -> Iterator[Row]:
+    """The graph is used as it is. Only the baseline is fitted, on dev."""
+    for split in ("dev", "test"):
+        require_problems(
+            part := in_split(rows, split), f"{split} problems have a step with {outcome}"
+        )
+        if part[outcome].nunique() < 2:
+            raise NotEstimable(f"{outcome} does not vary in the {split} problems")
+    folds = assign_folds(rows, seed)
+    dev, measured = folds >= 0, floats(rows[outcome])
+    draws = Resamples(rows.loc[~dev, "source_id"], seed)
+    graded = outcome != "edit_changed"
+    ranks = np.searchsorted(np.sort(measured[dev]), measured) / dev.sum()
+
+    def on_dev(scores: Scores) -> float:
+        guess, truth = scores[dev], measured[dev]
+        return spearman(guess, truth) if graded else float(auroc(truth > 0, guess))
+
+    baseline = best_fit(held_out_scores(features, ranks, folds, seed), on_dev)
+    from_graph, from_text = (
+        draws.spearman(measured[~dev], x) if graded else draws.auroc(measured[~dev] > 0, x)
+        for x in (floats(rows["reach"])[~dev], baseline.scores[~dev])
+    )
+    yield draws.summary(from_graph, from_text) | {"baseline_method": baseline.method}
+
+
+_SCHEMA = pa.schema(
+    [
+        ("outcome", TEXT),
+        ("statistic", TEXT),
+        *ESTIMATE,
+        *GAIN,
+        ("baseline_method", TEXT),
+        ("headline", BOOL),
+    ]
+)
+
+
+def necessity_tables(name: str, outcomes: Sequence[str], tables: Tables) -> dict[str, pd.DataFrame]:
+    """`step_paths`, and the table `name` of how well they predict the outcomes."""
+    paths = {"step_paths": step_paths(tables)}
+    scores = Result(name, _SCHEMA, partial(necessity_scores, outcomes))
+    return paths | {name: scores.table(tables.including(paths))}
+
+
+def necessity_chart(name: str, table: str, title: str) -> RunChart:
+    def shape(rows: pd.DataFrame) -> pd.DataFrame:
+        outcome = rows["outcome"].map(_OUTCOMES)
+        parts = {"the model's own graph": rows, BASELINE: as_estimate(rows)}
+        return stack({key: labelled(part, outcome=outcome) for key, part in parts.items()}, "from")
+
+    def cases(tables: Tables) -> pd.DataFrame:
+        steps = _reached_steps(tables)
+        return stack(
+            {key: in_split(steps, "test", [key, "reach"])[STEP] for key in _OUTCOMES}, "outcome"
+        )
+
+    axes = dict.fromkeys(_OUTCOMES.values(), Axis("Spearman on test problems", reference=0))
+    axes[_OUTCOMES["edit_changed"]] = AUROC
+    caption = (
+        "The strongest path from a step to the answer, against what editing or deleting the step "
+        "did, on the test problems. A graded outcome is the fall in the answer's log-probability. "
+        "The baseline is fitted on dev, and does not know the true graph."
+    )
+    draw = partial(dots, y="from", y_title="Predicted from", x=axes, panel="outcome")
+    return result_chart(name, table, title, caption, shape, draw, cases)
+
+
+def claims(tables: Tables) -> Iterator[Claim]:
+    # A model that copies its last number to the answer needs no other step once all are written,
+    # so deletion mostly measures being last. An edit is felt at every position, and is the test.
+    for outcome, name, test, topic in (
+        ("edit_score", "necessity_spearman", "editing", "inside"),
+        ("delete_score", "deletion_spearman", "deleting", None),
+    ):
+        statement = f"its own graph predicts the effect of {test} a step better than {BASELINE} do"
+        fields = {"unit": CORRELATION, "cases": "steps", "against": BASELINE, "topic": topic}
+        yield from claim_at(
+            tables, "prediction_scores", {"outcome": outcome}, name, statement, **fields
+        )
+
+
+_CHART = necessity_chart("necessity_prediction", "prediction_scores", "Necessity from one pass")
+ANALYSIS = Analysis(
+    "prediction",
+    [ATTRIBUTION],
+    needs=["necessity"],
+    requires=["internals"],
+    summarize=partial(necessity_tables, "prediction_scores", ("edit_score", "delete_score")),
+    claims=claims,
+    figures={_CHART.name: _CHART},
+)
