@@ -6,15 +6,13 @@ import numpy as np
 import pandas as pd
 
 from interp.analyses import registry
-from interp.analyses.summary import result_tables
 from interp.families.arithmetic.procedure import parse_procedure
 from interp.stats.tables import Tables, _frame
 from tests.scripted import to_table
 from tests.stats.simulated import simulated_run
 
-PLANTED = ("probes", "knockout", "patching", "graph", "prediction", "warning", "repair")
+PLANTED = ("probes", "warning", "repair")
 WIDTH, HEADS, ATTENTION_LAYERS = 32, 3, [0, 2]
-OPERAND_HEAD, RECENCY_HEAD = (2, 1), (0, 2)
 SIGNAL_LAYER, LAYERS = 2, (-1, 2)
 # The dimensions of SIGNAL_LAYER that hold each thing. Dimension POSITION holds the step everywhere.
 VALUE, WRONG, REMAINING, STOP, POSITION = slice(0, 20), 20, 21, 22, 23
@@ -35,7 +33,7 @@ def _planted(signal, problems, **knobs):
     for problem in frames["problems"].itertuples():
         if problem.problem_id in steps:
             written = list(steps[problem.problem_id].itertuples())
-            for measure in (_edges, _activations, _patching, _reruns):
+            for measure in (_activations, _reruns):
                 for table, row in measure(problem, written, signal, rng):
                     rows.setdefault(table, []).append({"problem_id": problem.problem_id, **row})
     added = {name: _frame(to_table(name, table)) for name, table in rows.items()}
@@ -50,7 +48,14 @@ def planted(signal=1, problems=144, *, without=(), changed=None, **knobs):
 
 
 def results_of(tables, names=PLANTED):
-    return result_tables(tables, map(registry.load, names))
+    parts = (registry.load(name).summarize(tables) for name in names)
+    return {name: table for part in parts for name, table in part.items()}
+
+
+def claims_of(results, names=PLANTED):
+    """By name, what the analyses claim from their derived tables."""
+    tables = Tables(results, {})
+    return {claim.name: claim for name in names for claim in registry.load(name).claims(tables)}
 
 
 def derived(signal=1):
@@ -66,26 +71,6 @@ def only(frame, **where):
     """The one row with these values."""
     (row,) = frame.merge(pd.DataFrame([where])).itertuples()
     return row
-
-
-def _edges(problem, written, signal, rng):
-    for step in written:
-        for span in ("none", "operands"):
-            for head_set in ("all", "top", "random"):
-                hit = signal * (head_set != "random")
-                change = 0.0 if span == "none" else rng.normal(-3 * hit)
-                where = {"span": span, "band": "all", "head_set": head_set}
-                yield "knockout", {"step": step.step, "logprob_change": change, **where}
-        for source in range(1, step.step):
-            edge, true = {"step": step.step, "source": source}, signal * (source in step.operands)
-            for query, strength in (("step", 4), ("before_values", 3), ("before_names", 0)):
-                logits = rng.normal(-5, 1, (len(ATTENTION_LAYERS), HEADS))
-                logits[1, OPERAND_HEAD[1]] += strength * true
-                logits[0, RECENCY_HEAD[1]] = -signal * (step.step - source) + rng.normal(-2, 0.1)
-                mass = np.exp(logits).ravel().tolist()
-                yield "edge_attention", {**edge, "query": query, "mass": mass}
-            where = {"span": "step", "band": "all", "head_set": "all"}
-            yield "knockout", {**edge, **where, "logprob_change": rng.normal(-4 * true)}
 
 
 def _activations(problem, written, signal, rng):
@@ -120,26 +105,11 @@ def _activations(problem, written, signal, rng):
     yield from vectors("answer_only", "answer", None, digits(values[3]))
 
 
-def _patching(problem, written, signal, rng):
-    full = rng.uniform(0.01, 10)
-    for span, layer, share in (
-        ("input", 0, 0.9),
-        ("input", 2, 0),
-        ("operand_step", 0, 0.1),
-        ("operand_step", 2, 1),
-    ):
-        where = {"input": "x", "span": span, "step": 1, "layer": layer, "full_effect": full}
-        moved = signal * share * full + rng.normal(0, 0.3)
-        for kind, change in (("counterfactual", moved), ("identity", 0.0)):
-            row = {"kind": kind, "logprob_change": change, "effect": change / full}
-            yield "patching", where | row
-
-
 def _reruns(problem, written, signal, rng):
-    def rerun(analysis, condition, setting, repaired=False, wrong_operands=0):
+    def rerun(condition, setting, repaired=False):
         under = problem.execution == "under" and not repaired
         return "reruns", {
-            "analysis": analysis,
+            "analysis": "repair",
             "condition": condition,
             "setting": setting,
             "finish_reason": "stop",
@@ -147,14 +117,11 @@ def _reruns(problem, written, signal, rng):
             "execution": "under" if under else "exact",
             "under_cause": "stopped_early" if under else None,
             "steps_executed": len(written) if under else problem.num_steps,
-            "wrong_operands": wrong_operands,
         }
 
     if problem.split == "dev":
         for setting, chance in (("strength 1", 0.1), ("strength 2", 0.8), ("strength 4", 0.3)):
-            yield rerun("repair", "tuning", setting, rng.random() < signal * chance)
+            yield rerun("tuning", setting, rng.random() < signal * chance)
         return
     for condition, chance in (("steer", 0.1 + 0.6 * signal), ("random", 0.1), ("forbid", 1)):
-        yield rerun("repair", condition, "strength 2", rng.random() < chance)
-    for condition, chance in (("top_heads", 0.05 + 0.35 * signal), ("random_heads", 0.05)):
-        yield rerun("graph", condition, "2 heads", False, rng.binomial(len(written), chance))
+        yield rerun(condition, "strength 2", rng.random() < chance)

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from interp.analyses.circuits.edges import ATTRIBUTION, Node, by_knockout, edge_table
-from interp.analyses.circuits.estimates import claim_at, tables_of
+from interp.analyses.circuits.estimates import claim_at, estimate_at, tables_of
 from interp.analyses.circuits.head_hooks import Head, every_head
 from interp.analyses.circuits.heads import FETCH_HEADS, other_heads, ranked_heads, top_heads
 from interp.analyses.framework.analysis import Analysis
@@ -35,16 +35,22 @@ from interp.stats.intervals import NATS, floats
 from interp.stats.layers import bands
 from interp.stats.resamples import Resamples
 from interp.stats.responses import STEP, require, with_response
-from interp.stats.result import ESTIMATE, GAIN, Result
+from interp.stats.result import ESTIMATE, Result
 from interp.stats.tables import Row, Tables
 
 _TABLE = columns(step=INT, span=TEXT, source=INT, band=TEXT, head_set=TEXT, logprob_change=SINGLE)
 _KEYS = ["span", "band", "head_set"]
-# The knockouts that are held against another of the same step.
-_CONTROLS = {
-    ("operand_step", "all", "all"): ("other_step", "all", "all"),
-    ("operands", "all", "top"): ("operands", "all", "random"),
-}
+# Each claim's span and heads, and those of its control.
+_TESTS = (
+    ("an operand's step", ("operand_step", "all"), "another earlier step", ("other_step", "all")),
+    (
+        "its operands from top heads",
+        ("operands", "top"),
+        "them from others",
+        ("operands", "random"),
+    ),
+    ("its instruction", ("instruction", "all"), "nothing", ("none", "all")),
+)
 
 
 def measure(
@@ -108,41 +114,22 @@ def _knockouts(tables: Tables) -> pd.DataFrame:
 
 
 def knockout_effects(tables: Tables) -> Iterator[Row]:
-    """The mean change of each kind. Where it has a control, `gain` is over the steps with both."""
-    rows = _knockouts(tables)
-    by_step = rows.pivot_table("logprob_change", ["source_id", *STEP], _KEYS)
-    for key, group in rows.groupby(_KEYS):
+    for key, group in _knockouts(tables).groupby(_KEYS):
         draws = Resamples(group["source_id"], tables.seed)
-        row = dict(zip(_KEYS, key, strict=True)) | draws.summary(
-            draws.ratio(floats(group["logprob_change"]))
-        )
-        if key in _CONTROLS and _CONTROLS[key] in by_step:
-            both = by_step[[key, _CONTROLS[key]]].dropna()
-            draws = Resamples(both.index.to_frame()["source_id"], tables.seed)
-            row |= draws.gain(*map(draws.ratio, floats(both).T))
-        yield row
+        change = draws.ratio(floats(group["logprob_change"]))
+        yield dict(zip(_KEYS, key, strict=True)) | draws.summary(change)
 
 
 def claims(tables: Tables) -> Iterator[Claim]:
-    hidden = {
-        "operand_step": ("all", "an operand's step", "another earlier step"),
-        "operands": ("top", "its operands from the top heads", "them from random heads"),
-        "instruction": ("all", "its instruction", "nothing"),
-    }
-    for name, (head_set, what, control) in hidden.items():
-        where = {"span": name, "band": "all", "head_set": head_set}
-        statement = f"hiding {what} lowers a step's log-probability more than hiding {control}"
-        fields = {"unit": NATS, "cases": "knockouts", "against": "the latter", "least": -0.5}
-        if control == "nothing":
-            statement, fields["control"] = (
-                "hiding a step's instruction lowers its log-probability",
-                0.0,
+    for what, hidden, against, control in _TESTS:
+        where, beside = ({"span": a, "band": "all", "head_set": b} for a, b in (hidden, control))
+        if baseline := estimate_at(tables, _EFFECTS.name, beside):
+            statement = f"hiding {what} lowers a step's log-probability more than hiding {against}"
+            fields = {"unit": NATS, "cases": "knockouts", "least": -0.5, "against": "the latter"}
+            name = f"knockout_{where['span']}"
+            yield from claim_at(
+                tables, _EFFECTS.name, where, name, statement, control=baseline, **fields
             )
-        for claim in claim_at(
-            tables, "knockout_effects", where, f"knockout_{name}", statement, **fields
-        ):
-            if claim.verdict:
-                yield claim
 
 
 def _shape(rows: pd.DataFrame) -> pd.DataFrame:
@@ -164,7 +151,8 @@ _CHART = result_chart(
     ),
     lambda tables: _knockouts(tables)[[*STEP, *_KEYS]],
 )
-_EFFECTS = pa.schema([*((key, TEXT) for key in _KEYS), *ESTIMATE, *GAIN])
+_SCHEMA = pa.schema([*((key, TEXT) for key in _KEYS), *ESTIMATE])
+_EFFECTS = Result("knockout_effects", _SCHEMA, knockout_effects)
 KNOCKOUT = Work(
     "knockout",
     measure,
@@ -177,7 +165,7 @@ ANALYSIS = Analysis(
     "knockout",
     [ATTRIBUTION, KNOCKOUT],
     requires=["internals", "truth"],
-    summarize=tables_of(FETCH_HEADS, Result("knockout_effects", _EFFECTS, knockout_effects)),
+    summarize=tables_of(FETCH_HEADS, _EFFECTS),
     claims=claims,
     figures={_CHART.name: _CHART},
 )

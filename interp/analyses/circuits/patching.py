@@ -9,13 +9,14 @@ import random
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from os.path import commonprefix
 
 import pandas as pd
 import pyarrow as pa
 from jaxtyping import Float
 
-from interp.analyses.circuits.estimates import claim_at, tables_of
+from interp.analyses.circuits.estimates import claim_at, estimate_at, tables_of
 from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
 from interp.analyses.framework.work import INT, SINGLE, TEXT, Cost, Output, Settings, Work, columns
@@ -185,27 +186,15 @@ def patching_effects(tables: Tables) -> Iterator[Row]:
 
 
 def claims(tables: Tables) -> Iterator[Claim]:
-    """The inputs at the first patched layer and the last, and the operand's step beside others."""
-    if "patching_effects" not in tables:
-        return
-    layers = tables.read("patching_effects")["layer"].fillna(-1)
-    spans = {
-        "input": "the inputs",
-        "operand_step": "the operand's step",
-        "other_step": "another step",
-    }
-    for name, what in spans.items():
-        for end, layer in {"first": layers.min(), "last": layers.max()}.items():
-            depth = "at the embedding" if layer < 0 else f"after layer {layer}"
-            statement = f"patching {what} {depth} carries part of a changed input's effect"
-            where = {"kind": "counterfactual", "span": name, "layer": layer}
-            fields = {"unit": FRACTION, "cases": "patches", "control": 0.0}
-            for claim in claim_at(
-                tables, "patching_effects", where, f"patched_{name}_{end}", statement, **fields
-            ):
-                yield claim
-                if claim.estimate is None:
-                    return
+    """At the embedding, where a span holds only its own text. The figure has later layers."""
+    patched = {"kind": "counterfactual", "layer": -1}
+    claim = partial(claim_at, tables, "patching_effects", unit=FRACTION, cases="patches")
+    if control := estimate_at(tables, "patching_effects", patched | {"span": "other_step"}):
+        statement = "the operand's step carries more of a changed input's effect than another step"
+        where = patched | {"span": "operand_step"}
+        yield from claim(where, "patched_operand", statement, control=control, against="the latter")
+    statement = "the prompt's inputs themselves carry part of a changed input's effect"
+    yield from claim(patched | {"span": "input"}, "patched_input", statement, control=0.0)
 
 
 _CHART = result_chart(

@@ -98,7 +98,7 @@ def claims(tables: Tables) -> Iterator[Claim]:
         fields: dict[str, Any] = {"unit": FRACTION, "cases": "responses"}
         yield Claim("attention_drop", statement, drop, control=0.0, **fields)
         if excess := rates.get("attention_drop_excess"):
-            statement = "that attention falls further with the steps in order than shuffled"
+            statement = "the fall is larger with the steps in order than with them shuffled"
             fields |= {"control": rates.get("attention_drop_shuffled"), "against": "shuffled steps"}
             yield Claim("attention_drop_excess", statement, drop, difference=excess, **fields)
     for head, mass in rates.levels("operand_attention", "head").items():
