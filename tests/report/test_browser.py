@@ -5,6 +5,7 @@ from functools import cache
 import pandas as pd
 import pytest
 
+import interp
 from interp.report.comparison import render_comparison
 from interp.report.figures import FIGURES, figure_numbers
 from tests.report.marks import MARKS, rows
@@ -18,6 +19,7 @@ from tests.report.runs import (
     standard,
     summarize,
 )
+from tests.runs.small import small_run
 from tests.stats.simulated import simulated_run
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("standard")]
@@ -117,6 +119,10 @@ def click_mark(page, name, where, run=standard):
 
 def listed(page):
     return page.locator("#list small").all_text_contents()
+
+
+def panel(page, title):
+    return page.locator("#detail [data-panel]", has=page.locator(":is(h4, b)", has_text=title))
 
 
 def view(page):
@@ -331,3 +337,49 @@ def test_a_comparison_shows_run_names_as_text(visit):
     assert page.locator("[data-figure=compare_training]").count() == 1
     legend = page.locator("[data-figure=compare_attention] .legendtext")
     assert legend.all_text_contents() == list(runs)
+
+
+def test_a_users_panels_need_no_code_and_their_text_stays_text(visit, tmp_path):
+    def marked(model, traces):
+        for trace in traces:
+            for size in (1, 3):
+                yield {"problem_id": trace.problem.id, "step": 2, MARKUP: MARKUP[:size], "x": size}
+
+    def series(run, rows):
+        return rows.assign(series="<b>1</b>")
+
+    def tagged(run, rows):
+        return rows.assign(tag=MARKUP, tokens=[[MARKUP]] * len(rows))
+
+    panels = [
+        interp.Panel(f"{view} {MARKUP}", "marked", view, shape=shape, note=MARKUP)
+        for view, shape in (("table", tagged), ("bars", tagged), ("lines", series))
+    ]
+    small_run(
+        tmp_path, analyses=[interp.Analysis("marked", marked, panels=panels)], limits={"marked": 1}
+    )
+    page = visit(interp.Run(tmp_path).report().read_text(encoding="utf-8"), "explorer?step=2")
+    table, bars, lines = (panel(page, shown.title) for shown in panels)
+    assert table.locator("th").first.text_content() == table.locator(".note").inner_text() == MARKUP
+    assert table.locator("td .text").first.text_content() == MARKUP
+    widths = [bar.bounding_box()["width"] for bar in bars.locator(".track div").all()]
+    assert widths[1] == pytest.approx(3 * widths[0], abs=1)
+    assert bars.locator(".tag").first.text_content() == MARKUP
+    assert lines.locator(".legendtext").text_content() == "<b>1</b>"
+
+    page.click("#response [data-step='1']")
+    assert "but not for this step" in table.inner_text()
+    page.locator("#list button").last.click()
+    page.click("#response [data-step='2']")
+    assert "--limit marked=N" in table.inner_text()
+
+
+def test_the_menu_fits_and_leads_to_a_section(visit, standard_report):
+    page = visit(standard_report)
+    assert page.locator("nav").evaluate("nav => nav.scrollWidth") == WIDE["width"]
+    page.click("#menu summary")
+    page.click("#menu a[href='#lens']")
+    assert page.locator("#menu a").first.is_hidden()
+    page.wait_for_function(
+        "Math.abs(document.getElementById('lens').getBoundingClientRect().y) < 99"
+    )
