@@ -114,6 +114,7 @@ def claims(tables: Tables) -> Iterator[Claim]:
     if "repair_effects" not in tables:
         return
     effects = tables.read("repair_effects")
+    random = estimated(effects, measure="repaired", condition="random")
     for condition, action, prefix, topic in (
         ("steer", "steering against the stop", "", "inside"),
         ("forbid", "forbidding an early answer", "forbid_", None),
@@ -125,6 +126,7 @@ def claims(tables: Tables) -> Iterator[Claim]:
             f"{action} repairs more under-executed runs than a random direction does",
             # A run with no rerun at all has one row, which says so.
             (rows if len(rows) else effects).iloc[0],
+            control=Estimate.of(random.iloc[0]) if len(random) else None,
             against="the random direction",
             **fields,
         )

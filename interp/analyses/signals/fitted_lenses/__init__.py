@@ -24,8 +24,8 @@ def _fit(
 ) -> Output:
     from interp.analyses.signals.fitted_lenses.fitting import fit_jacobian, fit_tuned
 
-    if settings.lenses_from:
-        yield _file(name), (settings.lenses_from / _file(name)).read_bytes()
+    if settings.reuse_from:
+        yield _file(name), (settings.reuse_from / _file(name)).read_bytes()
     elif maps := {"tuned": fit_tuned, "jacobian": fit_jacobian}[name](model, traces, settings):
         yield _file(name), maps.to_bytes(model.identity)
 
@@ -34,14 +34,14 @@ def _check_source(name: str, settings: Settings, identity: str) -> None:
     """A borrowed lens belongs to these weights, and is the one that the run has used so far."""
     from interp.analyses.signals.fitted_lenses.fitting import load_maps
 
-    if settings.lenses_from is None:
+    if settings.reuse_from is None:
         return
-    source, stored = (folder / _file(name) for folder in (settings.lenses_from, settings.folder))
+    source, stored = (folder / _file(name) for folder in (settings.reuse_from, settings.folder))
     load_maps(source, identity)
     if stored.is_file() and not filecmp.cmp(source, stored, shallow=False):
         raise InterpError(
             f"{settings.folder} holds a different study, whose {name} lens is not the one in "
-            f"lenses_from = {settings.lenses_from}. Choose another --out."
+            f"lenses_from = {settings.reuse_from}. Choose another --out."
         )
 
 

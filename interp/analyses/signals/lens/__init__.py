@@ -49,14 +49,14 @@ def claims(tables: Tables) -> Iterator[Claim]:
 def _answer_ahead(tables: Tables) -> Iterator[Claim]:
     """By probability, since an answer can be the top choice and yet no likelier than a decoy."""
     logprobs = by_layer(tables, "answer_lens", "logprob", [*STEP, "target"], lens=["logit"])
-    if logprobs.empty:
+    if logprobs.empty or "steps" not in tables:
         return
     chances = np.exp(logprobs.iloc[:, -1]).unstack().reindex(columns=["written", "decoy"]).dropna()
-    rows = with_response(steps_before_answer(tables).join(chances, on=STEP, how="inner"), tables)
+    rows = with_response(steps_before_answer(tables).merge(chances.reset_index()), tables)
     if len(rows := rows[rows["greedy"]].eval("lead = written - decoy")):
         yield Claim.of_mean(
             "answer_probability_early",
-            "before the last step, the final answer is already likelier than a decoy",
+            "the final answer is likelier than a decoy before the last step is written",
             rows,
             "written",
             unit=replace(PROBABILITY, wording="a mean probability of {}"),
