@@ -6,7 +6,7 @@ import torch
 from transformer_lens.tools.analysis import JacobianLens
 
 import interp
-from interp.analyses.circuits.patching import measure as patching
+from interp.analyses.circuits import patching
 from interp.analyses.framework.work import Settings
 from interp.analyses.signals import layout
 from interp.analyses.signals.attention import boundaries
