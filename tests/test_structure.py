@@ -1,21 +1,28 @@
 """The design, as far as imports and public names show it."""
 
 import ast
+import re
 import subprocess
 import sys
 from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
 import interp
+from interp.analyses.framework.responses import RESPONSES
+from interp.analyses.framework.selection import builtin_works
+from interp.analyses.registry import NAMES
 
 PACKAGE = Path(interp.__file__).parent
-ORDER = [
+#: A package may import only from the lines above its own.
+LAYERS = [
     {"errors"},
     {"user_code", "fingerprint", "output"},
-    {"text"},
+    {"reading"},
     {"families"},
+    {"datasets"},
     {"model"},
     {"stats"},
     {"charts"},
@@ -25,42 +32,103 @@ ORDER = [
     {"cli", "figures"},
     {"__init__", "__main__"},
 ]
-RANK = {name: rank for rank, names in enumerate(ORDER) for name in names}
+RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
+SINGLE_ANALYSES = tuple(f"interp.analyses.{kind}." for kind in ("behavior", "signals", "circuits"))
+
+
+@cache
+def syntax_trees():
+    """By module name. A package has the name of its folder, with `.__init__`."""
+    trees = {}
+    for path in sorted(PACKAGE.rglob("*.py")):
+        name = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
+        trees[name] = ast.parse(path.read_text(encoding="utf-8"))
+    return trees
 
 
 @cache
 def imports():
-    return list(_imports())
-
-
-def _imports():
-    for path in PACKAGE.rglob("*.py"):
-        area = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+    """Each module with each dotted name that it imports, in a function or for typing too."""
+    pairs = []
+    for module, tree in syntax_trees().items():
+        for node in ast.walk(tree):
             if isinstance(node, ast.Import):
-                yield from ((area, alias.name.split(".")) for alias in node.names)
+                pairs += [(module, alias.name) for alias in node.names]
             elif isinstance(node, ast.ImportFrom):
-                yield from ((area, [*node.module.split("."), alias.name]) for alias in node.names)
+                pairs += [(module, f"{node.module}.{alias.name}") for alias in node.names]
+    return pairs
 
 
-def test_imports_point_left():
-    crossings = {(area, to[1]) for area, to in imports() if to[0] == "interp" and to[1] != area}
+@cache
+def internal_imports():
+    """Each module with each of the package's modules that it imports from."""
+    pairs = set()
+    for module, name in imports():
+        parent = name.rpartition(".")[0]
+        candidates = (name, f"{name}.__init__", parent, f"{parent}.__init__")
+        if imported := next((other for other in candidates if other in syntax_trees()), None):
+            pairs.add((module, imported))
+    return sorted(pairs)
+
+
+def layer(module):
+    return module.split(".")[1]
+
+
+def test_imports_point_one_way():
+    crossings = [pair for pair in internal_imports() if layer(pair[0]) != layer(pair[1])]
     assert crossings
-    assert {(area, other) for area, other in crossings if RANK[other] >= RANK[area]} == set()
+    assert [(a, b) for a, b in crossings if RANK[layer(b)] >= RANK[layer(a)]] == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graph = TopologicalSorter()
+    for module, imported in internal_imports():
+        graph.add(module, imported)
+    # A CycleError names the modules of one circle.
+    order = list(graph.static_order())
+    assert order.index("interp.errors") < order.index("interp.cli")
+
+
+@pytest.mark.parametrize("folder", ["analyses.framework", "report", "runs"])
+def test_general_code_imports_no_single_analysis(folder):
+    pairs = [pair for pair in internal_imports() if pair[0].startswith(f"interp.{folder}.")]
+    assert pairs
+    assert [pair for pair in pairs if pair[1].startswith(SINGLE_ANALYSES)] == []
+
+
+def test_runs_the_report_and_its_scripts_name_no_analysis_and_no_table_of_one():
+    every_run = {name for schema in RESPONSES.tables.values() for name in schema.names}
+    tables = {table for work in builtin_works() for table in work.tables}
+    # These are also a column that every run has, or a view of the explorer.
+    names = {*NAMES, *tables} - {*RESPONSES.tables, *every_run, "graph"}
+    strings = {
+        (module, node.value)
+        for module, tree in syntax_trees().items()
+        if layer(module) in ("runs", "report")
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    }
+    scripts = list((PACKAGE / "report").rglob("*.js"))
+    assert scripts and "lens" in names
+    for script in scripts:
+        # A script names something by a quoted word, or by a property.
+        words = re.findall(r"""["'`.](\w+)""", script.read_text(encoding="utf-8"))
+        strings |= {(script.name, word) for word in words}
+    assert sorted(pair for pair in strings if pair[1] in names) == []
 
 
 def test_only_the_model_knows_transformers_or_a_server():
-    libraries = {"transformer_lens", "transformers", "openai", "peft"}
-    assert {area for area, to in imports() if to[0] in libraries} == {"model", "analyses"}
+    libraries = ("transformer_lens", "transformers", "openai", "peft")
+    uses = [(layer(module), name) for module, name in imports() if name.startswith(libraries)]
+    assert "model" in dict(uses)
     # The Jacobian lens is TransformerLens's own, and is fitted on `model.bridge`.
-    assert [to[-1] for area, to in imports() if to[0] in libraries and area == "analyses"] == [
-        "JacobianLens"
-    ]
+    assert [name.split(".")[-1] for user, name in uses if user != "model"] == ["JacobianLens"]
 
 
 def test_public_names():
-    """A released name stays. This list may only grow."""
-    assert interp.__all__ == [
+    """A released name stays, and every public name can be imported."""
+    released = [
         "Analysis",
         "Comparison",
         "Family",
@@ -85,6 +153,7 @@ def test_public_names():
         "sweep",
         "trace",
     ]
+    assert set(released) <= set(interp.__all__)
     assert all(getattr(interp, name) for name in interp.__all__)
 
 
@@ -105,19 +174,9 @@ assert "torch" not in sys.modules
 
 def test_analyses_use_the_model_through_its_public_names():
     used = {
-        to[-1] for area, to in imports() if area == "analyses" and to[:2] == ["interp", "model"]
+        name.split(".")[-1]
+        for module, name in imports()
+        if layer(module) == "analyses" and name.startswith("interp.model.")
     }
     # The other two are what a hook's function is told, and what `at` returns.
     assert {"Model", "Trace"} <= used <= {*interp.__all__, "HookInfo", "Place"}
-
-
-def test_runs_and_the_report_import_no_single_analysis():
-    from interp.analyses.registry import NAMES
-
-    named = {
-        (area, to[2])
-        for area, to in imports()
-        if area in ("runs", "report") and to[:2] == ["interp", "analyses"] and to[2] in NAMES
-    }
-    # A scored file has the two tables that every run has.
-    assert named == {("runs", "execution")}

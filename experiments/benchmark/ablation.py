@@ -4,7 +4,8 @@ python experiments/benchmark/ablation.py [--repeats 3] [--without tails ...]
 
 The variants take turns in one process, each from an empty cache, and must write the same texts.
 Passes and tokens do not depend on the machine's load, but seconds do. The defaults take about two
-minutes on two cores. `host.py` measures attention in place and replayed passes, which need a card.
+minutes on two cores. Tails gain with length: try `--steps 25 --max-tokens 500 --without tails`.
+`host.py` measures attention in place and replayed passes, which are for a card.
 """
 
 import argparse
@@ -58,6 +59,8 @@ def main() -> None:
     problems = interp.problems(options.family, steps=options.steps, n=options.n)
     model = interp.load(options.model, dtype=options.dtype)
     engine = model._engine
+    # The first pass compiles kernels, which no variant should pay for.
+    model.generate(problems[:1], max_tokens=4)
 
     variants = list(dict.fromkeys(["nothing", *options.without]))
     seconds, usage, texts = {name: [] for name in variants}, {}, {}

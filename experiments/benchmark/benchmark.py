@@ -108,7 +108,7 @@ def measure(name: str, options: argparse.Namespace, scratch: Path) -> list[dict[
     for work, row in rows.items():
         row["same_texts"] = f"{theirs['same']}/{theirs['texts']}"
         if scripted:
-            row["script_s"] = statistics.median(script_seconds(*own, work) for own in runs)
+            row["script_s"] = statistics.median(script_seconds(*timing, work) for timing in runs)
             row["ratio"] = row["script_s"] / row["interp_s"]
         if options.gguf and work != "signals":
             row |= time_server(interp.Run(scratch / work), options)
@@ -119,7 +119,7 @@ def time_server(run: interp.Run, options: argparse.Namespace) -> dict[str, objec
     timings = [time_llama_cpp(run, options.llama_server, options.gguf)]
     while len(timings) < options.repeats and timings[0].seconds < PATIENCE:
         timings.append(time_llama_cpp(run, options.llama_server, options.gguf))
-    seconds = statistics.median(own.seconds for own in timings)
+    seconds = statistics.median(timing.seconds for timing in timings)
     return {"llama_cpp_s": seconds, "llama_cpp_same": f"{timings[0].same}/{timings[0].texts}"}
 
 

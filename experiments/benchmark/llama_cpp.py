@@ -98,8 +98,8 @@ def _complete_all(url: str, tasks: Sequence[Task], slots: int) -> list[tuple[Tas
             return longest.pop() if len(longest) > 1 else None
 
     def work(slot: int) -> list[tuple[Task, str]]:
-        own = iter(lambda: take(slot), None)
-        return [(task, _complete(url, slot, task.prompt, task.tokens)) for task in own]
+        taken = iter(lambda: take(slot), None)
+        return [(task, _complete(url, slot, task.prompt, task.tokens)) for task in taken]
 
     with ThreadPoolExecutor(slots) as threads:
         return [pair for pairs in threads.map(work, range(slots)) for pair in pairs]
