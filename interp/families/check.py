@@ -7,10 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from interp.errors import InterpError
+from interp.families.counterfactuals import counterfactual
 from interp.families.family import Family
 from interp.families.grading import same_value
 from interp.families.problem import Problem
-from interp.families.records import problem_record
+from interp.families.records import problem_from_row, problem_record
 from interp.families.registry import FamilyLike, load_family
 from interp.families.settings import current_code
 from interp.families.steps import as_value
@@ -63,8 +64,8 @@ def check_problem(problem: Problem, rng: random.Random) -> None:
             _check_text(asked, problem.values)
             for number in range(1, len(problem.steps) + 1):
                 _check_override(asked, number, rng)
-        if twin := problem.twin(rng):
-            _check_truth(twin)
+        if other := counterfactual(problem, rng):
+            _check_truth(other)
         _check_row(problem)
     except InterpError as error:
         raise InterpError(f"{error}\n\nThe problem:\n{problem.question}") from error
@@ -103,8 +104,8 @@ def _check_text(problem: Problem, values: Mapping[str, Value]) -> None:
     def fault(what: str) -> InterpError:
         return InterpError(f"{what}\n\nWhat `write` wrote:\n{text}")
 
-    if (found := [step.number for step in reading.steps]) != list(due):
-        raise fault(f"`read` finds the steps {found}, but `write` wrote {list(due)}.")
+    if (numbers := [step.number for step in reading.steps]) != list(due):
+        raise fault(f"`read` finds the steps {numbers}, but `write` wrote {list(due)}.")
     for written, step in zip(reading.steps, due.values(), strict=True):
         if not _same(written.value, values[step.name]):
             raise fault(f"`read` gives {step.name} = {written.value!r}, not {values[step.name]!r}.")
@@ -155,7 +156,7 @@ def _check_row(problem: Problem) -> None:
         row = json.loads(json.dumps(problem_record(problem)))
     except TypeError as error:
         raise InterpError(f"A problem's data and settings must be plain JSON: {error}.") from error
-    loaded = problem.family.from_row(row)
+    loaded = problem_from_row(row, problem.family)
     if loaded.solution() != problem.solution() or loaded.live != problem.live:
         raise InterpError("The problem is another once it is written to a file and read again.")
 
@@ -174,14 +175,14 @@ def _gaps(problems: Sequence[Problem], rng: random.Random) -> list[str]:
             for problem in problems
         ),
         "No question states one of its `inputs` exactly once, so none can be patched.": not any(
-            problem.twin(rng) for problem in problems
+            counterfactual(problem, rng) for problem in problems
         ),
     }
     return [sentence for sentence, lacking in lacks.items() if lacking]
 
 
-def _same(found: Value | None, due: Value) -> bool:
-    return found is not None and same_value(found, due)
+def _same(given: Value | None, due: Value) -> bool:
+    return given is not None and same_value(given, due)
 
 
 def _spells(written: str, value: Value | None) -> bool:

@@ -4,15 +4,11 @@ The open line is finished with the drafter's guess and then read like any other 
 needs no second reader for half-written steps.
 """
 
-from __future__ import annotations
-
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-from interp.reading.response import WrittenStep
-
-if TYPE_CHECKING:
-    from interp.families.problem import Problem
+from interp.reading.response import Reading, WrittenStep
 
 Part = Literal["operands", "value", "answer"]
 
@@ -38,13 +34,11 @@ class Cursor:
     expected: WrittenStep | None = None
 
 
-def find_cursor(problem: Problem, text: str) -> Cursor:
+def find_cursor(text: str, draft: str, read: Callable[[str], Reading], length: int) -> Cursor:
+    """`draft` is the guess at what follows `text`, in a procedure of `length` steps."""
     line_start = text.rfind("\n") + 1
-    line = text[line_start:]
-    family = problem.family
-    ahead = family.drafter(problem, "", True)(text).partition("\n")[0] if family else ""
-    # As cut off, since the last number of an unfinished text is not its answer.
-    reading = problem.read(text + ahead + "\n", cut_off=True)
+    line, ahead = text[line_start:], draft.partition("\n")[0]
+    reading = read(text + ahead + "\n")
     on_line = [step for step in reading.steps if step.end > line_start]
     step = next((s for s in on_line if s.end >= len(text)), on_line[-1] if on_line else None)
     done = next((s.number for s in reversed(reading.steps) if s.end <= len(text) and s != step), 0)
@@ -60,7 +54,7 @@ def find_cursor(problem: Problem, text: str) -> Cursor:
             else Cursor(None, done, coming="answer")
         )
     if step is None:
-        over = 0 < len(problem.steps) <= done or (line and _TAG.startswith(line))
+        over = 0 < length <= done or (line and _TAG.startswith(line))
         return Cursor(None if over else done + 1, done, bool(line.strip()))
 
     spans: dict[Part, tuple[int | None, int | None]] = {"value": (step.value_start, step.value_end)}

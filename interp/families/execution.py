@@ -15,24 +15,31 @@ _LONGEST_PERIOD = 5000
 
 
 def execution(trace: Reading, length: int) -> str:
-    """`under` if a step has no value, else `over` if an extra variable has one, else `exact`."""
-    if sum(step.number <= length for step in trace.steps) < length:
+    """`under` if a step was not attempted, else `over` if an extra one was, else `exact`."""
+    numbers = attempted(trace)
+    if sum(number <= length for number in numbers) < length:
         return "under"
-    return "over" if len(trace.steps) > length else "exact"
+    return "over" if len(numbers) > length else "exact"
+
+
+def attempted(trace: Reading) -> list[int]:
+    """The numbers of the steps that have a value, and of those whose value is unread."""
+    return [*(step.number for step in trace.steps), *trace.unread]
 
 
 def under_cause(trace: Reading, length: int) -> str | None:
     if execution(trace, length) != "under":
         return None
-    last = max((step.number for step in trace.steps), default=0)
+    numbers = attempted(trace)
+    last = max(numbers, default=0)
     if last < length and not concluded(trace):
         if ends_in_loop(trace.text):
             return "looped"
         if trace.cut_off:
             return "cut_off"
-    if not trace.steps:
+    if not numbers:
         return "no_trace"
-    return "skipped" if last > len(trace.steps) else "stopped_early"
+    return "skipped" if last > len(numbers) else "stopped_early"
 
 
 def concluded(trace: Reading) -> bool:

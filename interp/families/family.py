@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import inspect
 import random
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from interp.errors import InterpError
-from interp.families import drafting, grading, instructions, named, twins
+from interp.families.instructions import instruction_spans
+from interp.families.named import read_named_steps
 from interp.families.settings import Configurable
-from interp.families.steps import Step, as_value
+from interp.families.steps import Step
 from interp.families.written import own_steps
-from interp.reading.editing import other_value
-from interp.reading.response import Answer, Reading, WrittenStep
+from interp.reading.response import Answer, WrittenStep
 from interp.reading.sentences import Span
 from interp.reading.values import Value
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a problem holds its family, whose methods take problems
     from interp.families.problem import Problem
 
 #: The token budget of a response whose length we cannot foresee.
@@ -61,6 +60,8 @@ class Family(Configurable):
         "Work this out. Write every step in order with its value, then put the answer between "
         "<answer> and </answer>."
     )
+    #: What it is told instead, by format, or under "answer" when it is asked for no trace.
+    other_instructions: ClassVar[Mapping[str, str]] = {}
     #: The values of `--format` that `write` and `read` know. See `problem.prompter.format`.
     formats: ClassVar[tuple[str, ...]] = ("working",)
     #: The default of `--steps`.
@@ -71,6 +72,14 @@ class Family(Configurable):
     example_words: ClassVar[tuple[str, ...]] = ()
     #: Whether an extra step can stand anywhere, and so does not show that the model passed the end.
     strays: ClassVar[bool] = False
+    #: With the stem v, the inputs and then the steps are v1, v2, ..., and steps have `Step N:` labels.
+    stem: ClassVar[str] = ""
+    #: Pairs of another name that a response may use, and the name that it stands for.
+    aliases: ClassVar[tuple[tuple[str, str], ...]] = ()
+    #: Whether this is a public task, whose files may hold responses to prompts that are not ours.
+    published: ClassVar[bool] = False
+    #: Whether a model is asked to reason in its own words, which no executor can foresee.
+    free_form: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
@@ -101,9 +110,10 @@ class Family(Configurable):
         """The steps that `text` gives a value, in its order. A step's first value counts.
 
         The default reads `b = 3`, `b is 3`, `b: 3`, `b = a = 3` and `c = a + b = 3 + 4 = 7`, also
-        in Markdown or LaTeX. For a format of your own, see `WrittenStep.of`.
+        in Markdown or LaTeX. For a format of your own, see `WrittenStep.of`. A step with no value
+        counts as attempted but unread.
         """
-        return named.read_named_steps(problem, text)
+        return read_named_steps(problem.naming, text)
 
     def parse(self, question: str) -> Problem:
         """The problem that `question` states. With it, `interp trace` takes a typed problem."""
@@ -117,15 +127,47 @@ class Family(Configurable):
         """The words that a value could be: what a reader looks for, and an edit chooses from."""
         return list(dict.fromkeys(v for v in problem.values.values() if isinstance(v, str)))
 
-    # The rest is how the package uses the methods above. Built-in families override some of it.
+    # What a built-in family may do in its own way.
+
+    def examples(self, lengths: Sequence[int]) -> list[Problem]:
+        """The worked examples of these lengths, which are the same in every study."""
+        rng = random.Random("worked examples")
+        for _ in range(_EXAMPLE_DRAWS):
+            examples = [self.draw(rng, length) for length in lengths]
+            if all(any(word in one.question for one in examples) for word in self.example_words):
+                break
+        return examples
+
+    def template_fields(self, problem: Problem) -> dict[str, Any]:
+        """What a template's placeholders stand for."""
+        return {"question": problem.question}
+
+    def instruction_spans(self, problem: Problem, prompt: str) -> dict[int, Span]:
+        """Where the prompt asks for each step."""
+        return instruction_spans(problem.naming, problem.question, prompt)
+
+    def read_response(
+        self, problem: Problem, text: str, answers: Sequence[Answer], cut_off: bool
+    ) -> tuple[WrittenStep, ...]:
+        """`read`, less repeats, overlaps, the answers themselves, and a value that was cut off."""
+        return own_steps(lambda shown: self.read(problem, shown), text, answers, cut_off)
+
+    def budget(self, problem: Problem) -> int:
+        """The tokens that a response may take."""
+        if not self.can("sample"):
+            return max(FREE_BUDGET, 2 * len(problem.solution()))
+        # A token is seldom shorter than two characters, and a model may run past the last step.
+        return 64 + len(problem.solution())
+
+    def counterfactual(self, problem: Problem, rng: random.Random) -> Problem | None:
+        """The same procedure on another input, where `with_other_input` cannot make it."""
+        return None
+
+    # How the package calls the methods above.
 
     def can(self, method: str) -> bool:
         """Whether the family has its own method of this name."""
         return getattr(type(self), method) is not getattr(Family, method)
-
-    def writes(self, format: str) -> bool:
-        """The default `write` shows no working, so it serves for either format."""
-        return format in self.formats or not self.can("write")
 
     def draw(self, rng: random.Random, steps: int) -> Problem:
         """`sample`, with the problem marked as this family's."""
@@ -140,97 +182,3 @@ class Family(Configurable):
             return {**problem.inputs, **self.execute(problem, given)}
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             raise InterpError(f"{self.name}.execute failed with {error!r:.200}.") from error
-
-    def examples(self, lengths: Sequence[int]) -> list[Problem]:
-        """The worked examples of these lengths, which are the same in every study."""
-        rng = random.Random("worked examples")
-        for _ in range(_EXAMPLE_DRAWS):
-            examples = [self.draw(rng, length) for length in lengths]
-            if all(any(word in one.question for one in examples) for word in self.example_words):
-                break
-        return examples
-
-    def ask(self, problem: Problem, first: bool) -> str:
-        """The user's turn. `first` is false when a worked example has already been shown."""
-        return instructions.ask(self, problem, first)
-
-    def template_fields(self, problem: Problem) -> dict[str, Any]:
-        """What a template's placeholders stand for."""
-        return {"question": problem.question}
-
-    def instruction_spans(self, problem: Problem, prompt: str) -> dict[int, Span]:
-        return instructions.instruction_spans(problem, prompt)
-
-    def read_response(
-        self, problem: Problem, text: str, answers: Sequence[Answer], cut_off: bool
-    ) -> tuple[WrittenStep, ...]:
-        """`read`, less repeats, overlaps, the answers themselves, and a value that was cut off."""
-        return own_steps(lambda shown: self.read(problem, shown), text, answers, cut_off)
-
-    def next_problem(self, problem: Problem, text: str) -> int | None:
-        """Where a response goes on to a problem that it makes up, as a base model may."""
-        return None
-
-    def needs_tags(self, problem: Problem) -> bool:
-        """Whether only a tag or a box is an answer, as a family's own worked examples show."""
-        return self.can("sample")
-
-    def budget(self, problem: Problem) -> int:
-        if not self.can("sample"):
-            return max(FREE_BUDGET, 2 * len(problem.solution()))
-        # A token is seldom shorter than two characters, and a model may run past the last step.
-        return 64 + len(problem.solution())
-
-    def from_row(self, fields: Mapping[str, Any]) -> Problem:
-        """The problem in a row of `--data`, whose columns have our names."""
-        from interp.families.records import problem_from_row
-
-        return problem_from_row(fields, self)
-
-    def notice(self, problems: Sequence[Problem]) -> str | None:
-        """What the user should know about the problems that `from_row` made of one file."""
-        return None
-
-    def step_name(self, problem: Problem, number: int) -> str:
-        """The name of a step, which may be one that the model invented past the end."""
-        return problem.steps[number - 1].name if number <= len(problem.steps) else f"step {number}"
-
-    def placed(self, problem: Problem, reading: Reading) -> Reading:
-        """The reading with only the steps that show how far the model came."""
-        steps = [s for s in reading.steps if s.number <= len(problem.steps) or not self.strays]
-        return replace(reading, steps=tuple(steps))
-
-    def labels_steps(self, problem: Problem) -> bool:
-        """Whether steps are written with the labels `Step N:`."""
-        return False
-
-    def grade(self, problem: Problem, reading: Reading) -> list[grading.Grade]:
-        """One grade for each of the problem's steps."""
-        return grading.grade_steps(problem, reading)
-
-    def result_cancels(self, problem: Problem) -> bool:
-        """Whether the answer is 0 but for the rounding of floats, so that 0 is right too."""
-        return False
-
-    def drafter(self, problem: Problem, prefill: str, has_examples: bool) -> Callable[[str], str]:
-        return drafting.Drafter(problem, prefill)
-
-    def opening(self, problem: Problem, text: str, number: int) -> str:
-        return drafting.opening(problem, number)
-
-    def twin(self, problem: Problem, rng: random.Random) -> Problem | None:
-        return twins.twin(problem, rng)
-
-    def other_value(
-        self,
-        problem: Problem,
-        number: int | None,
-        written: str,
-        rng: random.Random,
-        every_digit: bool,
-    ) -> str | None:
-        words = [word for word in self.words(problem) if word.casefold() != written.casefold()]
-        is_word = len(words) < len(self.words(problem)) or not re.search(r"\d", written)
-        if not is_word or not isinstance(as_value(written), str):
-            return other_value(written, rng, every_digit)
-        return rng.choice(words) if words else None

@@ -1,21 +1,17 @@
 """Whether each written step is right, what kind of error it is if not, and what it really used."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
 
 from interp.errors import InterpError
-from interp.families.execution import under_cause
-from interp.families.steps import Step
-from interp.reading.answers import is_close
+from interp.families.arithmetic.errors import error_kind, result_of
+from interp.families.execution import attempted, under_cause
+from interp.families.problem import Problem
+from interp.families.steps import Operation, Step
+from interp.reading.answers import follows, is_close
 from interp.reading.response import Reading, WrittenStep
 from interp.reading.values import Value
-
-if TYPE_CHECKING:
-    from interp.families.problem import Problem
 
 CORRECT_WITHIN = 0.01
 
@@ -39,35 +35,85 @@ class Grade:
 
 def grade_steps(problem: Problem, reading: Reading) -> list[Grade]:
     """One grade for each true step. A step that only inherits an error has no kind."""
-    assert problem.family is not None
-    reading = problem.family.placed(problem, reading)
-    written = {step.number: step for step in reading.steps}
-    last = max(written, default=0)
+    reading = without_strays(problem, reading)
+    written_steps = {step.number: step for step in reading.steps}
+    last, unread = max(attempted(reading), default=0), set(reading.unread)
     ending = None if under_cause(reading, len(problem.steps)) == "cut_off" else "ended_early"
-    # `own` is what the model wrote, with what was due in the place of any step that it left out.
-    own, given = dict(problem.inputs), {}
-    following = problem.values if problem.executable else None
+    state = _State(problem)
     grades = []
     for number, step in enumerate(problem.steps, 1):
-        due = _on_true_path(problem, step, own) if following is None else following.get(step.name)
-        if due is not None:
-            own[step.name] = due
-        found = written.get(number)
-        if found is None or found.value is None:
-            ruled_out = following is not None and due is None
-            grades.append(
-                Grade(error_kind=None if ruled_out else "skipped" if number < last else ending)
-            )
-            continue
-        correct = same_value(found.value, step.value)
-        if due is None or same_value(found.value, due):
-            grades.append(Grade(correct, None if due is None else True))
+        due, written = state.due(step), written_steps.get(number)
+        if written is not None:
+            grade = _grade(state, step, written, due, reading.text)
+        elif number in unread:
+            grade = Grade(error_kind="unread")
+        elif due is None and state.executed is not None:
+            grade = Grade()  # by the model's own values, the step does not run
         else:
-            grades.append(Grade(correct, False, *_error(step, found, own)))
-        own[step.name] = given[step.name] = found.value
-        if following is not None and found.value != due:
-            following = _following(problem, given)
+            grade = Grade(error_kind="skipped" if number < last else ending)
+        state.record(step, written and written.value, due, grade)
+        grades.append(grade)
     return grades
+
+
+def without_strays(problem: Problem, reading: Reading) -> Reading:
+    """The reading with only the steps that show how far the model came."""
+    if not (problem.family and problem.family.strays):
+        return reading
+    return replace(reading, steps=tuple(s for s in reading.steps if s.number <= len(problem.steps)))
+
+
+class _State:
+    """`values` are what the model wrote, with what was due in the place of a step that it lacks."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.values = dict(problem.inputs)
+        self.written: dict[str, Value] = {}
+        #: What the executor makes of the written values. None if there is none, or it fails.
+        self.executed = problem.values if problem.executable else None
+        self.flawless = True
+
+    def due(self, step: Step) -> Value | None:
+        """The step's value by the model's own earlier values, if that can be known."""
+        if isinstance(step, Operation):
+            return result_of(step.symbol, *(self.values[name] for name in step.reads))
+        if self.executed is not None:
+            return self.executed.get(step.name)
+        truth = self.problem.values
+        on_path = all(n in self.values and same_value(self.values[n], truth[n]) for n in step.reads)
+        return step.value if on_path else None
+
+    def record(self, step: Step, written: Value | None, due: Value | None, grade: Grade) -> None:
+        self.flawless &= grade.error_kind is None
+        if due is not None:
+            self.values[step.name] = due
+        if written is None:
+            return
+        self.values[step.name] = self.written[step.name] = written
+        if self.executed is not None and written != due and not isinstance(step, Operation):
+            assert self.problem.family is not None
+            try:
+                self.executed = self.problem.family.run(self.problem, self.written)
+            except InterpError:
+                self.executed = None
+
+
+def _grade(state: _State, step: Step, written: WrittenStep, due: Value | None, text: str) -> Grade:
+    assert written.value is not None
+    operation = step if isinstance(step, Operation) else None
+    cancels = bool(operation and operation.cancels and written.value == 0)
+    correct = cancels or same_value(written.value, step.value)
+    if due is None:
+        return Grade(correct)
+    if follows(written, due, text):
+        # Rounding can carry a trace away from the reference with no step at fault.
+        drift = "arithmetic" if operation else "wrong_result"
+        return Grade(correct, True, drift if state.flawless and not correct else None)
+    if operation:
+        vocabulary = state.problem.naming.vocabulary
+        return Grade(correct, False, *error_kind(operation, written, state.values, text, vocabulary))
+    return Grade(correct, False, *_error(step, written, due, state.values))
 
 
 def same_value(written: Value, value: Value) -> bool:
@@ -84,7 +130,7 @@ def used_steps(problem: Problem, reading: Reading) -> dict[int, tuple[list[int],
     holders: dict[Value, list[int]] = defaultdict(list)
     for value in problem.inputs.values():
         holders[_folded(value)].append(_INPUT)
-    found = {}
+    sources_by_step = {}
     for step in reading.steps:
         used, unclear = set[int](), set[int]()
         # In `b = a = 3`, the value is the restated operand.
@@ -98,10 +144,10 @@ def used_steps(problem: Problem, reading: Reading) -> dict[int, tuple[list[int],
             else:
                 (used if len(sources) == 1 else unclear).update(sources)
         if any(value is not None for _, value in restated):
-            found[step.number] = sorted(used - {_INPUT}), sorted(unclear - used - {_INPUT})
+            sources_by_step[step.number] = sorted(used - {_INPUT}), sorted(unclear - used - {_INPUT})
         if step.value is not None:
             holders[_folded(step.value)].append(step.number)
-    return found
+    return sources_by_step
 
 
 def _copies(problem: Problem, written: WrittenStep) -> bool:
@@ -113,27 +159,14 @@ def _folded(value: Value) -> Value:
     return value.casefold() if isinstance(value, str) else value
 
 
-def _following(problem: Problem, given: Mapping[str, Value]) -> dict[str, Value] | None:
-    """What the executor makes of the model's own values, unless it fails on them."""
-    assert problem.family is not None
-    try:
-        return problem.family.run(problem, given)
-    except InterpError:
-        return None
-
-
-def _on_true_path(problem: Problem, step: Step, own: Mapping[str, Value]) -> Value | None:
-    """With no executor, a step's due value is known only while all that it reads is right."""
-    right = all(name in own and same_value(own[name], problem.values[name]) for name in step.reads)
-    return step.value if right else None
-
-
-def _error(step: Step, written: WrittenStep, own: Mapping[str, Value]) -> tuple[str, str | None]:
+def _error(
+    step: Step, written: WrittenStep, result: Value, values: Mapping[str, Value]
+) -> tuple[str, str | None]:
     """The kind of an inconsistent step's error, by the operands that it shows."""
     named = [operand for operand in written.operands if operand.name]
     if any(operand.name not in step.reads for operand in named):
         return "wrong_operand", "wrong_name"
-    due = {name: own[name] for name in step.reads if name in own}
+    due = {name: values[name] for name in step.reads if name in values}
     if any(
         o.value is not None and o.name in due and not same_value(o.value, due[o.name])
         for o in named
@@ -146,6 +179,6 @@ def _error(step: Step, written: WrittenStep, own: Mapping[str, Value]) -> tuple[
     if missing and any(not any(same_value(one, value) for value in due.values()) for one in bare):
         return "wrong_operand", None
     # A step that only copies has nothing to get wrong but the fetch.
-    if list(due.values()) == [own[step.name]] and all(o.value is None for o in named):
+    if list(due.values()) == [result] and all(o.value is None for o in named):
         return "wrong_operand", "wrong_value" if named else None
     return "wrong_result", None

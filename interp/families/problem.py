@@ -2,14 +2,17 @@
 
 import hashlib
 import random
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
-from functools import cached_property
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 from interp.errors import InterpError
 from interp.families.cursor import Cursor, find_cursor
+from interp.families.drafts.drafter import Drafter
 from interp.families.family import FREE_BUDGET, Family
+from interp.families.named import Naming
 from interp.families.prompts import EXAMPLES, Messages, Prompter
 from interp.families.steps import CheckedSteps, Step, as_value, checked_steps
 from interp.reading.asked import AnswerType, Asked
@@ -17,6 +20,8 @@ from interp.reading.editing import other_value
 from interp.reading.response import Reading
 from interp.reading.sentences import Span
 from interp.reading.values import Value
+from interp.reading.traces import StepReader, read_trace
+from interp.reading.vocabulary import Vocabulary
 
 _KINDS: dict[str, tuple[Any, str]] = {
     "question": (str, "text"),
@@ -108,14 +113,13 @@ class Problem:
         return hash(self.id)
 
     @property
-    def expected(self) -> Value:
-        """The answer, under its name in the tables."""
-        return self.answer
-
-    @property
     def asked(self) -> Asked:
-        procedure = self.family is not None and self.family.needs_tags(self)
-        return Asked(self.answer_type, self.labels, self.question, procedure)
+        """Only a tag or a box answers a procedure whose worked examples show one."""
+        family = self.family
+        # A response that comes with a published task answers a prompt that is not ours.
+        is_foreign = family is not None and family.published and self.response is not None
+        needs_tags = family is not None and family.can("sample") and not is_foreign
+        return Asked(self.answer_type, self.labels, self.question, needs_tags)
 
     @property
     def fingerprint(self) -> str | None:
@@ -135,6 +139,14 @@ class Problem:
     def values(self) -> dict[str, Value]:
         """The true value of every input and step, by name."""
         return {**self.inputs, **{step.name: step.value for step in self.steps}}
+
+    @cached_property
+    def naming(self) -> Naming:
+        """The steps, with the names and words that a text may have for them."""
+        family = self._family
+        names = () if family.stem else tuple(self.values)
+        vocabulary = Vocabulary(names, tuple(family.words(self)), family.stem, family.aliases)
+        return Naming(self.steps, self.numbers, self.inputs, vocabulary)
 
     def operands(self, number: int) -> tuple[int, ...]:
         """The earlier steps that step `number` reads. Inputs are not steps."""
@@ -172,10 +184,6 @@ class Problem:
         numbered = {n: values[name] for name, n in self.numbers.items() if name in values}
         return Execution(numbered, self._family.answer(self, values))
 
-    def twin(self, rng: random.Random) -> "Problem | None":
-        """The same procedure with another value for one of `inputs`, if there is such a problem."""
-        return self._family.twin(self, rng) if self.executable else None
-
     def other_value(
         self, number: int | None, written: str, rng: random.Random, every_digit: bool = False
     ) -> str | None:
@@ -183,9 +191,14 @@ class Problem:
 
         A number keeps its form and length. A word need not.
         """
-        if self.family is None:
+        known = list(self.family.words(self)) if self.family else []
+        if self.family and written.upper() in self.labels:
+            known = list(self.labels)
+        others = [word for word in known if word.casefold() != written.casefold()]
+        is_word = len(others) < len(known) or not re.search(r"\d", written)
+        if self.family is None or not is_word or not isinstance(as_value(written), str):
             return other_value(written, rng, every_digit)
-        return self.family.other_value(self, number, written, rng, every_digit)
+        return rng.choice(others) if others else None
 
     # Asking
 
@@ -229,19 +242,23 @@ class Problem:
 
         `prompt` is the rendered prompt, and `cut_off` says that a token budget ended the text.
         """
-        from interp.families.reading import read_trace
+        reader = self.family and StepReader(
+            partial(self.family.read_response, self),
+            partial(self.family.next_problem, self),
+            lambda number: self.steps[number - 1].value if number <= len(self.steps) else None,
+        )
+        return read_trace(self.asked, reader, text, prompt, cut_off)
 
-        return read_trace(self, text, prompt=prompt, cut_off=cut_off)
+    # Foreseeing
 
-    def drafter(self, prefill: str = "") -> Callable[[str], str] | None:
+    def drafter(self, prefill: str = "") -> Drafter | None:
         """A function from the continuation of `prefill` so far to a guess at what comes next."""
-        if not self.executable:
-            return None
-        return self._family.drafter(self, prefill, bool(self.example_steps))
+        return self._drafter(prefill) if self.executable and not self._family.free_form else None
 
     def cursor(self, text: str) -> Cursor:
         """Where an unfinished response stands: which step is open, and what comes next in it."""
-        return find_cursor(self, text)
+        draft = self._drafter("")(text) if self.family and not self.family.free_form else ""
+        return find_cursor(text, draft, self._read_unfinished, len(self.steps))
 
     def foresees(self, part: Literal["operands", "value"]) -> bool:
         """Whether `cursor` can tell that this part of a step comes next."""
@@ -252,7 +269,24 @@ class Problem:
 
     def opening(self, text: str, number: int) -> str:
         """How step `number` begins after `text`, giving away neither operands nor value."""
-        return self._family.opening(self, text, number)
+        with_steps = replace(self, prompter=replace(self.prompter, trace=True))
+        return with_steps._drafter(text).opening(number)
+
+    def _drafter(self, prefill: str) -> Drafter:
+        return Drafter(self.naming, self._read_unfinished, self._lines_after, prefill)
+
+    def _read_unfinished(self, text: str) -> Reading:
+        # As cut off, since the last number of an unfinished text is not its answer.
+        return self.read(text, cut_off=True)
+
+    def _lines_after(self, number: int, given: Mapping[str, Value]) -> Iterator[str]:
+        """The rest of the solution after step `number`, where the steps in `given` have its values."""
+        family = self._family
+        values = family.run(self, given) if given and self.executable else {**self.values, **given}
+        for step in self.steps[number:] if self.prompter.trace else ():
+            if step.name in values:
+                yield family.write(self, step, values)
+        yield f"<answer>{family.answer(self, values)}</answer>"
 
     @property
     def _family(self) -> Family:

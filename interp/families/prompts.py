@@ -13,7 +13,7 @@ from interp.errors import InterpError
 from interp.families.instructions import TAGS
 from interp.reading.typed import fill
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a problem holds its prompter, whose methods take problems
     from interp.families.family import Family
     from interp.families.problem import Problem
 
@@ -51,8 +51,8 @@ class Prompter:
     def __post_init__(self) -> None:
         if self.template is None:
             return
-        found = set(_PLACEHOLDER.findall(self.template))
-        if "question" not in found and found != {"algorithm", "x", "y"}:
+        placeholders = set(_PLACEHOLDER.findall(self.template))
+        if "question" not in placeholders and placeholders != {"algorithm", "x", "y"}:
             raise InterpError("A template needs {question}, or all of {algorithm}, {x} and {y}.")
 
     def messages(self, problem: Problem) -> Messages:
@@ -97,10 +97,26 @@ class Prompter:
                 )
             # Not str.format: templates hold other braces, as in \boxed{}.
             return fill(_PLACEHOLDER, self.template, fields)
-        return family.ask(problem, first) if family else ask_question(problem)
+        if family is None or family.free_form:
+            return _ask_question(problem)
+        return self._ask_procedure(family, problem) if first else problem.question
+
+    def _ask_procedure(self, family: Family, problem: Problem) -> str:
+        """The first turn of the user, before any worked example has been shown."""
+        wordings = {"answer": f"Write nothing but the answer, {TAGS}", **family.other_instructions}
+        has_example = family.can("sample") and self.example_lengths(problem)
+        if not self.trace or family.can("write") or has_example:
+            wording = wordings.get(self.format if self.trace else "answer", family.instruction)
+            return f"{wording}\n\n{problem.question}"
+        # With no example, a model has no other way to know what the steps are called.
+        names = ", ".join(step.name for step in problem.steps)
+        return (
+            f"{problem.question}\n\nFind these in order: {names}. Write each on a line of its own, "
+            f"as name = value. Then put the answer {TAGS}"
+        )
 
 
-def ask_question(problem: Problem) -> str:
+def _ask_question(problem: Problem) -> str:
     """The user's turn for a question that the model may work through in its own way."""
     answer = {
         "number": "the final number",

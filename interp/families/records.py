@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +19,20 @@ STEP_KEYS = ("name", "value", "reads", "instruction", "ambiguous")
 _EXAMPLE = '{"name": "b", "value": "3", "reads": ["a"]}'
 
 
+class PublishedFamily(Family):
+    """A public task, whose files have a layout of their own."""
+
+    published = True
+
+    def from_row(self, fields: Mapping[str, Any]) -> Problem:
+        """The problem in a row of `--data`, whose columns have our names."""
+        return _problem(fields, self)
+
+    def notice(self, problems: Sequence[Problem]) -> str | None:
+        """What the user should know about the problems that `from_row` made of one file."""
+        return None
+
+
 def problem_from_row(fields: Mapping[str, Any], family: Family | None = None) -> Problem:
     """The problem of a row that has `steps` or, for a family that can parse it, a `question`.
 
@@ -28,6 +42,10 @@ def problem_from_row(fields: Mapping[str, Any], family: Family | None = None) ->
     >>> problem_from_row(row).answer
     3
     """
+    return family.from_row(fields) if isinstance(family, PublishedFamily) else _problem(fields, family)
+
+
+def _problem(fields: Mapping[str, Any], family: Family | None) -> Problem:
     cells = {name: value for name, value in fields.items() if value is not None and value != ""}
     if "question" not in cells:
         raise InterpError("The question is missing.")

@@ -3,19 +3,20 @@
 from dataclasses import asdict
 from typing import Any
 
-from interp.families.execution import execution, paper_count, paper_execution, under_cause
-from interp.families.grading import Grade, used_steps
+from interp.families.execution import attempted, execution, paper_count, paper_execution, under_cause
+from interp.families.grading import Grade, grade_steps, used_steps, without_strays
 from interp.families.problem import Problem
+from interp.families.steps import Operation
 from interp.reading.answers import TOLERANCE, answer_columns, matches, same_answer
 from interp.reading.response import Reading, WrittenStep
 from interp.reading.values import Value, is_finite, to_text
 
-Row = dict[str, Any]
+Columns = dict[str, Any]
 
 _TRUTH_COLUMNS = "name live operands ambiguous operand_values expected used used_unclear"
 
 
-def truth_row(problem: Problem) -> Row:
+def truth_row(problem: Problem) -> Columns:
     """The `problems` columns that do not depend on a response."""
     family = problem.family
     fields = family.template_fields(problem) if family else {}
@@ -40,7 +41,7 @@ def problem_row(
     *,
     tolerance: float = TOLERANCE,
     relative: float = 0.0,
-) -> Row:
+) -> Columns:
     """The `problems` columns from `first_answer` to `stopped_at_example`."""
     first = trace.answer
     before = [
@@ -57,7 +58,8 @@ def problem_row(
     expected, paper_correct = problem.answer, None
     if problem.family and not isinstance(expected, str):
         paper_correct = first is not None and same_answer(first.value, expected)
-        if first and first.value == 0 and problem.family.result_cancels(problem):
+        returned = problem.naming.step(problem.numbers.get(problem.returns or "", 0))
+        if first and first.value == 0 and isinstance(returned, Operation) and returned.cancels:
             expected = 0
     return {
         **answer_columns(
@@ -67,12 +69,12 @@ def problem_row(
         "premature": len(before) < len(trace.steps) if first else None,
         "answer_position": len(before) if first else None,
         "copies_last": copies_last,
-        "steps_executed": len(trace.steps),
+        "steps_executed": len(attempted(trace)),
         **_execution_columns(problem, trace),
     }
 
 
-def step_rows(problem: Problem, trace: Reading) -> list[Row]:
+def step_rows(problem: Problem, trace: Reading) -> list[Columns]:
     """The `steps` columns that come from reading the response.
 
     A procedure has a row for each of its steps, written or not; a free-form task for each written.
@@ -81,9 +83,9 @@ def step_rows(problem: Problem, trace: Reading) -> list[Row]:
         truth = dict.fromkeys(_TRUTH_COLUMNS.split())
         return [{"step": s.number, **truth, **_written(s), **asdict(Grade())} for s in trace.steps]
     written = {step.number: step for step in trace.steps}
-    own = {**problem.inputs, **committed_values(problem, trace)}
+    values = {**problem.inputs, **committed_values(problem, trace)}
     used = used_steps(problem, trace)
-    grades = problem.family.grade(problem, trace)
+    grades = grade_steps(problem, trace)
     return [
         {
             "step": number,
@@ -91,7 +93,7 @@ def step_rows(problem: Problem, trace: Reading) -> list[Row]:
             "live": number in problem.live,
             "operands": list(problem.operands(number)),
             "ambiguous": step.ambiguous,
-            "operand_values": [to_text(own.get(name)) for name in step.reads],
+            "operand_values": [to_text(values.get(name)) for name in step.reads],
             "expected": to_text(step.value),
             **dict(zip(("used", "used_unclear"), used.get(number, (None, None)), strict=True)),
             **_written(written.get(number)),
@@ -105,11 +107,11 @@ def committed_values(problem: Problem, trace: Reading) -> dict[str, Value]:
     """The values that a procedure's trace gives, by name: `{"S3": 10, ...}`."""
     if problem.family is None:
         return {}
-    named = ((problem.family.step_name(problem, s.number), s.value) for s in trace.steps)
+    named = ((problem.naming.name(s.number), s.value) for s in trace.steps)
     return {name: value for name, value in named if value is not None}
 
 
-def _written(step: WrittenStep | None) -> Row:
+def _written(step: WrittenStep | None) -> Columns:
     spans = ("start", "end", "value_start", "value_end")
     return {
         "written": to_text(step.value) if step else None,
@@ -117,19 +119,22 @@ def _written(step: WrittenStep | None) -> Row:
     }
 
 
-def _execution_columns(problem: Problem, trace: Reading) -> Row:
+def _execution_columns(problem: Problem, trace: Reading) -> Columns:
     if problem.family is None:
         names = """execution under_cause paper_count paper_execution first_error first_error_step
         first_operand_error stopped_at_example"""
         return dict.fromkeys(names.split())
     length = len(problem.steps)
     # The published count is of `Step N:` labels, so it says nothing of a format without them.
-    count = paper_count(trace.text, length) if problem.family.labels_steps(problem) else None
-    grades = enumerate(problem.family.grade(problem, trace), 1)
-    step, grade = next(((n, grade) for n, grade in grades if grade.error_kind), (None, Grade()))
-    placed = problem.family.placed(problem, trace)
+    labelled = problem.family.stem and problem.prompter.format == "working"
+    count = paper_count(trace.text, length) if labelled else None
+    grades = enumerate(grade_steps(problem, trace), 1)
+    errors = ((n, grade) for n, grade in grades if grade.error_kind not in (None, "unread"))
+    step, grade = next(errors, (None, Grade()))
+    placed = without_strays(problem, trace)
     cause = under_cause(placed, length)
-    at_example = cause == "stopped_early" and len(placed.steps) in (problem.example_steps or ())
+    reached = len(attempted(placed))
+    at_example = cause == "stopped_early" and reached in (problem.example_steps or ())
     return {
         "execution": execution(trace, length),
         "under_cause": cause,

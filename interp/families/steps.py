@@ -45,6 +45,18 @@ class Step:
         object.__setattr__(self, "value", as_value(self.value))
 
 
+@dataclass(frozen=True, kw_only=True)
+class Operation(Step):
+    """A step that applies `symbol`, one of `+ - * /`, to its two `reads`.
+
+    Knowing that, grading tells finer kinds of error, and drafts follow a model's own operands.
+    `cancels` says that the value is 0 but for the rounding of floats, so that 0 is right too.
+    """
+
+    symbol: str
+    cancels: bool = False
+
+
 class CheckedSteps(Sequence[Step]):
     """Steps that follow from the question and are known to be a graph, so can be made on demand."""
 

@@ -5,7 +5,7 @@ Nothing is computed, so all that a model has to do is keep track of which name h
 
 import random
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from string import ascii_lowercase
 from typing import Annotated, Literal
@@ -16,7 +16,6 @@ from interp.errors import InterpError
 from interp.families.family import Family
 from interp.families.problem import Problem
 from interp.families.steps import Step, as_value
-from interp.reading.response import WrittenStep
 from interp.reading.values import Value
 
 # Values of one kind are equally long, so that an edit moves no text.
@@ -115,25 +114,17 @@ class Variables(Family):
     def execute(self, problem: Problem, given: Mapping[str, Value]) -> dict[str, Value]:
         values: dict[str, Value] = {}
         for step in problem.steps:
-            own = values[step.reads[0]] if step.reads else step.value
-            values[step.name] = given.get(step.name, own)
+            due = values[step.reads[0]] if step.reads else step.value
+            values[step.name] = given.get(step.name, due)
         return values
 
     def write(self, problem: Problem, step: Step, values: Mapping[str, Value]) -> str:
         working = step.reads if problem.prompter.format == "working" else ()
         return " = ".join([step.name, *working, str(values[step.name])])
 
-    def read(self, problem: Problem, text: str) -> Iterator[WrittenStep]:
-        for step in super().read(problem, text):
-            # In `b = a = 17`, the 17 is both the step's value and its restated operand.
-            if step.operands and (last := step.operands[-1]).value is None:
-                last = replace(last, value=step.value, start=step.value_start, end=step.value_end)
-                step = replace(step, operands=(*step.operands[:-1], last))
-            yield step
-
     def words(self, problem: Problem) -> Sequence[str]:
-        own = super().words(problem)
-        return list(dict.fromkeys([*own, *WORDS])) if own else ()
+        used = super().words(problem)
+        return list(dict.fromkeys([*used, *WORDS])) if used else ()
 
     def examples(self, lengths: Sequence[int]) -> list[Problem]:
         """Examples that mostly copy, and of which every second asks for its last variable.
@@ -153,7 +144,7 @@ class Variables(Family):
             examples.append(problem)
         return examples
 
-    def twin(self, problem: Problem, rng: random.Random) -> Problem | None:
+    def counterfactual(self, problem: Problem, rng: random.Random) -> Problem | None:
         """The same assignments, with another value at the start of the live chain."""
         first = problem.steps[min(problem.live) - 1]
         alike: Sequence[Value] = WORDS if isinstance(first.value, str) else NUMBERS

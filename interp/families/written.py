@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from interp.reading.response import Answer, WrittenStep
 from interp.reading.sentences import Span
+from interp.reading.tokens import ANSWER_MARK
 
 _ANNOUNCES = re.compile(r"answer|boxed|fbox|####", re.I)
-_AFTER_EQUALS = re.compile(r"=[ $*]*\Z")
+_AFTER_EQUALS = re.compile(r"(?:[=≈→]|\\approx|\w[0-9}] is)[ $*]*\Z")
 _LEAD = re.compile(r"[\s,;]*")
 _CLOSING = re.compile(r"(?:[*_`$)}.!]|\\[)\]])*")
 
@@ -19,19 +20,24 @@ def own_steps(
     answers: Sequence[Answer],
     cut_off: bool,
 ) -> tuple[WrittenStep, ...]:
-    """What `read` finds outside the answers, in order, with each step once and none overlapping."""
+    """What `read` finds outside the answers, in order, with each step once and none overlapping.
+
+    The steps that are unread, and so have no value, come last.
+    """
     # A value that runs into the cut may have been the start of a longer one.
     limit = len(text.rstrip(" .,")) if cut_off else len(text) + 1
     frames = {answer.end: answer.frame_start for answer in answers}
     steps: dict[int, WrittenStep] = {}
     end = 0
-    for step in sorted(read(_without_answers(text, answers)), key=lambda step: step.start):
+    candidates = sorted(read(_without_answers(text, answers)), key=lambda step: step.start)
+    unread = {step.number: step for step in candidates if step.value is None}
+    for step in (step for step in candidates if step.value is not None):
         if step.start < (frame := frames.get(step.value_end or -1, 0)):
             step = replace(step, end=step.start + len(text[step.start : frame].rstrip()))
         is_new = step.number > 0 and step.number not in steps
         if is_new and step.start >= end and (step.value_end or 0) < limit:
             steps[step.number], end = step, step.end
-    return tuple(steps.values())
+    return (*steps.values(), *(step for step in unread.values() if step.number not in steps))
 
 
 def share_of_line(text: str, floor: int, start: int, end: int) -> Span:
@@ -50,10 +56,10 @@ def _without_answers(text: str, answers: Sequence[Answer]) -> str:
         if start < end or not _ANNOUNCES.search(text, start, answer.start):
             continue
         parts.append(text[end:start])
-        if _AFTER_EQUALS.search(text, max(0, start - 8), start):
+        if _AFTER_EQUALS.search(text, max(0, start - 12), start):
             value = text[answer.start : answer.end]
             parts.append(value.rjust(answer.end - start).ljust(answer.frame_end - start))
         else:
-            parts.append("\n" * (answer.frame_end - start))
+            parts.append(f"\n{ANSWER_MARK}".ljust(answer.frame_end - start, "\n"))
         end = answer.frame_end
     return "".join([*parts, text[end:]])

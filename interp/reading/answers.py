@@ -8,10 +8,13 @@ from typing import Any
 from interp.reading import algebra
 from interp.reading.asked import Asked
 from interp.reading.free_text import same_text
-from interp.reading.response import Answer
+from interp.reading.numbers import last_digit_unit
+from interp.reading.response import Answer, WrittenStep
 from interp.reading.values import Number, Value, is_finite, to_float, to_text
 
 TOLERANCE = 1e-3
+#: How near a step must be to what the model's own earlier values give.
+CONSISTENT_WITHIN = 0.001
 # An answer that is not whole must also be within this share of the reference. Where references are
 # formulas they are exact, and 1/2004 is not 1/2003.
 _SHARE = 0.01
@@ -73,6 +76,20 @@ def is_close(written: Value, reference: Value, share: float) -> bool:
     elif _looks_whole(reference) and _looks_whole(written):
         share = 0
     return same_answer(written, reference, tolerance=0, relative=share)
+
+
+def follows(step: WrittenStep, result: Value, text: str) -> bool:
+    """Whether the value of a step of `text` is `result`, allowing for rounding or dropped digits."""
+    assert step.value is not None
+    if is_close(step.value, result, CONSISTENT_WITHIN):
+        return True
+    if isinstance(step.value, str) or isinstance(result, str) or step.value_start is None:
+        return False
+    unit = last_digit_unit(text[step.value_start : step.value_end])
+    if not all(map(is_finite, (step.value, result, unit))):
+        return False
+    # A whole unit off, as in 7 + 3 = 11, is no rounding.
+    return abs(exact(step.value) - exact(result)) < exact(unit) * exact(1 - 1e-9)
 
 
 def _looks_whole(value: Value) -> bool:

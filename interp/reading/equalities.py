@@ -37,6 +37,12 @@ class Term(list[Token]):
         return None
 
     @property
+    def is_formula(self) -> bool:
+        """Whether it has operators, all of them signs: `a + 3`, but not `a and 3`."""
+        signs = [token.text for token in self if token.kind == "operator"]
+        return bool(signs) and not any(sign.isalpha() for sign in signs)
+
+    @property
     def operation(self) -> tuple[Token, str, Token] | None:
         """`left, symbol, right`, if the term is one operator between two names or values."""
         match self.unbracketed:
@@ -144,4 +150,6 @@ def _names_anew(chain: Chain) -> bool:
     """Whether the name just read opens its own chain, as d does in `c = 10 → d = 30`."""
     if not chain.links or chain.terms[-1].name is None:
         return False
-    return chain.links[-1].kind == "arrow" or chain.terms[-2].value is not None
+    if chain.links[-1].kind == "equals":
+        return chain.terms[-2].value is not None
+    return chain.terms[-2].name is None or len(chain.links) > 1

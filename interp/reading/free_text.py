@@ -74,7 +74,7 @@ def same_text(answer: str, reference: str) -> bool:
     """Whether two texts are the same answer.
 
     Python literals are compared by value, so case and spaces inside a string count. Between words,
-    commas, spacing, a word's initial capital and an opening `the` do not.
+    commas, spacing and an opening `the` do not, nor does case unless the reference mixes it.
 
     >>> same_text('"AB"', "'AB'"), same_text("'ab'", "'AB'"), same_text("Ant, bee", "ant bee")
     (True, False, True)
@@ -90,7 +90,11 @@ def same_text(answer: str, reference: str) -> bool:
         return type(given) is type(wanted) and given == wanted
     if isinstance(given, list):
         answer = " ".join(map(str, given))
-    return _words(answer) == _words(reference)
+    given_words, wanted_words = _words(answer), _words(reference)
+    # A reference such as `aBcD` is about its letters' case. `Paris` and `ant bee` are not.
+    if all(word[1:].islower() or word.isupper() or not word[1:].isalpha() for word in wanted_words):
+        return [word.casefold() for word in given_words] == [w.casefold() for w in wanted_words]
+    return given_words == wanted_words
 
 
 def literal(text: str) -> object:
@@ -106,5 +110,4 @@ def literal(text: str) -> object:
 
 def _words(text: str) -> list[str]:
     words = re.findall(r"\w+|[^\w\s,]", text.strip().removesuffix(".").strip("'\""))
-    words = [word[0].lower() + word[1:] for word in words]
-    return words[1:] if words[:1] == ["the"] and words[1:] else words
+    return words[1:] if words[1:] and words[0].lower() == "the" else words

@@ -39,11 +39,6 @@ UNSIGNED = rf"""(?:
       )?
 )"""
 NON_FINITE = r"(?P<non_finite>(?i:(?<![a-z])(?:nan|inf(?:inity)?)|\\infty)(?![A-Za-z])|∞)"
-VARIABLE = (
-    r"(?<![A-Za-z0-9'’])[Ss]"
-    r"(?:\}?\\?_\{[0-9]{1,9}\}|\}?\\?_[0-9]{1,9}|[0-9]{1,9}|[₀-₉]{1,9}"
-    r"|\[[0-9]{1,9}\]|<sub>[0-9]{1,9}</sub>)(?![0-9])"
-)
 # What follows the stem of an indexed name: `3`, `_3`, `_{3}`, `₃`, `[3]` or `<sub>3</sub>`.
 INDEX = (
     r"(?:\}?\\?_\{[0-9]{1,9}\}|\}?\\?_[0-9]{1,9}|[0-9]{1,9}|[₀-₉]{1,9}"
@@ -54,7 +49,8 @@ LIST_MARKER = r"(?m:^)[ \t>*\#]{0,12}\(?[0-9]{1,4}[.)](?=\**[ \t]+[^\s=])"
 # In `5 + 4 = 2 (mod 7)` the 7 says how to count, and is no result.
 MODULUS = r"(?:\\[pb]?|(?<![A-Za-z]))mod(?:ulo)?(?:[ {}~]|\\[ ,;]){0,6}[0-9]+"
 
-_NAMES = rf"""{STEP_LABEL} | {LIST_MARKER} | {VARIABLE} | {MODULUS}
+_NAMES = rf"""{STEP_LABEL} | {LIST_MARKER} | {MODULUS}
+    | (?<![A-Za-z0-9'’])[A-Wa-wYZyz]{INDEX}
     | (?<=[A-Za-z}}])[_^]\{{?[0-9]+
     | (?<=[A-Za-z])(?<![0-9 ]x)(?<!\\times)(?<!\\div)(?<!\\cdot)(?<!\\approx)[0-9]+"""
 _SIGN = rf"(?P<sign>(?<![\w)\]}}%{MINUS}])(?<![0-9)][ ])[{MINUS}](?:\\?[$€£])?)?"

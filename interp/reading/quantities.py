@@ -7,7 +7,7 @@ from itertools import pairwise
 from interp.reading.answers import same_answer
 from interp.reading.asked import Asked
 from interp.reading.formulas import formulas
-from interp.reading.numbers import MINUS, Literal, find_numbers, spelled_numbers
+from interp.reading.numbers import INDEX, MINUS, Literal, find_numbers, spelled_numbers
 from interp.reading.phrases import in_full, joined_numbers
 from interp.reading.response import Stated
 from interp.reading.values import Number, apply
@@ -17,8 +17,8 @@ _NEAR = 400
 
 EQUALS = re.compile(r"[=≈≡]|\\approx|\\equiv")
 _OPERATOR = re.compile(rf"[\s()]*+(?:[{MINUS}+*/×÷^x]|\\times|\\cdot|\\div|\}}\{{)[\s($\\]*")
-_SYMBOLIC = re.compile(rf"[\s)]*[{MINUS}+*/×÷]\s*(?:[Ss]_?\{{?[0-9]|$)")
-_AFTER_NAME = re.compile(rf"[Ss]_?\{{?[0-9]+\}}?\s*[{MINUS}+*/×÷]\s*$")
+_SYMBOLIC = re.compile(rf"[\s)]*[{MINUS}+*/×÷]\s*(?:[A-Za-z]{INDEX}|$)")
+_AFTER_NAME = re.compile(rf"\b[A-Za-z]{INDEX}\s*[{MINUS}+*/×÷]\s*$")
 _SPACED_MINUS = re.compile(rf"[\s$]*([{MINUS}]) ")
 _REMARK = re.compile(r"(?<=[\w*$]) \([^()]*+\)[ .*]*$|,? (?:since|because)\b")
 _OR = re.compile(r"( [a-z]+)?[ *$]*(?:\\text\{ ?)?\bor\b(?: maybe| possibly| perhaps)?[ *$}\\]*")

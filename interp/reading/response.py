@@ -52,8 +52,9 @@ class Operand:
 class WrittenStep:
     """One written step: `text[start:end]`, with no white space at either end.
 
-    In a procedure, `number` is the step whose variable this text commits, and a value is always
-    there. In a free-form task steps count from 1, and the value is the step's last number, if any.
+    In a procedure, `number` is the step that this text gives a value. A family's `read` gives no
+    value for a step that is attempted but cannot be read. In a free-form task steps count from 1,
+    and the value is the step's last number, if any.
     The value lies inside the step, unless it is also the answer (`S6 = 4 + 5 = \\boxed{9}`): then
     the step ends before the answer's frame.
     """
@@ -97,7 +98,8 @@ class Reading:
 
     `steps` includes a procedure's invented extra steps, numbered past its length.
     `thinking_end` is where `</think>` starts, if the response has it. `cut_off` is whether our
-    token budget ended the text.
+    token budget ended the text. `unread` numbers the steps that were attempted, but whose value
+    could not be read; they are not among `steps`.
     """
 
     text: str
@@ -105,6 +107,7 @@ class Reading:
     answers: tuple[Answer, ...]
     thinking_end: int | None = None
     cut_off: bool = False
+    unread: tuple[int, ...] = ()
 
     @property
     def answer(self) -> Answer | None:

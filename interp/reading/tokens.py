@@ -26,6 +26,8 @@ from interp.reading.vocabulary import NO_NAMES, Vocabulary
 
 VALUES = ("number", "literal")
 OPERANDS = ("name", "close", *VALUES)
+#: Stands where an announced answer was, in a text whose answers are blanked.
+ANSWER_MARK = "\f"
 LINKS = ("equals", "arrow", "is", "gives")
 
 
@@ -70,7 +72,7 @@ _PROSE = rf"""(?P<marker>{LIST_MARKER} | (?m:^)\|?[ *]{{0,9}}[0-9]{{1,4}}[ *]*(?
     | (?=[^ ])(?:
       (?P<label>{STEP_LABEL})(?:(?:[ ]of[ ]|/)[0-9]+)?(?:\**[ ][{MINUS}—][ ])?
     | (?P<number>{UNSIGNED} | {NON_FINITE})
-    | (?P<stop>\n | [.!?](?=[*"]*(?:\s|\Z))(?<!\.\.) | \\\\ | <br[ ]?/?> | {CONTROL_TAG})
+    | (?P<stop>[\n\f] | [.!?](?=[*"]*(?:\s|\Z))(?<!\.\.) | \\\\ | <br[ ]?/?> | {CONTROL_TAG})
     | </?(?:b|i|em|strong|code)> | <<[^<>\n]{{0,200}}>> | ['’]s[ ]value\b
     | \*\*+ | \\[,;:!()\[\]] | (?<![^\s(])\*(?=[^\s*][^*\n]{{0,60}}(?<!\s)\*(?!\w))
     | (?<=[^\s*])\*(?=[.,:]?[ \r]*(?:\n|\Z) | [.,:] | [ ](?:=|is\b))
@@ -86,8 +88,8 @@ _PROSE = rf"""(?P<marker>{LIST_MARKER} | (?m:^)\|?[ *]{{0,9}}[0-9]{{1,4}}[ *]*(?
     | (?P<is>(?i:{_IS})\b{_HEDGE})
     | (?i:now|then|therefore|thus|also|approximately|about)\b
     | (?P<comma>[,;<>≤≥≠!?—](?!/?answer>) | \\(?:[lg]eq?|neq?)\b)
-    | \\[A-Za-z]+(?:\{{align\w*\*?\}})?
-    | (?P<word></?answer> | [^\W\d_]+(?:{INDEX}|'[a-z]+)?)
+    | \\(?!(?:sqrt|pi|ln|log)\b)[A-Za-z]+(?:\{{align\w*\*?\}})?
+    | (?P<word></?answer> | √ | \\?[^\W\d_]+(?:{INDEX}|'[a-z]+)?)
     | (?P<open>\() | (?P<close>\)) | (?P<cell>\| | (?<=\S)\t))
     """
 _TOKEN = re.compile(_PROSE, re.X)
@@ -225,7 +227,8 @@ def _without_units(tokens: list[Token]) -> Iterator[Token]:
             end += 1
         goes_on = padded[end].kind == "operator" and padded[end + 1].kind != "word"
         worked_out = padded[end].kind in (*LINKS, "close") and padded[index - 1].kind == "operator"
-        index = end if goes_on or worked_out else index + 1
+        converted = padded[end].kind == "equals" == padded[index - 1].kind
+        index = end if goes_on or worked_out or converted else index + 1
 
 
 def _with_signs(tokens: list[Token]) -> list[Token]:

@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any
@@ -11,18 +11,12 @@ from pydantic import Field, PositiveInt
 
 from interp.errors import InterpError
 from interp.families.arithmetic.balanced import balanced_call, value_range
-from interp.families.arithmetic.commitments import committed_steps
-from interp.families.arithmetic.drafts import Drafter
-from interp.families.arithmetic.grading import grade_steps
 from interp.families.arithmetic.procedure import Call, parse_typed_procedure
 from interp.families.arithmetic.sampling import bounded_call
 from interp.families.family import Family
-from interp.families.grading import Grade
 from interp.families.instructions import TAGS
 from interp.families.problem import Problem
-from interp.families.steps import CheckedSteps, Step
-from interp.reading.response import Answer, Reading, WrittenStep
-from interp.reading.sentences import Span
+from interp.families.steps import CheckedSteps, Operation, Step
 from interp.reading.values import Number, Value, from_text
 
 _INPUTS = re.compile(r"\s*x\s*=\s*(\S+?),?\s+y\s*=\s*(\S+)\s*\Z")
@@ -34,7 +28,18 @@ class Arithmetic(Family):
     """Procedures like `Step 2: S4 = S2 * S3`. A problem's `data` is its `Call`."""
 
     name = "arithmetic"
+    instruction = (
+        "Run this procedure. Write every step in order with its value, then put the returned value "
+        f"{TAGS}"
+    )
+    other_instructions = {  # noqa: RUF012
+        "values": "Run this procedure. Write every new variable in order with its value and no "
+        f"working, then put the returned value {TAGS}",
+        "answer": f"Run this procedure. Write nothing but the returned value, {TAGS}",
+    }
     formats = ("working", "values")
+    stem = "S"
+    aliases = (("x", "S1"), ("y", "S2"))
     stop = ("\nfunction(x, y):",)
 
     look_back: PositiveInt | None = None
@@ -69,24 +74,16 @@ class Arithmetic(Family):
     def write(self, problem: Problem, step: Step, values: Mapping[str, Value]) -> str:
         if problem.prompter.format == "values":
             return f"{step.name} = {values[step.name]}"
-        asked = problem.data.procedure.instructions[problem.numbers[step.name] - 1]
+        assert isinstance(step, Operation)
         left, right = (values[name] for name in step.reads)
-        return f"{asked} = {left} {asked.symbol} {right} = {values[step.name]}"
-
-    def read(self, problem: Problem, text: str) -> Iterable[WrittenStep]:
-        return committed_steps(problem.data, text, ())
-
-    def read_response(
-        self, problem: Problem, text: str, answers: Sequence[Answer], cut_off: bool
-    ) -> tuple[WrittenStep, ...]:
-        return committed_steps(problem.data, text, answers, cut_off)
+        return f"{step.instruction} = {left} {step.symbol} {right} = {values[step.name]}"
 
     def next_problem(self, problem: Problem, text: str) -> int | None:
         call = problem.data
         other = (m for m in _POSED.finditer(text) if m["inputs"] != f"x = {call.x}, y = {call.y}")
         posed = next(other, None)
         # Before any step of its own, the model may be repeating a worked example's question.
-        if posed and committed_steps(call, text[: posed.start()], ()):
+        if posed and any(self.read(problem, text[: posed.start()])):
             return posed.start("inputs")
         return None
 
@@ -97,61 +94,20 @@ class Arithmetic(Family):
         # A step restates two operands and gives a result, and a digit can be a token.
         return sum(36 + 4 * min(len(str(value)), 40) for value in call.values.values())
 
-    def step_name(self, problem: Problem, number: int) -> str:
-        return f"S{number + 2}"
-
-    def labels_steps(self, problem: Problem) -> bool:
-        return problem.prompter.format == "working"
-
-    def grade(self, problem: Problem, reading: Reading) -> list[Grade]:
-        return grade_steps(problem.data, reading)
-
-    def result_cancels(self, problem: Problem) -> bool:
-        return problem.data.procedure.returns in problem.data.residues
-
-    def ask(self, problem: Problem, first: bool) -> str:
-        if not problem.prompter.trace:
-            task = f"Write nothing but the returned value, {TAGS}"
-        elif problem.prompter.format == "values":
-            task = (
-                "Write every new variable in order with its value and no working, then put the "
-                f"returned value {TAGS}"
-            )
-        else:
-            task = f"Write every step in order with its value, then put the returned value {TAGS}"
-        return f"Run this procedure. {task}\n\n{problem.question}" if first else problem.question
-
     def template_fields(self, problem: Problem) -> dict[str, Any]:
         call = problem.data
         return {"question": call, "algorithm": call.procedure, "x": call.x, "y": call.y}
 
-    def instruction_spans(self, problem: Problem, prompt: str) -> dict[int, Span]:
-        spans, end = {}, len(prompt)
-        # Worked examples come first, so search back.
-        for instruction in reversed(problem.data.procedure.instructions):
-            if (start := prompt.rfind(line := str(instruction), 0, end)) >= 0:
-                spans[instruction.step], end = (start, start + len(line)), start
-        return spans
-
-    def drafter(self, problem: Problem, prefill: str, has_examples: bool) -> Callable[[str], str]:
-        return Drafter(problem, prefill, has_examples and problem.prompter.trace)
-
-    def opening(self, problem: Problem, text: str, number: int) -> str:
-        """The step as far as its `=`, in the model's format if that gives nothing else away."""
-        draft = Drafter(problem, text, has_examples=True)("")
-        own = re.match(rf"\s*[^S\n=]*(?:Step[^S\n=]*)?S_?{{?{number + 2}\b[^\w\n=]*=", draft)
-        return own[0] if own else f"Step {number}: S{number + 2} ="
-
-    def twin(self, problem: Problem, rng: random.Random) -> Problem | None:
+    def counterfactual(self, problem: Problem, rng: random.Random) -> Problem | None:
         name = rng.choice("xy")
         value: Number = getattr(problem.data, name)
         shift = rng.randint(1, 9)
         other = round(value - shift if value > shift else value + shift, 6)
         try:
-            twin = procedure_problem(problem.id, replace(problem.data, **{name: other}))
+            changed = procedure_problem(problem.id, replace(problem.data, **{name: other}))
         except InterpError:  # its values outgrow the limit
             return None
-        return replace(twin, tags=problem.tags, prompter=problem.prompter, family=problem.family)
+        return replace(changed, tags=problem.tags, prompter=problem.prompter, family=problem.family)
 
 
 class Bounded(Arithmetic):
@@ -175,10 +131,13 @@ class _Steps(CheckedSteps):
     @cached_property
     def made(self) -> tuple[Step, ...]:
         return tuple(
-            Step(
+            Operation(
                 f"S{one.variable}",
                 self.call.values[one.variable],
                 (f"S{one.left}", f"S{one.right}"),
+                instruction=str(one),
+                symbol=one.symbol,
+                cancels=one.variable in self.call.residues,
             )
             for one in self.call.procedure.instructions
         )

@@ -1,22 +1,26 @@
-"""A problem's twin: the same procedure with another value for one input."""
-
-from __future__ import annotations
+"""A problem's counterfactual: the same procedure with another value for one input."""
 
 import random
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from interp.errors import InterpError
 from interp.families.steps import as_value
-
-if TYPE_CHECKING:
-    from interp.families.problem import Problem
+from interp.families.problem import Problem
 
 _TRIES = 4
 
 
-def twin(problem: Problem, rng: random.Random) -> Problem | None:
+def counterfactual(problem: Problem, rng: random.Random) -> Problem | None:
+    """The same procedure with another value for one of its inputs, if there is such a problem."""
+    if problem.family is None or not problem.executable:
+        return None
+    if problem.family.can("counterfactual"):
+        return problem.family.counterfactual(problem, rng)
+    return with_other_input(problem, rng)
+
+
+def with_other_input(problem: Problem, rng: random.Random) -> Problem | None:
     """Only an input whose value the question states exactly once can be changed."""
     names = rng.sample(list(problem.inputs), len(problem.inputs))
     for name in names * _TRIES:
