@@ -127,6 +127,10 @@ class Family(Configurable):
         """The words that a value could be: what a reader looks for, and an edit chooses from."""
         return list(dict.fromkeys(v for v in problem.values.values() if isinstance(v, str)))
 
+    def next_problem(self, problem: Problem, text: str) -> int | None:
+        """Where a response goes on to a problem that it makes up, as a base model may."""
+        return None
+
     # What a built-in family may do in its own way.
 
     def examples(self, lengths: Sequence[int]) -> list[Problem]:
@@ -182,3 +186,12 @@ class Family(Configurable):
             return {**problem.inputs, **self.execute(problem, given)}
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             raise InterpError(f"{self.name}.execute failed with {error!r:.200}.") from error
+
+    # SHIM
+    def from_row(self, fields):
+        from interp.families.records import _problem
+
+        return _problem(fields, self)
+
+    def notice(self, problems):
+        return None

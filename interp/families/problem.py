@@ -184,6 +184,11 @@ class Problem:
         numbered = {n: values[name] for name, n in self.numbers.items() if name in values}
         return Execution(numbered, self._family.answer(self, values))
 
+    def twin(self, rng):  # SHIM
+        from interp.families.counterfactuals import counterfactual
+
+        return counterfactual(self, rng)
+
     def other_value(
         self, number: int | None, written: str, rng: random.Random, every_digit: bool = False
     ) -> str | None:
