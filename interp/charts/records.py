@@ -1,24 +1,10 @@
 """Rows of tables as plain values, which a page's scripts can read."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from interp.stats.tables import Row, Tables
-
-# A problem, a step (None for the answer), and an item for it.
-Attached = Iterator[tuple[str, int | None, Any]]
-
-
-@dataclass(frozen=True)
-class Panel:
-    """What the explorer shows of a step as its list `key`, from some problems' rows of `table`."""
-
-    key: str
-    table: str
-    attach: Callable[[Tables, pd.DataFrame], Attached]
+from interp.stats.tables import Row
 
 
 def records(rows: pd.DataFrame) -> list[Row]:

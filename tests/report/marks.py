@@ -168,37 +168,6 @@ _MECHANISM = {
         {"target": "step 1 value", "series": "answer", "layer": 2},
         _tested(mechanism, "activations", "prompt == 'answer_only'"),
     ),
-    "knockout": (
-        {"blocked": "operands, top heads"},
-        _tested(mechanism, "knockout", "head_set == 'top'"),
-    ),
-    "patching": (
-        {"span": "input", "kind": "counterfactual", "layer": 0},
-        lambda: rows("patching", "span == 'input' and layer == 0", mechanism),
-    ),
-    "graph_recovery": (
-        {"graph": "knockout", "edges": "all edges"},
-        _tested(mechanism, "knockout", "span == 'step'"),
-    ),
-    "graph_by_distance": (
-        {"graph": "knockout", "by": "distance", "level": 3},
-        _tested(mechanism, "knockout", "step - source == 3"),
-    ),
-    "operand_heads": (
-        {"query": "before values", "head": "L2 H1"},
-        _tested(mechanism, "edge_attention", "query == 'before_values'"),
-    ),
-    "operand_head_knockout": (
-        {"condition": "top heads"},
-        _tested(mechanism, "reruns", "condition == 'top_heads'"),
-    ),
-    "necessity_prediction": (
-        {"outcome": "edit score", "tested_on": "unseen lengths", "features": "position alone"},
-        lambda: (
-            _tested(mechanism, "steps", "edit_score.notna()")()
-            & rows("problems", "num_steps == 9", mechanism)
-        ),
-    ),
     "early_warning": ({"when": "end of the prompt", "signal": "activations"}, _beside_a_stop),
     "stop_hazard": (
         {"left": "Several steps left", "step": 3},
@@ -212,6 +181,30 @@ _MECHANISM = {
     ),
 }
 _ATTRIBUTED = {
+    "knockout": (
+        {"blocked": "operands, top heads"},
+        _tested(attributed, "knockout", "head_set == 'top'"),
+    ),
+    "patching": (
+        {"span": "input", "kind": "counterfactual", "layer": -1},
+        lambda: rows("patching", "span == 'input' and layer == -1", attributed),
+    ),
+    "graph_recovery": (
+        {"graph": "attribution", "edges": "all edges"},
+        _tested(attributed, "dependencies", "step.notna()"),
+    ),
+    "graph_by_distance": (
+        {"graph": "attribution", "by": "distance", "level": 1},
+        _tested(attributed, "dependencies", "step - source == 1"),
+    ),
+    "operand_head_knockout": (
+        {"condition": "top heads"},
+        _tested(attributed, "reruns", "analysis == 'graph'"),
+    ),
+    "necessity_prediction": (
+        {"outcome": "Graded", "from": "the model's own graph"},
+        _tested(attributed, "steps", "edit_score.notna()"),
+    ),
     "graded_by_position": (
         {"measure": "Deletion with no generation, graded", "position": 0},
         lambda: rows("graded", "position == 0", attributed),

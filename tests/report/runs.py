@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from interp.analyses.framework import catalog
+from interp.analyses.signals.lens.summary import formation_table
 from interp.analyses.summary import analyze, derive
 from interp.report.page import render_report
 from interp.runs.score import score_file, scored_tables
@@ -67,9 +67,7 @@ def mechanism():
     lens, tested = planted().read("lens"), planted().read("problems", split=["test"])
     tuned = lens[lens["problem_id"].isin(tested["problem_id"])].assign(lens="tuned")
     tables = planted(changed={"lens": lambda rows: pd.concat([rows, tuned], ignore_index=True)})
-    return tables.including(
-        derived() | {"formation": catalog.merged("derived")["formation"](tables)}
-    )
+    return tables.including(derived() | {"formation": formation_table(tables)})
 
 
 @cache
@@ -82,10 +80,14 @@ def attributed():
         "barring": 5,
         "pointing": 5,
         "logit_attribution": 3,
+        "knockout": 5,
+        "silencing": 5,
+        "patching": 5,
     }
     options = {"steps": 4, "n": 12, "look_back": 3, "prefills": "edit", "limits": limits}
     with TemporaryDirectory() as out, without_page():
-        run = small_run(out, analyses="necessity,graded,attribution", **options)
+        analyses = "necessity,graded,attribution,knockout,graph,patching,prediction"
+        run = small_run(out, analyses=analyses, **options)
         return Tables({name: run.table(name) for name in run.tables}, run.info)
 
 

@@ -240,10 +240,10 @@ def test_a_step_shows_what_it_reads_or_why_not(visit):
     name = edges["problem_id"].iloc[0]
     page = visit(page_of(attributed), f"explorer?problem={name}&step=4")
     scores = edges[edges["problem_id"] == name].sort_values("source")["score"]
-    shown = page.locator("#step-reads .bar + span").all_text_contents()
+    shown = panel(page, "What it reads").locator(".track + span").all_text_contents()
     assert list(map(float, shown)) == pytest.approx(scores.tolist(), abs=0.06)
     page.click("#response [data-step='1']")
-    assert "No step was written before it" in page.locator("#detail .reason").first.inner_text()
+    assert "not for this step" in panel(page, "What it reads").inner_text()
 
 
 def test_missing_and_invented_steps_stand_out(visit, scored_report):
@@ -274,14 +274,20 @@ def test_filters_lead_to_a_step_and_all_that_was_measured_on_it(visit, standard_
 
     page.click("#response [data-step='2']")
     assert page.inner_text("#detail h3") == "Step 2"
-    assert page.locator("#step-lens tbody tr").count() == 7
-    assert page.locator("#step-lens code").first.inner_text() == steps.loc[2, "written"][0]
-    assert page.locator("#detail .bar.operand").count() == len(steps.loc[2, "operands"]) == 1
-    assert page.locator("#detail .heads span").first.inner_text() == "Layer 1, head 1"
+    tokens = panel(page, "Top tokens by layer")
+    assert tokens.locator("tbody tr").count() == 7
+    assert tokens.locator("code").first.inner_text() == steps.loc[2, "written"][0]
+    operands = panel(page, "Where it attends").locator(".tag")
+    assert operands.count() == len(steps.loc[2, "operands"]) == 1
     edit = standard().read(
         "interventions", problem_id=[first["problem_id"]], step=[2], kind=["edit"]
     )
-    cells = page.locator(".prefills tr", has_text="Value edited").locator("td").all_inner_texts()
+    cells = (
+        panel(page, "Prefills")
+        .locator("tr", has_text="Value edited")
+        .locator("td")
+        .all_inner_texts()
+    )
     assert cells[:2] == [f"Value edited to {edit['edited_value'].item()}", edit["answer"].item()]
 
     page.fill("#search", "no such text")
@@ -306,7 +312,8 @@ def test_one_problem_opens_on_itself_and_its_text_stays_text(visit):
     values = [*steps["written"].dropna(), problems["first_answer"].item()]
     assert page.locator("#response mark").all_text_contents() == values
     page.click("#response [data-step=answer]")
-    assert page.locator("#step-lens .legendtext").first.text_content() == "written <b>1</b>"
+    legend = panel(page, "Lens by layer").locator(".legendtext")
+    assert legend.first.text_content() == "written <b>1</b>"
 
 
 def test_a_free_form_task_shows_its_question(visit):

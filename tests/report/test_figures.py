@@ -17,7 +17,7 @@ from interp.report.figures import (
     figure_numbers,
 )
 from interp.stats.tables import Tables
-from tests.analyses.planted import derived, planted
+from tests.analyses.planted import PLANTED, derived, planted
 from tests.report.runs import finished, simulated, standard
 from tests.stats.simulated import simulated_run, simulated_tables
 
@@ -172,9 +172,9 @@ def test_the_manual_lists_every_figure():
 def test_the_marks_of_held_out_results_rest_on_as_many_cases_as_their_estimates():
     tables = planted().including(derived())
     tested = set(tables.read("problems", split=["test"])["problem_id"])
-    # These count written steps, or each target's own rows, and lead to whole problems.
-    whole = ("operand_head_knockout", "value_probes", "error_probes", "answer_only_probes")
-    charts = [chart for chart in FIGURES.values() if chart.section == "mechanism"]
+    # These count each target's own rows, and lead to whole problems.
+    whole = ("value_probes", "error_probes", "answer_only_probes")
+    charts = [chart for chart in FIGURES.values() if chart.section in PLANTED]
     for chart in charts:
         numbers = chart.numbers(tables)
         if chart.name in whole:

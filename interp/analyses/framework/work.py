@@ -39,7 +39,6 @@ class Settings:
     temperature: float = 0.7
     tolerance: float = 1e-3
     relative_tolerance: float = 0.0
-    lenses_from: Path | None = None
     #: An earlier run whose files, such as fitted weights, are copied and not made again.
     reuse_from: Path | None = None
     folder: Path = Path()
