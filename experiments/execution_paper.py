@@ -21,4 +21,4 @@ rates = run.table("rates").query("by in ('all', 'num_steps', 'look_back')")
 shown = ["accuracy", "correct_any", "answer_rate", "under", "exact", "paper_under", "paper_exact"]
 rates = rates[rates["measure"].isin(shown)].round(3)
 print(rates.to_string(index=False))
-rates.to_csv("data/execution_paper.csv", index=False)
+rates.to_csv("runs/execution_paper.csv", index=False)

@@ -87,7 +87,7 @@ comparison = interp.sweep(
 )
 measures = comparison.measures().round(3)
 print(measures.to_string(index=False))
-measures.to_csv("data/lora_finetune.csv", index=False)
+measures.to_csv("runs/lora_finetune.csv", index=False)
 for name, run in comparison.runs.items():
     heads = run.table("rates").query("measure == 'operand_attention' and by == 'head'")
     print(name, "operand head:", *heads["level"].unique())

@@ -15,4 +15,4 @@ comparison = interp.sweep(
 measures = comparison.measures().query("num_steps.isna()").round(3)
 print(measures.to_string(index=False))
 print(comparison.differences().round(3).to_string(index=False))
-measures.to_csv("data/model_sizes.csv", index=False)
+measures.to_csv("runs/model_sizes.csv", index=False)

@@ -30,4 +30,4 @@ for task in ("gsm8k", "sst2", "ag_news", "medqa"):
 
 results = pd.concat(tables).round(3)
 print(results.to_string(index=False))
-results.to_csv("data/necessity_paper.csv", index=False)
+results.to_csv("runs/necessity_paper.csv", index=False)

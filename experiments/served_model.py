@@ -43,4 +43,4 @@ shown = ["accuracy", "cut_off", "necessity", "sufficiency", "identity_changed"]
 rates = run.table("rates").query("by == 'all' and measure in @shown")
 rates = rates[["measure", "estimate", "low", "high", "n"]].round(3)
 print(rates.to_string(index=False))
-rates.to_csv("data/served_model.csv", index=False)
+rates.to_csv("runs/served_model.csv", index=False)

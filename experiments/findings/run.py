@@ -24,8 +24,8 @@ TABLES = {
     "models_variables": _MODELS,
     "lengths": "rates losses step_errors",
     "thinking": "rates",
-    "balanced": f"{_MECHANISM} findings prediction_scores",
-    "variables": f"{_MECHANISM} findings prediction_scores probe_scores",
+    "balanced": f"{_MECHANISM} findings",
+    "variables": f"{_MECHANISM} findings probe_scores",
     "stops": "rates warning_scores stop_hazard probe_scores",
     "olmo": f"{_GRAPH} graph_necessity",
 }

@@ -9,12 +9,12 @@ STUDIES = Path(__file__).parents[1] / "studies"
 
 
 def publish(tables: Sequence[str], study: str = "mechanism") -> interp.Run:
-    """Save result tables to data/mechanism. The run's report has their figures."""
+    """Save result tables as CSV beside the run. The run's report has their figures."""
     out = Path("runs") / study
     finished = (out / "summary.json").exists()
     run = interp.Run(out) if finished else interp.run(STUDIES / f"{study}.toml", out=out)
     for name in tables:
         table = run.table(name) if name in run.tables else run.figure_data(name)
-        table.to_csv(path := f"data/mechanism/{name}.csv", index=False, float_format="%.4g")
+        table.to_csv(path := f"{out}-{name}.csv", index=False, float_format="%.4g")
         print(path)
     return run
