@@ -4,70 +4,68 @@ torch counts a tensor's edits, but not those made through `.data`, NumPy or a fu
 the values themselves are checksummed, which reads each weight once, as writing one token does.
 """
 
-from collections.abc import Iterable, Mapping
+import hashlib
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
+from dataclasses import is_dataclass
 from typing import Any
 
 import torch
 import xxhash
 from torch import Tensor, nn
 
-from interp.model.leftovers import torch_hooks
+from interp.model.context import varies_with_length
+from interp.model.leftovers import LIBRARIES, library_of
 
 # Training and saving set these, and none of them changes what we compute.
 _INCIDENTAL = {
-    *("training", "gradient_checkpointing", "use_cache", "max_seq_len_cached"),
-    *("name_or_path", "architectures", "dtype", "transformers_version"),
+    *vars(nn.Module()),
+    *("gradient_checkpointing", "activation_checkpointing", "use_cache", "max_seq_len_cached"),
+    *("name_or_path", "architectures", "dtype", "transformers_version", "_is_hf_initialized"),
 }
-_SIMPLE = {bool, int, float, str}
 
 
-def settings(model: Any) -> str:
-    """What a model computes, apart from its tensors: its modules, their options and its config."""
-    modules = [
-        (name, type(module).__name__, _options(vars(module)))
-        for name, module in model.named_modules()
-    ]
-    return repr([modules, _options(vars(model.config.get_text_config()))])
+def contents(model: Any) -> dict[str, Any]:
+    """What a model computes with, by name: its classes, tensors and options, and its config."""
+    holders = [("config", model.config.get_text_config()), *model.named_modules()]
+    return dict(entry for path, holder in holders for entry in _attributes(path, holder))
 
 
-def _options(attributes: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    # PEFT keeps in private attributes which adapters are on.
-    return sorted(
-        (name, value)
-        for name, value in attributes.items()
-        if (name[0] != "_" or "adapter" in name) and name not in _INCIDENTAL and _is_simple(value)
-    )
+def _attributes(path: str, holder: Any) -> Iterator[tuple[str, Any]]:
+    yield path, type(holder).__name__
+    held = vars(holder)
+    held = held | held.get("_parameters", {}) | held.get("_buffers", {})
+    # A library keeps its books in private attributes, though PEFT's say which adapters are on.
+    keeps_books = path == "config" or "config" in held or _is_stock(holder)
+    for name in sorted(held.keys() - _INCIDENTAL):
+        if name.endswith("inv_freq") and varies_with_length(held.get("rope_type")):
+            continue  # Each pass sets these frequencies anew.
+        if name[0] != "_" or "adapter" in name or not keeps_books or torch.is_tensor(held[name]):
+            yield from _leaves(f"{path}.{name}", held[name])
 
 
-def _is_simple(value: Any) -> bool:
-    if type(value) in (dict, list):
-        return bool(value) and all(
-            map(_is_simple, value.values() if type(value) is dict else value)
-        )
-    return type(value) in _SIMPLE
+def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """The numbers, strings and tensors in an attribute, such as a steering vector."""
+    if isinstance(value, bool | int | float | str | Tensor):
+        yield path, value
+    elif isinstance(value, dict | list | tuple):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(f"{path}.{key}", item)
+    elif is_dataclass(value) and not _is_stock(value) and not path.endswith(".config"):
+        yield from _leaves(path, getattr(value, "__dict__", None))
 
 
-def layout(model: nn.Module) -> list[Any]:
-    """Which code a module tree runs, and where its parameters lie. It reads no weights."""
-    return [
-        [type(module).forward for module in model.modules()],
-        torch_hooks(model),
-        [(p.data_ptr(), p.dtype, p.shape, p.stride()) for p in parameters(model)],
-    ]
+def _is_stock(thing: Any) -> bool:
+    return library_of(type(thing)) in ("torch", *LIBRARIES)
 
 
-def parameters(model: nn.Module) -> list[Tensor]:
-    """As `model.parameters()`, which TransformerLens's bridge redefines."""
-    listed = chain.from_iterable(module._parameters.values() for module in model.modules())
-    return list(dict.fromkeys(parameter for parameter in listed if parameter is not None))
-
-
-def unshared(tensors: Iterable[Tensor], others: Iterable[Tensor]) -> list[Tensor]:
-    """Those of `tensors` whose memory none of the `others` uses."""
-    taken = {tensor.untyped_storage().data_ptr() for tensor in others}
-    return [tensor for tensor in tensors if tensor.untyped_storage().data_ptr() not in taken]
+def digest(model: Any) -> str:
+    """A hash of a model's contents, which is the same on any device."""
+    hashed = hashlib.sha256()
+    for name, value in contents(model).items():
+        hashed.update(name.encode())
+        hashed.update(_bytes(value) if torch.is_tensor(value) else repr(value).encode())
+    return hashed.hexdigest()
 
 
 def checksums(tensors: Iterable[Tensor]) -> list[int]:
@@ -76,14 +74,15 @@ def checksums(tensors: Iterable[Tensor]) -> list[int]:
 
 
 def _checksum(tensor: Tensor) -> int:
-    tensor = tensor.detach()
-    if not tensor.is_cpu and tensor.ndim > 1 and tensor.is_floating_point():
-        tensor = margins(tensor)
-    values = tensor.cpu().contiguous().flatten().view(torch.uint8).numpy()
-    return xxhash.xxh3_64_intdigest(values.data)
+    on_card = not tensor.is_cpu and tensor.ndim > 1 and tensor.is_floating_point()
+    return xxhash.xxh3_64_intdigest(_bytes(margins(tensor) if on_card else tensor))
+
+
+def _bytes(tensor: Tensor) -> memoryview:
+    return tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data
 
 
 def margins(tensor: Tensor) -> Tensor:
     """The sums of a matrix's bits along both axes, which spare a card from sending all of it."""
-    bits = tensor.contiguous().view(torch.int16).flatten(0, -2)
+    bits = tensor.detach().contiguous().view(torch.int16).flatten(0, -2)
     return torch.cat([bits.sum(axis, dtype=torch.int32) for axis in (0, 1)])

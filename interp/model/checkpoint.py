@@ -25,7 +25,7 @@ from transformers.utils import cached_file
 
 from interp.errors import InterpError
 from interp.model import adapters
-from interp.model.changes import settings
+from interp.model.changes import contents, digest
 from interp.model.context import context_length
 from interp.model.engine.footprint import parameter_count
 from interp.model.known import find_model, is_known
@@ -62,6 +62,7 @@ class Checkpoint:
         # torch.compile's wrapper holds the model under this name.
         self.source = find_model(getattr(self.source, "_orig_mod", self.source))
         self.chat_template_args = template_arguments(self.chat_template_args)
+        self.in_memory = isinstance(self.source, nn.Module)
         is_model = self.in_memory and hasattr(self.source, "generation_config")
         if not (is_model or (isinstance(self.source, str | Path) and str(self.source).strip())):
             raise InterpError(
@@ -76,26 +77,24 @@ class Checkpoint:
             )
         if not isinstance(self.revision, str | None):
             raise InterpError(f"revision = {_brief(self.revision)}: give it as a string.")
+        self.name: str = (
+            (self.source.config.name_or_path or type(self.source).__name__)
+            if self.in_memory
+            else str(self.source)
+        )
+        self.folder = Path(self.name) if not self.in_memory and Path(self.name).is_dir() else None
+        self.hub_options: dict[str, Any] = {"revision": self.revision}
+        self.hub_options["trust_remote_code"] = self.trust_remote_code
         if self.in_memory:
             check_unquantized(self.name, self.source)
-
-    @property
-    def in_memory(self) -> bool:
-        return isinstance(self.source, nn.Module)
-
-    @property
-    def name(self) -> str:
-        if self.in_memory:
-            return self.source.config.name_or_path or type(self.source).__name__
-        return str(self.source)
 
     @property
     def config(self) -> Any:
         """A config from which `AutoModelForCausalLM` can build the model."""
         saved, known = self.saved_config, transformers.MODEL_FOR_CAUSAL_LM_MAPPING
         text = saved.get_text_config()
-        own_code = "AutoModelForCausalLM" in getattr(saved, "auto_map", ())
-        if own_code or type(saved) in known:
+        brings_code = "AutoModelForCausalLM" in getattr(saved, "auto_map", ())
+        if brings_code or type(saved) in known:
             return saved
         if type(text) not in known and not self.in_memory:
             raise InterpError(
@@ -140,24 +139,22 @@ class Checkpoint:
     @cached_property
     def identity(self) -> str:
         """A hash that changes when the weights do."""
-        digest = hashlib.sha256((self.commit or "").encode())
         if self.in_memory:
-            digest.update(settings(self.source).encode())
-            for tensor in self.source.state_dict().values():
-                digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy())
-            return digest.hexdigest()
+            return digest(self.source)
+        hashed = hashlib.sha256((self.commit or "").encode())
         if self.folder:
             files = [*self.folder.glob("*.safetensors"), *self.folder.glob("*config.json")]
             for path in sorted([*files, *self._pickled_weights()]):
                 with path.open("rb") as file:
-                    digest.update(hashlib.file_digest(file, "sha256").digest())
+                    hashed.update(hashlib.file_digest(file, "sha256").digest())
         if self.base:
-            digest.update(self.base.identity.encode())
-        return digest.hexdigest()
+            hashed.update(self.base.identity.encode())
+        return hashed.hexdigest()
 
-    def forget_identity(self) -> None:
-        """A model in memory has changed, so hash it again when its identity is next asked for."""
-        vars(self).pop("identity", None)
+    def forget(self) -> None:
+        """A model in memory has changed, so read its identity and its config again."""
+        for name in ("identity", "saved_config"):
+            vars(self).pop(name, None)
 
     @property
     def training_step(self) -> int | None:
@@ -191,7 +188,7 @@ class Checkpoint:
         return model
 
     def _read_weights(self, device_map: torch.device | str, dtype: torch.dtype) -> Any:
-        loader, options = transformers.AutoModelForCausalLM, self.hub_options
+        loader, options = transformers.AutoModelForCausalLM, dict(self.hub_options)
         if self.config is not self.saved_config:
             loader = transformers.AutoModelForImageTextToText
         if method := saved_method(self.name, self.saved_config):
@@ -232,12 +229,10 @@ class Checkpoint:
         unstated = torch.bfloat16 if saved_method(self.name, self.saved_config) else torch.float32
         return stated if stated in _DTYPES.values() else unstated
 
-    @property
-    def saved_config(self) -> Any:
-        return self.source.config if self.in_memory else self._stored_config
-
     @cached_property
-    def _stored_config(self) -> Any:
+    def saved_config(self) -> Any:
+        if self.in_memory:
+            return self.source.config
         if self.base:
             if not (self.file("adapter_model.safetensors") or self.file("adapter_model.bin")):
                 raise InterpError(f"{self.name} has no adapter_model.safetensors.")
@@ -254,18 +249,9 @@ class Checkpoint:
                 import transformer_lens  # noqa: F401
 
                 config = transformers.AutoConfig.from_pretrained(self.name, **self.hub_options)
-        if not (self.trust_remote_code and hasattr(config, "auto_map")):
-            check_class(self.name, config)
+        check_class(self.name, config, self.trust_remote_code, self.file)
         saved_method(self.name, config)
         return config
-
-    @property
-    def hub_options(self) -> dict[str, Any]:
-        return {"revision": self.revision, "trust_remote_code": self.trust_remote_code}
-
-    @property
-    def folder(self) -> Path | None:
-        return Path(self.name) if not self.in_memory and Path(self.name).is_dir() else None
 
     def file(self, name: str) -> Path | None:
         if self.folder:
@@ -300,8 +286,8 @@ class Checkpoint:
         if any(map(self.file, _SAFETENSORS)):
             return []
         shards = self.read_json("pytorch_model.bin.index.json").get("weight_map", {}).values()
-        found = map(self.file, {"pytorch_model.bin", "adapter_model.bin", *shards})
-        return [path for path in found if path]
+        paths = map(self.file, {"pytorch_model.bin", "adapter_model.bin", *shards})
+        return [path for path in paths if path]
 
     def read_json(self, name: str) -> dict[str, Any]:
         path = self.file(name)
@@ -364,17 +350,18 @@ def _cast(model: Any, dtype: torch.dtype) -> Any:
 
 def share_weights(model: nn.Module) -> Any:
     """A copy of the module tree that uses the same memory for its weights."""
-    memo: dict[int, Any] = {id(buffer): buffer for buffer in model.buffers()}
+    tensors = filter(torch.is_tensor, contents(model).values())
+    memo: dict[int, Any] = {id(tensor): tensor.detach() for tensor in tensors}
     # A hook that is an object keeps its state where its user can change it.
     memo |= {id(hook): hook for _, hook in torch_hooks(model)}
     for parameter in model.parameters():
         # No gradient can pass through a weight that was made in inference mode.
         values = parameter.data.clone() if parameter.is_inference() else parameter.data
         memo[id(parameter)] = nn.Parameter(values, False)
-    twin = copy.deepcopy(model, memo)
-    for module in list(twin.modules()):
+    copied = copy.deepcopy(model, memo)
+    for module in list(copied.modules()):
         # A part that torch.compile has wrapped would not run our hooks.
         for name, part in module.named_children():
             if "_orig_mod" in part._modules:
                 setattr(module, name, part._orig_mod)
-    return twin
+    return copied

@@ -29,10 +29,18 @@ def context_length(config: Any) -> int | None:
     return stated
 
 
+def varies_with_length(rope_type: Any) -> bool:
+    return "dynamic" in str(rope_type) or "longrope" in str(rope_type)
+
+
 def rotary_switch(config: Any) -> int | None:
     """With longrope, a text of more tokens than this has other frequencies at all its positions."""
-    rope = getattr(config, "rope_parameters", None) or {}
-    return rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else None
+    stated = getattr(config, "rope_parameters", None) or {}
+    # Some configs have a set of parameters for each type of layer.
+    for rope in (stated, *stated.values()):
+        if isinstance(rope, dict) and rope.get("rope_type") == "longrope":
+            return rope["original_max_position_embeddings"]
+    return None
 
 
 def split_at_switch(config: Any, positions: Sequence[int]) -> list[list[int]]:

@@ -2,13 +2,15 @@
 
 import re
 import warnings
+from dataclasses import replace
 
 from interp.errors import InterpError, InterpWarning
 from interp.families.problem import Problem
 from interp.model.tokens import Tokenizer
-from interp.reading.sentences import THINK_CLOSE, THINK_OPEN
+from interp.reading.sentences import PLAIN_THINK_OPEN, THINK_CLOSE, THINK_OPEN
 
 _TURN_MARK = re.compile(r"\s*(<[|｜][^<>\s]{1,40}>|<start_of_turn>|<bos>|<s>|\[INST\])")
+_ANY_OPENING = re.compile(f"{THINK_OPEN}|{PLAIN_THINK_OPEN}")
 _THOUGHT = re.compile(
     rf"(?:\s*(?P<opening>{THINK_OPEN}))?(?P<thought>.*?)(?:(?P<closing>{THINK_CLOSE})|\Z)", re.S
 )
@@ -41,6 +43,16 @@ def prompt_for(tokenizer: Tokenizer, problem: Problem) -> str:
     return prompt if prompt.startswith(tokenizer.bos) else tokenizer.bos + prompt
 
 
+def as_seen(tokenizer: Tokenizer, problem: Problem, prompt: str) -> Problem:
+    """The problem with the response that the model reads after `prompt`."""
+    response = response_for(tokenizer, problem, prompt)
+    if response is None or response == problem.response:
+        return problem
+    # With its opening gone, only this tells an unfinished thought from a reply.
+    unfinished = not re.search(THINK_CLOSE, response)
+    return replace(problem, response=response, cut_off=problem.cut_off or unfinished)
+
+
 def response_for(tokenizer: Tokenizer, problem: Problem, prompt: str) -> str | None:
     """The problem's response, with its thought opened once and under this model's own marks.
 
@@ -52,9 +64,9 @@ def response_for(tokenizer: Tokenizer, problem: Problem, prompt: str) -> str | N
     if response is None or marks is None or not (parts := _THOUGHT.match(response)):
         return response
     opening, thought, closing = parts["opening"], parts["thought"], parts["closing"] or ""
-    reply, (own_opening, own_closing) = response[parts.end() :], marks
-    if prompt.rstrip().endswith(own_closing.strip()):
-        if opening == own_opening.strip():
+    reply, (model_opening, model_closing) = response[parts.end() :], marks
+    if prompt.rstrip().endswith(model_closing.strip()):
+        if opening == model_opening.strip():
             raise InterpError(
                 f"The response of problem {problem.id} opens a thought, but its prompt has closed "
                 "the thought. Turn thinking on, as with --chat-template-arg enable_thinking=true."
@@ -62,14 +74,17 @@ def response_for(tokenizer: Tokenizer, problem: Problem, prompt: str) -> str | N
         return response
     if re.search(rf"(?:{THINK_OPEN})\s*\Z", prompt):
         if not opening:
-            return response
-        own_opening = ""
+            # A finished reply that was stored without its thought follows an empty one.
+            is_literal = problem.cut_off or (problem.prompt and prompt.endswith(problem.prompt))
+            is_thought = closing or _ANY_OPENING.search(response) or not response.strip()
+            return response if is_literal or is_thought else model_closing + response
+        model_opening = ""
     elif opening:
         # Marks that the prompt asks for, such as <thinking>, are ordinary text.
-        if opening == own_opening.strip() or opening in prompt:
+        if opening == model_opening.strip() or opening in prompt:
             return response
-    elif closing != own_closing.strip() or re.search(THINK_OPEN, thought):
+    elif closing != model_closing.strip() or re.search(THINK_OPEN, thought):
         return response
-    if closing and closing != own_closing.strip():
-        thought, closing, reply = thought.rstrip(), own_closing, reply.lstrip()
-    return own_opening + thought.lstrip() + closing + reply
+    if closing and closing != model_closing.strip():
+        thought, closing, reply = thought.rstrip(), model_closing, reply.lstrip()
+    return model_opening + thought.lstrip() + closing + reply

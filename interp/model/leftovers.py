@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-# These libraries install hooks of their own, which move tensors or only record them.
-_LIBRARIES = ("transformers", "accelerate", "peft", "transformer_lens")
+#: These install hooks of their own, which move tensors or only record them.
+LIBRARIES = ("transformers", "accelerate", "peft", "transformer_lens")
 
 
 def torch_hooks(model: Any) -> list[tuple[str, Callable[..., Any]]]:
@@ -15,16 +15,12 @@ def torch_hooks(model: Any) -> list[tuple[str, Callable[..., Any]]]:
         for function in (
             *module._forward_pre_hooks.values(),
             *module._forward_hooks.values(),
-            _unbound(vars(module).get("forward")),
+            getattr(vars(module).get("forward"), "__func__", vars(module).get("forward")),
         )
-        if function is not None and _library(function) not in _LIBRARIES
+        if function is not None and library_of(function) not in LIBRARIES
     ]
 
 
-def _unbound(method: Any) -> Any:
-    return getattr(method, "__func__", method)
-
-
-def _library(function: Callable[..., Any]) -> str:
+def library_of(function: Callable[..., Any]) -> str:
     unwrapped = getattr(function, "func", function)
     return (getattr(unwrapped, "__module__", None) or "").partition(".")[0]

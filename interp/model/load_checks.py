@@ -1,7 +1,8 @@
 """Refusing a load that would give another model than the one that was saved."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,23 +17,42 @@ _OLD_BUFFERS = re.compile(
     r"(^|\.)((attn|attention)\.(masked_)?bias|causal_mask|inv_freq|position_ids|_float_tensor)$"
 )
 _OTHER_SENSES = re.compile(r"vision|visual|audio|multi_?modal|mm_projector")
-# These were published with code of their own, which transformers has since taken in.
-_ADOPTED = {
-    *("phi", "phi3", "phimoe", "falcon", "mpt", "stablelm", "dbrx", "jamba", "nemotron_h"),
-    *("deepseek_v2", "deepseek_v3", "ernie4_5", "ernie4_5_moe", "minimax_m2", "olmo"),
+# Model types that came with code of their own, which transformers took in, and who published them.
+_PUBLISHERS = {
+    **dict.fromkeys(("phi", "phi3", "phimoe"), "microsoft"),
+    **dict.fromkeys(("deepseek_v2", "deepseek_v3"), "deepseek-ai"),
+    **dict.fromkeys(("ernie4_5", "ernie4_5_moe"), "baidu"),
+    **{"falcon": "tiiuae", "mpt": "mosaicml", "stablelm": "stabilityai", "dbrx": "databricks"},
+    **{"jamba": "ai21labs", "nemotron_h": "nvidia", "minimax_m2": "MiniMaxAI", "olmo": "allenai"},
 }
 
 
-def check_class(name: str, config: Any) -> None:
-    """A checkpoint that was saved from a class of its own must not run as a stock model."""
+def check_class(name: str, config: Any, trusted: bool, find_file: Callable[[str], Any]) -> None:
+    """A checkpoint that was saved from a class of its own must not run as a stock model.
+
+    transformers' class stands in for the code of that architecture's publisher alone. Anyone else's
+    copy of that code may have been changed.
+    """
     stock = {entry.lower() for entry in dir(transformers)}
-    code = getattr(config, "auto_map", {}).get("AutoModelForCausalLM")
-    if code and not (config.model_type in _ADOPTED and code.rpartition(".")[2].lower() in stock):
-        raise InterpError(
-            f"{name} comes with its own code, {code}, and transformers' {config.model_type} may be "
-            "another model. To run that code, add --trust-remote-code. If the two are the same, "
-            "take auto_map out of its config.json."
+    if code := getattr(config, "auto_map", {}).get("AutoModelForCausalLM"):
+        if trusted:
+            return
+        # The code is "module.Class" in the checkpoint, or "repository--module.Class" on the hub.
+        repository, _, qualified = code.rpartition("--")
+        module, _, class_name = qualified.rpartition(".")
+        publisher = _PUBLISHERS.get(config.model_type)
+        home = repository or ("" if Path(name).is_dir() else name)
+        # A model that transformers' class saved still names the code, but has no file of it.
+        is_published = home.startswith(f"{publisher}/") or not (
+            repository or find_file(f"{module}.py")
         )
+        if not (publisher and is_published and class_name.lower() in stock):
+            raise InterpError(
+                f"{name} comes with its own code, {code}, and transformers' {config.model_type} "
+                "may be another model. To run that code, add --trust-remote-code. If the two are "
+                "the same, take auto_map out of its config.json, or load it with transformers and "
+                "give interp the object."
+            )
     for saved_as in config.architectures or ():
         # Sharded training renames the class.
         if saved_as.lower().removeprefix("fsdp") not in stock:

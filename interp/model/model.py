@@ -12,7 +12,7 @@ from interp.errors import InterpError
 from interp.families.problem import Problem
 from interp.model import generation
 from interp.model.base import Engine
-from interp.model.given import prompt_for, response_for
+from interp.model.given import as_seen, prompt_for
 from interp.model.hooks import Hook, check_sites, hooks_by_trace, site_list
 from interp.model.places import ALL_STEPS, Place
 from interp.model.trace import Trace, checked_place
@@ -32,7 +32,7 @@ def _up_to_date(method: Method) -> Method:
 
     @wraps(method)
     def call(self: Model, *args: Any, **kwargs: Any) -> Any:
-        with nullcontext() if self.served else self._local.held():
+        with nullcontext() if self.served else self._local.follow().held():
             return method(self, *args, **kwargs)
 
     return cast(Method, call)
@@ -115,12 +115,9 @@ class Model:
         (source,) = map(self._source, _listed([problem], Problem, Trace))
         tokenizer = self._engine.tokenizer
         if text is None:
+            if tokenizer:
+                source = replace(source, problem=as_seen(tokenizer, source.problem, source.prompt))
             text = source.problem.response
-            if (
-                tokenizer
-                and (seen := response_for(tokenizer, source.problem, source.prompt)) != text
-            ):
-                source, text = replace(source, problem=replace(source.problem, response=seen)), seen
             finish_reason = finish_reason or ("length" if source.problem.cut_off else "stop")
         if not isinstance(text, str):
             raise InterpError(

@@ -26,23 +26,9 @@ def load_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
     config, tokenizer = checkpoint.saved_config, _find_tokenizer(checkpoint)
     ends = [getattr(s, "eos_token_id", None) for s in (tokenizer, config, config.get_text_config())]
     ends.append(_generation_config(checkpoint).get("eos_token_id"))
-    flat = [i for end in ends for i in (end if isinstance(end, list) else [end])]
-    loaded = Tokenizer(
-        tokenizer,
-        [i for i in flat if i is not None],
-        checkpoint.chat,
-        checkpoint.chat_template_args,
-    )
-    turn_end = loaded.template.turn_end if loaded.template else ""
-    if turn_end and not loaded.end_ids.intersection(loaded.ids(turn_end)):
-        warnings.warn(
-            f"The chat template of {checkpoint.name} ends a reply with {turn_end!r:.60}, "
-            "which is no special token, so a response may run on past it. Is this the tokenizer "
-            "with which the model was trained?",
-            InterpWarning,
-            stacklevel=2,
-        )
-    return loaded
+    flat = [token for end in ends for token in (end if isinstance(end, list) else [end])]
+    end_ids = [token for token in flat if token is not None]
+    return Tokenizer(tokenizer, end_ids, checkpoint.chat, checkpoint.chat_template_args)
 
 
 def _generation_config(checkpoint: Checkpoint) -> dict[str, Any]:

@@ -72,17 +72,30 @@ class Tokenizer:
         check_used(chat_template_args, self.template.text if self.template else None)
         self._controls = Controls(self._backend, self.template.text if self.template else "")
         self.thinks = self.template is not None and self.template.thinks
-        turn_ends = self._turn_ends(self.template) if self.template else []
-        ends = [*turn_ends[:1], *end_ids]
+        turn_end = self.template.turn_end if self.template else ""
+        # A model also writes some control tokens within its reply.
+        marks = self.template.thought_marks if self.template else None
+        within = self.ids("".join(marks or ()) + "</answer>")
+        ends = [token for token in self._controls_in(turn_end) if token not in within][:1]
+        ends += end_ids
         self.end_ids, self.end_id = frozenset(ends), next(iter(ends), None)
+        #: The text with which the chat template ends a reply, if it has no token for that.
+        self.end_texts = (turn_end,) if turn_end and not {*ends} & {*self.ids(turn_end)} else ()
 
     def _controls_in(self, text: str) -> list[int]:
         return [token for token in self.ids(text) if token in self._controls.names]
 
-    def _turn_ends(self, template: ChatTemplate) -> list[int]:
-        """The control tokens after a reply, but not those that a model also writes within one."""
-        within = self.ids("".join(template.thought_marks or ()) + "</answer>")
-        return [token for token in self._controls_in(template.turn_end) if token not in within]
+    def without_end_text(self, ids: Sequence[int], start: int) -> list[int]:
+        """The ids without an end text that the last one completes. The reply is from `start`."""
+        kept = list(ids)
+        for end_text in self.end_texts:
+            reply, mark, _ = self.decode(ids, start).rpartition(end_text)
+            if mark and len(reply + mark) > len(self.decode(ids[:-1], start)):
+                while not reply.startswith(spelled := self.decode(kept, start)):
+                    kept.pop()
+                # A token may hold both the reply's last character and the end text's first.
+                kept += self.following(kept, reply[len(spelled) :])
+        return kept
 
     def is_rendered(self, prompt: str) -> bool:
         """Whether a prompt starts as the chat template's do, or opens a reply as they do."""

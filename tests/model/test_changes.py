@@ -1,5 +1,7 @@
 """Every call follows the model as it is now, or refuses."""
 
+from dataclasses import dataclass
+
 import peft
 import pytest
 import torch
@@ -49,6 +51,7 @@ EDITS = {
     "new data": lambda m: setattr(m.model.norm.weight, "data", torch.ones(32)),
     "a new parameter": lambda m: setattr(m.model.norm, "weight", nn.Parameter(torch.ones(32))),
     "a module without weights": lambda m: setattr(m.model.layers[0].mlp, "act_fn", nn.Tanh()),
+    "a buffer that is not saved": lambda m: m.model.rotary_emb.inv_freq.mul_(0.1),
     "an option": lambda m: setattr(m.model.layers[0].self_attn, "scaling", 0.01),
 }
 
@@ -63,11 +66,65 @@ def test_results_and_identity_follow_an_edit(edit):
     assert model.identity != identity and model.identity == load(plain).identity
 
 
+@dataclass
+class Control:
+    vector: torch.Tensor
+
+
+class Steered(nn.Module):
+    """It keeps its state as control-vector libraries do, in neither a parameter nor a buffer."""
+
+    def __init__(self, inner):
+        super().__init__()
+        self.inner, self.control, self._gain = inner, Control(torch.zeros(32)), 1.0
+
+    def forward(self, stream):
+        return self._gain * self.inner(stream) + self.control.vector
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda steered: steered.control.vector.add_(1),
+        lambda steered: setattr(steered, "control", Control(torch.ones(32))),
+        lambda steered: setattr(steered, "_gain", 3.0),
+    ],
+)
+def test_the_state_of_a_users_module_is_followed(edit):
+    block = (plain := tiny.tiny_model()).model.layers[0]
+    block.input_layernorm = Steered(block.input_layernorm)
+    model = load(plain)
+    _, identity = logits(model), model.identity
+    edit(block.input_layernorm)
+    assert_follows(model, plain)
+    assert model.identity != identity
+
+
+def test_a_model_that_holds_an_activation_with_its_graph_loads():
+    plain = tiny.tiny_model().requires_grad_()
+    plain.model.layers[0].outputs = [2 * plain.model.norm.weight]
+    assert_follows(load(plain), plain)
+
+
+def test_a_model_in_float64_loads():
+    plain = tiny.tiny_model()
+    torch.testing.assert_close(
+        logits(load(tiny.tiny_model().double())), logits(load(plain)), atol=1e-3, rtol=1e-3
+    )
+
+
+def test_autocast_leaves_no_rounding_in_the_cache():
+    model = load(plain := tiny.tiny_model())
+    with torch.autocast("cpu", torch.bfloat16):
+        logits(model)
+    assert_follows(model, plain)
+
+
 def test_an_unchanged_model_keeps_its_cache_and_identity():
     model = load(plain := tiny.tiny_model())
     _, identity = logits(model), model.identity
     model._engine.take_usage()
-    plain.train().eval()(torch.arange(5, 9)[None])
+    plain.train().eval()(torch.arange(5, 9)[None], output_hidden_states=True)
     logits(model)
     assert not model._engine.take_usage().get("computed_tokens") and model.identity == identity
 

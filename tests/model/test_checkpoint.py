@@ -7,6 +7,7 @@ from unittest.mock import MagicMock, Mock
 import peft
 import pytest
 import torch
+import transformers
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 from safetensors.torch import load_file, save_file
 
@@ -16,6 +17,7 @@ from interp.model.base import Request
 from interp.model.checkpoint import Checkpoint
 from interp.model.engine.hardware import placement
 from interp.model.engine.hooked import HookedEngine
+from interp.model.load_checks import check_class
 from tests import tiny
 
 HELLO = ({"role": "user", "content": "Step 1"},)
@@ -253,6 +255,41 @@ def test_a_config_that_stands_for_another_model_is_refused(tmp_path, config, cau
 def test_a_config_that_stands_for_the_same_model_loads(tmp_path, config):
     edit_config(tiny.save_tiny(tmp_path), **config)
     assert_behaves_like(Checkpoint(tmp_path), tiny.tiny_model())
+
+
+@pytest.mark.parametrize(
+    ("code", "has_file", "loads"),
+    [
+        ("microsoft/Phi-3-mini-4k-instruct--modeling_phi3.Phi3ForCausalLM", False, True),
+        ("modeling_phi3.Phi3ForCausalLM", False, True),
+        ("modeling_phi3.Phi3ForCausalLM", True, False),
+        ("somebody/phi-3-looped--modeling_phi3.Phi3ForCausalLM", False, False),
+    ],
+)
+def test_a_stock_class_stands_in_for_its_publishers_code_alone(tmp_path, code, has_file, loads):
+    plain = tiny.tiny_model("phi3")
+    edit_config(tiny.save_tiny(tmp_path, plain), auto_map={"AutoModelForCausalLM": code})
+    if has_file:
+        (tmp_path / "modeling_phi3.py").write_text("# Perhaps it was changed.")
+    if loads:
+        assert_behaves_like(Checkpoint(tmp_path), plain)
+        return
+    with pytest.raises(InterpError, match="--trust-remote-code"):
+        HookedEngine(Checkpoint(tmp_path))
+
+
+def test_a_publishers_model_on_the_hub_loads_beside_its_code():
+    code = {"AutoModelForCausalLM": "modeling_falcon.FalconForCausalLM"}
+    config = transformers.FalconConfig(auto_map=code)
+    check_class("tiiuae/falcon-7b", config, False, lambda name: name)
+    with pytest.raises(InterpError, match="its own code"):
+        check_class("somebody/falcon-7b", config, False, lambda name: name)
+
+
+def test_trust_does_not_let_a_stock_class_stand_in_for_one_with_no_code(tmp_path):
+    edit_config(tiny.save_tiny(tmp_path), auto_map={}, architectures=["LoopedLlama"])
+    with pytest.raises(InterpError, match="the class LoopedLlama"):
+        HookedEngine(Checkpoint(tmp_path, trust_remote_code=True))
 
 
 def test_the_constants_that_old_checkpoints_hold_are_no_weights(tmp_path):

@@ -1,7 +1,6 @@
 """The tokens of a trace are those that the model was trained on, and saw."""
 
 import json
-import warnings
 from dataclasses import replace
 
 import pytest
@@ -162,12 +161,14 @@ def test_the_templates_end_of_turn_ends_a_response(template, ends):
     assert set(hf.convert_ids_to_tokens(sorted(ours(hf).end_ids))) == {"</s>", *ends}
 
 
-def test_an_end_of_turn_that_is_no_token_is_named(folder):
-    with warnings.catch_warnings(action="error"):
-        assert Checkpoint(folder, tokenizer_source=byte_level(CHAT)).tokenizer.chat
-    with pytest.warns(InterpWarning, match="<stop>"):
-        given = byte_level(CHAT.replace("<|im_end|>", "<stop>"))
-        assert Checkpoint(folder, tokenizer_source=given).tokenizer.end_ids == {1}
+def test_an_end_of_turn_that_is_no_token_is_an_end_text():
+    assert ours(byte_level(CHAT)).end_texts == ()
+    tokenizer = ours(byte_level(CHAT.replace("<|im_end|>", "<stop>")))
+    assert (tokenizer.end_ids, tokenizer.end_texts) == ({1}, ("<stop>",))
+    # An end text in an earlier thought stays.
+    for written, reply in [("42<stop>", "42"), ("<stop>", ""), ("a<stop>b", "a<stop>b")]:
+        kept = tokenizer.without_end_text(tokenizer.ids("Q", written), 1)
+        assert kept == tokenizer.ids("Q", reply)
 
 
 @pytest.mark.parametrize(
@@ -224,6 +225,8 @@ IN_CHANNELS = (
         (OPENS_THOUGHT, STORED, "6 * 7\n</think>\n\n42"),
         (OPENS_THOUGHT, "\n6 * 7</think>42", "\n6 * 7</think>42"),
         (OPENS_THOUGHT, "<think>\n6 *", "6 *"),
+        (OPENS_THOUGHT, "42", "\n</think>\n\n42"),
+        (OPENS_THOUGHT, "", ""),
         (CHANNELS, STORED, IN_CHANNELS),
         (CHANNELS, IN_CHANNELS, IN_CHANNELS),
     ],
@@ -243,6 +246,18 @@ def test_the_trace_of_a_stored_thought_has_one_opening(model):
     trace = model.trace(replace(PROBLEM, response=STORED))
     assert model.decode(trace.ids).count("<think>") == 1
     assert trace.text == trace.problem.response and trace.correct
+
+
+def test_a_reply_without_its_thought_is_scored_and_an_unfinished_thought_is_not(model):
+    reply = replace(PROBLEM, response="The answer is 42.")
+    assert model.trace(reply).correct and model.trace(model.trace(reply)).correct
+    for unfinished in (
+        replace(reply, cut_off=True),
+        replace(reply, response="<think>\nThe answer is 42."),
+        replace(reply, prompt=RENDERED + "<think>\n"),
+    ):
+        trace = model.trace(unfinished)
+        assert trace.answer is None and model.trace(trace).answer is None
 
 
 @pytest.mark.parametrize("span", [(-5, -2), (2, -1), (-99, 3), (-4, 99), (8, -8)])

@@ -16,7 +16,7 @@ from transformers import GenerationConfig
 
 from interp.model.context import rotary_switch, split_at_switch
 from interp.model.engine.anatomy import Anatomy
-from interp.model.engine.decoding import Row, choose
+from interp.model.engine.decoding import Generation, choose
 from interp.model.engine.hardware import Budget
 from interp.model.engine.sites import Sites
 from interp.model.engine.softmax import replaced_softmax
@@ -28,7 +28,7 @@ class PlainModel:
     def __init__(self, anatomy: Anatomy, budget: Budget, usage: Counter[str]):
         self.anatomy, self.budget, self.usage = anatomy, budget, usage
 
-    def decode(self, rows: Sequence[Row]) -> None:
+    def decode(self, rows: Sequence[Generation]) -> None:
         """Finish every row. A batch has one length, as padding would enter the state."""
         while rows := [row for row in rows if row.completion is None]:
             alike = defaultdict(list)
@@ -100,7 +100,7 @@ class PlainModel:
             yield
         check_visits(sites, visited)
 
-    def _generate(self, rows: Sequence[Row]) -> None:
+    def _generate(self, rows: Sequence[Generation]) -> None:
         def pick(
             ids: Int[Tensor, "batch pos"], logits: Float[Tensor, "batch d_vocab"]
         ) -> Float[Tensor, "batch d_vocab"]:

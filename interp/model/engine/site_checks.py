@@ -77,7 +77,7 @@ class _Check:
         """Write to all sites in one pass, and lose those where that has the wrong effect."""
         written: dict[str, Tensor] = {}
         generator = torch.Generator().manual_seed(0)
-        largest = torch.finfo(self.anatomy.dtype).max / 64
+        largest = min(torch.finfo(self.anatomy.dtype).max / 64, 1e30)
         for site, activation in clean.items():
             kind, block = _kind(site), f"blocks.{layer_of(site)}."
             if kind == "hook_resid_pre":
