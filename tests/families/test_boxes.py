@@ -7,6 +7,7 @@ import pytest
 
 from interp.errors import InterpError
 from interp.families.boxes.family import Boxes
+from interp.families.rows import problem_row
 
 BOXES = Boxes()
 START = "Box A holds the key. Box B holds the pen. Box C is empty.\n"
@@ -67,10 +68,10 @@ def test_the_last_step_does_not_give_the_answer_away(problems):
     assert 0 < sum(len(problem.steps) in problem.live for problem in long) < 0.6 * len(long)
 
 
-def test_a_twin_differs_in_the_thing_that_is_asked_for():
+def test_a_counterfactual_differs_in_the_thing_that_is_asked_for():
     problem = BOXES.parse(QUESTION)
-    twin = problem.twin(random.Random(0))
-    assert twin.question == QUESTION.replace("pen", twin.answer) != QUESTION
+    other = BOXES.counterfactual(problem, random.Random(0))
+    assert other.question == QUESTION.replace("pen", other.answer) != QUESTION
 
 
 def test_both_steps_of_a_swap_share_its_instruction():
@@ -129,10 +130,18 @@ RIGHT = [(1, "key"), (2, "pen"), (3, "pen"), (4, "cup")]
         (f"{QUESTION}\nBox B has the key.", RIGHT[:1]),
         ("Box A had the pen, so box B has the pen.", [(1, "pen")]),
         ("Swap A and B. Now box A has the key, and box B has the pen.", [(2, "key"), (1, "pen")]),
-        ("Swap A and B. Box A has the key, and box B has the pen.", []),
-        ("Swap A and B. Now box C has the pen.", [(5, "pen")]),
+        ("Swap A and B. Box A has the key, and box B has the pen.", [(2, "key"), (1, "pen")]),
+        ("Swap A and B:\n- Box A: key → pen\n- Box B: pen → key", RIGHT[1::-1]),
+        (
+            "| A | key | pen | - | cup |\n| B | pen | key |\n| C | - | pen |",
+            [RIGHT[i] for i in (1, 3, 0, 2)],
+        ),
+        ("{'A': 'pen', 'B': 'key', 'C': None}", RIGHT[1::-1]),
+        ("This changes box A from key to pen, and box B from pen to key.", RIGHT[1::-1]),
+        ("Swap A and B.\nMove A to C.\n\nFirst B = key, A = pen. Then C = pen.", RIGHT[:3]),
+        ("B: key, A: pen. C: pen. A: cup. To check: A: key. Swap A and B: A: pen.", RIGHT),
         ("Box A got the key, so box B got the key.", RIGHT[:1]),
-        ("Box B has the banana. Box B has the pen.", [(1, "banana"), (5, "pen")]),
+        ("Box B has the banana. Box B has the hat.", [(1, "banana"), (5, "hat")]),
         ("Swap box A and box B. Box A had the key, so box B has the", []),
     ],
 )
@@ -140,3 +149,34 @@ def test_other_ways_to_write_a_trace(text, expected):
     steps = BOXES.parse(QUESTION).read(text).steps
     assert [(step.number, step.value) for step in steps] == expected
     assert all(text[s.value_start : s.value_end].lower() == s.value for s in steps)
+
+
+SWAP = "1. Swap box A and box B. Box B has the key, and box A has the pen.\n"
+MOVE = "2. Move the contents of box A to box C. Box C has the pen.\n"
+PUT = "3. Put the cup in box A. Now box A has the cup.\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "execution", "step", "kind"),
+    [
+        (SWAP + MOVE.replace("Box C has", "Box B has") + PUT, "exact", 3, "wrong_operand"),
+        (SWAP + "2. Move box B to box C. Box C has the key.\n" + PUT, "exact", 3, "wrong_operand"),
+        (SWAP.replace(", and box A has the pen", "") + MOVE + PUT, "exact", 2, "wrong_operand"),
+        (SWAP + "2. Move the contents of box A to box C.\n" + PUT, "under", 3, "skipped"),
+        (SWAP + PUT, "under", 3, "skipped"),
+    ],
+    ids=["wrong box", "misquoted", "half of a swap", "only copied", "left out"],
+)
+def test_an_attempt_that_goes_wrong_is_no_skip(text, execution, step, kind):
+    problem = BOXES.parse(QUESTION)
+    row = problem_row(problem, problem.read(f"{text}<answer>pen</answer>"))
+    assert (row["execution"], row["first_error_step"], row["first_error"]) == (
+        execution,
+        step,
+        kind,
+    )
+
+
+def test_an_attempt_in_unknown_words_is_unread():
+    text = SWAP + MOVE.replace("Box C has the pen", "There lands the pen") + PUT
+    assert BOXES.parse(QUESTION).read(text).unread == (3,)

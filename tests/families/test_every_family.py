@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import interp
+from interp.families.counterfactuals import counterfactual
 from interp.families.registry import BUILT_IN, load_family
 from interp.families.rows import problem_row, step_rows
 from interp.runs import launch, runner
@@ -56,7 +57,7 @@ def test_leaving_steps_out_has_its_cause(family):
         return problem_row(problem, problem.read("\n".join(kept), **options))["under_cause"]
 
     assert cause([*lines[:2], answer]) == "stopped_early"
-    assert cause([lines[0], *lines[2:], answer]) == "skipped"
+    assert cause([*lines[2:], answer]) == "skipped"
     assert cause([answer]) == "no_trace"
     assert cause(lines[:2], cut_off=True) == "cut_off"
 
@@ -100,14 +101,14 @@ def test_instructions_are_found_in_the_last_question(family):
         assert all(prompt.rindex(problem.question) <= start < end for start, end in spans.values())
 
 
-def test_a_twin_has_the_same_graph_and_other_values(family):
-    pairs = [(problem, problem.twin(random.Random(0))) for problem in drawn(family, n=6)]
+def test_a_counterfactual_has_the_same_graph_and_other_values(family):
+    pairs = [(problem, counterfactual(problem, random.Random(0))) for problem in drawn(family, n=6)]
     pairs = [pair for pair in pairs if pair[1]]
     assert pairs or "none can be patched" in interp.check_family(family, steps=[6], n=1)
-    for problem, twin in pairs:
-        assert [step.reads for step in twin.steps] == [step.reads for step in problem.steps]
-        assert twin.question != problem.question and twin.values != problem.values
-        assert twin.messages[:-1] == problem.messages[:-1]
+    for problem, other in pairs:
+        assert [step.reads for step in other.steps] == [step.reads for step in problem.steps]
+        assert other.question != problem.question and other.values != problem.values
+        assert other.messages[:-1] == problem.messages[:-1]
 
 
 def test_problems_survive_pickling(family):

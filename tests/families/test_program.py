@@ -213,13 +213,26 @@ RIGHT = [(1, 19), (2, "True"), (3, 16), (4, 23), (5, 23)]
         ("## 1\nc = a + b\n  = 12 + 7\n  = 19\n\n## 2", RIGHT[:1]),
         ("c = a + b = 12 + 7\nif c > 15:", []),
         ("c = 9\nif c > 15: 9 > 15 is False\na = c + 2 = 11", [(1, 9), (2, "False"), (6, 11)]),
+        ("c = 2 \\times 3 = 6\nif c > 15: 6 > 15 is not true", [(1, 6), (2, "False")]),
+        ("c = 19\nif c > 15: True, so `a = 21` is skipped", RIGHT[:2]),
+        ("c = 19. Since c = 19 is greater than 15, a = 16. c = 12 + 7 = 19 again.", RIGHT[:3]),
+        ("c = 19. Since 19 <= 15, a = 21", [(1, 19), (2, "False"), (3, 21)]),
+        ("c = 1,250", [(1, 1250)]),
         ("b = b + a = 7 + 12 = 19\nc = a + b = 12 + 19 = 31", [(4, 19), (1, 31)]),
     ],
 )
 def test_other_ways_to_write_a_trace(text, expected):
     steps = PROGRAM.parse(BRANCHING).read(text).steps
     assert [(step.number, step.value) for step in steps] == expected
-    assert all(text[s.value_start : s.value_end].title() == str(s.value) for s in steps)
+    for step in steps:
+        if not isinstance(step.value, str):
+            assert text[step.value_start : step.value_end].replace(",", "") == str(step.value)
+
+
+def test_a_round_whose_variable_is_not_given_is_unread():
+    problem = PROGRAM.parse("a = 5\nfor i in range(2):\n    a += 2\nprint(a)")
+    reading = problem.read("First iteration: a = 7\nIteration 2 (i = 1): a = 9\nOutput: 9")
+    assert ([step.value for step in reading.steps], reading.unread) == ([7, 1, 9, 9], (1,))
 
 
 def test_an_operand_is_tied_to_the_line_that_last_set_its_variable():

@@ -85,6 +85,9 @@ def test_the_graph_is_asked_for_and_changes_no_prompt(tmp_path):
         ("6 x 4 = 26, and 26 - 9 = 17.\n<answer>17</answer>", [(1, 26), (2, 17)]),
         ("Mia drops 9. There are 24 eggs.\n<answer>3</answer>", [(1, 24)]),
         ("6x + 4x = 30. Mia drops 9.\n<answer>3</answer>", []),
+        ("There are 24 eggs, as 6 * 4 = 24. Check: 24 / 6 = 4, and 6 * 4 = 24.", [(1, 24)]),
+        ("We can solve this in 15 steps.", []),
+        ("(6 * 4 - 9) * 1200 = (24 - 9) * $1200/egg = 15 * 1200", [(1, 24), (2, 15)]),
         # Another route has extra steps, and leaves true ones unmatched.
         (
             "9 * 1200 = 10800. 28800 - 10800 = 18000. The answer is 18000.",
@@ -116,6 +119,37 @@ def test_expressions_agree_with_python_and_read_back():
             assert {n for n in true if values[n] != true[n]} <= {number} | problem.descendants(
                 number
             )
+
+
+@pytest.mark.parametrize(
+    ("question", "text", "unread"),
+    [
+        ("2 * 3 + 4 * -5", "(2 * 3) + (4 * -5) = 6 - 20 = -14", ()),
+        ("2 * 9 - 5 - 6", "2 * 9 - 5 - 6 = 18 - 5 - 6 = 7", (2,)),
+        ("2 * 3 * 4 * 5", "(2 * 3) * (4 * 5) = 6 * 20 = 120", (2,)),
+        ("(5 + 7 - 0) * 3", "5 + 7 = 12\n12 * 3 = 36", (2,)),
+    ],
+)
+def test_results_inside_a_chain_are_read_and_hidden_ones_are_unread(question, text, unread):
+    problem = Multistep().parse(question)
+    reading = problem.read(text)
+    row = problem_row(problem, reading)
+    assert (reading.unread, row["execution"]) == (unread, "exact")
+    assert all(step.value == problem.steps[step.number - 1].value for step in reading.steps)
+
+
+def test_a_bracket_that_is_worked_out_in_the_head_skips_its_products():
+    problem = Multistep().parse("2 * 3 + 4 * -5")
+    assert problem_row(problem, problem.read("2 * 3 + 4 * -5 = -14"))["under_cause"] == "skipped"
+
+
+def test_things_may_lose_their_shared_last_word_and_options_may_end_in_a_stop():
+    problem = Tracking().parse(
+        "Ann has a red ball, and Bo has a pink ball.\nAnn and Bo swap balls. Then, Bo has the\n"
+        "Options:\n(A) red ball.\n(B) pink ball."
+    )
+    text = "(0) Ann: red, Bo: pink.\n(1) Ann and Bo swap balls: Ann: pink, Bo: red."
+    assert (problem.answer, written(problem, text)) == ("A", [(2, "pink ball"), (1, "red ball")])
 
 
 def test_swaps_are_two_steps_and_the_answer_is_a_letter():

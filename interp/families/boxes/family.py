@@ -73,7 +73,7 @@ class StoryFamily(Family):
 
     def instruction_spans(self, problem: Problem, prompt: str) -> dict[int, Span]:
         changes = self.story(problem.question).changes
-        return spans_in_prompt(problem, prompt, [change.span for change in changes])
+        return spans_in_prompt(problem.question, prompt, [change.span for change in changes])
 
 
 class Boxes(StoryFamily):
@@ -107,7 +107,7 @@ class Boxes(StoryFamily):
     def mention(self, thing: Value) -> str:
         return NOTHING if thing == NOTHING else f"the {thing}"
 
-    def twin(self, problem: Problem, rng: random.Random) -> Problem | None:
+    def counterfactual(self, problem: Problem, rng: random.Random) -> Problem | None:
         """The asked-for thing becomes one that the question lacks, if it is there at the start."""
         first = problem.steps[min(problem.live) - 1].reads if problem.live else ()
         if not first or problem.answer == NOTHING:

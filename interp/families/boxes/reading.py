@@ -1,171 +1,174 @@
-"""Which change of a story each of a response's remarks is about."""
+"""Which change of a story each of a response's remarks is about.
 
-import re
+The instructions that a response repeats cut it into passages. A passage that says anything about a
+holder attempts all the changes of its instruction, so those that it gets wrong are not skipped.
+"""
+
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from dataclasses import replace
+from typing import NamedTuple
 
-from interp.families.boxes.story import NOTHING, Change, Story
-from interp.families.named import undressed
+from interp.families.boxes.remarks import Instruction, MaskedText, Remark
+from interp.families.boxes.story import NOTHING, Story
 from interp.families.steps import as_value
 from interp.families.written import share_of_line
-from interp.reading.response import Operand, WrittenStep
-
-_HAS = r"""(?:(?:now|will|then|still|also|finally)[ ]+)*
-    (?: has | have | holds? | contains? | gets? | got | receives? | takes? | ends[ ]up[ ]with
-      | (?:is|be)(?:[ ]+now)?(?:[ ](?:(?:dancing|partnered|paired|left)[ ]with|playing|holding))?
-      | plays? | [:=→←–—|] | ->? )(?:[ ]+now)?"""
-# In "Ann got Emma, so Bo got Emma", the first is what Ann had.
-_HAD = r"""(?: had | held | contained | was(?:[ ](?:dancing[ ]with|playing|holding))?
-    | got(?=[^,.\n]{1,60},[ ]so\b) )"""
-_LABEL = re.compile(r"\W{0,8}(?:step )?(\d{1,4})\b", re.I)
-_NOW = re.compile(r"\bnow\b", re.I)
-_NO_THING = "contents?|things?|items?|objects?|same|new|other|box|swap|following|answer|one"
+from interp.reading.response import WrittenStep
+from interp.reading.tokens import ANSWER_MARK
 
 
-@lru_cache(maxsize=256)
-def _pattern(holders: frozenset[str], things: frozenset[str]) -> re.Pattern[str]:
-    """Matches a remark. Groups that differ only in their number play the same part."""
+class _Passage(NamedTuple):
+    """The remarks that follow the instruction for `event`. The first passage has no instruction."""
 
-    def any_of(names: list[str]) -> str:
-        ordered = sorted(set(names), key=len, reverse=True)
-        return "|".join(r"[ ]+".join(map(re.escape, name.split())) for name in ordered)
-
-    letters = [name[4:] for name in holders if re.fullmatch(r"box [A-Z]", name)]
-    who = rf"(?<![\w'])(?a:{any_of([*holders])}|(?-i:{any_of(letters) or '(?!)'}))(?![\w'’])"
-    known = any_of([*things, *(re.sub("^The ", "", thing) for thing in things), NOTHING, "empty"])
-
-    def thing(group: str, any_word: bool = True) -> str:
-        # Only an article shows that a word which the question lacks is meant as a thing.
-        other = rf"|(?:(?<=the[ ])|(?<=\ba[ ]))(?!(?:{_NO_THING})\b)[^\W\d]+" * any_word
-        return rf"(?:(?:the|an?)[ ]+)??(?<!\w)(?P<{group}>{known}{other})(?!\w|-\w)"
-
-    # A known thing is tried before any word, so that "The Odyssey" is read whole.
-    return re.compile(
-        rf"""(?P<holder1>{who})[ ]*{_HAS}[ ]+what[ ](?P<source1>{who})[ ]+{_HAD}
-                [ :,(=]+(?:which[ ]is[ ])?{thing("thing1")}
-        | (?P<former>{who})[ ]+{_HAD}[ ]+{thing("formerly")}
-        | (?P<holder2>{who})[ ]*{_HAS}[ ]*{thing("thing2")}
-                (?:[ (]+from[ ]+(?P<source2>{who})\)?)?
-        | {thing("thing3", False)}[ ]+(?:(?:is|goes|moves|moved|now|will|be|placed|put)[ ]+)*
-                (?:from[ ]+(?P<source3>{who})[ ]+)?(?:in|into|to)[ ]+(?P<holder3>{who})
-        | (?P<first>{who})[ ]+(?:and|with|to|into|↔|<->)[ ]+(?P<second>{who})
-        | replace[ a-z]{{1,20}}?(?P<refilled>{who})""",
-        re.X | re.I,
-    )
+    event: int
+    instruction: Instruction | None
+    remarks: list[Remark]
 
 
-def read_changes(story: Story, text: str, usual: Iterable[str]) -> Iterator[WrittenStep]:
-    """The steps that `text` gives a value. A change that the story lacks is an extra step.
+def read_changes(story: Story, text: str, usual_things: Iterable[str]) -> Iterator[WrittenStep]:
+    """The steps that `text` attempts. A change that the story lacks is an extra step."""
+    things = {*usual_things, *story.start.values(), *(change.thing for change in story.changes)}
+    passages = _passages(story, MaskedText(text, story.start, things - {NOTHING}))
+    reader = _Reader(story)
+    for passage, following in zip(passages, [*passages[1:], None], strict=True):
+        goes_on = following is not None and following.event > passage.event
+        stop = following.event if following and goes_on else len(story.changes) + 1
+        # Until an answer follows, the last passage may still go on.
+        reader.read(passage, stop, is_whole=following is not None or ANSWER_MARK in text)
+    floor = 0
+    for step in sorted(reader.steps.values(), key=lambda step: step.start):
+        start, floor = share_of_line(text, min(floor, step.start), step.start, step.end)
+        yield replace(step, start=start, end=floor)
 
-    `usual` are more things to look for. Stories that have no others share one pattern.
-    """
-    things = (*usual, *story.start.values(), *(change.thing for change in story.changes))
-    reader = _Reader(story, text, {_folded(thing): thing for thing in (*things, NOTHING)})
-    pattern = _pattern(frozenset(story.start), frozenset(things))
-    for remark in pattern.finditer(undressed(text)):
-        if step := reader.read(remark):
-            yield step
 
-
-def _folded(name: str) -> str:
-    return re.sub(r"^(?:the|box) ", "", " ".join(name.lower().split()))
-
-
-@dataclass
-class _Reader:
-    story: Story
-    text: str
-    things: dict[str, str]
-    #: The event that the text has come to, and where it last repeated an instruction.
-    event: int = 0
-    instructed: int = 0
-    #: Where its last remark about what a holder has ended.
-    floor: int = 0
-    #: The last "box A had the key", which the next change may draw on.
-    former: Operand | None = None
-    said: dict[str, str] = field(init=False)
-    waiting: list[int] = field(init=False)
-    extra: int = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.said, self.extra = dict(self.story.start), len(self.story.changes)
-        self.waiting = list(range(1, self.extra + 1))
-        self.holders = {_folded(name): name for name in self.story.start}
-
-    def read(self, remark: re.Match[str]) -> WrittenStep | None:
-        if remark["first"] or remark["refilled"]:
-            self.go_to(remark)
-            return None
-        if remark["former"]:
-            self.former = self.operand(remark, "formerly", "former")
-            return None
-        form = next(form for form in "123" if remark[f"holder{form}"])
-        holder = self.holders[_folded(remark[f"holder{form}"])]
-        value = self.operand(remark, f"thing{form}", f"source{form}")
-        start, end = share_of_line(self.text, self.floor, *remark.span())
-        on_line = self.former and (self.former.name_start or 0) >= start
-        source = value if value.name else self.former if on_line else None
-        before, self.said[holder] = self.said[holder], str(value.value)
-        follows_instruction = self.floor < self.instructed >= start
-        self.floor, self.former = end, None
-        is_due = any((c.holder, c.event) == (holder, self.event) for c in self.unwritten())
-        # Models list what every holder has after each event, and say that a box is now empty.
-        if source is None and before == value.value and not (is_due and self.says_now(remark)):
-            return None
-        strays = source is None and follows_instruction and not is_due
-        number = 0 if strays else self.step_for(holder, source.name if source else None)
-        if source is None and value.value == NOTHING and not self.swaps_in_nothing(number):
-            return None
-        if number:
-            self.waiting.remove(number)
-            self.event = self.story.changes[number - 1].event
+def _passages(story: Story, text: MaskedText) -> list[_Passage]:
+    holders: dict[int, set[str]] = {}
+    for change in story.changes:
+        holders.setdefault(change.event, set()).update(filter(None, (change.holder, change.source)))
+    remarks, instructions = text.remarks(), list(text.instructions())
+    starts = [remark.start for remark in remarks]
+    cuts = [*(bisect_left(starts, one.start) for one in instructions), len(remarks)]
+    passages = [_Passage(0, None, remarks[: cuts[0]])]
+    unanswered, only_copied = dict(holders), None
+    for instruction, first, stop in zip(instructions, cuts, cuts[1:], strict=False):
+        said = [remark for remark in remarks[first:stop] if _answers(remark, instruction)]
+        fitting = [event for event, named in unanswered.items() if named == instruction.holders]
+        later = [event for event in fitting if event > passages[-1].event]
+        labelled = [instruction.label] if instruction.label in unanswered else []
+        events = [e for e in labelled if e in fitting] or later or fitting or labelled
+        # The last of a list of instructions does not head what follows the list.
+        ends_list = only_copied not in (None, instruction.holders)
+        only_copied = None if said else instruction.holders
+        if said and events and not (ends_list and events[0] > passages[-1].event + 1):
+            passages.append(_Passage(events[0], instruction, said))
+            del unanswered[events[0]]
         else:
-            number = self.extra = self.extra + 1
+            passages[-1].remarks.extend(said)
+    return passages
+
+
+def _answers(remark: Remark, instruction: Instruction) -> bool:
+    """Copying an instruction says nothing yet, but "move the key to box B" does."""
+    is_move = remark.holder is not None and remark.thing.start == remark.start
+    return remark.end > instruction.end or (is_move and remark.end == instruction.end)
+
+
+class _Reader:
+    def __init__(self, story: Story) -> None:
+        self.story = story
+        self.steps: dict[int, WrittenStep] = {}
+        self.unwritten = dict(enumerate(story.changes, 1))
+        #: What the text last said that each holder has, and all that it has ever said.
+        self.held = dict(story.start)
+        self.ever_held = set(story.start.items())
+        self.event = 0
+
+    def read(self, passage: _Passage, stop: int, is_whole: bool) -> None:
+        """Give the passage's remarks to the changes from its event up to the event `stop`."""
+        strays, repeats = [], []
+        for remark in passage.remarks:
+            if remark.holder is None:
+                continue
+            thing = str(remark.thing.value)
+            # Models list what every holder has after each event, and say that a box is now empty.
+            is_news = remark.source is not None or thing != self.held[remark.holder]
+            number = self.change_for(remark, passage.event, stop) if is_news else None
+            if number:
+                self.write(number, remark)
+            elif is_news and thing != NOTHING and (remark.holder, thing) not in self.ever_held:
+                strays.append(remark)
+            else:
+                repeats.append(remark)
+            self.held[remark.holder] = thing
+            self.ever_held.add((remark.holder, thing))
+        for number, change in list(self.unwritten.items()):
+            if change.event == passage.event:
+                self.make_up(number, passage, strays, repeats, is_whole)
+        for remark in strays:
+            self.write(len(self.steps) + len(self.unwritten) + 1, remark)
+
+    def change_for(self, remark: Remark, first: int, stop: int) -> int | None:
+        """The next change of the remark's holder, if the remark can be about it."""
+        # Until an instruction has been answered, nothing is about a later one.
+        if any(change.event == first for change in self.unwritten.values()):
+            stop = first + 1
+        thing, source = remark.thing.value, remark.source and remark.source.name
+        changes = [
+            (number, change)
+            for number, change in self.unwritten.items()
+            if change.holder == remark.holder and first <= change.event < stop
+            if thing != NOTHING or (change.thing == NOTHING and change.event <= self.event + 2)
+        ]
+        same_source = [n for n, change in changes if source and change.source == source]
+        same_thing = [n for n, change in changes[:1] if change.thing == thing]
+        later = [n for n, change in changes if change.event >= self.event]
+        return next(iter(same_source or same_thing or later), None)
+
+    def make_up(
+        self,
+        number: int,
+        passage: _Passage,
+        strays: list[Remark],
+        repeats: list[Remark],
+        is_whole: bool,
+    ) -> None:
+        """Write a change that the passage attempts, though it gives the holder nothing new."""
+        assert passage.instruction is not None
+        holder = self.unwritten[number].holder
+        unchanged = [remark for remark in repeats if remark.holder == holder]
+        unclear = [remark for remark in passage.remarks if remark.holder is None]
+        elsewhere = strays or (repeats if len(passage.remarks) == 1 and not unchanged else [])
+        if elsewhere:
+            remark = elsewhere.pop(0)
+            misplaced = f"{remark.thing.value} in {remark.holder}"
+            self.write(number, replace(remark, thing=replace(remark.thing, value=misplaced)))
+        elif unclear:
+            self.steps[number] = WrittenStep(number, unclear[0].start, unclear[0].end)
+        elif unchanged:
+            self.write(number, unchanged[-1])
+        elif is_whole:
+            start, end = passage.instruction.start, passage.instruction.end
+            self.steps[number] = WrittenStep(number, start, end, as_value(self.held[holder]))
+        self.unwritten.pop(number, None)
+
+    def write(self, number: int, remark: Remark) -> None:
+        if change := self.unwritten.pop(number, None):
+            self.event = change.event
+            is_move = sum(other.event == change.event for other in self.story.changes) == 1
+            if change.source and is_move:
+                self.held[change.source] = NOTHING
+        thing, source = remark.thing, remark.source
         operands = (replace(source, name=self.step_behind(str(source.name))),) if source else ()
-        thing = as_value(value.value)
-        return WrittenStep(number, start, end, thing, value.start, value.end, operands)
-
-    def operand(self, remark: re.Match[str], thing: str, holder: str) -> Operand:
-        written = _folded(remark[thing]).replace("empty", NOTHING)
-        value = self.things.get(written, remark[thing]), *remark.span(thing)
-        if remark[holder] is None:
-            return Operand(*value)
-        return Operand(*value, self.holders[_folded(remark[holder])], *remark.span(holder))
-
-    def go_to(self, remark: re.Match[str]) -> None:
-        """The text repeats an instruction, which shows the event that it has come to."""
-        named = {self.holders[_folded(w)] for w in remark.group("first", "second", "refilled") if w}
-        events = [c.event for c in self.unwritten() if {c.holder, c.source} - {None} == named]
-        start = max(self.floor, self.text.rfind("\n", self.floor, remark.start()))
-        label = _LABEL.match(self.text, start)
-        labelled = [event for event in events if label and event == int(label[1])]
-        if fitting := labelled or [event for event in events if event >= self.event]:
-            self.event, self.instructed = fitting[0], remark.end()
-
-    def unwritten(self) -> list[Change]:
-        return [self.story.changes[number - 1] for number in self.waiting]
-
-    def says_now(self, remark: re.Match[str]) -> bool:
-        """Whether the remark is plainly about the time after the instruction."""
-        line = self.text.rfind("\n", self.instructed, remark.start())
-        return bool(_NOW.search(self.text, max(self.instructed, line), remark.end()))
-
-    def step_for(self, holder: str, source: str | None) -> int:
-        """The change of `holder` that is nearest and, if a source is named, most alike."""
-        own = [(n, c) for n in self.waiting if (c := self.story.changes[n - 1]).holder == holder]
-        later = [(n, c) for n, c in own if c.event >= self.event]
-        if source is None:
-            return later[0][0] if later else 0
-        same = [n for n, c in later + own if c.source == source]
-        now, next_up = ([n for n, c in own if c.event == self.event + k] for k in (0, 1))
-        return next(iter([n for n in now + next_up if n in same] or now or same or next_up), 0)
-
-    def swaps_in_nothing(self, number: int) -> bool:
-        change = self.story.changes[number - 1] if number else None
-        return change is not None and change.thing == NOTHING and change.event <= self.event + 1
+        self.steps[number] = WrittenStep(
+            number,
+            remark.start,
+            remark.end,
+            as_value(thing.value),
+            *(thing.start, thing.end),
+            operands,
+        )
 
     def step_behind(self, holder: str) -> str:
         """The name of the step or input that gave a holder what it had before this event."""
-        held = {c.holder: c.name for c in self.story.changes if c.event < self.event}
-        return held.get(holder, holder)
+        names = {c.holder: c.name for c in self.story.changes if c.event < self.event}
+        return names.get(holder, holder)

@@ -69,8 +69,8 @@ class Story:
         """The thing of every input and step by name, where those in `given` take that one."""
         things: dict[str, Value] = dict(self.start)
         for change in self.changes:
-            own = things[change.origin] if change.origin else change.thing
-            things[change.name] = given.get(change.name, own)
+            computed = things[change.origin] if change.origin else change.thing
+            things[change.name] = given.get(change.name, computed)
         return things
 
     @property

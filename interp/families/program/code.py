@@ -62,6 +62,9 @@ class Code:
     inputs: dict[str, Number]
     lines: tuple[Line, ...]
 
+    def walk(self) -> list[Line]:
+        return [line for top in self.lines for line in top.walk()]
+
     def spans(self, text: str) -> dict[Line, Span]:
         """Where each statement stands in the text that was parsed, without any body."""
         rows, starts, end = self.source.split("\n"), [], text.find("```") + 1
@@ -75,7 +78,7 @@ class Code:
             return starts[number - 1] + len(rows[number - 1].encode()[:column].decode())
 
         spans = {}
-        for line in (line for top in self.lines for line in top.walk()):
+        for line in self.walk():
             whole = line.statement
             last: ast.stmt | ast.expr = getattr(whole, "test", getattr(whole, "iter", whole))
             end = offset(last.end_lineno, last.end_col_offset)

@@ -94,7 +94,9 @@ class Program(Family):
     def instruction_spans(self, problem: Problem, prompt: str) -> dict[int, Span]:
         code, executed = _followed(problem.question)
         spans = code.spans(problem.question)
-        return spans_in_prompt(problem, prompt, [spans[step.line] for step in executed.values()])
+        return spans_in_prompt(
+            problem.question, prompt, [spans[step.line] for step in executed.values()]
+        )
 
 
 @lru_cache(maxsize=1024)

@@ -1,15 +1,15 @@
 """Families whose steps are calculations on given numbers and on earlier results."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 
 from interp.families.expressions import Undefined, evaluate, parse_expression
-from interp.families.family import Family
 from interp.families.problem import Problem
 from interp.families.published.equations import Equation, find_equations
+from interp.families.records import PublishedFamily
 from interp.families.steps import Step
 from interp.reading.numbers import find_numbers
 from interp.reading.response import Operand, WrittenStep
@@ -19,7 +19,7 @@ _SLOT = re.compile(r"n(\d+)")
 _tree = lru_cache(maxsize=4096)(parse_expression)
 
 
-class Calculations(Family):
+class Calculations(PublishedFamily):
     """`problem.data["formulas"]` has a formula for each step, such as `n0 * (n1 + n2)`.
 
     Its names stand for the step's `reads`, in order. Given numbers are the problem's inputs.
@@ -38,25 +38,42 @@ class Calculations(Family):
         working = _SLOT.sub(lambda n: str(values[step.reads[int(n[1])]]), _formula(problem, step))
         return f"{working} = {values[step.name]}"
 
-    def read(self, problem: Problem, text: str) -> Iterator[WrittenStep]:
+    def read(self, problem: Problem, text: str) -> Iterable[WrittenStep]:
         """Match each calculation of the text to a true step, which has no name to go by."""
-        own, waiting, extra = dict(problem.values), list(problem.steps), len(problem.steps)
-        stated = (number.value for number in find_numbers(problem.question))
-        known = set(map(tidy, [*problem.inputs.values(), *stated]))
-        for equation in find_equations(text):
-            result = equation.result
-            if not equation.operands and tidy(result.value) in known:
+        unwritten = {step.name: step for step in problem.steps}
+        model_values = dict(problem.values)
+        known = {*problem.inputs.values(), *(n.value for n in find_numbers(problem.question))}
+        equations = list(find_equations(text))
+        worked_out = {equation.result.value for equation in equations if equation.operands}
+        merged: dict[str, WrittenStep] = {}
+        extras: dict[Value, WrittenStep] = {}
+        for equation in equations:
+            start, end, shown, result = equation
+            # A number that is only stated gives way to a calculation of it, wherever that is.
+            if not shown and (result.value in known or result.value in worked_out):
                 continue
-            if step := _step_for(problem, equation, waiting, own):
-                waiting.remove(step)
-                own[step.name], number = result.value, problem.numbers[step.name]
-            elif equation.operands:
-                number = extra = extra + 1
-            else:
+            # An operand before the span is the value of an earlier step, and is not restated.
+            operands = tuple(
+                Operand(*operand) if operand.start >= start else Operand(operand.value, None, None)
+                for operand in shown
+            )
+            if step := _step_for(problem, equation, unwritten.values(), model_values):
+                del unwritten[step.name]
+                model_values[step.name] = result.value
+                yield WrittenStep(problem.numbers[step.name], start, end, *result, operands)
+                for name in _merged_into(problem, step, equation, unwritten):
+                    merged[name] = WrittenStep(problem.numbers[name], start, end)
+                    # The way there, such as `7 * -9` in `-9 * 7 * 7 * -9`, is no invention.
+                    for operand in shown:
+                        extras.pop(operand.value, None)
+            elif not shown:
                 continue
-            known.add(tidy(result.value))
-            operands = tuple(Operand(*operand) for operand in equation.operands)
-            yield WrittenStep(number, equation.start, equation.end, *result, operands)
+            elif not {result.value, *(operand.value for operand in shown)} <= known:  # or a check
+                extras.setdefault(result.value, WrittenStep(0, start, end, *result, operands))
+            known.add(result.value)
+        yield from (step for name, step in merged.items() if name in unwritten)
+        for number, extra in enumerate(extras.values(), len(problem.steps) + 1):
+            yield replace(extra, number=number)
 
 
 def calculate(formula: str, operands: Iterable[Number]) -> Number:
@@ -86,18 +103,42 @@ def _result(problem: Problem, step: Step, values: Mapping[str, Value]) -> Value 
 
 
 def _step_for(
-    problem: Problem, equation: Equation, waiting: Sequence[Step], own: Mapping[str, Value]
+    problem: Problem,
+    equation: Equation,
+    unwritten: Iterable[Step],
+    model_values: Mapping[str, Value],
 ) -> Step | None:
     """The first step with the same operands and result, else the operands, else the result.
 
     Both are compared with the true ones, and with those that follow from the model's own values.
+    Signs move between operands and operators, as in `5 + -3` and `5 - 3`, so they do not count.
     """
-    operands = Counter(tidy(operand.value) for operand in equation.operands)
+    operands = sorted(abs(tidy(operand.value)) for operand in equation.operands)
     value = tidy(equation.result.value)
 
     def fit(step: Step) -> tuple[bool, bool]:
-        due = [Counter(values[name] for name in step.reads) for values in (own, problem.values)]
-        return operands in due, value in (step.value, _result(problem, step, own))
+        due = [
+            sorted(abs(tidy(values[name])) for name in step.reads)
+            for values in (model_values, problem.values)
+        ]
+        return operands in due, value in (step.value, _result(problem, step, model_values))
 
-    best = max(waiting, key=fit, default=None)
+    best = max(unwritten, key=fit, default=None)
     return best if best and any(fit(best)) else None
+
+
+def _merged_into(
+    problem: Problem, step: Step, equation: Equation, unwritten: Mapping[str, Step]
+) -> Iterator[str]:
+    """The steps whose value is never shown, as `45 - 6` in `45 - 6 - 2 = 37`.
+
+    A sum or a product may be worked out in one go, and `+ 0` or `* 1` may be dropped.
+    """
+    shown = [operand.value for operand in equation.operands]
+    for earlier in (unwritten[name] for name in set(step.reads) if shown and name in unwritten):
+        formulas = _formula(problem, step) + _formula(problem, earlier)
+        is_alike = not (re.search("[-+]", formulas) and re.search("[*/]", formulas))
+        is_hidden = earlier.value not in shown or len(shown) > len(step.reads)
+        if (is_alike and is_hidden) or earlier.value in map(problem.values.get, earlier.reads):
+            yield earlier.name
+            yield from _merged_into(problem, earlier, equation, unwritten)

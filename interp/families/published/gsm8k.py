@@ -2,14 +2,13 @@
 
 import random
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
 from interp.errors import InterpError
 from interp.families.problem import Problem
-from interp.families.prompts import ask_question
 from interp.families.published.calculations import Calculations, calculate, tidy
 from interp.families.steps import Step
 from interp.reading.answers import same_answer
@@ -39,6 +38,7 @@ class GSM8K(Calculations):
     """
 
     name = "gsm8k"
+    free_form = True
 
     def from_row(self, fields: Mapping[str, Any]) -> Problem:
         """A row whose marks do not lead to its answer stays a question with no true steps."""
@@ -82,14 +82,7 @@ class GSM8K(Calculations):
             "calculation with no mark can cause."
         )
 
-    def ask(self, problem: Problem, first: bool) -> str:
-        return ask_question(problem)
-
-    def drafter(self, problem: Problem, prefill: str, has_examples: bool) -> Callable[[str], str]:
-        """A model answers in its own words, which no executor can guess."""
-        return lambda continuation: ""
-
-    def twin(self, problem: Problem, rng: random.Random) -> None:
+    def counterfactual(self, problem: Problem, rng: random.Random) -> None:
         """There is none: the marks do not say everywhere that a number of the question is used."""
 
 

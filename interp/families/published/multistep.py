@@ -44,11 +44,8 @@ class Multistep(Calculations):
         inputs, steps, formulas, _ = _operations(question)
         return Problem(question, steps, inputs=inputs, family=self, data={"formulas": formulas})
 
-    def needs_tags(self, problem: Problem) -> bool:
-        return problem.response is None  # A given one answers a prompt that is not ours.
-
     def instruction_spans(self, problem: Problem, prompt: str) -> dict[int, Span]:
-        return spans_in_prompt(problem, prompt, _operations(problem.question)[3])
+        return spans_in_prompt(problem.question, prompt, _operations(problem.question)[3])
 
 
 def _expression(rng: random.Random, numbers: int, earlier: list[str]) -> str | None:

@@ -16,6 +16,7 @@ from interp.families.boxes.sampling import THINGS
 from interp.families.boxes.story import Story
 from interp.families.instructions import TAGS
 from interp.families.problem import Problem
+from interp.families.records import PublishedFamily
 from interp.reading.values import Value
 
 _PEOPLE = ("Nora", "Omar", "Pia", "Raj", "Sue", "Tom", "Uma")
@@ -23,11 +24,11 @@ _NAME = r"\b[A-Z][a-z]+"
 _HOLDS = r"(?:gets|has|is dancing with|is playing)"
 _START = re.compile(rf"({_NAME}) {_HOLDS} (?:an? )?([^,.\n]+?)(?= and {_NAME} {_HOLDS}|[,.\n])")
 _SWAP = re.compile(rf"({_NAME}) and ({_NAME}) (?:swap|switch|trade)\b[^.\n]{{0,60}}")
-_ASKED = re.compile(rf"({_NAME}) {_HOLDS}(?: the)?\s+Options:")
-_OPTION = re.compile(r"^\(([A-Z])\) (.*\S)", re.M)
+_ASKED = re.compile(rf"({_NAME}) {_HOLDS}(?: the)?[\s.:?]+Options:")
+_OPTION = re.compile(r"^\(([A-Z])\) (.*[^\s.,;])", re.M)
 
 
-class Tracking(StoryFamily):
+class Tracking(StoryFamily, PublishedFamily):
     """Each swap is two steps, one for each person. `people` is for problems that are sampled."""
 
     name = "tracking_shuffled_objects"
@@ -68,23 +69,6 @@ class Tracking(StoryFamily):
 
     def answer(self, problem: Problem, values: Mapping[str, Value]) -> Value | None:
         return _letters(problem.question).get(str(super().answer(problem, values)).casefold())
-
-    def needs_tags(self, problem: Problem) -> bool:
-        return problem.response is None  # A given one answers a prompt that is not ours.
-
-    def twin(self, problem: Problem, rng: random.Random) -> None:
-        """There is none: a thing is named in the options too, so no one input can change alone."""
-
-    def other_value(
-        self,
-        problem: Problem,
-        number: int | None,
-        written: str,
-        rng: random.Random,
-        every_digit: bool,
-    ) -> str | None:
-        choices = problem.labels if written.upper() in problem.labels else self.words(problem)
-        return rng.choice([other for other in choices if other.casefold() != written.casefold()])
 
 
 def _letters(question: str) -> dict[str, str]:
