@@ -142,9 +142,9 @@ def group_intervals(
     mean = np.bincount(groups, values) / n
 
     cells, pairs = pd.factorize(clusters * len(n) + groups)
-    owner = pairs % max(len(n), 1)
-    problems = np.bincount(owner)
-    square = np.bincount(owner, np.bincount(cells, values - mean[groups]) ** 2)
+    group_of = pairs % max(len(n), 1)
+    problems = np.bincount(group_of)
+    square = np.bincount(group_of, np.bincount(cells, values - mean[groups]) ** 2)
     if unit == SHARE_DIFFERENCE:
         # Agresti and Min's half a disagreement each way: two runs that never differ in a few
         # problems are not thereby known to be equal.

@@ -1,14 +1,13 @@
-"""A table of estimates: how it is computed and worded, and what it holds when it cannot be."""
+"""A table of estimates: how it is computed, and what it holds when it cannot be."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
 from interp.stats.intervals import NotEstimable
-from interp.stats.tables import BOOL, FLOAT, INT, TEXT, Row, Tables, typed
+from interp.stats.tables import FLOAT, INT, TEXT, Row, Tables, typed
 
 
 def interval_columns(name: str) -> list[tuple[str, pa.DataType]]:
@@ -23,26 +22,23 @@ CHOICE = [("method", TEXT), ("dev_score", FLOAT)]
 
 @dataclass(frozen=True)
 class Result:
-    """`compute` yields rows with the columns of `schema`, and `sentences` words the finished table.
+    """`compute` yields rows with the columns of `schema`.
 
     The table also has a `reason`, for the rows with no estimate. If `compute` raises NotEstimable,
-    that is its one row. A result with a `finding` has the column `headline` too, and gives the row
-    that is so marked to the `findings` table, under that name.
+    that is its one row. A column `headline` is false unless a row says otherwise.
     """
 
     name: str
     schema: pa.Schema
     compute: Callable[[Tables], Iterable[Row]]
-    sentences: Callable[[pd.DataFrame], Iterable[str]] | None = None
-    finding: str | None = None
 
     def table(self, tables: Tables) -> pd.DataFrame:
         try:
             rows = list(self.compute(tables)) or [{"reason": "no measured row applies"}]
         except NotEstimable as error:
             rows = [{"reason": str(error)}]
-        last = [("headline", BOOL)] * bool(self.finding) + [("reason", TEXT)]
-        table = typed([{"headline": False} | row for row in rows], pa.schema([*self.schema, *last]))
+        schema = pa.schema([*self.schema, ("reason", TEXT)])
+        table = typed([{"headline": False} | row for row in rows], schema)
         if "estimate" in table:
             unexplained = table["estimate"].isna() & table["reason"].isna()
             table.loc[unexplained, "reason"] = "the outcome or its predictor does not vary"
@@ -62,8 +58,3 @@ def estimated(table: pd.DataFrame, **where: object) -> pd.DataFrame:
     for column, value in where.items():
         table = table[table[column].isin([value])]
     return table[table["estimate"].notna()]
-
-
-def first_estimated(table: pd.DataFrame, **where: object) -> Any:
-    """The first such row, or None."""
-    return next(estimated(table, **where).itertuples(), None)

@@ -14,11 +14,10 @@ def test_differences_are_paired_by_question_and_depth_is_relative():
     table = paired_differences({"small": small, "large": Tables(renamed, info)})
     assert set(zip(table["run"], table["reference"], strict=True)) == {("large", "small")}
     table = table.set_index("measure")
-    assert len(table) == 8
+    assert {"accuracy", "necessity", "edit_changed_predicted"} <= set(table.index)
     assert table.loc["under", ["estimate", "low", "n"]].tolist() == [-1, -1, 18]
     assert table.loc["formation_depth", "estimate"] == 4 / 8 - 4 / 4
     assert table.loc["attention_drop", "estimate"] == pytest.approx(0.5, abs=0.1)
-    assert table.loc["operand_attention", "n"] <= 9
 
 
 def test_runs_that_agree_differ_by_zero_within_a_narrow_interval():

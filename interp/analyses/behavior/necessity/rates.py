@@ -129,7 +129,7 @@ def _steps(tables: Tables) -> pd.DataFrame:
         headline=True,
     ),
     edit_changed_predicted=Measure(
-        "Edits that matter, and change the answer",
+        "Response to edits that matter",
         SHARE,
         "The answer changes, as the executor's does.",
         _MATTER,
