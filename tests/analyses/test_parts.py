@@ -107,7 +107,7 @@ def test_only_a_stop_that_the_model_chose_has_a_distance():
 
 def test_a_value_that_equals_an_input_is_no_target_on_answer_only_prompts():
     def inputs(problems):
-        return problems.assign(x="11", y="22")
+        return problems.assign(inputs=[["11", "22"]] * len(problems))
 
     def values(steps):
         return steps.assign(expected=steps["step"].map({1: "33", 2: "11", 3: "22"}))
