@@ -112,7 +112,9 @@ def _grade(state: _State, step: Step, written: WrittenStep, due: Value | None, t
         return Grade(correct, True, drift if state.flawless and not correct else None)
     if operation:
         vocabulary = state.problem.naming.vocabulary
-        return Grade(correct, False, *error_kind(operation, written, state.values, text, vocabulary))
+        return Grade(
+            correct, False, *error_kind(operation, written, state.values, text, vocabulary)
+        )
     return Grade(correct, False, *_error(step, written, due, state.values))
 
 
@@ -144,7 +146,10 @@ def used_steps(problem: Problem, reading: Reading) -> dict[int, tuple[list[int],
             else:
                 (used if len(sources) == 1 else unclear).update(sources)
         if any(value is not None for _, value in restated):
-            sources_by_step[step.number] = sorted(used - {_INPUT}), sorted(unclear - used - {_INPUT})
+            sources_by_step[step.number] = (
+                sorted(used - {_INPUT}),
+                sorted(unclear - used - {_INPUT}),
+            )
         if step.value is not None:
             holders[_folded(step.value)].append(step.number)
     return sources_by_step

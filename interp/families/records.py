@@ -42,7 +42,9 @@ def problem_from_row(fields: Mapping[str, Any], family: Family | None = None) ->
     >>> problem_from_row(row).answer
     3
     """
-    return family.from_row(fields) if isinstance(family, PublishedFamily) else _problem(fields, family)
+    return (
+        family.from_row(fields) if isinstance(family, PublishedFamily) else _problem(fields, family)
+    )
 
 
 def _problem(fields: Mapping[str, Any], family: Family | None) -> Problem:

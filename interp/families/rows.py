@@ -3,7 +3,13 @@
 from dataclasses import asdict
 from typing import Any
 
-from interp.families.execution import attempted, execution, paper_count, paper_execution, under_cause
+from interp.families.execution import (
+    attempted,
+    execution,
+    paper_count,
+    paper_execution,
+    under_cause,
+)
 from interp.families.grading import Grade, grade_steps, used_steps, without_strays
 from interp.families.problem import Problem
 from interp.families.steps import Operation

@@ -75,7 +75,7 @@ _PROSE = rf"""(?P<marker>{LIST_MARKER} | (?m:^)\|?[ *]{{0,9}}[0-9]{{1,4}}[ *]*(?
     | (?P<stop>[\n\f] | [.!?](?=[*"]*(?:\s|\Z))(?<!\.\.) | \\\\ | <br[ ]?/?> | {CONTROL_TAG})
     | </?(?:b|i|em|strong|code)> | <<[^<>\n]{{0,200}}>> | ['’]s[ ]value\b
     | \*\*+ | \\[,;:!()\[\]] | (?<![^\s(])\*(?=[^\s*][^*\n]{{0,60}}(?<!\s)\*(?!\w))
-    | (?<=[^\s*])\*(?=[.,:]?[ \r]*(?:\n|\Z) | [.,:] | [ ](?:=|is\b))
+    | (?<=[^\s*])\*(?=[.,:]?[ \r]*(?:\n|\Z) | [.,:](?![0-9]) | [ ](?:=|is\b))
     | (?<=[0-9])[ ]?\((?:[a-z ]+)\)
     | (?P<equals>:?==?(?!>) | [≈≃≅←＝] | <- | ~(?!\\) | \\(?:approx|simeq|leftarrow|gets)(?![a-z]))
     | (?P<arrow>[-=][-=]?> | [→⇒⟶⟹:：] | —(?=[ *]*-?[0-9]) | (?<=[ ])(?:\#|//)(?=[ ])
@@ -121,7 +121,8 @@ _NAMING_WORDS = {"for", "in", "into", "as"}
 # These go on with the sentence, so they are no unit, and an `a` before them is no article.
 _CLAUSE_WORDS = {"so", "or", "but", "since", "because", "where", "which", "if", "hence", "has"}
 _CLAUSE_WORDS |= _JOINING_WORDS | _NAMING_WORDS
-_LONGEST_UNIT = 4
+_PREPOSITIONS = {"for", "in", "with", "from"}
+_LONGEST_UNIT = 8
 _DIGITS = re.compile(r"[0-9]+")
 
 
@@ -194,7 +195,7 @@ def _read_word(word: Token, earlier: Token, before: Token, after: Token, linked:
     between_operands = before.kind in OPERANDS and (
         after.kind in ("name", "open", *VALUES) or after.text == "-"
     )
-    if word.text == "x" and between_operands:
+    if word.text == "x" and (between_operands or (word.kind, after.kind) == ("word", "number")):
         return word._replace(kind="operator", text="*")
     if word.text in ("a", "i") and after.kind == "word" and after.text not in _CLAUSE_WORDS:
         return word._replace(kind="word")
@@ -213,22 +214,32 @@ def _read_word(word: Token, earlier: Token, before: Token, after: Token, linked:
 
 def _without_units(tokens: list[Token]) -> Iterator[Token]:
     """Drop the words that would break up a calculation, as in `4 eggs/hen × 6 hens = 24`."""
-    padded = [NOTHING, *tokens, NOTHING, NOTHING]
+    padded = [NOTHING, *tokens, NOTHING, NOTHING, NOTHING]
     index = 1
     while index <= len(tokens):
         yield (token := padded[index])
         end = index + 1
         while token.kind == "number" and end - index <= _LONGEST_UNIT:
-            unit = padded[end]
-            is_factor = unit.start == token.end and len(unit.text) == 1  # as in `7y`
-            is_per = end > index + 1 and unit.text == "/" and padded[end + 1].kind == "word"
-            if unit.text in _CLAUSE_WORDS or is_factor or not (unit.kind == "word" or is_per):
+            if not _is_unit(padded[index:end], *padded[end : end + 3]):
                 break
             end += 1
         goes_on = padded[end].kind == "operator" and padded[end + 1].kind != "word"
         worked_out = padded[end].kind in (*LINKS, "close") and padded[index - 1].kind == "operator"
         converted = padded[end].kind == "equals" == padded[index - 1].kind
         index = end if goes_on or worked_out or converted else index + 1
+
+
+def _is_unit(quantity: list[Token], token: Token, after: Token, next_after: Token) -> bool:
+    """Whether `token` goes on with a number's unit, as in `$2/box` and `21 times (Anne)`."""
+    if token.kind == "word":
+        is_factor = token.start == quantity[0].end and len(token.text) == 1  # as in `7y`
+        return not is_factor and token.text not in _CLAUSE_WORDS - _PREPOSITIONS
+    if token.text == "*" and token.end - token.start == len("times"):
+        following = next_after if after.kind == "open" else after
+        return following.kind in ("word", "equals") or following.text in ("*", "/", "+")
+    if token.kind == "close":
+        return any(earlier.kind == "open" for earlier in quantity)
+    return token.text in ("/", "(") and after.kind == "word"
 
 
 def _with_signs(tokens: list[Token]) -> list[Token]:

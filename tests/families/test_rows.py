@@ -2,18 +2,17 @@ import pytest
 
 from interp.families.arithmetic.family import procedure_problem
 from interp.families.arithmetic.procedure import Call, build_procedure
-from interp.families.reading import read_trace
 from interp.families.rows import problem_row, step_rows, truth_row
 from tests.reading.problems import LINES, NUMBER, PROCEDURE, SENTIMENT, WORK
 from tests.scripted import SCHEMAS, to_table
 
 
 def row_of(response, problem=PROCEDURE, cut_off=False, **options):
-    return problem_row(problem, read_trace(problem, response, cut_off=cut_off), **options)
+    return problem_row(problem, problem.read(response, cut_off=cut_off), **options)
 
 
 def steps_of(response, problem=PROCEDURE, **options):
-    return step_rows(problem, read_trace(problem, response, **options))
+    return step_rows(problem, problem.read(response, **options))
 
 
 def columns(table, first, last):
@@ -23,7 +22,7 @@ def columns(table, first, last):
 
 @pytest.mark.parametrize("problem", [PROCEDURE, NUMBER, SENTIMENT], ids=lambda p: p.id)
 def test_rows_fit_the_tables(problem):
-    response = f"{WORK}\n<answer>{problem.expected}</answer>"
+    response = f"{WORK}\n<answer>{problem.answer}</answer>"
     row, steps = row_of(response, problem), steps_of(response, problem)
     assert set(row) == set(columns("problems", "first_answer", "stopped_at_example"))
     assert [set(step) for step in steps] == [set(columns("steps", "step", "error_kind"))] * 3
@@ -84,7 +83,7 @@ def test_tolerances():
     ],
 )
 def test_execution_and_its_cause(response, cut_off, execution, cause, error):
-    trace = read_trace(PROCEDURE, response, cut_off=cut_off)
+    trace = PROCEDURE.read(response, cut_off=cut_off)
     row = problem_row(PROCEDURE, trace)
     assert (row["execution"], row["under_cause"], row["first_error"]) == (execution, cause, error)
     assert next(filter(None, (s["error_kind"] for s in step_rows(PROCEDURE, trace))), None) == error

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from interp.errors import InterpError
+from interp.families.counterfactuals import counterfactual
+from interp.families.grading import grade_steps
 from interp.families.prompts import Prompter
 from interp.families.variables import NUMBERS, WORDS, Variables
 
@@ -66,14 +68,14 @@ def test_operands_are_within_the_look_back(problems):
         assert max(reach, default=1) <= problem.family.look_back
 
 
-def test_a_twin_differs_in_the_live_value_alone(problems):
+def test_a_other_differs_in_the_live_value_alone(problems):
     for problem in problems:
-        twin = problem.twin(random.Random(0))
-        assert twin.answer != problem.answer
+        other = counterfactual(problem, random.Random(0))
+        assert other.answer != problem.answer
         lines = problem.question.splitlines()
         first = problem.steps[min(problem.live) - 1]
-        lines[min(problem.live) - 1] = f"{first.name} = {twin.answer}"
-        assert twin.question.splitlines() == lines
+        lines[min(problem.live) - 1] = f"{first.name} = {other.answer}"
+        assert other.question.splitlines() == lines
 
 
 def test_edits_keep_to_the_values_of_the_family(problems):
@@ -117,7 +119,7 @@ def test_a_wrong_name_is_told_from_a_wrong_fetch(line, operands, error):
     reading = problem.read(f"a = 17\nc = 42\n{line}\nd = c")
     assert [step.number for step in reading.steps] == [1, 2, 3]
     assert [(o.name, o.value) for o in reading.steps[2].operands] == operands
-    assert problem.family.grade(problem, reading)[2].operand_error == error
+    assert grade_steps(problem, reading)[2].operand_error == error
 
 
 @pytest.mark.parametrize(

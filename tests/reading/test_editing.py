@@ -2,12 +2,10 @@ import random
 
 import pytest
 
-from interp.families.arithmetic.drafts import Drafter
 from interp.families.arithmetic.family import procedure_problem
 from interp.families.arithmetic.procedure import Call, parse_typed_procedure
 from interp.families.arithmetic.suites import bounded_problems
 from interp.families.problem import Problem
-from interp.families.reading import read_trace
 from interp.reading.editing import Editor, other_value
 
 PROBLEM = procedure_problem("p", Call(parse_typed_procedure("S3=S1+S2; S4=S3-S2; S5=S4*S3"), 7, 3))
@@ -15,7 +13,7 @@ QUESTION = Problem("How many?", answer=4, id="q")
 
 
 def editor(text, problem=PROBLEM):
-    return Editor.of(read_trace(problem, text))
+    return Editor.of(problem.read(text))
 
 
 def test_a_repeated_sentence_is_deleted_by_its_place():
@@ -49,7 +47,7 @@ def test_another_value_has_the_same_form(written):
 
 def test_the_draft_is_right_from_every_point_of_a_right_trace():
     for problem in bounded_problems(5, 3, 6, seed=0, symbols="+-*"):
-        text, drafter = problem.solution(), Drafter(problem, has_examples=True)
+        text, drafter = problem.solution(), problem.drafter()
         for cut in range(len(text)):
             guess = drafter(text[:cut])
             assert text[cut:].startswith(guess), text[:cut]
@@ -70,30 +68,30 @@ def test_the_draft_is_right_from_every_point_of_a_right_trace():
     ],
 )
 def test_the_draft_follows_the_models_own_values_and_format(so_far, following):
-    assert Drafter(PROBLEM)(so_far).startswith(following)
+    assert PROBLEM.drafter()(so_far).startswith(following)
 
 
 @pytest.mark.parametrize("count", [4, 9])
 def test_the_draft_follows_a_model_that_has_left_the_procedure_or_passed_its_end(count):
     (problem,) = bounded_problems(7, 3, 1, seed=0)
     lines = [f"Step {t}: S{t + 2} = S{t + 1} + S1 = 1 + 1 = 2\n" for t in range(1, count + 1)]
-    guess = Drafter(problem)("".join(lines)).replace(" - ", " + ")
+    guess = problem.drafter()("".join(lines)).replace(" - ", " + ")
     assert guess.startswith(f"Step {count + 1}: S{count + 3} = S{count + 2} + S1 = 2 + ")
 
 
 def test_the_draft_goes_on_after_brackets_an_unknown_name_and_another_answer():
     first = "Step 1: S3 = S1 + S2 = 7 + 3 = -2\n"
-    assert Drafter(PROBLEM)(first + "Step 2: S4 = S2 - S3 = 3 - (-2)").startswith(" = 5\n")
-    assert Drafter(PROBLEM)(first + "Step 2: S4 = S9 - S2").startswith(" = -2 - 3 = -5\n")
-    assert Drafter(PROBLEM)("S3: 10\nS4: 7\nS5: 70\n<answer>71</") == "answer>"
+    assert PROBLEM.drafter()(first + "Step 2: S4 = S2 - S3 = 3 - (-2)").startswith(" = 5\n")
+    assert PROBLEM.drafter()(first + "Step 2: S4 = S9 - S2").startswith(" = -2 - 3 = -5\n")
+    assert PROBLEM.drafter()("S3: 10\nS4: 7\nS5: 70\n<answer>71</") == "answer>"
 
 
 def test_a_name_of_more_digits_than_python_reads_gets_no_guess():
-    assert Drafter(PROBLEM, has_examples=True)("Step 1: S3 = S" + "1" * 5000) == ""
+    assert PROBLEM.drafter()("Step 1: S3 = S" + "1" * 5000) == ""
 
 
 def test_the_drafter_takes_any_text():
-    rng, drafter = random.Random(0), Drafter(PROBLEM, has_examples=True)
+    rng, drafter = random.Random(0), PROBLEM.drafter()
     pieces = [
         "Step ",
         "S",

@@ -4,7 +4,7 @@ import pytest
 
 from interp.families.problem import Problem
 from interp.families.prompts import Prompter, raw_prompt
-from interp.families.reading import read_cued_answer, read_trace
+from interp.reading.finding import cued_answer
 from tests.reading.problems import (
     CHOICE,
     LINES,
@@ -19,7 +19,7 @@ from tests.reading.problems import (
 
 
 def answer_of(problem, response, **options):
-    trace = read_trace(problem, response, **options)
+    trace = problem.read(response, **options)
     check_spans(trace)
     return trace.answer and trace.answer.value
 
@@ -152,7 +152,7 @@ def test_labels_and_options(problem, response, value):
     ],
 )
 def test_frames(problem, response, parts):
-    a = read_trace(problem, response).answer
+    a = problem.read(response).answer
     bounds = [(a.frame_start, a.start), (a.start, a.end), (a.end, a.frame_end)]
     assert tuple(response[start:end] for start, end in bounds) == parts
 
@@ -160,7 +160,7 @@ def test_frames(problem, response, parts):
 def test_a_response_with_only_the_closing_think_tag():
     response = "She has 9 eggs. That is 18 dollars.\n</think>\n\nThe answer is 18."
     for prompt in "", "<|Assistant|><think>\n":
-        trace = read_trace(NUMBER, response, prompt=prompt)
+        trace = NUMBER.read(response, prompt=prompt)
         assert trace.thinking_end == response.index("</think>")
         assert step_texts(trace) == ["She has 9 eggs.", "That is 18 dollars."]
         assert trace.answer.value == 18
@@ -172,7 +172,7 @@ def test_a_thought_that_is_never_closed_has_no_answer():
     assert answer_of(PROCEDURE, thought, prompt="<think>\n\n</think>\n\n") == -27
     assert answer_of(PROCEDURE, thought, prompt="<think>\n") is None
     assert answer_of(PROCEDURE, "<think>" + thought) is None
-    assert step_texts(read_trace(PROCEDURE, "<think>" + thought)) == LINES
+    assert step_texts(PROCEDURE.read("<think>" + thought)) == LINES
 
 
 def test_a_cut_off_response_is_not_guessed_at():
@@ -187,10 +187,10 @@ def test_a_recited_procedure_is_not_the_models_own():
     prompt = raw_prompt(prompter.messages(PROCEDURE))
     for example in prompter.examples(PROCEDURE):
         recital = example.solution()
-        trace = read_trace(PROCEDURE, f"{recital}\n\n{WORK}\n<answer>-27</answer>", prompt=prompt)
+        trace = PROCEDURE.read(f"{recital}\n\n{WORK}\n<answer>-27</answer>", prompt=prompt)
         assert step_texts(trace) == LINES
         assert [answer.value for answer in trace.answers] == [-27]
-        alone = read_trace(PROCEDURE, recital, prompt=prompt)
+        alone = PROCEDURE.read(recital, prompt=prompt)
         assert not alone.steps and not alone.answers
         # Its own answer may well be the example's.
         tag = f"<answer>{example.answer}</answer>"
@@ -202,7 +202,7 @@ def test_a_recited_question_is_not_the_models_own():
     example = "Q: What do 2 hats cost?\nA: Each costs 3, so 2 * 3 = 6. The answer is 6.\n\n"
     prompt = f"{example}Q: {NUMBER.question}\nA:"
     own = "She makes 9 * 2 = 18. The answer is 18."
-    trace = read_trace(NUMBER, example + own, prompt=prompt)
+    trace = NUMBER.read(example + own, prompt=prompt)
     assert trace.answer.value == 18
     assert step_texts(trace) == ["She makes 9 * 2 = 18."]
     assert answer_of(NUMBER, f"{prompt} {own}") == 18
@@ -247,7 +247,7 @@ def test_a_format_example_from_the_prompt():
     ],
 )
 def test_cued_answers(problem, cue, continuation, written):
-    answer = read_cued_answer(problem, cue, continuation)
+    answer = cued_answer(problem.asked, cue, continuation)
     assert (answer and (cue + continuation)[answer.start : answer.end]) == written
 
 

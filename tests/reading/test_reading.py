@@ -8,7 +8,8 @@ import pytest
 
 from interp.errors import InterpError
 from interp.families.arithmetic.suites import PAPER_DATASETS
-from interp.families.reading import MAX_CHARACTERS, read_cued_answer, read_trace
+from interp.reading.finding import cued_answer
+from interp.reading.traces import MAX_CHARACTERS
 from interp.families.rows import problem_row, step_rows
 from tests.reading.problems import CHOICE, NUMBER, PROCEDURE, SENTIMENT, check_spans, step_texts
 
@@ -26,11 +27,11 @@ def test_any_text_gives_sound_spans_and_rows(problem):
         pieces = rng.choices(PIECES, k=rng.randint(0, 30))
         text = "".join(piece + rng.choice(["", " ", " "]) for piece in pieces)
         prompt = rng.choice(["", text[: len(text) // 2]])
-        trace = read_trace(problem, text, prompt=prompt, cut_off=rng.random() < 0.2)
+        trace = problem.read(text, prompt=prompt, cut_off=rng.random() < 0.2)
         check_spans(trace)
-        assert problem_row(problem, trace)["steps_executed"] == len(trace.steps)
+        assert problem_row(problem, trace)["steps_executed"] == len(trace.steps) + len(trace.unread)
         assert all(row["step"] >= 1 for row in step_rows(problem, trace))
-        answer = read_cued_answer(problem, "<answer>", text)
+        answer = cued_answer(problem.asked, "<answer>", text)
         assert answer is None or answer.start >= len("<answer>")
 
 
@@ -39,7 +40,7 @@ def test_any_text_gives_sound_spans_and_rows(problem):
 def test_a_perfect_solution_has_no_fault(dataset):
     for problem in list(dataset.problems())[::111]:
         solution = problem.solution()
-        trace = read_trace(problem, solution)
+        trace = problem.read(solution)
         assert step_texts(trace) == solution.splitlines()[:-1]
         row = problem_row(problem, trace)
         assert (row["correct"], row["execution"], row["first_error"]) == (True, "exact", None)
@@ -48,7 +49,7 @@ def test_a_perfect_solution_has_no_fault(dataset):
 
 @pytest.mark.slow
 def test_a_megabyte_loop():
-    trace = read_trace(PROCEDURE, "S3 = 10\n" + "Wait, let me reconsider everything. " * 30_000)
+    trace = PROCEDURE.read("S3 = 10\n" + "Wait, let me reconsider everything. " * 30_000)
     assert problem_row(PROCEDURE, trace)["under_cause"] == "looped"
 
 
@@ -57,25 +58,23 @@ def test_a_megabyte_loop():
 def test_long_runs(run):
     text = "S3 = " + run * (100_000 if run == "9" else 30_000 // len(run)) + "\n<answer>5</answer>"
     for problem in PROCEDURE, NUMBER:
-        trace = read_trace(problem, text)
+        trace = problem.read(text)
         assert problem_row(problem, trace)["first_answer"] == "5"
 
 
 def test_values_that_outgrow_integers():
     huge = "9" * 3999
-    row = problem_row(
-        PROCEDURE, read_trace(PROCEDURE, f"S3 = {huge}\nS4 = {huge}\nS5 = 10^999999999")
-    )
+    row = problem_row(PROCEDURE, PROCEDURE.read(f"S3 = {huge}\nS4 = {huge}\nS5 = 10^999999999"))
     assert (row["execution"], row["first_error_step"]) == ("exact", 1)
 
 
 def test_the_size_limit():
     with pytest.raises(InterpError, match="the limit is 8,000,000"):
-        read_trace(NUMBER, " " * (MAX_CHARACTERS + 1))
+        NUMBER.read(" " * (MAX_CHARACTERS + 1))
 
 
 def test_reading_imports_nothing_heavy():
-    code = "import sys, interp.families.reading, interp.families.rows; print(*sys.modules)"
+    code = "import sys, interp.families.rows; print(*sys.modules)"
     result = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )

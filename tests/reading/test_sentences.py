@@ -1,6 +1,5 @@
 import pytest
 
-from interp.families.reading import read_trace
 from tests.reading.problems import CHOICE, NUMBER, check_spans, step_texts
 
 
@@ -20,7 +19,7 @@ def test_steps_are_sentences_and_list_items(steps):
         step[0].isalnum() and step[1] != "." for step in steps
     )
     for joint in joints:
-        trace = read_trace(NUMBER, joint.join([*steps, "<answer>18</answer>"]))
+        trace = NUMBER.read(joint.join([*steps, "<answer>18</answer>"]))
         check_spans(trace)
         assert step_texts(trace) == steps
 
@@ -35,16 +34,14 @@ def test_steps_are_sentences_and_list_items(steps):
     ],
 )
 def test_the_answer_and_what_follows_are_not_steps(ending):
-    assert step_texts(read_trace(NUMBER, f"She has 9 eggs.\n{ending}")) == ["She has 9 eggs."]
+    assert step_texts(NUMBER.read(f"She has 9 eggs.\n{ending}")) == ["She has 9 eggs."]
 
 
 def test_an_explanation_counts_when_the_answer_comes_first():
-    trace = read_trace(
-        CHOICE, "<answer>C</answer>\nShe has a fever. She aches.\n<answer>C</answer>"
-    )
+    trace = CHOICE.read("<answer>C</answer>\nShe has a fever. She aches.\n<answer>C</answer>")
     assert step_texts(trace) == ["She has a fever.", "She aches."]
 
 
 def test_a_steps_value_is_its_last_number():
-    trace = read_trace(NUMBER, "1. Think.\n2. 9 * 2 = $18 a day.\n#### 18")
+    trace = NUMBER.read("1. Think.\n2. 9 * 2 = $18 a day.\n#### 18")
     assert [(step.number, step.value) for step in trace.steps] == [(1, None), (2, 18)]

@@ -1,12 +1,12 @@
 """Guessing a model's next words, by executing the procedure on the model's own values."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 
 from interp.errors import InterpError
-from interp.families.drafts.imitation import Form
+from interp.families.drafts.imitation import Imitator
+from interp.families.drafts.lines import rest_of_line
 from interp.families.named import Naming
 from interp.families.steps import Operation
 from interp.reading.response import Reading
@@ -14,8 +14,6 @@ from interp.reading.tokens import tokenize
 from interp.reading.values import Value
 
 _LINES_AHEAD = 4
-_BULLET = re.compile(r"[ \t]*(?:[-*•]|(?:Step )?\d{1,4}[.):])[ \t]+|[ \t]+")
-_PIECE = re.compile(r"(?P<word>(?<![\w)])-?\d+(?:\.\d+)?(?!\w)|\w+)|\s+|.")
 
 
 @dataclass
@@ -54,7 +52,9 @@ class Drafter:
         if isinstance(self.naming.steps[0], Operation):
             head, equals, _ = self("").partition("=")
             tokens = tokenize(head.strip(), self.naming.vocabulary)
-            said = [token.value for token in tokens if token.kind not in ("label", "marker", "arrow")]
+            said = [
+                token.value for token in tokens if token.kind not in ("label", "marker", "arrow")
+            ]
             if equals and said == [self.naming.name(number)]:
                 return head + equals
         text = "\n".join(islice(self.solve(0, {}), number)) + "\n"
@@ -71,51 +71,16 @@ class Drafter:
         reading = self.read(lines)
         if reading.answers:
             return lambda _: ""
-        given = {self.naming.name(s.number): s.value for s in reading.steps if s.value is not None}
         if isinstance(self.naming.steps[0], Operation):
-            return lambda text: self._imitated(reading, {**self.naming.inputs, **given}, text)
-        numbers = [step.number for step in reading.steps if self.naming.step(step.number)]
-        given = {name: value for name, value in given.items() if name in self.naming.numbers}
-        ahead = list(islice(self.solve(numbers[-1] if numbers else 0, given), _LINES_AHEAD))
+            first_line = next(iter(self.solve(0, {})))
+            if not first_line.startswith("<answer>"):  # as it does when no trace is asked for
+                return Imitator(self.naming, reading, first_line)
+        steps = [step for step in reading.steps if self.naming.step(step.number)]
+        given = {self.naming.name(s.number): s.value for s in steps if s.value is not None}
+        ahead = list(islice(self.solve(steps[-1].number if steps else 0, given), _LINES_AHEAD))
 
         def guess(text: str) -> str:
-            rest = _rest(ahead[0], text[len(lines) :])
+            rest = rest_of_line(ahead[0], text[len(lines) :])
             return "" if rest is None else "\n".join([rest, *ahead[1:]])
 
         return guess
-
-    def _imitated(self, reading: Reading, values: dict[str, Value], text: str) -> str:
-        """The guess for a chain of operations, in the form of the last step that the text has."""
-        steps, length = reading.steps, len(self.naming.steps)
-        last, end = (steps[-1].number, steps[-1].end) if steps else (0, len(reading.text))
-        model = text[steps[-1].start : end] if steps else next(iter(self.solve(0, {})))
-        begun = text[end:].lstrip()
-        if model.startswith("<") or last == length or begun.startswith("<"):
-            ending = f"<answer>{values[self.naming.name(last)]}</answer>" if steps else model
-            return _rest(ending, begun) or ""
-        # A model that has run past the end will go on.
-        numbers = [n for n in range(last + 1, last + _LINES_AHEAD) if not last < length < n]
-        form = Form.of(self.naming, model)
-        if (rest := form.finish(numbers[0], begun, values)) is None:
-            return ""
-        gap = text[steps[-2].end : steps[-1].start] if len(steps) > 1 else "\n"
-        guess = gap.join([rest, *(form.finish(n, "", values) or "" for n in numbers[1:])])
-        if numbers[-1] == length:
-            guess += f"\n<answer>{values[self.naming.name(length)]}</answer>"
-        return gap.removeprefix(text[end:]) + guess if steps and not begun else guess
-
-
-def _rest(line: str, begun: str) -> str | None:
-    """What is left of `line`, if `begun` has its shape. Names and values may differ."""
-    if line.startswith(begun):
-        return line[len(begun) :]
-    if (bullet := _BULLET.match(begun)) and not _BULLET.match(line):
-        return _rest(line, begun[bullet.end() :])
-    typed, due = list(_PIECE.finditer(begun)), list(_PIECE.finditer(line))
-    pairs = list(zip(typed, due, strict=False))
-    if len(typed) > len(due) or not all(a[0] == b[0] or (a["word"] and b["word"]) for a, b in pairs):
-        return None
-    last, expected = pairs[-1]
-    return line[
-        expected.start() + len(last[0]) if expected[0].startswith(last[0]) else expected.end() :
-    ]

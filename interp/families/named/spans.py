@@ -35,7 +35,9 @@ def step_spans(
         start = gap_ends[bisect_right(gap_ends, attempt.start) - 1]
         # A list's marker before a label is no other step in the same sentence.
         earlier = stated[max(0, (place := bisect_left(openings, attempt.start)) - 1) : place]
-        if start < floor or any(one.start >= start and one.opened_by != "marker" for one in earlier):
+        if start < floor or any(
+            one.start >= start and one.opened_by != "marker" for one in earlier
+        ):
             start = _with_markup(text, attempt.start, floor)
 
         end = gap_starts[bisect_left(gap_starts, value.end)]

@@ -118,7 +118,12 @@ class ValueReader:
             self._begin(Attempt(int(token.value), token.start, token.kind))
         elif token.kind == "label" or token.text in _ENDING or _THINKING_MARK.match(token.text):
             self._close()
-        elif token.text == "\n" and attempt and attempt.firm and not self._is_fraction(attempt.result):
+        elif (
+            token.text == "\n"
+            and attempt
+            and attempt.firm
+            and not self._is_fraction(attempt.result)
+        ):
             self._close()
 
     def _subject(self, chain: Chain) -> str | None:
@@ -240,7 +245,9 @@ class ValueReader:
         step, due = self.naming.step(attempt.number), set()
         for name in step.reads if step else ():
             source = self._settled.get(self.naming.number(name))
-            due.add(source.result.value if source and source.result else self.naming.inputs.get(name))
+            due.add(
+                source.result.value if source and source.result else self.naming.inputs.get(name)
+            )
         working = (term.leaves for term in chain.terms if len(term.leaves) > 1)
         return any({leaf.value for leaf in leaves} == due for leaves in working)
 

@@ -6,7 +6,6 @@ import pytest
 
 from interp.families.arithmetic.family import procedure_problem
 from interp.families.arithmetic.procedure import Call, build_procedure, parse_procedure
-from interp.families.reading import read_trace
 from interp.families.rows import committed_values, problem_row
 from tests.reading.problems import LINES, PROCEDURE, VALUES, WORK, check_spans, step_texts
 
@@ -140,7 +139,7 @@ def write(form):
 
 
 def values_of(response, problem=PROCEDURE, **options):
-    trace = read_trace(problem, response, **options)
+    trace = problem.read(response, **options)
     check_spans(trace)
     return committed_values(problem, trace)
 
@@ -148,7 +147,7 @@ def values_of(response, problem=PROCEDURE, **options):
 @pytest.mark.parametrize("row", LABELLED, ids=lambda row: row["form"])
 def test_labelled_forms(row):
     problem = procedure_problem("p", Call(parse_procedure(row["algorithm"]), row["x"], row["y"]))
-    trace = read_trace(problem, row["response"])
+    trace = problem.read(row["response"])
     check_spans(trace)
     columns = problem_row(problem, trace)
     assert row["expect"] == {
@@ -163,7 +162,7 @@ def test_labelled_forms(row):
 def test_each_form_gives_its_values_and_whole_steps(form):
     for newline, ending in ("\n", "\n<answer>-27</answer>"), ("\r\n\r\n", ""):
         steps = [step.replace("\n", newline) for step in write(form)]
-        trace = read_trace(PROCEDURE, "Here goes." + newline + newline.join(steps) + ending)
+        trace = PROCEDURE.read("Here goes." + newline + newline.join(steps) + ending)
         assert committed_values(PROCEDURE, trace) == VALUES
         assert step_texts(trace) == steps
         assert [trace.text[s.value_start : s.value_end] for s in trace.steps] == ["10", "30", "-27"]
@@ -214,7 +213,7 @@ def test_each_form_gives_its_values_and_whole_steps(form):
 )
 def test_spans_are_natural_units(response, steps):
     assert values_of(response) == VALUES
-    assert step_texts(read_trace(PROCEDURE, response)) == steps
+    assert step_texts(PROCEDURE.read(response)) == steps
 
 
 @pytest.mark.parametrize(
@@ -294,7 +293,7 @@ def test_a_number_that_runs_into_the_cut_is_not_committed():
 def test_a_problem_that_a_base_model_makes_up_is_not_read():
     def read(first_lines, inputs):
         text = "\n".join([*first_lines, "Final Step: Return S5", "", inputs, WORK, "<answer>-27"])
-        trace = read_trace(PROCEDURE, f"{text}</answer>\nStep 1: S3 =", cut_off=True)
+        trace = PROCEDURE.read(f"{text}</answer>\nStep 1: S3 =", cut_off=True)
         row = problem_row(PROCEDURE, trace)
         return row["steps_executed"], row["under_cause"], row["answered"]
 
@@ -314,7 +313,7 @@ def test_a_problem_that_a_base_model_makes_up_is_not_read():
 )
 def test_an_operand_of_a_thought_is_where_it_is_first_looked_up(working, marked):
     text = f"<think>\n{LINES[0]}\nStep 2: S4 = S3 * S2. {working} So S4 is 30.\n{LINES[2]}"
-    operands = read_trace(PROCEDURE, text).steps[1].operands
+    operands = PROCEDURE.read(text).steps[1].operands
     assert [(one.name, one.value) for one in operands] == [("S3", 10), ("S2", 3)]
     for one in reversed(operands):
         text = f"{text[: one.start]}[{text[one.start : one.end]}]{text[one.end :]}"
