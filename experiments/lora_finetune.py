@@ -90,4 +90,4 @@ print(measures.to_string(index=False))
 measures.to_csv("runs/lora_finetune.csv", index=False)
 for name, run in comparison.runs.items():
     heads = run.table("rates").query("measure == 'operand_attention' and by == 'head'")
-    print(name, "operand head:", *heads["level"].unique())
+    print(name, "top head:", *heads["level"].unique())
