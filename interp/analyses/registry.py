@@ -29,6 +29,9 @@ _DECLARATIONS = {
     "repair": "circuits.repair:ANALYSIS",
 }
 NAMES = tuple(_DECLARATIONS)
+#: What a study runs unless it says otherwise. A served model cannot be looked into.
+DEFAULT = ("execution", "necessity", "lens", "attention")
+DEFAULT_IF_SERVED = ("execution", "necessity")
 
 
 def load(name: str) -> Analysis:

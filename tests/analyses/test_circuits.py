@@ -62,7 +62,7 @@ def test_the_prompts_lines_can_be_sources_and_later_text_cannot(plain, model, tr
     later = Node("later", span(trace, trace.steps[1]))
     method = partial(by_knockout, odds=False)
     edges = edge_table(model, trace, [Node("first", first)], [*sources, later], method)
-    assert [edge.source for edge in edges] == ["line 1", "line 2"]
+    assert sorted(edge.source for edge in edges) == ["line 1", "line 2"]
     same(
         [-edge.score for edge in edges],
         [plain_change(plain, trace, first, s.positions) for s in sources],
@@ -124,7 +124,9 @@ def test_fitted_heads_find_a_planted_graph_and_none_in_noise(signal):
     rows = edges[[*STEP, "source"]].assign(query="before_values", mass=list(np.exp(logs)))
     tables = planted().including({"edge_attention": rows})
     tables = tables.including(graph.ANALYSIS.summarize(tables))
-    assert next(graph.claims(tables)).verdict == ("yes" if signal else "no")
+    claim = next(graph.claims(tables))
+    assert claim.estimate.estimate == pytest.approx(1 if signal else 0.5, abs=0.06)
+    assert (claim.difference.estimate > 0) == bool(signal)
 
 
 @pytest.mark.slow

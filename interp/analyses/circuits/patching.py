@@ -24,6 +24,7 @@ from interp.analyses.signals.layout import Tensor, residual_site, residuals, spa
 from interp.charts.chart import result_chart
 from interp.charts.frames import LAYERS, labelled, words
 from interp.charts.theme import Axis, lines
+from interp.families.counterfactuals import counterfactual
 from interp.families.problem import Problem
 from interp.model.hooks import Hook
 from interp.model.model import Model
@@ -91,14 +92,14 @@ def measure(model: Model, traces: Sequence[Trace], settings: Settings) -> Output
         # A prompt that came with the problem would be its counterfactual's too.
         problem = replace(trace.problem, prompt=None, given_messages=())
         rng = settings.rng(problem.id, "patching")
-        if (counterfactual := problem.twin(rng)) is None:
+        if (other := counterfactual(problem, rng)) is None:
             continue
-        clean, changed = _solve(model, problem), _solve(model, counterfactual)
+        clean, changed = _solve(model, problem), _solve(model, other)
         pair = _Pair(clean, changed, _input_slice(model, clean, changed))
         steps = range(2, min(len(clean.steps), len(changed.steps), _LAST_STEP) + 1)
         forks = [(step, fork) for step in steps if (fork := pair.fork(step))]
         if forks and model.fits(clean) and model.fits(changed):
-            labels = {"problem_id": problem.id, "input": _changed_input(problem, counterfactual)}
+            labels = {"problem_id": problem.id, "input": _changed_input(problem, other)}
             yield "patching", [labels | row for row in _patch(model, pair, *rng.choice(forks))]
 
 
@@ -110,7 +111,7 @@ def _solve(model: Model, problem: Problem) -> Trace:
 def _input_slice(model: Model, clean: Trace, changed: Trace) -> slice:
     """The inputs are wherever the prompt differs from those of its counterfactuals."""
     rng = random.Random(0)
-    others = filter(None, (clean.problem.twin(rng) for _ in range(_PROBES)))
+    others = filter(None, (counterfactual(clean.problem, rng) for _ in range(_PROBES)))
     prompts = [clean.prompt, changed.prompt, *(model.trace(other, "").prompt for other in others)]
     start, end = len(commonprefix(prompts)), -len(commonprefix([text[::-1] for text in prompts]))
     while start and not clean.prompt[start - 1].isspace():

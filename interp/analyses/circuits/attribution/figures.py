@@ -127,7 +127,7 @@ def _sources(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
     """Each step's strongest edges, for or against what it wrote, in the order of their sources."""
     rows = rows[rows["method"] == METHODS[0]].sort_values("score", key=abs, ascending=False)
     rows = rows.groupby(STEP, dropna=False).head(_SOURCES_SHOWN).sort_values("source")
-    return rows[STEP].assign(step_read=rows["source"], nats=rows["score"])
+    return rows[STEP].assign(earlier_step=rows["source"], nats=rows["score"])
 
 
 PANEL = Panel(

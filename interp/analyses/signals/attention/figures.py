@@ -18,6 +18,7 @@ from interp.stats.tables import Tables
 _AXIS = Axis("Attention mass", from_zero=True)
 _FALL = Axis("Relative drop", reference=0)
 ORDERS = ("steps in order", "steps shuffled")
+_DROPS = ("attention_drop", "attention_drop_shuffled")
 OPERAND, OTHER = "a true operand", "another earlier step"
 HEAD_PANELS = {
     "To its operands": ("step", "operands"),
@@ -40,9 +41,9 @@ def _by_position(tables: Tables) -> pd.DataFrame:
 
 
 def _drop(tables: Tables) -> pd.DataFrame:
-    rows = tables.read("verdicts")
+    rows = tables.read("verdicts", ["problem_id", "verdict", *_DROPS])
     rows = pd.concat([rows.assign(verdict="all"), rows.assign(verdict=words(rows["verdict"]))])
-    columns = dict(zip(ORDERS, ("attention_drop", "attention_drop_shuffled"), strict=True))
+    columns = dict(zip(ORDERS, _DROPS, strict=True))
     return means(rows.reset_index(drop=True), columns, ["verdict"], unit=DROP)
 
 
@@ -94,7 +95,7 @@ def _attended(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
     if "source" not in rows:
         rows = rows.assign(source=rows["step"], step=pd.NA)
     mass = rows.groupby([*STEP, "source"], dropna=False)["mass"].mean().dropna()
-    return mass.reset_index().rename(columns={"source": "step_read"})
+    return mass.reset_index().rename(columns={"source": "earlier_step"})
 
 
 def _top_heads(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
@@ -128,7 +129,7 @@ CHARTS: tuple[Chart[Any], ...] = (
         "Attention drop by verdict",
         "The relative fall of the answer's attention to the steps, from the first third of layers "
         "to the last. A negative drop is a rise.",
-        ("verdicts",),
+        ("verdicts", "answer_attention"),
         _drop,
         lambda numbers: bars(numbers, "verdict", "Verdict", _FALL, "measure", controls=ORDERS[1:]),
     ),
