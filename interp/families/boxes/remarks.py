@@ -27,20 +27,21 @@ _HAS = rf"""(?:(?:now|will|would|should|then|still|also|finally|just|is|be|:|{_A
     (?: has | have | holds? | contains? | gets? | got | receive[sd]? | takes? | becomes? | remains
       | keeps | ends[ ]up(?:[ ](?:with|as))? | (?:danc|partner|pair|left)\w*[ ]with | with
       | (?:chang\w+[ ]|goes[ ])?from[ ]++{_THE}T++[ ]++to
-      | playing | plays? | holding | is | are | be | [:=←–—|(-] | {_ARROW} )(?:[ ]++now)?"""
+      | playing | plays? | holding | is | are | be | [:=←–—|(-] | {_ARROW} )
+    (?:[ ]++(?:now|over|as|at)\b){{0,2}}"""
 # Only an article shows that a word which the question lacks is meant as a thing.
 _THING = r"""(?: T++ | (?:(?<=the[ ])|(?<=\ba[ ]))
     (?!(?:contents?|things?|items?|objects?|same|new|other|box|swap|following|answer|one)\b)
     [a-z]++(?![-\w]|[ ]++T) )"""
 _ASIDE = r"(?:['’]s[ ]\w+|[ ]*+\([^()\n]{0,60}\)|,[ ](?:who|which)[^,\n]{0,60},)?"
-_GOES = rf"""[ ]++(?:(?:is|goes|move[sd]|now|will|be|placed|put|ends|up|back)[ ]++){{0,4}}
-    (?:(?:from|in)[ ]++(?P<origin>H++)[ ]++(?:goes[ ]|moves[ ])?)?
+_GOES = rf"""[ :]++(?:(?:is|goes|move[sd]|now|will|be|placed|put|ends|up|back)[ ]++){{0,4}}
+    (?:(?:from[ ]|in[ ])?[ ]*+(?P<origin>H++)[ ]++(?:goes[ ]|moves[ ])?)?
     (?:in|into|to|with|{_ARROW})[ ]++"""
 # A holder has a thing, or a thing goes to a holder, or a thing is named in some other way.
 _REMARK = re.compile(
     rf"""(?:(?P<former>H++)[ ]++{_HAD}[ ]++{_THE}(?P<formerly>{_THING})[^HT\n]{{0,40}}+)?
         (?P<holder>H++){_ASIDE}[ ]*+
-        (?:{_HAD}[ ]++{_THE}T++[ ,.]*+(?:(?:and|but|so|it|s?he|now)[ ]){{1,3}})?
+        (?:(?:{_HAD}|currently[ ]\w+)[ ]++{_THE}T++[ ,.;]*+(?:(?:and|but|so|it|s?he|now)[ ]){{1,3}})?
         (?:{_HAS}|(?=the[ ]++T))[ ]*+
         (?: what[ ](?P<had>H++)[ ]++{_HAD}[ :,(=]++(?:which[ ]is[ ])?
           | (?P<owner>H++)['’]s[ ]++\(? )?
@@ -56,7 +57,7 @@ _INSTRUCTION = re.compile(
     rf"""\b(?:swap|switch|trad|exchang|mov|transfer)[a-z]*+{_FILLER}H++{_FILLER}H++
     | H++[ ]++(?:and|&)[ ]++H++[ ]++(?:then[ ])?(?:swap|switch|trade|exchange)
     | H++[ ]++(?:swap|switche|trade)s[a-z ]{{0,20}}with[ ]++H++
-    | H++[ ]*+(?:[↔⇄⇔]|<[-=]>|\\leftrightarrow|{_ARROW})[ ]*+H++(?![ ]*+[=:][ ]*+T)
+    | (?<!H)(?<!T:[ ])H++[ ]*+(?:[↔⇄⇔]|<[-=]>|\\leftrightarrow|{_ARROW})[ ]*+H++(?![ ]*+[=:][ ]*+T)
     | \b(?:replac|put)[a-z]*+{_FILLER}H++(?:[ ]++with[ ]++{_THE}T++)?""",
     re.X,
 )
@@ -182,9 +183,9 @@ def _key(name: str) -> str:
 
 
 def _thing_spellings(things: set[str]) -> dict[str, str]:
-    """A last word that things share may be left out: "pink" is the pink ball."""
+    """Where each thing is a word and a noun, the word will do: "pink" is the pink ball."""
     spellings = {_key(thing): thing for thing in things}
     shortened = {key.rpartition(" ")[0]: thing for key, thing in spellings.items()}
-    if len({key.rpartition(" ")[2] for key in spellings}) == 1 and "" not in shortened:
+    if len(shortened) == len(things) and not shortened.keys() & {"", "left", "right"}:
         spellings |= shortened
     return dict.fromkeys((NOTHING, "empty", "none", "∅"), NOTHING) | spellings

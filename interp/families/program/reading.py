@@ -66,11 +66,11 @@ class _Reader:
             terms = earlier.terms + statement.terms[statement.code is not None :]
             statement = earlier._replace(terms=terms, end=statement.end)
         elif statement.kind == "working":
-            # An expression that is worked out stands for the line that has it.
-            line = next((one for one in self.lines if self.quotes[one] == statement.code), None)
-            if line is None or line.kind == "for" or len(statement.terms) < 2:
+            # An expression that is worked out stands for the line that is due, if that has it.
+            due = self.unwritten.get(self.last + 1)
+            if not due or self.quotes[due.line] != statement.code or len(statement.terms) < 2:
                 return
-            statement = statement._replace(kind=_KINDS[line.kind], target=line.target)
+            statement = statement._replace(kind=_KINDS[due.line.kind], target=due.line.target)
         elif self.only_repeats(statement):
             return
         else:
@@ -88,6 +88,7 @@ class _Reader:
             return False
         if later.kind == "working":
             announced = later.before.kind in (*LINKS, "cell") or earlier.kind == "print"
+            announced |= later.terms[0][0].kind == "open"  # as in `y = x * 3 (12)`
             has_working = len(later.terms) > 1 or not later.value
             return later.code in (None, earlier.code) and (announced or has_working)
         if earlier.kind == "print" and self.last == len(self.steps) - 1 and later.target:

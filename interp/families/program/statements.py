@@ -28,7 +28,9 @@ _IMPLIED = re.compile(
     re.X | re.I,
 )
 _NOT_RUN_BEFORE = re.compile(
-    r"(?:skip\w*|(?:not|n't) (?:execute|run|set))(?: the line)?\W*\Z", re.I
+    r"(?:skip(?:s|ping)?|instead of|(?:not|n't) (?:execute|run|set))(?: the line)?[ `*:]*\Z"
+    r"|\bif \S+ (?:were|had been)\b[^.\n]*\Z",
+    re.I,
 )
 _NOT_RUN_AFTER = re.compile(
     r"[^\w\n.,;]*(?:(?:is|was|will|does|gets|be|line) ?){0,3}"
@@ -72,7 +74,7 @@ def find_statements(text: str, code: Code) -> Iterator[Statement]:
         for before, terms in _clauses(chain) if isinstance(chain, Chain) else ():
             start, end = terms[0][0].start, terms[-1][-1].end
             statement = Statement(*_classified(before, terms, flags), start, end, before)
-            skips = _NOT_RUN_BEFORE.search(text, max(0, start - 24), start)
+            skips = _NOT_RUN_BEFORE.search(text, max(0, start - 40), start)
             if statement.kind != "assign" or not (skips or _NOT_RUN_AFTER.match(text, end)):
                 yield statement
 
@@ -117,6 +119,8 @@ def _classified(
 ) -> tuple[Kind, str | None, list[Term]]:
     """`flags` are the variables to which the program assigns a comparison."""
     head = terms[0]
+    if len(terms) == 2 and head.value and terms[1].name == "print":  # "23 is printed"
+        return "print", None, [head]
     if head.leaves and head.leaves[0].value == "print":
         printed = Term(token for token in head if token.value != "print")
         return "print", None, [printed] * bool(printed.leaves) + terms[1:]
@@ -124,9 +128,11 @@ def _classified(
     is_compared = any(token.text in COMPARISONS for term in compared for token in term)
     if is_compared or (before.text in _TEST_WORDS and not head.name):
         return "test", None, terms
-    match head.unbracketed if terms[1:] else None:
-        case [Token("name")]:
+    match head.unbracketed:
+        case [Token("number") as value, Token(text="to"), Token("name", value=name)]:
+            return "assign", str(name), [Term([value])]  # "assigns 2 to z"
+        case [Token("name")] if terms[1:]:
             return "assign", head.name, terms[1:]
-        case [Token("name", value=name), Token("operator")]:  # as in `x += 1`
+        case [Token("name", value=name), Token("operator")] if terms[1:]:  # as in `x += 1`
             return "assign", str(name), [Term(head + terms[1]), *terms[2:]]
     return "working", None, terms

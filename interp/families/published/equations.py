@@ -5,13 +5,15 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
-from math import inf, isclose
+from math import inf, nan
 from typing import NamedTuple
 
+from interp.reading.answers import is_close
 from interp.reading.equalities import Term, read_chains
 from interp.reading.response import Stated
 from interp.reading.sentences import statements
 from interp.reading.tokens import NOTHING
+from interp.reading.values import Number, apply
 
 # A longer term is taken as one calculation, which keeps reading linear in the text's length.
 _LONGEST_TERM = 64
@@ -30,11 +32,12 @@ class Equation(NamedTuple):
 
 
 class _Number(NamedTuple):
-    """A number of a term, with the operator before it and its size."""
+    """A number of a term, with the operator before it."""
 
     operator: str
-    size: float
-    stated: Stated
+    value: Number
+    start: int
+    end: int
 
 
 def find_equations(text: str) -> Iterator[Equation]:
@@ -50,8 +53,10 @@ def find_equations(text: str) -> Iterator[Equation]:
     starts = [start for start, _ in sentences]
     worked: dict[int, list[tuple[list[Stated], Stated]]] = {}
     last_values: dict[int, Stated | None] = {}
+    terms: list[Term] = []
     for chain in read_chains(text):
-        terms = [term for term in chain.terms if term.leaves]
+        goes_on = chain.before.text == "\n" and not chain.terms[0]  # a line that starts with →
+        terms = terms[-1:] * goes_on + [term for term in chain.terms if term.leaves]
         for left, right in pairwise(terms):
             for operands, result in _calculations(left, right):
                 worked.setdefault(bisect_right(starts, result.start), []).append((operands, result))
@@ -73,45 +78,50 @@ def find_equations(text: str) -> Iterator[Equation]:
 def _calculations(left: Term, right: Term) -> Iterator[tuple[list[Stated], Stated]]:
     """The runs of numbers in `left` that have become one number in `right`."""
     before, after = _numbers(left), _numbers(right)
-    operands = [number.stated for number in before]
+    operands = [Stated(*number[1:]) for number in before]
     if right.value and len(before) > 1:
         yield operands, right.value
     elif 1 < len(after) < len(before) <= _LONGEST_TERM:
-        for (first, stop), number in zip(pairwise(_cuts(before, after)), after, strict=False):
+        for (first, stop), result in zip(pairwise(_cuts(before, after)), after, strict=False):
             # From `5 + 9 * -4` to `5 - 36`, the result's sign has gone into the operator.
-            sign = -1 if {before[first].operator, number.operator} == {"+", "-"} else 1
+            sign = -1 if {before[first].operator, result.operator} == {"+", "-"} else 1
             if stop - first > 1:
-                yield operands[first:stop], number.stated._replace(value=sign * number.stated.value)
-    elif len(before) == 2 and after and _fits(before, after[0]) and not _fits(before[:1], after[0]):
-        yield operands, after[0].stated  # People run on, as in `3 + 4 = 7 * 2 = 14`.
+                yield operands[first:stop], Stated(sign * result.value, result.start, result.end)
+    elif len(before) == 2 and after and _misfit(before, after[0]) < 1 < _misfit(before[:1], after[0]):
+        yield operands, Stated(*after[0][1:])  # People run on, as in `3 + 4 = 7 * 2 = 14`.
 
 
 def _numbers(term: Term) -> list[_Number]:
     return [
-        _Number(earlier.text, abs(float(token.value)), Stated(token.value, token.start, token.end))
+        _Number(earlier.text, token.value, token.start, token.end)
         for earlier, token in pairwise([NOTHING, *term.unbracketed])
-        if token.kind == "number"
+        if not isinstance(token.value, str) and token.kind == "number"
     ]
 
 
 def _cuts(before: list[_Number], after: list[_Number]) -> tuple[int, ...]:
-    """Where to cut `before` into one run for each of `after`, so that the most runs work out."""
+    """Where to cut `before` into one run for each of `after`, so that they fit best."""
 
     @cache
     def best(first: int, place: int) -> tuple[float, tuple[int, ...]]:
-        """The rest's least cost, and its cuts. A wrong result is likelier than a wrong copy."""
-        options = [(0 if (first, place) == (len(before), len(after)) else inf, (first,))]
+        options: list[tuple[float, tuple[int, ...]]] = [
+            (0 if (first, place) == (len(before), len(after)) else inf, (first,))
+        ]
         for stop in range(first + 1, min(first + 4, len(before)) + 1) if after[place:] else ():
-            run, (cost, cuts) = before[first:stop], best(stop, place + 1)
-            misfit = 0 if _fits(run, after[place]) else len(run) if len(run) > 1 else 5
-            options.append((cost + misfit, (first, *cuts)))  # type: ignore[arg-type]
+            misfit, cuts = best(stop, place + 1)
+            options.append((misfit + _misfit(before[first:stop], after[place]), (first, *cuts)))
         return min(options)
 
     return best(0, 0)[1]
 
 
-def _fits(run: list[_Number], result: _Number) -> bool:
-    """Whether one number is copied, or two are worked out, but for their signs."""
-    x, y = run[0].size, run[-1].size
-    sizes = {"*": [x * y], "/": [y and x / y]}.get(run[-1].operator, [x + y, abs(x - y)])
-    return len(run) < 3 and any(isclose(result.size, size) for size in (sizes if run[1:] else [x]))
+def _misfit(run: list[_Number], result: _Number) -> float:
+    """0 if one number is copied or two are worked out. A moved sign is likelier than a wrong
+    result, and that is likelier than a wrong copy.
+    """
+    due = run[0].value if len(run) == 1 else nan
+    if len(run) == 2 and run[1].operator in ("+", "-", "*", "/"):
+        due = apply(run[1].operator, run[0].value, run[1].value)
+    if not is_close(abs(result.value), abs(due), 1e-9):
+        return len(run) if len(run) > 1 else 5
+    return ((due < 0) != (result.value < 0)) / 4 + (run[0].operator != result.operator) / 4
