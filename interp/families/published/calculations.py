@@ -129,16 +129,19 @@ def _step_for(
 
 def _merged_into(
     problem: Problem, step: Step, equation: Equation, unwritten: Mapping[str, Step]
-) -> Iterator[str]:
+) -> set[str]:
     """The steps whose value is never shown, as `45 - 6` in `45 - 6 - 2 = 37`.
 
     A sum or a product may be worked out in one go, and `+ 0` or `* 1` may be dropped.
     """
     shown = [operand.value for operand in equation.operands]
-    for earlier in (unwritten[name] for name in set(step.reads) if shown and name in unwritten):
-        formulas = _formula(problem, step) + _formula(problem, earlier)
-        is_alike = not (re.search("[-+]", formulas) and re.search("[*/]", formulas))
-        is_hidden = earlier.value not in shown or len(shown) > len(step.reads)
-        if (is_alike and is_hidden) or earlier.value in map(problem.values.get, earlier.reads):
-            yield earlier.name
-            yield from _merged_into(problem, earlier, equation, unwritten)
+    readers, merged = [step] if shown else [], set[str]()
+    for reader in readers:
+        for earlier in (unwritten[name] for name in set(reader.reads) & unwritten.keys() - merged):
+            formulas = _formula(problem, reader) + _formula(problem, earlier)
+            is_alike = not (re.search("[-+]", formulas) and re.search("[*/]", formulas))
+            is_hidden = earlier.value not in shown or len(shown) > len(reader.reads)
+            if (is_alike and is_hidden) or earlier.value in map(problem.values.get, earlier.reads):
+                merged.add(earlier.name)
+                readers.append(earlier)
+    return merged

@@ -5,15 +5,14 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
-from math import inf, nan
+from math import inf, isclose, nan
 from typing import NamedTuple
 
-from interp.reading.answers import is_close
 from interp.reading.equalities import Term, read_chains
 from interp.reading.response import Stated
 from interp.reading.sentences import statements
 from interp.reading.tokens import NOTHING
-from interp.reading.values import Number, apply
+from interp.reading.values import Number, apply, to_float
 
 # A longer term is taken as one calculation, which keeps reading linear in the text's length.
 _LONGEST_TERM = 64
@@ -87,7 +86,9 @@ def _calculations(left: Term, right: Term) -> Iterator[tuple[list[Stated], State
             sign = -1 if {before[first].operator, result.operator} == {"+", "-"} else 1
             if stop - first > 1:
                 yield operands[first:stop], Stated(sign * result.value, result.start, result.end)
-    elif len(before) == 2 and after and _misfit(before, after[0]) < 1 < _misfit(before[:1], after[0]):
+    elif (
+        len(before) == 2 and after and _misfit(before, after[0]) < 1 < _misfit(before[:1], after[0])
+    ):
         yield operands, Stated(*after[0][1:])  # People run on, as in `3 + 4 = 7 * 2 = 14`.
 
 
@@ -116,12 +117,13 @@ def _cuts(before: list[_Number], after: list[_Number]) -> tuple[int, ...]:
 
 
 def _misfit(run: list[_Number], result: _Number) -> float:
-    """0 if one number is copied or two are worked out. A moved sign is likelier than a wrong
-    result, and that is likelier than a wrong copy.
+    """0 if one number is copied or two are worked out.
+
+    A moved sign is likelier than a wrong result, and that is likelier than a wrong copy.
     """
     due = run[0].value if len(run) == 1 else nan
     if len(run) == 2 and run[1].operator in ("+", "-", "*", "/"):
-        due = apply(run[1].operator, run[0].value, run[1].value)
-    if not is_close(abs(result.value), abs(due), 1e-9):
+        due = apply(run[1].operator, to_float(run[0].value), to_float(run[1].value))
+    if not isclose(abs(to_float(result.value)), abs(to_float(due))):
         return len(run) if len(run) > 1 else 5
     return ((due < 0) != (result.value < 0)) / 4 + (run[0].operator != result.operator) / 4
