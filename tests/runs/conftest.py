@@ -1,25 +1,7 @@
-from functools import cache
-
 import pytest
 
-import interp
-from interp.analyses.registry import NAMES
 from interp.runs import reporting
 from interp.runs.worker import Worker
-from tests.runs.small import RELEASED
-
-
-@pytest.fixture(scope="session")
-def today(tmp_path_factory):
-    """Today's run of a study of the first release. `procedures` gets every analysis there is."""
-
-    @cache
-    def run(study):
-        more = {"analyses": list(NAMES)} if study == "procedures" else {}
-        out = tmp_path_factory.mktemp(study)
-        return interp.run(RELEASED / f"{study}.toml", out=out, progress=False, **more)
-
-    return run
 
 
 @pytest.fixture

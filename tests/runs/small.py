@@ -21,14 +21,14 @@ def without_page():
     return patch.object(reporting, "render_report", return_value="")
 
 
-def assert_same_tables(found, expected):
+def assert_same_tables(actual, expected):
     """As plain pandas reads them, in the same order, up to rounding."""
     names = sorted(path.name for path in expected.glob("*.parquet"))
-    assert sorted(path.name for path in found.glob("*.parquet")) == names
+    assert sorted(path.name for path in actual.glob("*.parquet")) == names
     for name in names:
         ours, theirs = (
             pd.read_parquet(folder / name).drop(columns=["rank", "top_tokens"], errors="ignore")
-            for folder in (found, expected)
+            for folder in (actual, expected)
         )
         pd.testing.assert_frame_equal(ours, theirs, atol=2e-2, rtol=1e-2, obj=name)
 

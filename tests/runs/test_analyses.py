@@ -12,7 +12,7 @@ from tests import tiny
 from tests.runs.small import RELEASED
 from tests.scripted import SCHEMAS
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("today")]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("every_analysis")]
 
 CONTRACT = {
     "problems": """problem_id algorithm x y num_steps look_back expected prompt response
@@ -29,8 +29,10 @@ CONTRACT = {
 
 
 @pytest.fixture(scope="module")
-def run(today):
-    return today("procedures")
+def run(tmp_path_factory):
+    """A study file of the first release, with every analysis that there is today."""
+    out = tmp_path_factory.mktemp("procedures")
+    return interp.run(RELEASED / "procedures.toml", out=out, progress=False, analyses=ANALYSES)
 
 
 def test_no_two_pieces_of_work_share_a_name():

@@ -8,7 +8,7 @@ tokens among themselves. Their results are joined by their softmax denominators.
 import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -23,26 +23,31 @@ from interp.model.engine.pool import Segment
 _PARTS_PER_TOKEN = 16
 #: The kernel lays stretches along the second axis of its grid, which CUDA ends here.
 MOST_STRETCHES = 65_535
+_Array = TypeVar("_Array", np.ndarray, Tensor)
 
 
 @dataclass(frozen=True)
-class Stretches:
-    """The indices of one pass, on the device. A part is one query against one stretch."""
+class _PassIndices(Generic[_Array]):
+    """The indices of one pass. A part is one query against one stretch."""
 
     #: Where each sequence's queries begin, and then their number.
-    query_bounds: Int[Tensor, " sequence_bound"]
+    query_bounds: Int[_Array, " sequence_bound"]
     #: The same for each stretch's parts.
-    bounds: Int[Tensor, " stretch_bound"]
+    bounds: Int[_Array, " stretch_bound"]
     #: Each stretch's first slot. The kernel wants one more, and goes by `sizes` instead.
-    firsts: Int[Tensor, " stretch_bound"]
-    sizes: Int[Tensor, " stretch"]
+    firsts: Int[_Array, " stretch_bound"]
+    sizes: Int[_Array, " stretch"]
     #: The query of each part.
-    queries: Int[Tensor, " part"]
+    queries: Int[_Array, " part"]
     #: Each query's results: its own, and then its parts, which are numbered after all the own.
     #: The places left over hold -1.
-    results: Int[Tensor, "pos most"]
+    results: Int[_Array, "pos most"]
     most_queries: int
     most_keys: int
+
+
+class Stretches(_PassIndices[Tensor]):
+    """The indices on the device."""
 
 
 class Shape(NamedTuple):
@@ -55,18 +60,8 @@ class Shape(NamedTuple):
     keys: int
 
 
-@dataclass(frozen=True)
-class Indices:
-    """`Stretches` while they are on the host."""
-
-    query_bounds: Int[np.ndarray, " sequence_bound"]
-    bounds: Int[np.ndarray, " stretch_bound"]
-    firsts: Int[np.ndarray, " stretch_bound"]
-    sizes: Int[np.ndarray, " stretch"]
-    queries: Int[np.ndarray, " part"]
-    results: Int[np.ndarray, "pos most"]
-    most_queries: int
-    most_keys: int
+class Indices(_PassIndices[np.ndarray]):
+    """The indices while they are on the host."""
 
     def on(self, device: torch.device) -> Stretches:
         return self.within(upload(self.flat(), device))

@@ -83,8 +83,8 @@ def find_hits(
         chosen = slice(
             bisect_left(tap.positions, positions[0]), bisect_right(tap.positions, positions[-1])
         )
-        if own := tap.positions[chosen]:
-            hit = Hit(tap, chosen, np.searchsorted(positions, own) + first_row, device)
+        if tapped := tap.positions[chosen]:
+            hit = Hit(tap, chosen, np.searchsorted(positions, tapped) + first_row, device)
             for site in tap.sites:
                 hits[site].append(hit)
     return hits

@@ -9,6 +9,7 @@ from interp.families.prompts import Prompter
 from interp.model.base import Request
 from interp.model.checkpoint import Checkpoint
 from interp.model.engine.hooked import HookedEngine
+from interp.model.engine.replay import _Card, capture
 from tests import tiny
 from tests.runs.given import write_given
 
@@ -60,9 +61,22 @@ def test_attention_in_place_equals_the_tiles_in_half_precision():
     traces = [
         tiny.trace_of(engine, "S3 = 17 + 25 = 42\n" * n + "S4 = 1") for n in (1, 20, 9, 21, 22)
     ]
-    found = []
+    logits = []
     for in_place in (True, False):
         engine._model.reset(in_place)
-        found.append([interp.Model(engine).logits(own, interp.at(positions=-1)) for own in traces])
+        logits.append(
+            [interp.Model(engine).logits(trace, interp.at(positions=-1)) for trace in traces]
+        )
         assert not in_place or engine._model._replays._graphs
-    assert_close(*found, atol=0.03, rtol=0.03)
+    assert_close(*logits, atol=0.03, rtol=0.03)
+
+
+def test_a_graph_follows_its_input_and_work_that_waits_for_the_card_is_refused():
+    device = torch.device("cuda", torch.cuda.device_count() - 1)
+    card, states = _Card(device), torch.ones(1, 2, device=device)
+    with pytest.raises(RuntimeError, match="synchroniz"):
+        capture(lambda: states.sum().item(), card)
+    replay, (doubled, _) = capture(lambda: (2 * states, states[:, 0].isnan()), card)
+    states.fill_(3)
+    replay()
+    assert doubled.tolist() == [[6, 6]]
