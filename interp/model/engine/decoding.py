@@ -54,17 +54,18 @@ class Generation:
         ended = token in self.tokenizer.end_ids
         if not ended:
             self.ids.append(token)
-        if stops := self.request.stop:
+        if stops := (*self.request.stop, *self.tokenizer.end_texts):
             recent = max(self.start, len(self.ids) - max(len(stop.encode()) for stop in stops))
             tail = self.tokenizer.decode(self.ids, recent)
             if not ended and any(stop in tail for stop in stops):
                 prompt, prefill = self.request.prompt.text, self.request.prefill
                 ended = stop_end(prompt, prefill, self.text, stops) is not None
         if ended or len(self.ids) == self.limit:
-            written = tuple(self.ids[self.start :])
-            fired = tuple(tuple(tap.positions) for tap in self.taps(self.ids[:used]))
+            ids = self.tokenizer.without_end_text(self.ids, self.start)
+            text, written = self.tokenizer.decode(ids, self.start), tuple(ids[self.start :])
+            fired = tuple(tuple(tap.positions) for tap in self.taps(ids[:used]))
             reason: Literal["stop", "length"] = "stop" if ended else "length"
-            self.completion = Completion(self.text, reason, written, fired=fired)
+            self.completion = Completion(text, reason, written, fired=fired)
 
     def draw(self, ahead: int = 0) -> tuple[float, float]:
         """The temperature and the uniform number for the token `ahead` of the next.

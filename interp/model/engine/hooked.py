@@ -125,20 +125,21 @@ class HookedEngine(Engine):
 
     @contextmanager
     def held(self, trusted: bool = True) -> Iterator[None]:
-        """Catch up with any change to the model. Within trusted work, calls need not look again."""
-        with outside_inference_mode():
-            self.follow()
-            before, self._held = self._held, self._held or trusted
-            try:
+        """Around work on the model. Trusted work leaves it as it is, so its calls need not look."""
+        before, self._held = self._held, self._held or trusted
+        try:
+            with outside_inference_mode():
                 yield
-            finally:
-                self._held = before
+        finally:
+            self._held = before
+        if not trusted:
+            self.follow()
 
-    def follow(self, values: bool = True) -> Self:
-        """Catch up with the model's modules and hooks, and with its weights' `values`."""
+    def follow(self, values: bool = True, copies: bool = False) -> Self:
+        """Catch up with the model's modules and hooks, and with all `values` or just `copies`."""
         if not (self._held or self._running.locked()):
             with outside_inference_mode():
-                self._follower.follow(values)
+                self._follower.follow(values, copies)
         return self
 
     def version(self) -> object:
@@ -147,7 +148,7 @@ class HookedEngine(Engine):
 
     def lend_bridge(self) -> Any:
         """The bridge, through which a user can change the model from now on."""
-        self.follow(values=False)
+        self.follow(values=False, copies=True)
         with outside_inference_mode():
             bridge = self.anatomy.bridge
         if not self._held:
@@ -168,7 +169,7 @@ class HookedEngine(Engine):
     def begin(self, shared: str) -> None:
         for untrained in self._untrained:
             untrained.begin("")
-        with self.held(), torch.no_grad():
+        with self.follow().held(), torch.no_grad():
             if isinstance(self._model, PackedModel):
                 # The last token could merge with what follows it.
                 self._model.restart(self.tokenizer.ids(shared)[:-1])
