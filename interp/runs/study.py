@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from interp.analyses.registry import NAMES
+from interp.analyses.registry import DEFAULT, DEFAULT_IF_SERVED, NAMES
 from interp.errors import InterpError, nearest
 from interp.families.prompts import EXAMPLES
 from interp.families.registry import BUILT_IN, family_class, load_family
@@ -158,9 +158,7 @@ class Study(
     temperature: float = _option("Prompts", 0.7, "For samples and for resampling.", gt=0)
 
     analyses: Annotated[tuple[Any, ...], _LIST] = _option(
-        "Analyses",
-        ("execution", "necessity", "lens", "attention"),
-        f"Any of {', '.join(NAMES)}, or your own as file.py:name.",
+        "Analyses", DEFAULT, f"Any of {', '.join(NAMES)}, or your own as file.py:name."
     )
     prefills: Names = _option("Analyses", (), "Run these kinds of prefill, not the analyses' own.")
     tested_steps: PositiveInt | None = _option(
@@ -271,7 +269,7 @@ def load_study(path: Path | str | None = None, options: Mapping[str, Any] | None
     settings = _read_toml(find_study(path)) if path else {}
     settings |= options or {}
     if settings.get("server"):
-        settings.setdefault("analyses", ("execution", "necessity"))
+        settings.setdefault("analyses", DEFAULT_IF_SERVED)
     try:
         return _with_arithmetic_settings(Study(**settings)).resolved()
     except pydantic.ValidationError as failure:

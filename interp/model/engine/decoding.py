@@ -78,9 +78,6 @@ class Generation:
         return self.request.temperature, random.Random(f"{self.request.seed}/{position}").random()
 
 
-Row = Generation
-
-
 def choose(
     logits: Float[Tensor, "pos d_vocab"], draws: Sequence[tuple[float, float]]
 ) -> Int[Tensor, " pos"]:
