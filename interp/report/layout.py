@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import pandas as pd
@@ -21,7 +22,7 @@ from interp.stats.tables import Tables
 from interp.stats.wording import TOO_FEW
 
 # A finding's intervals, which the page sets more lightly than its claim.
-_ASIDE = re.compile(r"(\((?:CI |[^()]*\bn = )[^()]*\))")
+_ASIDE = re.compile(r"(\([^()]*\b(?:CI |n = |no interval)[^()]*\))")
 
 
 def render(
@@ -49,7 +50,7 @@ def render(
         # What is marked safe is a script, or the output of a macro, which has been through here.
         finalize=lambda value: value if hasattr(value, "__html__") else shortener.prose(str(value)),
     )
-    environment.filters |= {"words": _words, "interval": _interval}
+    environment.filters |= {"words": _words, "interval": _interval, "paragraphs": _paragraphs}
     environment.filters["asides"] = lambda text: _ASIDE.split(shortener.prose(text))
     environment.filters["run_title"] = run_title
     style = {"layout": theme.LAYOUT, "muted": theme.MUTED, "dark": theme.DARK}
@@ -82,6 +83,12 @@ def settings(info: Mapping[str, Any]) -> dict[str, str]:
 
 def _words(name: object) -> str:
     return str(name).replace("_", " ")
+
+
+def _paragraphs(text: str, findings: Iterable[Mapping[str, Any]]) -> list[str]:
+    """An answer of the conclusion, cut before each claim that it holds."""
+    starts = {0, len(text), *(max(0, text.find(finding["text"])) for finding in findings)}
+    return [text[start:end] for start, end in pairwise(sorted(starts))]
 
 
 def _interval(row: Mapping[str, Any], form: str = ".2f") -> str:

@@ -60,7 +60,7 @@ function showStep(problem, key) {
     panels.filter((panel) => !empty.includes(panel)).map((panel) => {
       const shown = panelRows(problem, panel, key);
       return el("div", { class: "panel", "data-panel": panel.heading },
-        el("h4", {}, panel.heading), panel.note && note(panel.note), VIEWS[panel.view](shown),
+        el("h4", {}, panel.heading), panel.note && note(panel.note), VIEWS[panel.view](shown, problem, panel),
         shown.more > 0 && note(`${counted(shown.more, "more row")} are in the run's tables.`));
     }),
     nothing ? el("p", { class: "note reason" }, nothing) : empty.length > 0 && [
@@ -78,7 +78,7 @@ function cellView(cell) {
   if (typeof cell === "boolean") return cell ? "yes" : "no";
   if (typeof cell === "number") return rounded(cell);
   if (Array.isArray(cell)) return cell.map((token) => el("code", {}, visible(token)));
-  if (!cell || cell.length <= FOLDED) return cell;
+  if (!cell || (cell.length <= FOLDED && !cell.includes("\n"))) return cell;
   return el("details", {}, el("summary", {}, "Show"), el("div", { class: "text" }, cell));
 }
 
@@ -88,10 +88,12 @@ function tableView({ names, rows }) {
     table(filled(names).map(heading), rows.map((row) => filled(row).map(cellView))));
 }
 
-function barsView({ names, rows }) {
+function barsView({ names, rows }, problem, panel) {
   const stretches = [...names.keys()].slice(1).filter((column) => rows.some((row) => typeof row[column] === "number"));
   const length = (row) => stretches.reduce((sum, column) => sum + Math.max(row[column], 0), 0);
-  const longest = Math.max(...rows.map(length), 1e-9);
+  // One scale for the whole problem, so that a step's bars are short where its numbers are small.
+  const longest = Object.keys(problem.panels[panel.heading]).flatMap((step) => panelRows(problem, panel, step).rows)
+    .reduce((most, row) => Math.max(most, length(row)), 1e-9);
   const color = (place) => `background: ${data.theme.layout.colorway[place % data.theme.layout.colorway.length]}`;
   const tagged = (row) => row[names.indexOf("tag")];
   return [
@@ -124,6 +126,7 @@ function linesView({ names, rows }) {
       line: { dash: ["solid", "dash", "dot"][place % 3] },
     };
   });
+  const fewWhole = rows.every((row) => Number.isInteger(row[x]) && Math.abs(row[x]) < 12);
   const plot = el("div", {});
   // Plotly takes its width from the page, so it draws once the element is there.
   queueMicrotask(() => Plotly.newPlot(plot, traces, {
@@ -132,7 +135,7 @@ function linesView({ names, rows }) {
     height: 270,
     showlegend: names.includes("series"),
     margin: { l: 10, r: 10, t: 34, b: 10 },
-    xaxis: { title: { text: escaped(heading(names[x])) } },
+    xaxis: { title: { text: escaped(heading(names[x])) }, dtick: fewWhole ? 1 : undefined },
     yaxis: { title: { text: escaped(heading(names[y])) } },
   }, { responsive: true, displayModeBar: false }));
   return plot;
