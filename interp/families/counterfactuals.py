@@ -5,8 +5,8 @@ import re
 from dataclasses import replace
 
 from interp.errors import InterpError
-from interp.families.steps import as_value
 from interp.families.problem import Problem
+from interp.families.steps import as_value
 
 _TRIES = 4
 

@@ -72,7 +72,7 @@ class Family(Configurable):
     example_words: ClassVar[tuple[str, ...]] = ()
     #: Whether an extra step can stand anywhere, and so does not show that the model passed the end.
     strays: ClassVar[bool] = False
-    #: With the stem v, the inputs and then the steps are v1, v2, ..., and steps have `Step N:` labels.
+    #: With the stem v, the inputs and then the steps are v1, v2, ..., and labels count steps.
     stem: ClassVar[str] = ""
     #: Pairs of another name that a response may use, and the name that it stands for.
     aliases: ClassVar[tuple[tuple[str, str], ...]] = ()

@@ -14,7 +14,6 @@ _ASSIGNS = re.compile(r"\s*(?:[=:←]|is\b|be\b)")
 
 def spans_in_prompt(question: str, prompt: str, spans: Sequence[Span]) -> dict[int, Span]:
     """Each step's span of the question, as a span of the prompt."""
-    question = getattr(question, "question", question)  # SHIM
     if (origin := prompt.rfind(question.strip())) < 0:
         return {}
     shift = origin - question.find(question.strip())

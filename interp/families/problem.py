@@ -19,8 +19,8 @@ from interp.reading.asked import AnswerType, Asked
 from interp.reading.editing import other_value
 from interp.reading.response import Reading
 from interp.reading.sentences import Span
-from interp.reading.values import Value
 from interp.reading.traces import StepReader, read_trace
+from interp.reading.values import Value
 from interp.reading.vocabulary import Vocabulary
 
 _KINDS: dict[str, tuple[Any, str]] = {
@@ -285,7 +285,7 @@ class Problem:
         return self.read(text, cut_off=True)
 
     def _lines_after(self, number: int, given: Mapping[str, Value]) -> Iterator[str]:
-        """The rest of the solution after step `number`, where the steps in `given` have its values."""
+        """The solution after step `number`, if the steps in `given` have those values."""
         family = self._family
         values = family.run(self, given) if given and self.executable else {**self.values, **given}
         for step in self.steps[number:] if self.prompter.trace else ():

@@ -9,7 +9,7 @@ from interp.reading.sentences import Span
 from interp.reading.tokens import ANSWER_MARK
 
 _ANNOUNCES = re.compile(r"answer|boxed|fbox|####", re.I)
-_AFTER_EQUALS = re.compile(r"(?:[=≈→]|\\approx|\w[0-9}] is)[ $*]*\Z")
+_AFTER_EQUALS = re.compile(r"(?:[=≈→]|\\approx|\w[0-9}] is)[ \u00a0\u202f$*]*\Z")
 _LEAD = re.compile(r"[\s,;]*")
 _CLOSING = re.compile(r"(?:[*_`$)}.!]|\\[)\]])*")
 

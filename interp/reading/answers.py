@@ -79,7 +79,7 @@ def is_close(written: Value, reference: Value, share: float) -> bool:
 
 
 def follows(step: WrittenStep, result: Value, text: str) -> bool:
-    """Whether the value of a step of `text` is `result`, allowing for rounding or dropped digits."""
+    """Whether a step of `text` has the value `result`, allowing for rounding or dropped digits."""
     assert step.value is not None
     if is_close(step.value, result, CONSISTENT_WITHIN):
         return True

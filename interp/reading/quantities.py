@@ -34,10 +34,15 @@ _YIELDS = re.compile(
 )
 _CIRCUMSTANCE = re.compile(
     r"\b(?:in|for|over|after|on|at|per|by|from|to|among|each|every|the|all|those|these|his|her"
-    rf"|their|than|of|with|into|within|during|plus|minus|times){_DRESS}",
+    rf"|their|than|of|with|into|within|during|plus|minus|times|counting|including){_DRESS}",
     re.I,
 )
 _AFTER_VERB = re.compile(rf"[a-z](?<!ing)(?<!\band)(?<!\bbut) ?{_DRESS}")
+_ARRIVES = re.compile(
+    rf"\b(?:bring(?:s|ing)|rais(?:es|ing)|tak(?:es|ing))(?: [\w']+){{1,3}} to{_DRESS}"
+)
+_PREDICATE = re.compile(r"[*$]*(?: [a-z]+)? (?:is|are|remains?|will)\b")
+_CONSEQUENCE = re.compile(r".*(?:,|\band) (?:so|therefore|thus|hence)\b")
 _PREMISE = re.compile(
     r"[\W_]*(?:(?:so|thus|therefore|hence),? )?(?:because|since|as|after|if|when|given|with|at)\b"
     r".*?,(?= )",
@@ -120,7 +125,9 @@ def likeliest(asked: Asked, text: str, start: int, numbers: list[Stated]) -> Sta
     given = given_numbers(asked)
     calculated = latest_result(text, numbers[0].start)
     unit = _asked_unit(asked)
-    premise = _PREMISE.match(text, start, numbers[-1].start)
+    premise = _CONSEQUENCE.match(text, start, numbers[-1].start) or _PREMISE.match(
+        text, start, numbers[-1].start
+    )
     restatement = _RESTATEMENT.search(text, numbers[0].end, numbers[-1].start)
     main = range(
         premise.end() if premise else start,
@@ -137,20 +144,32 @@ def likeliest(asked: Asked, text: str, start: int, numbers: list[Stated]) -> Sta
         if _YIELDS.search(before(number)) and (place > 1 or number.start in main)
     ]
 
-    # A sentence that ends by saying something new has gone on from the latest calculation.
+    # A sentence that claims something new has gone on from the latest calculation.
     last = numbers[-1]
-    earlier = {n.value for n in find_numbers(text, max(0, last.start - _NEAR), last.start)}
-    goes_on = last.value not in earlier and bool(_AFTER_VERB.search(before(last)))
+    earlier = {n.value for n in find_numbers(text, max(0, last.start - _NEAR), numbers[0].start)}
+
+    def is_claim(number: Stated) -> bool:
+        lead = before(number)
+        if number.value in earlier or number.value in given:
+            return False
+        if _ARRIVES.search(lead):
+            return True
+        opens = number is numbers[0] and _PREDICATE.match(text, number.end)
+        return bool(opens or _AFTER_VERB.search(lead)) and not _CIRCUMSTANCE.search(lead)
+
+    # "She makes $18 and needs 2 bags" only restates 18, unless it does so in passing.
+    restates = any(n.value == calculated and not _CIRCUMSTANCE.search(before(n)) for n in numbers)
 
     def rank(number: Stated) -> tuple[bool, ...]:
         central, new = not _CIRCUMSTANCE.search(before(number)), number.value not in given
         counted = bool(unit and unit.match(text, number.end))
+        superseded = number.value == calculated and number.start < main.start
         return (
             before(number).rstrip("$\\").endswith("**"),
             [number] == yielded[-1:],
-            counted and (central or (new and number is last)),
+            counted and (central or (new and number is last)) and not superseded,
             number.start in main,
-            goes_on and number is last and new and central,
+            is_claim(number) and (number is last or not restates),
             number.value == calculated and central,
             new,
             number.value == calculated,

@@ -6,7 +6,7 @@ mean `=` or an operator become one. So every way of writing an equality comes ou
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from interp.reading.numbers import (
@@ -74,8 +74,7 @@ _PROSE = rf"""(?P<marker>{LIST_MARKER} | (?m:^)\|?[ *]{{0,9}}[0-9]{{1,4}}[ *]*(?
     | (?P<number>{UNSIGNED} | {NON_FINITE})
     | (?P<stop>[\n\f] | [.!?](?=[*"]*(?:\s|\Z))(?<!\.\.) | \\\\ | <br[ ]?/?> | {CONTROL_TAG})
     | </?(?:b|i|em|strong|code)> | <<[^<>\n]{{0,200}}>> | ['’]s[ ]value\b
-    | \*\*+ | \\[,;:!()\[\]] | (?<![^\s(])\*(?=[^\s*][^*\n]{{0,60}}(?<!\s)\*(?!\w))
-    | (?<=[^\s*])\*(?=[.,:]?[ \r]*(?:\n|\Z) | [.,:](?![0-9]) | [ ](?:=|is\b))
+    | \*\*+ | \\[,;:!()\[\]] | \b(?:USD|EUR|GBP|Rs\.?)(?=[ ]?[0-9])
     | (?<=[0-9])[ ]?\((?:[a-z ]+)\)
     | (?P<equals>:?==?(?!>) | [≈≃≅←＝] | <- | ~(?!\\) | \\(?:approx|simeq|leftarrow|gets)(?![a-z]))
     | (?P<arrow>[-=][-=]?> | [→⇒⟶⟹:：] | —(?=[ *]*-?[0-9]) | (?<=[ ])(?:\#|//)(?=[ ])
@@ -105,6 +104,7 @@ _ASIDE = re.compile(
     rf"|(?<={_SIGN} \(){_NAME} ?=(?= ?-?[0-9.]+\))"
     rf"|(?<=[0-9])\[-?[0-9.]+\](?= ?{_SIGN})"
 )
+_EMPHASIS = re.compile(r"(?<![\w*)])\*(?![\s*])([^*\n]{1,200})(?<!\s)\*(?![\w*(])")
 _NARROW_SPACE = re.compile(r"(?<![0-9])[\u00a0\u2009\u202f]|[\u00a0\u2009\u202f](?![0-9]{3})")
 _SYMBOLS = {
     **dict.fromkeys([*MINUS_SIGNS, "minus"], "-"),
@@ -122,7 +122,8 @@ _NAMING_WORDS = {"for", "in", "into", "as"}
 _CLAUSE_WORDS = {"so", "or", "but", "since", "because", "where", "which", "if", "hence", "has"}
 _CLAUSE_WORDS |= _JOINING_WORDS | _NAMING_WORDS
 _PREPOSITIONS = {"for", "in", "with", "from"}
-_LONGEST_UNIT = 8
+_AMOUNT_WORDS = {"amount", "total", "value", "cost", "due", "owed", "paid", "count"}
+_LONGEST_UNIT, _LONGEST_QUALIFIER = 8, 12
 _DIGITS = re.compile(r"[0-9]+")
 
 
@@ -135,6 +136,7 @@ def tokenize(
     ['pay', 'is', '3', '*', '-1,200']
     """
     text = _NARROW_SPACE.sub(" ", text).replace("\u00a0", "\u202f")
+    text = _EMPHASIS.sub(r" \1 ", text)
     text = _ASIDE.sub(lambda aside: " " * len(aside[0]), text)
     tokens: list[Token] = []
     start = 0
@@ -143,7 +145,8 @@ def tokenize(
         tokens.append(Token("answer", "", answer.start, answer.end, answer.value))
         start = answer.frame_end
     tokens += _scan(text, start, len(text), vocabulary)
-    tokens = _with_signs(list(_without_units(_read_words(tokens))))
+    tokens = list(_without_qualifiers(_read_words(tokens)))
+    tokens = _with_signs(list(_without_units(tokens)))
     return list(_named_by_column(tokens)) if "|" in text else tokens
 
 
@@ -195,12 +198,16 @@ def _read_word(word: Token, earlier: Token, before: Token, after: Token, linked:
     between_operands = before.kind in OPERANDS and (
         after.kind in ("name", "open", *VALUES) or after.text == "-"
     )
-    if word.text == "x" and (between_operands or (word.kind, after.kind) == ("word", "number")):
+    if word.text == "x" and (between_operands or (before.kind, after.kind) == ("word", "number")):
         return word._replace(kind="operator", text="*")
     if word.text in ("a", "i") and after.kind == "word" and after.text not in _CLAUSE_WORDS:
         return word._replace(kind="word")
     if word.kind == "name":
-        return word
+        # The name may be a unit here, as in `3 hours × 5` and `km/h`.
+        is_subject = after.kind in LINKS and earlier.kind != "operator"
+        counts = before.kind == "number" and not is_subject
+        is_per = before.text == "/" and earlier.kind == "word" and before.end == word.start
+        return word._replace(kind="word") if counts or is_per else word
     if word.text == "negative" and after.kind == "number":
         return word._replace(kind="operator", text="-")
     if word.text == "to" and earlier.text in ("set", "sets", "setting") and between_operands:
@@ -210,6 +217,29 @@ def _read_word(word: Token, earlier: Token, before: Token, after: Token, linked:
     if word.text in _JOINING_WORDS and between_operands and not linked:
         return word._replace(kind="operator")  # "the sum of a and b is 10" is not about b
     return word
+
+
+def _without_qualifiers(tokens: list[Token]) -> Iterator[Token]:
+    """Drop what parts a name from its link: `tax on the price is`, `tax (in dollars):`."""
+    index = 0
+    while index < len(tokens):
+        yield (token := tokens[index])
+        index += 1
+        if token.kind == "name" and index < len(tokens) and tokens[index].kind in ("word", "open"):
+            following = tokens[index : index + _LONGEST_QUALIFIER]
+            phrase = list(takewhile(lambda one: one.kind not in (*LINKS, "stop"), following))
+            linked = len(phrase) < len(following) and following[len(phrase)].kind in LINKS
+            if linked and _is_qualifier(phrase):
+                index += len(phrase)
+
+
+def _is_qualifier(phrase: list[Token]) -> bool:
+    kinds = [token.kind for token in phrase]
+    if kinds[0] == "open":
+        return "word" in kinds and "close" in kinds and kinds.index("close") == len(kinds) - 1
+    if phrase[0].text in ("on", "of", "for", "per"):
+        return len(phrase) <= 4 and set(kinds) <= {"word", "name"} and kinds.count("name") < 2
+    return len(phrase) == 1 and phrase[0].text in _AMOUNT_WORDS
 
 
 def _without_units(tokens: list[Token]) -> Iterator[Token]:
@@ -271,11 +301,21 @@ def _named_by_column(tokens: list[Token]) -> Iterator[Token]:
             skip = row[0].kind == "cell"
             yield from bars[:skip]
             for column, cell in enumerate(cells):
+                if column in heading and cell and cell[-1].kind == "marker":
+                    cell = [_as_number(cell[-1])]
                 if column in heading and cell and cell[-1].kind in VALUES:
                     yield heading[column]._replace(start=cell[0].start, end=cell[0].start)
                     yield Token("equals", "", cell[0].start, cell[0].start)
                 yield from cell
                 yield from bars[column + skip : column + skip + 1]
+
+
+def _as_number(marker: Token) -> Token:
+    """A row's first cell only looks like its number, when a name heads the column."""
+    digits = _DIGITS.search(marker.text)
+    assert digits is not None
+    start, end = (marker.start + offset for offset in digits.span())
+    return Token("number", digits[0], start, end, marker.value)
 
 
 def _cells(row: list[Token]) -> list[list[Token]]:

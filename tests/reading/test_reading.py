@@ -8,9 +8,9 @@ import pytest
 
 from interp.errors import InterpError
 from interp.families.arithmetic.suites import PAPER_DATASETS
+from interp.families.rows import problem_row, step_rows
 from interp.reading.finding import cued_answer
 from interp.reading.traces import MAX_CHARACTERS
-from interp.families.rows import problem_row, step_rows
 from tests.reading.problems import CHOICE, NUMBER, PROCEDURE, SENTIMENT, check_spans, step_texts
 
 WORDS = r"""S3 S4 S5 s_{6} S0 S2 = = = : → + - * / ( ) { } | | , . . ** $ $$ ` x is and gives

@@ -47,7 +47,7 @@ class Drafter:
         """How step `number` begins, giving away neither operands nor value.
 
         That is in the model's form as far as the `=`, if nothing but the step's name comes before.
-        Else it is in the family's, and a line that starts with an operand has to give that one away.
+        Else it is in the family's, where a line that starts with an operand gives that one away.
         """
         if isinstance(self.naming.steps[0], Operation):
             head, equals, _ = self("").partition("=")

@@ -25,7 +25,7 @@ REMEMBERED_STEPS, _FADING = 9, 0.75
 
 
 def best_habits(written: Sequence[Slots], due: Sequence[Slots]) -> dict[str, Habit]:
-    """For each role, the habit that best explains the latest steps. In a tie, the procedure wins."""
+    """For each role, the habit that best explains the latest steps. Ties go to the procedure."""
 
     def merit(role: str, habit: Habit) -> float:
         return sum(

@@ -98,7 +98,13 @@ class Imitator:
         assert isinstance(step, Operation)
         names = self.naming.name(number), *step.reads
         name, left, right = (one.removeprefix(self.naming.vocabulary.stem) for one in names)
-        return dict(label=str(number), name=name, left=left, right=right, symbol=step.symbol)
+        return {
+            "label": str(number),
+            "name": name,
+            "left": left,
+            "right": right,
+            "symbol": step.symbol,
+        }
 
     def _fill(self, slots: dict[str, str], begun: str, values: Mapping[str, Value]) -> str | None:
         """What follows `begun` in a step, unless it has another form. `slots` is completed."""

@@ -25,20 +25,3 @@ def read_named_steps(naming: Naming, text: str) -> Iterator[WrittenStep]:
         yield replace(step, operands=working.operands(step))
     for number, start in reader.unread.items():
         yield WrittenStep(number, start, start)
-
-
-# SHIM
-import re
-
-_DRESS = re.compile(
-    r"""\*\*+ | (?<![\w*)\s])\*(?!\s) | (?<=\s)\*(?=\w[^*\n]{0,40}(?<!\s)\*) | (?<=\w)\*(?![\w(])
-    | [`$"“”] | (?<!\w)'|'(?!\w) | \\[()\[\],;!] | &(?=\s?=) | </?(?:b|i|em|strong|code)>""",
-    re.X,
-)
-_WRAPPED = re.compile(r"(\\(?:text\w*|math\w+|boxed)\{)([^{}\n]{0,200})\}")
-
-
-def undressed(text: str) -> str:
-    """The text with spaces for its Markdown, LaTeX and quotation marks, so that offsets hold."""
-    plain = _WRAPPED.sub(lambda m: f"{' ' * len(m[1])}{m[2]} ", text)
-    return _DRESS.sub(lambda match: " " * len(match[0]), plain)

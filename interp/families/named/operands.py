@@ -57,7 +57,7 @@ class Working:
         """The operand, placed where the step first looks its value up.
 
         In `c = a + b. a is 30, and b is 17. 30 + 17 is 47`, the first 30 is fetched from another
-        step and the second is only copied from it. If the two differ, the working shows the one used.
+        step and the second is only copied from it. If the two differ, the working's counts.
         """
         lookups = self._lookups.get(operand.name or "", [])
         place = bisect_left(lookups, operand.name_end or 0, key=lambda lookup: lookup.start)

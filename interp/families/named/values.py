@@ -31,7 +31,6 @@ _COMPARING = {"more", "less", "step", "steps", "digits"}
 _ENDING = {"return", "returns", "final", ANSWER_MARK}
 _NO_VALUE = {"not", "unknown", "undefined", "the", "also", "still", "equal", "set", "what"}
 _THINKING_MARK = re.compile(f"{THINK_OPEN}|{THINK_CLOSE}", re.I)
-_UNIT = re.compile(r"[^\W\d]|%")
 _PHRASE = re.compile(
     r"(?:(?:the|an?) )?([^\W\d][\w'-]*+(?: (?!and\b|so\b)[^\W\d][\w'-]*+){0,9})"
     r"(?=[*`\"'”$} ]{0,9}(?:[\r\n.,;(|✓—]|and\b|so\b|\Z))"
@@ -79,6 +78,11 @@ class Attempt:
     #: The step was given something in the place of a value, such as `2^5` or "thirty".
     unreadable: bool = False
 
+    @property
+    def is_announced(self) -> bool:
+        """Whether more than a list's marker says that this is a step."""
+        return self.named or self.opened_by == "label"
+
 
 class ValueReader:
     """After `read`, `results` has the attempts that count, and `unread` where the others begin."""
@@ -110,21 +114,15 @@ class ValueReader:
 
     def _read_token(self, token: Token) -> None:
         attempt = self._open
-        # A list inside an unfinished step numbers its working, and no steps.
-        in_step = token.kind == "marker" and attempt and not attempt.firm
-        if in_step and attempt and (attempt.named or attempt.opened_by == "label"):
-            return
+        is_unfinished = attempt is not None and not attempt.firm
+        if token.kind == "marker" and attempt and is_unfinished and attempt.is_announced:
+            return  # a list inside a step numbers its working, and no steps
         if token.kind in ("label", "marker") and self.naming.vocabulary.stem:
             self._begin(Attempt(int(token.value), token.start, token.kind))
         elif token.kind == "label" or token.text in _ENDING or _THINKING_MARK.match(token.text):
             self._close()
-        elif (
-            token.text == "\n"
-            and attempt
-            and attempt.firm
-            and not self._is_fraction(attempt.result)
-        ):
-            self._close()
+        elif token.text == "\n" and attempt and attempt.firm:
+            self._close_unless_fraction(attempt)
 
     def _subject(self, chain: Chain) -> str | None:
         """The name that the chain is about: `c = ...`, `c (a + b) = ...` or `... = 7 → c`."""
@@ -162,8 +160,7 @@ class ValueReader:
             self._open = None
         else:
             attempt.result, attempt.firm = value, True
-            if not self._is_fraction(value):  # which may yet be worked out on the next line
-                self._close()
+            self._close_unless_fraction(attempt)
 
     def _read_unnamed(self, chain: Chain) -> None:
         attempt = self._open
@@ -176,7 +173,7 @@ class ValueReader:
         in_cell = chain.before.kind == "cell" and chain.after.kind in ("cell", "stop")
         # Without working, "Step 9: 30" past the end and "2. 30" in a list are too little to go on.
         is_invented = self.naming.step(attempt.number) is None
-        if not attempt.named and (is_invented or (attempt.opened_by == "marker" and not in_cell)):
+        if not attempt.named and (is_invented or not (attempt.is_announced or in_cell)):
             return
         if in_cell:  # a row's last value is its result
             attempt.result, attempt.firm = value, True
@@ -189,6 +186,11 @@ class ValueReader:
         self._open = attempt
         self.attempts.append(attempt)
         return attempt
+
+    def _close_unless_fraction(self, attempt: Attempt) -> None:
+        """A fraction may yet be worked out on the next line."""
+        if not self._is_fraction(attempt.result):
+            self._close()
 
     def _close(self, moved_on: bool = True) -> None:
         """Where the text just ends, a result that is not firm counts only if it is the true one."""
@@ -204,7 +206,7 @@ class ValueReader:
             self.unread.setdefault(attempt.number, attempt.start)
 
     def _value(self, chain: Chain, attempt: Attempt) -> Stated | None:
-        """The chain's first plain value. A fraction or a quantity may yet be converted."""
+        """The value in which the chain ends, unless `≈`, a sum or a remark follows a plain one."""
         last = chain.terms[-1]
         if chain.after.text == "undefined" and chain.links and not last:
             step = self.naming.step(attempt.number)
@@ -213,12 +215,11 @@ class ValueReader:
             return Stated(math.nan, chain.after.start, chain.after.end) if is_due else None
         if [token.kind for token in last] == ["name", "open", "number", "close"] and chain.links:
             return Term(last[1:]).value  # b = a (17)
+        ends_plainly = last.value is not None and not self._is_fraction(last.value)
         for term, link in zip(chain.terms, chain.links, strict=False):
-            value = term.value
-            if value and not self._is_fraction(value):
-                has_unit = _UNIT.search(self.text, value.end, link.start) and link.kind == "equals"
-                if not (has_unit and last.value):
-                    return value
+            is_final = not (link.text == "=" and ends_plainly)
+            if is_final and term.value and not self._is_fraction(term.value):
+                return term.value
         if (value := last.value) is None or _is_qualified(value, chain.after):
             return None
         # `60/4` is still to be worked out, and `7/11` is a value.
@@ -275,7 +276,7 @@ def _is_qualified(value: Stated, after: Token) -> bool:
 
 
 def _stands_for_value(chain: Chain) -> bool:
-    """Whether a chain with no value ends in more than a formula, which only repeats the question."""
+    """Whether a chain with no value ends in more than the question's own formula."""
     if not chain.links or chain.links[-1].kind != "equals":
         return False
     last = chain.terms[-1]
