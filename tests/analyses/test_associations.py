@@ -2,12 +2,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from interp.analyses.framework.associations import associate
+from interp.analyses.framework import catalog
+from interp.analyses.framework.associations import associate as associate_all
 from interp.analyses.framework.outcomes import STOPPING
 from interp.stats.tables import Tables
 from tests.stats.simulated import simulated_run, simulated_tables
 
 pytestmark = pytest.mark.slow
+
+
+def associate(tables):
+    return associate_all(tables, catalog.analyses())
 
 
 def associations(frames, info, *signals):

@@ -32,7 +32,8 @@ def test_analyses_with_no_sentences_of_their_own_state_their_measures(tmp_path, 
     said = "\n".join(texts(run.summary))
     deleted = run.table("graded")["graded_delete"].mean()
     assert f"falls without the step: {deleted:z.2f} nats (" in said
-    assert "falls with only the first steps" in said and "Written again at random" in said
+    assert "Written again at random" in said, said
+    assert "shortcuts" in {finding["section"] for finding in run.summary["findings"]}
     assert (
         "How much more often the answer" in said
         and "resample_importance" in run.summary["headline"]

@@ -27,8 +27,13 @@ def conclude(tables: Tables, claims: Sequence[Claim], finished: bool = True) -> 
     rows = []
     for topic, question in QUESTIONS.items():
         said = [claim for claim in claims if claim.topic == topic]
-        said.sort(key=lambda claim: claim.estimate is None)
+        tested = [claim for claim in said if claim.estimate]
+        # Claims that could not be tested are only counted, unless there is no other.
+        untested = len(said) - len(tested or said[:1])
+        said = tested or said[:1]
         texts = [*about_the_run.get(topic, ()), *map(str, said)]
+        if untested:
+            texts.append(f"The findings say why {untested} more could not be tested.")
         answer = None
         if said and topic in _ANSWERED:
             answer = next((claim.overrules for claim in said if claim.overrules), said[0].answer)

@@ -14,4 +14,5 @@ ANALYSIS = Analysis(
     rates=[*RATES, bounds_on("accuracy", "Accuracy", "problems", "first_answer")],
     claims=claims,
     figures={chart.name: chart for chart in (graphs.CHART, *CHARTS)},
+    panels=[graphs.PANEL],
 )
