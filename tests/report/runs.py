@@ -47,6 +47,9 @@ def scored(folder):
 
 
 def finished(frames, info):
+    tables = {"necessity": "interventions", "lens": "lens", "attention": "answer_attention"}
+    asked = [analysis for analysis, table in tables.items() if table in frames]
+    info = info | {"study": {"analyses": asked} | info.get("study", {})}
     return Tables(frames | derive(Tables(frames, info)), info)
 
 

@@ -21,7 +21,7 @@ def test_the_summary_is_short_and_leads_with_the_conclusion():
     for line, row in zip(lines[1:6], summary["conclusion"], strict=True):
         assert line.startswith(row["question"]) and line.endswith(row["text"])
     assert summary["findings"][0]["text"] in lines[7]
-    assert "left steps unexecuted" in lines[8] and "Editing a step" in "".join(lines)
+    assert lines[8].startswith("Necessity")
     assert len(lines) <= 16
 
 
