@@ -81,7 +81,9 @@ def _unranked(tables: Tables) -> bool:
 
 
 def _rank_on_dev(model: Model, traces: Sequence[Trace], settings: Settings, needed: bool) -> Output:
-    for table, rows in attribute_steps(model, traces if needed else (), settings):
+    # Free text has no operands to look for, and all its tokens would take a backward pass.
+    procedures = [trace for trace in traces if needed and trace.problem.steps]
+    for table, rows in attribute_steps(model, procedures, settings):
         if table == "head_effects":
             yield "dev_head_effects", rows
 

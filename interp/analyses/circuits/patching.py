@@ -198,6 +198,7 @@ def claims(tables: Tables) -> Iterator[Claim]:
     yield from claim(patched | {"span": "input"}, "patched_input", statement, control=0.0)
 
 
+_SHARE = Axis("Share of the full effect", reference=1)
 _CHART = result_chart(
     "patching",
     "patching_effects",
@@ -208,7 +209,6 @@ _CHART = result_chart(
     lambda frame: lines(frame, "layer", LAYERS, _SHARE, "kind", "span", ("identity",)),
     lambda tables: _patches(tables)[["problem_id", "step", *_KEYS]],
 )
-_SHARE = Axis("Share of the full effect", reference=1)
 _LABELS = [("kind", TEXT), ("span", TEXT), ("layer", pa.int64())]
 _EFFECTS = pa.schema([*_LABELS, *ESTIMATE, ("logprob_change", FLOAT), ("full_effect", FLOAT)])
 ANALYSIS = Analysis(

@@ -41,35 +41,26 @@ def summarize(tables: Tables) -> dict[str, pd.DataFrame]:
 
 def claims(tables: Tables) -> Iterator[Claim]:
     yield from _fetching(tables)
-    inside = partial(claim_at, tables, unit=AUROC, topic="inside")
-    for truth, what in {"used": "the operands that it used", "true": "the true operands"}.items():
-        where = {"truth": truth, "method": "attribution", "subset": "all"}
-        statement = f"attribution finds {what} better than position does"
-        yield from inside(
-            SCORES.name,
-            where,
-            f"{truth}_graph_auroc",
-            statement,
-            cases="edges",
-            against="a table of positions",
-        )
-    statement = f"its own graph tells which edits change the answer better than {BASELINE} do"
-    yield from inside(
-        "graph_necessity",
-        {"outcome": "edit_changed"},
-        "necessity_from_graph",
-        statement,
-        cases="steps",
-        against=BASELINE,
-    )
+    yield from _graph(tables)
     yield from _pointing(tables)
-    for measure, statement, unit, cases in (
+    agreement = partial(claim_at, tables, AGREEMENT.name)
+    for name, statement, unit, cases in (
         ("steps_alike", "it used exactly the true sources", SHARE, "steps"),
         ("attribution_and_knockout", "attribution against exact knockout", CORRELATION, "edges"),
     ):
-        yield from claim_at(
-            tables, AGREEMENT.name, {"measure": measure}, measure, statement, unit=unit, cases=cases
-        )
+        yield from agreement({"measure": name}, name, statement, unit=unit, cases=cases)
+
+
+def _graph(tables: Tables) -> Iterator[Claim]:
+    inside = partial(claim_at, tables, unit=AUROC, topic="inside")
+    edges = partial(inside, SCORES.name, cases="edges", against="a table of positions")
+    for truth, what in {"used": "the operands that it used", "true": "the true operands"}.items():
+        where = {"truth": truth, "method": "attribution", "subset": "all"}
+        statement = f"attribution finds {what} better than position does"
+        yield from edges(where, f"{truth}_graph_auroc", statement)
+    steps = partial(inside, "graph_necessity", cases="steps", against=BASELINE)
+    statement = f"its own graph tells which edits change the answer better than {BASELINE} do"
+    yield from steps({"outcome": "edit_changed"}, "necessity_from_graph", statement)
 
 
 def _fetching(tables: Tables) -> Iterator[Claim]:
@@ -84,9 +75,7 @@ def _fetching(tables: Tables) -> Iterator[Claim]:
     fields = {"unit": SHARE, "cases": "fetches", "against": "random heads", "least": -0.05}
     for claim in claim_at(tables, CURVE.name, where, "fetch_heads", statement, **fields):
         if effect < LEAST_EFFECT:
-            reason = (
-                f"even the top ones' attention to earlier steps is worth only {effect:z.1f} nats"
-            )
+            reason = f"the top ones' attention to earlier steps is worth only {effect:z.1f} nats"
             yield Claim(claim.name, "a few heads do the fetching", reason=reason, topic="inside")
         else:
             yield replace(claim, topic="inside", note=note)
@@ -94,17 +83,13 @@ def _fetching(tables: Tables) -> Iterator[Claim]:
 
 def _pointing(tables: Tables) -> list[Claim]:
     """What pointing mends and what it breaks reach the conclusion together, or not at all."""
-    tested = []
+    tested: list[Claim] = []
+    pointed = partial(claim_at, tables, POINTED.name, unit=SHARE, against="random heads")
     for outcome, verb in {"mended": "mends more wrong", "broken": "breaks more right"}.items():
         for level in ("steps", "answers"):
             where = {"level": level, "outcome": outcome, "condition": "top_heads"}
-            statement = (
-                f"pointing the top heads at each operand {verb} {level} than pointing others"
-            )
-            fields = {"unit": SHARE, "cases": level, "against": "random heads"}
-            tested += claim_at(
-                tables, POINTED.name, where, f"{level}_{outcome}", statement, **fields
-            )
+            statement = f"pointing the top heads at operands {verb} {level} than pointing others"
+            tested += pointed(where, f"{level}_{outcome}", statement, cases=level)
     tested = [claim for claim in tested if claim.estimate]
     topic = "inside" if any(claim.verdict == "yes" for claim in tested) else None
     return [replace(claim, topic=topic) for claim in tested]

@@ -98,9 +98,12 @@ def _attended(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
     return mass.reset_index().rename(columns={"source": "earlier_step"})
 
 
-def _top_heads(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
-    top = pd.DataFrame(top_heads(ranked_heads(tables)), columns=["layer", "head"], dtype="Int64")
-    rows = top.merge(rows[rows["query"] == "step"])
+def _step_heads(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
+    rows = rows[rows["query"] == "step"]
+    if top := top_heads(ranked_heads(tables)):
+        rows = pd.DataFrame(top, columns=["layer", "head"], dtype="Int64").merge(rows)
+    else:
+        rows = rows.sort_values(["operands", "other_steps"], ascending=False).groupby(STEP).head()
     names = rows["layer"].astype(str) + "." + rows["head"].astype(str)
     return rows.assign(head=names)[[*STEP, "head", "operands", "other_steps", "instruction"]]
 
@@ -171,9 +174,9 @@ CHARTS: tuple[Chart[Any], ...] = (
 )
 
 _MEAN = "The share of attention on each earlier step, averaged over all heads."
-_TOP = "The heads that fetch, best first, as layer.head, with their attention to each kind of span."
+_TOP = "As layer.head: the heads that fetch, or if they have no ranking, those this step favors."
 PANELS = (
     Panel("Where it attends", "step_attention", "bars", shape=_attended, note=_MEAN),
     Panel("Where it attends", "answer_attention", "bars", shape=_attended, note=_MEAN),
-    Panel("Where the top heads look", "head_attention", "bars", shape=_top_heads, note=_TOP),
+    Panel("Where heads look", "head_attention", "bars", shape=_step_heads, note=_TOP),
 )
