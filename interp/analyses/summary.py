@@ -13,7 +13,7 @@ from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
 from interp.analyses.framework.conclusion import conclude
 from interp.analyses.framework.custom import blamed_on, checked_tables
-from interp.analyses.framework.selection import builtin_works, works_of
+from interp.analyses.framework.selection import builtin_works, measured_nothing, works_of
 from interp.analyses.framework.unworded import plain_claims, why_no_claim
 from interp.errors import InterpError
 from interp.stats.rates import Rates, rate_table
@@ -60,7 +60,7 @@ def derive(tables: Tables, extra: Sequence[Analysis] = ()) -> dict[str, pd.DataF
     # Users' functions may read the joined tables, so what they add to those goes in afterwards.
     taken = {*catalog.JOINED, *(name for work in builtin_works() for name in work.tables)}
     taken |= {analysis.name for analysis in extra}
-    measured = [analysis for analysis in extra if not _measured_nothing(analysis, tables)]
+    measured = [analysis for analysis in extra if not measured_nothing(analysis, tables)]
     for analysis in measured:
         derived |= checked_tables(analysis, tables.including(derived), {*taken, *derived})
     if any(analysis.rates or analysis.signals for analysis in measured):
@@ -98,15 +98,16 @@ def _everything_said(tables: Tables, extra: Sequence[Analysis], finished: bool) 
     """
     asked = (*catalog.asked_for(tables), *extra)
     for analysis in (*catalog.analyses(), *extra):
-        claims, sentences = [], []
+        claims: list[Claim] = []
+        sentences: list[str] = []
         # Words on rows that do not exist would fail, or mislead.
-        if analysis.claims and not _measured_nothing(analysis, tables):
+        if analysis.claims and not measured_nothing(analysis, tables):
             with blamed_on(analysis, "claims"):
                 given = analysis.claims(tables)
                 claims = [given] if isinstance(given, Claim) else list(given)
                 if not all(isinstance(claim, Claim) for claim in claims):
                     raise InterpError("each must be an interp.Claim.")
-        if analysis.sentences and not _measured_nothing(analysis, tables):
+        if analysis.sentences and not measured_nothing(analysis, tables):
             with blamed_on(analysis, "sentences"):
                 texts = analysis.sentences(tables)
                 sentences = [texts] if isinstance(texts, str) else [str(text) for text in texts]
@@ -115,10 +116,6 @@ def _everything_said(tables: Tables, extra: Sequence[Analysis], finished: bool) 
             sentences = [] if claims else list(why_no_claim(analysis, tables, finished))
         yield _Said(analysis.name, claims, sentences)
     yield _Said(associations.SECTION, list(associations.claims(tables)), [])
-
-
-def _measured_nothing(analysis: Analysis, tables: Tables) -> bool:
-    return callable(analysis.measure) and analysis.name not in tables
 
 
 def _summary(

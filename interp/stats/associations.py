@@ -1,5 +1,6 @@
 """Each internal signal against each behavioral outcome, raw and beyond a baseline."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -47,6 +48,14 @@ class Signal:
     source: str | Callable[[Tables], pd.DataFrame]
     against: Sequence[str] = ("necessity",)
     words: str = ""
+
+    def __post_init__(self) -> None:
+        against = (self.against,) if isinstance(self.against, str) else tuple(self.against)
+        object.__setattr__(self, "against", against)
+        if not {*against} <= {"necessity", "stopping"}:
+            raise InterpError(f"The signal {self.name} can be held against necessity or stopping.")
+        if not (callable(self.source) or re.fullmatch(r"\w+\..+", str(self.source))):
+            raise InterpError(f'The signal {self.name} needs a function or "table.column".')
 
     def read(self, tables: Tables) -> pd.DataFrame:
         """The frame, which is empty if nothing was measured."""
@@ -132,7 +141,7 @@ def association_cases(
             suffixes = [f"_{band}" for band in band_means(frame[:0])] if layered else [""]
             parts += [rows.assign(signal=signal.name + suffix) for suffix in suffixes]
             parts.append(rows[rows["split"].isin(["test"])].assign(signal=f"{signal.name}_best"))
-    return pd.concat(parts)
+    return pd.concat(parts) if parts else pd.DataFrame(columns=["problem_id", "outcome", "signal"])
 
 
 def baseline_features(rows: pd.DataFrame, *columns: np.ndarray) -> Float[np.ndarray, "row feature"]:

@@ -32,22 +32,15 @@ TEXT, INT, FLOAT, BOOL = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 class Tables:
     """Tables in a folder (read on demand) or in memory."""
 
-    def __init__(
-        self,
-        source: Path | Mapping[str, pd.DataFrame],
-        info: Mapping[str, Any],
-        charts: Sequence[Any] = (),
-    ):
+    def __init__(self, source: Path | Mapping[str, pd.DataFrame], info: Mapping[str, Any]):
         self.source = source
         self.info = info
-        #: Figures that this run has beyond the built-in ones, each a `Chart`.
-        self.charts = charts
         self._frames = {} if isinstance(source, Path) else source
         self._remembered: dict[object, tuple[object, pd.DataFrame]] = {}
 
     def including(self, frames: Mapping[str, pd.DataFrame]) -> "Tables":
         """The same run with more tables, which hide stored ones of the same name."""
-        tables = Tables(self.source, self.info, self.charts)
+        tables = Tables(self.source, self.info)
         tables._frames = {**self._frames, **frames}
         return tables
 

@@ -5,6 +5,8 @@ import pytest
 from interp.analyses.framework import catalog
 from interp.analyses.framework.associations import associate as associate_all
 from interp.analyses.framework.outcomes import STOPPING
+from interp.errors import InterpError
+from interp.stats.associations import Signal
 from interp.stats.tables import Tables
 from tests.stats.simulated import simulated_run, simulated_tables
 
@@ -115,3 +117,10 @@ def test_the_order_of_rows_does_not_matter():
     shuffled = {name: frame.sample(frac=1, random_state=0) for name, frame in frames.items()}
     ours, theirs = (associations(run, info, "lens")["p"].tolist() for run in (frames, shuffled))
     assert ours == pytest.approx(theirs, nan_ok=True)
+
+
+@pytest.mark.parametrize("fields", [{"against": "accuracy"}, {"source": "norm"}])
+def test_a_signal_that_could_not_be_tested_is_refused_when_declared(fields):
+    assert Signal("norm", "norms.norm", "stopping").against == ("stopping",)
+    with pytest.raises(InterpError, match="The signal norm"):
+        Signal(**{"name": "norm", "source": "norms.norm"} | fields)

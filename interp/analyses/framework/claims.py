@@ -99,8 +99,8 @@ class Claim:
     def of_rate(cls, rates: Rates, name: str, statement: str, cases: str, **fields: Any) -> Self:
         """The measure `name` of the table `rates`, which is a share unless `unit` is given."""
         estimate = rates.get(name)
-        defaults = {"unit": SHARE, "reason": None if estimate else f"the run has no {cases}"}
-        return cls(name, statement, estimate, cases=cases, **defaults | fields)
+        fields = {"unit": SHARE, "reason": None if estimate else f"the run has no {cases}"} | fields
+        return cls(name, statement, estimate, cases=cases, **fields)
 
     @classmethod
     def of_row(cls, name: str, statement: str, row: Any, **fields: Any) -> Self:

@@ -158,7 +158,7 @@ def _observed(tables: Tables) -> Iterator[tuple[str, pd.DataFrame]]:
             continue
         observed = tables.remembered(source.read, stored, partial(source.rows, tables))
         problems = responses(tables, "question", failed_too=source.counts_failed).query("greedy")
-        for name in (name for name in names if name in observed):
+        for name in (name for name in names if name in observed and len(observed)):
             rows = observed[["problem_id"]].assign(value=observed[name]).dropna()
             yield name, rows.join(problems, on="problem_id", how="inner")
 

@@ -34,9 +34,9 @@ def _task(rates: Rates) -> Iterator[Claim]:
     yield accuracy
     yield from bounds_claims(rates, accuracy)
     answered = claim("answer_rate", "there is an answer")
-    if answered.estimate and answered.estimate.estimate < 0.9:
+    if (share := answered.estimate) and share.estimate < 0.9:
         answered = replace(answered, note="A response without one counts as wrong.")
-        if answered.estimate.estimate >= 0.5:
+        if share.estimate >= 0.5:
             yield answered
         elif _mostly(wrong := claim("step_error", "the value is wrong", "written steps")):
             yield from (answered, replace(wrong, overrules="No"))
@@ -70,13 +70,13 @@ def _execution(tables: Tables, rates: Rates) -> Iterator[Claim]:
         reason = "the prompt asks for the answer alone"
         yield replace(exact, estimate=None, reason=reason, overrules="Not asked to")
         return
-    if not exact.estimate:
+    if not (judged := exact.estimate):
         reason = "every response failed, or was cut off with steps still to write"
         if tables.read("problems", ["num_steps"])["num_steps"].isna().all():
             reason = "these problems have no known steps to hold a response against"
         yield replace(exact, reason=reason, overrules="Not known")
         return
-    if (everyone := rates.get("cut_off")) and (left_out := everyone.n - exact.estimate.n):
+    if (everyone := rates.get("cut_off")) and (left_out := everyone.n - judged.n):
         exact = replace(exact, note=f"That leaves out {left_out:,} cut off or with no known steps.")
     yield exact
 
@@ -96,7 +96,7 @@ def _execution(tables: Tables, rates: Rates) -> Iterator[Claim]:
     flawed = claim("any_error", "some step is wrong or missing")
     errors = flawed.estimate.estimate if flawed.estimate else 0
     # The responses that are not exact have an error too, and the answer already allows for those.
-    if complete and errors - (1 - exact.estimate.estimate) > 0.1:
+    if complete and errors - (1 - judged.estimate) > 0.1:
         how = "seldom without error" if errors > 0.8 else "with errors"
         flawed = replace(flawed, overrules=f"{exact.answer}, but {how}")
     yield flawed

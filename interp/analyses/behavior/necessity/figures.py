@@ -116,7 +116,8 @@ PANEL = Panel(
     "Prefills",
     "interventions",
     shape=_prefills_shown,
-    note="The text is the end of the prefill and, after ▸, what the model wrote.",
+    note="The text is the end of the prefill and, after ▸, what the model wrote. With "
+    "--tested-steps, only some steps have prefills.",
 )
 
 
