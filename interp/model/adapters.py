@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from interp.errors import InterpError, import_extra
-from interp.model.load_checks import check_tensors, logits_agree
+from interp.model.load_checks import check_tensors, logits_agree, sample_logits
 
 _BY_TOKEN = re.compile(
     r"\b(embed_tokens|embed_in|embed_out|wte|word_embeddings|lm_head)"
@@ -46,9 +46,7 @@ def merged(adapted: Any, name: str) -> Any:
     refusal = f"The {kind} adapter of {name} cannot be merged into the weights, as hooks need"
     if settings.is_prompt_learning or not hasattr(adapted, "merge_and_unload"):
         raise InterpError(f"{refusal}.")
-    embeddings = adapted.get_input_embeddings().weight
-    ids = torch.linspace(0, len(embeddings) - 1, 24, device=embeddings.device).long()[None]
-    expected = adapted.eval()(input_ids=ids, use_cache=False).logits[0].float()
+    expected = sample_logits(adapted)
 
     # A weight may be the user's own, or serve as both the embedding and the output head.
     for path, module in adapted.named_modules():
@@ -63,6 +61,6 @@ def merged(adapted: Any, name: str) -> Any:
             model = adapted.unload() if switched_off else adapted.merge_and_unload()
     except (NotImplementedError, ValueError, RuntimeError) as error:
         raise InterpError(f"{refusal}: {error}") from error
-    if not logits_agree(model(input_ids=ids, use_cache=False).logits[0], expected, model.dtype):
+    if not logits_agree(sample_logits(model), expected, model.dtype):
         raise InterpError(f"{refusal}: the merged model gives other logits than PEFT does.")
     return model

@@ -5,6 +5,7 @@ the values themselves are checksummed, which reads each weight once, as writing 
 """
 
 import hashlib
+import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import is_dataclass
@@ -14,13 +15,12 @@ import torch
 import xxhash
 from torch import Tensor, nn
 
-from interp.model.context import varies_with_length
 from interp.model.leftovers import LIBRARIES, library_of
 
 # Training and saving set these, and none of them changes what we compute.
 _INCIDENTAL = {
     *vars(nn.Module()),
-    *("gradient_checkpointing", "activation_checkpointing", "use_cache", "max_seq_len_cached"),
+    *("gradient_checkpointing", "activation_checkpointing", "use_cache"),
     *("name_or_path", "architectures", "dtype", "transformers_version", "_is_hf_initialized"),
 }
 
@@ -34,12 +34,12 @@ def contents(model: Any) -> dict[str, Any]:
 def _attributes(path: str, holder: Any) -> Iterator[tuple[str, Any]]:
     yield path, type(holder).__name__
     held = vars(holder)
+    if re.search("dynamic|longrope", str(held.get("rope_type"))) and path != "config":
+        return  # Each pass sets these rotary frequencies anew, from the config and its length.
     held = held | held.get("_parameters", {}) | held.get("_buffers", {})
     # A library keeps its books in private attributes, though PEFT's say which adapters are on.
     keeps_books = path == "config" or "config" in held or _is_stock(holder)
     for name in sorted(held.keys() - _INCIDENTAL):
-        if name.endswith("inv_freq") and varies_with_length(held.get("rope_type")):
-            continue  # Each pass sets these frequencies anew.
         if name[0] != "_" or "adapter" in name or not keeps_books or torch.is_tensor(held[name]):
             yield from _leaves(f"{path}.{name}", held[name])
 

@@ -29,10 +29,6 @@ def context_length(config: Any) -> int | None:
     return stated
 
 
-def varies_with_length(rope_type: Any) -> bool:
-    return "dynamic" in str(rope_type) or "longrope" in str(rope_type)
-
-
 def rotary_switch(config: Any) -> int | None:
     """With longrope, a text of more tokens than this has other frequencies at all its positions."""
     stated = getattr(config, "rope_parameters", None) or {}

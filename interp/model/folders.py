@@ -11,8 +11,8 @@ def find_checkpoints(name: str | Path) -> list[str]:
     folder = Path(name).expanduser()
     if any((folder / file).is_file() for file in ("config.json", "adapter_config.json")):
         return [str(folder)]
-    found = folder.glob("checkpoint-*") if folder.is_dir() else map(Path, glob(str(folder)))  # noqa: PTH207
-    return sorted((str(path) for path in found if path.is_dir()), key=numerically) or [str(name)]
+    paths = folder.glob("checkpoint-*") if folder.is_dir() else map(Path, glob(str(folder)))  # noqa: PTH207
+    return sorted((str(path) for path in paths if path.is_dir()), key=numerically) or [str(name)]
 
 
 def numerically(name: str) -> list[Any]:

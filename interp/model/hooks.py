@@ -90,10 +90,9 @@ def make_tap(
     def call(site: str, activation: Any, rows: slice) -> Any:
         shape, told = activation.shape, []
         if hook._wants_info:
-            own = list(positions[rows])
-            told = [
-                HookInfo(site, layer_of(site), index, problem, own, [ids[p] for p in own], rows)
-            ]
+            here = list(positions[rows])
+            tokens = [ids[position] for position in here]
+            told = [HookInfo(site, layer_of(site), index, problem, here, tokens, rows)]
         result = hook.function(activation, *told)
         result = activation if result is None else result
         if not isinstance(result, type(activation)):
@@ -119,12 +118,10 @@ def check_not_lost(sites: Iterable[str], lost: Mapping[str, str]) -> None:
         raise InterpError(f"In this model, {site} cannot be read or hooked: {lost[site]}.")
 
 
-def check_sites(
-    site: str | Iterable[str], known: Sequence[str], lost: Mapping[str, str] | None = None
-) -> None:
+def check_sites(site: str | Iterable[str], known: Sequence[str], lost: Mapping[str, str]) -> None:
     if not (sites := site_list(site)):
         raise InterpError("The list of sites is empty.")
-    check_not_lost(sites, lost or {})
+    check_not_lost(sites, lost)
     if unknown := [name for name in sites if name not in known]:
         nearest = difflib.get_close_matches(str(unknown[0]), known, cutoff=0)
         raise InterpError(
@@ -139,10 +136,10 @@ def hooks_by_trace(hooks: Any, count: int) -> list[list[Hook]]:
     each = given if given and isinstance(given[0], list | tuple) else [given] * count
     if len(each) != count:
         raise InterpError(f"There are {len(each)} lists of hooks for {count} traces.")
-    for own in each:
-        if not isinstance(own, list | tuple) or not all(isinstance(h, Hook) for h in own):
-            raise InterpError(f"`hooks` takes a list of interp.Hook, not {own!r:.80}.")
-    return [list(own) for own in each]
+    for listed in each:
+        if not isinstance(listed, list | tuple) or not all(isinstance(h, Hook) for h in listed):
+            raise InterpError(f"`hooks` takes a list of interp.Hook, not {listed!r:.80}.")
+    return list(map(list, each))
 
 
 def check_fired(hooks: Sequence[Sequence[Hook]], fired: Sequence[Sequence[Sequence[int]]]) -> None:

@@ -68,7 +68,11 @@ def load(
         if value is not None and not re.fullmatch(_CHOICES[name], str(value)):
             choices = _CHOICES[name].replace("|", ", ").replace(r"\d+", "N")
             raise InterpError(f"`{name}` is one of {choices}, not {value!r:.60}.")
-    source = _one_checkpoint(model) if isinstance(model, str | Path) else model
+    source, *others = find_checkpoints(model) if isinstance(model, str | Path) else [model]
+    if others:
+        raise InterpError(
+            f"{model} stands for {1 + len(others)} checkpoints. Load one, such as {others[-1]}."
+        )
     from interp.model.checkpoint import Checkpoint
     from interp.model.engine.hooked import HookedEngine
 
@@ -76,12 +80,3 @@ def load(
         source, revision, tokenizer, chat, trust_remote_code, chat_template_args
     )
     return Model(HookedEngine(checkpoint, device, dtype, device_map))
-
-
-def _one_checkpoint(name: str | Path) -> str:
-    first, *others = find_checkpoints(name)
-    if others:
-        raise InterpError(
-            f"{name} stands for {1 + len(others)} checkpoints. Load one, such as {others[-1]}."
-        )
-    return first

@@ -16,6 +16,9 @@ from interp.errors import InterpError
 _OLD_BUFFERS = re.compile(
     r"(^|\.)((attn|attention)\.(masked_)?bias|causal_mask|inv_freq|position_ids|_float_tensor)$"
 )
+#: The quantizations that transformers can undo on loading, each with its class of config.
+DEQUANTIZERS = {"fp8": "FineGrainedFP8Config", "mxfp4": "Mxfp4Config"}
+_PLAIN_FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 _OTHER_SENSES = re.compile(r"vision|visual|audio|multi_?modal|mm_projector")
 # Model types that came with code of their own, which transformers took in, and who published them.
 _PUBLISHERS = {
@@ -73,18 +76,57 @@ def check_tensors(
         if not (_OLD_BUFFERS.search(key) or (multimodal and _OTHER_SENSES.search(key)))
     )
     if unused:
-        compiled = any("_orig_mod." in key for key in unused)
+        advice = "Correct its config, or save it without them."
+        if any("_orig_mod." in key for key in unused):
+            advice = (
+                "It was saved from torch.compile's wrapper: take `_orig_mod.` out of its names."
+            )
         raise InterpError(
             f"{name} holds {len(unused)} tensors that its model has no place for, such as "
-            f"{unused[0]}. "
-            + (
-                "It was saved from torch.compile's wrapper: take `_orig_mod.` out of the names."
-                if compiled
-                else "Correct its config, or save it without them."
-            )
+            f"{unused[0]}. {advice}"
         )
     if missing := sorted(missing):
         raise InterpError(f"{name} lacks {len(missing)} weights, such as {missing[0]}.")
+
+
+def quantization(name: str, config: Any) -> str | None:
+    """How a saved checkpoint is quantized. A method that cannot be undone is refused."""
+    stated = getattr(config, "quantization_config", None)
+    if not (stated := stated or getattr(config.get_text_config(), "quantization_config", None)):
+        return None
+    if (method := stated.get("quant_method", "bitsandbytes")) not in DEQUANTIZERS:
+        raise InterpError(
+            f"{name} is quantized with {method}, which interp cannot look into. Use the "
+            "unquantized model, or serve this one and use --server."
+        )
+    return method
+
+
+def check_unquantized(name: str, model: Any) -> None:
+    """Casting or merging would corrupt quantized weights, and gradients do not pass them."""
+    quantized = [
+        key
+        for key, weight in model.named_parameters()
+        if weight.dtype not in _PLAIN_FLOATS or type(weight.data) is not Tensor
+    ]
+    for key, module in model.named_modules():
+        if hasattr(module, "_packed_params") or hasattr(module, "qweight"):
+            quantized.append(key)
+    if quantized or getattr(model, "is_quantized", False):
+        where = f", as at {quantized[0]}" if quantized else ""
+        raise InterpError(
+            f"{name} has quantized or sharded weights{where}. Give a model with plain ones. An FP8 "
+            "or MXFP4 checkpoint is dequantized if you give its name or folder."
+        )
+
+
+@torch.no_grad()
+def sample_logits(model: Any, last: int | None = None) -> Float[Tensor, "pos d_vocab"]:
+    """A model's logits on tokens from all over its vocabulary, or up to the `last` one."""
+    embeddings = model.get_input_embeddings().weight
+    ids = torch.linspace(0, last or len(embeddings) - 1, 24, device=embeddings.device).long()
+    output = model.eval()(input_ids=ids[None], use_cache=False, return_dict=True)
+    return output.logits[0].float().cpu()
 
 
 def logits_agree(

@@ -159,8 +159,8 @@ class Model:
         sites = site_list(site)
         check_sites(sites, self.sites, self.lost_sites)
         inspection, (places,) = self._inspect(traces, hooks, where)
-        found = inspection.read(sites, places)
-        return _like(traces, [own[site] for own in found] if isinstance(site, str) else found)
+        read = inspection.read(sites, places)
+        return _like(traces, [by_site[site] for by_site in read] if isinstance(site, str) else read)
 
     @_up_to_date
     def score(self, traces: Traces, where: Places = ALL_STEPS, hooks: Hooks = None) -> Any:
@@ -209,19 +209,17 @@ class Model:
         self._local.check_tokens(trace.ids for trace in listed)
         from interp.model.engine.gradients import attribute
 
-        found = [
-            attribute(self._local, trace.ids, own.predictors(trace), to.groups(trace))
-            for trace, own, to in zip(listed, *places, strict=True)
+        attributions = [
+            attribute(self._local, trace.ids, target.predictors(trace), key.groups(trace))
+            for trace, target, key in zip(listed, *places, strict=True)
         ]
-        return _like(traces, found)
+        return _like(traces, attributions)
 
-    @_up_to_date
     def unembed(self, residuals: Any) -> Any:
         """The logit lens: `[..., d_model]` through the final norm and unembedding, in float32."""
-        anatomy = self._local.anatomy
-        return anatomy.logits(anatomy.normalize(residuals))
+        with self._local.follow(values=False, copies=True).held():
+            return self._local.anatomy.logits(self._local.anatomy.normalize(residuals))
 
-    @_up_to_date
     def readout(self, residuals: Any, tokens: Any = (), rows: Any = None, top: int = 0) -> Any:
         """What `unembed` says of some tokens, without ever holding all the logits.
 
@@ -229,10 +227,10 @@ class Model:
         default i. The result has `logprob` and `rank` (0 is best), each `[..., token]`, and `top`,
         the ids of the likeliest tokens as `[..., pos, top]`.
         """
-        engine = self._local
-        from interp.model.engine.inspection import read_out
+        with self._local.follow(values=False, copies=True).held():
+            from interp.model.engine.inspection import read_out
 
-        return read_out(engine, residuals, tokens, rows, top)
+            return read_out(self._local, residuals, tokens, rows, top)
 
     @_up_to_date
     def untrained(self, seed: int = 0) -> Model:
@@ -317,21 +315,18 @@ class Model:
     def _source(self, item: Problem | Trace) -> Trace:
         """The problem under this model's prompt, with the text and budget of an earlier trace."""
         tokenizer = self._engine.tokenizer
+        if isinstance(item, Problem) and tokenizer:
+            return Trace(item, prompt_for(tokenizer, item), "", _tokenizer=tokenizer)
         if isinstance(item, Problem):
-            if tokenizer:
-                prompt = prompt_for(tokenizer, item)
-            else:
-                prompt = item.prompt or self._engine.render(item.messages).text
-            return Trace(item, prompt, "", _tokenizer=tokenizer)
-        own = item._tokenizer is tokenizer
-        prompt = item.prompt if own else self._source(item.problem).prompt
+            return Trace(item, item.prompt or self._engine.render(item.messages).text, "")
+        prompt = item.prompt if item._tokenizer is tokenizer else self._source(item.problem).prompt
         return Trace(
             item.problem, prompt, item.text, max_tokens=item.max_tokens, _tokenizer=tokenizer
         )
 
     def _checked_hooks(self, hooks: Hooks, count: int) -> list[list[Hook]]:
         each = hooks_by_trace(hooks, count)
-        for hook in dict.fromkeys(hook for own in each for hook in own):
+        for hook in dict.fromkeys(hook for listed in each for hook in listed):
             check_sites(hook.site, self.sites, self.lost_sites)
         return each
 
@@ -349,8 +344,8 @@ class Model:
                 raise InterpError(
                     "That trace has another model's tokens. Use model.trace(trace, trace.text)."
                 )
-        spread = (generation.one_each("where", own, len(listed)) for own in places)
-        checked = [list(map(checked_place, own)) for own in spread]
+        spread = (generation.one_each("where", place, len(listed)) for place in places)
+        checked = [list(map(checked_place, by_trace)) for by_trace in spread]
         return Inspection(engine, listed, self._checked_hooks(hooks, len(listed))), checked
 
 

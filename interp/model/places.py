@@ -1,19 +1,15 @@
 """Places in a trace, named by step and not by token position."""
 
-from __future__ import annotations
-
 import operator
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from os.path import commonprefix
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from interp.errors import InterpError
+from interp.model.trace import Trace
 from interp.reading.response import WrittenStep
-
-if TYPE_CHECKING:
-    from interp.model.trace import Trace
 
 STEP_PARTS = ("before_value", "value", "before_operands", "instruction", "boundary")
 WHOLE_PARTS = ("answer", "prompt", "response")
@@ -32,7 +28,7 @@ class Place:
 
     def __repr__(self) -> str:
         named = {"step": self.steps, "positions": self.positions, "span": self.spans}
-        given = {name: own[0] if len(own) == 1 else own for name, own in named.items() if own}
+        given = {name: each[0] if len(each) == 1 else each for name, each in named.items() if each}
         fields = given | ({"part": self.part} if self.part else {})
         return f"at({', '.join(f'{name}={value!r:.60}' for name, value in fields.items())})"
 
@@ -46,22 +42,22 @@ class Place:
         if self.part in WHOLE_PARTS:
             return [list(_whole_part(trace, self.part))]
         if self.part == "instruction":
-            found = _instructions(trace)
+            by_step = _instructions(trace)
         else:
             asked = [s for s in trace.reading.steps if s.number in (self.steps or ())]
             steps = trace.steps if self.steps is None else asked
-            found = {step.number: _step_part(trace, step, self.part) for step in steps}
+            by_step = {step.number: _step_part(trace, step, self.part) for step in steps}
         if self.steps is None:
-            return [list(positions) for positions in found.values()]
+            return [list(positions) for positions in by_step.values()]
         if self.part == "boundary":
-            found[0] = [tokens.before(0)]
-        return [list(found.get(number, ())) for number in self.steps]
+            by_step[0] = [tokens.before(0)]
+        return [list(by_step.get(number, ())) for number in self.steps]
 
     def predictors(self, trace: Trace) -> list[list[int]]:
         """For each group, the positions that predict the tokens for which it stands."""
-        own_tokens = self.spans is not None or self.part in ("value", "instruction", "prompt")
+        is_text = self.spans is not None or self.part in ("value", "instruction", "prompt")
         last = len(trace.tokens.ids) - 1
-        shifted = ([position - own_tokens for position in group] for group in self.groups(trace))
+        shifted = ([position - is_text for position in group] for group in self.groups(trace))
         groups = [[position for position in group if position >= 0] for group in shifted]
         if self.positions is not None and any(last in group for group in groups):
             raise InterpError(f"No token follows position {last}, so there is none to score.")
@@ -140,7 +136,7 @@ def _nested(name: str, given: Any) -> tuple[tuple[int, ...], ...]:
     given = _plain(given)
     items = [_plain(item) for item in given] if isinstance(given, Iterable) else [given]
     flat = items and not isinstance(items[0], Iterable)
-    return tuple(_integers(name, own) for own in ([items] if flat else items))
+    return tuple(_integers(name, group) for group in ([items] if flat else items))
 
 
 def _is_backward(start: int, end: int) -> bool:
@@ -177,8 +173,8 @@ def _instructions(trace: Trace) -> dict[int, Iterable[int]]:
 
 
 def _predicting(trace: Trace, start: int, end: int) -> range:
-    own = trace.tokens.overlapping(start, end)
-    return range(own.start - 1, own.stop - 1)
+    holding = trace.tokens.overlapping(start, end)
+    return range(holding.start - 1, holding.stop - 1)
 
 
 def _step_part(trace: Trace, step: WrittenStep, part: str | None) -> Iterable[int]:
@@ -189,7 +185,7 @@ def _step_part(trace: Trace, step: WrittenStep, part: str | None) -> Iterable[in
         steps = trace.reading.steps
         # After the last step, white space beyond the usual gap is already part of the stop.
         around = steps[-2:] if step is steps[-1] else [step]
-        gaps = [_SPACE.match(trace.text, own.end) for own in around]
+        gaps = [_SPACE.match(trace.text, written.end) for written in around]
         return [tokens.before(step.end + len(commonprefix([gap[0] for gap in gaps if gap])))]
     if part == "before_operands":
         starts = [operand.start for operand in step.operands if operand.start is not None]

@@ -2,14 +2,20 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, Protocol
 
 from interp.errors import InterpError
 from interp.families.problem import Problem
-from interp.model.places import Place
 from interp.model.tokens import Tokenizer, Tokens
 from interp.reading.answers import matches
 from interp.reading.response import Reading, WrittenStep
 from interp.reading.values import Value
+
+
+class Where(Protocol):
+    """What a trace needs of a place, as `at` makes one."""
+
+    def groups(self, trace: "Trace") -> list[list[int]]: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,7 +100,7 @@ class Trace:
         """The tokens of the prompt and the response."""
         return self.tokens.ids
 
-    def positions(self, where: Place) -> list[int]:
+    def positions(self, where: Where) -> list[int]:
         """The indices into `ids` that a place stands for. See `at`."""
         return [position for group in checked_place(where).groups(self) for position in group]
 
@@ -105,7 +111,7 @@ class Trace:
         return max(0, min(index, self.tokens.ends[self.tokens.before(index)]))
 
 
-def checked_place(where: object) -> Place:
-    if not isinstance(where, Place):
+def checked_place(where: object) -> Any:
+    if not hasattr(where, "groups"):
         raise InterpError(f"A place comes from interp.at, as in at(step=3). Got {where!r:.60}.")
     return where

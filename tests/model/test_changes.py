@@ -10,6 +10,7 @@ from torch import nn
 import interp
 from interp import InterpError, at
 from interp.model import changes
+from interp.model.engine import following
 from tests import tiny
 
 PROBLEM = interp.Problem("Add 12 and 30.", answer=42, response="12 + 30 = 42. The answer is 42.")
@@ -113,6 +114,22 @@ def test_a_model_in_float64_loads():
     )
 
 
+@pytest.mark.parametrize("kind", ["longrope", "dynamic"])
+def test_frequencies_that_vary_with_the_length_are_no_edit_and_no_leak(kind):
+    rope = {"rope_type": kind, "rope_theta": 1e4, "factor": 4.0}
+    if kind == "longrope":
+        rope |= {"original_max_position_embeddings": 40}
+        rope |= {"short_factor": [1.0] * 4, "long_factor": [5.0] * 4}
+    by_layer = {"full_attention": rope, "sliding_attention": {"rope_type": "default"}}
+    plain = tiny.tiny_model("gemma3_text", rope_parameters=by_layer, max_position_embeddings=160)
+    trace = (model := load(plain)).trace(PROBLEM)
+    expected, identity = plain(torch.tensor([trace.ids[:11]])).logits[0, -1], model.identity
+    plain(torch.ones(1, 200, dtype=torch.long))
+    early, _ = model.logits(trace, at(positions=[10, -1]))
+    torch.testing.assert_close(early, expected, atol=1e-3, rtol=1e-3)
+    assert model.identity == identity
+
+
 def test_autocast_leaves_no_rounding_in_the_cache():
     model = load(plain := tiny.tiny_model())
     with torch.autocast("cpu", torch.bfloat16):
@@ -127,6 +144,27 @@ def test_an_unchanged_model_keeps_its_cache_and_identity():
     plain.train().eval()(torch.arange(5, 9)[None], output_hidden_states=True)
     logits(model)
     assert not model._engine.take_usage().get("computed_tokens") and model.identity == identity
+
+
+@pytest.mark.slow
+def test_the_weights_are_read_only_where_a_result_could_be_stale(tmp_path, monkeypatch, unreported):
+    def counted(tensors):
+        reads.append(len(tensors))
+        return changes.checksums(tensors)
+
+    model, reads = load(tiny.tiny_model()), []
+    monkeypatch.setattr(following, "checksums", counted)
+    model.unembed(torch.ones(model.d_model)), model.readout(torch.ones(1, 32)), model.layers
+    assert not reads
+    model.score(model.generate([PROBLEM] * 3, max_tokens=2), RESPONSE)
+    assert len(reads) == 2
+    counts = []
+    for analyses in (["execution"], ["execution", "lens", "graded"]):
+        reads.clear()
+        out = tmp_path / analyses[-1]
+        interp.run(model=model, n=1, steps=2, max_tokens=2, analyses=analyses, out=out)
+        counts.append(len(reads))
+    assert counts[0] == counts[1]
 
 
 def test_a_copy_in_another_dtype_follows_too():
@@ -182,6 +220,8 @@ def test_an_adapter_is_followed_when_it_is_trained_or_switched_off():
     model = load(tuned := peft.get_peft_model(tiny.tiny_model(), config).eval())
     logits(model)
     tuned.model.model.layers[0].self_attn.v_proj.lora_B["default"].weight.data.mul_(3)
+    tokens = torch.arange(5, 15)[None]
+    torch.testing.assert_close(model.bridge(tokens), tuned(tokens).logits, atol=1e-3, rtol=1e-3)
     assert_follows(model, tuned)
     identity = model.identity
     with tuned.disable_adapter():

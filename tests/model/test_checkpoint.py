@@ -17,6 +17,7 @@ from interp.model.base import Request
 from interp.model.checkpoint import Checkpoint
 from interp.model.engine.hardware import placement
 from interp.model.engine.hooked import HookedEngine
+from interp.model.files import ModelFiles
 from interp.model.load_checks import check_class
 from tests import tiny
 
@@ -342,13 +343,13 @@ def test_a_token_without_an_embedding_is_named():
 
 
 def test_an_outage_of_the_hub_does_not_pass_for_a_missing_file(monkeypatch):
-    monkeypatch.setattr("interp.model.checkpoint.cached_file", lambda *_, **__: None)
+    monkeypatch.setattr("interp.model.files.cached_file", lambda *_, **__: None)
     monkeypatch.setattr("huggingface_hub.is_offline_mode", lambda: False)
-    checkpoint = Checkpoint("nobody/nothing")
+    files = ModelFiles("nobody/nothing")
     monkeypatch.setattr("huggingface_hub.hf_hub_download", Mock(side_effect=ConnectionError))
     with pytest.raises(InterpError, match="end tokens"):
-        checkpoint.read_json("generation_config.json")
+        files.read_json("generation_config.json")
     absent = LocalEntryNotFoundError("not in the cache")
     absent.__cause__ = HfHubHTTPError("404", response=MagicMock(status_code=404))
     monkeypatch.setattr("huggingface_hub.hf_hub_download", Mock(side_effect=absent))
-    assert checkpoint.read_json("generation_config.json") == {}
+    assert files.read_json("generation_config.json") == {}

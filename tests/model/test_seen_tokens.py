@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 import tokenizers
@@ -169,6 +170,20 @@ def test_an_end_of_turn_that_is_no_token_is_an_end_text():
     for written, reply in [("42<stop>", "42"), ("<stop>", ""), ("a<stop>b", "a<stop>b")]:
         kept = tokenizer.without_end_text(tokenizer.ids("Q", written), 1)
         assert kept == tokenizer.ids("Q", reply)
+
+
+@pytest.mark.parametrize("packed", [True, False])
+def test_an_end_text_ends_the_response_and_is_no_part_of_it(packed):
+    hf, plain = byte_level(CHAT.replace("<|im_end|>", "<ok>")), tiny.tiny_model(vocab_size=300)
+    for weight in plain.parameters():
+        weight.fill_(weight.ndim == 1)
+    # Each token of the chain calls for the next.
+    for axis, (token, following) in enumerate(pairwise(ours(hf).ids("\n42<ok>\n"))):
+        plain.model.embed_tokens.weight[token, axis] = plain.lm_head.weight[following, axis] = 1
+    model = interp.Model(tiny.tiny_engine(plain, hf, packed=packed))
+    trace = model.generate(PROBLEM, max_tokens=20)
+    assert (trace.text, trace.finish_reason, trace.correct) == ("42", "stop", True)
+    assert hf.decode(trace.response_ids) == "42"
 
 
 @pytest.mark.parametrize(

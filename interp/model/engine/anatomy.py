@@ -38,7 +38,7 @@ class Anatomy:
         self.config = model.config.get_text_config()
         slides = find_windows(model)
         # The bridge's tree is copied now, while the plain one has no hooks and its own attention.
-        self._twin, self._tokenizer = share_weights(model), tokenizer
+        self._bridge_tree, self._tokenizer = share_weights(model), tokenizer
         self.outline = outline = known_outline(model) or bridged_outline(model, self.bridge)
         self.layers, self.attention_layers = len(outline.blocks), outline.attention_layers
         self.heads, self.d_model = outline.heads, outline.d_model
@@ -56,7 +56,7 @@ class Anatomy:
 
         # The bridge adjusts the tokenizer that it is given.
         with torch.no_grad():
-            return boot_bridge(self._twin, copy.deepcopy(self._tokenizer))
+            return boot_bridge(self._bridge_tree, copy.deepcopy(self._tokenizer))
 
     def window(self, layer: int) -> int | None:
         """How many positions a sliding-window layer sees."""

@@ -8,7 +8,7 @@ import hashlib
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -16,16 +16,25 @@ from torch.nn.modules.module import _global_forward_hooks, _global_forward_pre_h
 
 from interp.errors import InterpError
 from interp.model.changes import checksums, contents
+from interp.model.checkpoint import Checkpoint
+from interp.model.engine.anatomy import Anatomy
 from interp.model.leftovers import torch_hooks
 
-if TYPE_CHECKING:
-    from interp.model.engine.hooked import HookedEngine
+
+class Buildable(Protocol):
+    """An engine that can be set up anew from its checkpoint, and can empty its cache."""
+
+    checkpoint: Checkpoint
+    anatomy: Anatomy
+
+    def build(self) -> None: ...
+    def forget(self) -> None: ...
 
 
 class Follower:
     """Empties an engine's cache after an edit, or builds the engine anew if that is not enough."""
 
-    def __init__(self, engine: "HookedEngine"):
+    def __init__(self, engine: Buildable):
         # A cycle would keep the weights in memory after the engine's last use.
         self._engine, self.checkpoint = weakref.proxy(engine), engine.checkpoint
         self.source = self.checkpoint.source if self.checkpoint.in_memory else None

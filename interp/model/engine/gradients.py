@@ -66,8 +66,8 @@ def attribute(
         raise InterpError("This model has no attention, so there is nothing to attribute to heads.")
     check_not_lost((key_sites(n)[1] for n in anatomy.attention_layers), anatomy.outline.lost_sites)
     shape = (2, len(anatomy.attention_layers), anatomy.heads, len(queries), len(keys))
-    found = torch.zeros(shape, device=anatomy.device)
-    members = found.new_zeros(len(ids), len(keys))
+    sums = torch.zeros(shape, device=anatomy.device)
+    members = sums.new_zeros(len(ids), len(keys))
     for column, group in enumerate(keys):
         members[list(group), column] = 1
     queries = [sorted(set(group)) if engine.fits(ids) else [] for group in queries]
@@ -102,16 +102,16 @@ def attribute(
             odds = _log_odds(anatomy.logits(forward.states), [ids[p + 1] for p in positions])
             slopes = torch.autograd.grad(odds.sum(), forward.patterns, materialize_grads=True)
         model.usage.update(forwards=1, hooked_tokens=2 * forward.patterns[0].shape[1])
-        owners = torch.tensor([t for t, piece in pieces for _ in piece], device=found.device)
+        owners = torch.tensor([t for t, piece in pieces for _ in piece], device=sums.device)
         seen = members[forward.keys]
         for layer, pair in enumerate(zip(forward.patterns, slopes, strict=True)):
-            pattern, slope = (own.detach()[:, forward.rows].to(found) for own in pair)
+            pattern, slope = (part.detach()[:, forward.rows].to(sums) for part in pair)
             # A sink is in no group, and takes its share of a hidden group's mass as keys do.
             columns = torch.nn.functional.pad(seen, (0, 0, 0, pattern.shape[-1] - len(seen)))
-            found[:, layer].index_add_(2, owners, _by_key_group(pattern, slope, columns))
-    sizes = found.new_tensor(list(map(len, queries)))
-    found[:, :, :, sizes == 0] = torch.nan
-    return Attribution(found[0], found[1] / sizes[:, None])
+            sums[:, layer].index_add_(2, owners, _by_key_group(pattern, slope, columns))
+    sizes = sums.new_tensor(list(map(len, queries)))
+    sums[:, :, :, sizes == 0] = torch.nan
+    return Attribution(sums[0], sums[1] / sizes[:, None])
 
 
 def _passes(config: Any, queries: Groups, most: int) -> Iterator[list[tuple[int, Sequence[int]]]]:
@@ -120,7 +120,7 @@ def _passes(config: Any, queries: Groups, most: int) -> Iterator[list[tuple[int,
     for target, group in enumerate(queries):
         sides = split_at_switch(config, group)
         for piece in (side[n : n + _PIECE] for side in sides for n in range(0, len(side), _PIECE)):
-            if held and sum(len(own) for _, own in held) + len(piece) > most:
+            if held and sum(len(earlier) for _, earlier in held) + len(piece) > most:
                 yield held
                 held = []
             held.append((target, piece))
@@ -161,9 +161,9 @@ class _CachedKeys:
         self.slots = torch.from_numpy(entry.slots[:count]).to(device)
         self.keys = torch.cat([torch.arange(count, device=device), self.positions])
         self.back = self.positions[:, None] - self.keys
-        own = torch.zeros(len(pieces), count, dtype=torch.bool, device=device)
-        own[owner, self.positions] = True
-        self.hidden = torch.cat([own[owner], owner[:, None] != owner], 1) | (self.back < 0)
+        fresh = torch.zeros(len(pieces), count, dtype=torch.bool, device=device)
+        fresh[owner, self.positions] = True
+        self.hidden = torch.cat([fresh[owner], owner[:, None] != owner], 1) | (self.back < 0)
         self.patterns: list[Pattern] = []
 
 

@@ -53,7 +53,7 @@ class _Check:
         if not (sites := [site for site in sites if site in self.outline.sites]):
             return {}
         try:
-            seen, states = self._pass(sites, lambda site, activation: activation)
+            seen, states = self._pass(sites, {})
             # Scores need eager attention, whose code can differ from that of the fused kernel.
             same = self._close(states, self.untouched, 5 * self.tolerance)
             fault = None if same else "reading it changes the model's output"
@@ -91,7 +91,7 @@ class _Check:
                 size = clean[block + "hook_resid_post"].float().square().mean(-1, True).sqrt()
                 noise = torch.randn(activation.shape, generator=generator).to(size.device)
                 written[site] = activation + (noise * size.clamp(1e-3, largest)).to(activation)
-        seen, _ = self._pass(list(clean), lambda site, own: written.get(site, own))
+        seen, _ = self._pass(list(clean), written)
         changed = {site: activation for site, (activation,) in seen.items()}
         for layer in range(self.anatomy.layers):
             self._check_pattern(layer, clean, changed)
@@ -141,7 +141,7 @@ class _Check:
                 self.outline.lose([source], f"{_kind(site)} is not made from it alone")
 
     def _pass(
-        self, sites: Sequence[str], write: Callable[[str, Tensor], Tensor]
+        self, sites: Sequence[str], written: Activations
     ) -> tuple[dict[str, list[Tensor]], Float[Tensor, "pos d_model"]]:
         """What reaches each site before it is written, and the final states."""
         seen, outputs = defaultdict(list), defaultdict(list)
@@ -152,7 +152,7 @@ class _Check:
 
         def visit(site: str, activation: Float[Tensor, "..."], rows: slice) -> Tensor:
             seen[site].append(activation.clone())
-            return write(site, activation)
+            return written.get(site, activation)
 
         positions = range(len(self.ids))
         tap = Tap(sites, positions, visit, writes=True)
@@ -173,9 +173,9 @@ class _Check:
         width = shape[-1] if site.endswith("mlp.hook_post") else self.anatomy.d_model
         return shape == (length, width)
 
-    def _close(self, found: Tensor, expected: Tensor, tolerance: float = 0) -> bool:
-        found, expected = found.cpu().double(), expected.cpu().double()
-        return bool((found - expected).norm() <= (tolerance or self.tolerance) * expected.norm())
+    def _close(self, actual: Tensor, expected: Tensor, tolerance: float = 0) -> bool:
+        actual, expected = actual.cpu().double(), expected.cpu().double()
+        return bool((actual - expected).norm() <= (tolerance or self.tolerance) * expected.norm())
 
 
 def _kind(site: str) -> str:
