@@ -75,6 +75,8 @@ class Problem:
     answer_type: AnswerType = None  # type: ignore[assignment]
     #: A token budget ended `response`.
     cut_off: bool = False
+    #: Why the request for a given `response` failed. Such a problem is neither right nor wrong.
+    error: str | None = None
     prompter: Prompter = None  # type: ignore[assignment]
     #: A conversation that came with the problem, in place of the prompter's.
     given_messages: Messages = ()
@@ -183,11 +185,6 @@ class Problem:
         values = self._family.run(self, names)
         numbered = {n: values[name] for name, n in self.numbers.items() if name in values}
         return Execution(numbered, self._family.answer(self, values))
-
-    def twin(self, rng):  # SHIM
-        from interp.families.counterfactuals import counterfactual
-
-        return counterfactual(self, rng)
 
     def other_value(
         self, number: int | None, written: str, rng: random.Random, every_digit: bool = False

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from interp.reading.response import Answer, Stated
+from interp.reading.response import Stated
 from interp.reading.tokens import LINKS, NOTHING, OPERANDS, VALUES, Token, tokenize
 from interp.reading.vocabulary import NO_NAMES, Vocabulary
 
@@ -14,7 +14,7 @@ class Term(list[Token]):
     @property
     def leaves(self) -> list[Token]:
         """The names and values, in order."""
-        return [token for token in self if token.kind in ("name", "answer", *VALUES)]
+        return [token for token in self if token.kind in ("name", *VALUES)]
 
     @property
     def unbracketed(self) -> list[Token]:
@@ -30,7 +30,7 @@ class Term(list[Token]):
     def value(self) -> Stated | None:
         """The number or known word that the term is, if it is nothing more."""
         match self.unbracketed:
-            case [Token("number" | "literal" | "answer", _, start, end, value)]:
+            case [Token("number" | "literal", _, start, end, value)]:
                 return Stated(value, start, end)
             case [Token("operator", "-", start), Token("number", _, _, end, int(n) | float(n))]:
                 return Stated(-n, start, end)
@@ -72,9 +72,7 @@ class Chain:
         return (self.terms[-1] or self.links)[-1].end
 
 
-def read_chains(
-    text: str, vocabulary: Vocabulary = NO_NAMES, answers: Sequence[Answer] = ()
-) -> list[Chain]:
+def read_chains(text: str, vocabulary: Vocabulary = NO_NAMES) -> list[Chain]:
     r"""The chains of the text, in order. A name or value with no link is a chain of one term.
 
     >>> text = r"- **pay** = 3 h \times \$1,200 = \boxed{3600}"
@@ -82,7 +80,7 @@ def read_chains(
     >>> chain.terms[0].name, [leaf.value for leaf in chain.terms[1].leaves], chain.terms[2].value[0]
     ('pay', [3, 1200], 3600)
     """
-    return [part for part in group(tokenize(text, vocabulary, answers)) if isinstance(part, Chain)]
+    return [part for part in group(tokenize(text, vocabulary)) if isinstance(part, Chain)]
 
 
 def group(tokens: Sequence[Token]) -> list[Chain | Token]:
@@ -114,8 +112,6 @@ def group(tokens: Sequence[Token]) -> list[Chain | Token]:
         elif _only_wraps(token, following) and (term or chain.links):
             continue
         elif _is_outside(token, following):
-            if token.kind == "answer" and chain.links and not term:
-                term.append(token)
             finish(token, token)
             parts.append(token)
         else:

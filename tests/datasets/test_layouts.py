@@ -61,7 +61,7 @@ def given(path, **options):
 
 
 def core(problems):
-    return [(problem.question, problem.expected, problem.response) for problem in problems]
+    return [(problem.question, problem.answer, problem.response) for problem in problems]
 
 
 def notices(function, *args, **options):
@@ -124,29 +124,29 @@ def test_every_layout_gives_the_same_response(write, layout):
 def test_every_layout_gives_the_same_options(write, row):
     [problem] = load_problems(None, write(row, name="a.txt"))
     assert problem.question == "Which?\n\nA. trout\nB. otter\nC. heron\nD. newt"
-    assert problem.expected == "B"
+    assert problem.answer == "B"
 
 
 def test_mmlu_options_that_are_names_of_columns_are_no_header(write):
     path = write("Solve.,1,2,3,4,A", "Which varies?,x,y,answer,id,B", name="a.csv")
-    assert [problem.expected for problem in load_problems(None, path)] == ["A", "B"]
+    assert [problem.answer for problem in load_problems(None, path)] == ["A", "B"]
 
 
 @pytest.mark.parametrize(("places", "letters"), [((0, 2), ["A", "C"]), ((4, 2), ["D", "B"])])
 def test_the_first_or_last_place_shows_how_places_count(places, letters):
     rows = [{"question": "Which?", "options": OPTIONS, "answer": place} for place in places]
-    assert [problem.expected for problem in Task("t", rows).problems()] == letters
+    assert [problem.answer for problem in Task("t", rows).problems()] == letters
 
 
 def test_big_bench_hard_and_cruxeval(write):
     example = {"input": "Which?\nOptions:\n(A) tin\n(B) oak", "target": "(B)"}
     [problem] = load_problems(None, write({"canary": "", "examples": [example]}))
-    assert (problem.question, problem.expected) == (example["input"], "B")
+    assert (problem.question, problem.answer) == (example["input"], "B")
 
     path = write({"code": "def f(v):\n    return len(v)", "input": "'abc'", "output": "3"})
     [problem] = load_problems(None, path)
     assert problem.question.endswith("len(v)\n\nWhat does f('abc') return?")
-    assert (problem.expected, problem.answer_type) == ("3", "text")
+    assert (problem.answer, problem.answer_type) == ("3", "text")
     with pytest.raises(InterpError, match="no column 'response'"):
         given(path)
 

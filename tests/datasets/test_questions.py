@@ -12,7 +12,7 @@ def problems(*answers, labels=(), **fields):
 def test_a_task_takes_a_few_lines():
     rows = [{"question": "Is 7 odd?", "answer": "Yes"}]
     [problem] = Task("parity", rows, labels=("yes", "no")).problems()
-    assert (problem.id, problem.question, problem.expected) == ("0", "Is 7 odd?", "yes")
+    assert (problem.id, problem.question, problem.answer) == ("0", "Is 7 odd?", "yes")
     assert (problem.answer_type, problem.labels) == ("label", ("yes", "no"))
     assert problem.tags == {"task": "parity"}
 
@@ -36,7 +36,7 @@ def test_a_task_takes_a_few_lines():
 )
 def test_numbers(answer, value):
     [problem] = problems(answer)
-    assert (problem.answer_type, problem.expected) == ("number", value)
+    assert (problem.answer_type, problem.answer) == ("number", value)
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_numbers(answer, value):
 def test_the_whole_column_decides_the_labels(answers, given, answer_type, labels, expected):
     found = problems(*answers, labels=given)
     assert {(problem.answer_type, problem.labels) for problem in found} == {(answer_type, labels)}
-    assert [problem.expected for problem in found] == expected
+    assert [problem.answer for problem in found] == expected
 
 
 def test_the_prompt_lists_labels_but_never_an_answer_key():
@@ -92,7 +92,7 @@ def test_options_inside_the_question_extend_the_letters():
 def test_options(fields):
     for problem in problems("b", "Blue", "(B)", **fields):
         assert problem.question == "Which?\n\nA. red\nB. blue"
-        assert (problem.answer_type, problem.labels, problem.expected) == (
+        assert (problem.answer_type, problem.labels, problem.answer) == (
             "choice",
             ("A", "B"),
             "B",
@@ -105,8 +105,8 @@ def test_operands_named_a_and_b_are_not_options():
 
 def test_options_whose_texts_are_letters():
     groups = ["O", "A", "B"]
-    assert [problem.expected for problem in problems("A", "C", options=groups)] == ["A", "C"]
-    assert [problem.expected for problem in problems("A", "O", options=groups)] == ["B", "A"]
+    assert [problem.answer for problem in problems("A", "C", options=groups)] == ["A", "C"]
+    assert [problem.answer for problem in problems("A", "O", options=groups)] == ["B", "A"]
 
 
 def test_ids_are_the_users_and_unique():
@@ -141,4 +141,4 @@ def test_bad_rows_are_refused(answers, options, cause):
 def test_answers_that_could_be_places_among_numeric_options_are_refused():
     with pytest.raises(InterpError, match="count from 0 or from 1"):
         problems(2, 3, options=["1", "2", "3", "4"])
-    assert [p.expected for p in problems(2, 30, options=["1", "2", "30"])] == ["B", "C"]
+    assert [p.answer for p in problems(2, 30, options=["1", "2", "30"])] == ["B", "C"]

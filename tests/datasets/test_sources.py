@@ -51,7 +51,7 @@ def test_the_hub_and_the_public_file_give_the_same_problem(task, load, monkeypat
     place, record, text, expected = PUBLIC[task]
     use_hub(monkeypatch, lambda name, config, split: {place: [record]}[name, config, split])
     [problem] = load_problems(task, None)
-    assert (problem.expected, problem.tags) == (expected, {"task": task})
+    assert (problem.answer, problem.tags) == (expected, {"task": task})
     assert load(text, task) == [problem]
 
 
@@ -81,8 +81,8 @@ def test_a_published_folder_gives_the_suite_back(tmp_path):
 
 def test_procedures_in_a_table_keep_their_number_types(load):
     whole, real = load(f'Algorithm;X;Y\n"{ALGORITHM}";8;2\n"{ALGORITHM}";8.0;−2')
-    assert (whole.expected, whole.tags["number_type"]) == (5, "int")
-    assert (real.expected, real.tags["number_type"]) == (-3, "float")
+    assert (whole.answer, whole.tags["number_type"]) == (5, "int")
+    assert (real.answer, real.tags["number_type"]) == (-3, "float")
 
 
 @pytest.mark.parametrize(("y", "stated"), [(2, "5.0"), (3, 3.667), (0, "nan")])
@@ -94,7 +94,7 @@ def test_the_users_column_names(load):
     text = " FRAGE ,Gold,answer,Model Answer\nHow many?,7,8, It is 7\n"
     columns = {"question": "frage", "answer": "Gold", "response": "model_answer"}
     [problem] = load(text, columns=columns, with_responses=True)
-    assert (problem.question, problem.expected, problem.response) == ("How many?", 7, " It is 7")
+    assert (problem.question, problem.answer, problem.response) == ("How many?", 7, " It is 7")
     assert problem.tags == {"task": "mine"}
     assert load(text, columns=columns)[0].response is None
 
@@ -107,8 +107,8 @@ def test_half_a_surrogate_pair_can_be_stored(load):
 
 
 def test_a_comma_groups_thousands_only_where_it_cannot_be_a_decimal_mark(load):
-    assert load('question,answer\nq,"1,250"')[0].expected == 1250
-    assert load("question;answer\nq;#### 1,250")[0].expected == 1250
+    assert load('question,answer\nq,"1,250"')[0].answer == 1250
+    assert load("question;answer\nq;#### 1,250")[0].answer == 1250
     with pytest.raises(InterpError, match="line 2: the answer '1,250' may have a decimal comma"):
         load("question;answer\nq;1,250")
 

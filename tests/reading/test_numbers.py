@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from interp import Problem
 from interp.reading.answers import same_answer
 from interp.reading.numbers import find_numbers, last_digit_unit
 
@@ -77,3 +78,18 @@ def test_same_answer(a, b, same):
 def test_a_relative_tolerance():
     assert same_answer(101 * 10**398, 10**400, relative=0.01)
     assert not same_answer(102 * 10**398, 10**400, relative=0.01)
+
+
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        ("3 * 4 = 12. So 10 are left of the 12.", 10),
+        ("9 * 2 = 18. She keeps 8 from the 18 she made.", 8),
+        ("4 * 9 = 36. The 36 tiles cost 72 in total for 2 rooms.", 72),
+        ("2 * 6 = 12. Adding 3 to 12 brings him to 15.", 15),
+        ("2 * 6 = 12. That is 12 apples per day, so the week's total is 84.", 84),
+        ("9 * 2 = 18. She makes 18 in 1 day.", 18),
+    ],
+)
+def test_the_last_sentences_result_wins_over_an_earlier_one(text, answer):
+    assert Problem("How many apples?", answer=1).read(text).answer.value == answer
