@@ -162,10 +162,20 @@ PUT = "3. Put the cup in box A. Now box A has the cup.\n"
         (SWAP + MOVE.replace("Box C has", "Box B has") + PUT, "exact", 3, "wrong_operand"),
         (SWAP + "2. Move box B to box C. Box C has the key.\n" + PUT, "exact", 3, "wrong_operand"),
         (SWAP.replace(", and box A has the pen", "") + MOVE + PUT, "exact", 2, "wrong_operand"),
+        ("1. Swap A and B. C is empty. C: none.\n" + MOVE + PUT, "exact", 1, "wrong_operand"),
+        ("1. B: key, A: pen\n2. B: pen\n3. A: cup\n", "exact", 3, "wrong_operand"),
         (SWAP + "2. Move the contents of box A to box C.\n" + PUT, "under", 3, "skipped"),
         (SWAP + PUT, "under", 3, "skipped"),
     ],
-    ids=["wrong box", "misquoted", "half of a swap", "only copied", "left out"],
+    ids=[
+        "wrong box",
+        "misquoted",
+        "half of a swap",
+        "neither half",
+        "numbered",
+        "only copied",
+        "left out",
+    ],
 )
 def test_an_attempt_that_goes_wrong_is_no_skip(text, execution, step, kind):
     problem = BOXES.parse(QUESTION)

@@ -37,8 +37,10 @@ def read_changes(story: Story, text: str, usual_things: Iterable[str]) -> Iterat
         reader.read(passage, stop, is_whole=following is not None or ANSWER_MARK in text)
     floor = 0
     for step in sorted(reader.steps.values(), key=lambda step: step.start):
-        start, floor = share_of_line(text, min(floor, step.start), step.start, step.end)
-        yield replace(step, start=start, end=floor)
+        if step.value is not None:
+            start, floor = share_of_line(text, floor, max(floor, step.start), max(floor, step.end))
+            step = replace(step, start=start, end=floor)
+        yield step
 
 
 def _passages(story: Story, text: MaskedText) -> list[_Passage]:
@@ -46,6 +48,9 @@ def _passages(story: Story, text: MaskedText) -> list[_Passage]:
     for change in story.changes:
         holders.setdefault(change.event, set()).update(filter(None, (change.holder, change.source)))
     remarks, instructions = text.remarks(), list(text.instructions())
+    numbered = list(text.numbered_lines())
+    if not instructions and [line.label for line in numbered] == list(holders):
+        instructions = numbered  # One number for each instruction is as good as repeating it.
     starts = [remark.start for remark in remarks]
     cuts = [*(bisect_left(starts, one.start) for one in instructions), len(remarks)]
     passages = [_Passage(0, None, remarks[: cuts[0]])]
@@ -103,7 +108,7 @@ class _Reader:
             self.ever_held.add((remark.holder, thing))
         for number, change in list(self.unwritten.items()):
             if change.event == passage.event:
-                self.make_up(number, passage, strays, repeats, is_whole)
+                self.write_failed_attempt(number, passage, strays, repeats, is_whole)
         for remark in strays:
             self.write(len(self.steps) + len(self.unwritten) + 1, remark)
 
@@ -124,7 +129,7 @@ class _Reader:
         later = [n for n, change in changes if change.event >= self.event]
         return next(iter(same_source or same_thing or later), None)
 
-    def make_up(
+    def write_failed_attempt(
         self,
         number: int,
         passage: _Passage,
@@ -159,14 +164,8 @@ class _Reader:
                 self.held[change.source] = NOTHING
         thing, source = remark.thing, remark.source
         operands = (replace(source, name=self.step_behind(str(source.name))),) if source else ()
-        self.steps[number] = WrittenStep(
-            number,
-            remark.start,
-            remark.end,
-            as_value(thing.value),
-            *(thing.start, thing.end),
-            operands,
-        )
+        value = as_value(thing.value), thing.start, thing.end
+        self.steps[number] = WrittenStep(number, remark.start, remark.end, *value, operands)
 
     def step_behind(self, holder: str) -> str:
         """The name of the step or input that gave a holder what it had before this event."""

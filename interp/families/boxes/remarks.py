@@ -41,7 +41,8 @@ _GOES = rf"""[ :]++(?:(?:is|goes|move[sd]|now|will|be|placed|put|ends|up|back)[ 
 _REMARK = re.compile(
     rf"""(?:(?P<former>H++)[ ]++{_HAD}[ ]++{_THE}(?P<formerly>{_THING})[^HT\n]{{0,40}}+)?
         (?P<holder>H++){_ASIDE}[ ]*+
-        (?:(?:{_HAD}|currently[ ]\w+)[ ]++{_THE}T++[ ,.;]*+(?:(?:and|but|so|it|s?he|now)[ ]){{1,3}})?
+        (?:(?:{_HAD}|currently[ ]\w+)[ ]++{_THE}T++[ ,.;]*+
+            (?:(?:and|but|so|it|s?he|now)[ ]){{1,3}})?
         (?:{_HAS}|(?=the[ ]++T))[ ]*+
         (?: what[ ](?P<had>H++)[ ]++{_HAD}[ :,(=]++(?:which[ ]is[ ])?
           | (?P<owner>H++)['’]s[ ]++\(? )?
@@ -126,6 +127,11 @@ class MaskedText:
             starts = (match.start() + holder.start() for holder in re.finditer("H+", match[0]))
             holders = frozenset(self.names[start] for start in starts)
             yield Instruction(holders, int(label[1]) if label else None, *match.span())
+
+    def numbered_lines(self) -> Iterator[Instruction]:
+        for line in re.finditer(r".+", self.masked):
+            if (label := _LABEL.match(self.masked, *line.span())) and int(label[1]):
+                yield Instruction(frozenset(), int(label[1]), *label.span())
 
     def remarks(self) -> list[Remark]:
         """The remarks of sentences, lists and tables, in order."""

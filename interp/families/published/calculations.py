@@ -1,7 +1,7 @@
 """Families whose steps are calculations on given numbers and on earlier results."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache

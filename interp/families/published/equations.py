@@ -56,6 +56,8 @@ def find_equations(text: str) -> Iterator[Equation]:
     for chain in read_chains(text):
         goes_on = chain.before.text == "\n" and not chain.terms[0]  # a line that starts with →
         terms = terms[-1:] * goes_on + [term for term in chain.terms if term.leaves]
+        if terms and terms[-1][-1].text == "/":  # as in `= 1000/month`
+            terms[-1] = Term(terms[-1][:-1])
         for left, right in pairwise(terms):
             for operands, result in _calculations(left, right):
                 worked.setdefault(bisect_right(starts, result.start), []).append((operands, result))
