@@ -31,8 +31,9 @@ def read_changes(story: Story, text: str, usual_things: Iterable[str]) -> Iterat
     passages = _passages(story, MaskedText(text, story.start, things - {NOTHING}))
     reader = _Reader(story)
     for passage, following in zip(passages, [*passages[1:], None], strict=True):
-        goes_on = following is not None and following.event > passage.event
-        stop = following.event if following and goes_on else len(story.changes) + 1
+        # A text that goes back, or starts again from the top, may have come to the end before.
+        resumes = following.event if following else 0
+        stop = resumes if resumes > max(passage.event, 1) else len(story.changes) + 1
         # Until an answer follows, the last passage may still go on.
         reader.read(passage, stop, is_whole=following is not None or ANSWER_MARK in text)
     floor = 0
