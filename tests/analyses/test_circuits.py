@@ -125,7 +125,9 @@ def test_fitted_heads_find_a_planted_graph_and_none_in_noise(signal):
     tables = planted().including({"edge_attention": rows})
     tables = tables.including(graph.ANALYSIS.summarize(tables))
     claim = next(graph.claims(tables))
-    assert claim.estimate.estimate == pytest.approx(1 if signal else 0.5, abs=0.06)
+    # Over all edges, even noise gives away how many sources a step has.
+    matched = only(tables.read("graph_scores"), query="before_values", subset="matched")
+    assert matched.estimate == pytest.approx(1 if signal else 0.5, abs=0.06)
     assert (claim.difference.estimate > 0) == bool(signal)
 
 
