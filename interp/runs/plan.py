@@ -40,7 +40,8 @@ class Job:
     def digest(self) -> str:
         """Changes with anything that the model sees, or that its response is held against."""
         problem = self.problem
-        asked = problem.prompt or problem.messages, problem.response, problem.cut_off
+        ending = problem.error or problem.cut_off
+        asked = problem.prompt or problem.messages, problem.response, ending
         truth = str(problem.answer), problem.labels, problem.fingerprint
         return hashlib.sha256(ascii((asked, truth)).encode()).hexdigest()[:16]
 

@@ -180,7 +180,7 @@ class Study(
     )
     concurrency: PositiveInt = _option("Server", 8, "Requests in flight at once.")
     timeout: float = _option(
-        "Server", 120.0, "Seconds to wait for each 256 tokens of a reply's budget.", gt=0
+        "Server", 120.0, "Seconds to wait, at most, for each 256 tokens of a reply's budget.", gt=0
     )
     retries: NonNegativeInt = _option("Server", 5, "Further tries after a failed request.")
 

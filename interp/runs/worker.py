@@ -114,6 +114,8 @@ class Worker:
         )
         given = [self.model.trace(job.problem) for job in jobs if job.problem.response is not None]
         traces = {trace.problem.id: trace for trace in (*written, *self._unless_overflowed(given))}
+        for job in (job for job in jobs if job.problem.error):
+            traces[job.id] = replace(traces[job.id], finish_reason="error", error=job.problem.error)
         return [traces[job.id] for job in jobs]
 
     def _unless_overflowed(self, given: Sequence[Trace]) -> Iterator[Trace]:

@@ -55,9 +55,9 @@ def whole(study, tmp_path_factory):
 
 def assert_same_tables(folder, whole, exact=True):
     for name in TABLES if exact else TABLES[:-1]:
-        found, expected = (pd.read_parquet(path / f"{name}.parquet") for path in (folder, whole))
+        actual, expected = (pd.read_parquet(path / f"{name}.parquet") for path in (folder, whole))
         pd.testing.assert_frame_equal(
-            found, expected, check_exact=exact, **({} if exact else {"atol": 1e-4})
+            actual, expected, check_exact=exact, **({} if exact else {"atol": 1e-4})
         )
 
 
@@ -103,13 +103,12 @@ def test_after_a_failure_in_the_middle_of_a_part(
     assert 0 < (stored := len(interp.Run(tmp_path).table("problems"))) < 8
 
     done, do = [], Worker.do
-    monkeypatch.setattr(
-        Worker, "do", lambda self, shard: done.append(shard.index) or do(self, shard)
-    )
+    monkeypatch.setattr(Worker, "do", lambda self, shard: done.append(shard) or do(self, shard))
     status, _, errors = cli("run", study, "--out", tmp_path)
     assert status == 0 and "left" in errors
     # A part that fails for lack of room may have stored its responses, and not all its work.
-    assert done in (list(range(stored, 8)), list(range(stored - 1, 8)))
+    first_pass = [shard.index for shard in done if shard.stage == "batch"]
+    assert first_pass in (list(range(stored, 8)), list(range(stored - 1, 8)))
     assert_same_tables(tmp_path, whole)
 
 
