@@ -77,7 +77,10 @@ def conclude_comparison(runs: Runs) -> list[Row]:
 def _outcome(claims: list[Claim]) -> tuple[str, str]:
     """Every clear difference, led by the largest in a headline measure. Or else the first null."""
     if not claims:
-        return "Not comparable", "They share no measured problem, so no difference can be paired."
+        return (
+            "Not comparable",
+            "They share no measured problem, so there are no paired differences.",
+        )
     measures, gains = _compared(), {claim.name: claim.row() for claim in claims}
     clear = [claim for claim in claims if claim.verdict == "yes"]
     clear.sort(
