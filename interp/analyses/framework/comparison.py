@@ -79,7 +79,7 @@ def _outcome(claims: list[Claim]) -> tuple[str, str]:
     if not claims:
         return (
             "Not comparable",
-            "They share no measured problem, so there are no paired differences.",
+            "With no problem in common, there are no paired differences.",
         )
     measures, gains = _compared(), {claim.name: claim.row() for claim in claims}
     clear = [claim for claim in claims if claim.verdict == "yes"]
