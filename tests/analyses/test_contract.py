@@ -97,6 +97,7 @@ def test_a_failure_says_whose_it_is(tmp_path, fields, message):
     ("fields", "message"),
     [
         ({"measure": [interp.Work("a", lengths, ["steps"])]}, "a table named steps"),
+        ({"measure": [interp.Work("a", lengths, "step_paths")]}, "a table named step_paths"),
         ({"measure": [interp.Work("batch", lengths, "a")]}, "named batch"),
         ({"measure": [interp.Work("a", lengths, "../a")]}, "cannot name"),
         ({"measure": [interp.Work(name, lengths, "c") for name in "ab"]}, "use the name c"),

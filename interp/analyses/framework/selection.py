@@ -1,6 +1,7 @@
 """From what a study asks for to the analyses that run, and their work in order."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -126,6 +127,10 @@ def _check_custom(analysis: Analysis, earlier: dict[str, Analysis]) -> None:
 def _names(analysis: Analysis) -> list[tuple[str, str]]:
     """Everything that it names, each with the kind of thing whose names must differ."""
     stored = [name for w in works_of(analysis) for name in (w.name, w.limit_name, *w.tables)]
+    if analysis.summarize and analysis in catalog.analyses():
+        # A built-in analysis gives its derived tables even for a run with no rows.
+        with suppress(InterpError):
+            stored += analysis.summarize(Tables({}, {}))
     names = {
         _STORED: [analysis.name, *stored],
         "a figure": analysis.figures,
