@@ -219,7 +219,7 @@ CHARTS: tuple[Chart[Any], ...] = (
 
 
 def _explorer_lines(rows: pd.DataFrame, text: str, logprob: str) -> pd.DataFrame:
-    rows = _in_blocks(rows.dropna(subset=logprob)).sort_values("layer", kind="stable")
+    rows = _in_blocks(rows.dropna(subset=[text, logprob])).sort_values("layer", kind="stable")
     labels = rows[["target", text, "lens"]].itertuples(index=False)
     series = [f"{target} {shown[:12]!r} ({lens})" for target, shown, lens in labels]
     columns = {"Layer": rows["layer"], "Log-probability": rows[logprob], "series": series}
