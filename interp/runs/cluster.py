@@ -100,7 +100,7 @@ def ray_executor(plan: Plan, folder: RunFolder) -> Iterator[Executor]:
 @contextmanager
 def _users_code_by_value(ray: Any, plan: Plan) -> Iterator[None]:
     """Send users' analyses with their code, since a worker may not be able to import them."""
-    functions = []
+    functions: list[Any] = []
     for measure in (analysis.measure for analysis in plan.selection.custom):
         functions += [measure] if callable(measure) else [work.measure for work in measure or ()]
     names = {getattr(getattr(f, "func", f), "__module__", "") for f in functions}

@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
@@ -27,7 +28,7 @@ class Stage:
         self._largest, self._problems_done, self._tokens_done = max(tokens), 0, 0.0
         self._tokens_at_start = self._tokens_at_last_shard = activity()[1]
         bar = [BarColumn(20)] if console.is_terminal else []
-        columns = [*bar, "{task.description}", TimeRemainingColumn(), "left"]
+        columns: list[Any] = [*bar, "{task.description}", TimeRemainingColumn(), "left"]
         self.display = Progress(*columns, console=console, speed_estimate_period=math.inf)
         self.display.advance(self.display.add_task(name, total=sum(tokens)), 0)
 

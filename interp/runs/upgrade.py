@@ -32,7 +32,7 @@ def upgraded_tables(tables: Tables) -> Tables:
     arithmetic, by_id = load_family("arithmetic", {}), procedures.set_index("problem_id")
     for problem_id, rows in steps[steps["problem_id"].isin(by_id.index)].groupby("problem_id"):
         problem = arithmetic.parse(by_id.at[problem_id, "question"])
-        values = {name: str(value) for name, value in problem.inputs.items()}
+        values: dict[str, str | None] = {name: str(value) for name, value in problem.inputs.items()}
         for index, number, written in rows[["step", "written"]].itertuples():
             step = problem.steps[number - 1]
             operand_values[index] = [values.get(name) for name in step.reads]
