@@ -16,6 +16,11 @@ class InterpWarning(UserWarning):
     """Something that the user should know, though the work goes on. It is printed as one line."""
 
 
+def notify(notice: str) -> None:
+    """Tell the user something, and go on."""
+    warnings.warn(notice, InterpWarning, stacklevel=2)
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:
@@ -42,7 +47,9 @@ def collected_notices() -> Iterator[list[str]]:
             warnings.simplefilter("always", InterpWarning)
             yield notices
     finally:
-        for found in {str(found.message): found for found in caught}.values():
-            if found.category is InterpWarning:
-                notices.append(str(found.message))
-            warnings.warn_explicit(found.message, found.category, found.filename, found.lineno)
+        for warning in {str(warning.message): warning for warning in caught}.values():
+            if warning.category is InterpWarning:
+                notices.append(str(warning.message))
+            warnings.warn_explicit(
+                warning.message, warning.category, warning.filename, warning.lineno
+            )

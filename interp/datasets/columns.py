@@ -8,29 +8,13 @@ from typing import Any
 
 from interp.datasets.layouts import COMMON_PLACES, PLAIN, Layout
 from interp.datasets.replies import conversation
-from interp.datasets.row import ABSENT, Row, excerpt, is_blank, plain_name, sole, storable
+from interp.datasets.row import ABSENT, DataRow, excerpt, is_blank, plain_name, sole, storable
 from interp.errors import InterpError
 from interp.reading.references import same_reference
 
-COLUMN_NAMES = (
-    "id",
-    "question",
-    "answer",
-    "options",
-    "algorithm",
-    "x",
-    "y",
-    "response",
-    "finish_reason",
-    "look_back",
-    "operation",
-    "steps",
-    "returns",
-    "inputs",
-    "prompt",
-    "messages",
-    "score",
-)
+PROCEDURE_COLUMNS = ("algorithm", "x", "y")
+_OPTIONAL = ("id", "prompt", "look_back", "operation", "steps", "returns", "inputs")
+COLUMN_NAMES = (*COMMON_PLACES, *PROCEDURE_COLUMNS, *_OPTIONAL)
 
 _ONE_COMMA = re.compile(r"[-+−–$€£\d.\s]*,\d+(?:[eE][-+]?\d+)?[$€£%\s]*")
 
@@ -40,13 +24,13 @@ class Columns:
     """Where a row keeps each of our fields.
 
     `chosen` has the user's name for a field. Otherwise the names that are `usual` for a public task
-    are tried, and then those of the file's `layout`. `found` collects the names that were read.
+    are tried, and then those of the file's `layout`. `used` collects the names that were read.
     """
 
     chosen: Mapping[str, str] = field(default_factory=dict)
     usual: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     layout: Layout = PLAIN
-    found: dict[tuple[str, str], None] = field(default_factory=dict)
+    used: dict[tuple[str, str], None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if unknown := set(self.chosen) - set(COLUMN_NAMES):
@@ -59,13 +43,13 @@ class Columns:
         if name in self.chosen:
             return [self.chosen[name]]
         places = self.layout.places.get(name, COMMON_PLACES.get(name, "")).split()
-        own = self.usual.get(name, () if name in places else (name,))
+        ours = self.usual.get(name, () if name in places else (name,))
         # After --column answer=output, `output` is not the response as well.
         taken = {plain_name(place) for place in self.chosen.values()} - {"messages", "prompt"}
         others = [place for place in places if plain_name(place) not in taken]
-        return [*others, *own] if name in taken else [*own, *others]
+        return [*others, *ours] if name in taken else [*ours, *others]
 
-    def key(self, row: Row, name: str) -> str | None:
+    def key(self, row: DataRow, name: str) -> str | None:
         """The name, perhaps a nested one, under which `row` keeps the field `name`."""
         if self.chosen.get(name) in row.fields:
             return self.chosen[name]
@@ -80,19 +64,19 @@ class Columns:
                 return keys[0] if keys else candidate
         return None
 
-    def cell(self, row: Row, name: str) -> Any:
+    def cell(self, row: DataRow, name: str) -> Any:
         """The cell as it is, or None if it is absent."""
         if (key := self.key(row, name)) is None:
             return None
-        self.found[name, key] = None
+        self.used[name, key] = None
         return row.at(key)
 
-    def value(self, row: Row, name: str) -> Any:
+    def value(self, row: DataRow, name: str) -> Any:
         """The cell, or None if it is absent or blank."""
         cell = self.cell(row, name)
         return None if is_blank(cell) else cell
 
-    def text(self, row: Row, name: str) -> str:
+    def text(self, row: DataRow, name: str) -> str:
         """A cell that must hold one value."""
         value = sole(self.value(row, name))
         if is_blank(value):
@@ -106,7 +90,10 @@ class Columns:
             )
         return storable(str(value).lower() if isinstance(value, bool) else str(value).strip())
 
-    def question(self, row: Row) -> str:
+    def optional_text(self, row: DataRow, name: str) -> str | None:
+        return None if self.value(row, name) is None else self.text(row, name)
+
+    def question(self, row: DataRow) -> str:
         """The question: a text, the last thing that a conversation asks, or the layout's own."""
         if self.layout.question and self.key(row, "question") is None:
             return storable(
@@ -119,7 +106,7 @@ class Columns:
             return asked[-1]
         return self.text(row, "question")
 
-    def refuse_rival_answers(self, rows: Sequence[Row]) -> None:
+    def refuse_rival_answers(self, rows: Sequence[DataRow]) -> None:
         """Ask which column is the truth if two that could be disagree: one may be a model's own."""
         settled = self.layout.places.get("answer", "").split()
         if "answer" in (*self.chosen, *self.usual, *settled):
@@ -138,11 +125,11 @@ class Columns:
                         "either could be the right answer. Name it with --column answer=NAME."
                     )
 
-    def require(self, rows: Sequence[Row], name: str) -> None:
+    def require(self, rows: Sequence[DataRow], name: str) -> None:
         """Refuse rows among which none has the column."""
         if any(self.key(row, name) is not None for row in rows):
             return
-        found = ", ".join(excerpt(str(key)) for key in list(rows[0].fields)[:15])
+        present = ", ".join(excerpt(str(key)) for key in list(rows[0].fields)[:15])
         fix = f" Name yours with --column {name}=NAME." if name in COLUMN_NAMES else ""
         if rows[0].keys_like("custom_id") and name in ("question", "answer"):
             fix = (
@@ -150,10 +137,10 @@ class Columns:
                 "rows have the same custom_id."
             )
         wanted = self.chosen.get(name) or self.usual.get(name, (name,))[0]
-        raise rows[0].error(f"no column {wanted!r} among {found}.{fix}")
+        raise rows[0].error(f"no column {wanted!r} among {present}.{fix}")
 
 
-def refuse_decimal_comma(row: Row, name: str, text: str) -> None:
+def refuse_decimal_comma(row: DataRow, name: str, text: str) -> None:
     """Refuse a number with one comma, which may group thousands or be the decimal mark."""
     if _ONE_COMMA.fullmatch(text):
         raise row.error(

@@ -1,6 +1,5 @@
 """From the rows of one file or task to their problems."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,9 +12,9 @@ from interp.datasets.procedures import is_procedure, read_procedure
 from interp.datasets.public import PUBLIC_TASKS
 from interp.datasets.questions import question_problems
 from interp.datasets.replies import conversation
-from interp.datasets.row import MAX_DEPTH, Row, excerpt, is_too_deep, plain_name
+from interp.datasets.row import MAX_DEPTH, DataRow, excerpt, first_few, is_too_deep, plain_name
 from interp.datasets.stepped import has_steps, recognized_problems, stepped_problems
-from interp.errors import InterpWarning
+from interp.errors import notify
 from interp.families.family import Family
 from interp.families.problem import Problem
 
@@ -29,7 +28,7 @@ class Source:
 
     name: str
     where: str
-    rows: Sequence[Row]
+    rows: Sequence[DataRow]
     path: Path = Path()
     #: The public task whose rows these are.
     public: str | None = None
@@ -46,7 +45,7 @@ def read_entries(
             raise row.error(f"a cell has lists or objects nested more than {MAX_DEPTH} deep.")
     layout = find_layout(source.rows)
     source = replace(source, rows=_without_repeats(source, layout))
-    rows, columns = source.rows, replace(columns, layout=layout, found={})
+    rows, columns = source.rows, replace(columns, layout=layout, used={})
     if with_responses and layout.no_response and "response" not in columns.chosen:
         raise rows[0].error(f"there is no response: {layout.no_response}")
     for name in [*columns.chosen, *(["response"] if with_responses else [])]:
@@ -55,23 +54,21 @@ def read_entries(
     if with_responses:
         entries = with_given(entries, columns, source.where)
     elif any(len(conversation(columns.value(row, "question")) or ()) > 1 for row in rows):
-        notice = "Only the user's last turn of each conversation is asked, in our own prompt."
-        warnings.warn(notice, InterpWarning, stacklevel=2)
+        notify("Only the user's last turn of each conversation is asked, in our own prompt.")
     entries = list(_identified(entries, columns))
     _report_columns(source, columns, with_responses)
     return entries
 
 
-def _without_repeats(source: Source, layout: Layout) -> Sequence[Row]:
+def _without_repeats(source: Source, layout: Layout) -> Sequence[DataRow]:
     if (name := layout.repeated_by) is None:
         return source.rows
     values = list(dict.fromkeys(str(row.fields.get(name)) for row in source.rows))
     if len(values) > 1:
-        notice = (
+        notify(
             f"{source.where} has every response once per {name} ({', '.join(values)}). "
             f"Only the rows of {values[-1]} are read."
         )
-        warnings.warn(notice, InterpWarning, stacklevel=2)
     return [row for row in source.rows if str(row.fields.get(name)) == values[-1]]
 
 
@@ -82,9 +79,9 @@ def _problems(source: Source, columns: Columns, labels: Sequence[str]) -> list[P
         public = PUBLIC_TASKS[source.public]
         asked = [public.as_question(row, columns) for row in source.rows]
         return question_problems(name, asked, Columns(), labels or public.labels)
-    procedures: list[Row] = []
-    stepped: list[Row] = []
-    plain: list[Row] = []
+    procedures: list[DataRow] = []
+    stepped: list[DataRow] = []
+    plain: list[DataRow] = []
     for row in source.rows:
         if is_procedure(row, columns):
             procedures.append(row)
@@ -106,8 +103,7 @@ def _identified(entries: Sequence[Entry], columns: Columns) -> Iterator[Entry]:
     places: dict[int, int] = {}
     for entry in entries:
         place = places.setdefault(id(entry.row), len(places))
-        has_id = columns.value(entry.row, "id") is not None
-        name = columns.text(entry.row, "id") if has_id else str(place)
+        name = columns.optional_text(entry.row, "id") or str(place)
         while seen[name]:
             seen[name] += 1
             name = f"{name}#{seen[name]}"
@@ -121,26 +117,22 @@ def _report_columns(source: Source, columns: Columns, with_responses: bool) -> N
         return
     guessed = {
         name: key
-        for name, key in columns.found
+        for name, key in columns.used
         if name not in (*columns.chosen, *columns.usual, "score")
         and len(name) > 1
         and plain_name(key) not in (name, "choices")
     }
-    notices = []
+    # These name no file, so that the files of a folder give one notice between them.
     if guessed:
         pairs = ", ".join(f"{name}={key}" for name, key in guessed.items())
         known = f" as {columns.layout.name}," if columns.layout.name else ""
-        notices.append(f"The rows are read{known} with {pairs}. Choose others with --column.")
+        notify(f"The rows are read{known} with {pairs}. Choose others with --column.")
     names = dict.fromkeys(key for row in source.rows for key in row.fields)
     # A tool's bookkeeping and our own measures are not what a user would expect us to read.
     if not columns.layout.name and not {"interp", RESPONSE_TEXT} & set(names):
-        everything = Row("", names)
-        used = {everything.column_of(key) for _, key in columns.found} | _DERIVED
+        everything = DataRow("", names)
+        used = {everything.column_of(key) for _, key in columns.used} | _DERIVED
         if unused := [excerpt(str(name)) for name in names if name not in used]:
-            more = f" and {len(unused) - 15:,} more" if len(unused) > 15 else ""
-            notices.append(f"These columns are not used: {', '.join(unused[:15])}{more}.")
-            if "response" in set(names) - used and not with_responses:
-                notices[-1] += " To study those responses, add --given-responses."
-    for notice in notices:
-        # Without a file's name, the files of a folder give one notice between them.
-        warnings.warn(notice, InterpWarning, stacklevel=2)
+            has_responses = "response" in set(names) - used and not with_responses
+            hint = " To study those responses, add --given-responses." * has_responses
+            notify(f"These columns are not used: {first_few(unused, 15)}.{hint}")

@@ -1,7 +1,6 @@
 """The responses that rows already have, with the prompts that they answered and their endings."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,8 +8,8 @@ from typing import Any
 
 from interp.datasets.columns import Columns
 from interp.datasets.replies import THOUGHT_END, Reply, conversation, reason_word, replies
-from interp.datasets.row import Row, excerpt, is_blank, sole, storable, structured
-from interp.errors import InterpWarning
+from interp.datasets.row import DataRow, excerpt, is_blank, sole, storable, structured
+from interp.errors import notify
 from interp.families.problem import Problem
 from interp.reading.endings import ending
 from interp.reading.sentences import CONTROL_TAG
@@ -28,7 +27,7 @@ class Entry:
     """A problem, and the row that it came from."""
 
     problem: Problem
-    row: Row
+    row: DataRow
     #: The column that holds the response as plain text, if one does.
     response_key: str | None = None
     #: The score that the row gives its response, and where it has it.
@@ -44,15 +43,15 @@ def with_given(entries: Sequence[Entry], columns: Columns, source: str) -> list[
         row = entry.row
         key = columns.key(row, "response")
         asked = _prompted(entry.problem, row, columns)
-        found = _replies(row, columns)
+        stored = _replies(row, columns)
         scores = columns.value(row, "score")
         scores = scores if isinstance(scores, list) else [scores]
         # One score cannot stand for several responses. Of several for one, the first counts.
-        scores = scores if len(scores) >= len(found) else [None] * len(found)
-        pairs = list(zip(found, scores, strict=False))
+        scores = scores if len(scores) >= len(stored) else [None] * len(stored)
+        pairs = list(zip(stored, scores, strict=False))
         # A row of a scored file stands for the one response that it was written for.
-        own = [pair for pair in pairs if pair[0].text == row.fields.get(RESPONSE_TEXT, ...)]
-        for reply, score in own[:1] or pairs:
+        written_for = [pair for pair in pairs if pair[0].text == row.fields.get(RESPONSE_TEXT, ...)]
+        for reply, score in written_for[:1] or pairs:
             reason = "stop" if reply.reason is None else reply.reason
             reasons[reason] += 1
             cut_off = ending(reason) not in ("stop", None)
@@ -69,8 +68,7 @@ def with_given(entries: Sequence[Entry], columns: Columns, source: str) -> list[
             )
     _report(reasons, source)
     if len(given) > len(entries):
-        notice = f"{source}: {len(entries):,} rows hold {len(given):,} responses. Each is read."
-        warnings.warn(notice, InterpWarning, stacklevel=2)
+        notify(f"{source}: {len(entries):,} rows hold {len(given):,} responses. Each is read.")
     return given
 
 
@@ -93,16 +91,15 @@ def given_problems(entries: Sequence[Entry]) -> list[Problem]:
     problems = [entry.problem for entry in entries]
     unknown = sum(not (problem.given_messages or problem.prompt) for problem in problems)
     if unknown:
-        notice = (
+        notify(
             f"{unknown:,} responses have no `prompt` or `messages`, so they are read under our "
             "own prompt, which the model may never have seen. It has no worked examples unless "
             "--examples is given: `interp run` generates with --examples 2."
         )
-        warnings.warn(notice, InterpWarning, stacklevel=2)
     return problems
 
 
-def _replies(row: Row, columns: Columns) -> list[Reply]:
+def _replies(row: DataRow, columns: Columns) -> list[Reply]:
     cell, reason = columns.cell(row, "response"), columns.value(row, "finish_reason")
     key = columns.key(row, "response")
     if key is None and reason is None:
@@ -122,7 +119,7 @@ def _replies(row: Row, columns: Columns) -> list[Reply]:
     ]
 
 
-def _as_it_ended(reply: Reply, row: Row) -> Reply:
+def _as_it_ended(reply: Reply, row: DataRow) -> Reply:
     """An empty reply is the model's own, unless the row says that the request failed."""
     end = reply.reason and ending(reply.reason)
     if reply.text == "":
@@ -135,7 +132,7 @@ def _as_it_ended(reply: Reply, row: Row) -> Reply:
     return reply
 
 
-def _is_packed(row: Row, cell: Any) -> bool:
+def _is_packed(row: DataRow, cell: Any) -> bool:
     """Whether a table's cell spells a conversation or a server's reply. Other JSON is the text."""
     if not row.separator or (value := structured(cell)) is cell:
         return False
@@ -143,7 +140,7 @@ def _is_packed(row: Row, cell: Any) -> bool:
     return conversation(value) is not None or (from_server and replies(value)[0].text is not None)
 
 
-def _prompted(problem: Problem, row: Row, columns: Columns) -> Problem:
+def _prompted(problem: Problem, row: DataRow, columns: Columns) -> Problem:
     """The problem under the row's own prompt: a rendered text, or else a conversation."""
     prompt, messages = (sole(columns.value(row, name)) for name in ("prompt", "messages"))
     turns = conversation(columns.value(row, "messages"))
@@ -153,8 +150,8 @@ def _prompted(problem: Problem, row: Row, columns: Columns) -> Problem:
     repeated = any(turn["content"] == prompt for turn in turns or ())
     if turns and "prompt" not in columns.chosen and (repeated or "messages" in columns.chosen):
         return replace(problem, given_messages=turns)
-    if own := conversation(columns.value(row, "prompt")):
-        return replace(problem, given_messages=own)
+    if prompt_turns := conversation(columns.value(row, "prompt")):
+        return replace(problem, given_messages=prompt_turns)
     if isinstance(prompt, str):
         text = storable(prompt)
         # lm-evaluation-harness logs all that the model read. Elsewhere the text may be the user's
@@ -177,5 +174,4 @@ def _report(reasons: Counter[str], source: str) -> None:
             if ending(reason) in kinds
         ]
         if counted:
-            notice = f"{source}: the finish reasons {', '.join(counted[:5])} {meaning}."
-            warnings.warn(notice, InterpWarning, stacklevel=2)
+            notify(f"{source}: the finish reasons {', '.join(counted[:5])} {meaning}.")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from interp.datasets.row import ABSENT, Row
+from interp.datasets.row import ABSENT, DataRow
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ LAYOUTS = (
 PLAIN = Layout("", "")
 
 
-def find_layout(rows: Sequence[Row]) -> Layout:
+def find_layout(rows: Sequence[DataRow]) -> Layout:
     for layout in LAYOUTS:
         if any(all(row.at(n) is not ABSENT for n in layout.marks.split()) for row in rows[:20]):
             return layout

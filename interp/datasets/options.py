@@ -7,14 +7,14 @@ from string import ascii_uppercase
 from typing import Any
 
 from interp.datasets.columns import Columns
-from interp.datasets.row import Row, excerpt, storable, structured
+from interp.datasets.row import DataRow, excerpt, storable, structured
 
 LETTERS = tuple(ascii_uppercase)
 
 _LIKE_A_NUMBER = re.compile(r"####|^[-+−–$€£(.,'\s]*\d")
 
 
-def read_options(row: Row, columns: Columns) -> dict[str, str]:
+def read_options(row: DataRow, columns: Columns) -> dict[str, str]:
     """The options' texts in order, from one cell or from the columns A, B, ...
 
     The keys are the file's own marks: letters, but for the ARC questions that count from 1.
@@ -28,35 +28,38 @@ def read_options(row: Row, columns: Columns) -> dict[str, str]:
     if not all(isinstance(option, str | int | float) for option in texts):
         raise row.error("each option must be a text or a number.")
     texts = [storable(str(option).strip()) for option in texts]
-    own = [
+    prefixes = [
         re.match(rf"\(?{letter}[.):]\s+", text, re.I)
         for letter, text in zip(LETTERS, texts, strict=False)
     ]
-    texts = [mark.string[mark.end() :] for mark in own if mark] if all(own) else texts
+    texts = [mark.string[mark.end() :] for mark in prefixes if mark] if all(prefixes) else texts
     return dict(zip(marks, texts, strict=False))
 
 
 def right_letters(
-    rows: Sequence[Row], answers: Sequence[str], options: Sequence[dict[str, str]], indexed: bool
+    rows: Sequence[DataRow],
+    answers: Sequence[str],
+    options: Sequence[dict[str, str]],
+    indexed: bool,
 ) -> list[str]:
     """Each row's right letter. The whole column shows if answers are marks, places or texts."""
-    for row, own in zip(rows, options, strict=True):
-        if not own:
+    for row, offered in zip(rows, options, strict=True):
+        if not offered:
             raise row.error("this row has no options, but others have.")
     pairs = list(zip(answers, options, strict=True))
     # Marks go first, since an option's text can itself be a letter, as blood groups are.
-    if all(answer.upper() in own for answer, own in pairs):
-        return [LETTERS[list(own).index(answer.upper())] for answer, own in pairs]
-    if all(answer in map(str, range(len(own) + 1)) for answer, own in pairs):
+    if all(answer.upper() in offered for answer, offered in pairs):
+        return [LETTERS[list(offered).index(answer.upper())] for answer, offered in pairs]
+    if all(answer in map(str, range(len(offered) + 1)) for answer, offered in pairs):
         first = _first_place(rows[0], pairs, indexed)
         return [LETTERS[int(answer) - first] for answer in answers]
     return [_letter(row, *pair) for row, pair in zip(rows, pairs, strict=True)]
 
 
-def _first_place(row: Row, pairs: list[tuple[str, dict[str, str]]], indexed: bool) -> int:
+def _first_place(row: DataRow, pairs: list[tuple[str, dict[str, str]]], indexed: bool) -> int:
     has_zero = any(answer == "0" for answer, _ in pairs)
-    has_last = any(int(answer) == len(own) for answer, own in pairs)
-    could_be_texts = all(answer in own.values() for answer, own in pairs)
+    has_last = any(int(answer) == len(offered) for answer, offered in pairs)
+    could_be_texts = all(answer in offered.values() for answer, offered in pairs)
     if indexed and not has_last:
         return 0
     if has_zero != has_last and not could_be_texts:
@@ -67,7 +70,7 @@ def _first_place(row: Row, pairs: list[tuple[str, dict[str, str]]], indexed: boo
     )
 
 
-def _letter(row: Row, answer: str, options: Mapping[str, str]) -> str:
+def _letter(row: DataRow, answer: str, options: Mapping[str, str]) -> str:
     listed = dict(zip(LETTERS, options.values(), strict=False))
     matches = [letter for letter, text in listed.items() if text == answer] or [
         letter for letter, text in listed.items() if text.casefold() == answer.casefold()
@@ -82,7 +85,7 @@ def _letter(row: Row, answer: str, options: Mapping[str, str]) -> str:
     )
 
 
-def _split(row: Row, cell: str) -> Any:
+def _split(row: DataRow, cell: str) -> Any:
     if not cell.startswith(("[", "{")):
         return [part for part in cell.split("\n" if "\n" in cell else "|") if part.strip()]
     if isinstance(value := structured(cell), str):
@@ -90,7 +93,7 @@ def _split(row: Row, cell: str) -> Any:
     return value
 
 
-def _marked(row: Row, value: Any) -> tuple[Sequence[str], Any]:
+def _marked(row: DataRow, value: Any) -> tuple[Sequence[str], Any]:
     """The marks and the texts of a list, a mapping from letters, or either of ARC's two forms."""
     if isinstance(value, list) and all(isinstance(option, Mapping) for option in value):
         value = {key: [option.get(key) for option in value] for key in ("label", "text")}
@@ -111,14 +114,13 @@ def _marked(row: Row, value: Any) -> tuple[Sequence[str], Any]:
     return LETTERS, texts
 
 
-def _option_columns(row: Row, columns: Columns) -> list[str]:
+def _option_columns(row: DataRow, columns: Columns) -> list[str]:
     texts = []
     for letter in LETTERS:
         names = (letter, f"option_{letter}", f"choice_{letter}")
-        lettered = replace(columns, usual={letter: names})
-        if lettered.value(row, letter) is None:
+        if (text := replace(columns, usual={letter: names}).optional_text(row, letter)) is None:
             break
-        texts.append(lettered.text(row, letter))
+        texts.append(text)
     # Other questions may have columns named a and b for their operands.
     answer = columns.text(row, "answer").upper()
     names_one = answer in map(str.upper, texts) and not _LIKE_A_NUMBER.search(answer)

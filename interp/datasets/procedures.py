@@ -4,8 +4,8 @@ import math
 import re
 from pathlib import Path
 
-from interp.datasets.columns import Columns, refuse_decimal_comma
-from interp.datasets.row import Row, excerpt
+from interp.datasets.columns import PROCEDURE_COLUMNS, Columns, refuse_decimal_comma
+from interp.datasets.row import DataRow, excerpt
 from interp.errors import InterpError
 from interp.families.arithmetic.family import procedure_problem
 from interp.families.arithmetic.procedure import Call, parse_procedure
@@ -19,13 +19,13 @@ _PUBLISHED_PATH = re.compile(
 )
 
 
-def read_procedure(row: Row, columns: Columns, path: Path) -> Problem:
+def read_procedure(row: DataRow, columns: Columns, path: Path) -> Problem:
     """The row's problem. A `path` like the published files' gives tags that the row lacks."""
     return procedure_problem("", _call(row, columns), **_path_tags(path) | _row_tags(row, columns))
 
 
-def is_procedure(row: Row, columns: Columns) -> bool:
-    filled = [columns.value(row, name) is not None for name in ("algorithm", "x", "y")]
+def is_procedure(row: DataRow, columns: Columns) -> bool:
+    filled = [columns.value(row, name) is not None for name in PROCEDURE_COLUMNS]
     if columns.value(row, "question") is not None:
         return all(filled)
     return any(filled) or columns.key(row, "algorithm") is not None
@@ -38,20 +38,19 @@ def _path_tags(path: Path) -> dict[str, str | int]:
     return {"range": f"{match[1]}-{match[2]}", "look_back": int(match[3]), "operation": match[4]}
 
 
-def _row_tags(row: Row, columns: Columns) -> dict[str, str | int]:
+def _row_tags(row: DataRow, columns: Columns) -> dict[str, str | int]:
     """A short procedure need not use all of its look-back, or all of its operators."""
     tags: dict[str, str | int] = {}
-    if columns.value(row, "look_back") is not None:
-        text = columns.text(row, "look_back")
+    if text := columns.optional_text(row, "look_back"):
         if not (whole := re.fullmatch(r"([1-9]\d{0,4})(?:\.0*)?", text)):
             raise row.error(f"the look_back {excerpt(text)} is not a whole number from 1.")
         tags["look_back"] = int(whole[1])
-    if columns.value(row, "operation") is not None:
-        tags["operation"] = columns.text(row, "operation").lower()
+    if operation := columns.optional_text(row, "operation"):
+        tags["operation"] = operation.lower()
     return tags
 
 
-def _call(row: Row, columns: Columns) -> Call:
+def _call(row: DataRow, columns: Columns) -> Call:
     algorithm = columns.text(row, "algorithm")
     x, y = (_input(row, name, columns.text(row, name)) for name in ("x", "y"))
     try:
@@ -59,17 +58,14 @@ def _call(row: Row, columns: Columns) -> Call:
         result = call.result
     except InterpError as error:
         raise row.error(str(error)) from error
-    if columns.value(row, "expected_output") is not None:
-        stated = columns.text(row, "expected_output")
-        if not _agrees(row, stated, result):
-            raise row.error(
-                f"expected_output is {excerpt(stated)}, but the procedure returns "
-                f"{excerpt(str(result))}."
-            )
+    stated = columns.optional_text(row, "expected_output")
+    if stated and not _agrees(row, stated, result):
+        true = excerpt(str(result))
+        raise row.error(f"expected_output is {excerpt(stated)}, but the procedure returns {true}.")
     return call
 
 
-def _input(row: Row, name: str, text: str) -> Number:
+def _input(row: DataRow, name: str, text: str) -> Number:
     # The published inputs have three decimals, so 3,142 is as likely a decimal as thousands.
     refuse_decimal_comma(row, f"input {name}", text)
     value = whole_number(text)
@@ -78,7 +74,7 @@ def _input(row: Row, name: str, text: str) -> Number:
     return value
 
 
-def _agrees(row: Row, text: str, result: Number) -> bool:
+def _agrees(row: DataRow, text: str, result: Number) -> bool:
     """Whether `text` is `result`, up to the rounding of a spreadsheet."""
     stated: Number | None
     try:

@@ -1,29 +1,26 @@
 """The four public tasks: their place on the Hugging Face Hub, and the layout of their rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from interp.datasets.columns import Columns
-from interp.datasets.row import Row
+from interp.datasets.row import DataRow
 from interp.errors import InterpError
-
-_SENTIMENTS = ("negative", "positive")
-_TOPICS = ("World", "Sports", "Business", "Sci/Tech")
 
 
 @dataclass(frozen=True)
 class PublicTask:
-    """`ask` makes a row's question and answer, where its columns do not hold them as they are."""
+    """A task with `labels` has texts to classify, and `lead` is the question about each."""
 
     repository: str
     config: str | None
     split: str
     usual: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     labels: tuple[str, ...] = ()
-    ask: Callable[[Row, Columns], tuple[str, str]] | None = None
+    lead: str = ""
     default_header: tuple[str, ...] = ()
 
-    def download(self) -> list[Row]:
+    def download(self) -> list[DataRow]:
         import datasets
 
         try:
@@ -35,39 +32,22 @@ class PublicTask:
                 "Give a local copy with --data FILE."
             ) from error
         return [
-            Row(f"{self.repository}, row {number}", dict(fields))
+            DataRow(f"{self.repository}, row {number}", dict(fields))
             for number, fields in enumerate(records, 1)
         ]
 
-    def as_question(self, row: Row, columns: Columns) -> Row:
+    def as_question(self, row: DataRow, columns: Columns) -> DataRow:
         """The row with just a `question`, an `answer` and `options`."""
-        if self.ask is None:
-            question, answer = columns.question(row), columns.text(row, "answer")
-        else:
-            question, answer = self.ask(row, columns)
+        question, answer = columns.question(row), columns.text(row, "answer")
+        # AG News's original files have a title and count classes from 1. The Hub's copy joins the
+        # title to the text and counts from 0.
+        titled = "title" in self.usual and columns.key(row, "title") is not None
+        if titled and (title := columns.optional_text(row, "title")):
+            question = f"{title} {question}"
+        by_number = {str(number): name for number, name in enumerate(self.labels, titled)}
+        question, answer = self.lead + question, by_number.get(answer.removesuffix(".0"), answer)
         options = columns.value(row, "options")
         return replace(row, fields={"question": question, "answer": answer, "options": options})
-
-
-def _ask_sentiment(row: Row, columns: Columns) -> tuple[str, str]:
-    question = f"What is the sentiment of this movie review?\n\n{columns.question(row)}"
-    return question, _class_name(columns.text(row, "answer"), _SENTIMENTS, first=0)
-
-
-def _ask_topic(row: Row, columns: Columns) -> tuple[str, str]:
-    # The original files have a title and count classes from 1. The Hub's copy joins the title to
-    # the text and counts from 0.
-    original = columns.key(row, "title") is not None
-    article = columns.question(row)
-    if columns.value(row, "title") is not None:
-        article = f"{columns.text(row, 'title')} {article}"
-    question = f"What is the topic of this news article?\n\n{article}"
-    return question, _class_name(columns.text(row, "answer"), _TOPICS, first=int(original))
-
-
-def _class_name(answer: str, names: tuple[str, ...], first: int) -> str:
-    by_number = {str(number): name for number, name in enumerate(names, first)}
-    return by_number.get(answer.removesuffix(".0"), answer)
 
 
 PUBLIC_TASKS = {
@@ -78,8 +58,8 @@ PUBLIC_TASKS = {
         None,
         "validation",
         usual={"question": ("sentence", "text", "question"), "answer": ("label", "answer")},
-        labels=_SENTIMENTS,
-        ask=_ask_sentiment,
+        labels=("negative", "positive"),
+        lead="What is the sentiment of this movie review?\n\n",
     ),
     "ag_news": PublicTask(
         "fancyzhx/ag_news",
@@ -90,8 +70,8 @@ PUBLIC_TASKS = {
             "answer": ("label", "class_index", "class", "answer"),
             "title": ("title",),
         },
-        labels=_TOPICS,
-        ask=_ask_topic,
+        labels=("World", "Sports", "Business", "Sci/Tech"),
+        lead="What is the topic of this news article?\n\n",
         default_header=("class", "title", "description"),
     ),
     "medqa": PublicTask(

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from interp.datasets.columns import Columns
 from interp.datasets.options import LETTERS, read_options, right_letters
 from interp.datasets.rewritten import refuse_rewritten
-from interp.datasets.row import Row
+from interp.datasets.row import DataRow
 from interp.families.problem import Problem
 from interp.reading.references import UnreadableReference, classify
 
 
 def question_problems(
-    task: str, rows: Sequence[Row], columns: Columns, labels: Sequence[str] = ()
+    task: str, rows: Sequence[DataRow], columns: Columns, labels: Sequence[str] = ()
 ) -> list[Problem]:
     """One problem per row, with no id of the file's yet."""
     questions = [columns.question(row) for row in rows]

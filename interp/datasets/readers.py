@@ -5,7 +5,6 @@ import io
 import json
 import re
 import sys
-import warnings
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -14,10 +13,10 @@ from typing import Any
 
 from bs4 import UnicodeDammit
 
-from interp.datasets.row import Row
+from interp.datasets.row import DataRow
 from interp.datasets.tables import table_rows
 from interp.datasets.workbooks import workbook_rows
-from interp.errors import InterpError, InterpWarning
+from interp.errors import InterpError, notify
 
 MAX_BYTES = 500_000_000
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
@@ -32,7 +31,7 @@ _SPACE = re.compile(r"\s*")
 
 def read_rows(
     path: Path, names: Collection[str], default_header: Sequence[str] = (), limit: int = MAX_BYTES
-) -> list[Row]:
+) -> list[DataRow]:
     """Every row of a file of up to `limit` bytes, counted after unpacking.
 
     A table's header is the line that holds the most of the column `names`. A table with no such
@@ -86,8 +85,7 @@ def _decode(path: Path, content: bytes) -> str:
         raise InterpError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or UTF-8 JSON Lines.")
     if text and encoding not in ("utf-8", decoded.detector.sniffed_encoding):
         _refuse_damaged_utf8(path, content)
-        notice = f"{path} is not UTF-8, and is read as {encoding}. If that is wrong, save as UTF-8."
-        warnings.warn(notice, InterpWarning, stacklevel=2)
+        notify(f"{path} is not UTF-8, and is read as {encoding}. If that is wrong, save as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -101,7 +99,7 @@ def _refuse_damaged_utf8(path: Path, content: bytes) -> None:
         raise InterpError(f"{path}, line {line}: a character is cut, or is not UTF-8. Mend it.")
 
 
-def _parquet_rows(path: Path, content: bytes, limit: int) -> list[Row]:
+def _parquet_rows(path: Path, content: bytes, limit: int) -> list[DataRow]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -112,10 +110,10 @@ def _parquet_rows(path: Path, content: bytes, limit: int) -> list[Row]:
             records += batch.to_pylist()
     except (pa.ArrowException, OSError, ValueError) as error:
         raise InterpError(f"{path} is a damaged or unfinished Parquet file.") from error
-    return [Row(f"{path}, row {number}", fields) for number, fields in enumerate(records, 1)]
+    return [DataRow(f"{path}, row {number}", fields) for number, fields in enumerate(records, 1)]
 
 
-def _inspect_rows(path: Path, content: bytes, limit: int) -> list[Row]:
+def _inspect_rows(path: Path, content: bytes, limit: int) -> list[DataRow]:
     """Inspect's `.eval` log is a zip archive, packed with Zstandard, with one file per sample."""
     if sys.version_info >= (3, 14):
         import zipfile
@@ -124,21 +122,15 @@ def _inspect_rows(path: Path, content: bytes, limit: int) -> list[Row]:
     else:
         from backports.zstd import ZstdError, zipfile
 
+    damaged = (zipfile.BadZipFile, zlib.error, ZstdError, RuntimeError, ValueError, TypeError)
     try:
         archive = zipfile.ZipFile(io.BytesIO(content))
         # A sample that was run again is added again, and the later one counts.
         members = {member.filename: member for member in archive.infolist()}
         names = [name for name in members if re.fullmatch(r"samples/.+\.json", name)]
         _check_size(path, sum(members[name].file_size for name in names), limit)
-        rows = [Row(f"{path}, {name}", dict(json.loads(archive.read(name)))) for name in names]
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        ZstdError,
-        RuntimeError,
-        ValueError,
-        TypeError,
-    ) as error:
+        rows = [DataRow(f"{path}, {name}", dict(json.loads(archive.read(name)))) for name in names]
+    except damaged as error:
         raise InterpError(f"{path} is a damaged or unfinished archive.") from error
     if not rows:
         raise InterpError(
@@ -148,19 +140,21 @@ def _inspect_rows(path: Path, content: bytes, limit: int) -> list[Row]:
     return rows
 
 
-def _unwrapped(path: Path, rows: list[Row]) -> list[Row]:
+def _unwrapped(path: Path, rows: list[DataRow]) -> list[DataRow]:
     """The rows inside a file that is one object, as BIG-Bench Hard's and Inspect's are."""
-    own = ("question", "answer", "algorithm", "response")
-    if len(rows) != 1 or any(map(rows[0].keys_like, own)):
+    ours = ("question", "answer", "algorithm", "response")
+    if len(rows) != 1 or any(map(rows[0].keys_like, ours)):
         return rows
     for name in _ROWS_UNDER:
         items = rows[0].fields.get(name)
         if isinstance(items, list) and all(isinstance(item, dict) for item in items):
-            return [Row(f"{path}, item {n} of {name!r}", item) for n, item in enumerate(items, 1)]
+            return [
+                DataRow(f"{path}, item {n} of {name!r}", item) for n, item in enumerate(items, 1)
+            ]
     return rows
 
 
-def _json_rows(path: Path, text: str) -> Iterator[Row]:
+def _json_rows(path: Path, text: str) -> Iterator[DataRow]:
     """Objects that follow one another, or the items of one array."""
     decoder = json.JSONDecoder(object_pairs_hook=_json_object)
     start = _skip_space(text, 0)
@@ -175,7 +169,7 @@ def _json_rows(path: Path, text: str) -> Iterator[Row]:
             raise InterpError(f"{where}: the row is not valid JSON ({error}).") from error
         if not isinstance(fields, dict):
             raise InterpError(f'{where}: a row must be a JSON object, like {{"question": ...}}.')
-        yield Row(where, fields)
+        yield DataRow(where, fields)
         end = _skip_space(text, end)
         end = _skip_space(text, end + text.startswith(",", end))
         line += text.count("\n", start, end)

@@ -1,13 +1,12 @@
 """Responses and conversations, out of the shapes in which servers and tools store them."""
 
 import re
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from interp.datasets.row import is_blank, sole, storable, structured
-from interp.errors import InterpWarning
+from interp.errors import notify
 
 Turns = tuple[dict[str, str], ...]
 
@@ -99,7 +98,7 @@ def _text(value: Any) -> str | None:
     if value.get("redacted") or value.get("type") == "redacted_thinking":
         return ""
     if re.search("image|audio|video", str(value.get("type"))):
-        warnings.warn("Images and sound in messages are left out.", InterpWarning, stacklevel=2)
+        notify("Images and sound in messages are left out.")
     said = _first_text(value, *_TEXTS)
     thought = _first_text(value, "reasoning", "reasoning_content", "thinking")
     if value.get("thought") is True:  # This is how Gemini marks a part.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from interp.datasets.columns import refuse_decimal_comma
-from interp.datasets.row import Row, excerpt
+from interp.datasets.row import DataRow, excerpt
 from interp.reading.numbers import whole_number
 from interp.reading.references import DATE
 
@@ -21,7 +21,7 @@ _BRACKETED = re.compile(r"[$€£]?\([$€£]?\d+(?:,\d{3})*(?:\.\d+)?\)")
 _GROUPED_BY_POINTS = re.compile(r"[-+−]?[1-9]\d{0,2}(?:\.\d{3})+(?: ?[€%])?")
 
 
-def refuse_rewritten(rows: Sequence[Row], answers: Sequence[str]) -> None:
+def refuse_rewritten(rows: Sequence[DataRow], answers: Sequence[str]) -> None:
     """Stop at the first answer of a table whose first form cannot be known, and quote it."""
     cells = [(row, answer) for row, answer in zip(rows, answers, strict=True) if row.separator]
     others = [answer for _, answer in cells if whole_number(answer) is None]

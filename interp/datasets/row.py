@@ -4,7 +4,7 @@ import ast
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,14 +12,14 @@ from typing import Any
 
 from interp.errors import InterpError
 
-#: What `Row.at` gives for a name that leads nowhere. None is a cell's own value.
+#: What `DataRow.at` gives for a name that leads nowhere. None is a cell's own value.
 ABSENT: Any = object()
 #: Cells are read by recursion, which this keeps within Python's limit.
 MAX_DEPTH = 64
 
 
 @dataclass(frozen=True)
-class Row:
+class DataRow:
     """One record. `where` names it in messages, and `separator` is set if it came from a table."""
 
     where: str
@@ -42,7 +42,7 @@ class Row:
     def at(self, name: str) -> Any:
         """The cell called `name`, or ABSENT. Dots lead into a cell, and `*` takes every item.
 
-        >>> row = Row("here", {"doc": {"tries": [{"text": "a"}, {"text": "b"}]}})
+        >>> row = DataRow("here", {"doc": {"tries": [{"text": "a"}, {"text": "b"}]}})
         >>> row.at("doc.tries.-1.text"), row.at("doc.tries[0].text"), row.at("doc.tries.*.text")
         ('b', 'a', ['a', 'b'])
         """
@@ -109,12 +109,21 @@ def excerpt(text: str) -> str:
     return repr(text if len(text) <= 40 else f"{text[:40]}…")
 
 
+def first_few(texts: Sequence[str], count: int) -> str:
+    """A list for a message.
+
+    >>> first_few("abcd", 2)
+    'a, b and 2 more'
+    """
+    return ", ".join(texts[:count]) + f" and {len(texts) - count:,} more" * (len(texts) > count)
+
+
 @lru_cache(maxsize=256)
 def _by_plain_name(keys: tuple[str, ...]) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
+    by_name: dict[str, list[str]] = {}
     for key in keys:
-        found.setdefault(plain_name(str(key)), []).append(key)
-    return found
+        by_name.setdefault(plain_name(str(key)), []).append(key)
+    return by_name
 
 
 @lru_cache(maxsize=4096)
@@ -128,9 +137,9 @@ def _descend(value: Any, parts: tuple[str, ...]) -> Any:
     part, rest = parts[0], parts[1:]
     if part == "*" and isinstance(value, Mapping | list):
         items = value.values() if isinstance(value, Mapping) else value
-        found = [_descend(item, rest) for item in items]
-        if any(item is not ABSENT for item in found):
-            return [None if item is ABSENT else item for item in found]
+        inner = [_descend(item, rest) for item in items]
+        if any(item is not ABSENT for item in inner):
+            return [None if item is ABSENT else item for item in inner]
     elif isinstance(value, Mapping):
         for key in (part, *(key for key in value if plain_name(str(key)) == plain_name(part))):
             if key in value:

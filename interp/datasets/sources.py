@@ -1,17 +1,17 @@
 """Problems from a public task, or from a user's file or folder."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from interp.datasets.columns import COLUMN_NAMES, Columns
 from interp.datasets.entries import Source, read_entries
 from interp.datasets.given import Entry, given_problems
 from interp.datasets.public import PUBLIC_TASKS
 from interp.datasets.readers import JSON_SUFFIXES, PACKED_SUFFIXES, TABLE_SUFFIXES, read_rows
-from interp.datasets.row import Row, excerpt, storable
-from interp.errors import InterpError, InterpWarning, collected_notices
+from interp.datasets.row import DataRow, excerpt, first_few, storable
+from interp.errors import InterpError, collected_notices, notify
 from interp.families.family import Family
 from interp.families.problem import Problem
 
@@ -19,6 +19,14 @@ TASK_NAMES = tuple(PUBLIC_TASKS)
 
 
 def load_problems(
+    task: str | None, data: Path | None, *, with_responses: bool = False, **options: Any
+) -> list[Problem]:
+    """The problems of `load_entries`, which takes the same arguments, without their rows."""
+    entries = load_entries(task, data, with_responses=with_responses, **options)
+    return given_problems(entries) if with_responses else [entry.problem for entry in entries]
+
+
+def load_entries(
     task: str | None,
     data: Path | None,
     *,
@@ -27,36 +35,13 @@ def load_problems(
     with_responses: bool = False,
     join: Path | None = None,
     family: Family | None = None,
-) -> list[Problem]:
+) -> list[Entry]:
     """The problems of a public `task` (from the Hub, or from `data`), or else a user's own `data`.
 
     `columns` maps our column names to the user's. `with_responses` fills `Problem.response`, and
     the prompt that it answered. `join` is a second file, with more columns for the same ids. A
     `family` reads the true steps of each row.
     """
-    entries = load_entries(
-        task,
-        data,
-        columns=columns,
-        labels=labels,
-        with_responses=with_responses,
-        join=join,
-        family=family,
-    )
-    return given_problems(entries) if with_responses else [entry.problem for entry in entries]
-
-
-def load_entries(
-    task: str | None,
-    data: Path | None,
-    *,
-    columns: Mapping[str, str],
-    labels: Sequence[str],
-    with_responses: bool,
-    join: Path | None = None,
-    family: Family | None = None,
-) -> list[Entry]:
-    """As `load_problems`, with the rows. A row that lacks its response is kept."""
     if task is not None and task not in PUBLIC_TASKS:
         raise InterpError(f"There is no task {task!r}. Choose from {', '.join(TASK_NAMES)}.")
     public = PUBLIC_TASKS[task] if task else None
@@ -97,19 +82,18 @@ def _files(data: Path) -> dict[str, Path]:
     """The files to read, by the prefix that keeps their ids apart."""
     if not data.is_dir():
         return {"": data}
-    found = sorted(data.rglob("*"), key=lambda path: path.parts)
-    found = [path for path in found if _holds_rows(path, data)]
-    plain = [path for path in found if path.suffix.lower() not in PACKED_SUFFIXES]
+    paths = sorted(data.rglob("*"), key=lambda path: path.parts)
+    paths = [path for path in paths if _holds_rows(path, data)]
+    plain = [path for path in paths if path.suffix.lower() not in PACKED_SUFFIXES]
     # Beside plain files, a packed one is as likely a copy of them, or something else altogether.
-    if plain and (packed := sorted(set(found) - set(plain))):
-        more = f" and {len(packed) - 1:,} more" if len(packed) > 1 else ""
-        notice = (
+    if plain and (packed := sorted(set(paths) - set(plain))):
+        unread = first_few([str(path.relative_to(data)) for path in packed], 1)
+        notify(
             f"{data} holds plain files, so its packed files and workbooks are not read: "
-            f"{packed[0].relative_to(data)}{more}. To read those, give them a folder of their own."
+            f"{unread}. To read those, give them a folder of their own."
         )
-        warnings.warn(notice, InterpWarning, stacklevel=2)
     files: dict[str, Path] = {}
-    for path in plain or found:
+    for path in plain or paths:
         prefix = f"{_stem(path.relative_to(data)).as_posix()}/"
         if files.setdefault(prefix, path) != path:
             raise InterpError(f"{files[prefix]} and {path} have the same name. Keep one.")
@@ -136,29 +120,27 @@ def _is_run(folder: Path) -> bool:
 
 
 def _joined(
-    tables: Mapping[str, list[Row]], others: Sequence[Row], columns: Columns
-) -> dict[str, list[Row]]:
+    tables: Mapping[str, list[DataRow]], others: Sequence[DataRow], columns: Columns
+) -> dict[str, list[DataRow]]:
     """Each row with the columns that it lacks, from the one of `others` that has its id."""
-    own = (columns.chosen["id"],) if "id" in columns.chosen else ()
-    ids = Columns(usual={"id": (*own, "custom_id", "id")})
-    by_id: dict[str, Row] = {}
+    ids = Columns(usual={"id": (columns.chosen.get("id", "custom_id"), "custom_id", "id")})
+    by_id: dict[str, DataRow] = {}
     for other in others:
         if by_id.setdefault(name := ids.text(other, "id"), other) is not other:
             raise other.error(f"the id {excerpt(name)} appears twice, so rows cannot be joined.")
     unmatched = set(by_id)
 
-    def join(row: Row) -> Row:
+    def join(row: DataRow) -> DataRow:
         if (name := ids.text(row, "id")) not in by_id:
             raise row.error(f"the file to join has no row with the id {excerpt(name)}.")
         unmatched.discard(name)
         more = {k: cell for k, cell in by_id[name].fields.items() if not row.keys_like(str(k))}
-        return Row(row.where, row.fields | more, row.separator or by_id[name].separator)
+        return DataRow(row.where, row.fields | more, row.separator or by_id[name].separator)
 
     joined = {prefix: list(map(join, rows)) for prefix, rows in tables.items()}
     if unmatched:
-        notice = (
+        notify(
             f"{len(unmatched):,} of the {len(by_id):,} rows to join match no row and are left out, "
             f"such as {excerpt(min(unmatched))}."
         )
-        warnings.warn(notice, InterpWarning, stacklevel=2)
     return joined

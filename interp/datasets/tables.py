@@ -2,15 +2,14 @@
 
 import csv
 import re
-import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice, product, tee
 from pathlib import Path
 from typing import NamedTuple
 
-from interp.datasets.row import Row, plain_name
-from interp.errors import InterpError, InterpWarning
+from interp.datasets.row import DataRow, plain_name
+from interp.errors import InterpError, notify
 
 _SEPARATORS = ",\t;|"
 # The header is within this many records, and this many characters.
@@ -34,7 +33,7 @@ class Header(NamedTuple):
 
 def table_rows(
     path: Path, text: str, names: Collection[str], default_header: Sequence[str]
-) -> list[Row]:
+) -> list[DataRow]:
     """The rows of a CSV or TSV file.
 
     The names settle the separator: `csv.Sniffer` is misled by titles and by the commas of prose.
@@ -71,7 +70,7 @@ def find_header(
 
 def rows_under(
     where: str, header: Header, body: Iterable[Record], names: Collection[str], separator: str
-) -> list[Row]:
+) -> list[DataRow]:
     """The records as rows, less empty ones, repeats of the header and totals."""
     keys = _keys(f"{where} {header.line}", header.cells, set(map(plain_name, names)))
     records = [(line, cells) for line, cells in body if any(map(str.strip, cells))]
@@ -85,7 +84,7 @@ def rows_under(
             continue
         cells += [""] * (len(keys) - len(cells))
         fields = {key: cell for key, cell in zip(keys, cells, strict=False) if key}
-        row = Row(f"{where} {line}", fields, separator)
+        row = DataRow(f"{where} {line}", fields, separator)
         if any(cell.strip() for cell in cells[len(keys) :]):
             raise row.error(
                 f"{len(cells)} cells under a header of {len(keys)}. "
@@ -96,8 +95,7 @@ def rows_under(
                 fields[f"column_{index}"] = cell
         rows.append(row)
     if totals:
-        notice = f"{where} {', '.join(totals[:10])}: a spreadsheet's total is left out."
-        warnings.warn(notice, InterpWarning, stacklevel=2)
+        notify(f"{where} {', '.join(totals[:10])}: a spreadsheet's total is left out.")
     return rows
 
 
@@ -111,9 +109,9 @@ def _is_total(cells: list[str], is_last: bool) -> bool:
 def _is_mmlu(cells: list[str], names: set[str]) -> bool:
     """MMLU's files have no header: a question, four options and the right one's letter."""
     letters, width = list(_MMLU_HEADER[1:5]), len(_MMLU_HEADER)
-    own = [cell.strip() for cell in cells[:width]]
-    is_header = plain_name(own[0]) in names or own[-4:] == letters
-    return len(own) == width and own[-1] in letters and not is_header and not any(cells[width:])
+    first = [cell.strip() for cell in cells[:width]]
+    is_header = plain_name(first[0]) in names or first[-4:] == letters
+    return len(first) == width and first[-1] in letters and not is_header and not any(cells[width:])
 
 
 def _keys(where: str, header: list[str], names: set[str]) -> list[str]:
@@ -160,7 +158,7 @@ def _body(path: Path, text: str, header: Header, separator: str, padded: bool) -
             f"{path}, line {doubtful}: a quoted cell has several lines that each look like a "
             'row. It is read as one cell. If its quotation mark is a stray one, write it as "".'
         )
-        warnings.warn(notice, InterpWarning, stacklevel=2)
+        notify(notice)
 
 
 def _is_unquoted(text: str, header: Header, padded: bool) -> bool:

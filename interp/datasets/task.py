@@ -7,7 +7,7 @@ from typing import Any
 from interp.datasets.columns import Columns
 from interp.datasets.entries import Source, read_entries
 from interp.datasets.given import given_problems
-from interp.datasets.row import Row
+from interp.datasets.row import DataRow
 from interp.errors import InterpError
 from interp.families.family import Family
 from interp.families.problem import Problem
@@ -23,7 +23,7 @@ class Task:
     option's letter or text.
 
     >>> task = Task("parity", [{"question": "Is 7 odd?", "answer": "yes"}], labels=("yes", "no"))
-    >>> task.problems()[0].expected
+    >>> task.problems()[0].answer
     'yes'
     """
 
@@ -54,7 +54,7 @@ class Task:
                     f"{where}, row {number}: a row must be a dict with a question and an answer. "
                     'A data frame gives such rows with `.to_dict("records")`.'
                 )
-            rows.append(Row(f"{where}, row {number}", dict(fields)))
+            rows.append(DataRow(f"{where}, row {number}", dict(fields)))
         if not rows:
             raise InterpError(f"{where} has no rows.")
         labels = self.labels if isinstance(self.labels, str) else tuple(self.labels or ())

@@ -8,14 +8,14 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from interp.datasets.row import Row
+from interp.datasets.row import DataRow
 from interp.datasets.tables import Record, find_header, rows_under
-from interp.errors import InterpError, InterpWarning
+from interp.errors import InterpError, notify
 
 
 def workbook_rows(
     path: Path, content: bytes, limit: int, names: Collection[str], default_header: Sequence[str]
-) -> list[Row]:
+) -> list[DataRow]:
     """The rows of the first sheet whose header has the most of the column `names`."""
     from openpyxl import load_workbook
 
@@ -31,8 +31,7 @@ def workbook_rows(
     headers = {name: find_header(sheets[name], names, default_header) for name in sheets}
     name, header = max(headers.items(), key=lambda item: item[1].merit)
     if others := [repr(other) for other in sheets if other != name and sheets[other]]:
-        notice = f"{path}: the sheet {name!r} is read, and not {', '.join(others[:10])}."
-        warnings.warn(notice, InterpWarning, stacklevel=2)
+        notify(f"{path}: the sheet {name!r} is read, and not {', '.join(others[:10])}.")
     # A sheet can have notes to the right of its columns.
     width = max((len(cells) for _, cells in sheets[name]), default=0)
     header = header._replace(cells=header.cells + [""] * (width - len(header.cells)))

@@ -2,14 +2,13 @@
 
 import math
 import random
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
-from interp.errors import InterpError, InterpWarning
+from interp.errors import InterpError, notify
 from interp.families.execution import ends_in_loop
 from interp.families.problem import Problem
 from interp.model.base import Engine, Prompt, Request
@@ -66,7 +65,8 @@ def spread_options(starts: Sequence[Trace], **given: Any) -> list[Options]:
         given["stop"] = [stop] * len(starts)
     columns = {name: one_each(name, value, len(starts)) for name, value in given.items()}
     columns["stop"] = [
-        own if own is None or isinstance(own, list | tuple) else (own,) for own in columns["stop"]
+        stops if stops is None or isinstance(stops, list | tuple) else (stops,)
+        for stops in columns["stop"]
     ]
     rows = zip(*columns.values(), strict=True)
     options = [Options(**dict(zip(columns, row, strict=True))) for row in rows]
@@ -74,11 +74,11 @@ def spread_options(starts: Sequence[Trace], **given: Any) -> list[Options]:
         return options
     # One seed for all: a problem's sample depends on no other problem, and its repeats differ.
     repeats: Counter[str] = Counter()
-    for index, (start, own) in enumerate(zip(starts, options, strict=True)):
-        if own.temperature:
-            repeats[text := start.prompt + own.prefill] += 1
-            seed = random.Random(f"{own.seed}/{repeats[text]}/{text!a}").getrandbits(31)
-            options[index] = replace(own, seed=seed)
+    for index, (start, chosen) in enumerate(zip(starts, options, strict=True)):
+        if chosen.temperature:
+            repeats[text := start.prompt + chosen.prefill] += 1
+            seed = random.Random(f"{chosen.seed}/{repeats[text]}/{text!a}").getrandbits(31)
+            options[index] = replace(chosen, seed=seed)
     return options
 
 
@@ -91,14 +91,13 @@ def generate(
     """`sources` give each problem with its prompt, and perhaps an earlier response to it."""
     problems = [source.problem for source in sources]
     if engine.tokenizer is None and any(p.prompt and not p.given_messages for p in problems):
-        warnings.warn(
-            "A server applies its own chat template, so it is sent each problem's messages and "
-            "not its given prompt.",
-            InterpWarning,
-            stacklevel=3,
+        notify(
+            "A server applies its chosen chat template, so it is sent each problem's messages and "
+            "not its given prompt."
         )
     limits = [
-        own.max_tokens or source.max_tokens for source, own in zip(sources, options, strict=True)
+        chosen.max_tokens or source.max_tokens
+        for source, chosen in zip(sources, options, strict=True)
     ]
     caps = [
         int(limit or token_cap(source.problem, engine.thinks))
@@ -107,8 +106,8 @@ def generate(
     # The budget starts small and doubles, so that a loop costs little. Each try writes the response
     # from its start, which a local model has in its cache.
     budgets = {
-        index: cap if limit or _may_vary(engine, own) else token_budget(s.problem, engine.thinks)
-        for index, (s, own, limit, cap) in enumerate(
+        index: cap if limit or _may_vary(engine, chosen) else token_budget(s.problem, engine.thinks)
+        for index, (s, chosen, limit, cap) in enumerate(
             zip(sources, options, limits, caps, strict=True)
         )
     }
@@ -116,13 +115,15 @@ def generate(
     while budgets:
         starts, requests = [], []
         for index, budget in budgets.items():
-            source, own, hooked = sources[index], options[index], hooks[index]
-            start = replace(source, text=own.prefill, prefill=own.prefill, max_tokens=limits[index])
-            if index in written and own.draft:
-                own = replace(own, draft=written[index].text)
+            source, chosen, hooked = sources[index], options[index], hooks[index]
+            start = replace(
+                source, text=chosen.prefill, prefill=chosen.prefill, max_tokens=limits[index]
+            )
+            if index in written and chosen.draft:
+                chosen = replace(chosen, draft=written[index].text)
             starts.append(start)
             taps = Watcher(hooked, start, index) if hooked else None
-            requests.append(_request(source, own, budget, taps))
+            requests.append(_request(source, chosen, budget, taps))
         larger = {}
         for index, start, done in zip(budgets, starts, engine.generate(requests), strict=True):
             trace = replace(

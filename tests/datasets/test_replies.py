@@ -4,7 +4,7 @@ import pytest
 
 from interp.datasets.columns import Columns
 from interp.datasets.entries import Source, read_entries
-from interp.datasets.row import Row
+from interp.datasets.row import DataRow
 from interp.errors import InterpError
 
 pytestmark = pytest.mark.filterwarnings("ignore::interp.errors.InterpWarning")
@@ -14,7 +14,7 @@ THOUGHT = r"Maybe \boxed{42}? No, let me start again"
 
 
 def problem(fields, **columns):
-    source = Source("t", "t", [Row("row 1", fields)])
+    source = Source("t", "t", [DataRow("row 1", fields)])
     [entry] = read_entries(source, Columns(columns), (), with_responses=True)
     return entry.problem
 

@@ -4,7 +4,6 @@ import base64
 import re
 import threading
 import time
-import warnings
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,7 +14,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pydantic import BaseModel, Field, ValidationError
 
-from interp.errors import InterpError, InterpWarning, import_extra
+from interp.errors import InterpError, import_extra, notify
 from interp.families.prompts import Messages
 from interp.model.server.keys import key_variable, openai_headers, read_key
 from interp.model.server.sampling import Sampling
@@ -237,7 +236,7 @@ class ChatClient:
         asked = f"{self.url} asks for a wait of {seconds / 60:.0f} minutes"
         if seconds > _LONGEST_WAIT:
             raise InterpError(f"{asked}. Run the same command after that, and it goes on.")
-        warnings.warn(f"{asked}, so the run pauses.", InterpWarning, stacklevel=1)
+        notify(f"{asked}, so the run pauses.")
         time.sleep(seconds)
 
     def _explain(self, error: Exception) -> Exception:
@@ -284,11 +283,9 @@ class ChatClient:
             cause = f"The server ended the reply with {reason!r}."
             raise RequestError(cause, passing=end == "error")
         if end is None:
-            warnings.warn(
+            notify(
                 f"The server gave the unknown finish reason {self._redact(reason)!r}. "
-                "Such replies count as ended by the model.",
-                InterpWarning,
-                stacklevel=1,
+                "Such replies count as ended by the model."
             )
         content = _joined(choice.message.content)
         reasoning = choice.message.reasoning or choice.message.reasoning_content or ""

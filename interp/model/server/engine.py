@@ -2,14 +2,13 @@
 
 import hashlib
 import json
-import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.pool import ThreadPool
 from typing import Any, Literal
 
-from interp.errors import InterpError, InterpWarning
+from interp.errors import InterpError, notify
 from interp.families.prompts import Messages
 from interp.model.base import Completion, Engine, Prompt, Request
 from interp.model.server import message as server_message
@@ -47,13 +46,14 @@ class ServerEngine(Engine):
         self._opens_thought = lacks_opening(self._plain.content)
         self._check_settings()
         self._listing = self._client.listing()
-        found = (
-            "you chose it" if prefill == "message" else find_prefiller(self._client, self._plain)
-        )
-        if prefill == "prefill" and isinstance(found, str):
-            raise InterpError(f"{self._client.url} cannot prefill: {found}. Use --prefill message.")
-        self._prefiller = found if isinstance(found, Prefiller) else None
-        self._prefill_reason = found if isinstance(found, str) else None
+        self._prefiller, self._prefill_reason = None, None
+        way = "you chose it" if prefill == "message" else find_prefiller(self._client, self._plain)
+        if isinstance(way, Prefiller):
+            self._prefiller = way
+        elif prefill == "prefill":
+            raise InterpError(f"{self._client.url} cannot prefill: {way}. Use --prefill message.")
+        else:
+            self._prefill_reason = way
         self.prefill_mode = "prefill" if self._prefiller else "message"
         self._client.take_usage()
 
@@ -99,7 +99,7 @@ class ServerEngine(Engine):
             with suppress(RequestError):
                 reply = self._client.chat(PROBE, ROOM_TO_THINK, retry=False)
         if reply.cut_off and not reply.thinks:
-            _warn(
+            notify(
                 f"{self._client.model} did not finish a short test, so it is taken for a model "
                 "that does not think. If it does, start the server with a reasoning parser."
             )
@@ -109,7 +109,7 @@ class ServerEngine(Engine):
         """Say which of our settings the server has refused, or may be ignoring."""
         client, arguments = self._client, self._client.sampling.chat_template_args
         if not client.sampling.greedy:
-            _warn(
+            notify(
                 f"{client.model} refuses a temperature, so every reply is sampled at the server's "
                 "default (1 at OpenAI), and none is greedy. Answers can then change by chance: "
                 "compare each rate with that of the identity prefill."
@@ -120,7 +120,7 @@ class ServerEngine(Engine):
                 without = client.chat(PROBE, 1, {"chat_template_kwargs": others})
                 if without.prompt_tokens != self._plain.prompt_tokens:
                     continue
-            _warn(
+            notify(
                 f"The chat-template argument {name} does not change the length of the prompt at "
                 f"{client.url}. Unless you gave its default, the server may be ignoring it."
             )
@@ -165,10 +165,6 @@ class ServerEngine(Engine):
         budget += _THINKING_TOKENS if self._plain.thinks else _REPEAT_TOKENS
         reply = self._new_turn(server_message.quoted(messages, prefill), budget, fields)
         return server_message.continuation(prefill, reply, self._opens_thought), reply
-
-
-def _warn(text: str) -> None:
-    warnings.warn(text, InterpWarning, stacklevel=2)
 
 
 def _with_thought(reply: Reply) -> str:

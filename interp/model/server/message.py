@@ -75,18 +75,18 @@ def _after_last_line(prefill: str, text: str) -> str:
 def _after_cue(cue: str, text: str, cut_off: bool) -> str:
     opener = max(_CLOSERS, key=cue.rfind) if any(name in cue for name in _CLOSERS) else None
     closer = _CLOSERS[opener] if opener else ""
-    found = list(_ANY_CUE.finditer(text))
-    if opener and (same := [match for match in found if opener in match[0]]):
+    cues = list(_ANY_CUE.finditer(text))
+    if opener and (same := [match for match in cues if opener in match[0]]):
         return text[same[0].start() + same[0][0].rindex(opener) + len(opener) :]
-    answer = text[found[0].end() :] if found else text
+    answer = text[cues[0].end() :] if cues else text
     value, closed, _ = answer.partition("</answer>")
     value, ended, more = value.strip().partition("\n")
-    if cut_off and not closed and not (found and ended):
+    if cut_off and not closed and not (cues and ended):
         return ""
     # Read as a continuation, the first number of a fresh solution would pass for the answer.
-    if not found and (len(value) > _BARE_ANSWER_LENGTH or more or "=" in value):
+    if not cues and (len(value) > _BARE_ANSWER_LENGTH or more or "=" in value):
         raise RequestError("The model wrote a new solution instead of the answer.")
-    if found and "\\boxed{" in found[0][0]:
+    if cues and "\\boxed{" in cues[0][0]:
         value = value.rpartition("}")[0]
     gap = " " if cue[-1].isalpha() or cue[-1] in ":#" else ""
     return f"{gap}{value.strip('*. ')}{closer}"

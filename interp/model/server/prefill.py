@@ -95,21 +95,19 @@ def after_repeat(start: str, text: str) -> str | None:
 
 def find_prefiller(client: ChatClient, plain: Reply) -> Prefiller | str:
     """How to prefill this server, or why we cannot. `plain` is its reply to `PROBE`."""
-    reasons = []
     for fields in _DIALECTS:
         try:
-            found = _try_dialect(client, plain, fields)
+            outcome = _try_dialect(client, plain, fields)
         except RequestError as error:
             # An outage must not decide how a whole study is measured.
             if error.status not in (400, 403, 422, 500, 501):
                 raise InterpError(
                     f"Cannot tell whether {client.url} can prefill. {error}"
                 ) from None
-            found = f"it refuses a prefill ({error})"
-        if isinstance(found, Prefiller):
-            return replace(found, opens_thought=_opens_thought(client, plain))
-        reasons.append(found)
-    return reasons[-1]
+            outcome = f"it refuses a prefill ({error})"
+        if isinstance(outcome, Prefiller):
+            return replace(outcome, opens_thought=_opens_thought(client, plain))
+    return outcome
 
 
 def _opens_thought(client: ChatClient, plain: Reply) -> bool:
