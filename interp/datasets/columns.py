@@ -2,20 +2,26 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from dataclasses import dataclass, field
 from typing import Any
 
 from interp.datasets.layouts import COMMON_PLACES, PLAIN, Layout
 from interp.datasets.replies import conversation
 from interp.datasets.row import ABSENT, DataRow, excerpt, is_blank, plain_name, sole, storable
 from interp.errors import InterpError
-from interp.reading.references import same_reference
+from interp.reading.references import UnreadableReference, classify, same_reference
 
 PROCEDURE_COLUMNS = ("algorithm", "x", "y")
 _OPTIONAL = ("id", "prompt", "look_back", "operation", "steps", "returns", "inputs")
 COLUMN_NAMES = (*COMMON_PLACES, *PROCEDURE_COLUMNS, *_OPTIONAL)
 
+#: Where a row keeps the answer of the file that is joined to it, if it has another already.
+JOINED_ANSWER = "joined_answer"
+_ANSWER_NAMES = {"answer", JOINED_ANSWER, *COMMON_PLACES["answer"].split()}
+_TRUE = "gold|golden|gt|ground_?truth|truth|reference|ref|expected|target|label|solution"
+_LIKE_THE_TRUTH = re.compile(
+    rf"(?:{_TRUE}|(?:{_TRUE}|true|correct|right)_?(?:answer|label|output|result|value|option))s?"
+)
 _ONE_COMMA = re.compile(r"[-+−–$€£\d.\s]*,\d+(?:[eE][-+]?\d+)?[$€£%\s]*")
 
 
@@ -111,18 +117,16 @@ class Columns:
         settled = self.layout.places.get("answer", "").split()
         if "answer" in (*self.chosen, *self.usual, *settled):
             return
-        # A worked solution need not end in a result that we can find.
-        names = {*self.candidates("answer"), *replace(self, layout=PLAIN).candidates("answer")}
-        names -= {"solution", *map(plain_name, self.chosen.values())}
+        taken = set(map(plain_name, self.chosen.values()))
         for row in rows:
-            keys = [key for name in sorted(names) for key in row.keys_like(name)[:1]]
-            cells = {key: sole(row.fields[key]) for key in keys}
-            filled = [(key, str(cell)) for key, cell in cells.items() if not is_blank(cell)]
-            for (first, said), (second, other) in pairwise(filled):
-                if not same_reference(said, other):
+            if (ours := self.key(row, "answer")) is None or is_blank(answer := sole(row.at(ours))):
+                continue
+            for key, cell in row.fields.items():
+                name, cell = plain_name(str(key)), sole(cell)
+                if name not in taken and _contradicts(name, cell, str(answer)):
                     raise row.error(
-                        f"{first!r} is {excerpt(said)} and {second!r} is {excerpt(other)}, and "
-                        "either could be the right answer. Name it with --column answer=NAME."
+                        f"{ours!r} is {excerpt(str(answer))} and {key!r} is {excerpt(str(cell))}, "
+                        "and either could be the right answer. Name it with --column answer=NAME."
                     )
 
     def require(self, rows: Sequence[DataRow], name: str) -> None:
@@ -138,6 +142,24 @@ class Columns:
             )
         wanted = self.chosen.get(name) or self.usual.get(name, (name,))[0]
         raise rows[0].error(f"no column {wanted!r} among {present}.{fix}")
+
+
+def _contradicts(name: str, cell: Any, answer: str) -> bool:
+    """Whether a column's name says that it is the truth, and its cell is another answer."""
+    is_answer = name in _ANSWER_NAMES
+    if not (is_answer or _LIKE_THE_TRUTH.fullmatch(name)) or is_blank(cell):
+        return False
+    if same_reference(answer, str(cell)):
+        return False
+    if is_answer:
+        return True
+    # A `label` may be a topic, a `reference` a citation, and a `solution` may have no result.
+    try:
+        ours, theirs = (classify([text], [""]) for text in (answer, str(cell)))
+    except UnreadableReference:
+        return False
+    is_short = len(str(theirs.values[0]).split()) <= 2 + len(str(ours.values[0]).split())
+    return not isinstance(cell, dict | list) and ours.kind == theirs.kind and is_short
 
 
 def refuse_decimal_comma(row: DataRow, name: str, text: str) -> None:

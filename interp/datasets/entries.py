@@ -77,6 +77,7 @@ def _problems(source: Source, columns: Columns, labels: Sequence[str]) -> list[P
     name, family = source.name, source.family
     if source.public and family is None:
         public = PUBLIC_TASKS[source.public]
+        columns.refuse_rival_answers(source.rows)
         asked = [public.as_question(row, columns) for row in source.rows]
         return question_problems(name, asked, Columns(), labels or public.labels)
     procedures: list[DataRow] = []

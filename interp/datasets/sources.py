@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from interp.datasets.columns import COLUMN_NAMES, Columns
+from interp.datasets.columns import COLUMN_NAMES, JOINED_ANSWER, Columns
 from interp.datasets.entries import Source, read_entries
 from interp.datasets.given import Entry, given_problems
 from interp.datasets.public import PUBLIC_TASKS
 from interp.datasets.readers import JSON_SUFFIXES, PACKED_SUFFIXES, TABLE_SUFFIXES, read_rows
-from interp.datasets.row import DataRow, excerpt, first_few, storable
+from interp.datasets.row import ABSENT, DataRow, excerpt, first_few, storable
 from interp.errors import InterpError, collected_notices, notify
 from interp.families.family import Family
 from interp.families.problem import Problem
@@ -134,8 +134,11 @@ def _joined(
         if (name := ids.text(row, "id")) not in by_id:
             raise row.error(f"the file to join has no row with the id {excerpt(name)}.")
         unmatched.discard(name)
-        more = {k: cell for k, cell in by_id[name].fields.items() if not row.keys_like(str(k))}
-        return DataRow(row.where, row.fields | more, row.separator or by_id[name].separator)
+        other = by_id[name]
+        more = {key: cell for key, cell in other.fields.items() if not row.keys_like(str(key))}
+        if row.keys_like("answer") and other.at("answer") not in (ABSENT, row.at("answer")):
+            more[JOINED_ANSWER] = other.at("answer")
+        return DataRow(row.where, row.fields | more, row.separator or other.separator)
 
     joined = {prefix: list(map(join, rows)) for prefix, rows in tables.items()}
     if unmatched:

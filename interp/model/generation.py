@@ -95,22 +95,15 @@ def generate(
             "A server applies its chosen chat template, so it is sent each problem's messages and "
             "not its given prompt."
         )
-    limits = [
-        chosen.max_tokens or source.max_tokens
-        for source, chosen in zip(sources, options, strict=True)
-    ]
-    caps = [
-        int(limit or token_cap(source.problem, engine.thinks))
-        for source, limit in zip(sources, limits, strict=True)
-    ]
+    asked = list(zip(sources, options, strict=True))
+    limits = [chosen.max_tokens or source.max_tokens for source, chosen in asked]
     # The budget starts small and doubles, so that a loop costs little. Each try writes the response
     # from its start, which a local model has in its cache.
-    budgets = {
-        index: cap if limit or _may_vary(engine, chosen) else token_budget(s.problem, engine.thinks)
-        for index, (s, chosen, limit, cap) in enumerate(
-            zip(sources, options, limits, caps, strict=True)
-        )
-    }
+    caps, budgets = [], {}
+    for index, ((source, chosen), limit) in enumerate(zip(asked, limits, strict=True)):
+        caps.append(int(limit or token_cap(source.problem, engine.thinks)))
+        at_once = limit or _may_vary(engine, chosen)
+        budgets[index] = caps[index] if at_once else token_budget(source.problem, engine.thinks)
     written: dict[int, Trace] = {}
     while budgets:
         starts, requests = [], []
@@ -134,7 +127,12 @@ def generate(
                 response_ids=done.ids,
                 fired=[list(positions) for positions in done.fired] or [[] for _ in hooks[index]],
             )
-            if budgets[index] < caps[index] and _needs_room(trace, written.get(index)):
+            is_intervention = bool(start.prefill or hooks[index])
+            if (
+                budgets[index] < caps[index]
+                and _needs_room(trace, written.get(index))
+                and not (is_intervention and _has_derailed(trace, sources[index]))
+            ):
                 larger[index] = min(2 * budgets[index], caps[index])
             written[index] = trace
         budgets = larger
@@ -173,6 +171,18 @@ def _needs_room(trace: Trace, earlier: Trace | None) -> bool:
         return False  # It counts on past the procedure's end, which is a loop too.
     answered = reading.answer is not None and reading.answer.rule == "tag"
     return not (answered and len(reading.steps) >= length * trace.problem.prompter.trace)
+
+
+def _has_derailed(trace: Trace, original: Trace) -> bool:
+    """Whether an intervention has left the model writing on and on, with no step any more.
+
+    Such babble seldom loops exactly. A wordy model has twice the room of its `original` response.
+    """
+    if not (trace.problem.steps and original.text):
+        return False
+    room = 0 if original.finish_reason == "length" else 2 * len(original.text)
+    halfway = len(trace.text) - len(trace.continuation) // 2
+    return len(trace.continuation) > room and not any(step.end > halfway for step in trace.steps)
 
 
 def _request(source: Trace, options: Options, budget: int, taps: Watcher | None) -> Request:

@@ -5,6 +5,7 @@ import pytest
 from interp.datasets.columns import Columns
 from interp.datasets.entries import Source, read_entries
 from interp.datasets.row import DataRow
+from interp.datasets.sources import load_problems
 from interp.errors import InterpError
 
 pytestmark = pytest.mark.filterwarnings("ignore::interp.errors.InterpWarning")
@@ -71,14 +72,41 @@ def test_a_stored_thought_is_closed_only_if_the_model_finished_it(response, answ
     assert (read and read.value) == answer
 
 
-@pytest.mark.parametrize("name", ["target", "Ground Truth", "gold"])
+@pytest.mark.parametrize(
+    "name", ["target", "Ground Truth", "gold", "reference", "label", "solution", "gt_answer"]
+)
 def test_two_columns_that_could_be_the_truth_must_agree(name):
     row = ASKED | {"response": "42"}
     assert problem(row | {name: "Add.\n#### 42"}).answer == 42
     with pytest.raises(InterpError, match=f"row 1: 'answer' is '42' and '{name}' is '43'"):
         problem(row | {name: 43})
     assert problem(row | {name: 43}, answer=name).answer == 43
-    assert problem(row | {name: 43}, response="answer").answer == 43
+    assert problem(row | {"target": 43}, response="answer").answer == 43
+
+
+@pytest.mark.parametrize(
+    ("answer", "other"),
+    [
+        (42, {"label": "arithmetic", "solution": "Add 2 to 40, and see.", "correct": 1}),
+        ("Paris", {"reference": "An Atlas of France, second edition", "labels": ["a", "b"]}),
+        ("C", {"label": 2}),
+    ],
+)
+def test_a_topic_or_a_citation_is_no_rival_answer(answer, other):
+    assert problem(ASKED | {"answer": answer, "response": "42"} | other).answer == answer
+
+
+def test_the_truth_is_asked_for_in_a_public_task_and_in_a_joined_file(tmp_path):
+    mine, key = tmp_path / "mine.csv", tmp_path / "key.csv"
+    mine.write_text("id,question,answer,target\n1,Sum?,42,43")
+    with pytest.raises(InterpError, match="either could be the right answer"):
+        load_problems("gsm8k", mine)
+    mine.write_text("id,question,answer\n1,Sum?,42")
+    key.write_text("id,answer\n1,43")
+    with pytest.raises(InterpError, match="'joined_answer' is '43'"):
+        load_problems(None, mine, join=key)
+    chosen = {"answer": "joined_answer"}
+    assert load_problems(None, mine, join=key, columns=chosen)[0].answer == 43
 
 
 def test_big_bench_mistake_is_read_as_published():

@@ -1,6 +1,9 @@
-"""Chat requests to an OpenAI-compatible server. The `openai` client retries and backs off."""
+"""Chat requests to an OpenAI-compatible server. A passing failure is tried again."""
 
 import base64
+import itertools
+import math
+import random
 import re
 import threading
 import time
@@ -23,12 +26,18 @@ from interp.reading.sentences import THINK_CLOSE, THINK_OPEN
 
 # These statuses blame the request itself.
 _BAD_REQUEST = (400, 413, 422)
-# In seconds. Every `openai` client honours a Retry-After up to the first, and we up to the second.
-_CLIENT_WAIT, _LONGEST_WAIT = 60, 3600
+_BUSY = (408, 409, 429)
+# In seconds. The user is told of a wait that is longer than the first, and the second is too long.
+_QUIET_WAIT, _LONGEST_WAIT = 60, 3600
 # The timeout is for this many tokens of a reply's budget.
 _TOKENS_PER_TIMEOUT = 256
+# A first try may be this many times slower than the server has been.
+_SLOWER = 4
 #: Room for a thinking model to finish a trivial task.
 ROOM_TO_THINK = 1024
+PROBE: Messages = (
+    {"role": "user", "content": "Copy this sentence: The quick brown fox jumps over the lazy dog."},
+)
 
 
 class RequestError(Exception):
@@ -137,20 +146,22 @@ class ChatClient:
             default_headers=headers | ({"Authorization": f"Basic {basic}"} if basic else {}),
             default_query=query,
             timeout=timeout,
-            max_retries=retries,
+            max_retries=0,
         )
         self.sampling = Sampling(chat_template_args)
         self._usage = Counter[str]()
         self.tokens_done = 0
+        self._retries, self._last_reply = retries, 0.0
+        self._timed_seconds, self._timed_tokens = 0.0, 0
         self._lock = threading.Lock()
 
-    def connect(self, messages: Messages, max_tokens: int) -> Reply:
+    def connect(self) -> Reply:
         """The first request, which learns what the server accepts. A failure is the user's."""
         # At first without retries, so that a wrong address fails at once.
-        retry = False
+        retry, max_tokens = False, 32
         while True:
             try:
-                return self.chat(messages, max_tokens, retry=retry)
+                return self.chat(PROBE, max_tokens, retry=retry)
             except RequestError as error:
                 # OpenAI's reasoning models may refuse a budget that their hidden thought uses up.
                 if "output limit" in str(error) and max_tokens < ROOM_TO_THINK:
@@ -169,22 +180,26 @@ class ChatClient:
         retry: bool = True,
     ) -> Reply:
         """Greedy unless `fields` say otherwise. InterpError means that no request can succeed."""
-        client = self._client if retry else self._client.with_options(max_retries=0)
-        body, waits = self.sampling.body(max_tokens, fields), client.max_retries
-        timeout = self._timeout * max(1, max_tokens / _TOKENS_PER_TIMEOUT)
-        while True:
+        body, retries = self.sampling.body(max_tokens, fields), self._retries * retry
+        longest = self._timeout * max(1, max_tokens / _TOKENS_PER_TIMEOUT)
+        # A server that hangs shows early. One that is only slow gets all its time at the next try.
+        timeout = min(longest, self._expected_seconds(max_tokens)) if retries else longest
+        for attempt in itertools.count():
+            started = time.monotonic()
             try:
-                response = client.chat.completions.with_raw_response.create(
-                    model=self.model, messages=list(messages), extra_body=body, timeout=timeout
-                )
-                return self._read(response.text)
+                return self._read(self._post(messages, body, timeout), started)
             except self._openai.APIError as error:
                 failure, seconds = self._explain(error), _retry_after(error)
+                timed_out = isinstance(error, self._openai.APITimeoutError)
+                status = getattr(error, "status_code", 500)
             # Raised out here, and so not chained: the client's own exception may quote the key.
-            if not (waits and seconds > _CLIENT_WAIT and getattr(failure, "passing", False)):
-                raise failure
-            self._wait(seconds)
-            waits -= 1
+            if timed_out and retry and self._last_reply < started:
+                self._check_alive()
+            if attempt == retries or (status < 500 and status not in _BUSY):
+                break
+            timeout = longest if timed_out else timeout
+            self._wait(seconds or min(0.5 * 2**attempt, 8) * random.uniform(0.75, 1))
+        raise failure
 
     def chat_within_context(
         self, messages: Messages, max_tokens: int, fields: Mapping[str, Any]
@@ -232,11 +247,34 @@ class ChatClient:
             usage, self._usage = self._usage, Counter()
         return dict(usage)
 
+    def _post(self, messages: Messages, body: Mapping[str, Any], timeout: float) -> str:
+        return self._client.chat.completions.with_raw_response.create(
+            model=self.model, messages=list(messages), extra_body=body, timeout=timeout
+        ).text
+
+    def _expected_seconds(self, max_tokens: int) -> float:
+        """Ample time for a reply, at the pace of those so far."""
+        pace = self._timed_seconds / self._timed_tokens if self._timed_tokens else math.inf
+        return self._timeout + _SLOWER * pace * max_tokens
+
+    def _check_alive(self) -> None:
+        """Stop the run if the server cannot write even one token. Every request would wait."""
+        try:
+            self._post(PROBE, self.sampling.body(1, {}), self._timeout)
+        except self._openai.APIError as error:
+            if not isinstance(error, self._openai.APITimeoutError):
+                return
+            raise InterpError(
+                f"{self.url} has stopped answering. Restart it or, if it is only slow, raise "
+                "--timeout. The same command then goes on."
+            ) from None
+
     def _wait(self, seconds: float) -> None:
         asked = f"{self.url} asks for a wait of {seconds / 60:.0f} minutes"
         if seconds > _LONGEST_WAIT:
             raise InterpError(f"{asked}. Run the same command after that, and it goes on.")
-        notify(f"{asked}, so the run pauses.")
+        if seconds > _QUIET_WAIT:
+            notify(f"{asked}, so the run pauses.")
         time.sleep(seconds)
 
     def _explain(self, error: Exception) -> Exception:
@@ -268,7 +306,7 @@ class ChatClient:
             text = text.replace(secret, "***")
         return " ".join(text.split())[:300]
 
-    def _read(self, text: str) -> Reply:
+    def _read(self, text: str, started: float) -> Reply:
         try:
             body = _Body.model_validate_json(text)
         except ValidationError:
@@ -276,6 +314,12 @@ class ChatClient:
             raise RequestError(cause, passing=True) from None
         usage = body.usage or _Usage()
         self.count(prompt_tokens=usage.prompt_tokens, completion_tokens=usage.completion_tokens)
+        with self._lock:
+            self._last_reply = time.monotonic()
+            # The time of a shorter reply says little about the pace.
+            if (tokens := usage.completion_tokens or 0) >= 16:
+                self._timed_seconds += self._last_reply - started
+                self._timed_tokens += tokens
         choice = body.choices[0]
         reason = "refusal" if choice.message.refusal else choice.finish_reason or "stop"
         end = ending(reason)
@@ -309,9 +353,13 @@ def _is_too_long(error: RequestError) -> bool:
 
 def _retry_after(error: Exception) -> float:
     """The seconds that a failed reply asks us to wait: its header is a number or a date."""
-    header = getattr(getattr(error, "response", None), "headers", {}).get("retry-after", "")
+    headers = getattr(getattr(error, "response", None), "headers", {})
     with suppress(ValueError):
-        return float(header)
+        return max(0, float(headers.get("retry-after-ms", "")) / 1000)
     with suppress(ValueError):
-        return parsedate_to_datetime(header).timestamp() - time.time()
+        return max(0, float(headers.get("retry-after", "")))
+    with suppress(ValueError):
+        return max(
+            0, parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time()
+        )
     return 0

@@ -12,8 +12,8 @@ from interp.errors import InterpError, notify
 from interp.families.prompts import Messages
 from interp.model.base import Completion, Engine, Prompt, Request
 from interp.model.server import message as server_message
-from interp.model.server.client import ROOM_TO_THINK, ChatClient, Reply, RequestError
-from interp.model.server.prefill import PROBE, Prefiller, find_prefiller, prefilled
+from interp.model.server.client import PROBE, ROOM_TO_THINK, ChatClient, Reply, RequestError
+from interp.model.server.prefill import Prefiller, find_prefiller, prefilled
 from interp.model.template import template_arguments
 from interp.model.thoughts import lacks_opening, stop_end
 
@@ -93,7 +93,7 @@ class ServerEngine(Engine):
 
     def _probe(self) -> Reply:
         """A whole reply to a trivial task. Some thoughts show only by their closing tag."""
-        reply = self._client.connect(PROBE, max_tokens=32)
+        reply = self._client.connect()
         if reply.cut_off and not reply.thinks:
             # Once only: on a slow server, each try of a model that rambles takes the whole timeout.
             with suppress(RequestError):

@@ -11,12 +11,8 @@ from typing import Any
 
 from interp.errors import InterpError
 from interp.families.prompts import Messages
-from interp.model.server.client import ChatClient, Reply, RequestError
+from interp.model.server.client import PROBE, ChatClient, Reply, RequestError
 from interp.model.thoughts import thought_is_open
-
-PROBE: Messages = (
-    {"role": "user", "content": "Copy this sentence: The quick brown fox jumps over the lazy dog."},
-)
 
 # vLLM and SGLang must be told to continue. llama.cpp and some hosted APIs do it unasked, and some
 # servers refuse any field that they do not know.

@@ -212,6 +212,25 @@ def test_a_request_times_out(serve):
     assert result == Completion("", "error", error="The request timed out.")
 
 
+@pytest.mark.slow
+def test_a_hung_server_stops_the_run_after_one_short_try_and_a_slow_one_does_not(serve):
+    server, release = serve(), threading.Event()
+    engine = ServerEngine(server.url, "model")
+    client, waits = engine._client, []
+    post = client._post
+    client._post = lambda *given: waits.append(given[-1]) or post(*given)
+    server.reply = lambda body: completion("7") | {"usage": {"completion_tokens": 10**9}}
+    engine.generate([request(engine)])
+    client._timeout = 1
+    server.reply = lambda body: release.wait(1.5) or completion("7")
+    assert engine.generate([request(engine, max_tokens=32768)]) == [Completion("7", "stop")]
+    server.refuse = lambda body: release.wait(60) and "drop"
+    with pytest.raises(InterpError, match="has stopped answering"):
+        engine.generate([request(engine, max_tokens=32768)])
+    release.set()
+    assert list(map(round, waits[1:])) == [1, 1, 128, 1, 1]
+
+
 def test_requests_overlap_up_to_the_bound_and_come_back_in_order(serve):
     server, together, slots = serve(), threading.Barrier(3), threading.Semaphore(3)
 

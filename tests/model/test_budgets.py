@@ -1,0 +1,26 @@
+"""How far a response goes on after a prefill."""
+
+import pytest
+
+import interp
+from tests.model.test_going_on import PROBLEM, Writing, musing
+
+SOLVED, BUDGET = PROBLEM.solution(), PROBLEM.budget
+FIRST_STEP, REST = SOLVED.split("\n", 1)
+
+
+@pytest.mark.parametrize(
+    ("original", "ending", "continuation", "last_budget"),
+    [
+        (SOLVED, "stop", musing(5000), BUDGET),
+        (musing(4096), "length", musing(5000), BUDGET),
+        (f"{musing(3 * BUDGET)}\n{SOLVED}", "stop", f"{musing(3 * BUDGET)}\n{REST}", 4 * BUDGET),
+        (SOLVED, "stop", f"{musing(BUDGET // 2)}\n{FIRST_STEP}\n{musing(BUDGET)}", 2 * BUDGET),
+    ],
+    ids=["derailed", "always babbled", "always wordy", "still writing steps"],
+)
+def test_babble_does_not_multiply_the_cost(original, ending, continuation, last_budget):
+    model = interp.Model(engine := Writing(continuation))
+    trace = model.trace(PROBLEM, original, finish_reason=ending)
+    assert model.generate(trace, prefill="So:\n").continuation == continuation[:last_budget]
+    assert engine.budgets[-1] == last_budget
