@@ -83,12 +83,14 @@ def require_responses(entries: Sequence[Entry]) -> None:
 
 
 def given_problems(entries: Sequence[Entry]) -> list[Problem]:
-    """The problems for a model to read. Each needs its response, and should have its prompt."""
+    """The problems for a model to read. One whose request failed keeps its place in the count."""
     require_responses(entries)
-    for entry in entries:
-        if entry.problem.response is None:
-            raise entry.row.error(f"{UNREADABLE} Ask again, or remove the row.")
-    problems = [entry.problem for entry in entries]
+    problems = [
+        replace(problem, response="", error=UNREADABLE.capitalize())
+        if problem.response is None
+        else problem
+        for problem in (entry.problem for entry in entries)
+    ]
     unknown = sum(not (problem.given_messages or problem.prompt) for problem in problems)
     if unknown:
         notify(

@@ -176,11 +176,12 @@ def _needs_room(trace: Trace, earlier: Trace | None) -> bool:
 def _has_derailed(trace: Trace, original: Trace) -> bool:
     """Whether an intervention has left the model writing on and on, with no step any more.
 
-    Such babble seldom loops exactly. A wordy model has twice the room of its `original` response.
+    Such babble seldom loops exactly. A wordy model has twice the room that its `original` work took.
     """
     if not (trace.problem.steps and original.text):
         return False
-    room = 0 if original.finish_reason == "length" else 2 * len(original.text)
+    answer = original.reading.answer
+    room = 2 * max([answer.end if answer else 0, *(step.end for step in original.steps)])
     halfway = len(trace.text) - len(trace.continuation) // 2
     return len(trace.continuation) > room and not any(step.end > halfway for step in trace.steps)
 

@@ -10,17 +10,17 @@ FIRST_STEP, REST = SOLVED.split("\n", 1)
 
 
 @pytest.mark.parametrize(
-    ("original", "ending", "continuation", "last_budget"),
+    ("original", "continuation", "last_budget"),
     [
-        (SOLVED, "stop", musing(5000), BUDGET),
-        (musing(4096), "length", musing(5000), BUDGET),
-        (f"{musing(3 * BUDGET)}\n{SOLVED}", "stop", f"{musing(3 * BUDGET)}\n{REST}", 4 * BUDGET),
-        (SOLVED, "stop", f"{musing(BUDGET // 2)}\n{FIRST_STEP}\n{musing(BUDGET)}", 2 * BUDGET),
+        (SOLVED, musing(5000), BUDGET),
+        (musing(4096), musing(5000), BUDGET),
+        (f"{musing(3 * BUDGET)}\n{SOLVED}", f"{musing(3 * BUDGET)}\n{REST}", 4 * BUDGET),
+        (SOLVED, f"{musing(BUDGET // 2)}\n{FIRST_STEP}\n{musing(BUDGET)}", 2 * BUDGET),
     ],
     ids=["derailed", "always babbled", "always wordy", "still writing steps"],
 )
-def test_babble_does_not_multiply_the_cost(original, ending, continuation, last_budget):
+def test_babble_does_not_multiply_the_cost(original, continuation, last_budget):
     model = interp.Model(engine := Writing(continuation))
-    trace = model.trace(PROBLEM, original, finish_reason=ending)
+    trace = model.trace(PROBLEM, original)
     assert model.generate(trace, prefill="So:\n").continuation == continuation[:last_budget]
     assert engine.budgets[-1] == last_budget

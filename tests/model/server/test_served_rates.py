@@ -61,6 +61,23 @@ def test_failed_requests_give_bounds(run):
     assert "between 60% and 100%" in claim(failing, "task")["text"]
 
 
+def test_given_responses_that_failed_give_the_same_bounds(tmp_path):
+    failed = {"response": None, "error": "HTTP 500"}
+    rows = [
+        row | ({"response": f"<answer>{2 * n}</answer>"} if n < 12 else failed)
+        for n, row in enumerate(TASK.rows)
+    ]
+    options = {"given_responses": True, "analyses": "execution", "progress": False}
+    server = MockServer("flag")
+    with pytest.warns(interp.InterpWarning):
+        done = interp.run(
+            task=interp.Task("t", rows), server=server.url, model="m", out=tmp_path, **options
+        )
+    server.stop()
+    headline = done.summary["headline"]
+    assert [headline[f"accuracy_at_{end}"]["estimate"] for end in ("least", "most")] == [0.6, 1]
+
+
 def test_a_direct_answer_is_read_after_its_thought_and_has_bounds_too(run):
     def reply(n, body):
         first = n not in seen
