@@ -176,7 +176,7 @@ def _needs_room(trace: Trace, earlier: Trace | None) -> bool:
 def _has_derailed(trace: Trace, original: Trace) -> bool:
     """Whether an intervention has left the model writing on and on, with no step any more.
 
-    Such babble seldom loops exactly. A wordy model has twice the room that its `original` work took.
+    Such babble seldom loops exactly. A wordy model gets twice the room of its `original` work.
     """
     if not (trace.problem.steps and original.text):
         return False
