@@ -51,7 +51,7 @@ def grade_steps(problem: Problem, reading: Reading) -> list[Grade]:
             grade = Grade()  # by the model's own values, the step does not run
         else:
             grade = Grade(error_kind="skipped" if number < last else ending)
-        state.record(step, written and written.value, due, grade)
+        state.record(step, written.value if written else None, due, grade)
         grades.append(grade)
     return grades
 

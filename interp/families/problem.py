@@ -244,12 +244,15 @@ class Problem:
 
         `prompt` is the rendered prompt, and `cut_off` says that a token budget ended the text.
         """
-        reader = self.family and StepReader(
-            partial(self.family.read_response, self),
-            partial(self.family.next_problem, self),
+        reader = self._step_reader() if self.family else None
+        return read_trace(self.asked, reader, text, prompt, cut_off)
+
+    def _step_reader(self) -> StepReader:
+        return StepReader(
+            partial(self._family.read_response, self),
+            partial(self._family.next_problem, self),
             lambda number: self.steps[number - 1].value if number <= len(self.steps) else None,
         )
-        return read_trace(self.asked, reader, text, prompt, cut_off)
 
     # Foreseeing
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from os.path import commonprefix
@@ -90,7 +90,7 @@ def _spellings(name: str) -> list[list[str]]:
     ]
 
 
-def _any_of(spellings: Iterable[Sequence[str]]) -> str:
+def _any_of(spellings: Iterable[list[str]]) -> str:
     """A pattern for any of the sequences of patterns, with the longest tried first.
 
     Those that begin alike share a branch, so a match does not take longer when there are more.
@@ -98,7 +98,7 @@ def _any_of(spellings: Iterable[Sequence[str]]) -> str:
     if not (listed := list(spellings)):
         return "(?!)"
     shared = commonprefix(listed)
-    branches: dict[str, list[Sequence[str]]] = {}
+    branches: dict[str, list[list[str]]] = {}
     for spelling in listed:
         if rest := spelling[len(shared) :]:
             branches.setdefault(rest[0], []).append(rest)

@@ -1,6 +1,6 @@
 """The kinds of error of a step that applies one operator to two operands."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
@@ -27,7 +27,7 @@ def result_of(symbol: str, left: Any, right: Any) -> Number:
 def error_kind(
     step: Operation,
     written: WrittenStep,
-    values: Mapping[str, Value],
+    values: dict[str, Value],
     text: str,
     vocabulary: Vocabulary,
 ) -> tuple[str, str | None]:
@@ -46,7 +46,7 @@ def error_kind(
 
 
 def _by_working(
-    step: Operation, working: str, values: Mapping[str, Value], vocabulary: Vocabulary
+    step: Operation, working: str, values: dict[str, Value], vocabulary: Vocabulary
 ) -> str | None:
     """Judge by the step's first operation on two names, and then by its first on two numbers."""
     terms = (term for chain in read_chains(working, vocabulary) for term in chain.terms)
@@ -66,7 +66,7 @@ def _by_working(
     return None
 
 
-def _by_slip(step: Operation, written: WrittenStep, values: Mapping[str, Value], text: str) -> str:
+def _by_slip(step: Operation, written: WrittenStep, values: dict[str, Value], text: str) -> str:
     """Judge by which slip would give the step's value."""
     left, right = (values[name] for name in step.reads)
     others = [*islice(values.values(), _INPUTS), *islice(reversed(values.values()), _RECENT)]

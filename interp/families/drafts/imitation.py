@@ -6,7 +6,6 @@ later slots follow from it.
 """
 
 import re
-from collections.abc import Mapping
 
 from interp.families.drafts.habits import REMEMBERED_STEPS, Slots, best_habits
 from interp.families.drafts.lines import rest_of_line
@@ -56,7 +55,8 @@ class Imitator:
             )
         # A model that has run past the end will go on.
         ahead = self.last + _STEPS_AHEAD
-        lines, before = [], dict(self.form)
+        lines: list[str] = []
+        before = dict(self.form)
         for number in range(
             self.last + 1, 1 + (ahead if self.last > length else min(ahead, length))
         ):
@@ -106,7 +106,7 @@ class Imitator:
             "symbol": step.symbol,
         }
 
-    def _fill(self, slots: dict[str, str], begun: str, values: Mapping[str, Value]) -> str | None:
+    def _fill(self, slots: dict[str, str], begun: str, values: dict[str, Value]) -> str | None:
         """What follows `begun` in a step, unless it has another form. `slots` is completed."""
         rest, typed = "", _BRACKETED.sub(r"\1", begun)
         for role, fixed in self.form:
@@ -122,7 +122,7 @@ class Imitator:
             slots[role] = piece
         return None if typed else rest
 
-    def _filling(self, role: str, slots: Slots, values: Mapping[str, Value]) -> str:
+    def _filling(self, role: str, slots: Slots, values: dict[str, Value]) -> str:
         if role in slots:
             return slots[role]
         if role == "result":

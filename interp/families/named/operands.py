@@ -47,7 +47,9 @@ class Working:
         operands = []
         for place, leaf in enumerate(names):
             if leaf.kind == "name":
-                shown = _where(values[place]) if len(values) == len(names) else (None, None, None)
+                shown: tuple[Any, Any, Any] = (None, None, None)
+                if len(values) == len(names):
+                    shown = _where(values[place])
                 operands.append(self._first_looked_up(Operand(*shown, *_where(leaf)), step))
             elif len(values) != len(names):
                 operands.append(Operand(*_where(leaf)))
