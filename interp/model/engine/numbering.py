@@ -43,7 +43,8 @@ def renumber_blocks(model: Any) -> None:
     for module, attribute, place in numbered:
         setattr(module, attribute, place)
         # A copied block has a copy of the config, which would not follow a change of attention.
-        if type(getattr(module, "config", None)) is type(config) and not config.is_heterogeneous:
+        has_config = isinstance(getattr(module, "config", None), type(config))
+        if has_config and not config.is_heterogeneous:
             module.config = config
     if not torch.allclose(sample_logits(model), before, atol=1e-3, equal_nan=True):
         raise InterpError(

@@ -132,5 +132,5 @@ def _follow(kind: str, part: Any, module: nn.Module) -> Site | None:
     except (KeyError, AttributeError):
         return None
     # A part with no name only groups others, as the MLP of OPT does.
-    is_found = part.name and (point in ("hook_in", "hook_out") or on_keys(kind))
-    return Site(module, point == "hook_in") if is_found else None
+    has_module = part.name and (point in ("hook_in", "hook_out") or on_keys(kind))
+    return Site(module, point == "hook_in") if has_module else None
