@@ -277,18 +277,13 @@ def test_filters_lead_to_a_step_and_all_that_was_measured_on_it(visit, standard_
     tokens = panel(page, "Top tokens by layer")
     assert tokens.locator("tbody tr").count() == 7
     assert tokens.locator("code").first.inner_text() == steps.loc[2, "written"][0]
-    operands = panel(page, "Where it attends").locator(".tag")
-    assert operands.count() == len(steps.loc[2, "operands"]) == 1
+    assert panel(page, "Where it attends").locator(".track").count() == 1
     edit = standard().read(
         "interventions", problem_id=[first["problem_id"]], step=[2], kind=["edit"]
     )
-    cells = (
-        panel(page, "Prefills")
-        .locator("tr", has_text="Value edited")
-        .locator("td")
-        .all_inner_texts()
-    )
-    assert cells[:2] == [f"Value edited to {edit['edited_value'].item()}", edit["answer"].item()]
+    cells = panel(page, "Prefills").locator("tr:has-text('value edited') td").all_inner_texts()
+    assert cells[0] == f"one value edited to {edit['edited_value'].item()}"
+    assert cells[1] == edit["answer"].item()
 
     page.fill("#search", "no such text")
     assert "None of the problems" in page.inner_text("#problem")
@@ -313,14 +308,14 @@ def test_one_problem_opens_on_itself_and_its_text_stays_text(visit):
     assert page.locator("#response mark").all_text_contents() == values
     page.click("#response [data-step=answer]")
     legend = panel(page, "Lens by layer").locator(".legendtext")
-    assert legend.first.text_content() == "written <b>1</b>"
+    assert legend.first.text_content() == "written '<b>1</b>' (logit)"
 
 
 def test_a_free_form_task_shows_its_question(visit):
     page = visit(report(free_form()))
     assert "How many?" in page.inner_text("#problem")
     page.click("#response [data-step='1']")
-    assert "This step deleted" in page.inner_text("#detail")
+    assert "one step deleted" in page.inner_text("#detail")
 
 
 def test_free_text_stands_beside_its_measured_graph(visit):
