@@ -186,12 +186,3 @@ class Family(Configurable):
             return {**problem.inputs, **self.execute(problem, given)}
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             raise InterpError(f"{self.name}.execute failed with {error!r:.200}.") from error
-
-    # SHIM
-    def from_row(self, fields):
-        from interp.families.records import _problem
-
-        return _problem(fields, self)
-
-    def notice(self, problems):
-        return None

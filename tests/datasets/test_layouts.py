@@ -282,8 +282,8 @@ def test_a_bracketed_negative_is_refused(write):
 def test_a_task_has_responses_too():
     assert core(Task("t", [PLAIN]).problems(with_responses=True)) == [(ASKED, 24, SAID)]
     assert Task("t", [PLAIN]).problems()[0].response is None
-    with pytest.raises(InterpError, match="Task 't', row 2: the response is missing"):
-        Task("t", [PLAIN, PLAIN | {"response": {"said": "24"}}]).problems(with_responses=True)
+    rows = [PLAIN, PLAIN | {"response": {"said": "24"}}]
+    assert [bool(p.error) for p in Task("t", rows).problems(with_responses=True)] == [False, True]
 
 
 @pytest.mark.parametrize(
