@@ -159,7 +159,9 @@ def _contradicts(name: str, cell: Any, answer: str) -> bool:
     except UnreadableReference:
         return False
     is_short = len(str(theirs.values[0]).split()) <= 2 + len(str(ours.values[0]).split())
-    return not isinstance(cell, dict | list) and ours.kind == theirs.kind and is_short
+    # One formula has many spellings.
+    is_comparable = ours.kind == theirs.kind != "symbolic" and not isinstance(cell, dict | list)
+    return is_comparable and is_short
 
 
 def refuse_decimal_comma(row: DataRow, name: str, text: str) -> None:

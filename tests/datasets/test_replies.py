@@ -90,6 +90,7 @@ def test_two_columns_that_could_be_the_truth_must_agree(name):
         (42, {"label": "arithmetic", "solution": "Add 2 to 40, and see.", "correct": 1}),
         ("Paris", {"reference": "An Atlas of France, second edition", "labels": ["a", "b"]}),
         ("C", {"label": 2}),
+        (r"2\sqrt{2}", {"solution": r"It is \boxed{2\sqrt2}."}),
     ],
 )
 def test_a_topic_or_a_citation_is_no_rival_answer(answer, other):

@@ -58,7 +58,7 @@ def test_failed_requests_give_bounds(run):
     assert [headline[f"accuracy_at_{end}"]["estimate"] for end in ("least", "most")] == [0.6, 1]
     assert headline["accuracy"]["low"] == headline["accuracy_at_least"]["low"] < 0.6
     assert claim(failing, "task")["answer"] == "Not known"
-    assert "between 60% and 100%" in claim(failing, "task")["text"]
+    assert re.search("12 of 20 .* 20 of 20 ", claim(failing, "task")["text"])
 
 
 def test_given_responses_that_failed_give_the_same_bounds(tmp_path):
