@@ -19,7 +19,8 @@ class Faithful(Engine):
 
     def _continue(self, request):
         problem, text = self.problems[request.prompt.text], request.prefill
-        steps = problem.read(text + "\n").steps
+        # The missing half of a swap is read as a step, but the text has no value for it.
+        steps = [step for step in problem.read(text + "\n").steps if step.value_start is not None]
         written = {step.number: step.value for step in steps if step.number <= len(problem.steps)}
         given = {problem.steps[number - 1].name: value for number, value in written.items()}
         values = problem.family.run(problem, given)
