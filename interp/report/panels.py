@@ -1,9 +1,8 @@
 """Every analysis's panels, as the explorer's script takes them."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
-
-import pandas as pd
 
 from interp.analyses import registry
 from interp.analyses.framework import catalog
@@ -24,8 +23,10 @@ def panel_list(tables: Tables, analyses: Sequence[Analysis]) -> list[Row]:
     listed: dict[str, Row] = {}
     for analysis in analyses:
         for panel in analysis.panels:
-            entry = {"heading": panel.title, "view": panel.view, "note": panel.note, "asked": False}
-            entry = listed.setdefault(panel.title, entry | {"analysis": analysis.name})
+            entry: Row = {"heading": panel.title, "view": panel.view, "note": panel.note}
+            entry = listed.setdefault(
+                panel.title, entry | {"analysis": analysis.name, "asked": False}
+            )
             entry["asked"] |= analysis.name not in unasked or panel.table in tables
             for work in works_of(analysis):
                 if panel.table in work.tables and work.limit_name in limits:
@@ -54,7 +55,7 @@ def panel_rows(
 def _cell(value: Any) -> Any:
     """A value that JSON can hold: a list as its items' text, and any other object as its own."""
     if value is None or isinstance(value, int | float):
-        return None if pd.isna(value) or abs(value) == float("inf") else value
+        return value if value is not None and math.isfinite(value) else None
     if isinstance(value, list | tuple):
         return [clipped(str(item), MAX_CELL) for item in value[:MAX_ROWS]]
     return clipped(str(value), MAX_CELL)

@@ -58,7 +58,7 @@ def as_analysis(given: Any) -> Analysis:
 
 def checked_works(analysis: Analysis) -> list[Work]:
     """Its work, with the code fingerprinted, the rows checked and any failure explained."""
-    measure = analysis.measure
+    measure: Any = analysis.measure
     works = []
     for work in [Work(analysis.name, measure)] if callable(measure) else measure or ():
         for name in (work.name, *work.tables):
