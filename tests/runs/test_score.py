@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from interp.errors import InterpError
-from interp.families import reading
+from interp.reading import traces
 from interp.runs import score
 from interp.runs.score import score_file, scored_tables
 from tests.scripted import SCHEMAS
@@ -65,7 +65,7 @@ def test_large_values_stay_exact_and_non_finite_ones_become_text(run):
 
 
 def test_an_unreadable_response_keeps_its_row_and_has_no_measures(run, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_CHARACTERS", 100)
+    monkeypatch.setattr(traces, "MAX_CHARACTERS", 100)
     responses = [{"said": "5"}, [17, 4], "7 " * 100, "", RIGHT]
     rows, summary = run([{**PROCEDURE, "response": response} for response in responses])
     assert [row["correct"] for row in rows] == [None, None, None, False, True]
