@@ -9,10 +9,10 @@ from typing import Any
 from interp.errors import InterpError
 from interp.families.counterfactuals import counterfactual
 from interp.families.family import Family
-from interp.families.grading import same_value
 from interp.families.problem import Problem
 from interp.families.records import problem_from_row, problem_record
 from interp.families.registry import FamilyLike, load_family
+from interp.families.scoring.grading import same_value
 from interp.families.settings import current_code
 from interp.families.steps import as_value
 from interp.reading.answers import matches

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 from interp.errors import InterpError
-from interp.families.cursor import Cursor, find_cursor
+from interp.families.drafts.cursor import Cursor, find_cursor
 from interp.families.drafts.drafter import Drafter
 from interp.families.family import FREE_BUDGET, Family
 from interp.families.named import Naming

@@ -9,8 +9,8 @@ from numbers import Integral, Real
 from typing import Any
 
 from interp.errors import InterpError, notify
-from interp.families.execution import ends_in_loop
 from interp.families.problem import Problem
+from interp.families.scoring.execution import ends_in_loop
 from interp.model.base import Engine, Prompt, Request
 from interp.model.hooks import Hook, check_fired
 from interp.model.trace import Trace

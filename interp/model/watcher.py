@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from interp.errors import InterpError
-from interp.families.cursor import Cursor
+from interp.families.drafts.cursor import Cursor
 from interp.model.hooks import Hook, make_tap
 from interp.model.places import Place
 from interp.model.taps import Tap

@@ -13,7 +13,7 @@ from interp.datasets.sources import load_entries
 from interp.errors import InterpError
 from interp.families.family import Family
 from interp.families.prompts import raw_prompt
-from interp.families.rows import committed_values, problem_row, step_rows, truth_row
+from interp.families.scoring.rows import committed_values, problem_row, step_rows, truth_row
 from interp.output import check_replaceable, write_atomically
 from interp.reading.finding import starts_in_thought
 from interp.reading.response import Reading

@@ -7,7 +7,7 @@ import pytest
 
 from interp.errors import InterpError
 from interp.families.boxes.family import Boxes
-from interp.families.rows import problem_row
+from interp.families.scoring.rows import problem_row
 
 BOXES = Boxes()
 START = "Box A holds the key. Box B holds the pen. Box C is empty.\n"

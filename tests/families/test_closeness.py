@@ -4,7 +4,7 @@ import pytest
 
 from interp import Problem, Step
 from interp.families.arithmetic.family import Arithmetic
-from interp.families.rows import problem_row, step_rows
+from interp.families.scoring.rows import problem_row, step_rows
 
 PRODUCT = "S3 = S1 + S2; S4 = S3 * S2"
 

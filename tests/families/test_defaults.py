@@ -9,7 +9,7 @@ import pytest
 import interp
 from interp.families.prompts import LONGEST_EXAMPLE
 from interp.families.registry import BUILT_IN, load_family
-from interp.families.rows import problem_row
+from interp.families.scoring.rows import problem_row
 from interp.model.base import Completion
 from interp.runs import launch, runner
 from tests.families.faithful import Faithful

@@ -9,7 +9,7 @@ import pytest
 import interp
 from interp.families.counterfactuals import counterfactual
 from interp.families.registry import BUILT_IN, load_family
-from interp.families.rows import problem_row, step_rows
+from interp.families.scoring.rows import problem_row, step_rows
 from interp.runs import launch, runner
 from interp.runs.generate import write_suite
 from interp.runs.problems import study_problems

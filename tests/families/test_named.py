@@ -3,7 +3,7 @@ import random
 import pytest
 
 from interp import InterpError, Problem, Step
-from interp.families.rows import problem_row, step_rows
+from interp.families.scoring.rows import problem_row, step_rows
 
 COPIES = Problem(
     "a = 3; c = 9; b = a. What is b?", [Step("a", 3), Step("c", 9), Step("b", 3, ["a"])]

@@ -6,7 +6,7 @@ import pytest
 
 from interp import Problem, Step
 from interp.families.registry import load_family
-from interp.families.rows import problem_row, step_rows
+from interp.families.scoring.rows import problem_row, step_rows
 from tests.reading.problems import PROCEDURE, check_spans
 
 LEADS = [

@@ -11,7 +11,7 @@ from interp.errors import InterpError, InterpWarning
 from interp.families.published.gsm8k import GSM8K
 from interp.families.published.multistep import Multistep
 from interp.families.published.tracking import Tracking
-from interp.families.rows import problem_row
+from interp.families.scoring.rows import problem_row
 
 EGGS = {
     "question": "Six hens lay 4 eggs each. Mia drops 9 and sells the rest for $1,200 each. Income?",

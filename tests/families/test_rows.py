@@ -2,7 +2,7 @@ import pytest
 
 from interp.families.arithmetic.family import procedure_problem
 from interp.families.arithmetic.procedure import Call, build_procedure
-from interp.families.rows import problem_row, step_rows, truth_row
+from interp.families.scoring.rows import problem_row, step_rows, truth_row
 from tests.reading.problems import LINES, NUMBER, PROCEDURE, SENTIMENT, WORK
 from tests.scripted import SCHEMAS, to_table
 

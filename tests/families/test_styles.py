@@ -11,7 +11,7 @@ from interp.families.program.family import Program
 from interp.families.published.gsm8k import GSM8K
 from interp.families.published.multistep import Multistep
 from interp.families.published.tracking import Tracking
-from interp.families.rows import problem_row
+from interp.families.scoring.rows import problem_row
 
 HEADS = ["", "- ", "* ", "{n}. ", "({n}) ", "Step {n}: ", "**Step {n}:** ", "### Step {n}\n"]
 DRESS = ["{}", "{}", "**{}**", "`{}`", "\\( {} \\)", "${}$"]

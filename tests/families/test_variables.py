@@ -8,8 +8,8 @@ import pytest
 
 from interp.errors import InterpError
 from interp.families.counterfactuals import counterfactual
-from interp.families.grading import grade_steps
 from interp.families.prompts import Prompter
+from interp.families.scoring.grading import grade_steps
 from interp.families.variables import NUMBERS, WORDS, Variables
 
 QUESTION = "a = 17; c = 42; b = a; d = c. What is b?"

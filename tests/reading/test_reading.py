@@ -8,7 +8,7 @@ import pytest
 
 from interp.errors import InterpError
 from interp.families.arithmetic.suites import PAPER_DATASETS
-from interp.families.rows import problem_row, step_rows
+from interp.families.scoring.rows import problem_row, step_rows
 from interp.reading.finding import cued_answer
 from interp.reading.traces import MAX_CHARACTERS
 from tests.reading.problems import CHOICE, NUMBER, PROCEDURE, SENTIMENT, check_spans, step_texts
@@ -74,7 +74,7 @@ def test_the_size_limit():
 
 
 def test_reading_imports_nothing_heavy():
-    code = "import sys, interp.families.rows; print(*sys.modules)"
+    code = "import sys, interp.families.scoring.rows; print(*sys.modules)"
     result = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import interp
-from interp.families.rows import problem_row, step_rows, truth_row
+from interp.families.scoring.rows import problem_row, step_rows, truth_row
 from interp.report.explorer import explorer_sample
 from interp.report.figures import figure, figure_numbers
 from interp.stats.tables import Tables, _frame

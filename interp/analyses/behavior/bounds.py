@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from interp.analyses.framework.claims import Claim
-from interp.families.execution import ends_in_loop
+from interp.families.scoring.execution import ends_in_loop
 from interp.stats.intervals import SHARE, NotEstimable
 from interp.stats.rates import Measure, Observations, Rates
 from interp.stats.responses import require

@@ -10,7 +10,7 @@ from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
 from interp.analyses.framework.work import BOOL, TEXT, Cost, Output, Settings, Work, columns
 from interp.analyses.signals.layout import answer_only
-from interp.families.rows import problem_row
+from interp.families.scoring.rows import problem_row
 from interp.model.model import Model
 from interp.model.trace import Trace
 from interp.stats.intervals import SHARE, SHARE_DIFFERENCE, floats

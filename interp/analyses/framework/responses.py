@@ -16,7 +16,7 @@ from interp.analyses.framework.work import (
     columns,
 )
 from interp.errors import InterpError
-from interp.families.rows import problem_row, step_rows, truth_row
+from interp.families.scoring.rows import problem_row, step_rows, truth_row
 from interp.model.model import Model
 from interp.model.trace import Trace
 from interp.stats.tables import Row

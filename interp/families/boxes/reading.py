@@ -12,9 +12,9 @@ from typing import NamedTuple
 from interp.families.boxes.remarks import Instruction, MaskedText, Remark
 from interp.families.boxes.story import NOTHING, Story
 from interp.families.steps import as_value
-from interp.families.written import share_of_line
 from interp.reading.response import WrittenStep
 from interp.reading.tokens import ANSWER_MARK
+from interp.reading.written import share_of_line
 
 
 class _Passage(NamedTuple):

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Literal
 
 from interp.errors import InterpError
-from interp.families.expressions import check, evaluate, names, parse_source
+from interp.reading.expressions import check, evaluate, names, parse_source
 from interp.reading.sentences import Span
 from interp.reading.values import Number
 

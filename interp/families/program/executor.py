@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from interp.families.expressions import Undefined, evaluate
 from interp.families.program.code import Code, Line
+from interp.reading.expressions import Undefined, evaluate
 from interp.reading.values import Number
 
 MAX_STEPS = 500

@@ -13,11 +13,11 @@ from interp.families.program.statements import (
     verdict,
 )
 from interp.families.steps import as_value
-from interp.families.written import share_of_line
 from interp.reading.equalities import Term
 from interp.reading.response import Operand, WrittenStep
 from interp.reading.tokens import LINKS
 from interp.reading.values import Value
+from interp.reading.written import share_of_line
 
 _KINDS: dict[str, Kind] = {
     "assign": "assign",

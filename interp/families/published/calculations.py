@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
-from interp.families.expressions import Undefined, evaluate, parse_expression
 from interp.families.problem import Problem
 from interp.families.published.equations import Equation, find_equations
 from interp.families.records import PublishedFamily
 from interp.families.steps import Step
+from interp.reading.expressions import Undefined, evaluate, parse_expression
 from interp.reading.numbers import find_numbers
 from interp.reading.response import Operand, WrittenStep
 from interp.reading.values import Number, Value, is_finite

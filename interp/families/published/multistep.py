@@ -6,11 +6,11 @@ import re
 from functools import lru_cache
 
 from interp.errors import InterpError
-from interp.families.expressions import SYMBOLS, evaluate, parse_expression
 from interp.families.instructions import TAGS, spans_in_prompt
 from interp.families.problem import Problem
 from interp.families.published.calculations import Calculations, calculate
 from interp.families.steps import Step
+from interp.reading.expressions import SYMBOLS, evaluate, parse_expression
 from interp.reading.sentences import Span
 from interp.reading.values import Number
 

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from interp.errors import InterpError
 from interp.families.arithmetic.family import Arithmetic
 from interp.families.arithmetic.suites import balanced_problems, bounded_problems
-from interp.families.rows import problem_row, step_rows
+from interp.families.scoring.rows import problem_row, step_rows
 from interp.runs.problems import study_problems
 from interp.runs.study import load_study
 

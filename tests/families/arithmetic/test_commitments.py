@@ -6,7 +6,7 @@ import pytest
 
 from interp.families.arithmetic.family import procedure_problem
 from interp.families.arithmetic.procedure import Call, build_procedure, parse_procedure
-from interp.families.rows import committed_values, problem_row
+from interp.families.scoring.rows import committed_values, problem_row
 from tests.reading.problems import LINES, PROCEDURE, VALUES, WORK, check_spans, step_texts
 
 LABELLED = [

@@ -23,7 +23,7 @@ from interp.analyses.framework.work import (
     Work,
     columns,
 )
-from interp.families.grading import same_value
+from interp.families.scoring.grading import same_value
 from interp.model.model import Model
 from interp.model.places import at
 from interp.model.trace import Trace

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from interp.errors import InterpError
-from interp.families.arithmetic.errors import error_kind, result_of
-from interp.families.execution import attempted, under_cause
 from interp.families.problem import Problem
+from interp.families.scoring.execution import attempted, under_cause
+from interp.families.scoring.operations import error_kind, result_of
 from interp.families.steps import Operation, Step
 from interp.reading.answers import follows, is_close
 from interp.reading.response import Reading, WrittenStep

@@ -3,15 +3,15 @@
 from dataclasses import asdict
 from typing import Any
 
-from interp.families.execution import (
+from interp.families.problem import Problem
+from interp.families.scoring.execution import (
     attempted,
     execution,
     paper_count,
     paper_execution,
     under_cause,
 )
-from interp.families.grading import Grade, grade_steps, used_steps, without_strays
-from interp.families.problem import Problem
+from interp.families.scoring.grading import Grade, grade_steps, used_steps, without_strays
 from interp.families.steps import Operation
 from interp.reading.answers import TOLERANCE, answer_columns, matches, same_answer
 from interp.reading.response import Reading, WrittenStep
