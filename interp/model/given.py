@@ -16,6 +16,22 @@ _THOUGHT = re.compile(
 )
 
 
+class _PlainText(Problem):
+    """A text that the model reads as it is, and that has no right answer."""
+
+
+def plain_problem(text: str, tokenizer: Tokenizer | None) -> Problem:
+    """A string as a problem: no chat template, no wording of ours, and so far no response."""
+    if tokenizer is None:
+        raise InterpError(
+            "A server puts its chat template around any text, so it cannot continue a plain one. "
+            "Give it an interp.Problem."
+        )
+    if not text:
+        raise InterpError("A plain text needs at least one character for the model to read.")
+    return _PlainText(text, answer="", answer_type="text", prompt=text, response="")
+
+
 def prompt_for(tokenizer: Tokenizer, problem: Problem) -> str:
     """The text that the model reads before its response, with every special token in it.
 
@@ -25,7 +41,7 @@ def prompt_for(tokenizer: Tokenizer, problem: Problem) -> str:
     prompt = problem.prompt
     if not prompt:
         return tokenizer.render(problem.messages).text
-    if tokenizer.chat and not tokenizer.is_rendered(prompt):
+    if tokenizer.chat and not (isinstance(problem, _PlainText) or tokenizer.is_rendered(prompt)):
         if mark := _TURN_MARK.match(prompt.removeprefix(tokenizer.bos)):
             raise InterpError(
                 f"The prompt of problem {problem.id} starts with {mark[1]!r}, which this model's "

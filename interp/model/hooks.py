@@ -3,7 +3,7 @@
 import difflib
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -12,7 +12,7 @@ from interp.errors import InterpError
 from interp.families.problem import Problem
 from interp.model.places import ALL_STEPS, Place
 from interp.model.taps import Tap, layer_of, on_keys
-from interp.model.trace import checked_place
+from interp.model.trace import Trace, checked_place
 
 
 @dataclass(frozen=True)
@@ -108,6 +108,21 @@ def make_tap(
     return Tap(site_list(hook.site), positions, call, writes=True)
 
 
+def trace_taps(hooks: Sequence[Sequence[Hook]], traces: Sequence[Trace]) -> list[list[Tap]]:
+    """For each finished trace, the taps of its hooks."""
+    taps = [
+        [
+            make_tap(
+                hook, sorted(set(trace.positions(hook.where))), trace.ids, index, trace.problem
+            )
+            for hook in trace_hooks
+        ]
+        for index, (trace, trace_hooks) in enumerate(zip(traces, hooks, strict=True))
+    ]
+    check_fired(hooks, [[tap.positions for tap in each] for each in taps])
+    return taps
+
+
 def site_list(site: str | Iterable[str]) -> list[str]:
     several = isinstance(site, Iterable) and not isinstance(site, str)
     return list(dict.fromkeys(site)) if several else [str(site)]
@@ -118,8 +133,16 @@ def check_not_lost(sites: Iterable[str], lost: Mapping[str, str]) -> None:
         raise InterpError(f"In this model, {site} cannot be read or hooked: {lost[site]}.")
 
 
-def check_sites(site: str | Iterable[str], known: Sequence[str], lost: Mapping[str, str]) -> None:
-    if not (sites := site_list(site)):
+def check_sites(
+    site: str | Iterable[str], known: Sequence[str], lost: Mapping[str, str]
+) -> list[str]:
+    """The sites that are meant, where `blocks.*.` stands for every layer that has the site."""
+    sites: list[str] = []
+    for name in site_list(site):
+        kind = str(name).removeprefix("blocks.*.")
+        in_layers = [] if kind == name else [*known, *lost]
+        sites += [each for each in in_layers if each.split(".", 2)[2] == kind] or [name]
+    if not sites:
         raise InterpError("The list of sites is empty.")
     check_not_lost(sites, lost)
     if unknown := [name for name in sites if name not in known]:
@@ -128,6 +151,19 @@ def check_sites(site: str | Iterable[str], known: Sequence[str], lost: Mapping[s
             f"This model has no site {unknown[0]!r}. The nearest are {', '.join(nearest)}. "
             "All are listed in model.sites."
         )
+    return site_list(sites)
+
+
+def checked_hooks(hooks: Any, count: int, model: Any) -> list[list[Hook]]:
+    """Each trace's hooks, with their sites spelled out for this model."""
+    each = hooks_by_trace(hooks, count)
+    distinct = dict.fromkeys(chain(*each))
+    known, lost = (model.sites, model.lost_sites) if distinct else ([], {})
+    spelled = {}
+    for hook in distinct:
+        sites = check_sites(hook.site, known, lost)
+        spelled[hook] = hook if sites == site_list(hook.site) else replace(hook, site=sites)
+    return [[spelled[hook] for hook in listed] for listed in each]
 
 
 def hooks_by_trace(hooks: Any, count: int) -> list[list[Hook]]:

@@ -9,6 +9,7 @@ from interp.families.problem import Problem
 from interp.model.tokens import Tokenizer, Tokens
 from interp.reading.answers import matches
 from interp.reading.response import Reading, WrittenStep
+from interp.reading.typed import Span
 from interp.reading.values import Value
 
 
@@ -69,8 +70,8 @@ class Trace:
 
     @property
     def correct(self) -> bool | None:
-        """Whether that is the problem's answer. None after an error."""
-        if self.error:
+        """Whether that is the problem's answer. None after an error, and for a plain text."""
+        if self.error or self.problem.answer == "":
             return None
         problem = self.problem
         return self.answer is not None and matches(problem.asked, self.answer, problem.answer)
@@ -99,6 +100,10 @@ class Trace:
     def ids(self) -> list[int]:
         """The tokens of the prompt and the response."""
         return self.tokens.ids
+
+    @cached_property
+    def _instruction_spans(self) -> dict[int, Span]:
+        return self.problem.instruction_spans(self.prompt)
 
     def positions(self, where: Where) -> list[int]:
         """The indices into `ids` that a place stands for. See `at`."""

@@ -115,15 +115,12 @@ class Watcher:
             return False
         if place.part is None:
             return True
-        if step is None or step.value_start is None or step.value_end is None:
+        if step is None or not (spans := place.stated(step)):
             return False
-        if place.part == "value":
-            return (
-                step.value_start < len(text) and (before.length if before else 0) < step.value_end
-            )
-        restated = [operand.start for operand in step.operands if operand.start is not None]
-        start = step.value_start if place.part == "before_value" else min(restated, default=-1)
-        return self._comes_next(view.foreseen[len(text) :], start - len(text))
+        if place.part in ("value", "operands"):
+            token_start = before.length if before else 0
+            return any(start < len(text) and token_start < end for start, end in spans)
+        return self._comes_next(view.foreseen[len(text) :], spans[0][0] - len(text))
 
     def _comes_next(self, rest: str, index: int) -> bool:
         """Whether `rest[index]` would be in the next token. A space may have one of its own."""
@@ -147,11 +144,11 @@ def _fixed_positions(place: Place, start: Trace) -> set[int] | None:
         return {position for group in place.positions for position in group}
     if place.spans is not None and any(end > len(start.text) for _, end in place.spans):
         raise InterpError(f"{place} reaches past the prefill, so it is not known while generating.")
-    if place.spans is not None or place.part in ("prompt", "instruction"):
+    if place.spans is not None or place.prompt_texts or place.part in ("prompt", "instruction"):
         return set(start.positions(place))
     if place.part in (None, "answer", "response"):
         return None
-    if not start.problem.foresees("operands" if place.part == "before_operands" else "value"):
+    if not start.problem.foresees("operands" if "operands" in str(place.part) else "value"):
         raise InterpError(
             f"{place} cannot be known in time while generating: the steps of problem "
             f"{start.problem.id} have no form that announces it. Use it in read or score."
