@@ -12,8 +12,9 @@ from interp.errors import InterpError
 from interp.families.problem import Problem
 from interp.model import generation
 from interp.model.base import Engine
-from interp.model.given import as_seen, prompt_for
-from interp.model.hooks import Hook, check_sites, hooks_by_trace, site_list
+from interp.model.given import as_seen, plain_problem, prompt_for
+from interp.model.hooks import Hook, check_sites, checked_hooks
+from interp.model.paths import Path, Sender, path_hooks
 from interp.model.places import ALL_STEPS, Place
 from interp.model.trace import Trace, checked_place
 
@@ -25,6 +26,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 Traces = Trace | Iterable[Trace]
 Places = Place | Iterable[Place]
 Hooks = Hook | Iterable[Hook] | Iterable[Sequence[Hook]] | None
+Contrasts = tuple[str | int, str | int] | Sequence[tuple[str | int, str | int]] | None
 
 
 def _up_to_date(method: Method) -> Method:
@@ -62,7 +64,7 @@ class Model:
     @_up_to_date
     def generate(
         self,
-        problems: Problem | Trace | Iterable[Problem | Trace],
+        problems: str | Problem | Trace | Iterable[str | Problem | Trace],
         hooks: Hooks = None,
         *,
         prefill: str | Iterable[str] = "",
@@ -74,17 +76,19 @@ class Model:
     ) -> Any:
         """Write a response to each problem, and return one `Trace` for each, in order.
 
-        A trace stands for its problem, to be answered anew. Each option is one value, or a list
-        with one for each problem. The response starts with `prefill`, and ends at an end token,
-        after `max_tokens` more, or at one of the strings in `stop` (a list of lists gives each
-        problem its own). Without `max_tokens`, a response that does not loop may take 4,096 tokens,
-        or 32,768 if the model thinks. A stop string other than white space waits for the end of a
-        thought.
+        A trace stands for its problem, to be answered anew. A string is a plain text, which the
+        model reads with no chat template.
+
+        Each option is one value, or a list with one for each problem. The response starts with
+        `prefill`, and ends at an end token, after `max_tokens` more, or at one of the strings in
+        `stop` (a list of lists gives each problem its own). Without `max_tokens`, a response that
+        does not loop may take 4,096 tokens, or 32,768 if the model thinks. A stop string other than
+        white space waits for the end of a thought.
 
         Guessed tokens save passes and never change the text. `draft` is the whole response that you
         expect, or True to guess from the problem, or False for no guesses.
         """
-        sources = [self._source(item) for item in _listed(problems, Problem, Trace)]
+        sources = [self._source(item) for item in _listed(problems, Problem, Trace, str)]
         options = generation.spread_options(
             sources,
             prefill=prefill,
@@ -94,12 +98,12 @@ class Model:
             seed=seed,
             draft=draft,
         )
-        each = self._checked_hooks(hooks, len(sources))
+        each = checked_hooks(hooks, len(sources), self)
         return _like(problems, generation.generate(self._engine, sources, options, each))
 
     def trace(
         self,
-        problem: Problem | Trace,
+        problem: str | Problem | Trace,
         text: str | None = None,
         ids: Iterable[int] | None = None,
         finish_reason: str | None = None,
@@ -110,9 +114,10 @@ class Model:
 
         A thought in the problem's response is opened once, under this model's own marks. `ids` are
         the response's tokens, if you have those that the model chose, with or without the end
-        token. Give the `finish_reason` "length" if a token budget cut the text off.
+        token. Give the `finish_reason` "length" if a token budget cut the text off. A string in
+        place of a problem is a plain text, which the model reads with no chat template.
         """
-        (source,) = map(self._source, _listed([problem], Problem, Trace))
+        (source,) = map(self._source, _listed([problem], Problem, Trace, str))
         tokenizer = self._engine.tokenizer
         if text is None:
             if tokenizer:
@@ -156,27 +161,35 @@ class Model:
         It is `[pos, ...]`, or `[head, pos, key]` for attention scores and patterns. A list of sites
         gives a dictionary by site. Only `hooks` apply, not those under which a trace was written.
         """
-        sites = site_list(site)
-        check_sites(sites, self.sites, self.lost_sites)
+        sites = check_sites(site, self.sites, self.lost_sites)
         inspection, (places,) = self._inspect(traces, hooks, where)
         read = inspection.read(sites, places)
-        return _like(traces, [by_site[site] for by_site in read] if isinstance(site, str) else read)
+        return _like(traces, [by_site[sites[0]] for by_site in read] if site == sites[0] else read)
 
     @_up_to_date
-    def score(self, traces: Traces, where: Places = ALL_STEPS, hooks: Hooks = None) -> Any:
+    def score(
+        self, traces: Traces, where: Places = ALL_STEPS, hooks: Hooks = None, *, grad: bool = False
+    ) -> Any:
         """The log-probability of each step or other group of a place, given the text before it.
 
         A step, a value, the answer and a span are scored by their own tokens. Bare positions, a
         boundary and the `before_` parts are scored by the token that follows each. The result is a
         list of floats, with NaN for what the trace lacks, or if it does not fit in the context.
+
+        With `grad` it is a tensor, whose gradient reaches whatever the hooks used, and no weight.
         """
-        inspection, (places,) = self._inspect(traces, hooks, where)
-        return _like(traces, inspection.score(places))
+        inspection, (places,) = self._inspect(traces, hooks, where, grad=grad)
+        return _like(traces, (inspection.score_tensors if grad else inspection.score)(places))
 
     @_up_to_date
-    def logits(self, traces: Traces, where: Places = ALL_STEPS, hooks: Hooks = None) -> Any:
-        """The logits of the next token at each position of a place: `[pos, d_vocab]`."""
-        inspection, (places,) = self._inspect(traces, hooks, where)
+    def logits(
+        self, traces: Traces, where: Places = ALL_STEPS, hooks: Hooks = None, *, grad: bool = False
+    ) -> Any:
+        """The logits of the next token at each position of a place: `[pos, d_vocab]`.
+
+        With `grad`, their gradient reaches whatever the hooks used, and no weight.
+        """
+        inspection, (places,) = self._inspect(traces, hooks, where, grad=grad)
         return _like(traces, inspection.logits(places))
 
     @_up_to_date
@@ -190,7 +203,15 @@ class Model:
         return _like(traces, inspection.attention(*places))
 
     @_up_to_date
-    def attribute(self, traces: Traces, targets: Places, keys: Places) -> Any:
+    def attribute(
+        self,
+        traces: Traces,
+        targets: Places,
+        keys: Places,
+        hooks: Hooks = None,
+        *,
+        contrast: Contrasts = None,
+    ) -> Any:
         """What each head's attention to each group of keys is worth to each target.
 
         A target is a group of tokens, as for `score`. The result's `effect` estimates how far their
@@ -203,17 +224,59 @@ class Model:
         One forward and one backward pass over those positions serve all targets, in pieces of
         bounded size. The text at every other position is held fixed, so an effect is direct: it
         never runs through another target.
+
+        A `contrast` is a pair of texts or token ids, or a list with a pair for each trace. Both
+        sides start where the target does. What is explained is then the first one's logit less the
+        second one's, at the first token in which they differ.
+        """
+        inspection, places = self._inspect(traces, hooks, targets, keys, grad=True)
+        return _like(traces, inspection.attribute(places[0], places[1], contrast))
+
+    @_up_to_date
+    def split_logit(
+        self,
+        traces: Traces,
+        targets: Places = ALL_STEPS,
+        hooks: Hooks = None,
+        *,
+        contrast: Contrasts = None,
+    ) -> Any:
+        """What each head and MLP adds directly to the logits of each target's tokens.
+
+        The result has the parts of the `logit`, and of its `margin` over the likeliest other
+        token: `heads` as `[layer, head, target]`, `mlp` and `other` as `[layer, target]`, and
+        `embedding` and `output`. Every norm is held at its scale, so they sum to the model's value.
+        A `contrast` names the token and its rival, as for `attribute`.
+        """
+        inspection, (places,) = self._inspect(traces, hooks, targets)
+        return _like(traces, inspection.split_logit(places, contrast))
+
+    @_up_to_date
+    def patch_path(
+        self,
+        traces: Traces,
+        donors: Traces,
+        sender: Sender | Iterable[Sender],
+        receivers: Iterable[tuple[int, int]],
+        into: str = "q",
+        where: Places = ALL_STEPS,
+    ) -> Any:
+        """Hooks under which a sender has its donor's output, but for some later heads alone.
+
+        `sender` is `(layer, head)` or `(layer, "mlp")`, and `receivers` are heads. At `where`,
+        their queries, keys or values (`into` is "q", "k" or "v") become what they would be with the
+        sender patched, all other heads held, and the MLPs run again. Keys and values change for
+        all the heads that share them. Each trace can have its own donor, sender and place.
         """
         listed = _listed(traces, Trace)
-        _, places = self._inspect(listed, None, targets, keys)
-        self._local.check_tokens(trace.ids for trace in listed)
-        from interp.model.engine.gradients import attribute
-
-        attributions = [
-            attribute(self._local, trace.ids, target.predictors(trace), key.groups(trace))
-            for trace, target, key in zip(listed, *places, strict=True)
-        ]
-        return _like(traces, attributions)
+        senders: list[Any] = list(sender) if isinstance(sender, Iterable) else [sender]
+        if not all(isinstance(one, list | tuple) for one in senders):
+            senders = [sender] * len(listed)
+        given = {"donors": donors, "sender": senders, "where": where}
+        spread = (generation.one_each(name, value, len(listed)) for name, value in given.items())
+        paths = [Path(*path) for path in zip(listed, *spread, strict=True)]
+        _listed([path.donor for path in paths], Trace)
+        return _like(traces, path_hooks(self, paths, list(receivers), into))
 
     def unembed(self, residuals: Any) -> Any:
         """The logit lens: `[..., d_model]` through the final norm and unembedding, in float32."""
@@ -312,9 +375,11 @@ class Model:
             )
         return cast("HookedEngine", self._engine)
 
-    def _source(self, item: Problem | Trace) -> Trace:
+    def _source(self, item: str | Problem | Trace) -> Trace:
         """The problem under this model's prompt, with the text and budget of an earlier trace."""
         tokenizer = self._engine.tokenizer
+        if isinstance(item, str):
+            item = plain_problem(item, tokenizer)
         if isinstance(item, Problem) and tokenizer:
             return Trace(item, prompt_for(tokenizer, item), "", _tokenizer=tokenizer)
         if isinstance(item, Problem):
@@ -324,14 +389,8 @@ class Model:
             item.problem, prompt, item.text, max_tokens=item.max_tokens, _tokenizer=tokenizer
         )
 
-    def _checked_hooks(self, hooks: Hooks, count: int) -> list[list[Hook]]:
-        each = hooks_by_trace(hooks, count)
-        for hook in dict.fromkeys(hook for listed in each for hook in listed):
-            check_sites(hook.site, self.sites, self.lost_sites)
-        return each
-
     def _inspect(
-        self, traces: Traces, hooks: Hooks, *places: Places
+        self, traces: Traces, hooks: Hooks, *places: Places, grad: bool = False
     ) -> tuple[Inspection, list[list[Place]]]:
         engine, listed = self._local, _listed(traces, Trace)
         from interp.model.engine.inspection import Inspection
@@ -346,7 +405,7 @@ class Model:
                 )
         spread = (generation.one_each("where", place, len(listed)) for place in places)
         checked = [list(map(checked_place, by_trace)) for by_trace in spread]
-        return Inspection(engine, listed, self._checked_hooks(hooks, len(listed))), checked
+        return Inspection(engine, listed, checked_hooks(hooks, len(listed), self), grad), checked
 
 
 def _listed(given: Any, *kinds: type) -> list[Any]:
@@ -354,10 +413,10 @@ def _listed(given: Any, *kinds: type) -> list[Any]:
     items = list(given) if several else [given]
     for item in items:
         if not isinstance(item, kinds):
-            names = " or ".join(f"interp.{kind.__name__}" for kind in kinds)
+            names = " or ".join(f"interp.{kind.__name__}" for kind in kinds if kind is not str)
             raise InterpError(f"Expected {names}, or a list of them. Got {item!r:.60}.")
     return items
 
 
 def _like(given: Any, results: list[Any]) -> Any:
-    return results[0] if isinstance(given, Problem | Trace) else results
+    return results[0] if isinstance(given, Problem | Trace | str) else results

@@ -45,12 +45,16 @@ def change(site):
 
 
 def sites(model):
-    return [f"blocks.{model.attention_layers[0]}.{kind}" for kind in KINDS]
+    """GPT-2 has no rotary embedding, and GPT-NeoX no stream between attention and MLP."""
+    lacking = {"gpt2": ("rot_q", "rot_k"), "gpt_neox": ("resid_mid",)}
+    absent = lacking.get(model._engine.anatomy.config.model_type, ())
+    named = [f"blocks.{model.attention_layers[0]}.{kind}" for kind in KINDS]
+    return [site for site in named if not site.endswith(absent)]
 
 
 def test_generation(pair):
     plain, model = pair
-    problems = PROBLEMS * (len(KINDS) // 2)
+    problems = [PROBLEMS[n % 2] for n in range(len(sites(model)))]
     hooks = [[Hook(site, change(site), at(step=2))] for site in sites(model)]
     options = {"max_tokens": 5, "prefill": [p.solution().split("\n")[0] + "\n" for p in problems]}
     clean = model.generate(problems, **options)
@@ -60,7 +64,7 @@ def test_generation(pair):
         assert trace.fired[0][0] == first - 1
         logits = reference.run(plain, trace.ids, [(hook.site, hook.function, trace.fired[0])])
         assert logits[first - 1 : -1].argmax(-1).tolist() == list(trace.response_ids), hook
-    assert sum(a.text != b.text for a, b in zip(traces, clean, strict=True)) >= 6
+    assert sum(a.text != b.text for a, b in zip(traces, clean, strict=True)) >= 9
 
     if model._engine.plain_reason is None:
         for draft in (False, [trace.text for trace in traces]):
@@ -115,3 +119,33 @@ def test_score(pair):
         assert (abs(found[1] - scores[0][1]) > 0.01) == bool(own)
     assert model.score(trace, at(), hooks[2]) == pytest.approx(scores[2], abs=2e-3)
     assert model.score(trace) == pytest.approx(scores[0], abs=2e-3)
+
+
+def test_gradients(pair):
+    plain, model = pair
+    traces = [model.trace(problem, problem.solution()) for problem in PROBLEMS]
+    where, scored = at(step=1), at(step=[1, 2, 9], part="value")
+
+    def edits(gains):
+        def edit(site, gain):
+            if site.endswith("scores"):
+                return lambda x: x + gain * (torch.arange(x.shape[2]) % 3)
+            if site.endswith("pattern"):
+                return lambda x: x + gain * x * (torch.arange(x.shape[2]) % 3)
+            return lambda x: x + gain * x.flip(-1)
+
+        return [(site, edit(site, gain)) for site, gain in zip(sites(model), gains, strict=True)]
+
+    ours, theirs = (torch.full([len(sites(model))], 0.1, requires_grad=True) for _ in range(2))
+    scores = model.score(traces, scored, [Hook(*edit, where) for edit in edits(ours)], grad=True)
+    assert torch.stack(scores)[:, 2].isnan().all()
+    torch.stack(scores).nansum().backward()
+    for trace, found in zip(traces, scores, strict=True):
+        placed = [(*edit, trace.positions(where)) for edit in edits(theirs)]
+        logprobs = reference.run(plain, trace.ids, placed).log_softmax(-1)
+        values = scored.predictors(trace)[:2]
+        expected = torch.stack([sum(logprobs[p, trace.ids[p + 1]] for p in v) for v in values])
+        assert_close(found[:2], expected, atol=2e-3, rtol=2e-3)
+        expected.sum().backward()
+    assert theirs.grad.abs().min() > 1e-4
+    assert_close(ours.grad, theirs.grad, atol=5e-3, rtol=5e-3)

@@ -38,7 +38,7 @@ def traces(model):
 
 def test_load_takes_a_folder(model, tiny_folder):
     loaded = interp.load(tiny_folder, dtype=torch.float32, device="cpu")
-    assert (loaded.layers, loaded.heads, loaded.d_model, len(loaded.sites)) == (2, 4, 32, 16)
+    assert (loaded.layers, loaded.heads, loaded.d_model, len(loaded.sites)) == (2, 4, 32, 28)
     assert (
         loaded.generate(PROBLEMS[0], max_tokens=4).ids
         == model.generate(PROBLEMS[0], max_tokens=4).ids

@@ -12,21 +12,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from einops import rearrange
 from jaxtyping import Float, Int
 from torch import Tensor
-from transformers import AttentionInterface
 
 from interp.errors import InterpError, InterpWarning
 from interp.model.context import split_at_switch
-from interp.model.engine.anatomy import Anatomy
+from interp.model.engine.differentiable import DifferentiablePass
 from interp.model.engine.hooked import HookedEngine
 from interp.model.engine.packed import Entry, PackedModel
-from interp.model.engine.softmax import replaced_softmax
+from interp.model.engine.plain import PlainModel
+from interp.model.engine.targets import Targets
 from interp.model.hooks import check_not_lost
-from interp.model.taps import key_sites
+from interp.model.taps import Tap, key_sites
 
-_ATTENTION = "interp_gradients"
 # A longer group is cut, and the gradient does not cross the cuts.
 _PIECE = 64
 # The plain path holds every layer's whole attention map. This many entries take some 8 GB.
@@ -58,10 +56,20 @@ class _Forward:
 
 
 def attribute(
-    engine: HookedEngine, ids: Sequence[int], queries: Groups, keys: Groups
+    engine: HookedEngine, ids: Sequence[int], taps: Sequence[Tap], targets: Targets, keys: Groups
 ) -> Attribution:
-    """`queries` are the positions that predict each target's tokens."""
-    anatomy, model = engine.anatomy, engine._model
+    engine.check_tokens([ids])
+    with engine.alone():
+        attribution = _attribute(engine, ids, taps, targets, keys)
+    if isinstance(engine._model, PackedModel):
+        engine._model.pool.drop_variants()
+    return attribution
+
+
+def _attribute(
+    engine: HookedEngine, ids: Sequence[int], taps: Sequence[Tap], targets: Targets, keys: Groups
+) -> Attribution:
+    anatomy, model, queries = engine.anatomy, engine._model, targets.groups
     if not anatomy.attention_layers:
         raise InterpError("This model has no attention, so there is nothing to attribute to heads.")
     check_not_lost((key_sites(n)[1] for n in anatomy.attention_layers), anatomy.outline.lost_sites)
@@ -70,8 +78,7 @@ def attribute(
     members = sums.new_zeros(len(ids), len(keys))
     for column, group in enumerate(keys):
         members[list(group), column] = 1
-    queries = [sorted(set(group)) if engine.fits(ids) else [] for group in queries]
-    entry = Entry(ids[: max((group[-1] for group in queries if group), default=0) + 1])
+    entry = Entry(ids[: max(targets.tokens, default=0) + 1], taps, len(ids))
     sound = len(ids)
     # On the plain path a recurrent state may join the groups, so each has a pass of its own.
     most = 0
@@ -98,8 +105,8 @@ def attribute(
             if isinstance(model, PackedModel):
                 forward = _over_cache(model, entry, [piece for _, piece in pieces])
             else:
-                forward = _whole_text(anatomy, ids, positions)
-            odds = _log_odds(anatomy.logits(forward.states), [ids[p + 1] for p in positions])
+                forward = _whole_text(model, entry, positions)
+            odds = _log_odds(anatomy.logits(forward.states), targets, positions)
             slopes = torch.autograd.grad(odds.sum(), forward.patterns, materialize_grads=True)
         model.usage.update(forwards=1, hooked_tokens=2 * forward.patterns[0].shape[1])
         owners = torch.tensor([t for t, piece in pieces for _ in piece], device=sums.device)
@@ -128,9 +135,14 @@ def _passes(config: Any, queries: Groups, most: int) -> Iterator[list[tuple[int,
         yield held
 
 
-def _log_odds(logits: Float[Tensor, "pos d_vocab"], tokens: list[int]) -> Float[Tensor, " pos"]:
-    """Unlike a log-probability, this still has a slope where the model is sure."""
-    chosen = torch.tensor(tokens, device=logits.device)[:, None]
+def _log_odds(
+    logits: Float[Tensor, "pos d_vocab"], targets: Targets, positions: Sequence[int]
+) -> Float[Tensor, " pos"]:
+    """Against the rival, or all else. Unlike a log-probability, it has a slope at any certainty."""
+    chosen = torch.tensor([targets.tokens[p] for p in positions], device=logits.device)[:, None]
+    if targets.rivals:
+        rivals = chosen.new_tensor([targets.rivals[p] for p in positions])[:, None]
+        return (logits.gather(1, chosen) - logits.gather(1, rivals))[:, 0]
     return logits.gather(1, chosen)[:, 0] - logits.scatter(1, chosen, -torch.inf).logsumexp(1)
 
 
@@ -150,85 +162,25 @@ def _by_key_group(
     return torch.stack([worth @ members - mass * elsewhere, mass])
 
 
-class _CachedKeys:
-    """Each query sees its own piece as this pass computes it, and all else from the cache."""
-
-    def __init__(self, model: PackedModel, entry: Entry, pieces: Groups):
-        self.model, device = model, model.anatomy.device
-        self.positions = torch.tensor([p for piece in pieces for p in piece], device=device)
-        owner = torch.tensor([i for i, piece in enumerate(pieces) for _ in piece], device=device)
-        count = max(piece[-1] for piece in pieces) + 1
-        self.slots = torch.from_numpy(entry.slots[:count]).to(device)
-        self.keys = torch.cat([torch.arange(count, device=device), self.positions])
-        self.back = self.positions[:, None] - self.keys
-        fresh = torch.zeros(len(pieces), count, dtype=torch.bool, device=device)
-        fresh[owner, self.positions] = True
-        self.hidden = torch.cat([fresh[owner], owner[:, None] != owner], 1) | (self.back < 0)
-        self.patterns: list[Pattern] = []
-
-
-def _attend(
-    module: Any,
-    query: Float[Tensor, "1 head pos d_head"],
-    key: Float[Tensor, "1 kv_head pos d_head"],
-    value: Float[Tensor, "1 kv_head pos d_head"],
-    attention_mask: None,
-    *,
-    cached: _CachedKeys,
-    scaling: float | None = None,
-    softcap: float | None = None,
-    **other: Any,
-) -> tuple[Float[Tensor, "1 pos head d_head"], None]:
-    layer, shared = module.layer_idx, key.shape[1]
-    earlier = cached.model.cache[layer].index_select(2, cached.slots.to(key.device))
-    keys, values = torch.cat([earlier, torch.cat([key, value])], 2)
-    queries = rearrange(query, "1 (kv g) pos d -> kv (g pos) d", kv=shared)
-    scores = (queries * (scaling or query.shape[-1] ** -0.5)) @ keys.mT
-    scores = scores.view(*query.shape[1:3], -1).float()
-    if softcap:
-        scores = torch.tanh(scores / softcap) * softcap
-    window = cached.model.anatomy.window(layer)
-    hidden = cached.hidden | (cached.back >= window) if window else cached.hidden
-    pattern = scores.masked_fill(hidden.to(key.device), -torch.inf).softmax(-1)
-    # The weights are frozen, so the graph starts at the first pattern.
-    cached.patterns.append(pattern.requires_grad_())
-    mixed = pattern.to(values).view(shared, -1, values.shape[1]) @ values
-    return rearrange(mixed, "kv (g pos) d -> 1 pos (kv g) d", pos=query.shape[2]), None
-
-
-AttentionInterface.register(_ATTENTION, _attend)
-
-
 def _over_cache(model: PackedModel, entry: Entry, pieces: Groups) -> _Forward:
-    cached, tree = _CachedKeys(model, entry, pieces), model.anatomy.model
-    tokens = cached.positions.new_tensor([[entry.ids[p] for piece in pieces for p in piece]])
-    usual, tree.config._attn_implementation = tree.config._attn_implementation, _ATTENTION
-    try:
-        output = tree.base_model(
-            input_ids=tokens, position_ids=cached.positions[None], use_cache=False, cached=cached
-        )
-    finally:
-        tree.config._attn_implementation = usual
-    return _Forward(output.last_hidden_state[0], cached.patterns, slice(None), cached.keys)
+    forward = DifferentiablePass(model, [(entry, piece) for piece in pieces], keeps_patterns=True)
+    keys = torch.from_numpy(forward.tile.key_positions).to(model.anatomy.device)
+    return _Forward(forward.run(), forward.patterns, slice(None), keys)
 
 
-def _whole_text(anatomy: Anatomy, ids: Sequence[int], positions: list[int]) -> _Forward:
-    keys = torch.arange(positions[-1] + 1, device=anatomy.device)
+def _whole_text(model: PlainModel, entry: Entry, positions: list[int]) -> _Forward:
+    anatomy, ids = model.anatomy, entry.ids[: positions[-1] + 1]
+    keys = torch.arange(len(ids), device=anatomy.device)
     asked = torch.isin(keys, keys.new_tensor(positions))[:, None]
-    patterns = []
-
-    def keep(layer: int, scores: Pattern, count: int) -> Pattern:
-        patterns.append(scores.softmax(-1).requires_grad_())
-        return patterns[-1]
+    patterns: list[Pattern] = []
 
     def detach_others(block: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
         stream = args[0] if args else kwargs["hidden_states"]
         held = torch.where(asked.to(stream.device), stream, stream.detach())
         return ((held, *args[1:]), kwargs) if args else (args, kwargs | {"hidden_states": held})
 
-    with ExitStack() as stack, replaced_softmax(anatomy, anatomy.attention_layers, keep):
+    with ExitStack() as stack, model.tapped(lambda: entry.taps, ids, entry.width, patterns):
         for block in anatomy.outline.blocks:
             stack.enter_context(block.register_forward_pre_hook(detach_others, with_kwargs=True))
-        tokens = keys.new_tensor([ids[: len(keys)]])
-        output = anatomy.model.base_model(input_ids=tokens, use_cache=False)
+        output = anatomy.model.base_model(input_ids=keys.new_tensor([ids]), use_cache=False)
     return _Forward(output.last_hidden_state[0, positions], patterns, positions, keys)

@@ -20,6 +20,7 @@ from interp.model.base import Completion, Engine, Prompt, Request
 from interp.model.checkpoint import Checkpoint
 from interp.model.engine.anatomy import Anatomy
 from interp.model.engine.decoding import NOT_FINITE, Generation
+from interp.model.engine.differentiable import run_with_gradients
 from interp.model.engine.drafting import decode_with_drafts
 from interp.model.engine.following import Follower, outside_inference_mode
 from interp.model.engine.footprint import token_bytes
@@ -180,7 +181,7 @@ class HookedEngine(Engine):
             Generation(request, self.tokenizer, self.checkpoint.context) for request in requests
         ]
         self.check_tokens(row.ids for row in rows)
-        with self._alone():
+        with self.alone():
             if isinstance(self._model, PackedModel):
                 decode_with_drafts(self._model, rows)
             else:
@@ -191,15 +192,18 @@ class HookedEngine(Engine):
         )
         return [row.completion for row in rows if row.completion]
 
-    @torch.no_grad()
-    def run(self, sequences: Sequence[Tapped]) -> list[tuple[Float[Tensor, "pos d_model"], int]]:
+    def run(
+        self, sequences: Sequence[Tapped], grad: bool = False
+    ) -> list[tuple[Float[Tensor, "pos d_model"], int]]:
         """Pass sequences through the model under their taps, computing no more than they need.
 
         For each: what the output head reads at its `outputs`, and how many of its positions
-        precede any overflow.
+        precede any overflow. With `grad`, the first has a gradient for whatever the taps used.
         """
         self.check_tokens(sequence.ids for sequence in sequences)
-        with self._alone():
+        with self.alone(), torch.set_grad_enabled(grad):
+            if grad and isinstance(self._model, PackedModel):
+                return list(run_with_gradients(self._model, sequences))
             return list(self._model.run(sequences))
 
     def fits(self, ids: Sequence[int]) -> bool:
@@ -290,7 +294,7 @@ class HookedEngine(Engine):
         return usage
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
+    def alone(self) -> Iterator[None]:
         """A pass inside another would meet the outer one's hooks and its half-filled cache."""
         if not self._running.acquire(blocking=False):
             raise InterpError(

@@ -4,6 +4,7 @@ The bridge can say so for any model that it hooks, but takes seconds to import a
 commonest outline, Llama's, is written out here, and a test holds it against the bridge's.
 """
 
+import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,15 +18,23 @@ from interp.model.taps import key_sites, layer_of, on_keys
 #: For each kind of site, its module in a block of Llama, and whether it is that module's input.
 _IN_LLAMA = {
     "hook_resid_pre": ("", True),
+    "attn.hook_q": ("self_attn.q_proj", False),
+    "attn.hook_k": ("self_attn.k_proj", False),
+    "attn.hook_v": ("self_attn.v_proj", False),
+    "attn.hook_rot_q": ("self_attn", False),
+    "attn.hook_rot_k": ("self_attn", False),
     "attn.hook_attn_scores": ("self_attn", False),
     "attn.hook_pattern": ("self_attn", False),
     "attn.hook_z": ("self_attn.o_proj", True),
     "hook_attn_out": ("self_attn", False),
+    "hook_resid_mid": ("post_attention_layernorm", True),
     "mlp.hook_post": ("mlp.down_proj", True),
     "hook_mlp_out": ("mlp", False),
     "hook_resid_post": ("", False),
 }
 KINDS = tuple(_IN_LLAMA)
+PROJECTED = ("attn.hook_q", "attn.hook_k", "attn.hook_v")
+ROTATED = ("attn.hook_rot_q", "attn.hook_rot_k")
 _SCALED = {"hook_attn_out": "scaled_attn_submodule", "hook_mlp_out": "scaled_mlp_submodule"}
 LIKE_LLAMA = ("llama", "mistral", "qwen2", "qwen3")
 
@@ -36,8 +45,10 @@ class Site:
 
     module: nn.Module
     is_input: bool
-    #: What the block multiplies it by before adding it to the residual stream, as Granite does.
+    #: What the block multiplies it by before using it, as Granite does with its outputs.
     scale: float = 1.0
+    #: For queries, keys and values: a head's width, and which of the module's heads are theirs.
+    heads: tuple[int, slice] | None = None
 
 
 @dataclass(frozen=True)
@@ -70,7 +81,11 @@ def known_outline(model: Any) -> Outline | None:
     blocks = list(model.model.layers)[: config.num_hidden_layers]
     try:
         sites = {
-            f"blocks.{layer}.{name}": Site(block.get_submodule(path), is_input)
+            f"blocks.{layer}.{name}": Site(
+                block.get_submodule(path),
+                is_input,
+                heads=(block.self_attn.head_dim, slice(None)) if name in PROJECTED else None,
+            )
             for layer, block in enumerate(blocks)
             for name, (path, is_input) in _IN_LLAMA.items()
         }
@@ -97,7 +112,7 @@ def bridged_outline(model: Any, bridge: Any) -> Outline:
     blocks = list(model.get_submodule(bridge.adapter.component_mapping["blocks"].name))
     attention_layers = [layer for layer, _ in bridge.blocks_with("attn")]
     sites = {
-        f"blocks.{layer}.{kind}": _follow(kind, part, blocks[layer])
+        f"blocks.{layer}.{kind}": _locate(kind, part, blocks[layer], bridge.cfg)
         for layer, part in enumerate(bridge.blocks)
         for kind in KINDS
         if "attn" not in kind or layer in attention_layers
@@ -107,13 +122,56 @@ def bridged_outline(model: Any, bridge: Any) -> Outline:
         attention_layers=attention_layers,
         heads=bridge.cfg.n_heads,
         d_model=bridge.cfg.d_model,
-        sites={name: site for name, site in sites.items() if site},
-        lost_sites={
-            name: "TransformerLens names no module for it" for name in sites if not sites[name]
-        },
+        sites={name: site for name, site in sites.items() if isinstance(site, Site)},
+        lost_sites={name: reason for name, reason in sites.items() if isinstance(reason, str)},
         final_norm=bridge.ln_final.original_component,
         finish_logits=bridge.adapter.apply_output_logits_transform,
     )
+
+
+def eager_attention(module: nn.Module) -> Any:
+    """The attention function that a module falls back on, or None if it takes no other."""
+    return inspect.unwrap(type(module).forward).__globals__.get("eager_attention_forward")
+
+
+def _locate(kind: str, part: Any, block: nn.Module, config: Any) -> Site | str:
+    """A site, or the reason why the model lacks it."""
+    unnamed = "TransformerLens names no module for it"
+    if kind == "hook_resid_mid" and kind not in part.hook_aliases:
+        return "its block has no stream between attention and MLP"
+    if kind not in PROJECTED + ROTATED:
+        return _follow(kind, part, block) or unnamed
+    if not (attention := _follow("attn.hook_out", part, block)):
+        return unnamed
+    if kind in PROJECTED:
+        return _projected(kind, part, block, attention.module, config) or unnamed
+    if config.positional_embedding_type != "rotary":
+        return "it has no rotary embedding, so attention uses hook_q and hook_k"
+    # Latent attention has no projection for keys, and does not cache the keys that it uses.
+    has_keys = _projected("attn.hook_k", part, block, attention.module, config)
+    return attention if has_keys and eager_attention(attention.module) else unnamed
+
+
+def _projected(
+    kind: str, part: Any, block: nn.Module, attention: nn.Module, config: Any
+) -> Site | None:
+    """Queries, keys or values. A matrix that makes all three has one of two usual layouts."""
+    letter, heads = kind[-1], config.n_heads
+    d_head = getattr(attention, "head_dim", config.d_head)
+    if site := _follow(f"attn.{letter}.hook_out", part, block):
+        # In Qwen3.5, each head's query is followed by its gate.
+        gated = letter == "q" and getattr(config, "gated_q_proj", False)
+        scale = getattr(attention, "key_multiplier", 1.0) if letter == "k" else 1.0
+        return Site(
+            site.module, False, scale, (d_head, slice(0, None, 2) if gated else slice(None))
+        )
+    if not (site := _follow("attn.qkv.hook_out", part, block)):
+        return None
+    index, shared = "qkv".index(letter), getattr(config, "n_key_value_heads", None) or heads
+    if hasattr(attention, "query_key_value") and shared == heads:
+        return Site(site.module, False, heads=(d_head, slice(index, None, 3)))
+    bounds = (0, heads, heads + shared, None)
+    return Site(site.module, False, heads=(d_head, slice(*bounds[index : index + 2])))
 
 
 def _follow(kind: str, part: Any, module: nn.Module) -> Site | None:

@@ -36,7 +36,7 @@ class PlainModel:
                 alike[len(row.ids), row.limit, row if row.request.taps else None].append(row)
             batch = next(iter(alike.values()))[: max(1, self.budget.tokens // 64)]
             try:
-                with self._tapped(partial(batch[0].taps, batch[0].ids), batch[0].ids):
+                with self.tapped(partial(batch[0].taps, batch[0].ids), batch[0].ids):
                     self._generate(batch)
             except torch.OutOfMemoryError:
                 if not self.budget.halve():
@@ -54,7 +54,7 @@ class PlainModel:
             # A reader keeps what it first sees of a position, so the shorter pass goes first.
             for positions in split_at_switch(anatomy.config, wanted):
                 ids = sequence.ids[: positions[-1] + 1]
-                with self._tapped(partial(list, sequence.taps), ids, len(sequence.ids)):
+                with self.tapped(partial(list, sequence.taps), ids, len(sequence.ids)):
                     tokens = torch.tensor([ids], device=anatomy.device)
                     output = anatomy.model.base_model(input_ids=tokens, use_cache=False)
                 self.usage.update(forwards=1, computed_tokens=len(ids))
@@ -64,10 +64,17 @@ class PlainModel:
             yield states[list(sequence.outputs)], len(states)
 
     @contextmanager
-    def _tapped(
-        self, taps: Callable[[], Sequence[Tap]], ids: Sequence[int], width: int = 0
+    def tapped(
+        self,
+        taps: Callable[[], Sequence[Tap]],
+        ids: Sequence[int],
+        width: int = 0,
+        patterns: list[Float[Tensor, "head query column"]] | None = None,
     ) -> Iterator[None]:
-        """Apply taps to passes that compute the last positions of `ids`, as that grows."""
+        """Apply taps to passes that compute the last positions of `ids`, as that grows.
+
+        `patterns` gets every layer's pattern after the taps, to take gradients at.
+        """
         anatomy, visited = self.anatomy, set()
         sites = dict.fromkeys(site for tap in taps() for site in tap.sites)
 
@@ -91,11 +98,17 @@ class PlainModel:
                 hit.apply_to_keys(before, scores, *layout)
             # What the model's own mask hides stays hidden, be it by a window or by chunks.
             pattern = scores.masked_fill_(hidden, -torch.inf).softmax(-1)
-            for hit in hits(after, scores.shape[1], scores.device):
-                hit.apply_to_keys(after, pattern, *layout)
-            return pattern.masked_fill_(hidden, 0)
+            if later := hits(after, scores.shape[1], scores.device):
+                pattern = pattern.clone() if pattern.requires_grad else pattern
+                for hit in later:
+                    hit.apply_to_keys(after, pattern, *layout)
+                pattern.masked_fill_(hidden, 0)
+            if patterns is not None:
+                patterns.append(pattern.requires_grad_())
+            return pattern
 
         layers = {layer_of(site) for site in sites if on_keys(site)}
+        layers.update(() if patterns is None else anatomy.attention_layers)
         with Sites(anatomy).attached(sites, visit), replaced_softmax(anatomy, layers, softmax):
             yield
         check_visits(sites, visited)

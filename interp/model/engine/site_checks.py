@@ -1,7 +1,7 @@
 """The check on loading that every site is what its name says. One that is not is lost.
 
-It takes three passes over a few tokens. One is untouched, and one reads all sites. The last gives
-each block the same input again and changes all its sites, so no block's test affects another's.
+It takes four passes over a few tokens. One is untouched, and one reads all sites. The last two give
+each block the same input again and change its sites, so no block's test affects another's.
 """
 
 from collections import defaultdict
@@ -17,12 +17,20 @@ from torch import Tensor
 
 from interp.errors import InterpError
 from interp.model.engine.anatomy import Anatomy
-from interp.model.engine.outline import KINDS
+from interp.model.engine.outline import KINDS, PROJECTED, ROTATED
 from interp.model.taps import Tap, Tapped, key_sites, layer_of, on_keys, residual_site
 
 _TOKENS = 6
 #: Each output of a block's parts, and the site that it is made from.
 _MADE_FROM = {"hook_attn_out": "attn.hook_z", "hook_mlp_out": "mlp.hook_post"}
+#: The position at which each kind is negated. No score depends on two of them.
+_NEGATED_AT = {
+    "attn.hook_v": 0,
+    "attn.hook_q": 1,
+    "attn.hook_rot_q": 2,
+    "attn.hook_k": 3,
+    "attn.hook_rot_k": 4,
+}
 
 Run = Callable[[Sequence[Tapped]], Any]
 Activations = Mapping[str, Tensor]
@@ -34,11 +42,12 @@ def verify_sites(anatomy: Anatomy, run: Run, ids: Sequence[int]) -> None:
     # Sites of a kind tend to fail together, so they are neighbours when a failure is tracked down.
     read = check.read(sorted(anatomy.outline.sites, key=lambda site: KINDS.index(_kind(site))))
     for site, reason in anatomy.outline.lost_sites.items():
-        if "resid" in site:
+        if site.endswith(("resid_pre", "resid_post")):
             raise InterpError(
                 f"{type(anatomy.model).__name__} cannot be studied, as its residual stream cannot "
                 f"be read at {site}: {reason}."
             )
+    check.negate({site: read[site] for site in anatomy.outline.sites})
     check.change({site: read[site] for site in anatomy.outline.sites})
 
 
@@ -72,6 +81,38 @@ class _Check:
             elif not self._has_its_shape(site, activation.shape):
                 self.outline.lose([site], f"it has the shape {list(activation.shape)}")
         return {site: activations[0] for site, activations in seen.items()}
+
+    def negate(self, clean: Activations) -> None:
+        """Negate some heads' queries, keys and values, which no norm over all heads passes on.
+
+        The block's last input is negated too, and a true middle stream that is restored undoes it.
+        """
+        written = {site: clean[site].clone() for site in clean if "hook_resid_pre" in site}
+        for stream in written.values():
+            stream[-1] *= -1
+        written |= {site: clean[site] for site in clean if site.endswith("hook_resid_mid")}
+        signs = {site: torch.ones_like(clean[site]) for site in clean if _kind(site) in _NEGATED_AT}
+        for site, sign in signs.items():
+            sign[_NEGATED_AT[_kind(site)], ::2] = -1
+        seen, _ = self._pass(list(clean), written, signs)
+        for site, sign in signs.items():
+            kind, layer, position = _kind(site), layer_of(site), _NEGATED_AT[_kind(site)]
+            shown = f"blocks.{layer}.attn.hook_z" if kind[-1] == "v" else key_sites(layer)[0]
+            if shown not in clean:
+                self.outline.lose([site], f"it cannot be checked without {_kind(shown)}")
+                continue
+            # By head: a value's output, a query's row of scores, or a key's score for its query.
+            columns = slice(0 if kind[-1] == "q" else position, position + 1)
+            index = position if kind[-1] == "v" else (slice(None), position, columns)
+            before, after = clean[shown][index], seen[shown][0][index]
+            negated = (sign[position, :, 0] < 0).repeat_interleave(len(before) // sign.shape[1])
+            moved = not torch.equal(after[negated], before[negated]) or not before[negated].any()
+            if not (moved and self._close(after[~negated], before[~negated])):
+                self.outline.lose([site], "changing a head there does not change that head alone")
+        for site in (site for site in written if site.endswith("hook_resid_mid")):
+            output = residual_site(layer_of(site))
+            if not self._close(seen[output][0][-1], clean[output][-1]):
+                self.outline.lose([site], "the block's output is not made from it alone")
 
     def change(self, clean: Activations) -> None:
         """Write to all sites in one pass, and lose those where that has the wrong effect."""
@@ -141,7 +182,7 @@ class _Check:
                 self.outline.lose([source], f"{_kind(site)} is not made from it alone")
 
     def _pass(
-        self, sites: Sequence[str], written: Activations
+        self, sites: Sequence[str], written: Activations, signs: Activations | None = None
     ) -> tuple[dict[str, list[Tensor]], Float[Tensor, "pos d_model"]]:
         """What reaches each site before it is written, and the final states."""
         seen, outputs = defaultdict(list), defaultdict(list)
@@ -152,7 +193,7 @@ class _Check:
 
         def visit(site: str, activation: Float[Tensor, "..."], rows: slice) -> Tensor:
             seen[site].append(activation.clone())
-            return written.get(site, activation)
+            return written.get(site, activation) * (signs or {}).get(site, 1)
 
         positions = range(len(self.ids))
         tap = Tap(sites, positions, visit, writes=True)
@@ -168,8 +209,10 @@ class _Check:
         length, heads = len(self.ids), self.anatomy.heads
         if on_keys(site):
             return shape == (heads, length, length)
-        if site.endswith("hook_z"):
+        if site.endswith(("hook_z", "_q")):
             return shape[:-1] == (length, heads)
+        if site.endswith(PROJECTED + ROTATED):
+            return shape[0] == length and shape[1] > 0 and heads % shape[1] == 0
         width = shape[-1] if site.endswith("mlp.hook_post") else self.anatomy.d_model
         return shape == (length, width)
 

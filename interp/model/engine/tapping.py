@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -51,7 +52,8 @@ class Hit:
         hidden = self._hidden_keys(width, window).to(block.device)
         # On the last axis, gather and scatter are several times faster than indexing.
         index = columns.expand(*block.shape[:2], -1)
-        visible = block.gather(2, index)
+        # A backward pass through the gather needs its input as it was.
+        visible = (block.clone() if block.requires_grad else block).gather(2, index)
         if len(keys) < width:
             visible = torch.nn.functional.pad(visible, (keys.start, width - keys.stop))
         changed = self.tap.function(site, visible.masked_fill_(hidden, absent), self.chosen)
@@ -88,6 +90,22 @@ def find_hits(
             for site in tap.sites:
                 hits[site].append(hit)
     return hits
+
+
+def refusing_gradients(tap: Tap) -> Tap:
+    """For a pass that keeps no graph, in which a hook's gradient would vanish unnoticed."""
+
+    def call(site: str, activation: Tensor, rows: slice) -> Tensor:
+        with torch.enable_grad():
+            changed = tap.function(site, activation, rows)
+        if changed.requires_grad:
+            raise InterpError(
+                f"The output of a hook on {site} wants a gradient, and this call keeps none. Give "
+                "grad=True to `score` or `logits`, or make the call under torch.no_grad()."
+            )
+        return changed
+
+    return replace(tap, function=call)
 
 
 def check_visits(wanted: Iterable[str], visited: set[str]) -> None:
