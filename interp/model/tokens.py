@@ -37,6 +37,14 @@ class Tokens:
         """The position that predicts the character at `index`."""
         return bisect_right(self.ends, index) - 1
 
+    def followed_by(self, later: "Tokens", origin: int) -> "Tokens":
+        """With more tokens, whose offsets count from the response's character at `origin`."""
+        return Tokens(
+            self.ids + later.ids,
+            self.starts + [origin + start for start in later.starts],
+            self.ends + [origin + end for end in later.ends],
+        )
+
 
 class Tokenizer:
     """A model's tokenizer, chat template and end tokens."""

@@ -89,12 +89,8 @@ class Trace:
         if not chosen or not self.prefill:
             return encode(self.prompt, self.text, chosen)
         # The model chose its tokens after the prefill's, which may not be how the text would split.
-        given, written = encode(self.prompt, self.prefill), encode(self.prefill, "", chosen)
-        starts, ends = (
-            [offset + len(self.prefill) for offset in offsets[-len(chosen) :]]
-            for offsets in (written.starts, written.ends)
-        )
-        return Tokens([*given.ids, *chosen], given.starts + starts, given.ends + ends)
+        given = encode(self.prompt, self.prefill)
+        return given.followed_by(encode("", "", chosen), len(self.prefill))
 
     @property
     def ids(self) -> list[int]:

@@ -6,14 +6,17 @@ was drafted or not, and however the passes were batched.
 
 import re
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from interp.errors import InterpError
 from interp.families.drafts.cursor import Cursor
-from interp.model.hooks import Hook, make_tap
+from interp.model.growth import Growth
+from interp.model.hooks import Hook, ReadyHook, make_tap
 from interp.model.places import Place
 from interp.model.taps import Tap
+from interp.model.tokens import Tokens
 from interp.model.trace import Trace
 
 _OPEN_ANSWER = re.compile(r"(?:<answer>[^<]*|\\boxed\{[^}]*)(?P<closed>.)?", re.S)
@@ -28,33 +31,43 @@ class _View:
     cursor: Cursor
 
 
-class Watcher:
+class Watcher(Growth):
     """Call it with the ids so far. `start` is the trace before the model writes anything."""
 
     def __init__(self, hooks: Sequence[Hook], start: Trace, index: int):
         assert start._tokenizer is not None
-        self._start, self._tokenizer = start, start._tokenizer
-        self._places = [hook.where for hook in hooks]
-        self._fixed = [_fixed_positions(place, start) for place in self._places]
-        self._first = start.tokens.before(0)
+        super().__init__(start, index)
+        self._tokenizer, self._first = start._tokenizer, start.tokens.before(0)
+        #: A hook that reads the trace so far must not meet a guess in it.
+        self.allows_drafts = all(hook._parameters < 3 for hook in hooks)
+        places = [hook.where for hook in hooks]
+        for place in places:
+            if self.known(place) is None and (reason := _why_unforeseen(place, start)):
+                raise InterpError(f"{place} cannot be known in time while generating: {reason}")
+        keys = [hook.keys for hook in hooks if isinstance(hook, ReadyHook) and hook.keys]
+        places += [p for p in keys if self.known(p) is None and not _why_unforeseen(p, start)]
+        self._fired: dict[Place, list[int]] = {place: [] for place in places}
+        known = [self.known(place) for place in self._fired]
+        self._fixed = [None if positions is None else set(positions) for positions in known]
         self._needs_cursor = any(
-            fixed is None and place.part not in ("answer", "response")
-            for place, fixed in zip(self._places, self._fixed, strict=True)
+            self.known(place) is None and place.part not in ("answer", "response")
+            for place in places
         )
         self._ids: list[int] = []
         self._views: list[_View] = []
-        self._fired: list[list[int]] = [[] for _ in hooks]
-        self._taps = [
-            make_tap(hook, fired, self._ids, index, start.problem)
-            for hook, fired in zip(hooks, self._fired, strict=True)
-        ]
+        self._failures: dict[int, Exception] = {}
+        self._taps = [make_tap(hook, self._fired[hook.where], self) for hook in hooks]
 
     def __call__(self, ids: Sequence[int]) -> list[Tap]:
-        self._forget_from(self._shared_length(ids))
+        shared = self._shared_length(ids)
+        if (failed := min(self._failures, default=shared)) < shared:
+            raise self._failures[failed]
+        if not shared == len(ids) == len(self._ids):
+            self._forget_from(shared)
         for position in range(len(self._ids), len(ids)):
             self._ids.append(ids[position])
             text = self._look(position) if position >= self._first else None
-            for place, fixed, fired in zip(self._places, self._fixed, self._fired, strict=True):
+            for (place, fired), fixed in zip(self._fired.items(), self._fixed, strict=True):
                 if fixed is not None:
                     applies = position in fixed
                 else:
@@ -63,19 +76,59 @@ class Watcher:
                     fired.append(position)
         return self._taps
 
+    @property
+    def ids(self) -> list[int]:
+        return self._ids
+
+    def written(self) -> tuple[str, Tokens]:
+        if "written" not in self.memo:
+            start, chosen = self.trace, self._ids[len(self.trace.ids) :]
+            text = start.text + self._tokenizer.decode(self._ids, len(start.ids))
+            tokens = start.tokens.followed_by(
+                self._tokenizer.encode("", "", chosen), len(start.text)
+            )
+            self.memo["written"] = text, tokens
+        return self.memo["written"]
+
+    def seen_from(self, position: int, place: Place) -> Sequence[int]:
+        if (known := self.known(place)) is not None:
+            return known
+        # Finished lines are read. In the open one, the place is foreseen as a hook's own is.
+        so_far, foreseen = self.up_to(position), self._fired.get(place, [])
+        first_open = so_far.tokens.before(len(so_far.reading.text))
+        return [*so_far.positions(place), *foreseen[bisect_left(foreseen, first_open) :]]
+
+    def ask(self, function: Callable[[Trace], Any], position: int) -> Any:
+        try:
+            return super().ask(function, position)
+        except Exception as error:  # It counts only if the next call shows that this was no guess.
+            self._failures[position] = error
+            return None
+
+    def _find(self, place: Place) -> list[int] | None:
+        if any(index < 0 for group in place.positions or place.spans or () for index in group):
+            raise InterpError(f"{place} counts from the end, which is not known while generating.")
+        if place.positions is not None:
+            return [position for group in place.positions for position in group]
+        in_prefill = place.spans and all(end <= len(self.trace.text) for _, end in place.spans)
+        in_prompt = place.prompt_texts or place.part in ("prompt", "instruction")
+        return self.trace.positions(place) if in_prefill or in_prompt else None
+
     def _shared_length(self, ids: Sequence[int]) -> int:
         length = min(len(ids), len(self._ids))
-        written = range(len(self._start.ids), length)
+        written = range(len(self.trace.ids), length)
         return next((p for p in written if ids[p] != self._ids[p]), length)
 
     def _forget_from(self, position: int) -> None:
         del self._ids[position:], self._views[max(0, position - self._first) :]
-        for fired in self._fired:
+        for fired in self._fired.values():
             del fired[bisect_left(fired, position) :]
+        self._failures.clear()
+        self.memo.clear()
 
     def _look(self, position: int) -> str:
         """The response up to and including this position."""
-        start = self._start
+        start = self.trace
         if position < len(start.ids):
             text = start.text[: max(0, start.tokens.ends[position])]
         else:
@@ -90,7 +143,7 @@ class Watcher:
         step = last.cursor.expected if last else None
         if last and step and len(text) <= step.end and last.foreseen.startswith(text):
             return _View(len(text), last.foreseen, last.cursor)
-        cursor = self._start.problem.cursor(text)
+        cursor = self.trace.problem.cursor(text)
         return _View(len(text), text + cursor.ahead, cursor)
 
     def _applies(self, place: Place, text: str) -> bool:
@@ -99,9 +152,7 @@ class Watcher:
         if place.part == "answer":
             if opened := _OPEN_ANSWER.search(text):
                 return not opened["closed"]
-            return text.endswith("<answer") and self._comes_next(
-                f">{self._start.problem.answer}", 1
-            )
+            return text.endswith("<answer") and self._comes_next(f">{self.trace.problem.answer}", 1)
 
         view = self._views[-1]
         before = self._views[-2] if len(self._views) > 1 else None
@@ -136,21 +187,15 @@ def _has(place: Place, number: int | None) -> bool:
     return number is not None and (place.steps is None or number in place.steps)
 
 
-def _fixed_positions(place: Place, start: Trace) -> set[int] | None:
-    """The positions of a place that does not depend on what is written. Refuses unknowable ones."""
-    if any(index < 0 for group in place.positions or place.spans or () for index in group):
-        raise InterpError(f"{place} counts from the end, which is not known while generating.")
-    if place.positions is not None:
-        return {position for group in place.positions for position in group}
-    if place.spans is not None and any(end > len(start.text) for _, end in place.spans):
-        raise InterpError(f"{place} reaches past the prefill, so it is not known while generating.")
-    if place.spans is not None or place.prompt_texts or place.part in ("prompt", "instruction"):
-        return set(start.positions(place))
+def _why_unforeseen(place: Place, start: Trace) -> str | None:
+    """Why a place in the text that is still to be written would show only once it is past."""
+    if place.spans is not None:
+        return "it reaches past the prefill."
     if place.part in (None, "answer", "response"):
         return None
-    if not start.problem.foresees("operands" if "operands" in str(place.part) else "value"):
-        raise InterpError(
-            f"{place} cannot be known in time while generating: the steps of problem "
-            f"{start.problem.id} have no form that announces it. Use it in read or score."
-        )
-    return None
+    if start.problem.foresees("operands" if "operands" in str(place.part) else "value"):
+        return None
+    return (
+        f"the steps of problem {start.problem.id} have no form that announces it. Use it in read "
+        "or score."
+    )

@@ -30,6 +30,12 @@ def test_each_part_of_a_finished_trace(model):
     assert spelled(model, trace, at(3, "value")) == value
     assert spelled(model, trace, at(3, "before_value"), shift=1) == value[0]
     assert spelled(model, trace, at(3, "before_operands"), shift=1) == restated[0]
+    first, _, second = restated.split()
+    assert spelled(model, trace, at(3, "operands")).replace(" ", "") == first + second
+    assert spelled(model, trace, at(3, "operands", operand=2)) == second
+    assert spelled(model, trace, at(3, "before_operands", operand=2), shift=1) == second[0]
+    assert trace.positions(at(3, "operands", operand=3)) == []
+    assert at(3, "operands").predictors(trace)[0][0] == trace.positions(at(3, "before_operands"))[0]
     assert line.rsplit(" = ", 2)[0] in spelled(model, trace, at(3, "instruction"))
     assert spelled(model, trace, at(part="answer"), shift=1) == str(PROBLEM.answer)
     assert trace.positions(at(2, "boundary")) == trace.positions(at(step=3))[:1]
@@ -39,6 +45,24 @@ def test_each_part_of_a_finished_trace(model):
     assert trace.positions(at(step=9)) == []
     assert trace.positions(at(positions=[-1, 2])) == [len(trace.ids) - 1, 2]
     assert (trace.answer, trace.correct) == (PROBLEM.answer, True)
+
+
+def test_a_plain_text_has_no_template_and_its_words_are_places(model):
+    text = "Step 1: x + y, Step 1: x"
+    trace = model.trace(text, " + y")
+    assert trace.ids == model._engine.tokenizer.hf(text + " + y").input_ids
+    assert trace.correct is None and model.trace(text).text == ""
+    assert model.generate(text, max_tokens=2).prompt == trace.prompt == "<s>" + text
+    assert spelled(model, trace, at(prompt_text="x + y")) == "x + y"
+    assert trace.positions(at(prompt_text="x")) == trace.positions(at(part="response"))[:1]
+    every = model.read(trace, "blocks.*.hook_mlp_out", at(prompt_text="x"))
+    assert list(every) == [SITE, "blocks.1.hook_mlp_out"]
+    with pytest.raises(InterpError, match="does not hold 'z'"):
+        trace.positions(at(prompt_text="z"))
+    with pytest.raises(InterpError, match="no site"):
+        model.read(trace, "blocks.*.hook_mlp")
+    with pytest.raises(InterpError, match="one character"):
+        model.trace("")
 
 
 def watched(model, trace, places, rng=None):
@@ -59,9 +83,11 @@ def test_places_decided_while_writing_are_those_of_the_finished_trace(model, wro
         second = PROBLEM.read(text).steps[1]
         text = text[: second.value_start] + "777" + text[second.value_end :]
     trace = model.trace(PROBLEM, text, model.encode(text, after=model.trace(PROBLEM, "").prompt))
-    parts = ["before_value", "value", "before_operands", "instruction", "boundary"]
+    parts = ["before_value", "value", "before_operands", "operands", "instruction", "boundary"]
     exact = [at(step, part) for part in parts for step in (2, None)]
     exact += [at(part="prompt"), at(part="response"), at(0, "boundary"), at(positions=[3, 9])]
+    exact += [at(part=part, operand=2) for part in ("before_operands", "operands")]
+    exact += [at(prompt_text="Step 2")]
     # Only the next token shows that these are complete, so they run one position further.
     longer = [at(step=2), at(step=4), at(part="answer")]
     found = watched(model, trace, exact + longer)
@@ -108,6 +134,10 @@ def test_a_place_that_cannot_be_known_in_time_is_refused(model, where):
         ({"part": "values"}, "before_value, value"),
         ({"step": 1, "part": "answer"}, "belongs to no step"),
         ({"step": 1, "positions": [2]}, "one of"),
+        ({"step": 1, "prompt_text": "x"}, "one of"),
+        ({"prompt_text": ""}, "some text"),
+        ({"step": 1, "part": "value", "operand": 2}, "goes with"),
+        ({"part": "operands", "operand": 0}, "counted from 1"),
         ({"span": (5, 2)}, "start, end"),
     ],
 )
