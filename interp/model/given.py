@@ -41,7 +41,16 @@ def prompt_for(tokenizer: Tokenizer, problem: Problem) -> str:
     prompt = problem.prompt
     if not prompt:
         return tokenizer.render(problem.messages).text
-    if tokenizer.chat and not (isinstance(problem, _PlainText) or tokenizer.is_rendered(prompt)):
+    if isinstance(problem, _PlainText):
+        # SentencePiece puts a space before a text, but not after a start token that is spelled out.
+        bos = "" if prompt.startswith(tokenizer.bos) else tokenizer.bos
+        usual, spaced = tokenizer.ids(bos) + tokenizer.ids(prompt), f"{bos} {prompt}"
+        return (
+            spaced
+            if tokenizer.ids(bos + prompt) != usual == tokenizer.ids(spaced)
+            else bos + prompt
+        )
+    if tokenizer.chat and not tokenizer.is_rendered(prompt):
         if mark := _TURN_MARK.match(prompt.removeprefix(tokenizer.bos)):
             raise InterpError(
                 f"The prompt of problem {problem.id} starts with {mark[1]!r}, which this model's "

@@ -57,10 +57,11 @@ def last_value(trace):
     return at(trace.steps[-1].number, "value") if trace.steps else None
 
 
-@pytest.mark.parametrize("case", ["hide", "hide the open step", "focus"])
+@pytest.mark.slow
+@pytest.mark.parametrize("case", ["hide", "focus"])
 def test_generation_is_that_of_plain_transformers_however_it_is_run(pair, case):
     plain, model = pair
-    keys = at(1, "value") if case == "hide" else at(3, "value")
+    keys = at([1, 3], "value")
     hook = focus(HEADS, last_value) if case == "focus" else hide(HEADS, keys, RESPONSE)
     traces = model.generate(PROBLEMS, [hook], max_tokens=40)
     for trace in traces:
@@ -68,11 +69,11 @@ def test_generation_is_that_of_plain_transformers_however_it_is_run(pair, case):
         spelled = [model.decode([token], after="x") for token in trace.ids]
         line_ends = [first - 1, *(p for p in range(first, len(spelled)) if "\n" in spelled[p])]
         values = [trace.positions(at(step.number, "value")) for step in trace.steps]
-        assert len(values) > 1
+        assert len(values) > 2
 
-        def is_hidden(query, key, line_ends=line_ends, values=values, hidden=trace.positions(keys)):  # noqa: B008
+        def is_hidden(query, key, line_ends=line_ends, values=values):
             if case != "focus":
-                return key in hidden
+                return key in values[0] + values[2]
             line_end = max(end for end in line_ends if end <= query)
             finished = [value for value in values if value[-1] < line_end]
             return (

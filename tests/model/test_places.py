@@ -52,7 +52,7 @@ def test_a_plain_text_has_no_template_and_its_words_are_places(model):
     trace = model.trace(text, " + y")
     assert trace.ids == model._engine.tokenizer.hf(text + " + y").input_ids
     assert trace.correct is None and model.trace(text).text == ""
-    assert model.generate(text, max_tokens=2).prompt == trace.prompt == "<s>" + text
+    assert model.generate(text, max_tokens=2).prompt == trace.prompt
     assert spelled(model, trace, at(prompt_text="x + y")) == "x + y"
     assert trace.positions(at(prompt_text="x")) == trace.positions(at(part="response"))[:1]
     every = model.read(trace, "blocks.*.hook_mlp_out", at(prompt_text="x"))
