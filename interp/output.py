@@ -3,14 +3,17 @@
 import json
 import os
 import uuid
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from interp.errors import InterpError
 
 #: A glob for the files that `write_atomically` leaves behind when it is killed.
 DRAFTS = f".{'[0-9a-f]' * 32}.tmp"
+_SEAL = "<!-- interp checksum "
 
 
 @contextmanager
@@ -39,7 +42,7 @@ def write_atomically(path: Path, content: bytes | str | Iterable[str]) -> None:
 
 
 def check_replaceable(path: Path, is_ours: Callable[[Path], bool] | None = None) -> None:
-    """Refuse to write over anything at `path` but an empty file, or one that interp wrote.
+    """Refuse to write over anything at `path` but an empty file, or one as interp wrote it.
 
     `is_ours` tells that from the file's content. Reports and scored files need none.
     """
@@ -47,20 +50,36 @@ def check_replaceable(path: Path, is_ours: Callable[[Path], bool] | None = None)
     with writing(path):
         if path.exists() and not (path.is_file() and (not path.stat().st_size or is_ours(path))):
             raise InterpError(
-                f"{path} exists and is not interp's own output, so it is left as it is. Move it, "
-                "or write somewhere else."
+                f"{path} exists and is not interp's own output, or was edited, so it is left as it "
+                "is. Move it, or write somewhere else."
             )
 
 
+def checksum(content: object) -> int:
+    """What tells our own output from a copy that the user has edited."""
+    return zlib.crc32(json.dumps(content).encode())
+
+
+def sealed(page: str) -> str:
+    return f"{page}{_SEAL}{checksum(page)} -->"
+
+
 def _is_report(path: Path) -> bool:
-    with path.open("rb") as page:
-        return " · interp</title>".encode() in page.read(4096)
+    """The pages of earlier releases have no checksum, and are known by their title."""
+    text = path.read_bytes().decode(errors="replace")
+    page, seal, _ = text.rpartition(_SEAL)
+    return text == sealed(page) if seal else " · interp</title>" in text[:4096]
 
 
 def _is_scored(path: Path) -> bool:
-    """Every row counts, since a user may have added rows of their own to a scored file."""
+    """Every row counts, since a user may have added rows or notes to a scored file."""
     with path.open("rb") as lines:
         try:
-            return all("problem" in json.loads(line)["interp"] for line in lines if line.strip())
-        except (ValueError, KeyError, TypeError, RecursionError):
+            return all(_is_scored_row(json.loads(line)) for line in lines if line.strip())
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             return False
+
+
+def _is_scored_row(row: dict[str, Any]) -> bool:
+    record = row.pop("interp")
+    return "problem" in record and record.get("checksum") in (None, checksum(row))

@@ -1,13 +1,22 @@
 """Finding our columns among a user's, and reading their cells."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from interp.datasets.layouts import COMMON_PLACES, PLAIN, Layout
 from interp.datasets.replies import conversation
-from interp.datasets.row import ABSENT, DataRow, excerpt, is_blank, plain_name, sole, storable
+from interp.datasets.row import (
+    ABSENT,
+    DataRow,
+    excerpt,
+    is_blank,
+    plain_name,
+    sole,
+    storable,
+    structured,
+)
 from interp.errors import InterpError
 from interp.reading.references import UnreadableReference, classify, same_reference
 
@@ -17,11 +26,14 @@ COLUMN_NAMES = (*COMMON_PLACES, *PROCEDURE_COLUMNS, *_OPTIONAL)
 
 #: Where a row keeps the answer of the file that is joined to it, if it has another already.
 JOINED_ANSWER = "joined_answer"
-_ANSWER_NAMES = {"answer", JOINED_ANSWER, *COMMON_PLACES["answer"].split()}
+ANSWER_NAMES = {"answer", JOINED_ANSWER, *COMMON_PLACES["answer"].split()}
 _TRUE = "gold|golden|gt|ground_?truth|truth|reference|ref|expected|target|label|solution"
 _LIKE_THE_TRUTH = re.compile(
     rf"(?:{_TRUE}|(?:{_TRUE}|true|correct|right)_?(?:answer|label|output|result|value|option))s?"
+    rf"|(?:answer|y)_?(?:{_TRUE}|true|key)|answers"
 )
+# The names inside these cells are a problem's or a response's own, such as a variable `target`.
+_NO_TRUTH_INSIDE = ("interp", "values", "inputs", "data", "settings", "response_text")
 _ONE_COMMA = re.compile(r"[-+−–$€£\d.\s]*,\d+(?:[eE][-+]?\d+)?[$€£%\s]*")
 
 
@@ -118,12 +130,17 @@ class Columns:
         if "answer" in (*self.chosen, *self.usual, *settled):
             return
         taken = set(map(plain_name, self.chosen.values()))
+        closed = {*_NO_TRUTH_INSIDE, *map(plain_name, self.candidates("response"))}
         for row in rows:
             if (ours := self.key(row, "answer")) is None or is_blank(answer := sole(row.at(ours))):
                 continue
-            for key, cell in row.fields.items():
-                name, cell = plain_name(str(key)), sole(cell)
-                if name not in taken and _contradicts(name, cell, str(answer)):
+            for key, cell in _flat(row.fields):
+                name, cell = plain_name(key), sole(cell)
+                column, inside, _ = name.partition(".")
+                # What a known tool keeps inside its cells is its own bookkeeping.
+                if name in taken or (inside and (self.layout.name or column in closed)):
+                    continue
+                if _contradicts(name, cell, str(answer)):
                     raise row.error(
                         f"{ours!r} is {excerpt(str(answer))} and {key!r} is {excerpt(str(cell))}, "
                         "and either could be the right answer. Name it with --column answer=NAME."
@@ -144,10 +161,18 @@ class Columns:
         raise rows[0].error(f"no column {wanted!r} among {present}.{fix}")
 
 
+def _flat(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The cells and those inside them, by their names with dots."""
+    for key, cell in fields.items():
+        yield f"{prefix}{key}", cell
+        if isinstance(inner := structured(cell), Mapping):
+            yield from _flat(inner, f"{prefix}{key}.")
+
+
 def _contradicts(name: str, cell: Any, answer: str) -> bool:
     """Whether a column's name says that it is the truth, and its cell is another answer."""
-    is_answer = name in _ANSWER_NAMES
-    if not (is_answer or _LIKE_THE_TRUTH.fullmatch(name)) or is_blank(cell):
+    is_answer = name in ANSWER_NAMES
+    if not (is_answer or _LIKE_THE_TRUTH.fullmatch(name.rpartition(".")[2])) or is_blank(cell):
         return False
     if same_reference(answer, str(cell)):
         return False

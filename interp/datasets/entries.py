@@ -11,8 +11,16 @@ from interp.datasets.layouts import Layout, find_layout
 from interp.datasets.procedures import is_procedure, read_procedure
 from interp.datasets.public import PUBLIC_TASKS
 from interp.datasets.questions import question_problems
-from interp.datasets.replies import conversation
-from interp.datasets.row import MAX_DEPTH, DataRow, excerpt, first_few, is_too_deep, plain_name
+from interp.datasets.replies import conversation, has_media
+from interp.datasets.row import (
+    MAX_DEPTH,
+    DataRow,
+    excerpt,
+    first_few,
+    is_too_deep,
+    plain_name,
+    structured,
+)
 from interp.datasets.stepped import has_steps, recognized_problems, stepped_problems
 from interp.errors import notify
 from interp.families.family import Family
@@ -53,11 +61,27 @@ def read_entries(
     entries = list(map(Entry, _problems(source, columns, labels), rows))
     if with_responses:
         entries = with_given(entries, columns, source.where)
-    elif any(len(conversation(columns.value(row, "question")) or ()) > 1 for row in rows):
-        notify("Only the user's last turn of each conversation is asked, in our own prompt.")
+    else:
+        entries = [_with_earlier_turns(entry, columns) for entry in entries]
     entries = list(_identified(entries, columns))
     _report_columns(source, columns, with_responses)
     return entries
+
+
+def _with_earlier_turns(entry: Entry, columns: Columns) -> Entry:
+    """A conversation's last question may need what was said before it, so that is quoted."""
+    cell = columns.value(entry.row, "question")
+    if (turns := conversation(cell) or ()) and has_media(structured(cell)):
+        raise entry.row.error("the question has an image or a sound, and interp asks only in text.")
+    if len(turns) < 2:
+        return entry
+    if entry.problem.steps:
+        notify("Of a conversation with true steps, only the user's last turn is asked.")
+        return entry
+    last = max(place for place, turn in enumerate(turns) if turn["role"] == "user")
+    earlier = "".join(f"{turn['role'].title()}: {turn['content']}\n\n" for turn in turns[:last])
+    question = f"{earlier}User: {entry.problem.question}"
+    return replace(entry, problem=replace(entry.problem, question=question))
 
 
 def _without_repeats(source: Source, layout: Layout) -> Sequence[DataRow]:

@@ -69,6 +69,14 @@ def conversation(cell: Any) -> Turns | None:
     return tuple(turns[:-1] if turns[-1]["role"] == "assistant" else turns)
 
 
+def has_media(cell: Any) -> bool:
+    """Whether a conversation, a turn or a part of one holds an image, a sound or a film."""
+    if isinstance(cell, Mapping):
+        is_media = re.search("image|audio|video", str(cell.get("type")))
+        return bool(is_media) or has_media(cell.get("content"))
+    return isinstance(cell, list | tuple) and any(map(has_media, cell))
+
+
 def _is_conversation(cell: Any) -> bool:
     return isinstance(cell, list | tuple) and bool(cell) and all(map(_role, cell))
 
@@ -97,7 +105,7 @@ def _text(value: Any) -> str | None:
         return None
     if value.get("redacted") or value.get("type") == "redacted_thinking":
         return ""
-    if re.search("image|audio|video", str(value.get("type"))):
+    if has_media(value):
         notify("Images and sound in messages are left out.")
     said = _first_text(value, *_TEXTS)
     thought = _first_text(value, "reasoning", "reasoning_content", "thinking")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from interp.datasets.columns import COLUMN_NAMES, JOINED_ANSWER, Columns
+from interp.datasets.columns import ANSWER_NAMES, COLUMN_NAMES, JOINED_ANSWER, Columns
 from interp.datasets.entries import Source, read_entries
 from interp.datasets.given import Entry, given_problems
 from interp.datasets.public import PUBLIC_TASKS
@@ -136,11 +136,16 @@ def _joined(
         unmatched.discard(name)
         other = by_id[name]
         more = {key: cell for key, cell in other.fields.items() if not row.keys_like(str(key))}
-        if row.keys_like("answer") and other.at("answer") not in (ABSENT, row.at("answer")):
-            more[JOINED_ANSWER] = other.at("answer")
+        for key in filter(row.keys_like, sorted(ANSWER_NAMES)):
+            if other.at(key) not in (ABSENT, row.at(key)):
+                more[JOINED_ANSWER] = other.at(key)
         return DataRow(row.where, row.fields | more, row.separator or other.separator)
 
     joined = {prefix: list(map(join, rows)) for prefix, rows in tables.items()}
+    # A batch's output lacks the requests that failed, and those keep their place in the count.
+    failed = [n for n, row in by_id.items() if n in unmatched and row.keys_like("body")]
+    joined[next(reversed(joined))] += [by_id[name] for name in failed]
+    unmatched.difference_update(failed)
     if unmatched:
         notify(
             f"{len(unmatched):,} of the {len(by_id):,} rows to join match no row and are left out, "

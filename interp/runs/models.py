@@ -60,10 +60,17 @@ def model_name(model: Any) -> str:
 
 
 def short_names(paths: Sequence[str]) -> list[str]:
-    """The last part of each path or hub name, with as many before it as tell them apart."""
+    """The last part of each path or hub name, with as many before it as tell them apart.
+
+    The folders of a path that leaves the current one are never used: one may be a person's name.
+
+    >>> short_names(["sft/final", "dpo/final"]), short_names(["/home/ann/final", "../bo/final"])
+    (['sft--final', 'dpo--final'], ['final-1', 'final-2'])
+    """
+    shown = [Path(p).name if Path(p).anchor or p.startswith(("..", "~")) else p for p in paths]
     parts = [
         [re.sub(r"[^\w.+-]", "_", part) for part in Path(p).parts if part.strip("./")]
-        for p in paths
+        for p in shown
     ]
     for count in range(1, max(map(len, parts)) + 1):
         names = ["--".join(path[-count:]) or "model" for path in parts]

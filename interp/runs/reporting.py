@@ -13,7 +13,7 @@ from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.custom import blamed_on
 from interp.analyses.framework.selection import measured_nothing
 from interp.analyses.summary import analyze
-from interp.output import check_replaceable, write_atomically
+from interp.output import check_replaceable, sealed, write_atomically
 from interp.report.explorer import explorer_sample
 from interp.report.page import render_report
 from interp.report.panels import panel_list
@@ -26,11 +26,29 @@ _DERIVED = b"interp.derived"
 
 
 def write_results(folder: RunFolder, custom: Sequence[Analysis] = ()) -> None:
-    """Replace everything that is derived. `custom` are the users' analyses of the study."""
+    """Replace everything that is derived. `custom` are the users' analyses of the study.
+
+    If that fails, a finished run keeps the results that it had.
+    """
     check_results_replaceable(folder)
+    before = {path.name: path.read_bytes() for path in _results(folder)}
     # An old derived table must not pass for a result of today's rows.
-    stale = [path.name for path in folder.path.glob("*.parquet") if _is_derived(path)]
-    folder.change("results", [*UNFINISHED, *((name, None) for name in (STORED, *stale))])
+    folder.change("results", dict.fromkeys(before).items())
+    try:
+        _write_results(folder, custom)
+    except BaseException:
+        if "summary.json" in before:
+            written = dict.fromkeys(path.name for path in _results(folder))
+            folder.change("results", (written | before).items())
+        raise
+
+
+def _results(folder: RunFolder) -> list[Path]:
+    named = (folder.path / name for name in (*dict(UNFINISHED), STORED))
+    return [*filter(Path.exists, named), *filter(_is_derived, folder.path.glob("*.parquet"))]
+
+
+def _write_results(folder: RunFolder, custom: Sequence[Analysis]) -> None:
     derived, summary = analyze(folder.tables, custom)
     for name, frame in derived.items():
         table = pa.Table.from_pandas(frame, preserve_index=False)
@@ -41,7 +59,7 @@ def write_results(folder: RunFolder, custom: Sequence[Analysis] = ()) -> None:
     shown = [analysis for analysis in custom if not measured_nothing(analysis, tables)]
     if views := [*_figures(tables, shown), *_panels(tables, shown)]:
         write_atomically(folder.path / STORED, json.dumps(views))
-    write_atomically(folder.path / "report.html", render_report(tables, summary))
+    write_atomically(folder.path / "report.html", sealed(render_report(tables, summary)))
     # The summary is the sign of a finished run, so it comes last.
     write_atomically(folder.path / "summary.json", json_bytes(summary | {"usage": folder.usage}))
 

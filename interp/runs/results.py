@@ -15,7 +15,7 @@ from rich.console import Console
 from interp.analyses.framework.comparison import paired_differences, run_measures
 from interp.analyses.summary import analyze
 from interp.errors import InterpError
-from interp.output import check_replaceable, write_atomically
+from interp.output import check_replaceable, sealed, write_atomically
 from interp.report import figures
 from interp.report.comparison import comparison_conclusion, render_comparison
 from interp.report.export import export_figures
@@ -180,5 +180,5 @@ def _write_page(path: Path, page: str) -> Path:
             f"A report is one web page: give it a name that ends in .html, not {path}."
         )
     check_replaceable(path)
-    write_atomically(path, page)
+    write_atomically(path, sealed(page))
     return path

@@ -14,7 +14,7 @@ from interp.errors import InterpError
 from interp.families.family import Family
 from interp.families.prompts import raw_prompt
 from interp.families.scoring.rows import committed_values, problem_row, step_rows, truth_row
-from interp.output import check_replaceable, write_atomically
+from interp.output import check_replaceable, checksum, write_atomically
 from interp.reading.finding import starts_in_thought
 from interp.reading.response import Reading
 from interp.runs.agreement import Agreement, agreement_for
@@ -99,7 +99,8 @@ def score_file(
                     users_fields[renamed.setdefault(key, _free_name(key, taken))] = value
             column = entry.response_key
             record["response_column"] = renamed.get(column, column) if column else RESPONSE_TEXT
-            yield _line({**users_fields, **measures, RECORD: record})
+            row = _strict(users_fields | measures)
+            yield json.dumps(row | {RECORD: _strict(record) | {"checksum": checksum(row)}}) + "\n"
 
     write_atomically(out, lines())
     correct, answered, errors = (sum(bool(row[name]) for row in outcomes) for name in _COUNTED)
@@ -196,6 +197,6 @@ def _check_out(path: Path, out: Path) -> None:
     check_replaceable(out)
 
 
-def _line(row: Mapping[str, Any]) -> str:
+def _strict(row: Mapping[str, Any]) -> dict[str, Any]:
     """JSON has no NaN or Infinity, so these become text that float() reads. So do dates."""
-    return json.dumps(json.loads(json.dumps(row, default=str), parse_constant=str)) + "\n"
+    return json.loads(json.dumps(row, default=str), parse_constant=str)

@@ -13,7 +13,7 @@ import pytest
 
 import interp
 from interp.report import export
-from tests.runs.small import small_run
+from tests.runs.small import small_run, snapshot
 
 pytestmark = pytest.mark.slow
 
@@ -38,6 +38,34 @@ def test_scores_replace_only_scores(cli, responses):
     for _ in range(2):
         assert cli("score", responses, "--out", out)[0] == 0
         assert len(out.read_text().splitlines()) == len(ROWS)
+
+
+def test_our_output_is_kept_once_the_user_has_edited_it(cli, responses):
+    for command, name, old, new in [
+        (("score", responses), "out.jsonl", b'{"question"', b'{"note": 1, "question"'),
+        (("report", "out.jsonl"), "page.html", b"<title>", b"<title>My "),
+    ]:
+        path = Path(name)
+        assert cli(*command, "--out", path)[0] == 0
+        path.write_bytes(edited := path.read_bytes().replace(old, new))
+        assert "was edited" in cli(*command, "--out", path)[2] and path.read_bytes() == edited
+
+
+def test_a_summary_that_fails_leaves_a_finished_run_as_it_was(tmp_path, unreported):
+    small_run(
+        tmp_path,
+        analyses=[interp.Analysis("mine", summarize=lambda run: {"a": pd.DataFrame({"x": [1]})})],
+    )
+    record = {tmp_path / "run.json": None}
+    before = snapshot(tmp_path) | record
+    other = {"b": pd.DataFrame({"x": [2]})}
+    for broken in (
+        interp.Analysis("mine", summarize=lambda run: 1 / 0),
+        interp.Analysis("mine", summarize=lambda run: other, figures={"f": lambda run: 1 / 0}),
+    ):
+        with pytest.raises(interp.InterpError, match="division by zero"):
+            small_run(tmp_path, analyses=[broken])
+        assert snapshot(tmp_path) | record == before
 
 
 def test_a_report_replaces_only_a_report(tmp_path):
