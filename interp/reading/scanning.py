@@ -45,14 +45,17 @@ class Token(NamedTuple):
 
 _HEDGE = r"""(?:[ ](?:approximately|approx\.?|about|roughly|around|exactly|now|then|just|simply
     |also|still|again|therefore|thus|us|me|assigned|(?:equal|set|updated|assigned)[ ]to
-    |(?:the|a)[ ]value(?:[ ]of)?)\b)*"""
+    |(?:the|a)[ ]value(?:[ ]of)?|the[ ]same[ ]as)\b)*"""
 _IS = rf"""(?:(?:will|would|should|must){_HEDGE}[ ])?
-    (?:is|are|be|equals?|becomes?|was|holds|gets|stays|remains|ends[ ]up(?:[ ](?:as|being|at))?
+    (?:(?:goes|went|(?:is[ ])?(?:chang|updat|increas|decreas)e[sd])[ ](?:from|by)[ ]\S{{1,40}}[ ]to
+    |(?:(?:chang|increas|decreas)es|amounts|adds[ ]up)[ ]to|totals
+    |is|are|be|equals?(?:[ ]to)?|becomes?|was|holds|gets|copies|stays|remains
+    |ends[ ]up(?:[ ](?:as|being|at))?|(?:has|takes(?:[ ]on)?)(?=[ ](?:the|a)[ ]value)
     |(?:comes?|works?|evaluates?|turns)(?:[ ]out)?[ ](?:to|as|at)(?:[ ]be)?
-    |(?:(?:has|takes)[ ])?(?:the|a)(?=[ ]value[ ](?:of[ ])?[{MINUS}0-9])[ ]value(?:[ ]of)?)"""
+    |(?:the|a)(?=[ ]value[ ](?:of[ ])?[{MINUS}0-9])[ ]value(?:[ ]of)?)"""
 _GIVES = rf"""(?:,[ ])?(?:(?:which|that|this|it)(?:'s|[ ]{_IS})
     |(?:which[ ])?(?:gives?|giving|yields?|yielding|makes|leaves|produces
-        |results[ ]in|resulting[ ]in|simplifies[ ]to)
+        |results[ ]in|resulting[ ]in|simplifies[ ]to|namely|i\.e\.,?[ ]\$?(?=[0-9]))
     |(?:we|I|you|to)[ ](?:get|obtain))"""
 _NAME = rf"[A-Za-z]{INDEX}"
 # Each group is a kind of token. A match with no group is markup.
@@ -65,16 +68,17 @@ _PROSE = rf"""(?P<marker>{LIST_MARKER} | (?m:^)\|?[ *]{{0,9}}[0-9]{{1,4}}[ *]*(?
     | </?(?:b|i|em|strong|code)> | <<[^<>\n]{{0,200}}>> | ['’]s[ ]value\b
     | \*\*+ | \\[,;:!()\[\]] | \b(?:USD|EUR|GBP|Rs\.?)(?=[ ]?[0-9])
     | (?<=[0-9])[ ]?\((?:[a-z ]+)\)
+    | (?<=[0-9]):(?:00\b|[0-5][0-9](?=[ ]?(?i:[ap]\.?m\b))) | (?i:[ap]\.m)\.(?=[ ][^A-Z])
     | (?P<equals>:?==?(?!>) | [≈≃≅←＝] | <- | ~(?!\\) | \\(?:approx|simeq|leftarrow|gets)(?![a-z]))
     | (?P<arrow>[-=][-=]?> | [→⇒⟶⟹:：] | —(?=[ *]*-?[0-9]) | (?<=[ ])(?:\#|//)(?=[ ])
         | (?<=[0-9])\](?=[ ]-?[0-9]) | (?<=[0-9*][ ])\((?={_NAME}\))
         | \\(?:to|[Rr]ightarrow|implies|[Ll]ongrightarrow)\b)
     | (?P<operator>[{MINUS}+*/×÷·⋅^] | \}}\{{ | \\(?:times|cdot|div)(?![a-z])
-        | (?<=[0-9)])x(?=[0-9(]) | %[ ]of\b
+        | (?<=[0-9)])x(?=[0-9(]) | (?:%|percent)[ ]of\b
         | (?i:plus|minus|times|multiplied[ ]by|divided[ ]by|over)\b)
     | (?P<gives>(?i:{_GIVES})\b{_HEDGE})
     | (?P<is>(?i:{_IS})\b{_HEDGE})
-    | (?i:now|then|therefore|thus|also|approximately|about)\b
+    | (?i:now|then|therefore|thus|also|approximately|about|exactly|roughly)\b
     | (?P<comma>[,;<>≤≥≠!?—](?!/?answer>) | \\(?:[lg]eq?|neq?)\b)
     | \\(?!(?:sqrt|pi|ln|log)\b)[A-Za-z]+(?:\{{align\w*\*?\}})?
     | (?P<word></?answer> | √ | \\?[^\W\d_]+(?:{INDEX}|'[a-z]+)?)
@@ -97,7 +101,8 @@ _EMPHASIS = re.compile(r"(?<![\w*)])\*(?![\s*])([^*\n]{1,200})(?<!\s)\*(?![\w*(]
 _NARROW_SPACE = re.compile(r"(?<![0-9])[\u00a0\u2009\u202f]|[\u00a0\u2009\u202f](?![0-9]{3})")
 _SYMBOLS = {
     **dict.fromkeys([*MINUS_SIGNS, "minus"], "-"),
-    **dict.fromkeys([*"×·⋅x", "\\times", "\\cdot", "times", "multiplied by", "% of"], "*"),
+    **dict.fromkeys([*"×·⋅x", "\\times", "\\cdot", "times", "multiplied by"], "*"),
+    **dict.fromkeys(["% of", "percent of"], "*"),
     **dict.fromkeys(["÷", "}{", "\\div", "divided by", "over"], "/"),
     **dict.fromkeys(["≤", "\\le", "\\leq"], "<="),
     **dict.fromkeys(["≥", "\\ge", "\\geq"], ">="),

@@ -26,6 +26,7 @@ _NAMING_WORDS = {"for", "in", "into", "as"}
 _CLAUSE_WORDS = {"so", "or", "but", "since", "because", "where", "which", "if", "hence", "has"}
 _CLAUSE_WORDS |= _JOINING_WORDS | _NAMING_WORDS
 _PREPOSITIONS = {"for", "in", "with", "from"}
+_QUALIFYING_WORDS = {"on", "of", "for", "per", "before", "after", "with", "without", "including"}
 _AMOUNT_WORDS = {"amount", "total", "value", "cost", "due", "owed", "paid", "count"}
 _LONGEST_UNIT, _LONGEST_QUALIFIER = 8, 12
 _DIGITS = re.compile(r"[0-9]+")
@@ -38,7 +39,7 @@ def tokenize(text: str, vocabulary: Vocabulary = NO_NAMES) -> list[Token]:
     ['pay', 'is', '3', '*', '-1,200']
     """
     tokens = list(_without_qualifiers(_read_words(list(scan(text, vocabulary)))))
-    tokens = _with_signs(list(_without_units(tokens)))
+    tokens = _with_signs(list(_without_units(_with_dashes(tokens))))
     return list(_named_by_column(tokens)) if "|" in text else tokens
 
 
@@ -49,12 +50,20 @@ def _read_words(tokens: list[Token]) -> list[Token]:
     for token, after in zip(tokens, [*tokens[1:], NOTHING], strict=False):
         if token.text in ("the", "a", "an") and after.kind == "literal":
             continue
+        if token.text == "-" and _is_hyphen(read[-1], token, after):
+            continue
         if token.kind in ("word", "name"):
             token = _read_word(token, read[-2], read[-1], after, linked)
         if token.kind not in (*OPERANDS, "operator", "open"):
             linked = token.kind in LINKS
         read.append(token)
     return read[2:]
+
+
+def _is_hyphen(before: Token, dash: Token, after: Token) -> bool:
+    """Whether the dash joins words, as in `8-hour` and `man-days`."""
+    touches_both = (before.end, dash.end) == (dash.start, after.start)
+    return touches_both and before.kind != "name" and after.kind == "word" and len(after.text) > 1
 
 
 def _read_word(word: Token, earlier: Token, before: Token, after: Token, linked: bool) -> Token:
@@ -73,10 +82,12 @@ def _read_word(word: Token, earlier: Token, before: Token, after: Token, linked:
         return word._replace(kind="word") if counts or is_per else word
     if word.text == "negative" and after.kind == "number":
         return word._replace(kind="operator", text="-")
-    if word.text == "to" and earlier.text in ("set", "sets", "setting") and between_operands:
+    if word.text == "to" and earlier.text.startswith(("set", "assign")) and between_operands:
         return word._replace(kind="is")
     if word.text in _NAMING_WORDS and before.kind in VALUES and after.kind == "name":
         return word if linked and word.text == "as" else word._replace(kind="arrow")
+    if word.text == "with" and before.kind == "name" and earlier.text in ("the", "\n", ""):
+        return word  # "the cost with tax" is the cost
     if word.text in _JOINING_WORDS and between_operands and not linked:
         return word._replace(kind="operator")  # "the sum of a and b is 10" is not about b
     return word
@@ -100,9 +111,22 @@ def _is_qualifier(phrase: list[Token]) -> bool:
     kinds = [token.kind for token in phrase]
     if kinds[0] == "open":
         return "word" in kinds and "close" in kinds and kinds.index("close") == len(kinds) - 1
-    if phrase[0].text in ("on", "of", "for", "per"):
+    if phrase[0].text in _QUALIFYING_WORDS:
         return len(phrase) <= 4 and set(kinds) <= {"word", "name"} and kinds.count("name") < 2
     return len(phrase) == 1 and phrase[0].text in _AMOUNT_WORDS
+
+
+def _with_dashes(tokens: list[Token]) -> list[Token]:
+    """In a line such as `Price - $20`, with nothing more worked out, the dash is a colon."""
+    padded = [NOTHING, *tokens, NOTHING, NOTHING]
+    for index in (index for index, token in enumerate(tokens[:-1]) if token.text == "-" and index):
+        before, name, dash, value, *following = padded[index - 1 : index + 5]
+        is_word = len(name.text) > 2 and name.text[-1].isalpha()  # `b - 3` may be working
+        is_heading = before.kind in ("stop", "marker") and name.kind == "name" and is_word
+        is_alone = following[0].kind == "stop" and following[1].kind not in LINKS
+        if is_heading and dash.end < value.start and is_alone:
+            tokens[index] = dash._replace(kind="arrow", text=":")
+    return tokens
 
 
 def _without_units(tokens: list[Token]) -> Iterator[Token]:

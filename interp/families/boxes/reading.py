@@ -36,6 +36,11 @@ def read_changes(story: Story, text: str, usual_things: Iterable[str]) -> Iterat
         stop = resumes if resumes > max(passage.event, 1) else len(story.changes) + 1
         # Until an answer follows, the last passage may still go on.
         reader.read(passage, stop, is_whole=following is not None or ANSWER_MARK in text)
+    # With no instruction repeated, half of a swap still shows that the swap was attempted.
+    begun = {c.event: reader.steps[n] for n, c in enumerate(story.changes, 1) if n in reader.steps}
+    for number, change in reader.unwritten.items():
+        if (half := begun.get(change.event)) and (change.event < max(begun) or ANSWER_MARK in text):
+            yield WrittenStep(number, half.start, half.start)
     floor = 0
     for step in sorted(reader.steps.values(), key=lambda step: step.start):
         if step.value is not None:

@@ -5,6 +5,7 @@ each thing with T: "Box A has the key" becomes "HHHHH has the TTT". So they serv
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from string import ascii_lowercase, ascii_uppercase
@@ -14,10 +15,11 @@ from interp.reading.response import Operand
 from interp.reading.sentences import Span
 
 _MARKUP = re.compile(
-    r"""[*_`$"“”{}\[\]\u00a0\u202f] | (?<!\w)' | '(?!\w)
+    r"""[*_`$"“”{}\[\]\u00a0\u202f\ufe0f\U0001f300-\U0001faff] | (?<!\w)' | '(?!\w)
     | \\(?:text\w*|math\w+|boxed|[()\[\],;! ])""",
     re.X,
 )
+_INDEX = re.compile(r"(?<=\w)\[")  # `A[pen]` is read as `A(pen)`
 _ARROW = r"(?:[→⇒⟶➔➡]|[-=]{1,2}>|\\(?:to|rightarrow)\b)"
 _THE = r"(?:(?:the|an?|her|his|its|their)[ ]++)?"
 _HAD = r"""(?:(?:originally|initially|previously|currently)[ ])?
@@ -27,7 +29,8 @@ _HAS = rf"""(?:(?:now|will|would|should|then|still|also|finally|just|is|be|:|{_A
     (?: has | have | holds? | contains? | gets? | got | receive[sd]? | takes? | becomes? | remains
       | keeps | ends[ ]up(?:[ ](?:with|as))? | (?:danc|partner|pair|left)\w*[ ]with | with
       | (?:chang\w+[ ]|goes[ ])?from[ ]++{_THE}T++[ ]++to
-      | playing | plays? | holding | is | are | be | [:=←–—|(-] | {_ARROW} )
+      | (?:trade|swap|exchange)s[ ]++{_THE}T++[ ]++for
+      | playing | plays? | owns? | holding | reading | is | are | be | [:=←–—|(-] | {_ARROW} )
     (?:[ ]++(?:now|over|as|at)\b){{0,2}}"""
 # Only an article shows that a word which the question lacks is meant as a thing.
 _THING = r"""(?: T++ | (?:(?<=the[ ])|(?<=\ba[ ]))
@@ -40,8 +43,8 @@ _GOES = rf"""[ :]++(?:(?:is|goes|move[sd]|now|will|be|placed|put|ends|up|back)[ 
 # A holder has a thing, or a thing goes to a holder, or a thing is named in some other way.
 _REMARK = re.compile(
     rf"""(?:(?P<former>H++)[ ]++{_HAD}[ ]++{_THE}(?P<formerly>{_THING})[^HT\n]{{0,40}}+)?
-        (?P<holder>H++){_ASIDE}[ ]*+
-        (?:(?:{_HAD}|currently[ ]\w+)[ ]++{_THE}T++[ ,.;]*+
+        (?P<holder>H++)(?!:[ ]++{_THE}T++[ ]++in[ ]++H){_ASIDE}[ ]*+
+        (?:(?:{_HAD}|(?:currently|no[ ]longer)[ ]\w+)[ ]++{_THE}T++[ ,.;]*+
             (?:(?:and|but|so|it|s?he|now)[ ]){{1,3}})?
         (?:{_HAS}|(?=the[ ]++T))[ ]*+
         (?: what[ ](?P<had>H++)[ ]++{_HAD}[ :,(=]++(?:which[ ]is[ ])?
@@ -49,7 +52,8 @@ _REMARK = re.compile(
         {_THE}(?P<thing>{_THING})(?![ ]++(?:goes|moves|is|{_ARROW}[ ]*+H++(?![ ]*+[:=])))
         (?P<history>(?:[ ]*+(?:{_ARROW}|\|)[ ]*+{_THE}T++)*+)
         (?:[ (]++from[ ]++(?P<giver>H++)\)?)?
-    | (?P<moved>T++)(?:{_GOES}(?P<receiver>H++))?""",
+    | (?P<moved>T++)(?:{_GOES}(?P<receiver>H++))?
+    | H++[ ]*+(?:has|gets|[:=]|{_ARROW})[ ]++(?P<unknown>[a-z]++)(?=[,.;\n])""",
     re.X,
 )
 _FILLER = r"""(?:[ :'’]++ | T++ | \([^()\n]{0,40}\) | (?:s|the|contents?|items?|things?|what|is|of
@@ -109,7 +113,7 @@ class MaskedText:
         ]
         #: The holder or thing that starts at each offset.
         self.names: dict[int, str] = {}
-        plain = _MARKUP.sub(lambda markup: " " * len(markup[0]), text)
+        plain = _MARKUP.sub(lambda markup: " " * len(markup[0]), _INDEX.sub("(", text))
         letters = list(plain.translate(_LOWER_CASE))
         any_name = rf"(?<![\w'’])(?:{'|'.join(spelled)})(?!\w)|{_EMPTY_CELL}"
         for name in re.finditer(any_name, plain, re.I):
@@ -146,7 +150,7 @@ class MaskedText:
             holder = self.names[holders[0]] if holders else None
             # In "box A: key → pen", the key is what it had before.
             things = self._things(*match.span("history")) if match["history"] else []
-            things = things or [match.span("thing" if match["thing"] else "moved")]
+            things = things or [max(map(match.span, ("thing", "moved", "unknown")))]
             givers = [match.span(g) for g in ("had", "owner", "giver", "origin") if match[g]]
             source = self._operand(things[0], givers[0]) if givers else None
             if match["former"] and not source:
@@ -189,9 +193,12 @@ def _key(name: str) -> str:
 
 
 def _thing_spellings(things: set[str]) -> dict[str, str]:
-    """Where each thing is a word and a noun, the word will do: "pink" is the pink ball."""
+    """A word that tells the things apart will do: "pink" for a ball, "Gatsby" for a title."""
     spellings = {_key(thing): thing for thing in things}
+    words = Counter(word for key in spellings for word in key.split())
+    titles = {_key(t).split()[-1]: t for t in things if re.search(r" [A-Z][a-z]{3,}$", t)}
     shortened = {key.rpartition(" ")[0]: thing for key, thing in spellings.items()}
     if len(shortened) == len(things) and not shortened.keys() & {"", "left", "right"}:
         spellings |= shortened
+    spellings |= {word: title for word, title in titles.items() if words[word] == 1}
     return dict.fromkeys((NOTHING, "empty", "none", "∅"), NOTHING) | spellings

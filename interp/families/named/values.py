@@ -7,6 +7,8 @@ The reader goes through the text with one *attempt* open at a time, by three rul
 2. A chain that names the step and comes to a value, as `c = 3 + 4 = 7` does, settles it.
 3. A result with no name, as in `3 + 4 = 7` or `Result: 7`, belongs to the open attempt. It may be
    scratch work, so a later one replaces it unless it is *firm*.
+
+A step that gets no value is unread, and not skipped, if its sentence has a number with no name.
 """
 
 import math
@@ -93,6 +95,8 @@ class ValueReader:
         self.results: list[Attempt] = []
         self.unread: dict[int, int] = {}
         self._open: Attempt | None = None
+        #: Whether the sentence so far has named the open attempt, and has a number with no name.
+        self._has_name = self._has_number = False
         self._settled: dict[int, Attempt] = {}
         # "The tax is 8%" may be its rate, so it counts only if the step gets no other value.
         self._percentages: dict[int, Attempt] = {}
@@ -114,6 +118,8 @@ class ValueReader:
 
     def _read_token(self, token: Token) -> None:
         attempt = self._open
+        if token.kind == "stop":
+            self._has_name = self._has_number = False
         is_unfinished = attempt is not None and not attempt.firm
         if token.kind == "marker" and attempt and is_unfinished and attempt.is_announced:
             return  # a list inside a step numbers its working, and no steps
@@ -152,9 +158,9 @@ class ValueReader:
         elif attempt is None or attempt.number != number:
             start = next(term[0].start for term in chain.terms if term)
             attempt = self._begin(Attempt(number, start, "name", stated=bool(chain.links)))
-        attempt.named = True
+        attempt.named = self._has_name = True
         if (value := self._value(chain, attempt) or self._other_word(chain, attempt)) is None:
-            attempt.unreadable |= _stands_for_value(chain)
+            attempt.unreadable |= _stands_for_value(chain) or (self._has_number and not chain.links)
         elif chain.links[0].kind == "is" and self.text.startswith(("%", "\\%"), value.end):
             self._percentages.setdefault(number, attempt).result = value
             self._open = None
@@ -163,8 +169,11 @@ class ValueReader:
             self._close_unless_fraction(attempt)
 
     def _read_unnamed(self, chain: Chain) -> None:
-        attempt = self._open
-        if attempt is None or (value := self._value(chain, attempt)) is None:
+        self._has_number |= any(term.value for term in chain.terms)
+        if (attempt := self._open) is None:
+            return
+        attempt.unreadable |= attempt.named and self._has_name and self._has_number
+        if (value := self._value(chain, attempt)) is None:
             return
         if any(len(term.leaves) > 1 for term in chain.terms):
             if not attempt.firm:
@@ -215,6 +224,8 @@ class ValueReader:
             return Stated(math.nan, chain.after.start, chain.after.end) if is_due else None
         if [token.kind for token in last] == ["name", "open", "number", "close"] and chain.links:
             return Term(last[1:]).value  # b = a (17)
+        if last.name and not chain.terms[0].name and chain.links and chain.terms[-2].value:
+            return chain.terms[-2].value  # adding 12 gives 73, which is c
         ends_plainly = last.value is not None and not self._is_fraction(last.value)
         for term, link in zip(chain.terms, chain.links, strict=False):
             is_final = not (link.text == "=" and ends_plainly)
@@ -282,4 +293,5 @@ def _stands_for_value(chain: Chain) -> bool:
     last = chain.terms[-1]
     if not last:
         return chain.after.kind == "word"
-    return all(token.kind != "name" for token in last)
+    is_bracketed = last[-1].kind == "close" and Term(last[-3:]).value is not None  # a + b (17)
+    return is_bracketed or all(token.kind != "name" for token in last)

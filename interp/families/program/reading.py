@@ -26,7 +26,11 @@ _KINDS: dict[str, Kind] = {
     "while": "test",
     "print": "print",
 }
-_ROUND = re.compile(r"\b(?:iteration|round|pass|loop \d)[^\n:]{0,12}", re.I)
+#: Words that show a header to have been attempted, though they give it no value.
+_HEADINGS = {
+    "for": re.compile(r"\b(?:iteration|round|pass|loop \d)[^\n:]{0,12}", re.I),
+    "if": re.compile(r"\b(?:branch|block|clause)\b", re.I),
+}
 #: How far apart the parts of one step may stand, in characters.
 _REACH = 200
 
@@ -78,6 +82,8 @@ class _Reader:
         self.unfinished = None
         if statement.kind == "test":
             self.read_test(statement, min(limit, statement.end + _REACH))
+        elif self.notes_operand(statement):
+            self.unfinished = statement._replace(terms=[*statement.terms[:-1], Term()])
         elif statement.value:
             self.write(statement, *statement.value)
         else:
@@ -94,6 +100,14 @@ class _Reader:
         if earlier.kind == "print" and self.last == len(self.steps) - 1 and later.target:
             return self.quotes[self.lines[-1]] == later.target.lower()  # "prints b, which is 23"
         return later[:2] == earlier[:2] and later.code is None
+
+    def notes_operand(self, statement: Statement) -> bool:
+        """Whether the 3 of `t -= y (3)` is what y holds, and not the line's result."""
+        if len(statement.terms) != 2 or not statement.value or statement.terms[1][0].kind != "open":
+            return False
+        code, due = statement.terms[0], self.unwritten.get(self.last + 1)
+        is_held = code.is_formula and statement.value.value == self.said.get(str(code[-1].value))
+        return is_held and not (due and due.value == statement.value.value)
 
     def only_repeats(self, statement: Statement) -> bool:
         """Whether a value is only restated, as in a list of the variables after each line."""
@@ -148,9 +162,8 @@ class _Reader:
             ):
                 return  # "The loop runs for i = 0 and i = 1" only announces the later rounds.
             header = self.unwritten.get(number - 1)
-            heading = _ROUND.search(self.text, floor, statement.start)
-            if header and header.line.kind == "for" and heading:
-                # A heading such as "Second iteration" does not give the loop's variable.
+            words = _HEADINGS.get(header.line.kind) if header else None
+            if words and (heading := words.search(self.text, floor, statement.start)):
                 self.written.append(WrittenStep(number - 1, *heading.span()))
                 floor = heading.end()
                 del self.unwritten[number - 1]

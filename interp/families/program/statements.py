@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from interp.families.program.code import Code
@@ -17,8 +18,8 @@ COMPARISONS = ("<", ">", "<=", ">=", "==", "!=")
 _PRINT_WORDS = ("print", "prints", "printed", "printing", "output", "outputs", "printed_value")
 _TEST_WORDS = ("if", "elif", "while", "condition")
 _IN_WORDS = re.compile(
-    r"\bis(?:n't| not| indeed| still)? (?:(greater|more|larger|bigger)|less|smaller) than"
-    r"( or equal to)?"
+    r"\b(?:is(?:n't| not| indeed| still)? |(?=[^\n.?]{1,40}\?))"  # or "Is 2 less than 3?"
+    r"(?:(greater|more|larger|bigger)|less|smaller) than( or equal to)?"
 )
 _VERDICT = re.compile(r"(?P<negated>(?:not|n['’]t)[ *]{1,4})?\b(?P<truth>true|false)\b", re.I)
 _IMPLIED = re.compile(
@@ -105,13 +106,23 @@ def _with_logic(tokens: list[Token]) -> Iterator[Token]:
 def _clauses(chain: Chain) -> Iterator[tuple[Token, list[Term]]]:
     """A colon or an arrow after a value starts anew, as in `i = 1: b += a` and `Line 4: c > 15`."""
     before, terms = chain.before, list[Term]()
+    kinds = [token.kind for term in chain.terms for token in term]
+    is_change = kinds == ["name", "number", "number"] and len(chain.links) == 2  # `s: 10 → 14`
     for term, link in zip(chain.terms, [*chain.links, None], strict=True):
-        terms += [term] if term else []
-        if terms and (link is None or (link.kind == "arrow" and term.value)):
+        terms += filter(None, [term] if link else _split_result(term))
+        if terms and (link is None or (link.kind == "arrow" and term.value and not is_change)):
             yield before, terms
             terms = []
         if link and not terms and before.text not in _TEST_WORDS:
             before = link
+
+
+def _split_result(term: Term) -> list[Term]:
+    """Part a value in brackets from the code before it, as in `t -= y (-2)` and `print(x) (0)`."""
+    spaced = [(a, b) for a, b in pairwise(term) if a.end < b.start]
+    notes = [b for a, b in spaced if a.kind in ("name", "close") and b.kind == "open"]
+    is_result = notes and notes == term[-3:-2] and Term(term[-3:]).value
+    return [Term(term[:-3]), Term(term[-3:])] if is_result else [term]
 
 
 def _classified(
@@ -119,8 +130,9 @@ def _classified(
 ) -> tuple[Kind, str | None, list[Term]]:
     """`flags` are the variables to which the program assigns a comparison."""
     head = terms[0]
-    if len(terms) == 2 and head.value and terms[1].name == "print":  # "23 is printed"
-        return "print", None, [head]
+    if len(terms) == 2 and head.value and (name := terms[1].name):
+        # "23 is printed", or "assigns 2 to z"
+        return ("print", None, [head]) if name == "print" else ("assign", name, [head])
     if head.leaves and head.leaves[0].value == "print":
         printed = Term(token for token in head if token.value != "print")
         return "print", None, [printed] * bool(printed.leaves) + terms[1:]
@@ -129,8 +141,6 @@ def _classified(
     if is_compared or (before.text in _TEST_WORDS and not head.name):
         return "test", None, terms
     match head.unbracketed:
-        case [Token("number") as value, Token(text="to"), Token("name", value=name)]:
-            return "assign", str(name), [Term([value])]  # "assigns 2 to z"
         case [Token("name")] if terms[1:]:
             return "assign", head.name, terms[1:]
         case [Token("name", value=name), Token("operator")] if terms[1:]:  # as in `x += 1`

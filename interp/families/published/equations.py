@@ -9,6 +9,7 @@ from math import inf, isclose, nan
 from typing import NamedTuple
 
 from interp.reading.equalities import Term, read_chains
+from interp.reading.numbers import find_numbers
 from interp.reading.response import Stated
 from interp.reading.sentences import statements
 from interp.reading.tokens import NOTHING
@@ -16,6 +17,7 @@ from interp.reading.values import Number, apply, to_float
 
 # A longer term is taken as one calculation, which keeps reading linear in the text's length.
 _LONGEST_TERM = 64
+_ASIDE = re.compile(r" \([^()=\n]*\)")
 _ABOUT_THE_REPLY = re.compile(
     r"[ *-]*(?:(?:simple|easy|main|key) )?(?:step|stage|way|method|decimal|equation)s?\b", re.I
 )
@@ -62,7 +64,9 @@ def find_equations(text: str) -> Iterator[Equation]:
             for operands, result in _calculations(left, right):
                 worked.setdefault(bisect_right(starts, result.start), []).append((operands, result))
         if terms and not _ABOUT_THE_REPLY.match(text, chain.end):
-            last_values[bisect_right(starts, terms[-1][-1].start)] = terms[-1].value
+            place = bisect_right(starts, last := terms[-1][-1].start)
+            if not (last_values.get(place) and _in_explanation(text, last)):
+                last_values[place] = terms[-1].value
     floor = 0
     for place, (start, end) in enumerate(sentences, 1):
         stated = last_values.get(place)
@@ -74,6 +78,12 @@ def find_equations(text: str) -> Iterator[Equation]:
             )
             floor = max(end, result.end) if result is calculations[-1][1] else result.end
             yield Equation(start, floor, operands, result)
+
+
+def _in_explanation(text: str, position: int) -> bool:
+    """Whether `position` is in a bracket of several numbers, as in `She earns $120 (8 × $15)`."""
+    asides = (aside.span() for aside in _ASIDE.finditer(text, max(0, position - 60), position + 60))
+    return any(a < position < b and len(find_numbers(text, a, b)) > 1 for a, b in asides)
 
 
 def _calculations(left: Term, right: Term) -> Iterator[tuple[list[Stated], Stated]]:
@@ -103,17 +113,20 @@ def _numbers(term: Term) -> list[_Number]:
 
 
 def _cuts(before: list[_Number], after: list[_Number]) -> tuple[int, ...]:
-    """Where to cut `before` into one run for each of `after`, so that they fit best."""
+    """Where to cut `before` into one run for each of `after`, so that they fit best.
+
+    Of equal fits the leftmost work wins: `5 * 1 * 3 = 5 * 3` works out `5 * 1`, and not `1 * 3`.
+    """
 
     @cache
     def best(first: int, place: int) -> tuple[float, tuple[int, ...]]:
         options: list[tuple[float, tuple[int, ...]]] = [
             (0 if (first, place) == (len(before), len(after)) else inf, (first,))
         ]
-        for stop in range(first + 1, min(first + 4, len(before)) + 1) if after[place:] else ():
+        for stop in range(min(first + 4, len(before)), first, -1) if after[place:] else ():
             misfit, cuts = best(stop, place + 1)
             options.append((misfit + _misfit(before[first:stop], after[place]), (first, *cuts)))
-        return min(options)
+        return min(options, key=lambda option: option[0])
 
     return best(0, 0)[1]
 

@@ -12,7 +12,7 @@ from interp.families.problem import Problem
 from interp.families.published.calculations import Calculations, calculate, tidy
 from interp.families.steps import Step
 from interp.reading.answers import same_answer
-from interp.reading.numbers import find_numbers, whole_number
+from interp.reading.numbers import find_numbers, spelled_numbers, whole_number
 from interp.reading.references import classify
 from interp.reading.values import Number, from_text
 
@@ -20,10 +20,8 @@ MAX_MARKS = 100
 
 _MARK = re.compile(r"<<([^<>=\n]{1,500})=([^<>=\n]{1,100})>>")
 _NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d*)?|\.\d+")
-_SMALL = """zero one two|twice|double|half|pair three|thrice|triple|third four|fourth|quarter five
-    six seven eight nine ten eleven twelve|dozen thirteen fourteen fifteen"""
-_SPELLED: dict[Number, str] = dict(enumerate(_SMALL.split()))
-_SPELLED |= {20: "twenty", 30: "thirty", 40: "forty", 50: "fifty", 60: "sixty", 100: "hundred"}
+_IMPLIED: dict[Number, str] = {2: "twice|double|half|pair", 3: "thrice|triple|third"}
+_IMPLIED |= {4: "fourth|quarter", 12: "dozen", 100: "hundred"}
 
 
 class GSM8K(Calculations):
@@ -132,6 +130,6 @@ class _Graph:
 
 def _states(question: str, value: Number) -> bool:
     """Whether the question has the number, in digits or in words."""
-    spelled = _SPELLED.get(value)
-    in_words = spelled is not None and re.search(rf"\b(?:{spelled})s?\b", question, re.I)
-    return bool(in_words) or any(number.value == value for number in find_numbers(question))
+    if value in _IMPLIED and re.search(rf"\b(?:{_IMPLIED[value]})s?\b", question, re.I):
+        return True
+    return any(n.value == value for n in (*find_numbers(question), *spelled_numbers(question)))
