@@ -7,6 +7,7 @@ import hashlib
 import inspect
 import sys
 import sysconfig
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -83,7 +84,7 @@ def _facts(thing: Any, seen: _Seen) -> Iterator[object]:
     elif isinstance(thing, tuple):
         # Whether two equal tuples are one object depends on how the code was compiled or sent.
         yield "tuple", len(thing)
-        for piece in thing:
+        for piece in thing if type(thing) is tuple else (type(thing), *thing):
             yield from _facts(piece, seen)
     elif id(thing) in seen:
         yield "again", seen[id(thing)][0]
@@ -100,6 +101,7 @@ def _pieces(thing: Any) -> Iterator[Any]:
     """What an object consists of, as far as that can change what it does."""
     if isinstance(thing, Mapping):
         yield from thing.items()
+        yield isinstance(thing, defaultdict) and thing.default_factory
     elif isinstance(thing, list):
         yield from thing
     elif isinstance(thing, set | frozenset):
@@ -128,6 +130,8 @@ def _pieces(thing: Any) -> Iterator[Any]:
         yield from _attributes(thing)
     elif hasattr(thing, "state_dict"):
         yield thing.state_dict()
+        # A torch module's weights say nothing of its layers' code and settings.
+        yield [(type(layer), layer.extra_repr()) for layer in getattr(thing, "modules", tuple)()]
     elif type(thing).__module__.startswith("interp.") and hasattr(thing, "identity"):
         yield thing.identity
     elif hasattr(thing, "__dict__"):
@@ -139,7 +143,7 @@ def _pieces(thing: Any) -> Iterator[Any]:
 def _attributes(thing: Any) -> Iterator[Any]:
     yield from (type(thing), getattr(thing, "__dict__", None))
     yield from (getattr(thing, name, None) for name in ("__func__", "__name__"))
-    slots = getattr(type(thing), "__slots__", ())
+    slots = [slot for kind in type(thing).__mro__ for slot in vars(kind).get("__slots__", ())]
     yield [getattr(thing, slot, None) for slot in slots if not slot.startswith("__")]
 
 

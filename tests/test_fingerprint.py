@@ -106,3 +106,22 @@ def test_a_family_is_hashed_as_it_is_at_each_call_less_what_it_did_itself(as_ins
     assert first != mended == hashed()
     family.ending = "!"
     assert hashed() != mended
+
+
+@pytest.mark.parametrize(
+    ("source", "edit"),
+    [
+        ("class A: __slots__ = 'x',\nclass B(A): __slots__ = 'y',\nv = B()", "v.x = 2"),
+        ("v = collections.defaultdict(lambda: 1)", "v.default_factory = lambda: 2"),
+        (
+            "v = collections.namedtuple('N', 'a b')(1, 2)",
+            "v = collections.namedtuple('N', 'b a')(1, 2)",
+        ),
+        ("v = nn.Sequential(nn.Softmax(0))", "v[0].dim = 1"),
+        ("class M(nn.Module):\n def forward(s): return K\nK = 1\nv = nn.Sequential(M())", "K = 2"),
+    ],
+)
+def test_what_a_container_holds_beside_its_items_counts(source, edit):
+    source = f"import collections\nfrom torch import nn\n{source}\ndef f(): return v"
+    before = fingerprint(cell(source)["f"])
+    assert fingerprint(cell(source)["f"]) == before != fingerprint(cell(f"{source}\n{edit}")["f"])

@@ -21,11 +21,13 @@ def damaged_shards(folder: RunFolder) -> dict[str, str]:
             InterpWarning,
             stacklevel=2,
         )
-    info = folder.info
+    info, foreign = folder.info, set()
     if (folder.path / "summary.json").exists():
-        names |= {f"{FIRST_PASS}-{index:06}" for index in range(info.get("parts", 0))}
-        names |= set(info.get("follow_up_parts", ()))
+        due = {f"{FIRST_PASS}-{index:06}" for index in range(info.get("parts", 0))}
+        foreign = {name for name in names - due if due and name.startswith(f"{FIRST_PASS}-")}
+        names |= {*due, *info.get("follow_up_parts", ())}
     faults = {name: next(_faults(folder, name, tables), None) for name in sorted(names)}
+    faults |= {name: f"the part {name} is another run's, so move it away" for name in foreign}
     return {name: fault for name, fault in faults.items() if fault}
 
 

@@ -131,3 +131,13 @@ def test_a_run_that_was_killed_while_its_rows_moved_opens_whole(
     assert (out / ".batch.journal").exists()
     for table in ("problems", "steps", "direct"):
         assert interp.Run(out).table(table).equals(interp.Run(whole).table(table))
+
+
+def test_a_run_that_is_copied_over_a_larger_one_counts_none_of_its_rows(
+    whole, tmp_path, unreported
+):
+    merged = shutil.copytree(whole, tmp_path / "merged")
+    smaller = small_run(tmp_path / "smaller", **OPTIONS | {"n": 2, "seed": 1})
+    shutil.copytree(smaller.path, merged, dirs_exist_ok=True)
+    with pytest.raises(interp.InterpError, match="batch-000002 is another run's"):
+        interp.Run(merged)
