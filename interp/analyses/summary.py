@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
-import pyarrow as pa
 
 from interp.analyses.behavior.necessity.verdict import run_verdict
 from interp.analyses.framework import associations, catalog
@@ -19,10 +18,10 @@ from interp.errors import InterpError
 from interp.stats.rates import Rates, rate_table
 from interp.stats.responses import exclusions, problem_of, responses
 from interp.stats.result import ESTIMATE, GAIN
-from interp.stats.tables import TEXT, Row, Tables, typed
+from interp.stats.tables import Row, Tables, typed
 
-_WORDS = [(name, TEXT) for name in ("reason", "analysis", "topic", "verdict", "text")]
-_FINDINGS = pa.schema([("measure", TEXT), *ESTIMATE, *GAIN, *_WORDS])
+_WORDS = dict.fromkeys(["reason", "analysis", "topic", "verdict", "text"], str)
+_FINDINGS = {"measure": str, **ESTIMATE, **GAIN, **_WORDS}
 
 
 class _Said(NamedTuple):

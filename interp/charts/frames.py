@@ -7,10 +7,12 @@ import pandas as pd
 from interp.charts.cases import CASES, with_cases
 from interp.charts.chart import Runs
 from interp.stats.intervals import INTERVAL, NUMBER, Unit, mean_interval
+from interp.stats.responses import STEP
 from interp.stats.tables import Tables
 
 # Figures with a mark for each step stop here, so a looping response cannot swamp them.
 STEPS_SHOWN = 100
+SOURCES_SHOWN = 12
 POSITION = "Position (0 is the last written step)"
 LAYERS = "Layer (-1 is the embedding)"
 DEPTH = "Relative depth (0 is the embedding, 1 the last layer)"
@@ -64,6 +66,19 @@ def with_position(frame: pd.DataFrame, tables: Tables) -> pd.DataFrame:
     last = written.groupby("problem_id")["step"].max()
     position = frame["step"] - frame["problem_id"].map(last).astype("Int64")
     return frame.assign(position=position)[position.between(-STEPS_SHOWN, 0).fillna(False)]
+
+
+def strongest_sources(tables: Tables, edges: pd.DataFrame, size: str) -> pd.DataFrame:
+    """For a panel's bars: each step's largest edges by `size`, and its true operands, in order."""
+    ids = edges["problem_id"].unique()
+    steps = tables.read("steps", [*STEP, "operands"], problem_id=ids).explode("operands").dropna()
+    operands = steps.rename(columns={"operands": "source"}).assign(tag="true operand")
+    whole = {"step": "Int64", "source": "Int64"}
+    edges = edges.astype(whole).merge(operands.astype(whole).drop_duplicates(), how="left")
+    edges = edges.sort_values(size, key=abs, ascending=False)
+    shown = (edges.groupby(STEP, dropna=False).cumcount() < SOURCES_SHOWN) | edges["tag"].notna()
+    rows = edges[shown].sort_values("source")[[*STEP, "source", size, "tag"]]
+    return rows.rename(columns={"source": "earlier_step"})
 
 
 def labelled(rows: pd.DataFrame, **keys: pd.Series) -> pd.DataFrame:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import scipy
 from jaxtyping import Bool, Float
 
@@ -16,20 +15,17 @@ from interp.stats.intervals import NotEstimable, floats
 from interp.stats.layers import band_means, by_layer
 from interp.stats.responses import STEP
 from interp.stats.result import interval_columns
-from interp.stats.tables import FLOAT, INT, TEXT, Row, Tables, typed
+from interp.stats.tables import Row, Tables, typed
 
-_SCHEMA = pa.schema(
-    [
-        *((name, TEXT) for name in ("signal", "outcome", "level")),
-        *((name, INT) for name in ("layer", "head")),
-        *((name, FLOAT) for name in ("estimate", "low", "high")),
-        *interval_columns("adjusted"),
-        *((name, INT) for name in ("n", "problems", "excluded")),
-        ("split", TEXT),
-        *((name, FLOAT) for name in ("p", "q", "detectable")),
-        *((name, TEXT) for name in ("reason", "words")),
-    ]
-)
+_COLUMNS = {
+    **dict.fromkeys(["signal", "outcome", "level"], str),
+    **dict.fromkeys(["layer", "head"], int),
+    **dict.fromkeys(["estimate", "low", "high", *interval_columns("adjusted")], float),
+    **dict.fromkeys(["n", "problems", "excluded"], int),
+    "split": str,
+    **dict.fromkeys(["p", "q", "detectable"], float),
+    **dict.fromkeys(["reason", "words"], str),
+}
 
 
 @dataclass(frozen=True)
@@ -122,7 +118,7 @@ def association_table(
     corrected = scipy.stats.false_discovery_control(chances) if tested else []
     for row, q in zip(tested, np.atleast_1d(corrected), strict=True):
         row |= {"p": row["beyond"].p, "q": q, "detectable": row["beyond"].detectable(len(tested))}
-    return typed(rows, _SCHEMA)
+    return typed(rows, _COLUMNS)
 
 
 def association_cases(

@@ -148,7 +148,8 @@ def group_intervals(
     if unit == SHARE_DIFFERENCE:
         # Agresti and Min's half a disagreement each way: two runs that never differ in a few
         # problems are not thereby known to be equal.
-        square = square + 1
+        # A disagreement is that of a whole problem, with all of its rows.
+        square = np.add(square, (n / problems) ** 2)
     freedom = np.where(problems >= MIN_PROBLEMS, problems - 1, np.nan)
     margin = special.stdtrit(freedom, 0.975) * np.sqrt(square * problems / freedom) / n
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from interp.stats.intervals import (
     LAYER,
@@ -18,12 +17,11 @@ from interp.stats.intervals import (
 )
 from interp.stats.responses import SETTINGS, responses
 from interp.stats.result import ESTIMATE
-from interp.stats.tables import TEXT, Row, Tables, typed
+from interp.stats.tables import Row, Tables, typed
 
 #: Columns by which an analysis's observations are broken down, where they have them.
 DETAILS = ["step", "live", "position", "head"]
 _KEYS = ["measure", "by", "level", "subset"]
-_SCHEMA = pa.schema([*((key, TEXT) for key in _KEYS), *ESTIMATE])
 
 
 @dataclass(frozen=True)
@@ -109,7 +107,7 @@ def rate_table(
         if least and most:
             row["low"] = np.minimum(row["low"], least["low"])
             row["high"] = np.maximum(row["high"], most["high"])
-    return typed(list(rates.values()), _SCHEMA)
+    return typed(list(rates.values()), dict.fromkeys(_KEYS, str) | ESTIMATE)
 
 
 def _rates(

@@ -2,47 +2,57 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 
 from interp.stats.intervals import NotEstimable
-from interp.stats.tables import FLOAT, INT, TEXT, Row, Tables, typed
+from interp.stats.tables import Columns, Row, Tables, typed
 
 
-def interval_columns(name: str) -> list[tuple[str, pa.DataType]]:
+def interval_columns(name: str) -> Columns:
     """The columns that `Resamples.interval` gives for a `name`."""
-    return [(name + end, FLOAT) for end in ("", "_low", "_high")]
+    return {name + end: float for end in ("", "_low", "_high")}
 
 
-ESTIMATE = [("estimate", FLOAT), ("low", FLOAT), ("high", FLOAT), ("n", INT), ("problems", INT)]
-GAIN = [("baseline", FLOAT), *interval_columns("gain"), ("detectable", FLOAT)]
-CHOICE = [("method", TEXT), ("dev_score", FLOAT)]
+ESTIMATE = {"estimate": float, "low": float, "high": float, "n": int, "problems": int}
+GAIN = {"baseline": float, **interval_columns("gain"), "detectable": float}
+CHOICE = {"method": str, "dev_score": float}
+Compute = Callable[[Tables], Iterable[Row]]
 
 
 @dataclass(frozen=True)
 class Result:
-    """`compute` yields rows with the columns of `schema`.
+    """`compute` yields rows with these `columns`.
 
     The table also has a `reason`, for the rows with no estimate. If `compute` raises NotEstimable,
     that is its one row. A column `headline` is false unless a row says otherwise.
     """
 
     name: str
-    schema: pa.Schema
-    compute: Callable[[Tables], Iterable[Row]]
+    columns: Columns
+    compute: Compute
 
     def table(self, tables: Tables) -> pd.DataFrame:
         try:
             rows = list(self.compute(tables)) or [{"reason": "no measured row applies"}]
         except NotEstimable as error:
             rows = [{"reason": str(error)}]
-        schema = pa.schema([*self.schema, ("reason", TEXT)])
-        table = typed([{"headline": False} | row for row in rows], schema)
+        table = typed([{"headline": False} | row for row in rows], {**self.columns, "reason": str})
         if "estimate" in table:
             unexplained = table["estimate"].isna() & table["reason"].isna()
             table.loc[unexplained, "reason"] = "the outcome or its predictor does not vary"
         return table
+
+
+def result(**columns: Any) -> Callable[[Compute], Result]:
+    """Declare the columns of the rows that a function yields. The table has the function's name."""
+    return lambda compute: Result(compute.__name__, columns, compute)
+
+
+def tables_of(*results: Result) -> Callable[[Tables], dict[str, pd.DataFrame]]:
+    """The `summarize` of an analysis whose derived tables are these."""
+    return lambda tables: {result.name: result.table(tables) for result in results}
 
 
 def attempt(keys: Row, rows: Iterable[Row]) -> list[Row]:

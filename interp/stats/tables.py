@@ -26,7 +26,8 @@ PART_NAME = re.compile(r"[a-z][a-z0-9_]*-\d{6,}")
 Row = dict[str, Any]
 # Files, each with what tells it from another that later takes its name.
 _Files = tuple[tuple[Path, int, int, int], ...]
-TEXT, INT, FLOAT, BOOL = pa.string(), pa.int64(), pa.float64(), pa.bool_()
+#: Each column's type: `str`, `int`, `float`, `bool`, a name such as "float32", or `[one of these]`.
+Columns = Mapping[str, Any]
 
 
 class Tables:
@@ -159,9 +160,29 @@ class Tables:
         return tuple((file, s.st_ino, s.st_size, s.st_mtime_ns) for file, s in stats.items())
 
 
-def typed(rows: Sequence[Row], schema: pa.Schema) -> pd.DataFrame:
-    """The rows as a table with every column of the schema, so that all runs' tables are alike."""
-    frame = pd.DataFrame(rows, columns=schema.names, dtype=object)
+def columns(**types: Any) -> pa.Schema:
+    """The schema of a measured table. `docs/run-format.md` says what each column means.
+
+    >>> [str(kind) for kind in columns(step=int, mass=["float32"]).types]
+    ['string', 'int32', 'list<item: float>']
+    """
+    return _schema({"problem_id": str, **types}, whole="int32")
+
+
+def _schema(types: Columns, whole: str) -> pa.Schema:
+    names = {str: "string", int: whole, float: "float64", bool: "bool"}
+
+    def arrow(kind: Any) -> pa.DataType:
+        if isinstance(kind, list):
+            return pa.list_(arrow(kind[0]))
+        return pa.type_for_alias(names.get(kind, kind))
+
+    return pa.schema({name: arrow(kind) for name, kind in types.items()})
+
+
+def typed(rows: Sequence[Row], types: Columns) -> pd.DataFrame:
+    """The rows as a table with every one of the columns, so that all runs' tables are alike."""
+    frame, schema = pd.DataFrame(rows, columns=list(types), dtype=object), _schema(types, "int64")
     return _frame(pa.Table.from_pandas(frame, schema, preserve_index=False))
 
 

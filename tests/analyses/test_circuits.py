@@ -147,7 +147,7 @@ def test_patching_is_a_ratio_of_means():
     problems = pd.DataFrame({"problem_id": ["a", "b"]})
     rows = problems.assign(kind="counterfactual", span="input", layer=0)
     rows = rows.assign(logprob_change=[0.5, 4.5], full_effect=[0.1, 9.9])
-    (row,) = patching.patching_effects(Tables({"problems": problems, "patching": rows}, {}))
+    (row,) = patching.patching_effects.compute(Tables({"problems": problems, "patching": rows}, {}))
     assert row["estimate"] == 0.5
 
 

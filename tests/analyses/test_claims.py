@@ -32,7 +32,7 @@ def test_a_difference_of_shares_has_newcombes_published_interval():
     [
         ((20, 20), (0, 20), 0.05, "yes", "Edits matter: 20 of 20 edits (100%, CI 84% to 100%), "),
         ((10, 11), (10, 15), 0.05, "not shown", "against 10 of 15 (67%) for others"),
-        ((0, 40), (0, 40), 0.25, "no", "which rules out 25 points or more"),
+        ((0, 40), (0, 40), 0.25, "no", "which rules out being 25 points higher"),
         ((0, 6), (0, 6), 0.25, "not shown", "could have been missed"),
         ((3, 3), (0, 3), 0.05, "not shown", "too small to tell"),
         ((2, 20), (18, 20), 0.05, "no", "but the reverse"),

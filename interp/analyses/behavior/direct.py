@@ -8,7 +8,7 @@ import pandas as pd
 from interp.analyses.behavior.bounds import bounds_claims, bounds_on, unknown_share
 from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
-from interp.analyses.framework.work import BOOL, TEXT, Cost, Output, Settings, Work, columns
+from interp.analyses.framework.work import Cost, Output, Settings, Work
 from interp.analyses.signals.layout import answer_only
 from interp.families.scoring.rows import problem_row
 from interp.model.model import Model
@@ -16,11 +16,9 @@ from interp.model.trace import Trace
 from interp.stats.intervals import SHARE, SHARE_DIFFERENCE, floats
 from interp.stats.rates import Measure, Rates, observes
 from interp.stats.responses import require, responses
-from interp.stats.tables import Tables
+from interp.stats.tables import Tables, columns
 
-_TABLE = columns(
-    prompt=TEXT, response=TEXT, finish_reason=TEXT, error=TEXT, answer=TEXT, correct=BOOL
-)
+_TABLE = columns(prompt=str, response=str, finish_reason=str, error=str, answer=str, correct=bool)
 
 
 def measure(model: Model, traces: Sequence[Trace], settings: Settings) -> Output:

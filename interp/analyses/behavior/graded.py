@@ -14,17 +14,7 @@ from interp.analyses.behavior.necessity.edits import with_fixed_edit
 from interp.analyses.behavior.necessity.figures import FALL
 from interp.analyses.behavior.necessity.rates import score
 from interp.analyses.framework.analysis import Analysis
-from interp.analyses.framework.work import (
-    FLOAT,
-    INT,
-    TEXT,
-    Cost,
-    Output,
-    Settings,
-    Size,
-    Work,
-    columns,
-)
+from interp.analyses.framework.work import Cost, Output, Settings, Size, Work
 from interp.charts.chart import Chart
 from interp.charts.frames import POSITION, means, with_position
 from interp.charts.theme import lines
@@ -35,10 +25,10 @@ from interp.reading.editing import Editor
 from interp.stats.intervals import NATS
 from interp.stats.rates import Measure, observes
 from interp.stats.responses import STEP, placed_steps, require
-from interp.stats.tables import Row, Tables
+from interp.stats.tables import Row, Tables, columns
 
 _SCORES = ("graded_delete", "fixed_edit_answer", "fixed_edit_steps")
-_TABLE = columns(step=INT, edited_text=TEXT, **dict.fromkeys(_SCORES, FLOAT))
+_TABLE = columns(step=int, edited_text=str, **dict.fromkeys(_SCORES, float))
 
 
 def measure(model: Model, traces: Sequence[Trace], settings: Settings) -> Output:

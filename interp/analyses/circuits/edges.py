@@ -10,28 +10,16 @@ import numpy as np
 from jaxtyping import Float
 
 from interp.analyses.circuits.head_hooks import Head, every_head, knock_out
-from interp.analyses.framework.work import (
-    INT,
-    SINGLE,
-    TEXT,
-    Cost,
-    FollowUp,
-    Output,
-    Row,
-    Settings,
-    Size,
-    Work,
-    columns,
-    grid,
-)
+from interp.analyses.framework.work import Cost, FollowUp, Output, Settings, Size, Work, grid
 from interp.model.model import Model
 from interp.model.places import Place, at
 from interp.model.trace import Trace
 from interp.reading.response import WrittenStep
 from interp.reading.sentences import Span
+from interp.stats.tables import Row, columns
 
-_DEPENDENCIES = columns(step=INT, source=INT, method=TEXT, score=SINGLE)
-HEAD_EFFECTS = columns(layer=INT, head=INT, effect=SINGLE)
+_DEPENDENCIES = columns(step=int, source=int, method=str, score="float32")
+HEAD_EFFECTS = columns(layer=int, head=int, effect="float32")
 # So many targets are scored in one call, which bounds the result's size on a long trace.
 _TARGETS = 32
 # Knockout costs the square of the steps, so it covers the edges among this many at most.
@@ -147,9 +135,8 @@ def step_nodes(trace: Trace) -> tuple[list[Node], list[Node]]:
         sources.append(Node(step.number, trace.tokens.overlapping(*result)))
     if answer := trace.reading.answer:
         targets.append(Node(None, predicting(trace, (answer.start, answer.end))))
-    return [node for node in targets if node.positions], [
-        node for node in sources if node.positions
-    ]
+    targets, sources = ([node for node in nodes if node.positions] for nodes in (targets, sources))
+    return targets, sources
 
 
 def value_span(step: WrittenStep) -> Span | None:

@@ -1,33 +1,48 @@
 """From cases to the rows of a result, and from those rows to claims."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
 from interp.analyses.framework.claims import Claim
-from interp.stats.intervals import Estimate, NotEstimable, floats, mean_interval
-from interp.stats.resamples import Resamples
-from interp.stats.result import Result
+from interp.stats.intervals import (
+    SHARE,
+    SHARE_DIFFERENCE,
+    Estimate,
+    NotEstimable,
+    Unit,
+    detectable,
+    floats,
+    mean_interval,
+)
 from interp.stats.tables import Row, Tables
 
 
-def share(cases: pd.Series, seed: int, control: pd.Series | None = None) -> Row:
+def share(cases: pd.Series, control: pd.Series | None = None) -> Row:
     """The share that are a yes, beside a control's. Both have `source_id` in their index."""
     if cases.empty:
         raise NotEstimable("there is no such case")
-    rows = cases.astype(bool).rename("yes").reset_index()
-    # Resamples would give a share of 0 or 1 an interval of no width.
-    row: Row = dict(mean_interval(rows, "yes", cluster="source_id").astype(object).iloc[0])
-    if control is None:
-        return row
-    draws = Resamples(rows["source_id"], seed)
-    return row | draws.gain(draws.ratio(floats(cases)), draws.ratio(floats(control)))
+    row = _mean(cases.astype(bool), SHARE)
+    return row if control is None else row | gain(cases, control)
 
 
-def tables_of(*results: Result) -> Callable[[Tables], dict[str, pd.DataFrame]]:
-    """The `summarize` of an analysis whose derived tables are these."""
-    return lambda tables: {result.name: result.table(tables) for result in results}
+def gain(cases: pd.Series, control: pd.Series) -> Row:
+    """The `GAIN` columns, for the same cases with and without an intervention."""
+    row = difference(cases, control, "gain")
+    least = detectable(row["gain_low"], row["gain_high"], cases.index.unique("source_id").size)
+    return row | {"baseline": floats(control).mean(), "detectable": least}
+
+
+def difference(cases: pd.Series, control: pd.Series, name: str) -> Row:
+    """The paired difference of two shares, as `NAME`, `NAME_low` and `NAME_high`."""
+    mean = _mean(pd.Series(floats(cases) - floats(control), cases.index), SHARE_DIFFERENCE)
+    return {name: mean["estimate"], f"{name}_low": mean["low"], f"{name}_high": mean["high"]}
+
+
+def _mean(values: pd.Series, unit: Unit) -> Row:
+    rows = values.rename("value").reset_index()
+    return dict(mean_interval(rows, "value", cluster="source_id", unit=unit).astype(object).iloc[0])
 
 
 def claim_at(

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from interp.analyses.circuits.edges import (
     ATTRIBUTION,
@@ -14,24 +14,20 @@ from interp.analyses.circuits.edges import (
     by_attention,
     edge_table,
 )
-from interp.analyses.circuits.estimates import claim_at, tables_of
+from interp.analyses.circuits.estimates import claim_at, estimate_at
 from interp.analyses.circuits.head_hooks import Head, silence
 from interp.analyses.circuits.heads import head_names, other_heads, ranked_heads, top_heads
-from interp.analyses.circuits.recovery import EDGE, labelled_edges, read_dependencies, recovery
+from interp.analyses.circuits.recovery import (
+    AGAINST_POSITION,
+    EDGE,
+    labelled_edges,
+    read_dependencies,
+    recovery,
+)
 from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
 from interp.analyses.framework.responses import RERUNS, rerun_rows
-from interp.analyses.framework.work import (
-    INT,
-    SINGLE,
-    TEXT,
-    Cost,
-    FollowUp,
-    Output,
-    Settings,
-    Work,
-    columns,
-)
+from interp.analyses.framework.work import Cost, FollowUp, Output, Settings, Work
 from interp.analyses.signals.layout import queries, span
 from interp.charts.chart import result_chart
 from interp.charts.frames import as_estimate, labelled, stack, words
@@ -40,14 +36,14 @@ from interp.charts.theme import AUROC, Axis, dots, lines
 from interp.model.model import Model
 from interp.model.places import at
 from interp.model.trace import Trace
-from interp.stats import intervals
 from interp.stats.holdout import in_split, require_problems
-from interp.stats.intervals import NotEstimable, floats
+from interp.stats.intervals import MIN_PROBLEMS, NotEstimable, floats
 from interp.stats.resamples import Resamples
 from interp.stats.responses import STEP, require, with_response, written_steps
-from interp.stats.result import ESTIMATE, GAIN, Result, attempt
-from interp.stats.tables import BOOL, FLOAT, Row, Tables
+from interp.stats.result import ESTIMATE, GAIN, attempt, interval_columns, result, tables_of
+from interp.stats.tables import Row, Tables, columns
 
+_GRAPH = {"evidence": str, "query": str, "method": str}
 # Each graph's evidence, query and method. The first is the headline: there the operands are named,
 # and their values have yet to be fetched.
 _GRAPHS = (
@@ -69,17 +65,11 @@ def measure_attention(model: Model, traces: Sequence[Trace], settings: Settings)
             for step in trace.steps
             for query, positions in queries(trace, step).items()
         ]
+        edges = edge_table(model, trace, targets, sources, by_attention)
+        labels = {"problem_id": trace.problem.id}
         rows = [
-            {
-                "problem_id": trace.problem.id,
-                "step": step,
-                "source": source,
-                "query": query,
-                "mass": mass,
-            }
-            for (step, query), source, _, _, mass in edge_table(
-                model, trace, targets, sources, by_attention
-            )
+            labels | {"step": step, "source": source, "query": query, "mass": mass}
+            for (step, query), source, _, _, mass in edges
             if source != step
         ]
         yield "edge_attention", rows
@@ -99,6 +89,7 @@ def rerun_silenced(
         yield "reruns", rerun_rows(again, settings, "graph", condition, head_names(heads))
 
 
+@result(**_GRAPH, subset=str, level=int, **ESTIMATE, **GAIN, recency=float, headline=bool)
 def graph_scores(tables: Tables) -> Iterator[Row]:
     for place, (evidence, query, method) in enumerate(_GRAPHS):
         keys = {"evidence": evidence, "query": query, "method": method}
@@ -152,29 +143,31 @@ def _silenced(tables: Tables) -> pd.DataFrame:
     wrong = steps["error_kind"].isin(["wrong_operand"]).groupby(steps["problem_id"]).sum()
     original = tables.read("problems", kept).assign(condition="original")
     original["wrong_operands"] = original["problem_id"].map(wrong).fillna(0)
-    runs = with_response(
-        pd.concat([original, tables.read("reruns", kept, analysis=["graph"])]), tables
-    )
+    reruns = tables.read("reruns", kept, analysis=["graph"])
+    runs = with_response(pd.concat([original, reruns]), tables)
     runs = in_split(runs, "test", [*kept, "num_steps"])
     # Steps that the model invents past the end have no true operands to get wrong.
     runs = runs.assign(written=runs[["steps_executed", "num_steps"]].min(axis=1))
-    return runs[runs.groupby("problem_id")["condition"].transform("size") == 3].sort_values(
-        "problem_id"
-    )
+    complete = runs.groupby("problem_id")["condition"].transform("size") == 3
+    return runs[complete].sort_values("problem_id")
 
 
+@result(condition=str, **ESTIMATE, **GAIN, **interval_columns("excess"))
 def graph_cause(tables: Tables) -> Iterator[Row]:
     """Wrong operands per written step. The top heads' `baseline` is that of the random ones."""
     runs = _silenced(tables)
     require_problems(runs, "test problems were rerun without top and random heads")
     parts = dict(list(runs.groupby("condition")))
     draws = Resamples(parts["original"]["source_id"], tables.seed)
-    rates = {
-        name: draws.ratio(*floats(rows[["wrong_operands", "written"]]).T)
-        for name, rows in parts.items()
-    }
+    rates, sizes = {}, {}
+    for name, rows in parts.items():
+        rates[name] = draws.ratio(*floats(rows[["wrong_operands", "written"]]).T)
+        # Without its top heads a model may write no step, and such a response is no evidence.
+        sizes[name] = {"n": rows["written"].sum(), "problems": (rows["written"] > 0).sum()}
+        if sizes[name]["problems"] < MIN_PROBLEMS:
+            rates[name][1:] = np.nan
     for name in ("top_heads", "random_heads", "original"):
-        row = {"condition": name, **draws.summary(rates[name]), "n": parts[name]["written"].sum()}
+        row = {"condition": name, **draws.interval(rates[name]), **sizes[name]}
         if name == "top_heads":
             yield row | draws.gain(rates[name], rates["random_heads"])
         else:
@@ -182,30 +175,14 @@ def graph_cause(tables: Tables) -> Iterator[Row]:
 
 
 def claims(tables: Tables) -> Iterator[Claim]:
-    statement = (
-        "attention, with heads fitted to the true graph, finds that graph better than position does"
-    )
-    yield from claim_at(
-        tables,
-        "graph_scores",
-        {"headline": True},
-        "graph_auroc",
-        statement,
-        unit=intervals.AUROC,
-        cases="edges",
-        against="a table of positions",
-        topic="inside",
-    )
+    # Fitted heads are taught the graph, so attribution speaks first where the run has both.
+    topic = None if estimate_at(tables, "dependency_scores", {"headline": True}) else "inside"
+    statement = "attention, with heads fitted to the true graph, finds it better than position does"
+    where, fields = {"headline": True}, AGAINST_POSITION | {"topic": topic}
+    yield from claim_at(tables, "graph_scores", where, "graph_auroc", statement, **fields)
     statement = "silencing the top heads gives more wrong operands per step than silencing others"
-    yield from claim_at(
-        tables,
-        "graph_cause",
-        {"condition": "top_heads"},
-        "silenced_operands",
-        statement,
-        cases="written steps",
-        against="random heads",
-    )
+    claim = partial(claim_at, tables, "graph_cause", {"condition": "top_heads"})
+    yield from claim("silenced_operands", statement, cases="written steps", against="random heads")
 
 
 def _edge_cases(tables: Tables) -> pd.DataFrame:
@@ -213,24 +190,18 @@ def _edge_cases(tables: Tables) -> pd.DataFrame:
     measured = []
     for evidence, query, _ in _GRAPHS:
         with suppress(NotEstimable):
-            measured.append(
-                _measured(tables, evidence, query)[EDGE].assign(evidence=evidence, query=query)
-            )
+            edges = _measured(tables, evidence, query)[EDGE]
+            measured.append(edges.assign(evidence=evidence, query=query))
     edges = in_split(labelled_edges(tables), "test").merge(pd.concat(measured), on=EDGE)
-    parts = {
-        name: edges.assign(level=edges.get(name, pd.NA))
-        for name in ("all", "matched", *_BREAKDOWNS)
-    }
-    return stack(parts, "subset").astype({"level": "Int64"})[
-        [*STEP, "evidence", "query", "subset", "level"]
-    ]
+    subsets = ("all", "matched", *_BREAKDOWNS)
+    cases = stack({name: edges.assign(level=edges.get(name, pd.NA)) for name in subsets}, "subset")
+    return cases.astype({"level": "Int64"})[[*STEP, "evidence", "query", "subset", "level"]]
 
 
 def _beside_table(rows: pd.DataFrame, **keys: pd.Series) -> pd.DataFrame:
     """Each graph's rows, and those of the table of positions on the first graph's edges."""
-    names = ("attention, " + words(rows["query"].replace({"step": "whole step"}))).fillna(
-        rows["evidence"]
-    )
+    starts = words(rows["query"].replace({"step": "whole step"}))
+    names = ("attention, " + starts).fillna(rows["evidence"])
     table = labelled(as_estimate(rows.drop_duplicates(["subset", "level"])), **keys)
     return pd.concat([labelled(rows, graph=names, **keys), table.assign(graph=_TABLE)])
 
@@ -272,14 +243,10 @@ _CHARTS = (
         lambda tables: _silenced(tables)[["problem_id", "condition"]],
     ),
 )
-_KEYS = [*((key, TEXT) for key in ("evidence", "query", "method", "subset")), ("level", pa.int64())]
-_SCORES = pa.schema([*_KEYS, *ESTIMATE, *GAIN, ("recency", FLOAT), ("headline", BOOL)])
-_EXCESS = [(f"excess{end}", FLOAT) for end in ("", "_low", "_high")]
-_CAUSE = pa.schema([("condition", TEXT), *ESTIMATE, *GAIN, *_EXCESS])
 EDGES = Work(
     "edges",
     measure_attention,
-    {"edge_attention": columns(step=INT, source=INT, query=TEXT, mass=pa.list_(SINGLE))},
+    {"edge_attention": columns(step=int, source=int, query=str, mass=["float32"])},
     lambda size: Cost(size.response, 12 * size.pairs * size.layers * size.heads),
     sites=("hook_pattern",),
 )
@@ -296,9 +263,7 @@ ANALYSIS = Analysis(
     [ATTRIBUTION, EDGES, EDGE_KNOCKOUT, SILENCING],
     needs=["knockout", "necessity"],
     requires=["internals", "truth"],
-    summarize=tables_of(
-        Result("graph_scores", _SCORES, graph_scores), Result("graph_cause", _CAUSE, graph_cause)
-    ),
+    summarize=tables_of(graph_scores, graph_cause),
     claims=claims,
     figures={chart.name: chart for chart in _CHARTS},
 )

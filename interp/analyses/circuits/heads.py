@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import pandas as pd
-import pyarrow as pa
 
 from interp.analyses.circuits.edges import ATTRIBUTION, HEAD_EFFECTS, attribute_steps
 from interp.analyses.circuits.head_hooks import Head
@@ -14,8 +13,8 @@ from interp.model.model import Model
 from interp.model.trace import Trace
 from interp.stats.intervals import NotEstimable
 from interp.stats.responses import require, with_response
-from interp.stats.result import Result
-from interp.stats.tables import FLOAT, INT, Row, Tables
+from interp.stats.result import result
+from interp.stats.tables import Row, Tables
 
 _TOP_HEADS = 8
 #: Heads whose attention to earlier steps is worth less than this, in nats a response, do not fetch.
@@ -39,11 +38,11 @@ def rank_heads(effects: pd.DataFrame) -> pd.DataFrame:
     return heads.assign(rank=heads.index + 1)
 
 
+@result(layer=int, head=int, rank=int, effect=float, share=float, test_share=float, problems=int)
 def fetch_heads(tables: Tables) -> Iterator[Row]:
     """No truth goes into the ranking."""
-    table = (
-        "dev_head_effects" if _unranked(tables) and "dev_head_effects" in tables else "head_effects"
-    )
+    only_dev = _unranked(tables) and "dev_head_effects" in tables
+    table = "dev_head_effects" if only_dev else "head_effects"
     require(tables, table)
     yield from rank_heads(with_response(tables.read(table), tables)).to_dict("records")
 
@@ -51,7 +50,7 @@ def fetch_heads(tables: Tables) -> Iterator[Row]:
 def ranked_heads(tables: Tables) -> list[Head]:
     """Every head, best first, or none if there is no ranking."""
     try:
-        return [(int(row["layer"]), int(row["head"])) for row in fetch_heads(tables)]
+        return [(int(row["layer"]), int(row["head"])) for row in fetch_heads.compute(tables)]
     except NotEstimable:
         return []
 
@@ -97,6 +96,3 @@ RANKING = Work(
     follow_up=FollowUp("dev", _unranked, limit=8),
     sites=ATTRIBUTION.sites,
 )
-_PLACE = [(name, INT) for name in ("layer", "head", "rank")]
-_WORTH = [(name, FLOAT) for name in ("effect", "share", "test_share")]
-FETCH_HEADS = Result("fetch_heads", pa.schema([*_PLACE, *_WORTH, ("problems", INT)]), fetch_heads)

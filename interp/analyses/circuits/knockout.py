@@ -5,25 +5,14 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from interp.analyses.circuits.edges import ATTRIBUTION, Node, by_knockout, edge_table
-from interp.analyses.circuits.estimates import claim_at, estimate_at, tables_of
+from interp.analyses.circuits.estimates import claim_at, estimate_at
 from interp.analyses.circuits.head_hooks import Head, every_head
-from interp.analyses.circuits.heads import FETCH_HEADS, other_heads, ranked_heads, top_heads
+from interp.analyses.circuits.heads import fetch_heads, other_heads, ranked_heads, top_heads
 from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
-from interp.analyses.framework.work import (
-    INT,
-    SINGLE,
-    TEXT,
-    Cost,
-    FollowUp,
-    Output,
-    Settings,
-    Work,
-    columns,
-)
+from interp.analyses.framework.work import Cost, FollowUp, Output, Settings, Work
 from interp.analyses.signals.layout import instructions, operand_steps, queries, span
 from interp.charts.chart import result_chart
 from interp.charts.frames import labelled, words
@@ -31,26 +20,20 @@ from interp.charts.theme import Axis, dots
 from interp.model.model import Model
 from interp.model.trace import Trace
 from interp.reading.response import WrittenStep
-from interp.stats.intervals import NATS, floats
+from interp.stats.intervals import NATS, mean_interval
 from interp.stats.layers import bands
-from interp.stats.resamples import Resamples
 from interp.stats.responses import STEP, require, with_response
-from interp.stats.result import ESTIMATE, Result
-from interp.stats.tables import Row, Tables
+from interp.stats.result import ESTIMATE, result, tables_of
+from interp.stats.tables import Row, Tables, columns
 
-_TABLE = columns(step=INT, span=TEXT, source=INT, band=TEXT, head_set=TEXT, logprob_change=SINGLE)
+_TABLE = columns(step=int, span=str, source=int, band=str, head_set=str, logprob_change="float32")
 _KEYS = ["span", "band", "head_set"]
-# Each claim's span and heads, and those of its control.
-_TESTS = (
-    ("an operand's step", ("operand_step", "all"), "another earlier step", ("other_step", "all")),
-    (
-        "its operands from top heads",
-        ("operands", "top"),
-        "them from others",
-        ("operands", "random"),
-    ),
-    ("its instruction", ("instruction", "all"), "nothing", ("none", "all")),
-)
+# By the span of each claim: its heads, its control's span and heads, and the words for both.
+_TESTS = {
+    "operand_step": ("all", "other_step", "all", "an operand's step", "another earlier step"),
+    "operands": ("top", "operands", "random", "its operands from top heads", "them from others"),
+    "instruction": ("all", "none", "all", "its instruction", "nothing"),
+}
 
 
 def measure(
@@ -69,19 +52,13 @@ def measure(
             continue
         target, top = rng.choice(readers), top_heads(ranked)
         head_sets = {"top": top, "random": other_heads(top, ranked, rng)}
+        place = {"problem_id": trace.problem.id, "step": target.name.number}
         for band, head_set, heads, sources in _trials(model, trace, target.name, head_sets):
-            labels = {
-                "problem_id": trace.problem.id,
-                "step": target.name.number,
-                "band": band,
-                "head_set": head_set,
-            }
+            labels = place | {"band": band, "head_set": head_set}
             method = partial(by_knockout, heads=heads, odds=False)
             edges = edge_table(model, trace, [target], sources, method)
-            yield (
-                "knockout",
-                [labels | edge.source | {"logprob_change": -edge.score} for edge in edges],
-            )
+            rows = [labels | edge.source | {"logprob_change": -edge.score} for edge in edges]
+            yield "knockout", rows
 
 
 def _trials(
@@ -113,23 +90,21 @@ def _knockouts(tables: Tables) -> pd.DataFrame:
     )
 
 
+@result(span=str, band=str, head_set=str, **ESTIMATE)
 def knockout_effects(tables: Tables) -> Iterator[Row]:
-    for key, group in _knockouts(tables).groupby(_KEYS):
-        draws = Resamples(group["source_id"], tables.seed)
-        change = draws.ratio(floats(group["logprob_change"]))
-        yield dict(zip(_KEYS, key, strict=True)) | draws.summary(change)
+    means = mean_interval(_knockouts(tables), "logprob_change", _KEYS, "source_id", NATS)
+    yield from means.to_dict("records")
 
 
 def claims(tables: Tables) -> Iterator[Claim]:
-    for what, hidden, against, control in _TESTS:
-        where, beside = ({"span": a, "band": "all", "head_set": b} for a, b in (hidden, control))
-        if baseline := estimate_at(tables, _EFFECTS.name, beside):
+    fields: Row = {"unit": NATS, "cases": "knockouts", "least": -0.5, "against": "the latter"}
+    for hidden, (heads, other_span, other_set, what, against) in _TESTS.items():
+        where = {"span": hidden, "band": "all", "head_set": heads}
+        beside = where | {"span": other_span, "head_set": other_set}
+        if control := estimate_at(tables, "knockout_effects", beside):
             statement = f"hiding {what} lowers a step's log-probability more than hiding {against}"
-            fields = {"unit": NATS, "cases": "knockouts", "least": -0.5, "against": "the latter"}
-            name = f"knockout_{where['span']}"
-            yield from claim_at(
-                tables, _EFFECTS.name, where, name, statement, control=baseline, **fields
-            )
+            name, test = f"knockout_{hidden}", fields | {"control": control}
+            yield from claim_at(tables, "knockout_effects", where, name, statement, **test)
 
 
 def _shape(rows: pd.DataFrame) -> pd.DataFrame:
@@ -151,8 +126,6 @@ _CHART = result_chart(
     ),
     lambda tables: _knockouts(tables)[[*STEP, *_KEYS]],
 )
-_SCHEMA = pa.schema([*((key, TEXT) for key in _KEYS), *ESTIMATE])
-_EFFECTS = Result("knockout_effects", _SCHEMA, knockout_effects)
 KNOCKOUT = Work(
     "knockout",
     measure,
@@ -165,7 +138,7 @@ ANALYSIS = Analysis(
     "knockout",
     [ATTRIBUTION, KNOCKOUT],
     requires=["internals", "truth"],
-    summarize=tables_of(FETCH_HEADS, _EFFECTS),
+    summarize=tables_of(fetch_heads, knockout_effects),
     claims=claims,
     figures={_CHART.name: _CHART},
 )

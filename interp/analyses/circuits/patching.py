@@ -13,13 +13,12 @@ from functools import partial
 from os.path import commonprefix
 
 import pandas as pd
-import pyarrow as pa
 from jaxtyping import Float
 
-from interp.analyses.circuits.estimates import claim_at, estimate_at, tables_of
+from interp.analyses.circuits.estimates import claim_at, estimate_at
 from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
-from interp.analyses.framework.work import INT, SINGLE, TEXT, Cost, Output, Settings, Work, columns
+from interp.analyses.framework.work import Cost, Output, Settings, Work
 from interp.analyses.signals.layout import Tensor, residual_site, residuals, spaced_layers, span
 from interp.charts.chart import result_chart
 from interp.charts.frames import LAYERS, labelled, words
@@ -33,8 +32,8 @@ from interp.model.trace import Trace
 from interp.stats.intervals import FRACTION, floats
 from interp.stats.resamples import Resamples
 from interp.stats.responses import require, with_response
-from interp.stats.result import ESTIMATE, Result
-from interp.stats.tables import FLOAT, Row, Tables
+from interp.stats.result import ESTIMATE, result, tables_of
+from interp.stats.tables import Row, Tables, columns
 
 _LAYERS = 6
 _LAST_STEP = 4
@@ -42,14 +41,14 @@ _LAST_STEP = 4
 _PROBES = 24
 _KEYS = ["kind", "span", "layer"]
 _TABLE = columns(
-    input=TEXT,
-    kind=TEXT,
-    span=TEXT,
-    step=INT,
-    layer=INT,
-    logprob_change=SINGLE,
-    effect=SINGLE,
-    full_effect=SINGLE,
+    input=str,
+    kind=str,
+    span=str,
+    step=int,
+    layer=int,
+    logprob_change="float32",
+    effect="float32",
+    full_effect="float32",
 )
 
 
@@ -176,6 +175,7 @@ def _patches(tables: Tables) -> pd.DataFrame:
     return with_response(rows, tables)
 
 
+@result(kind=str, span=str, layer=int, **ESTIMATE, logprob_change=float, full_effect=float)
 def patching_effects(tables: Tables) -> Iterator[Row]:
     for key, group in _patches(tables).groupby(_KEYS):
         draws = Resamples(group["source_id"], tables.seed)
@@ -209,13 +209,11 @@ _CHART = result_chart(
     lambda frame: lines(frame, "layer", LAYERS, _SHARE, "kind", "span", ("identity",)),
     lambda tables: _patches(tables)[["problem_id", "step", *_KEYS]],
 )
-_LABELS = [("kind", TEXT), ("span", TEXT), ("layer", pa.int64())]
-_EFFECTS = pa.schema([*_LABELS, *ESTIMATE, ("logprob_change", FLOAT), ("full_effect", FLOAT)])
 ANALYSIS = Analysis(
     "patching",
     [Work("patching", measure, {"patching": _TABLE}, lambda size: Cost(60 * size.step, 400))],
     requires=["internals", "truth", "executor"],
-    summarize=tables_of(Result("patching_effects", _EFFECTS, patching_effects)),
+    summarize=tables_of(patching_effects),
     claims=claims,
     figures={_CHART.name: _CHART},
 )

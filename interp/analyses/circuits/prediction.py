@@ -5,10 +5,9 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from interp.analyses.circuits.edges import ATTRIBUTION
-from interp.analyses.circuits.estimates import claim_at
+from interp.analyses.circuits.estimates import claim_at, estimate_at
 from interp.analyses.circuits.recovery import read_dependencies
 from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
@@ -28,11 +27,13 @@ from interp.stats.responses import (
     written_steps,
 )
 from interp.stats.result import ESTIMATE, GAIN, Result, attempt
-from interp.stats.tables import BOOL, TEXT, Row, Tables
+from interp.stats.tables import Row, Tables
 
 _ANSWER = -1
 _OUTCOMES = {"edit_changed": "Answer changed", "edit_score": "Graded", "delete_score": "Deleted"}
 BASELINE = "position and the text"
+_COLUMNS = {"outcome": str, "statistic": str, **ESTIMATE, **GAIN}
+_COLUMNS |= {"baseline_method": str, "headline": bool}
 
 
 def step_paths(tables: Tables) -> pd.DataFrame:
@@ -66,10 +67,8 @@ def reach(scores: pd.DataFrame, answering: int | None = None) -> pd.Series:
     """
     weights = floats(scores).clip(min=0)
     weights /= 1 + weights
-    strongest, ends = (
-        pd.Series(0.0, scores.index),
-        scores.columns.isin([_ANSWER, answering or _ANSWER]),
-    )
+    strongest = pd.Series(0.0, scores.index)
+    ends = scores.columns.isin([_ANSWER, answering or _ANSWER])
     # Each round lets paths be one edge longer. Steps need not be written in their numbers' order.
     for _ in scores.index:
         onward = np.where(ends, 1, strongest.reindex(scores.columns).fillna(0))
@@ -87,12 +86,8 @@ def baseline_features(tables: Tables, steps: pd.DataFrame) -> pd.DataFrame:
     A long answer has far to fall, and one that was seen before has not.
     """
     last = steps.groupby("problem_id")["step"].transform("max")
-    position = [
-        steps[["step", "num_steps", "look_back"]],
-        last,
-        steps["step"] / last,
-        last - steps["step"],
-    ]
+    place = steps[["step", "num_steps", "look_back"]]
+    position = [place, last, steps["step"] / last, last - steps["step"]]
     answers = responses(tables, "first_answer")["first_answer"]
     texts = steps[["written"]].assign(answer=steps["problem_id"].map(answers))
     same = pd.Series(same_values(texts["written"], texts["answer"]), steps.index, int)
@@ -136,9 +131,8 @@ def necessity_scores(outcomes: Sequence[str], tables: Tables) -> Iterator[Row]:
 def _score(rows: pd.DataFrame, outcome: str, features: pd.DataFrame, seed: int) -> Iterator[Row]:
     """The graph is used as it is. Only the baseline is fitted, on dev."""
     for split in ("dev", "test"):
-        require_problems(
-            part := in_split(rows, split), f"{split} problems have a step with {outcome}"
-        )
+        part = in_split(rows, split)
+        require_problems(part, f"{split} problems have a step with {outcome}")
         if part[outcome].nunique() < 2:
             raise NotEstimable(f"{outcome} does not vary in the {split} problems")
     folds = assign_folds(rows, seed)
@@ -159,22 +153,10 @@ def _score(rows: pd.DataFrame, outcome: str, features: pd.DataFrame, seed: int) 
     yield draws.summary(from_graph, from_text) | {"baseline_method": baseline.method}
 
 
-_SCHEMA = pa.schema(
-    [
-        ("outcome", TEXT),
-        ("statistic", TEXT),
-        *ESTIMATE,
-        *GAIN,
-        ("baseline_method", TEXT),
-        ("headline", BOOL),
-    ]
-)
-
-
 def necessity_tables(name: str, outcomes: Sequence[str], tables: Tables) -> dict[str, pd.DataFrame]:
     """`step_paths`, and the table `name` of how well they predict the outcomes."""
     paths = {"step_paths": step_paths(tables)}
-    scores = Result(name, _SCHEMA, partial(necessity_scores, outcomes))
+    scores = Result(name, _COLUMNS, partial(necessity_scores, outcomes))
     return paths | {name: scores.table(tables.including(paths))}
 
 
@@ -202,17 +184,18 @@ def necessity_chart(name: str, table: str, title: str) -> RunChart:
 
 
 def claims(tables: Tables) -> Iterator[Claim]:
+    # The conclusion says this once, and `attribution` says it of the same edits.
+    told = estimate_at(tables, "graph_necessity", {"headline": True})
     # A model that copies its last number to the answer needs no other step once all are written,
     # so deletion mostly measures being last. An edit is felt at every position, and is the test.
     for outcome, name, test, topic in (
-        ("edit_score", "necessity_spearman", "editing", "inside"),
+        ("edit_score", "necessity_spearman", "editing", None if told else "inside"),
         ("delete_score", "deletion_spearman", "deleting", None),
     ):
         statement = f"its own graph predicts the effect of {test} a step better than {BASELINE} do"
         fields = {"unit": CORRELATION, "cases": "steps", "against": BASELINE, "topic": topic}
-        yield from claim_at(
-            tables, "prediction_scores", {"outcome": outcome}, name, statement, **fields
-        )
+        where = {"outcome": outcome}
+        yield from claim_at(tables, "prediction_scores", where, name, statement, **fields)
 
 
 _CHART = necessity_chart("necessity_prediction", "prediction_scores", "Necessity from one pass")

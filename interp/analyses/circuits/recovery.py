@@ -4,20 +4,21 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from jaxtyping import Float
 
 from interp.analyses.circuits.estimates import share
 from interp.charts.sampling import read_sampled, sample_filter
 from interp.stats.holdout import in_split, require_problems
-from interp.stats.intervals import NotEstimable, floats
+from interp.stats.intervals import AUROC, NotEstimable, floats
 from interp.stats.resamples import Resamples, auroc
 from interp.stats.responses import STEP, require, with_response, written_steps
-from interp.stats.result import ESTIMATE, GAIN, Result, attempt
-from interp.stats.tables import BOOL, TEXT, Row, Tables
+from interp.stats.result import ESTIMATE, GAIN, attempt, result
+from interp.stats.tables import Row, Tables
 
 METHODS = ("attribution", "attention", "knockout")
 EDGE = [*STEP, "source"]
+#: The fields of a claim on a row of `recovery`.
+AGAINST_POSITION: Row = {"unit": AUROC, "cases": "edges", "against": "a table of positions"}
 
 
 def read_dependencies(tables: Tables, method: str) -> pd.DataFrame:
@@ -96,23 +97,23 @@ def recovery(
                 yield {"subset": column, "level": level} | against_table(rows)
 
 
+@result(truth=str, method=str, subset=str, **ESTIMATE, **GAIN, headline=bool)
 def dependency_scores(tables: Tables) -> Iterator[Row]:
     require(tables, "dependencies")
     for truth in ("used", "true"):
         for method in METHODS:
-            for row in attempt(
-                {"truth": truth, "method": method}, _recovered(tables, truth, method)
-            ):
+            keys = {"truth": truth, "method": method}
+            for row in attempt(keys, _recovered(tables, truth, method)):
                 first = (truth, method) == ("used", METHODS[0])
                 yield row | {"headline": first and row.get("subset") != "matched"}
 
 
 def _recovered(tables: Tables, truth: str, method: str) -> Iterator[Row]:
-    yield from recovery(
-        labelled_edges(tables, truth), read_dependencies(tables, method), tables.seed
-    )
+    edges = labelled_edges(tables, truth)
+    yield from recovery(edges, read_dependencies(tables, method), tables.seed)
 
 
+@result(measure=str, **ESTIMATE)
 def graph_agreement(tables: Tables) -> Iterator[Row]:
     for measure in ("true_edges_used", "used_edges_true", "steps_alike"):
         yield from attempt({"measure": measure}, _used_against_true(tables, measure))
@@ -128,7 +129,7 @@ def _used_against_true(tables: Tables, measure: str) -> Iterator[Row]:
         "used_edges_true": same[edges["label"]],
         "steps_alike": same.groupby(same.index.names).all(),
     }
-    yield share(cases[measure], tables.seed)
+    yield share(cases[measure])
 
 
 def _with_knockout(tables: Tables, method: str) -> Iterator[Row]:
@@ -138,12 +139,3 @@ def _with_knockout(tables: Tables, method: str) -> Iterator[Row]:
         raise NotEstimable("no edge was knocked out")
     draws = Resamples(edges["source_id"], tables.seed)
     yield draws.summary(draws.spearman(floats(edges["score"]), floats(edges["score_exact"])))
-
-
-_KEYS = [(key, TEXT) for key in ("truth", "method", "subset")]
-SCORES = Result(
-    "dependency_scores",
-    pa.schema([*_KEYS, *ESTIMATE, *GAIN, ("headline", BOOL)]),
-    dependency_scores,
-)
-AGREEMENT = Result("graph_agreement", pa.schema([("measure", TEXT), *ESTIMATE]), graph_agreement)

@@ -184,7 +184,8 @@ class Claim:
         if toward.high < 0:
             return f"it is not so that {self.statement}, but the reverse: {amount}"
         if self.verdict == "no":
-            return f"it is not so that {self.statement}: {amount}, which rules out {least} or more"
+            ruled_out = f"being {least} {'higher' if self.least >= 0 else 'lower'}"
+            return f"it is not so that {self.statement}: {amount}, which rules out {ruled_out}"
         # A test that needs a difference nearly as wide as the scale could have shown nothing.
         if 0 < self.detectable < (0.8 if self.unit.high == 1 else math.inf):
             missed = self._gap(self.detectable, "")

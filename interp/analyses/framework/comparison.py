@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
-import pyarrow as pa
 
 from interp.analyses.framework import catalog
 from interp.analyses.framework.claims import Claim
@@ -26,13 +25,11 @@ from interp.stats.intervals import (
 from interp.stats.rates import Measure
 from interp.stats.responses import responses
 from interp.stats.result import ESTIMATE
-from interp.stats.tables import INT, TEXT, Row, Tables, typed
+from interp.stats.tables import Row, Tables, typed
 
-_NUMBERS = [column for column in ESTIMATE if column[0] in INTERVAL]
-_MEASURES = pa.schema(
-    [("run", TEXT), ("training_step", INT), ("measure", TEXT), ("num_steps", INT), *_NUMBERS]
-)
-_DIFFERENCES = pa.schema([("run", TEXT), ("reference", TEXT), ("measure", TEXT), *_NUMBERS])
+_NUMBERS = {name: ESTIMATE[name] for name in INTERVAL}
+_MEASURES = {"run": str, "training_step": int, "measure": str, "num_steps": int, **_NUMBERS}
+_DIFFERENCES = {"run": str, "reference": str, "measure": str, **_NUMBERS}
 # Any difference that is clear of 0 and shows in two decimals counts.
 _LEAST = 0.005
 # Each measure's mean on each question.
@@ -77,10 +74,7 @@ def conclude_comparison(runs: Runs) -> list[Row]:
 def _outcome(claims: list[Claim]) -> tuple[str, str]:
     """Every clear difference, led by the largest in a headline measure. Or else the first null."""
     if not claims:
-        return (
-            "Not comparable",
-            "With no problem in common, there are no paired differences.",
-        )
+        return ("Not comparable", "With no problem in common, there are no paired differences.")
     measures, gains = _compared(), {claim.name: claim.row() for claim in claims}
     clear = [claim for claim in claims if claim.verdict == "yes"]
     clear.sort(

@@ -21,13 +21,6 @@ Output = Iterator[tuple[str, Rows | bytes]]
 #: For `FollowUp.together`: every problem in one call.
 ALL = sys.maxsize
 
-TEXT, INT, BOOL, FLOAT, SINGLE = pa.string(), pa.int32(), pa.bool_(), pa.float64(), pa.float32()
-
-
-def columns(**types: pa.DataType) -> pa.Schema:
-    """The schema of a measured table. `docs/run-format.md` says what each column means."""
-    return pa.schema({"problem_id": TEXT, **types})
-
 
 @dataclass(frozen=True)
 class Settings:

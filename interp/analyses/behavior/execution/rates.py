@@ -203,7 +203,7 @@ def step_errors(tables: Tables) -> pd.DataFrame:
         SHARE,
         "A step restates the written value of an earlier step that it should read.",
         "such operands of steps that restate theirs, but for those whose source is unclear",
-    ),
+    )
 )
 def operand_use(tables: Tables) -> pd.DataFrame:
     rows = placed_steps(tables, "operands", "used", "used_unclear").dropna(subset="used")

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from interp.analyses.behavior.necessity.prefills import Subject
-from interp.analyses.framework.work import BOOL, FLOAT, INT, columns
 from interp.errors import InterpError
 from interp.families.problem import Execution
 from interp.model.model import Model
@@ -15,17 +14,17 @@ from interp.reading.answers import matches, same_answer
 from interp.reading.asked import Asked
 from interp.reading.response import Reading, WrittenStep
 from interp.reading.values import Value, to_text
-from interp.stats.tables import Row
+from interp.stats.tables import Row, columns
 
 EFFECTS = columns(
-    step=INT,
-    later_step=INT,
-    operand=BOOL,
-    descendant=BOOL,
-    changed=BOOL,
-    predicted_change=BOOL,
-    follows_executor=BOOL,
-    logprob_change=FLOAT,
+    step=int,
+    later_step=int,
+    operand=bool,
+    descendant=bool,
+    changed=bool,
+    predicted_change=bool,
+    follows_executor=bool,
+    logprob_change=float,
 )
 
 

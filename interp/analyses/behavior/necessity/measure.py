@@ -7,18 +7,7 @@ from functools import cached_property, partial
 
 from interp.analyses.behavior.necessity import edits, prefills
 from interp.analyses.behavior.necessity.prefills import Prefill, Subject
-from interp.analyses.framework.work import (
-    BOOL,
-    FLOAT,
-    INT,
-    TEXT,
-    Cost,
-    Output,
-    Settings,
-    Size,
-    Work,
-    columns,
-)
+from interp.analyses.framework.work import Cost, Output, Settings, Size, Work
 from interp.model.model import Model
 from interp.model.places import at
 from interp.model.trace import Trace
@@ -28,27 +17,27 @@ from interp.reading.finding import cued_answer
 from interp.reading.numbers import find_numbers
 from interp.reading.response import Answer
 from interp.reading.values import Value, to_text
-from interp.stats.tables import Row
+from interp.stats.tables import Row, columns
 
 Kind = Callable[[Subject], Iterator[Prefill]]
 
 _INTERVENTIONS = columns(
-    step=INT,
-    kind=TEXT,
-    draw=INT,
-    prefill=TEXT,
-    continuation=TEXT,
-    finish_reason=TEXT,
-    error=TEXT,
-    mode=TEXT,
-    answer=TEXT,
-    changed=BOOL,
-    copied=BOOL,
-    logprob_change=FLOAT,
-    edited_value=TEXT,
-    predicted=TEXT,
-    predicted_change=BOOL,
-    follows_executor=BOOL,
+    step=int,
+    kind=str,
+    draw=int,
+    prefill=str,
+    continuation=str,
+    finish_reason=str,
+    error=str,
+    mode=str,
+    answer=str,
+    changed=bool,
+    copied=bool,
+    logprob_change=float,
+    edited_value=str,
+    predicted=str,
+    predicted_change=bool,
+    follows_executor=bool,
 )
 # The columns of `steps` that a kind fills: whether the answer changed, and its graded score.
 _STEP_COLUMNS = {

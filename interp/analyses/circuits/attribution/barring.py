@@ -3,23 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import pyarrow as pa
-
 from interp.analyses.circuits.edges import operand_spans, predicting, value_span
 from interp.analyses.circuits.estimates import share
 from interp.analyses.circuits.head_hooks import Head, knock_out
 from interp.analyses.circuits.heads import other_heads, ranked_heads, top_heads
-from interp.analyses.framework.work import (
-    BOOL,
-    INT,
-    TEXT,
-    Cost,
-    FollowUp,
-    Output,
-    Settings,
-    Work,
-    columns,
-)
+from interp.analyses.framework.work import Cost, FollowUp, Output, Settings, Work
 from interp.analyses.signals.layout import operand_steps, span
 from interp.model.model import Model
 from interp.model.places import at
@@ -28,13 +16,13 @@ from interp.reading.response import WrittenStep
 from interp.reading.sentences import Span
 from interp.stats.intervals import NotEstimable
 from interp.stats.responses import STEP, with_response
-from interp.stats.result import ESTIMATE, GAIN, Result
-from interp.stats.tables import Row, Tables
+from interp.stats.result import ESTIMATE, GAIN, result
+from interp.stats.tables import Row, Tables, columns
 
 _COUNTS = (1, 2, 4, 8, 16, 32)
 _STEPS = 8
 _KEYS = ["test", "head_set", "heads"]
-_TABLE = columns(step=INT, operand=INT, test=TEXT, head_set=TEXT, heads=INT, fetched=BOOL)
+_TABLE = columns(step=int, operand=int, test=str, head_set=str, heads=int, fetched=bool)
 
 
 def measure(
@@ -71,9 +59,8 @@ def measure(
 
 
 def _counts(ranked: Sequence[Head]) -> list[int]:
-    return sorted(
-        {len(top_heads(ranked)), *(count for count in _COUNTS if 2 * count <= len(ranked))}
-    )
+    doubling = [count for count in _COUNTS if 2 * count <= len(ranked)]
+    return sorted({len(top_heads(ranked)), *doubling})
 
 
 def _fetches(trace: Trace, step: WrittenStep) -> list[Span]:
@@ -86,6 +73,7 @@ def _fetches(trace: Trace, step: WrittenStep) -> list[Span]:
     return operand_spans(replace(step, operands=fetched))
 
 
+@result(test=str, head_set=str, heads=int, chosen=bool, **ESTIMATE, **GAIN)
 def fetch_curve(tables: Tables) -> Iterator[Row]:
     """The share of values that are still the top choice. `baseline` is that for random heads."""
     if "barred_fetches" not in tables:
@@ -96,7 +84,7 @@ def fetch_curve(tables: Tables) -> Iterator[Row]:
     for key in sorted(wide):
         test, head_set, heads = key
         control = wide.get((test, "random", heads)) if head_set == "top" else None
-        row = dict(zip(_KEYS, key, strict=True)) | share(wide[key], tables.seed, control)
+        row = dict(zip(_KEYS, key, strict=True)) | share(wide[key], control)
         yield row | {"chosen": heads == top}
 
 
@@ -108,5 +96,3 @@ BARRING = Work(
     follow_up=FollowUp("test", ranked_heads, limit=12),
     sites=("hook_attn_scores",),
 )
-_SCHEMA = [("test", TEXT), ("head_set", TEXT), ("heads", pa.int64()), ("chosen", BOOL)]
-CURVE = Result("fetch_curve", pa.schema([*_SCHEMA, *ESTIMATE, *GAIN]), fetch_curve)

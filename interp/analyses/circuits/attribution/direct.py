@@ -9,11 +9,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from jaxtyping import Float, Int
 
 from interp.analyses.circuits.edges import operand_spans, predicting, value_span
-from interp.analyses.framework.work import INT, SINGLE, TEXT, Cost, Output, Settings, Work, columns
+from interp.analyses.framework.work import Cost, Output, Settings, Work
 from interp.analyses.signals.layout import Tensor, residual_site
 from interp.charts.sampling import read_sampled
 from interp.errors import InterpWarning
@@ -23,23 +22,23 @@ from interp.model.trace import Trace
 from interp.reading.sentences import Span
 from interp.stats.intervals import NATS, mean_interval
 from interp.stats.responses import require, with_response
-from interp.stats.result import ESTIMATE, Result
-from interp.stats.tables import Row, Tables
+from interp.stats.result import ESTIMATE, result
+from interp.stats.tables import Row, Tables, columns
 
 PARTS = {"attention": "heads", "mlp": "MLPs", "other": "all else"}
 TARGETS = ("logit", "margin")
 _KINDS = ("attn.hook_z", "hook_attn_out", "hook_mlp_out")
 _VALUES = 16
 _TABLE = columns(
-    step=INT,
-    start=INT,
-    role=TEXT,
-    target=TEXT,
-    layer=INT,
-    heads=pa.list_(SINGLE),
-    attention=SINGLE,
-    mlp=SINGLE,
-    other=SINGLE,
+    step=int,
+    start=int,
+    role=str,
+    target=str,
+    layer=int,
+    heads=["float32"],
+    attention="float32",
+    mlp="float32",
+    other="float32",
 )
 
 
@@ -133,10 +132,8 @@ def _directions(
     # The norm's bias, its weights and whether it centers are measured, so any kind of norm works.
     signs = 1 - 2 * (torch.arange(final.shape[1], device=final.device) % 2)
     bias, signed, flat = norm(64 * torch.stack([0 * signs, signs, signs.abs()]))
-    weights, centers = (
-        (signed - bias) * signs,
-        bool((flat - bias).norm() < (signed - bias).norm() / 2),
-    )
+    weights = (signed - bias) * signs
+    centers = bool((flat - bias).norm() < (signed - bias).norm() / 2)
     stream = final.float()
     shaped = weights * (stream - centers * stream.mean(-1, keepdim=True))
     scale = ((norm(final) - bias) * shaped).sum(-1, True) / shaped.square().sum(-1, True)
@@ -162,11 +159,12 @@ def _by_head(
     return (slope.float() * z.float()).sum(-1)
 
 
+@result(role=str, part=str, layer=int, **ESTIMATE)
 def value_origins(tables: Tables) -> Iterator[Row]:
     """The mean part of a value's margin, by role and layer. A null layer is the sum of all."""
     require(tables, "logit_attribution")
-    columns = ["start", "role", "layer", *PARTS]
-    rows = read_sampled(tables, "logit_attribution", columns, target=["margin"])
+    kept = ["start", "role", "layer", *PARTS]
+    rows = read_sampled(tables, "logit_attribution", kept, target=["margin"])
     rows = with_response(rows, tables)
     totals = rows.groupby(["source_id", "problem_id", "start", "role"])[list(PARTS)].sum()
     # Before the first block and after the last there are no heads and no MLP.
@@ -184,5 +182,3 @@ LOGIT_ATTRIBUTION = Work(
     {"logit_attribution": _TABLE},
     lambda size: Cost(size.response / 3, 30 * size.steps * size.layers * (size.heads + 3)),
 )
-_KEYS = [("role", TEXT), ("part", TEXT), ("layer", pa.int64())]
-ORIGINS = Result("value_origins", pa.schema([*_KEYS, *ESTIMATE]), value_origins)

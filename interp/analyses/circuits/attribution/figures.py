@@ -13,7 +13,7 @@ from interp.analyses.circuits.recovery import EDGE, METHODS, labelled_edges, rea
 from interp.analyses.framework.panels import Panel
 from interp.charts.cases import with_cases
 from interp.charts.chart import Chart, RunChart, result_chart
-from interp.charts.frames import STEPS_SHOWN, as_estimate, labelled, stack, words
+from interp.charts.frames import STEPS_SHOWN, as_estimate, labelled, stack, strongest_sources, words
 from interp.charts.sampling import read_sampled
 from interp.charts.theme import AUROC, Axis, dots, heatmaps, lines
 from interp.stats.holdout import in_split
@@ -32,7 +32,6 @@ _ANSWER = "the answer"
 _TABLE, _RANDOM = "position table", "random heads"
 _FIRST = Axis("Value is still the first choice", rate=True)
 _EXCERPT = 70
-_SOURCES_SHOWN = 8
 
 
 def _scores(rows: pd.DataFrame) -> pd.DataFrame:
@@ -124,10 +123,8 @@ def _draw_matrix(frame: pd.DataFrame) -> go.Figure:
 
 
 def _sources(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
-    """Each step's strongest edges, for or against what it wrote, in the order of their sources."""
-    rows = rows[rows["method"] == METHODS[0]].sort_values("score", key=abs, ascending=False)
-    rows = rows.groupby(STEP, dropna=False).head(_SOURCES_SHOWN).sort_values("source")
-    return rows[STEP].assign(earlier_step=rows["source"], nats=rows["score"])
+    edges = rows[rows["method"] == METHODS[0]].rename(columns={"score": "nats"})
+    return strongest_sources(tables, edges, "nats")
 
 
 PANEL = Panel(

@@ -5,24 +5,13 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 import pandas as pd
-import pyarrow as pa
 
 from interp.analyses.circuits.edges import predicting, value_span
 from interp.analyses.circuits.estimates import share
 from interp.analyses.circuits.head_hooks import Head, point_attention
 from interp.analyses.circuits.heads import head_names, other_heads, ranked_heads, top_heads
 from interp.analyses.framework.responses import RERUNS, rerun_rows
-from interp.analyses.framework.work import (
-    BOOL,
-    INT,
-    TEXT,
-    Cost,
-    FollowUp,
-    Output,
-    Settings,
-    Work,
-    columns,
-)
+from interp.analyses.framework.work import Cost, FollowUp, Output, Settings, Work
 from interp.families.scoring.grading import same_value
 from interp.model.model import Model
 from interp.model.places import at
@@ -30,13 +19,13 @@ from interp.model.trace import Trace
 from interp.reading.sentences import Span
 from interp.stats.intervals import NotEstimable
 from interp.stats.responses import STEP, with_response
-from interp.stats.result import ESTIMATE, GAIN, Result, attempt
-from interp.stats.tables import Row, Tables
+from interp.stats.result import ESTIMATE, GAIN, attempt, result
+from interp.stats.tables import Row, Tables, columns
 
 _CONDITIONS = ("top_heads", "random_heads")
 # A response is written anew from each fetch that pointing changes, this many times at most.
 _ROUNDS = 12
-_TABLE = columns(step=INT, source=INT, condition=TEXT, right_before=BOOL, right_after=BOOL)
+_TABLE = columns(step=int, source=int, condition=str, right_before=bool, right_after=bool)
 
 
 @dataclass(frozen=True)
@@ -169,18 +158,19 @@ def pointed_groups(tables: Tables) -> Iterator[tuple[Row, pd.DataFrame]]:
             yield {"level": level, "outcome": outcome}, rows[rows["right_before"] == before]
 
 
+@result(level=str, outcome=str, condition=str, **ESTIMATE, **GAIN)
 def pointing_effects(tables: Tables) -> Iterator[Row]:
     """Of the wrong steps and answers, the share mended, and of the right ones, the share broken."""
     for keys, rows in pointed_groups(tables):
-        yield from attempt(keys, _flipped(rows, tables.seed))
+        yield from attempt(keys, _flipped(rows))
 
 
-def _flipped(rows: pd.DataFrame, seed: int) -> Iterator[Row]:
+def _flipped(rows: pd.DataFrame) -> Iterator[Row]:
     rows = rows.assign(flipped=rows["right_before"] != rows["right_after"])
     wide = rows.pivot(index=["source_id", *STEP], columns="condition", values="flipped")
     top, control = (cases for _, cases in wide.reindex(columns=_CONDITIONS).dropna().items())
-    yield {"condition": _CONDITIONS[0]} | share(top, seed, control)
-    yield {"condition": _CONDITIONS[1]} | share(control, seed)
+    yield {"condition": _CONDITIONS[0]} | share(top, control)
+    yield {"condition": _CONDITIONS[1]} | share(control)
 
 
 POINTING = Work(
@@ -191,5 +181,3 @@ POINTING = Work(
     follow_up=FollowUp("test", ranked_heads, limit=12),
     sites=("hook_pattern",),
 )
-_KEYS = [(key, TEXT) for key in ("level", "outcome", "condition")]
-POINTED = Result("pointing_effects", pa.schema([*_KEYS, *ESTIMATE, *GAIN]), pointing_effects)

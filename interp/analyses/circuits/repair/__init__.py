@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pandas as pd
 import plotly.graph_objects as go
-import pyarrow as pa
 
+from interp.analyses.circuits.estimates import difference, gain, share
 from interp.analyses.circuits.repair.measure import (
     REPAIR,
     TUNING,
@@ -22,22 +22,24 @@ from interp.charts.chart import result_chart
 from interp.charts.frames import as_estimate, labelled, words
 from interp.charts.theme import Axis, bars
 from interp.stats.holdout import in_split, require_problems
-from interp.stats.intervals import (
-    SHARE,
-    SHARE_DIFFERENCE,
-    Estimate,
-    detectable,
-    floats,
-    mean_interval,
-)
+from interp.stats.intervals import SHARE, Estimate, mean_interval
 from interp.stats.responses import require
-from interp.stats.result import ESTIMATE, GAIN, Result, attempt, estimated, interval_columns
-from interp.stats.tables import BOOL, FLOAT, TEXT, Row, Tables
+from interp.stats.result import (
+    ESTIMATE,
+    GAIN,
+    attempt,
+    estimated,
+    interval_columns,
+    result,
+    tables_of,
+)
+from interp.stats.tables import Row, Tables
 
 CONDITIONS = ("steer", "random", "forbid")
 # Rates that the original responses have too, and rates among the originals of one kind.
 _OUTCOMES = ("under", "exact", "over", "correct")
 _CHANGES = ("repaired", "broke_execution", "broke_answer", "cut_off")
+_CHANGE = {"original": float, **interval_columns("change")}
 
 
 def _pairs(tables: Tables) -> pd.DataFrame:
@@ -67,6 +69,7 @@ def _outcomes(runs: pd.DataFrame) -> pd.DataFrame:
     return frame.assign(under=frame["under"].mask(runs["under_cause"].isin(["cut_off"])))
 
 
+@result(measure=str, condition=str, **ESTIMATE, **_CHANGE, **GAIN, setting=str, headline=bool)
 def repair_effects(tables: Tables) -> Iterator[Row]:
     pairs = _pairs(tables)
     for measure in (*_OUTCOMES, *_CHANGES):
@@ -82,26 +85,19 @@ def _effect(pairs: pd.DataFrame, measure: str, condition: str) -> Iterator[Row]:
     rows = pairs[pairs["condition"] == condition]
     kind = {"repaired": "under-executed ", "broke_execution": "exact ", "broke_answer": "correct "}
     require_problems(rows, f"{kind.get(measure, '')}test problems have a {condition} rerun")
-    (row,) = mean_interval(rows, measure, cluster="source_id").to_dict("records")
-    row["setting"] = rows["setting"].iloc[0]
+    rows = rows.set_index("source_id")
+    row = share(rows[measure]) | {"setting": rows["setting"].iloc[0]}
     if measure in _OUTCOMES:
-        row |= _difference(rows, measure, f"was_{measure}", "original", "change")
+        before = rows[f"was_{measure}"]
+        row |= {"original": before.mean()} | difference(rows[measure], before, "change")
     control = pairs[pairs["condition"] == "random"].groupby("problem_id")[measure].mean()
     both = rows.join(control.rename("random"), on="problem_id", how="inner")
     if condition != "random" and len(both):
-        row |= _difference(both, measure, "random", "baseline", "gain")
-        row["detectable"] = detectable(row["gain_low"], row["gain_high"], row["problems"])
+        row |= gain(both[measure], both["random"])
     yield row
 
 
-def _difference(rows: pd.DataFrame, measure: str, other: str, level: str, name: str) -> Row:
-    """The mean of the column `other` as `level`, and the paired difference from it as `name`."""
-    paired = rows.assign(difference=floats(rows[measure]) - floats(rows[other]))
-    mean = mean_interval(paired, "difference", cluster="source_id", unit=SHARE_DIFFERENCE).iloc[0]
-    ends = {name: mean["estimate"], f"{name}_low": mean["low"], f"{name}_high": mean["high"]}
-    return {level: rows[other].mean(), **ends}
-
-
+@result(setting=str, **ESTIMATE, chosen=bool)
 def repair_tuning(tables: Tables) -> Iterator[Row]:
     runs, chosen = tuning_runs(tables), best_setting(tables)
     require_problems(runs, "dev problems have a tuning rerun", least=1)
@@ -121,7 +117,7 @@ def claims(tables: Tables) -> Iterator[Claim]:
     ):
         fields: Row = {"unit": SHARE, "cases": "runs", "topic": topic}
         rows = effects[effects["condition"].isin([condition]) & (effects["measure"] == "repaired")]
-        yield Claim.of_row(
+        repairs = Claim.of_row(
             f"{prefix}repaired_share",
             f"{action} repairs more under-executed runs than a random direction does",
             # A run with no rerun at all has one row, which says so.
@@ -130,8 +126,9 @@ def claims(tables: Tables) -> Iterator[Claim]:
             against="the random direction",
             **fields,
         )
+        yield repairs
         for row in estimated(effects, condition=condition, measure="correct").to_dict("records"):
-            yield Claim(
+            harm = Claim(
                 f"{prefix}repair_accuracy",
                 f"{action} lowers the share of right answers",
                 Estimate.of(row),
@@ -141,6 +138,8 @@ def claims(tables: Tables) -> Iterator[Claim]:
                 least=-0.05,
                 **fields,
             )
+            matters = repairs.verdict == "yes" or harm.verdict == "yes"
+            yield harm if matters else replace(harm, topic=None)
 
 
 def _cases(tables: Tables) -> pd.DataFrame:
@@ -162,14 +161,6 @@ def _draw(frame: pd.DataFrame) -> go.Figure:
     return bars(frame, "measure", "Outcome", axis, "condition", controls=("original",))
 
 
-_KEYS = [("measure", TEXT), ("condition", TEXT)]
-_CHANGE = [("original", FLOAT), *interval_columns("change")]
-_EFFECTS = pa.schema([*_KEYS, *ESTIMATE, *_CHANGE, *GAIN, ("setting", TEXT), ("headline", BOOL)])
-_TUNING = pa.schema([("setting", TEXT), *ESTIMATE, ("chosen", BOOL)])
-_RESULTS = (
-    Result("repair_effects", _EFFECTS, repair_effects),
-    Result("repair_tuning", _TUNING, repair_tuning),
-)
 _CHART = result_chart(
     "repair",
     "repair_effects",
@@ -186,7 +177,7 @@ ANALYSIS = Analysis(
     [TUNING, REPAIR],
     needs=["warning"],
     requires=["internals", "truth"],
-    summarize=lambda tables: {result.name: result.table(tables) for result in _RESULTS},
+    summarize=tables_of(repair_effects, repair_tuning),
     claims=claims,
     figures={_CHART.name: _CHART},
 )

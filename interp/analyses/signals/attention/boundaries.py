@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from interp.analyses.framework.work import INT, SINGLE, Cost, Output, Settings, Work, columns, grid
+from interp.analyses.framework.work import Cost, Output, Settings, Work, grid
 from interp.analyses.signals.layout import batches, instructions
 from interp.model.model import Model
 from interp.model.places import at
 from interp.model.trace import Trace
+from interp.stats.tables import columns
 
-_TABLE = columns(step=INT, layer=INT, next_instruction=SINGLE, later_instructions=SINGLE)
+_TABLE = columns(step=int, layer=int, next_instruction="float32", later_instructions="float32")
 
 
 def measure(model: Model, traces: Sequence[Trace], settings: Settings) -> Output:

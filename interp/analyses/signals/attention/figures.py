@@ -8,7 +8,16 @@ from interp.analyses.circuits.heads import ranked_heads, top_heads
 from interp.analyses.framework.panels import Panel
 from interp.analyses.signals.attention.summary import DROP, MASS
 from interp.charts.chart import Chart
-from interp.charts.frames import DEPTH, POSITION, by_depth, means, stack, with_position, words
+from interp.charts.frames import (
+    DEPTH,
+    POSITION,
+    by_depth,
+    means,
+    stack,
+    strongest_sources,
+    with_position,
+    words,
+)
 from interp.charts.sampling import read_sampled, sample_filter
 from interp.charts.theme import Axis, bars, heatmaps, lines
 from interp.stats.layers import by_layer
@@ -95,7 +104,7 @@ def _attended(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
     if "source" not in rows:
         rows = rows.assign(source=rows["step"], step=pd.NA)
     mass = rows.groupby([*STEP, "source"], dropna=False)["mass"].mean().dropna()
-    return mass.reset_index().rename(columns={"source": "earlier_step"})
+    return strongest_sources(tables, mass.reset_index(), "mass")
 
 
 def _step_heads(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:

@@ -5,17 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
-from interp.analyses.framework.work import (
-    INT,
-    SINGLE,
-    TEXT,
-    Cost,
-    Output,
-    Settings,
-    Work,
-    columns,
-    grid,
-)
+from interp.analyses.framework.work import Cost, Output, Settings, Work, grid
 from interp.analyses.signals.layout import (
     batches,
     boundary,
@@ -29,13 +19,14 @@ from interp.model.places import at
 from interp.model.trace import Trace
 from interp.reading.editing import Editor
 from interp.reading.response import WrittenStep
+from interp.stats.tables import columns
 
 _SPANS = ("instruction", "operands", "other_steps", "own_step", "prompt", "sink", "other")
 _TABLES = {
-    "answer_attention": columns(step=INT, layer=INT, mass=SINGLE, shuffled_mass=SINGLE),
-    "step_attention": columns(step=INT, source=INT, layer=INT, mass=SINGLE),
+    "answer_attention": columns(step=int, layer=int, mass="float32", shuffled_mass="float32"),
+    "step_attention": columns(step=int, source=int, layer=int, mass="float32"),
     "head_attention": columns(
-        step=INT, query=TEXT, layer=INT, head=INT, **dict.fromkeys(_SPANS, SINGLE)
+        step=int, query=str, layer=int, head=int, **dict.fromkeys(_SPANS, "float32")
     ),
 }
 

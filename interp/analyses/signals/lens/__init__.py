@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from interp.analyses.circuits.estimates import estimate_at
 from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
 from interp.analyses.signals.lens.figures import CHARTS, PANELS
@@ -24,7 +25,8 @@ from interp.stats.tables import Tables
 
 
 def claims(tables: Tables) -> Iterator[Claim]:
-    rates = Rates(tables)
+    """The lens only describes, so it leaves the conclusion to attribution's tests, if those ran."""
+    rates, tested = Rates(tables), estimate_at(tables, "dependency_scores", {"headline": True})
     for name, cases in (("value", "steps"), ("answer", "answers")):
         formed, layer = rates.get(f"{name}_formed_top1"), rates.get(f"{name}_layer_top1")
         if formed and layer:
@@ -37,7 +39,7 @@ def claims(tables: Tables) -> Iterator[Claim]:
                 layer,
                 unit=LAYER,
                 cases=cases,
-                topic="inside" if name == "value" else None,
+                topic="inside" if name == "value" and not tested else None,
                 note=note,
             )
         elif formed:

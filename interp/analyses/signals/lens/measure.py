@@ -7,38 +7,27 @@ from functools import cache
 from itertools import accumulate, pairwise
 from typing import Any
 
-import pyarrow as pa
-
-from interp.analyses.framework.work import (
-    INT,
-    SINGLE,
-    TEXT,
-    Cost,
-    Output,
-    Settings,
-    Size,
-    Work,
-    columns,
-)
+from interp.analyses.framework.work import Cost, Output, Settings, Size, Work
 from interp.analyses.signals.layout import batches, residuals
 from interp.analyses.signals.lens.targets import Target, Targets
 from interp.model.model import Model
 from interp.model.places import at
 from interp.model.trace import Trace
+from interp.stats.tables import columns
 
 _TOP_TOKENS = 3
 _TABLE = columns(
-    step=INT,
-    layer=INT,
-    lens=TEXT,
-    target=TEXT,
-    logprob=SINGLE,
-    rank=INT,
-    text=TEXT,
-    top_tokens=pa.list_(TEXT),
-    diverging_token=TEXT,
-    diverging_logprob=SINGLE,
-    diverging_rank=INT,
+    step=int,
+    layer=int,
+    lens=str,
+    target=str,
+    logprob="float32",
+    rank=int,
+    text=str,
+    top_tokens=[str],
+    diverging_token=str,
+    diverging_logprob="float32",
+    diverging_rank=int,
 )
 TABLES = {"lens": _TABLE, "answer_lens": _TABLE}
 

@@ -9,7 +9,7 @@ from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
 from interp.analyses.signals.probes.measure import ACTIVATIONS, ANSWER_ONLY, CONFIDENCE, UNTRAINED
 from interp.analyses.signals.probes.probe import FLAGS
-from interp.analyses.signals.probes.summary import SCORES
+from interp.analyses.signals.probes.summary import probe_scores
 from interp.charts.chart import RunChart, result_chart
 from interp.charts.frames import LAYERS, labelled, words
 from interp.charts.theme import AUROC as AUROC_AXIS
@@ -17,7 +17,7 @@ from interp.charts.theme import Axis, lines
 from interp.stats.holdout import in_split
 from interp.stats.intervals import AUROC, SHARE, Estimate
 from interp.stats.responses import with_response
-from interp.stats.result import estimated
+from interp.stats.result import estimated, tables_of
 from interp.stats.tables import Row, Tables
 
 # What is claimed, by target and metric.
@@ -41,9 +41,9 @@ _GREY = {"shuffled": "shuffled labels", "random": "random model"}
 
 def claims(tables: Tables) -> Iterator[Claim]:
     """The probe that did best on dev, against the control that does best on test."""
-    if SCORES.name not in tables:
+    if "probe_scores" not in tables:
         return
-    table = tables.read(SCORES.name)
+    table = tables.read("probe_scores")
     if estimated(table).empty:
         yield Claim.of_row("probe_accuracy", "a probe reads the steps' values", table.iloc[0])
     for (target, metric), what in _READS.items():
@@ -101,7 +101,7 @@ def _chart(name: str, prompt: str, title: str, caption: str, errors: bool = Fals
     draw = partial(
         lines, x="layer", x_title=LAYERS, y=axis, color="series", panel="target", controls=grey
     )
-    return result_chart(name, SCORES.name, title, caption, shape, draw, behind=_cases)
+    return result_chart(name, "probe_scores", title, caption, shape, draw, behind=_cases)
 
 
 _CHARTS = (
@@ -131,7 +131,7 @@ ANALYSIS = Analysis(
     "probes",
     [ACTIVATIONS, ANSWER_ONLY, CONFIDENCE, UNTRAINED],
     requires=["internals", "truth"],
-    summarize=lambda tables: {SCORES.name: SCORES.table(tables)},
+    summarize=tables_of(probe_scores),
     claims=claims,
     figures={chart.name: chart for chart in _CHARTS},
 )

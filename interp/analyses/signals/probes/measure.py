@@ -8,26 +8,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from interp.analyses.framework.work import (
-    INT,
-    SINGLE,
-    TEXT,
-    Cost,
-    FollowUp,
-    Output,
-    Settings,
-    Size,
-    Work,
-    columns,
-)
+from interp.analyses.framework.work import Cost, FollowUp, Output, Settings, Size, Work
 from interp.analyses.signals.layout import answer_only, batches, boundary, residuals, spaced_layers
 from interp.model.model import Model
 from interp.model.places import at
 from interp.model.trace import Trace
 from interp.stats.ridge import Vectors
-from interp.stats.tables import Row, Tables
+from interp.stats.tables import Row, Tables, columns
 
 #: For `read_sites`: the trained model's activations between the steps of its response.
 AT_BOUNDARIES = {"model": ["trained"], "prompt": ["trace"], "role": ["boundary"]}
@@ -35,9 +23,7 @@ _SITE = ["model", "prompt", "role", "layer"]
 _LAYERS = 9
 _WAYS_TO_STOP = ("<answer>", "Final")
 _TABLES = {
-    "activations": columns(
-        step=INT, model=TEXT, prompt=TEXT, role=TEXT, layer=INT, vector=pa.list_(pa.float16())
-    )
+    "activations": columns(step=int, model=str, prompt=str, role=str, layer=int, vector=["float16"])
 }
 
 # A step's number, its role and its position.
@@ -133,12 +119,7 @@ def measure_confidence(model: Model, traces: Sequence[Trace], settings: Settings
     for batch in batches(traces, lambda trace: [0, *(step.number for step in trace.steps)]):
         valued = [_before_values(trace, numbers) for trace, numbers in batch]
         places = [
-            at(
-                positions=[
-                    *(boundary(trace, number) for number in numbers),
-                    *before_values.values(),
-                ]
-            )
+            at(positions=[*(boundary(trace, n) for n in numbers), *before_values.values()])
             for (trace, numbers), before_values in zip(batch, valued, strict=True)
         ]
         outputs = model.logits([trace for trace, _ in batch], places)
@@ -184,6 +165,6 @@ UNTRAINED = Work(
 CONFIDENCE = Work(
     "confidence",
     measure_confidence,
-    {"confidence": columns(step=INT, value_entropy=SINGLE, stop_logprob=SINGLE)},
+    {"confidence": columns(step=int, value_entropy="float32", stop_logprob="float32")},
     lambda size: Cost(size.steps, 20 * size.steps),
 )

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from interp.analyses.signals.probes.measure import read_sites
 from interp.analyses.signals.probes.probe import FLAGS, Probe, answer_only_targets, trace_targets
@@ -14,13 +13,14 @@ from interp.stats.intervals import floats
 from interp.stats.learners import Scores
 from interp.stats.resamples import Resamples, auroc
 from interp.stats.responses import require, responses
-from interp.stats.result import CHOICE, ESTIMATE, GAIN, Result, attempt
+from interp.stats.result import CHOICE, ESTIMATE, GAIN, attempt, result
 from interp.stats.ridge import PENALTIES, Vectors, ridge_predictions
-from interp.stats.tables import BOOL, FLOAT, INT, TEXT, Row, Tables
+from interp.stats.tables import Row, Tables
 
 #: The accuracy from which a positive control counts as passed.
 _CONTROL_PASSES = 0.5
 _FLAG_SHUFFLES = 20
+_KEYS = {"prompt": str, "role": str, "target": str, "probe": str, "layer": int, "metric": str}
 
 
 def _fit_site(probes: list[Probe], vectors: Vectors, model: str) -> Iterator[Row]:
@@ -76,8 +76,7 @@ def _baselines(rows: pd.DataFrame, targets: list[str], seed: int) -> Iterator[Ro
             measured = rows.dropna(subset="value_entropy")
             guesses = {"entropy": floats(measured["value_entropy"])}
             yield from attempt(
-                {"target": target, "probe": "entropy"},
-                Probe(target, measured, seed).score(guesses),
+                {"target": target, "probe": "entropy"}, Probe(target, measured, seed).score(guesses)
             )
 
 
@@ -103,6 +102,7 @@ def _scores(tables: Tables) -> Iterator[Row]:
             yield from attempt(site | {"layer": None}, _baselines(rows, list(targets), tables.seed))
 
 
+@result(**_KEYS, **ESTIMATE, **GAIN, **CHOICE, chosen=bool, control=float, conclusive=bool)
 def probe_scores(tables: Tables) -> Iterator[Row]:
     require(tables, "activations")
     rows = list(_scores(tables))
@@ -132,11 +132,3 @@ def _add_controls(rows: list[Row]) -> None:
         control = controls.get(row["role"]) or controls.get("before_value", {})
         passed = control.get("estimate", 0) >= _CONTROL_PASSES and control["gain_low"] > 0
         row |= {"control": control.get("estimate"), "conclusive": passed or row["gain_low"] > 0}
-
-
-_KEYS = [(key, TEXT) for key in ("prompt", "role", "target", "probe")]
-_KEYS += [("layer", INT), ("metric", TEXT)]
-_JUDGED = [("chosen", BOOL), ("control", FLOAT), ("conclusive", BOOL)]
-SCORES = Result(
-    "probe_scores", pa.schema([*_KEYS, *ESTIMATE, *GAIN, *CHOICE, *_JUDGED]), probe_scores
-)

@@ -16,7 +16,7 @@ from interp.charts.frames import STEPS_SHOWN, labelled, stack, words
 from interp.stats.holdout import in_split
 from interp.stats.intervals import AUROC, SHARE, Estimate
 from interp.stats.responses import STEP
-from interp.stats.result import estimated
+from interp.stats.result import estimated, tables_of
 from interp.stats.tables import Tables
 
 _BASELINES = {
@@ -113,7 +113,7 @@ ANALYSIS = Analysis(
     "warning",
     [ACTIVATIONS, CONFIDENCE, BOUNDARIES],
     requires=["internals", "truth"],
-    summarize=lambda tables: {result.name: result.table(tables) for result in summary.RESULTS},
+    summarize=tables_of(summary.warning_scores, summary.stop_hazard),
     claims=claims,
     figures={chart.name: chart for chart in _CHARTS},
 )

@@ -12,7 +12,6 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from interp.analyses.signals.probes.measure import AT_BOUNDARIES, read_sites
 from interp.stats.holdout import assign_folds, in_split, require_problems
@@ -20,9 +19,9 @@ from interp.stats.intervals import NotEstimable, floats, mean_interval
 from interp.stats.learners import Fit, Scores, best_fit, held_out_scores
 from interp.stats.resamples import Resamples, auroc
 from interp.stats.responses import STEP, require, responses, written_steps
-from interp.stats.result import CHOICE, ESTIMATE, GAIN, Result, attempt
+from interp.stats.result import CHOICE, ESTIMATE, GAIN, attempt, result
 from interp.stats.ridge import PENALTIES, ridge_predictions
-from interp.stats.tables import BOOL, INT, TEXT, Row, Tables
+from interp.stats.tables import Row, Tables
 
 AHEAD = (1, 2, 4)
 HORIZONS = ("prompt", *(f"{h} ahead" for h in AHEAD))
@@ -30,6 +29,7 @@ _STOPS = ["stopped_early", "no_trace"]
 HEADLINE = "2 ahead"
 #: None of these looks inside the model.
 BASELINES = ("position", "stop_logprob", "confidence", "no_internals")
+_CHOSEN = {**CHOICE, "baseline_method": str, "chosen": bool, "headline": bool}
 
 # Each boundary's score under each setting of a probe, by the label that the probe was trained on.
 Probes = Mapping[str, Mapping[str, Scores]]
@@ -95,6 +95,7 @@ def is_comparable(cases: pd.DataFrame) -> pd.Series:
     return cases.groupby(["split", "cell"])["label"].transform("nunique") == 2
 
 
+@result(horizon=str, signal=str, **ESTIMATE, **GAIN, positives=int, last_step_only=int, **_CHOSEN)
 def warning_scores(tables: Tables) -> Iterator[Row]:
     rows = scored_boundaries(tables)
     rows["fold"] = assign_folds(rows, tables.seed)
@@ -225,6 +226,7 @@ def _combinations(fits: Mapping[str, Fit], dev: np.ndarray) -> dict[str, Scores]
     }
 
 
+@result(step=int, one_left=bool, example_length=bool, **ESTIMATE)
 def stop_hazard(tables: Tables) -> Iterator[Row]:
     """The chance of stopping after each step, among the runs that got there with steps left."""
     rows = read_decisions(tables)
@@ -234,13 +236,3 @@ def stop_hazard(tables: Tables) -> Iterator[Row]:
     # The prompt's end is left out of the pooled rates: no example has no steps.
     if len(later := rows[rows["step"] > 0]):
         yield from mean_interval(later, "stopped", keys, "source_id").to_dict("records")
-
-
-_COUNTS = [("positives", INT), ("last_step_only", INT)]
-_CHOSEN = [*CHOICE, ("baseline_method", TEXT), ("chosen", BOOL), ("headline", BOOL)]
-_SCORES = pa.schema([("horizon", TEXT), ("signal", TEXT), *ESTIMATE, *GAIN, *_COUNTS, *_CHOSEN])
-_HAZARD = pa.schema([("step", INT), ("one_left", BOOL), ("example_length", BOOL), *ESTIMATE])
-RESULTS = (
-    Result("warning_scores", _SCORES, warning_scores),
-    Result("stop_hazard", _HAZARD, stop_hazard),
-)
