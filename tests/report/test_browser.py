@@ -277,7 +277,10 @@ def test_filters_lead_to_a_step_and_all_that_was_measured_on_it(visit, standard_
     tokens = panel(page, "Top tokens by layer")
     assert tokens.locator("tbody tr").count() == 7
     assert tokens.locator("code").first.inner_text() == steps.loc[2, "written"][0]
-    assert panel(page, "Where it attends").locator(".track").count() == 1
+    attended = panel(page, "Where it attends")
+    assert attended.locator(".track").count() == 1
+    tags = ["true operand"] * len(steps.loc[2, "operands"])
+    assert attended.locator(".tag").all_inner_texts() == tags
     edit = standard().read(
         "interventions", problem_id=[first["problem_id"]], step=[2], kind=["edit"]
     )
