@@ -138,7 +138,8 @@ def generate(
         budgets = larger
     traces = list(written.values())
     sound = [index for index, trace in enumerate(traces) if not trace.error]
-    check_fired([hooks[index] for index in sound], [traces[index].fired for index in sound])
+    finished = [traces[index] for index in sound]
+    check_fired([hooks[index] for index in sound], [trace.fired for trace in finished], finished)
     return traces
 
 
@@ -195,7 +196,7 @@ def _request(source: Trace, options: Options, budget: int, taps: Watcher | None)
         float(options.temperature),
         int(options.seed),
         draft=_drafter(source, options),
-        speculate=options.draft is not False,
+        speculate=options.draft is not False and (taps is None or taps.allows_drafts),
         taps=taps,
     )
 
