@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from interp.families.problem import Problem as Problem
     from interp.families.steps import Step as Step
     from interp.model.hooks import Hook as Hook
+    from interp.model.interventions import focus as focus
+    from interp.model.interventions import hide as hide
+    from interp.model.interventions import patch as patch
+    from interp.model.interventions import silence as silence
     from interp.model.load import load as load
     from interp.model.model import Model as Model
     from interp.model.places import at as at
@@ -52,6 +56,7 @@ _HOMES = {
     "families.problem": ["Problem"],
     "families.steps": ["Step"],
     "model.hooks": ["Hook"],
+    "model.interventions": ["focus", "hide", "patch", "silence"],
     "model.load": ["load"],
     "model.model": ["Model"],
     "model.places": ["at"],

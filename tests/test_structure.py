@@ -157,7 +157,7 @@ def test_public_names():
         "sweep",
         "trace",
     ]
-    assert set(released) <= set(interp.__all__)
+    assert {*released, "hide", "focus", "silence", "patch"} <= set(interp.__all__)
     assert all(getattr(interp, name) for name in interp.__all__)
 
 

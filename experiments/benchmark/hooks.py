@@ -1,16 +1,25 @@
-"""What hooks add to the time of generation. The aim is at most 1.5 times the unhooked time.
+"""What hooks add to the time of generation. The aim is 1.5 times unhooked, and 1.3 for `focus`.
 
-python experiments/benchmark/hooks.py [--steps 5] [--n 8] [--repeats 3]
+python experiments/benchmark/hooks.py [--steps 5] [--n 8] [--repeats 3] [--case focus]
 
 Each case gets a newly loaded model, so that none finds another's tokens cached, and loading is not
-timed. The hooks change nothing, so every case writes the same texts.
+timed. The hooks change nothing, so every case writes the same texts. For that, `focus` works out
+its keys at every position and is then given all the others too.
 """
 
 import argparse
+import re
 import statistics
 import time
 
 import interp
+
+
+def named_value(trace: interp.Trace) -> list[object]:
+    """The open step's instruction, and the value written for the last name in its line."""
+    names = re.findall(r"\w+", trace.text.rpartition("\n")[2])
+    numbers = [trace.problem.numbers[name] for name in names if name in trace.problem.numbers]
+    return [interp.at(len(trace.steps) + 1, "instruction"), interp.at(numbers[-1:], "value")]
 
 
 def cases(model: interp.Model) -> dict[str, list[interp.Hook]]:
@@ -22,7 +31,11 @@ def cases(model: interp.Model) -> dict[str, list[interp.Hook]]:
         "patterns of all layers, every step": (patterns, interp.at()),
     }
     hooked = {name: [interp.Hook(site, lambda x: x, at)] for name, (site, at) in places.items()}
-    return {"no hook": [], **hooked}
+    # Three heads in each of seven layers, as far as the model has them.
+    layers = model.attention_layers[len(model.attention_layers) // 2 :][:7]
+    heads = [(layer, head) for layer in layers for head in range(min(3, model.heads))]
+    focus = interp.focus(heads, lambda trace: [*named_value(trace), range(len(trace.ids))])
+    return {"no hook": [], **hooked, f"focus of {len(heads)} heads, every step": [focus]}
 
 
 def main() -> None:
@@ -33,6 +46,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=5)
     parser.add_argument("--n", type=int, default=8)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--case", default="", help="Only the cases whose name holds this.")
     options = parser.parse_args()
     suite = {"suite": "bounded"} if options.family == "arithmetic" else {}
     problems = interp.problems(
@@ -48,6 +62,8 @@ def main() -> None:
     unhooked = None
     print("case,seconds,ratio,same_texts")
     for name, hooks in cases(interp.load(options.model, dtype=options.dtype)).items():
+        if hooks and options.case not in name:
+            continue
         times, texts = zip(*(timed(hooks) for _ in range(options.repeats)), strict=True)
         seconds = statistics.median(times)
         unhooked = unhooked or (seconds, texts[0])

@@ -18,10 +18,10 @@ def first_token(trace):
 
 # The same place lies at another position in each trace.
 donor = next(trace for trace in others if first_token(trace) != first_token(target))
-outputs = model.read(donor, [f"blocks.{n}.hook_mlp_out" for n in range(model.layers)], where)
-hooks = [[interp.Hook(site, lambda _, info: outputs[info.site], where)] for site in outputs]
+outputs = model.read(donor, "blocks.*.hook_mlp_out", where)
+hooks = [[interp.patch(site, outputs, where)] for site in outputs]
 logits = model.logits([target] * (1 + len(hooks)), where, [[], *hooks])
-clean, *patched = (own[0, first_token(donor)] - own[0, first_token(target)] for own in logits)
+clean, *patched = (row[first_token(donor)] - row[first_token(target)] for (row,) in logits)
 
 print(f"Log-odds of {donor.steps[1].value} against {target.steps[1].value}: {clean:.2f}")
 for site, odds in zip(outputs, patched, strict=True):

@@ -8,9 +8,8 @@ import transformers
 from torch.testing import assert_close
 
 import interp
-from interp import Hook, InterpError, Model, at
+from interp import Hook, InterpError, Model, at, focus, hide, patch, silence
 from interp.model.growth import Growth
-from interp.model.interventions import focus, hide, patch, silence
 from interp.model.known import find_model
 from interp.model.watcher import Watcher
 from tests import tiny

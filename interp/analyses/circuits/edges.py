@@ -9,14 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from interp.analyses.circuits.head_hooks import Head, every_head, knock_out
 from interp.analyses.framework.work import Cost, FollowUp, Output, Settings, Size, Work, grid
+from interp.model.interventions import hide
 from interp.model.model import Model
 from interp.model.places import Place, at
 from interp.model.trace import Trace
 from interp.reading.response import WrittenStep
 from interp.reading.sentences import Span
 from interp.stats.tables import Row, columns
+
+#: A layer, and a head in it.
+Head = tuple[int, int]
 
 _DEPENDENCIES = columns(step=int, source=int, method=str, score="float32")
 HEAD_EFFECTS = columns(layer=int, head=int, effect="float32")
@@ -49,6 +52,10 @@ Nodes = Sequence[Node]
 #: Scores by the name of their method, since one pass can give several kinds.
 Scores = Mapping[str, Float[np.ndarray, "target source part"]]
 Method = Callable[[Model, Trace, Nodes, Nodes], Scores]
+
+
+def every_head(layers: Sequence[int], heads: int) -> list[Head]:
+    return [(layer, head) for layer in layers for head in range(heads)]
 
 
 def edge_table(
@@ -102,7 +109,8 @@ def by_knockout(
     for row, target in enumerate(targets):
         visible = [column for column, source in enumerate(sources) if _sees(target, source)]
         where = at(positions=target.positions)
-        hooks = [[], *([knock_out(heads, sources[column].positions, where)] for column in visible)]
+        hidden = [at(positions=sources[column].positions) for column in visible]
+        hooks = [[], *([hide(heads, keys, where)] for keys in hidden)]
         each_token = at(positions=[[position] for position in target.positions])
         scores = np.array(model.score([trace] * len(hooks), each_token, hooks))
         if odds:

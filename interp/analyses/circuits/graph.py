@@ -10,12 +10,12 @@ import pandas as pd
 from interp.analyses.circuits.edges import (
     ATTRIBUTION,
     EDGE_KNOCKOUT,
+    Head,
     Node,
     by_attention,
     edge_table,
 )
 from interp.analyses.circuits.estimates import claim_at, estimate_at
-from interp.analyses.circuits.head_hooks import Head, silence
 from interp.analyses.circuits.heads import head_names, other_heads, ranked_heads, top_heads
 from interp.analyses.circuits.recovery import (
     AGAINST_POSITION,
@@ -33,6 +33,7 @@ from interp.charts.chart import result_chart
 from interp.charts.frames import as_estimate, labelled, stack, words
 from interp.charts.sampling import read_sampled
 from interp.charts.theme import AUROC, Axis, dots, lines
+from interp.model.interventions import silence
 from interp.model.model import Model
 from interp.model.places import at
 from interp.model.trace import Trace

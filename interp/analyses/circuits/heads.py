@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from interp.analyses.circuits.edges import ATTRIBUTION, HEAD_EFFECTS, attribute_steps
-from interp.analyses.circuits.head_hooks import Head
+from interp.analyses.circuits.edges import ATTRIBUTION, HEAD_EFFECTS, Head, attribute_steps
 from interp.analyses.framework.work import FollowUp, Output, Settings, Work
 from interp.model.model import Model
 from interp.model.trace import Trace

@@ -6,9 +6,15 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from interp.analyses.circuits.edges import ATTRIBUTION, Node, by_knockout, edge_table
+from interp.analyses.circuits.edges import (
+    ATTRIBUTION,
+    Head,
+    Node,
+    by_knockout,
+    edge_table,
+    every_head,
+)
 from interp.analyses.circuits.estimates import claim_at, estimate_at
-from interp.analyses.circuits.head_hooks import Head, every_head
 from interp.analyses.circuits.heads import fetch_heads, other_heads, ranked_heads, top_heads
 from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim

@@ -13,19 +13,19 @@ from functools import partial
 from os.path import commonprefix
 
 import pandas as pd
-from jaxtyping import Float
 
 from interp.analyses.circuits.estimates import claim_at, estimate_at
 from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
 from interp.analyses.framework.work import Cost, Output, Settings, Work
-from interp.analyses.signals.layout import Tensor, residual_site, residuals, spaced_layers, span
+from interp.analyses.signals.layout import residual_site, residuals, spaced_layers, span
 from interp.charts.chart import result_chart
 from interp.charts.frames import LAYERS, labelled, words
 from interp.charts.theme import Axis, lines
 from interp.families.counterfactuals import counterfactual
 from interp.families.problem import Problem
 from interp.model.hooks import Hook
+from interp.model.interventions import patch
 from interp.model.model import Model
 from interp.model.places import at
 from interp.model.trace import Trace
@@ -148,7 +148,7 @@ def _patch(model: Model, pair: _Pair, step: int, fork: tuple[int, int]) -> Itera
             control = max(0, len(layers) - 2)
             patches.append(("identity", layers[control], mine[control]))
         for name, layer, values in patches:
-            hook = _replacing(layer, pairs, values)
+            hook = patch(residual_site(layer), values, places[1])
             trials.append((where | {"kind": name, "layer": layer}, hook))
 
     before = [at(positions=position - 1) for position in fork]
@@ -163,10 +163,6 @@ def _patch(model: Model, pair: _Pair, step: int, fork: tuple[int, int]) -> Itera
         change, full = odds - unpatched, goal - unpatched
         share = change / full if full else None
         yield labels | {"logprob_change": change, "full_effect": full, "effect": share}
-
-
-def _replacing(layer: int, pairs: dict[int, int], values: Float[Tensor, "pos d_model"]) -> Hook:
-    return Hook(residual_site(layer), lambda _, info: values[info.rows], at(positions=pairs.keys()))
 
 
 def _patches(tables: Tables) -> pd.DataFrame:

@@ -9,10 +9,9 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.testing import assert_close
 
-from interp import Hook, Model, at
+from interp import Hook, Model, at, hide
 from interp.analyses.circuits.attribution.direct import logit_parts
 from interp.analyses.circuits.edges import ATTRIBUTION
-from interp.analyses.circuits.head_hooks import knock_out
 from interp.analyses.framework.work import Settings
 from interp.errors import InterpWarning
 from interp.families.arithmetic.suites import bounded_problems
@@ -159,7 +158,7 @@ def test_an_effect_is_the_slope_towards_the_exact_knockout_with_attention_sinks(
 
     def slope(layer, head):
         site = f"blocks.{layer}.attn.hook_pattern"
-        without = model.read(trace, site, where, knock_out([(layer, head)], keys, where))
+        without = model.read(trace, site, where, hide([(layer, head)], at(positions=keys), where))
         assert without[head, :, keys].sum() == 0
         hooks = [[Hook(site, lambda x, s=s: x.lerp(without, s), where)] for s in (-step, step)]
         away, towards = model.logits([trace] * 2, where, hooks)

@@ -9,9 +9,8 @@ import transformers
 from torch.testing import assert_close
 
 import interp
-from interp import Hook, InterpError, Model, at
+from interp import Hook, InterpError, Model, at, hide
 from interp.analyses.circuits.attribution.direct import LOGIT_ATTRIBUTION
-from interp.analyses.circuits.head_hooks import knock_out
 from interp.analyses.framework.work import Settings
 from interp.errors import InterpWarning
 from interp.families.arithmetic.suites import bounded_problems
@@ -71,7 +70,7 @@ def test_knockout_is_the_models_own_mask_on_those_keys(family):
     mask = torch.ones(1, end, dtype=torch.long).index_fill(1, torch.tensor(keys), 0)
     expected = plain_output(plain, trace, attention_mask=mask).logits[0, -1:]
     heads = [(layer, head) for layer in range(model.layers) for head in range(model.heads)]
-    found = model.logits(trace, at(positions=-1), knock_out(heads, keys, everywhere))
+    found = model.logits(trace, at(positions=-1), hide(heads, at(positions=keys), everywhere))
     assert_close(found, expected, **CLOSE)
     assert (found - model.logits(trace, at(positions=-1))).abs().max() > 0.01
 

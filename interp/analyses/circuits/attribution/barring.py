@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from interp.analyses.circuits.edges import operand_spans, predicting, value_span
+from interp.analyses.circuits.edges import Head, operand_spans, predicting, value_span
 from interp.analyses.circuits.estimates import share
-from interp.analyses.circuits.head_hooks import Head, knock_out
 from interp.analyses.circuits.heads import other_heads, ranked_heads, top_heads
 from interp.analyses.framework.work import Cost, FollowUp, Output, Settings, Work
 from interp.analyses.signals.layout import operand_steps, span
+from interp.model.interventions import hide
 from interp.model.model import Model
 from interp.model.places import at
 from interp.model.trace import Trace
@@ -41,10 +41,9 @@ def measure(
         for step in rng.sample(steps, min(len(steps), settings.tested_steps or _STEPS)):
             groups = [predicting(trace, value) for value in _fetches(trace, step)]
             where = at(positions=groups)
-            earlier = range(span(trace, trace.steps[0]).start, span(trace, step).start)
-            hooks = [
-                [knock_out(heads, earlier, where)] if heads else [] for heads in knocked.values()
-            ]
+            first, current = span(trace, trace.steps[0]), span(trace, step)
+            earlier = at(positions=range(first.start, current.start))
+            hooks = [[hide(heads, earlier, where)] if heads else [] for heads in knocked.values()]
             runs = model.logits([trace] * len(hooks), where, hooks)
             rows = [
                 {"problem_id": trace.problem.id, "step": step.number, "operand": operand}

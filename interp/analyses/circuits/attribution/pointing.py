@@ -6,13 +6,13 @@ from itertools import takewhile
 
 import pandas as pd
 
-from interp.analyses.circuits.edges import predicting, value_span
+from interp.analyses.circuits.edges import Head, predicting, value_span
 from interp.analyses.circuits.estimates import share
-from interp.analyses.circuits.head_hooks import Head, point_attention
 from interp.analyses.circuits.heads import head_names, other_heads, ranked_heads, top_heads
 from interp.analyses.framework.responses import RERUNS, rerun_rows
 from interp.analyses.framework.work import Cost, FollowUp, Output, Settings, Work
 from interp.families.scoring.grading import same_value
+from interp.model.interventions import patch
 from interp.model.model import Model
 from interp.model.places import at
 from interp.model.trace import Trace
@@ -63,11 +63,19 @@ def fetches(trace: Trace) -> list[Fetch]:
 
 def pointed(model: Model, trace: Trace, fetch: Fetch, heads: Sequence[Head]) -> tuple[bool, str]:
     """Whether the model then writes the due value, and the text up to that or its first slip."""
+    import torch
+
     text = trace.text[: fetch.start] + trace.text[slice(*fetch.due)]
     probe = model.trace(trace, text)
     queries = predicting(probe, (fetch.start, len(text)))
-    hook = point_attention(heads, probe.tokens.overlapping(*fetch.due), queries)
-    best = model.logits(probe, at(positions=queries), [hook]).argmax(-1).tolist()
+    keys, where = probe.tokens.overlapping(*fetch.due), at(positions=queries)
+    # The queries attend to the value's tokens in turn if they are as many, and else to all alike.
+    pattern = torch.zeros(model.heads, len(queries), keys.stop)
+    pattern[..., keys.start :] = (
+        torch.eye(len(keys)) if len(keys) == len(queries) else 1 / len(keys)
+    )
+    hook = patch("blocks.*.attn.hook_pattern", pattern, where, heads)
+    best = model.logits(probe, where, [hook]).argmax(-1).tolist()
     pairs = zip(best, (probe.ids[position + 1] for position in queries), strict=True)
     agreed = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
     if agreed == len(best):
