@@ -104,7 +104,7 @@ def _directions(
         return anatomy.normalize(vectors).to(final.device, torch.float32)
 
     # The norm's bias, its weights and whether it centers are measured, so any kind of norm works.
-    signs = 1 - 2 * (torch.arange(final.shape[1], device=final.device) % 2)
+    signs = 1.0 - 2 * (torch.arange(final.shape[1], device=final.device) % 2)
     bias, signed, flat = norm(64 * torch.stack([0 * signs, signs, signs.abs()]))
     weights = (signed - bias) * signs
     centers = bool((flat - bias).norm() < (signed - bias).norm() / 2)
