@@ -192,11 +192,13 @@ def test_a_batch_is_joined_with_its_questions(write):
     with pytest.raises(InterpError, match="--join FILE"):
         given(batch)
     request = {"custom_id": "q", "body": {"messages": [SYSTEM, USER]}, "answer": 24}
-    with pytest.warns(InterpWarning, match="1 of the 2 rows to join match no row"):
-        [problem] = given(batch, join=write(request | {"custom_id": "z"}, request, name="b.jsonl"))
+    requests = write(request | {"custom_id": "z"}, request, name="b.jsonl")
+    problem, failed = given(batch, join=requests)
+    assert (failed.id, failed.response) == ("z", "") and failed.error
     assert (problem.id, problem.messages, problem.response) == ("q", (SYSTEM, USER), SAID)
-    sheet = write("id,question,answer", f"q,{ASKED},24", name="b.csv")
-    assert core(given(batch, join=sheet)) == [(ASKED, 24, SAID)]
+    sheet = write("id,question,answer", f"q,{ASKED},24", "z,Other?,1", name="b.csv")
+    with pytest.warns(InterpWarning, match="1 of the 2 rows to join match no row"):
+        assert core(given(batch, join=sheet)) == [(ASKED, 24, SAID)]
     for rows, cause in [([request] * 2, "twice"), ([{"id": "z"}], "no row with the id 'q'")]:
         with pytest.raises(InterpError, match=cause):
             given(batch, join=write(*rows, name="b.jsonl"))
@@ -223,10 +225,35 @@ def test_a_response_keeps_the_prompt_that_it_answered(write):
     assert (problem.prompt, problem.messages) == (None, (SYSTEM, USER))
 
 
-def test_what_a_conversation_loses_is_reported(write):
-    assert "Only the user's last turn" in notices(load_problems, None, write(RESPONSES["chat"]))
+@pytest.mark.parametrize(
+    "rival", [{"meta": {"gold": 7}}, {"meta.target": 7}, {"a": '{"b": {"gt": 7}}'}, {"y_true": 7}]
+)
+def test_a_rival_truth_is_found_inside_a_cell(write, rival):
+    path = write(PLAIN | rival)
+    with pytest.raises(InterpError, match="either could be the right answer"):
+        given(path)
+    assert given(path, columns={"answer": "answer"})[0].answer == 24
+
+
+def test_a_name_inside_a_response_is_no_rival(write):
+    assert given(write(PLAIN | {"response": '{"label": 7}'}))[0].answer == 24
+
+
+def test_joined_files_must_agree_on_the_truth(write):
+    key = write({"id": 1, "question": ASKED, "target": 7}, name="b.jsonl")
+    with pytest.raises(InterpError, match="joined_answer"):
+        given(write({"id": 1, "target": 5, "response": "5"}), join=key)
+
+
+def test_a_question_is_never_asked_without_what_it_refers_to(write):
+    turns = [USER, ASSISTANT, USER | {"content": "Double it."}]
+    [problem] = load_problems(None, write({"messages": turns, "answer": 48}))
+    assert problem.question == f"User: {ASKED}\n\nAssistant: {SAID}\n\nUser: Double it."
     shown = USER | {"content": [{"type": "image_url"}, {"type": "text", "text": ASKED}]}
-    assert "Images" in notices(given, write({"messages": [shown, ASSISTANT], "answer": 24}))
+    path = write({"messages": [shown, ASSISTANT], "answer": 24})
+    assert "Images" in notices(given, path)
+    with pytest.raises(InterpError, match="has an image"):
+        load_problems(None, path)
 
 
 def test_a_runs_problems_read_back(request):
