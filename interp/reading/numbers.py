@@ -10,6 +10,7 @@ from interp.reading.values import MAX_DIGITS, Number, apply, is_finite
 
 MINUS_SIGNS = "-−–‐‑"
 MINUS = re.escape(MINUS_SIGNS)  # for character classes
+EQUALS_SIGN = r"(?:[=＝≈≃≅≡]|\\(?:approx|simeq|equiv)(?![a-z]))"
 
 _SEPARATOR = r"(?:,(?:\\!)?|\{,\}|\\,|[_\u2009\u202f])"
 # One space does not join digits: "3 100-pound bags".
@@ -21,7 +22,7 @@ _POWER = (
     r"|[⁻⁺]?[⁰¹²³⁴-⁹]+)"
 )
 # In `48/2 = 24` the slash is a division that is about to be worked out.
-_NOT_WORKED_OUT = r"(?![ ]?(?:[=≈]|\\approx))"
+_NOT_WORKED_OUT = rf"(?![ ]?{EQUALS_SIGN})"
 
 # A number without its sign. Other patterns embed it, and pass their match to `unsigned_value`.
 UNSIGNED = rf"""(?:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from interp.reading.answers import same_answer
 from interp.reading.asked import Asked
 from interp.reading.formulas import formulas
-from interp.reading.numbers import INDEX, MINUS, Literal, find_numbers, spelled_numbers
+from interp.reading.numbers import EQUALS_SIGN, INDEX, MINUS, Literal, find_numbers, spelled_numbers
 from interp.reading.phrases import in_full, joined_numbers
 from interp.reading.response import Stated
 from interp.reading.values import Number, apply
@@ -15,7 +15,7 @@ from interp.reading.values import Number, apply
 # How far back the latest calculation is looked for.
 _NEAR = 400
 
-EQUALS = re.compile(r"[=≈≡]|\\approx|\\equiv")
+EQUALS = re.compile(EQUALS_SIGN)
 _OPERATOR = re.compile(rf"[\s()]*+(?:[{MINUS}+*/×÷^x]|\\times|\\cdot|\\div|\}}\{{)[\s($\\]*")
 _SYMBOLIC = re.compile(rf"[\s)]*[{MINUS}+*/×÷]\s*(?:[A-Za-z]{INDEX}|$)")
 _AFTER_NAME = re.compile(rf"\b[A-Za-z]{INDEX}\s*[{MINUS}+*/×÷]\s*$")

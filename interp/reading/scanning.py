@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from interp.reading.numbers import (
+    EQUALS_SIGN,
     INDEX,
     LIST_MARKER,
     MINUS,
@@ -69,7 +70,8 @@ _PROSE = rf"""(?P<marker>{LIST_MARKER} | (?m:^)\|?[ *]{{0,9}}[0-9]{{1,4}}[ *]*(?
     | \*\*+ | \\[,;:!()\[\]] | \b(?:USD|EUR|GBP|Rs\.?)(?=[ ]?[0-9])
     | (?<=[0-9])[ ]?\((?:[a-z ]+)\)
     | (?<=[0-9]):(?:00\b|[0-5][0-9](?=[ ]?(?i:[ap]\.?m\b))) | (?i:[ap]\.m)\.(?=[ ][^A-Z])
-    | (?P<equals>:?==?(?!>) | [≈≃≅←＝] | <- | ~(?!\\) | \\(?:approx|simeq|leftarrow|gets)(?![a-z]))
+    | (?P<equals>:?==?(?!>) | (?!=){EQUALS_SIGN} | ← | <- | ~(?!\\)
+        | \\(?:leftarrow|gets)(?![a-z]))
     | (?P<arrow>[-=][-=]?> | [→⇒⟶⟹:：] | —(?=[ *]*-?[0-9]) | (?<=[ ])(?:\#|//)(?=[ ])
         | (?<=[0-9])\](?=[ ]-?[0-9]) | (?<=[0-9*][ ])\((?={_NAME}\))
         | \\(?:to|[Rr]ightarrow|implies|[Ll]ongrightarrow)\b)

@@ -5,12 +5,13 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
+from interp.reading.numbers import EQUALS_SIGN
 from interp.reading.response import Answer, WrittenStep
 from interp.reading.sentences import Span, trim
 from interp.reading.tokens import ANSWER_MARK
 
 _ANNOUNCES = re.compile(r"answer|boxed|fbox|####", re.I)
-_AFTER_EQUALS = re.compile(r"(?:[=≈→]|\\approx|\w[0-9}] is)[ \u00a0\u202f$*]*\Z")
+_AFTER_EQUALS = re.compile(rf"(?:{EQUALS_SIGN}|→|\w[0-9}}] is)[ \u00a0\u202f$*]*\Z")
 _LEAD = re.compile(r"[\s,;]*")
 _CLOSING = re.compile(r"(?:[*_`$)}.!]|\\[)\]])*")
 

@@ -55,6 +55,7 @@ def read(problem, text):
         (UPDATE, "`t -= y` makes `t` equal to -2. It prints 7."),
         (UPDATE, "t goes from 1 to -2. It prints 7."),
         (UPDATE, "t: 1 → -2\nOutput: 7"),
+        (BRANCH, "5 < 0 is False. x = 5 + 2 = 7. In the end x = 7, which is printed."),
         (BRANCH, "Is 5 less than 0? No. x increases to 7. It prints 7."),
         (SWAP, "A ↔ B: A[pen], B[key]"),
         (SWAP, "Box A: 🖊️ pen; Box B: 🔑 key"),

@@ -130,9 +130,11 @@ def _classified(
 ) -> tuple[Kind, str | None, list[Term]]:
     """`flags` are the variables to which the program assigns a comparison."""
     head = terms[0]
-    if len(terms) == 2 and head.value and (name := terms[1].name):
+    if len(terms) == 2 and head.value and (target := terms[1].name):
         # "23 is printed", or "assigns 2 to z"
-        return ("print", None, [head]) if name == "print" else ("assign", name, [head])
+        return ("print", None, [head]) if target == "print" else ("assign", target, [head])
+    if len(terms) == 3 and head.name and terms[2].name == "print":  # "s = 19, which is printed"
+        return "print", None, terms[:2]
     if head.leaves and head.leaves[0].value == "print":
         printed = Term(token for token in head if token.value != "print")
         return "print", None, [printed] * bool(printed.leaves) + terms[1:]
