@@ -98,4 +98,4 @@ def test_a_run_counts_stops_at_an_example_apart(tmp_path, monkeypatch):
     assert rates["under_at_example"].to_dict() == {"5": 0, "20": 0.8}
     assert rates["under_elsewhere"].to_dict() == {"5": 0.2, "20": 0.2}
     findings = " ".join(finding["text"] for finding in run.summary["findings"])
-    assert "where a worked example had ended in 40%" in findings
+    assert "where a worked example ended in 4 of 10 responses" in findings
