@@ -82,7 +82,7 @@ def test_python_examples(page, scratch):
 def test_the_hook_examples_run_on_a_known_model(page, capsys):
     code = re.sub(r"blocks\.\d+", "blocks.2", blocks(ROOT / page, "python")[0])
     code = re.sub(r"HuggingFaceTB/[\w-]+", "faithful", code).replace("arithmetic", "variables")
-    exec(code, names := {})
+    exec(re.sub(r"\(20, \d\)", "(2, 0)", code), names := {})
     assert names["trace"].correct and names["mlp"].shape == (1, names["model"].d_model)
     assert " = " in capsys.readouterr().out
 
