@@ -18,5 +18,6 @@ ranked = [head for _, head in sorted(zip(scores, heads, strict=True))]
 # Heads can stand in for one another, so silence ever more of them while the model writes.
 sets = [ranked[:count] for count in (0, 1, 2, 4, 8)]
 hooks = [[interp.silence(silenced, interp.at(step=3))] if silenced else [] for silenced in sets]
-for silenced, result in zip(sets, model.generate([trace] * len(sets), hooks), strict=True):
+changed = model.generate([trace] * len(sets), hooks)
+for silenced, result in zip(sets, changed, strict=True):
     print(silenced, {step.number: step.value for step in result.steps})
