@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import interp
+from tests import tiny
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = sorted((ROOT / "experiments/examples").glob("*.py"))
@@ -23,9 +24,16 @@ def test_an_example_runs_on_public_names_alone(path, monkeypatch, tmp_path, caps
             assert not node.attr.startswith("_")
             assert ast.unparse(node.value) != "interp" or node.attr in interp.__all__
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", [str(path), "faithful", "variables"])
+    arguments = ["40"] if path.stem == "learn_subspace" else ["faithful", "variables"]
+    if path.stem == "indirect_object":
+        # The known models have no tokens for its words.
+        arguments = [str(tiny.save_tiny(tmp_path / "model"))]
+    monkeypatch.setattr(sys, "argv", [str(path), *arguments])
     names = runpy.run_path(str(path), run_name="__main__")
     assert capsys.readouterr().out
+    if path.stem == "learn_subspace":
+        learned, chance = names["followed"].values()
+        assert learned > len(names["held_out"]) / 2 > 5 * chance
     if path.stem == "ablate_head":
         clean, silenced = (trace.steps for trace in names["changed"][:2])
         assert silenced[:2] == clean[:2] and silenced[2].value != clean[2].value

@@ -14,14 +14,17 @@ TEMPLATES = [
     "After{} and{} went to the park,{} gave a ball to",
     "Then,{} and{} had a long argument, and afterwards{} said to",
 ]
+NAMES = [(" Mary", " John"), (" Tom", " James"), (" Dan", " Sid"), (" Martin", " Amy")]
+NAMES += [(" Sarah", " David"), (" Laura", " Mark"), (" Emily", " Peter"), (" Lisa", " Kevin")]
+NAMES += [(" Rachel", " Brian"), (" Alice", " Robert"), (" Susan", " Eric"), (" Helen", " Adam")]
 traces, donors, contrasts = [], [], []
-for template, names, order in product(TEMPLATES, [(" Mary", " John"), (" Tom", " James")], (1, -1)):
+for template, names, order in product(TEMPLATES, NAMES, (1, -1)):
     # Each name has each role, so that a liking for one name cancels.
     taker, giver = names[::order]
     traces.append(model.trace(template.format(*names, giver), taker))
     # With three other names, nothing tells who is the indirect object.
     donors.append(model.trace(template.format(" Paul", " Anna", " Kate"), taker))
-    contrasts.append((model.encode(taker)[0], model.encode(giver)[0]))
+    contrasts.append((model.encode(taker)[-1], model.encode(giver)[-1]))
 last = interp.at(positions=-2)  # It predicts the name.
 heads = list(product(range(model.layers), range(model.heads)))
 
@@ -41,10 +44,12 @@ def top(title, effects, count, sign):
 print(f"The right name's logit leads by {(clean := margins([], 1)[0]):.2f}")
 splits = model.split_logit(traces, last, contrast=contrasts)
 direct = torch.stack([split.margin.heads.flatten() for split in splits]).mean(0)
-movers = top("Name movers", direct, 3, +1)
+movers = top("Name movers", direct, 4, +1)[:3]
 top("Negative name movers", direct, 2, -1)
 
-earlier = [head for head in heads if head[0] < max(movers)[0]]
-senders, count = [head for head in earlier for _ in traces], len(earlier)
-hooks = model.patch_path(traces * count, donors * count, senders, movers, "q", last)
-top("Paths into the name movers' queries", margins(hooks, count) - clean, 4, -1)
+paths, count = [], model.heads
+for layer in range(max(movers)[0]):
+    senders = [(layer, head) for head in range(count) for _ in traces]
+    hooks = model.patch_path(traces * count, donors * count, senders, movers, "q", last)
+    paths.append(margins(hooks, count) - clean)
+top("Paths into the first three's queries", torch.cat(paths), 4, -1)

@@ -1,13 +1,15 @@
-"""Which directions hold the name that a step wants? This is DAS (arXiv 2303.02536)."""
+"""Which directions hold the name that a step wants? DAS, arXiv 2303.02536. Argument: PROBLEMS."""
 
 import random
+import sys
 
 import torch
 
 import interp
 
 model = interp.load("faithful")
-SITE, RANK, BATCH, STEPS = "blocks.2.hook_resid_pre", 16, 32, 150
+count = int(sys.argv[1]) if len(sys.argv) > 1 else 400
+SITE, RANK, BATCH = "blocks.2.hook_resid_pre", 16, 32
 where = interp.at(step=5, part="before_value")
 torch.manual_seed(0)
 random.seed(0)
@@ -32,17 +34,18 @@ def interchange(basis, batch):
     return torch.cat(model.logits(traces, where, hook, grad=True)), torch.tensor(due)
 
 
-train, held_out = list(pairs(400, seed=0)), list(pairs(200, seed=1))
+train, held_out = list(pairs(count, seed=0)), list(pairs(count // 2, seed=1))
 directions = torch.randn(model.d_model, RANK, requires_grad=True)
 chance = torch.linalg.qr(directions.detach()).Q
 optimizer = torch.optim.Adam([directions], lr=0.05)
-for _ in range(STEPS):
+for _ in range(3 * count // 8):
     logits, due = interchange(torch.linalg.qr(directions).Q, random.sample(train, BATCH))
     optimizer.zero_grad()
     torch.nn.functional.cross_entropy(logits, due).backward()
     optimizer.step()
 
+followed = {}
 for title, basis in (("Learned", torch.linalg.qr(directions).Q), ("Random", chance)):
     logits, due = interchange(basis, held_out)
-    followed = (logits.argmax(-1) == due).sum()
-    print(f"{title} subspace: {followed} of {len(due)} held-out pairs follow the donor")
+    followed[title] = int((logits.argmax(-1) == due).sum())
+    print(f"{title} subspace: {followed[title]} of {len(due)} held-out pairs follow the donor")

@@ -275,7 +275,6 @@ class Model:
         given = {"donors": donors, "sender": senders, "where": where}
         spread = (generation.one_each(name, value, len(listed)) for name, value in given.items())
         paths = [Path(*path) for path in zip(listed, *spread, strict=True)]
-        _listed([path.donor for path in paths], Trace)
         return _like(traces, path_hooks(self, paths, list(receivers), into))
 
     def unembed(self, residuals: Any) -> Any:

@@ -1,12 +1,13 @@
 """Path patching, as in Wang et al. (arXiv 2211.00593), made of readings and hooks."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
 from interp.errors import InterpError
-from interp.model.hooks import Hook, HookInfo
-from interp.model.places import Place, at
+from interp.model.hooks import Hook
+from interp.model.interventions import patch
+from interp.model.places import Place
 from interp.model.taps import layer_of
 from interp.model.trace import Trace
 
@@ -29,9 +30,7 @@ def path_hooks(
         raise InterpError(f"A path goes into 'q', 'k' or 'v', not {into!r:.60}.")
     if not receivers or not all(_is_head(model, head) for head in receivers):
         raise InterpError(f"`receivers` is a list of the model's heads, not {receivers!r:.60}.")
-    inputs: dict[str, list[int]] = {}
-    for layer, head in receivers:
-        inputs.setdefault(f"blocks.{layer}.attn.hook_{into}", []).append(head)
+    inputs = [f"blocks.{layer}.attn.hook_{into}" for layer, _ in receivers]
     last = max(layer for layer, _ in receivers)
     senders = [_site(model, path.sender, last) for path in paths]
     held = [f"blocks.{layer}.attn.hook_z" for layer in model.attention_layers if layer < last]
@@ -42,21 +41,21 @@ def path_hooks(
     donated = _read_once(model, [path.donor for path in paths], sites, places)
     hooks = []
     for path, site, ours, theirs in zip(paths, senders, clean, donated, strict=True):
-        if len(ours[site]) != len(theirs[site]):
-            raise InterpError(
-                f"{path.where} has {len(ours[site])} positions in a trace and "
-                f"{len(theirs[site])} in its donor. A path needs as many in both."
-            )
         layer, head = path.sender
         later = [z for z in held if layer_of(z) > layer]
-        heads = None if head == "mlp" else {site: [int(head)]}
-        hooks.append([Hook(site, _writer(model, theirs, heads), path.where)])
-        hooks[-1] += [Hook(later, _writer(model, ours), path.where)] if later else []
-    reached = model.read(traces, list(inputs), list(map(_ascending, traces, places)), hooks)
-    return [
-        [Hook(list(inputs), _writer(model, activations, inputs), place)]
-        for activations, place in zip(reached, places, strict=True)
-    ]
+        hooks.append(
+            [patch(site, theirs, path.where, None if isinstance(head, str) else [(layer, head)])]
+        )
+        hooks[-1] += [patch(later, ours, path.where)] if later else []
+    patches = []
+    for reached, place in zip(model.read(traces, inputs, places, hooks), places, strict=True):
+        # Several heads can share one head of keys and values.
+        heads = [
+            (layer, head * reached[site].shape[1] // model.heads)
+            for (layer, head), site in zip(receivers, inputs, strict=True)
+        ]
+        patches.append([patch(inputs, reached, place, heads)])
+    return patches
 
 
 def _is_head(model: Any, head: Any) -> bool:
@@ -74,32 +73,12 @@ def _site(model: Any, sender: Any, last: int) -> str:
     return f"blocks.{sender[0]}.{'hook_mlp_out' if is_mlp else 'attn.hook_z'}"
 
 
-def _ascending(trace: Trace, where: Place) -> Place:
-    """The place's positions in the order in which a hook gets them."""
-    return at(positions=sorted(set(trace.positions(where))))
-
-
 def _read_once(
     model: Any, traces: Sequence[Trace], sites: Sequence[str], places: Sequence[Place]
 ) -> list[dict[str, Any]]:
     """A sweep repeats each trace for every sender."""
     keys = [(id(trace), place) for trace, place in zip(traces, places, strict=True)]
     distinct = dict(zip(keys, traces, strict=True))
-    ascending = [_ascending(trace, place) for (_, place), trace in distinct.items()]
-    read = dict(zip(distinct, model.read(distinct.values(), sites, ascending), strict=True))
-    return [read[key] for key in keys]
-
-
-def _writer(
-    model: Any, activations: Mapping[str, Any], heads: Mapping[str, list[int]] | None = None
-) -> Callable[[Any, HookInfo], Any]:
-    def write(activation: Any, info: HookInfo) -> Any:
-        source = activations[info.site][info.rows]
-        if heads is None:
-            return source
-        # Several heads can share one head of keys and values.
-        chosen = [head * activation.shape[1] // model.heads for head in heads[info.site]]
-        activation[:, chosen] = source[:, chosen]
-        return activation
-
-    return write
+    read = model.read(distinct.values(), sites, [place for _, place in distinct])
+    by_key = dict(zip(distinct, read, strict=True))
+    return [by_key[key] for key in keys]

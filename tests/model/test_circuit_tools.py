@@ -131,7 +131,7 @@ def test_a_path_is_that_of_three_plain_passes(case, sender, into):
     assert (expected - model.logits(trace, where)).abs().max() > 0.05
     with pytest.raises(InterpError, match="before the last receiver"):
         model.patch_path(trace, donor, sender, [(0, 3)], into, where)
-    with pytest.raises(InterpError, match="as many in both"):
+    with pytest.raises(InterpError, match="There are values for"):
         model.patch_path(trace, model.trace("S", "4"), sender, [(2, 3)], into, at(part="prompt"))
 
 

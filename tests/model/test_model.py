@@ -229,7 +229,7 @@ def test_a_faulty_hook_is_an_error_that_says_so_and_harms_nothing(model, traces,
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda m, t: m.generate("2 + 2?"), "interp.Problem"),
+        (lambda m, t: m.generate(4), "interp.Problem"),
         (lambda m, t: m.generate(PROBLEMS, prefill=["a"]), "1 entries for 3"),
         (lambda m, t: m.generate(PROBLEMS, max_tokens=0), "max_tokens"),
         (lambda m, t: m.generate(PROBLEMS, temperature=-1), "temperature"),

@@ -149,7 +149,9 @@ def _locate(kind: str, part: Any, block: nn.Module, config: Any) -> Site | str:
         return "it has no rotary embedding, so attention uses hook_q and hook_k"
     # Latent attention has no projection for keys, and does not cache the keys that it uses.
     has_keys = _projected("attn.hook_k", part, block, attention.module, config)
-    return attention if has_keys and eager_attention(attention.module) else unnamed
+    if has_keys and eager_attention(attention.module):
+        return attention
+    return "its own attention code rotates them out of reach"
 
 
 def _projected(

@@ -75,7 +75,8 @@ class Sites:
         activation = given[0] if several else given
         # The block holds on to its middle stream, so only a write in place reaches that.
         if not torch.is_grad_enabled() or name.endswith("hook_resid_mid"):
-            return self._show(name, visit, activation)
+            self._show(name, visit, activation)
+            return None
         # A backward pass may need the original.
         self._show(name, visit, copy := activation.clone())
         changed = (copy, *given[1:]) if several else copy
