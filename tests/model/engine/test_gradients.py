@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 from torch.testing import assert_close
 
 from interp import Hook, Model, at, hide
-from interp.analyses.circuits.attribution.direct import logit_parts
+from interp.analyses.circuits.attribution.direct import _by_value
 from interp.analyses.circuits.edges import ATTRIBUTION
 from interp.analyses.framework.work import Settings
 from interp.errors import InterpWarning
@@ -168,6 +168,14 @@ def test_an_effect_is_the_slope_towards_the_exact_knockout_with_attention_sinks(
     slopes = [slope(layer, head) for layer in range(model.layers) for head in range(model.heads)]
     assert found.abs().max() > 0.1
     assert_close(found.flatten(), torch.stack(slopes).float(), atol=5e-3, rtol=2e-2)
+
+
+def logit_parts(model, trace, positions):
+    """[logit or margin, pos, layer, part], as the analysis stores them."""
+    split = model.split_logit(trace, at(positions=[[position] for position in positions]))
+    return torch.stack(
+        [torch.from_numpy(_by_value(parts)) for parts in (split.logit, split.margin)]
+    )
 
 
 def test_direct_parts_sum_to_the_plain_models_logit(case):

@@ -62,7 +62,8 @@ def assert_patterns_and_logits_equal_plain(plain, model, trace):
 def test_knockout_is_the_models_own_mask_on_those_keys(family):
     plain = tiny.tiny_model(family, **OWN_ATTENTION[family])
     model, trace = loaded(plain)
-    assert model.lost_sites == {}
+    lacking = {"gptj": {"rot_q", "rot_k", "resid_mid"}, "gpt_neo": {"rot_q", "rot_k"}}
+    assert {site.split("hook_")[1] for site in model.lost_sites} == lacking.get(family, set())
     assert_patterns_and_logits_equal_plain(plain, model, trace)
 
     end = len(trace.ids)
@@ -137,7 +138,8 @@ def test_an_analysis_that_needs_a_lost_site_is_refused_before_any_response(tmp_p
     plain = tiny.tiny_model("gptj", rotary_dim=4)
     plain.transformer.h[1].attn.__class__ = Fused
     model, trace = loaded(plain)
-    assert set(model.lost_sites) == {f"blocks.1.attn.hook_{n}" for n in ("attn_scores", "pattern")}
+    lost = {site for site in model.lost_sites if not site.endswith(("rot_q", "rot_k", "mid"))}
+    assert lost == {f"blocks.1.attn.hook_{n}" for n in ("attn_scores", "pattern")}
     for call in (model.attention, model.attribute):
         with pytest.raises(InterpError, match="changing it does not change the heads' output"):
             call(trace, RESPONSE, RESPONSE)
