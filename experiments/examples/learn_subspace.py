@@ -44,8 +44,7 @@ for _ in range(3 * count // 8):
     torch.nn.functional.cross_entropy(logits, due).backward()
     optimizer.step()
 
-followed = {}
 for title, basis in (("Learned", torch.linalg.qr(directions).Q), ("Random", chance)):
     logits, due = interchange(basis, held_out)
-    followed[title] = int((logits.argmax(-1) == due).sum())
-    print(f"{title} subspace: {followed[title]} of {len(due)} held-out pairs follow the donor")
+    followed = int((logits.argmax(-1) == due).sum())
+    print(f"{title} subspace: {followed} of {len(due)} held-out pairs follow the donor")

@@ -72,7 +72,7 @@ class Sites:
     ) -> Any:
         given = (args or kwargs["hidden_states"]) if output is None else output
         several = isinstance(given, tuple | list)
-        activation = given[0] if several else given
+        activation: Any = given[0] if several else given
         # The block holds on to its middle stream, so only a write in place reaches that.
         if not torch.is_grad_enabled() or name.endswith("hook_resid_mid"):
             self._show(name, visit, activation)

@@ -43,7 +43,7 @@ def find_targets(engine: HookedEngine, trace: Trace, place: Place, contrast: Any
     for group in filter(None, groups):
         start = group[0] + 1
         first, second = (_spell(engine, ids[:start], side) for side in contrast)
-        shared = list(commonprefix([first, second]))  # type: ignore[type-var]
+        shared = list(commonprefix([first, second]))
         if len(shared) in (len(first), len(second)):
             raise InterpError(
                 f"The sides of the contrast {contrast!r:.60} differ in no token, as one starts "
