@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from interp.datasets.layouts import COMMON_PLACES, PLAIN, Layout
-from interp.datasets.replies import conversation
+from interp.datasets.replies import conversation, replies
 from interp.datasets.row import (
     ABSENT,
     DataRow,
@@ -18,6 +18,8 @@ from interp.datasets.row import (
     structured,
 )
 from interp.errors import InterpError
+from interp.reading.asked import Asked
+from interp.reading.finding import find_answers
 from interp.reading.references import UnreadableReference, classify, same_reference
 
 PROCEDURE_COLUMNS = ("algorithm", "x", "y")
@@ -30,7 +32,7 @@ ANSWER_NAMES = {"answer", JOINED_ANSWER, *COMMON_PLACES["answer"].split()}
 _TRUE = "gold|golden|gt|ground_?truth|truth|reference|ref|expected|target|label|solution"
 _LIKE_THE_TRUTH = re.compile(
     rf"(?:{_TRUE}|(?:{_TRUE}|true|correct|right)_?(?:answer|label|output|result|value|option))s?"
-    rf"|(?:answer|y)_?(?:{_TRUE}|true|key)|answers"
+    rf"|(?:answer|y)_?(?:{_TRUE}|true|key)|answers|final_answer"
 )
 # The names inside these cells are a problem's or a response's own, such as a variable `target`.
 _NO_TRUTH_INSIDE = ("interp", "values", "inputs", "data", "settings", "response_text")
@@ -140,11 +142,25 @@ class Columns:
                 # What a known tool keeps inside its cells is its own bookkeeping.
                 if name in taken or (inside and (self.layout.name or column in closed)):
                     continue
-                if _contradicts(name, cell, str(answer)):
+                if _contradicts(name, cell, str(answer)) and (
+                    not name.endswith("final_answer") or self._may_be_the_models(row, ours)
+                ):
                     raise row.error(
                         f"{ours!r} is {excerpt(str(answer))} and {key!r} is {excerpt(str(cell))}, "
                         "and either could be the right answer. Name it with --column answer=NAME."
                     )
+
+    def _may_be_the_models(self, row: DataRow, key: str) -> bool:
+        """Whether the column is a plain `answer` that no response of the row speaks against.
+
+        Only then can a `final_answer`, which is mostly a model's own, be the truth.
+        """
+        answer = str(sole(row.at(key)))
+        if plain_name(key) != "answer" or (response := self.key(row, "response")) is None:
+            return plain_name(key) == "answer"
+        read = classify([answer], [""])
+        said = find_answers(Asked(read.kind, read.labels), replies(row.at(response))[0].text or "")
+        return bool(said) and same_reference(answer, str(said[0].value))
 
     def require(self, rows: Sequence[DataRow], name: str) -> None:
         """Refuse rows among which none has the column."""

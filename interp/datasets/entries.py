@@ -75,10 +75,13 @@ def _with_earlier_turns(entry: Entry, columns: Columns) -> Entry:
         raise entry.row.error("the question has an image or a sound, and interp asks only in text.")
     if len(turns) < 2:
         return entry
-    if entry.problem.steps:
-        notify("Of a conversation with true steps, only the user's last turn is asked.")
-        return entry
     last = max(place for place, turn in enumerate(turns) if turn["role"] == "user")
+    # A family works its steps out from the question's text, which must then stay as it is.
+    if entry.problem.family and type(entry.problem.family) is not Family:
+        raise entry.row.error(
+            "the conversation has earlier turns, but its family reads one question. To ask the "
+            f"last alone, name its text, as in --column question=messages.{last}.content."
+        )
     earlier = "".join(f"{turn['role'].title()}: {turn['content']}\n\n" for turn in turns[:last])
     question = f"{earlier}User: {entry.problem.question}"
     return replace(entry, problem=replace(entry.problem, question=question))

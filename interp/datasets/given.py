@@ -7,7 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from interp.datasets.columns import Columns
-from interp.datasets.replies import THOUGHT_END, Reply, conversation, reason_word, replies
+from interp.datasets.replies import (
+    THOUGHT_END,
+    Reply,
+    conversation,
+    has_media,
+    reason_word,
+    replies,
+)
 from interp.datasets.row import DataRow, excerpt, is_blank, sole, storable, structured
 from interp.errors import notify
 from interp.families.problem import Problem
@@ -19,7 +26,13 @@ RESPONSE_TEXT = "response_text"
 #: Why a problem has no response.
 UNREADABLE = "the response is missing or is not text, or its request failed."
 
-_NO_ERROR = ("false", "0", "none", "null", "nan", "{}")
+_PROMPT_COLUMNS = ("question", "prompt", "messages")
+_NO_ERROR = ("false", "0", "none", "null", "nan", "{}", "no", "0.0")
+_ERROR_MESSAGE = re.compile(
+    r"\W*(?:(?:api|http|request|connection|server|generation) )?[\w.]*"
+    r"(?:error|exception|failed|timed? ?out)(?: code)?(?: ?[:\]>(]| [45]\d\d\b|\.?$)",
+    re.I,
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +46,8 @@ class Entry:
     #: The score that the row gives its response, and where it has it.
     score: Any = None
     score_key: str | None = None
+    #: The response was written to an image or a sound, which its prompt here lacks.
+    has_media: bool = False
 
 
 def with_given(entries: Sequence[Entry], columns: Columns, source: str) -> list[Entry]:
@@ -43,6 +58,7 @@ def with_given(entries: Sequence[Entry], columns: Columns, source: str) -> list[
         row = entry.row
         key = columns.key(row, "response")
         asked = _prompted(entry.problem, row, columns)
+        shown = [row.at(columns.key(row, name) or name) for name in _PROMPT_COLUMNS]
         stored = _replies(row, columns)
         scores = columns.value(row, "score")
         scores = scores if isinstance(scores, list) else [scores]
@@ -64,6 +80,7 @@ def with_given(entries: Sequence[Entry], columns: Columns, source: str) -> list[
                     key if plain or reply.text is None else None,
                     score,
                     columns.key(row, "score"),
+                    any(has_media(structured(sole(cell))) for cell in shown),
                 )
             )
     _report(reasons, source)
@@ -85,6 +102,11 @@ def require_responses(entries: Sequence[Entry]) -> None:
 def given_problems(entries: Sequence[Entry]) -> list[Problem]:
     """The problems for a model to read. One whose request failed keeps its place in the count."""
     require_responses(entries)
+    if with_media := next((entry for entry in entries if entry.has_media), None):
+        raise with_media.row.error(
+            "the prompt has an image or a sound, and a model here reads only text. Remove such "
+            "rows, or use `interp score`, which needs no prompt."
+        )
     problems = [
         replace(problem, response="", error=UNREADABLE.capitalize())
         if problem.response is None
@@ -122,13 +144,19 @@ def _replies(row: DataRow, columns: Columns) -> list[Reply]:
 
 
 def _as_it_ended(reply: Reply, row: DataRow) -> Reply:
-    """An empty reply is the model's own, unless the row says that the request failed."""
+    """Even an empty reply is the model's own, unless the row says that the request failed."""
     end = reply.reason and ending(reply.reason)
-    if reply.text == "":
-        error = row.at("error")
-        failed = not is_blank(error) and str(error).casefold() not in _NO_ERROR
-        return replace(reply, text=None) if failed or end == "error" else reply
-    if reply.text and end != "stop" and reply.text.endswith(THOUGHT_END):
+    if reply.text is None or (reply.text == "" and end == "error"):
+        return replace(reply, text=None)
+    # A scored file has the user's column under the second name.
+    for cell in map(row.at, ("error", "original_error")):
+        if is_blank(cell) or (error := str(cell).strip()).casefold() in _NO_ERROR:
+            continue
+        # The column may label the model's mistakes, so a text must itself show the failure.
+        repeats = " " in error and error in reply.text and 2 * len(error) > len(reply.text)
+        if not reply.text or end == "error" or repeats or _ERROR_MESSAGE.match(reply.text):
+            return replace(reply, text=None)
+    if end != "stop" and reply.text.endswith(THOUGHT_END):
         # No reply follows the thought, and nothing says that the model finished it.
         return replace(reply, text=reply.text.removesuffix(THOUGHT_END))
     return reply

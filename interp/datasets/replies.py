@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from interp.datasets.row import is_blank, sole, storable, structured
-from interp.errors import notify
 
 Turns = tuple[dict[str, str], ...]
 
@@ -105,8 +104,6 @@ def _text(value: Any) -> str | None:
         return None
     if value.get("redacted") or value.get("type") == "redacted_thinking":
         return ""
-    if has_media(value):
-        notify("Images and sound in messages are left out.")
     said = _first_text(value, *_TEXTS)
     thought = _first_text(value, "reasoning", "reasoning_content", "thinking")
     if value.get("thought") is True:  # This is how Gemini marks a part.

@@ -12,15 +12,15 @@ import subprocess
 import sys
 import threading
 import unicodedata
-import warnings
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from interp.errors import InterpError, InterpWarning
+from interp.errors import InterpError
 from interp.reading.numbers import MINUS_SIGNS
 from interp.reading.values import Number
 
+#: Of processor time, so that a busy machine gives the same verdicts.
 SECONDS = 5.0
 MAX_LENGTH = 1000
 
@@ -37,6 +37,10 @@ _EXPONENT = re.compile(r"(?:\^|\*\*)(-?[0-9]+)")
 _BOLD = re.compile(r"\\text(?:bf)?\{([-0-9. ]+)\}")
 _UNIT = re.compile(r"(?<=[^\s{])(?:\\?[ ,~])?\\(?:text|mbox)\{[A-Za-z ]{2,}\}(?:\^\{?[23]\}?)?$")
 _LAYOUT = re.compile(r"\\(?:left|right|text(?:bf)?|[,;! ])|[\s$]")
+
+
+class Undecided(InterpError):
+    """A formula is past the limits, so it is neither right nor wrong."""
 
 
 class Evaluated(NamedTuple):
@@ -70,36 +74,30 @@ def _latex(formula: str) -> str:
     return _BARE_NAME.sub(r"\\", _ROOT.sub(r"\\sqrt{\1\2\3}", formula))
 
 
-@lru_cache(maxsize=4096)
 def _ask(*formulas: str) -> Any:
-    reply = _reply(formulas) if max(map(len, formulas)) <= MAX_LENGTH else ""
-    if not reply:
-        warnings.warn(
+    if max(map(len, formulas)) > MAX_LENGTH or not (reply := _reply(formulas)):
+        raise Undecided(
             f"The formula {formulas[0][:40]!r} is over {MAX_LENGTH:,} characters long or takes "
-            f"over {SECONDS:g} seconds to work out. It counts as different from the reference.",
-            InterpWarning,
-            stacklevel=2,
+            f"over {SECONDS:g} seconds of processor time to work out."
         )
-    return json.loads(reply or "null")
+    return json.loads(reply)
 
 
+@lru_cache(maxsize=4096)
 def _reply(formulas: tuple[str, ...]) -> str:
-    """The worker's line of JSON, or nothing if it had to be ended."""
+    """The worker's line of JSON, or nothing if it ran out of time."""
     with _LOCK:
         worker = _worker(os.getpid())
         assert worker.stdin and worker.stdout
-        timer = threading.Timer(SECONDS, worker.kill)
-        timer.start()
         reply = ""
         try:
-            print(json.dumps([_latex(formula) for formula in formulas]), file=worker.stdin)
+            print(json.dumps([SECONDS, *map(_latex, formulas)]), file=worker.stdin)
             reply = worker.stdout.readline()
         finally:
             # After an interrupt too, or the reply would be taken for that of the next request.
-            if timer.finished.is_set() or not reply:
+            if not reply:
                 _end(worker)
                 _worker.cache_clear()
-            timer.cancel()
         return reply
 
 

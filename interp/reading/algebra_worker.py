@@ -1,14 +1,14 @@
 """The process in which Math-Verify runs. `algebra.py` starts it as a script.
 
-Each line of input is a JSON list of one formula, to evaluate, or of two, to compare.
+Each line of input is a JSON list: a time limit, then one formula to evaluate or two to compare.
 """
 
 import cmath
-import faulthandler
 import importlib
 import json
 import logging
 import re
+import signal
 import sys
 from typing import Any, NoReturn
 
@@ -84,14 +84,14 @@ def main() -> None:
     # The parser is slow the first time, which must not count against a formula's time limit.
     print(json.dumps(compare("(x+1)^2", "x^2+2x+1")), flush=True)
     for line in sys.stdin:
-        formulas = json.loads(line)
-        # If our parent is killed meanwhile, nothing else would end an endless calculation.
-        faulthandler.dump_traceback_later(60, exit=True)
+        seconds, *formulas = json.loads(line)
+        # This timer counts processor time. Its signal has no handler, and so ends the process.
+        signal.setitimer(signal.ITIMER_PROF, seconds)
         try:
             reply = json.dumps(evaluate(*formulas) if len(formulas) == 1 else compare(*formulas))
         except Exception:  # SymPy raises errors of every kind on what is no formula.
             reply = "null"
-        faulthandler.cancel_dump_traceback_later()
+        signal.setitimer(signal.ITIMER_PROF, 0)
         print(reply, flush=True)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
+from interp.errors import notify
 from interp.reading import algebra
 from interp.reading.asked import Asked
 from interp.reading.free_text import same_text
@@ -34,8 +35,11 @@ def matches(
     *,
     tolerance: float = TOLERANCE,
     relative: float = 0.0,
+    strict: bool = False,
 ) -> bool:
     """Whether an answer is the same as the reference, or as an earlier answer.
+
+    A formula past the limits of `algebra` is an error if `strict`, and otherwise differs.
 
     >>> matches(Asked(), 0.333, 1 / 3), matches(Asked(), 0, 1.6e-19), matches(Asked(), 5.0004, 5)
     (True, False, False)
@@ -44,12 +48,18 @@ def matches(
         return same_text(str(answer), str(reference))
     if asked.kind in ("label", "choice"):
         return same_answer(answer, reference)
-    if isinstance(reference, str):
-        return algebra.equivalent(str(answer), reference)
-    if isinstance(answer, str):
-        if (evaluated := algebra.evaluate(answer)) is None:
-            return False
-        answer = evaluated.value
+    try:
+        if isinstance(reference, str):
+            return algebra.equivalent(str(answer), reference)
+        if isinstance(answer, str):
+            if (evaluated := algebra.evaluate(answer)) is None:
+                return False
+            answer = evaluated.value
+    except algebra.Undecided as error:
+        if strict:
+            raise
+        notify(str(error))
+        return False
     # What the user has widened is meant as it stands.
     if same_answer(
         answer, reference, tolerance=tolerance * (tolerance > TOLERANCE), relative=relative
@@ -111,7 +121,10 @@ def answer_columns(
         isinstance(v, str) for v in (*values, expected)
     ):
         values = values[:_COMPARED_FORMULAS]
-    right = [matches(asked, v, expected, tolerance=tolerance, relative=relative) for v in values]
+    right = [
+        matches(asked, value, expected, tolerance=tolerance, relative=relative, strict=not place)
+        for place, value in enumerate(values)
+    ]
     return {
         "first_answer": to_text(first.value) if first else None,
         "answer_start": first.start if first else None,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
@@ -34,6 +35,7 @@ _PLAIN_OPEN = re.compile(PLAIN_THINK_OPEN)
 _PLAIN_CLOSE = re.compile(f"{THINK_CLOSE}|{PLAIN_THINK_CLOSE}")
 _OPENS_THOUGHT = re.compile(rf"(?:{THINK_OPEN})\Z")
 _ASIDE = re.compile(r"<(?:think(?:ing)?|thought|reasoning|scratchpad|analysis)>")
+_ANY_OPEN = re.compile(f"{THINK_OPEN}|{_ASIDE.pattern}")
 _NEW_QUESTION = re.compile(
     r"""(?: ^[\#*\[ ]{0,6}(?i:new[ ]|next[ ])?
             (?i:q|question|problem|exercise|example(?=[ ][0-9])|user|human)
@@ -64,7 +66,8 @@ def find_answers(asked: Asked, text: str, prompt: str = "", cut_off: bool = Fals
     if len(closings) > 1 and not text[closings[-1].end() :].strip():
         closings.pop()  # a stray mark after the reply
     thought_end, reply = closings[-1].span() if closings else (0, 0)
-    if unclosed := _THINK_OPEN.search(text, reply):
+    # A finished reply may just have forgotten to close a tag such as `<reasoning>`.
+    if unclosed := (_ANY_OPEN if cut_off else _THINK_OPEN).search(text, reply):
         text, cut_off = text[: unclosed.start()], False
     # Some marks are letters, which would run into the first word of the reply.
     text = text[:thought_end] + "\n" * (reply - thought_end) + text[reply:]
@@ -177,5 +180,7 @@ def _worked_out(asked: Asked, answer: Answer) -> Answer:
     """Where a number is asked for, `2^{5}` as 32."""
     if asked.kind != "number" or not isinstance(answer.value, str):
         return answer
-    evaluated = algebra.evaluate(answer.value)
-    return replace(answer, value=evaluated.value) if evaluated and evaluated.rational else answer
+    with suppress(algebra.Undecided):
+        if (evaluated := algebra.evaluate(answer.value)) and evaluated.rational:
+            return replace(answer, value=evaluated.value)
+    return answer

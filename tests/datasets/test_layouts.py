@@ -8,7 +8,7 @@ import zipfile
 import pandas as pd
 import pytest
 
-from interp.datasets.sources import load_problems
+from interp.datasets.sources import load_entries, load_problems
 from interp.datasets.task import Task
 from interp.errors import InterpError, InterpWarning
 
@@ -251,7 +251,9 @@ def test_a_question_is_never_asked_without_what_it_refers_to(write):
     assert problem.question == f"User: {ASKED}\n\nAssistant: {SAID}\n\nUser: Double it."
     shown = USER | {"content": [{"type": "image_url"}, {"type": "text", "text": ASKED}]}
     path = write({"messages": [shown, ASSISTANT], "answer": 24})
-    assert "Images" in notices(given, path)
+    with pytest.raises(InterpError, match="has an image"):
+        given(path)
+    assert load_entries(None, path, with_responses=True)[0].problem.response == SAID
     with pytest.raises(InterpError, match="has an image"):
         load_problems(None, path)
 

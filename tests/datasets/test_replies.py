@@ -123,3 +123,32 @@ def test_a_cell_that_is_nested_too_deep_is_refused_with_its_row():
         cell = [cell]
     with pytest.raises(InterpError, match="row 1: a cell has lists or objects nested"):
         problem(ASKED | {"response": cell})
+
+
+@pytest.mark.parametrize("column", ["error", "original_error"])
+@pytest.mark.parametrize(
+    ("error", "response", "failed"),
+    [
+        ("Rate limit reached", "Rate limit reached", True),
+        (True, "Error code: 429 - slow down", True),
+        ("timeout", "openai.APITimeoutError: no reply", True),
+        ("timeout", "Request timed out.", True),
+        (None, "Error: 5", False),
+        ("off by one", "I may be off by one, but 40 + 2 = 43.", False),
+        ("arithmetic", "The error is 43.", False),
+        (21, "21", False),
+    ],
+)
+def test_an_errors_text_is_no_response(column, error, response, failed):
+    given = problem(ASKED | {"response": response, column: error})
+    assert given.response == (None if failed else response)
+
+
+def test_a_final_answer_is_a_rival_unless_it_is_the_models_own():
+    row = ASKED | {"final_answer": 43}
+    for response in ("Not 42. The answer is 43.", "I cannot say."):
+        assert problem(row | {"response": response}).answer == 42
+    with pytest.raises(InterpError, match="'final_answer' is '43'"):
+        problem(row | {"response": "Not 43. The answer is 42."})
+    named = {"question": "?", "gold": 42, "final_answer": 43, "response": "42"}
+    assert problem(named).answer == 42

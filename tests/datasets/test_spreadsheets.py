@@ -1,4 +1,6 @@
+import re
 from datetime import datetime
+from zipfile import ZipFile
 
 import pytest
 from openpyxl import Workbook
@@ -84,3 +86,19 @@ def test_other_sheets_are_named_and_a_damaged_workbook_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:-200])
     with pytest.raises(InterpError, match="Cannot read the workbook"):
         answers(path)
+
+
+@pytest.mark.parametrize(
+    ("saved", "is_stale", "answer"), [("", 0, None), ("0", 1, None), ("0", 0, 0), ("4", 1, 4)]
+)
+def test_a_formula_is_read_only_if_it_was_computed(tmp_path, saved, is_stale, answer):
+    path = tmp_path / "b.xlsx"
+    with ZipFile(workbook(tmp_path, ("=2+2", "General"))) as old, ZipFile(path, "w") as new:
+        for name in old.namelist():
+            xml = re.sub(r"</f><v ?/?>(</v>)?", f"</f><v>{saved}</v>", old.read(name).decode())
+            new.writestr(name, xml.replace('OnLoad="1"', f'OnLoad="{is_stale}"'))
+    if answer is None:
+        with pytest.raises(InterpError, match="cell C4 of the sheet 'Sums' has a formula"):
+            answers(path)
+    else:
+        assert answers(path) == [answer]

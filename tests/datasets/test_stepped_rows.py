@@ -103,3 +103,18 @@ def test_other_keys_of_a_step_are_named_and_only_a_slip_is_refused():
         assert not load({"name": "add", "op": "+"}).steps
     with pytest.raises(InterpError, match="Did you mean 'reads'"):
         load(STEPS[0], STEPS[1] | {"read": ["a"]})
+
+
+def test_earlier_turns_are_kept_or_else_refused():
+    turns = [{"role": "system", "content": "a = 3"}, {"role": "user", "content": "b = a. b?"}]
+    task = Task("t", [ROW | {"question": turns}])
+    [problem] = task.problems()
+    assert "System: a = 3\n\nUser: b = a. b?" in problem.messages[-1]["content"]
+    assert len(problem.steps) == 3
+
+    class Parsed(Family):
+        def parse(self, question):
+            return Problem(question, [Step("b", 3)])
+
+    with pytest.raises(InterpError, match="has earlier turns"):
+        task.problems(family=Parsed())

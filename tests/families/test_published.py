@@ -214,3 +214,10 @@ def test_a_published_file_is_recognized(tmp_path, question, target, wrong, steps
     with pytest.warns(InterpWarning, match="with no true steps.*The answer is"):
         assert not load(wrong).steps
     assert not load(target, columns={"question": "input"}).steps
+
+
+def test_a_value_in_words_is_unread_and_not_skipped():
+    problem = GSM8K().from_row(EGGS)
+    reading = problem.read("She has twenty-four eggs, and fifteen are left. 15 * 1200 = 18000")
+    assert (reading.unread, [step.number for step in reading.steps]) == ((1, 2), [3])
+    assert problem.read("Six hens lay, and so she gets 18000.").unread == ()

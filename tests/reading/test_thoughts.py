@@ -46,3 +46,10 @@ def test_the_phrase_is_no_part_of_a_text_answer(said):
 
 def test_fresh_working_after_a_cue_is_no_answer():
     assert cued_answer(Asked(), "<answer>", "Let me redo 4 * 10.\nThe answer is 40.") is None
+
+
+@pytest.mark.parametrize("tag", ["reasoning", "scratchpad", "analysis"])
+def test_a_box_in_a_tag_that_was_cut_off_is_a_draft(tag):
+    text = rf"<{tag}>Maybe \boxed{{42}}? Let me"
+    assert (first(text), first(text, cut_off=True)) == (42, None)
+    assert first(rf"{text} see.</{tag}>\boxed{{7}} as", cut_off=True) == 7

@@ -11,7 +11,8 @@ from interp.families.published.equations import Equation, find_equations
 from interp.families.records import PublishedFamily
 from interp.families.steps import Step
 from interp.reading.expressions import Undefined, evaluate, parse_expression
-from interp.reading.numbers import find_numbers
+from interp.reading.numbers import Literal, find_numbers, spelled_numbers
+from interp.reading.quantities import given_numbers
 from interp.reading.response import Operand, WrittenStep
 from interp.reading.values import Number, Value, is_finite
 
@@ -45,7 +46,7 @@ class Calculations(PublishedFamily):
         known = {*problem.inputs.values(), *(n.value for n in find_numbers(problem.question))}
         equations = list(find_equations(text))
         worked_out = {equation.result.value for equation in equations if equation.operands}
-        merged: dict[str, WrittenStep] = {}
+        unread: dict[str, WrittenStep] = {}
         extras: dict[Value, WrittenStep] = {}
         for equation in equations:
             start, end, shown, result = equation
@@ -62,7 +63,7 @@ class Calculations(PublishedFamily):
                 model_values[step.name] = result.value
                 yield WrittenStep(problem.numbers[step.name], start, end, *result, operands)
                 for name in _merged_into(problem, step, equation, unwritten):
-                    merged[name] = WrittenStep(problem.numbers[name], start, end)
+                    unread[name] = WrittenStep(problem.numbers[name], start, end)
                     # The way there, such as `7 * -9` in `-9 * 7 * 7 * -9`, is no invention.
                     for operand in shown:
                         extras.pop(operand.value, None)
@@ -71,7 +72,12 @@ class Calculations(PublishedFamily):
             elif not {result.value, *(operand.value for operand in shown)} <= known:  # or a check
                 extras.setdefault(result.value, WrittenStep(0, start, end, *result, operands))
             known.add(result.value)
-        yield from (step for name, step in merged.items() if name in unwritten)
+        in_words: dict[Value, Literal] = {n.value: n for n in spelled_numbers(text)}
+        for name, step in unwritten.items():
+            words = in_words.get(step.value)
+            if words and words.value not in given_numbers(problem.asked):
+                unread.setdefault(name, WrittenStep(problem.numbers[name], words.start, words.end))
+        yield from (step for name, step in unread.items() if name in unwritten)
         for number, extra in enumerate(extras.values(), len(problem.steps) + 1):
             yield replace(extra, number=number)
 
