@@ -18,7 +18,7 @@ def test_every_library_that_is_imported_is_declared_with_a_floor():
     declared = {canonicalize_name(requirement.name) for requirement in required}
     # Python has zstd from 3.14 on, and before that backports.zstd, which is declared, stands in.
     standard = {*sys.stdlib_module_names, "compression", "backports"}
-    libraries = {to[0] for _, to in imports()} - standard - {"interp"}
+    libraries = {to.partition(".")[0] for _, to in imports()} - standard - {"interp"}
     providers = packages_distributions()
     assert {
         library

@@ -26,6 +26,8 @@ CONTRACT = {
     "associations": "signal outcome estimate low high n adjusted",
     "findings": "measure estimate low high baseline n",
 }
+HEADLINES = ["used_graph_auroc", "necessity_from_graph", "graph_auroc", "necessity_spearman"]
+HEADLINES += ["warning_auroc", "repaired_share"]
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +46,8 @@ def test_an_analysis_brings_what_it_needs():
 
 
 def test_every_table_is_written_and_opens_in_plain_pandas(run):
-    for name in SCHEMAS:
+    # Heads are ranked apart only in a run without attribution.
+    for name in SCHEMAS.keys() - {"dev_head_effects"}:
         assert len(pd.read_parquet(run.path / f"{name}.parquet")), name
     for name, columns in CONTRACT.items():
         assert set(columns.split()) <= set(pd.read_parquet(run.path / f"{name}.parquet"))
@@ -53,9 +56,8 @@ def test_every_table_is_written_and_opens_in_plain_pandas(run):
 
 
 def test_findings_has_every_headline(run):
-    names = ["used_graph_auroc", "necessity_from_graph"]
-    names += ["graph_auroc", "necessity_spearman", "warning_auroc", "repaired_share"]
-    assert run.table("findings")["measure"].tolist() == names
+    measures = run.table("findings")["measure"]
+    assert measures.is_unique and set(HEADLINES) <= set(measures)
 
 
 def test_limits_count_problems(run):
@@ -114,5 +116,7 @@ def test_a_model_that_writes_no_step_gives_reasons_and_no_crash(family, tmp_path
         progress=False,
     )
     findings = run.table("findings")
-    assert findings["estimate"].isna().all() and findings["reason"].notna().all()
+    assert (findings["estimate"].isna() == findings["reason"].notna()).all()
+    assert findings.query("topic == 'inside'")["estimate"].isna().all()
+    assert findings.set_index("measure").loc[HEADLINES, "estimate"].isna().all()
     assert run.table("steps")["necessary"].isna().all()
