@@ -35,10 +35,10 @@ def load_family(family: FamilyLike, settings: Mapping[str, Any] = {}) -> Family:
 def family_class(family: FamilyLike) -> type[Family]:
     if isinstance(family, Family):
         return type(family)
-    found = _find(family) if isinstance(family, str) else family
-    if not (isinstance(found, type) and issubclass(found, Family)):
+    chosen = _find(family) if isinstance(family, str) else family
+    if not (isinstance(chosen, type) and issubclass(found, Family)):
         raise InterpError(f"{family!r:.200} is not a subclass of interp.Family.")
-    return found
+    return chosen
 
 
 def _find(name: str) -> object:

@@ -132,8 +132,8 @@ def _evaluate(node: ast.expr, values: Mapping[str, Number]) -> Any:
 
 def leaves(expression: ast.expr) -> list[ast.Name | ast.Constant]:
     """The names and numbers of an expression, in the order in which they are written."""
-    found = [node for node in ast.walk(expression) if isinstance(node, ast.Name | ast.Constant)]
-    return sorted(found, key=lambda node: (node.lineno, node.col_offset))
+    nodes = [node for node in ast.walk(expression) if isinstance(node, ast.Name | ast.Constant)]
+    return sorted(nodes, key=lambda node: (node.lineno, node.col_offset))
 
 
 def names(expression: ast.expr) -> list[str]:

@@ -74,8 +74,8 @@ def find_answers(asked: Asked, text: str, prompt: str = "", cut_off: bool = Fals
 
     if asked.procedure:
         searches = (_TAG, 0), (_BOX, reply), (_BOX, 0)
-        found = (_by_rule(asked, text, prompt, cut_off, *search)[0] for search in searches)
-        return next(filter(None, found), [])
+        by_rule = (_by_rule(asked, text, prompt, cut_off, *search)[0] for search in searches)
+        return next(filter(None, by_rule), [])
     answers = _before_running_on(asked, text, prompt, reply) or _in_reply(
         asked, text, prompt, cut_off, reply
     )
@@ -144,11 +144,13 @@ def _by_rule(
     asked: Asked, text: str, prompt: str, cut_off: bool, rule: Rule, start: int
 ) -> tuple[list[Answer], list[frames.NonAnswer]]:
     name, finder = rule
-    found = list(finder(asked, text, start))
+    framed = list(finder(asked, text, start))
     # A value that runs into the cut may be the start of a longer one.
     limit = len(text.rstrip(".,")) if cut_off else len(text) + 1
-    answers = [replace(a, rule=name) for a in found if isinstance(a, Answer) and a.end < limit]
-    return own_answers(text, prompt, answers), [a for a in found if isinstance(a, frames.NonAnswer)]
+    answers = [replace(a, rule=name) for a in framed if isinstance(a, Answer) and a.end < limit]
+    return own_answers(text, prompt, answers), [
+        a for a in framed if isinstance(a, frames.NonAnswer)
+    ]
 
 
 def _before_running_on(asked: Asked, text: str, prompt: str, start: int) -> list[Answer]:

@@ -99,9 +99,9 @@ def field(asked: Asked, text: str, start: int) -> Iterator[Found]:
     A reply that is one object may have it under another name, such as `"result"`.
     """
     for opening in (list(_FIELD.finditer(text, start)) or _result_fields(text, start))[-1:]:
-        for found in _in_field(asked, text, opening):
-            if isinstance(found, Answer) or opening.re is _FIELD:
-                yield found
+        for candidate in _in_field(asked, text, opening):
+            if isinstance(candidate, Answer) or opening.re is _FIELD:
+                yield candidate
 
 
 def _result_fields(text: str, start: int) -> list[re.Match[str]]:

@@ -41,8 +41,8 @@ def stated_text(text: str, start: int, end: int, enclosed: bool) -> Stated | Non
         if literal(written) is not _NO_LITERAL:
             return Stated(written, start, bracket.end())
     for closing in (_CLOSING, _REMARK) if literal(text[start:end]) is _NO_LITERAL else ():
-        if found := closing.search(text, start, end):
-            end = found.start()
+        if closer := closing.search(text, start, end):
+            end = closer.start()
     if not enclosed and text[start : start + 1].isalnum():
         end = next(sentences(text, start, end), (start, end))[1]
     value = text[start:end].rstrip().removesuffix(".")

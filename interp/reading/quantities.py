@@ -73,11 +73,11 @@ def _results(asked: Asked, text: str, start: int, end: int, enclosed: bool) -> l
     if asked.procedure:
         return plain
     plain = [n for n in plain if not _DENIED.search(text, max(0, n.start - 10), n.start)]
-    found = [in_full(asked, text, number) for number in plain]
+    stated = [in_full(asked, text, number) for number in plain]
     # "7 to the power of 2" has taken in its 2.
-    found = found[:1] + [one for before, one in pairwise(found) if before.end < one.end]
-    found += [Stated(text[begin:stop], begin, stop) for begin, stop in spans]
-    return sorted(found, key=lambda one: one.start)
+    stated = found[:1] + [one for before, one in pairwise(found) if before.end < one.end]
+    stated += [Stated(text[begin:stop], begin, stop) for begin, stop in spans]
+    return sorted(stated, key=lambda one: one.start)
 
 
 def _plain_results(text: str, start: int, end: int) -> list[Literal]:

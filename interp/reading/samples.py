@@ -35,8 +35,8 @@ _ONLY_MARKUP = re.compile(r"(?:<[^<>]{1,40}>|[\W_])*+")
 def own_answers(text: str, prompt: str, answers: Sequence[Answer]) -> list[Answer]:
     """The answers that are not examples of the format."""
     examined = answers[:_EXAMINED]
-    own = [a for a in examined if not _is_example(text, prompt, a, last=a is answers[-1])]
-    return [*own, *answers[_EXAMINED:]]
+    meant = [a for a in examined if not _is_example(text, prompt, a, last=a is answers[-1])]
+    return [*meant, *answers[_EXAMINED:]]
 
 
 def _is_example(text: str, prompt: str, answer: Answer, last: bool) -> bool:

@@ -129,7 +129,7 @@ def balanced_problems(
 
 
 def _operation(symbols: str) -> str:
-    return next((name for name, own in SYMBOLS.items() if own == symbols), "mixed")
+    return next((name for name, signs in SYMBOLS.items() if signs == symbols), "mixed")
 
 
 def published_row(row_id: int, call: Call) -> dict[str, Any]:
