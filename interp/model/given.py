@@ -16,7 +16,7 @@ _THOUGHT = re.compile(
 )
 
 
-class _PlainText(Problem):
+class PlainText(Problem):
     """A text that the model reads as it is, and that has no right answer."""
 
 
@@ -29,7 +29,7 @@ def plain_problem(text: str, tokenizer: Tokenizer | None) -> Problem:
         )
     if not text:
         raise InterpError("A plain text needs at least one character for the model to read.")
-    return _PlainText(text, answer="", answer_type="text", prompt=text, response="")
+    return PlainText(text, answer="", answer_type="text", prompt=text, response="")
 
 
 def prompt_for(tokenizer: Tokenizer, problem: Problem) -> str:
@@ -41,7 +41,7 @@ def prompt_for(tokenizer: Tokenizer, problem: Problem) -> str:
     prompt = problem.prompt
     if not prompt:
         return tokenizer.render(problem.messages).text
-    if isinstance(problem, _PlainText):
+    if isinstance(problem, PlainText):
         # SentencePiece puts a space before a text, but not after a start token that is spelled out.
         bos = "" if prompt.startswith(tokenizer.bos) else tokenizer.bos
         usual, spaced = tokenizer.ids(bos) + tokenizer.ids(prompt), f"{bos} {prompt}"

@@ -1,6 +1,5 @@
 """Places in a trace, named by step and not by token position."""
 
-import operator
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from os.path import commonprefix
 from typing import Any
 
 from interp.errors import InterpError
+from interp.model.given import PlainText
 from interp.model.trace import Trace
 from interp.reading.response import WrittenStep
 from interp.reading.typed import Span
@@ -55,6 +55,8 @@ class Place:
             return [list(_in_prompt(trace, text)) for text in self.prompt_texts]
         if self.part in WHOLE_PARTS:
             return [list(_whole_part(trace, self.part))]
+        if self == ALL_STEPS and isinstance(trace.problem, PlainText) and not trace.steps:
+            return [list(_whole_part(trace, "response"))]
         if self.part == "instruction":
             by_step = _instructions(trace)
         else:
@@ -165,10 +167,11 @@ def _plain(given: Any) -> Any:
 
 def _integers(name: str, given: Any) -> tuple[int, ...]:
     given = _plain(given)
-    try:
-        return tuple(map(operator.index, given if isinstance(given, Iterable) else [given]))
-    except TypeError:
-        raise InterpError(f"`{name}` takes whole numbers, not {given!r:.60}.") from None
+    items = [_plain(item) for item in given] if isinstance(given, Iterable) else [given]
+    # A mask of truth values would pass for the numbers 0 and 1.
+    if not all(isinstance(item, Integral) and not isinstance(item, bool) for item in items):
+        raise InterpError(f"`{name}` takes whole numbers, not {given!r:.60}.")
+    return tuple(map(int, items))
 
 
 def _nested(name: str, given: Any) -> tuple[tuple[int, ...], ...]:

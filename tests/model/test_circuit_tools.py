@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from interp import Hook, InterpError, Model, at
+from interp import Hook, InterpError, Model, at, hide
 from interp.model.engine import outline
 from tests import tiny
 from tests.model import reference
@@ -42,8 +42,56 @@ def test_a_gradient_reaches_the_hook_alone_and_leaves_the_cache_clean(case):
 
     with pytest.raises(InterpError, match="grad=True"):
         model.score(trace, VALUE, hook)
+    with pytest.raises(InterpError, match="grad=True"):
+        model.generate(PROMPT, hook, max_tokens=1)
     with torch.no_grad():
+        assert model.generate(PROMPT, hook, max_tokens=1).fired == [positions]
         assert_close(model.logits(trace, at(positions=asked), hook), expected, **CLOSE)
+
+
+def test_a_factor_on_scores_has_the_slope_as_its_gradient(case):
+    _, model, trace = case
+    factor = torch.tensor(0.7, requires_grad=True)
+
+    def score(factor):
+        scale = Hook("blocks.1.attn.hook_attn_scores", lambda scores: scores * factor)
+        return model.score(trace, VALUE, [hide([(1, 0)], at(positions=[1, 2])), scale], grad=True)
+
+    score(factor).sum().backward()
+    slope = (score(0.705) - score(0.695)).item() / 0.01
+    assert abs(slope) > 0.05
+    assert factor.grad.item() == pytest.approx(slope, abs=0.005)
+
+
+def test_the_default_place_of_a_plain_text_is_its_response_and_a_mask_is_no_place(case):
+    _, model, trace = case
+    assert trace.positions(at()) == trace.positions(at(part="response"))
+    assert model.score(trace) == pytest.approx(model.score(trace, VALUE))
+    with pytest.raises(InterpError, match="whole numbers"):
+        at(positions=torch.tensor(trace.ids) == 5)
+
+
+@pytest.mark.parametrize("family", ["llama", pytest.param("gpt2", marks=pytest.mark.slow)])
+@torch.no_grad()
+def test_variants_skip_the_blocks_below_their_hooks(family):
+    plain = tiny.tiny_model(family, num_hidden_layers=3)
+    model, rows = Model(tiny.tiny_engine(plain)), []
+    traces = [model.trace(prompt, "42") for prompt in (PROMPT, PROMPT.replace("17", "80"))]
+    positions = list(range(len(traces[0].ids)))
+    sites = [f"blocks.{n}.{kind}" for n in (2, 0, 1) for kind in ("hook_resid_pre", "attn.hook_v")]
+    variants = [(t, (s, torch.neg, positions[n:])) for t in traces for s in sites for n in (0, 3)]
+    hooks = [[Hook(site, f, at(positions=where))] for _, (site, f, where) in variants]
+    # A small pass cuts a variant in two.
+    model._engine.budget.tokens = 50
+    with model._engine.held():
+        first_mlp = model._engine.anatomy.outline.blocks[0].mlp
+        with first_mlp.register_forward_pre_hook(lambda _, x: rows.append(x[0].shape[1])):
+            found = model.logits([trace for trace, _ in variants], at(positions=positions), hooks)
+    assert sum(rows) < 0.6 * len(variants) * len(positions)
+    for logits, (trace, edit) in zip(found, variants, strict=True):
+        assert_close(logits, reference.run(plain, trace.ids, [edit]), **CLOSE)
+    clean = model.logits(traces[0], at(positions=positions))
+    assert_close(clean, reference.run(plain, traces[0].ids), **CLOSE)
 
 
 def test_an_overflow_under_grad_spares_the_other_traces(case):

@@ -9,6 +9,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from interp.model.base import Completion, Request
+from interp.model.engine.tapping import refusing_gradients
 from interp.model.taps import Tap
 from interp.model.thoughts import stop_end
 from interp.model.tokens import Tokenizer
@@ -30,6 +31,7 @@ class Generation:
         self.start = len(self.ids)
         self.limit = self.start + request.max_tokens
         self.completion: Completion | None = None
+        self._wants_gradients = torch.is_grad_enabled()
         if context is not None:
             self.limit = min(self.limit, context)
         if self.start >= self.limit:
@@ -42,7 +44,8 @@ class Generation:
 
     def taps(self, ids: Sequence[int]) -> Sequence[Tap]:
         """The request's hooks, placed in `ids`: the row's own tokens, perhaps with a draft."""
-        return self.request.taps(ids) if self.request.taps else ()
+        taps = self.request.taps(ids) if self.request.taps else ()
+        return list(map(refusing_gradients, taps)) if self._wants_gradients else taps
 
     def accept(self, token: int) -> None:
         """Take the model's next token, and finish if that ends the request."""

@@ -35,7 +35,7 @@ from interp.model.engine.sites import Sites
 from interp.model.engine.windows import narrowed_window
 from interp.model.leftovers import torch_hooks
 from interp.model.load_checks import logits_agree
-from interp.model.taps import Tapped, residual_site
+from interp.model.taps import Tap, Tapped, residual_site
 
 # Importing TransformerLens does the same, but that happens only once the bridge is needed.
 transformers.logging.set_verbosity_error()
@@ -115,6 +115,8 @@ class HookedEngine(Engine):
                 "unembedding does not give the model's own logits, so a lens would mislead."
             )
         verify_sites(anatomy, self.run, ids)
+        if isinstance(self._model, PackedModel):
+            self._try_skipping(self._model, ids)
         self.forget()
         self._usage.clear()
         self._usage.update(usage)
@@ -175,13 +177,12 @@ class HookedEngine(Engine):
                 # The last token could merge with what follows it.
                 self._model.restart(self.tokenizer.ids(shared)[:-1])
 
-    @torch.no_grad()
     def generate(self, requests: Sequence[Request]) -> list[Completion]:
         rows = [
             Generation(request, self.tokenizer, self.checkpoint.context) for request in requests
         ]
         self.check_tokens(row.ids for row in rows)
-        with self.alone():
+        with self.alone(), torch.no_grad():
             if isinstance(self._model, PackedModel):
                 decode_with_drafts(self._model, rows)
             else:
@@ -342,6 +343,20 @@ class HookedEngine(Engine):
             reason = f"attention in place raised {type(error).__name__}: {str(error)[:100]}"
         self._model.reset(in_place=not reason)
         return reason
+
+    def _try_skipping(self, model: PackedModel, ids: list[int]) -> None:
+        """Let variants skip blocks, unless these hand on more than the residual stream."""
+        last, positions = self.anatomy.layers - 1, range(len(ids))
+        same = Tap([residual_site(last)], positions, lambda _, x, __: x, writes=True)
+        model.skip_cost = 0
+        try:
+            (skipping, _), (whole, _) = self.run([Tapped(ids, [same], positions)] * 2)
+            works = _close(
+                self.anatomy.logits(skipping), self.anatomy.logits(whole), self.anatomy.dtype
+            )
+        except Exception:  # Any architecture may fail here in its own way.
+            works = False
+        model.skip_cost = self.budget.forward_cost * self.anatomy.layers if works else math.inf
 
     def _lens_matches(self, ids: list[int], logits: Float[Tensor, "pos d_vocab"]) -> bool:
         positions = [1, len(ids) - 2, len(ids) - 1]

@@ -1,6 +1,7 @@
 """The fast path: the new tokens of many sequences in one unpadded row, over a shared cache."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,7 @@ from interp.model.engine.in_place import Stretches, find_stretches
 from interp.model.engine.pool import Pool, Segment, Slots
 from interp.model.engine.replay import Outcome, Replays, offers_graphs
 from interp.model.engine.sites import Sites
+from interp.model.engine.skipping import by_first_block, skipped
 from interp.model.engine.tiles import take_pass
 from interp.model.taps import Tap, Tapped
 
@@ -74,6 +76,8 @@ class PackedModel:
     def __init__(self, anatomy: Anatomy, sites: Sites, budget: Budget, usage: Counter[str]):
         self.anatomy, self.sites, self.budget, self.usage = anatomy, sites, budget, usage
         self.pool = Pool(0)
+        #: The tokens times blocks that variants must save by skipping, to get a pass of their own.
+        self.skip_cost = math.inf
         self.reset(in_place=False)
         anatomy.model.config._attn_implementation = ATTENTION
 
@@ -104,8 +108,11 @@ class PackedModel:
             self._shared = entry
         self.pool.keep_only([self._shared.slots])
 
-    def compute(self, entries: Sequence[Entry]) -> int:
-        """Bring as many leading entries into the cache as fit, and say how many: one at least."""
+    def compute(self, entries: Sequence[Entry], finished: bool = False) -> int:
+        """Bring as many leading entries into the cache as fit, and say how many: one at least.
+
+        If they are `finished`, no later token needs the keys that a skipped block leaves out.
+        """
         held = [entry.slots for entry in entries if entry.epoch == self.pool.epoch]
         evictions, most_room = 0, self.pool.unclaimed // (2 * max(1, len(entries)))
         segments: list[Segment] = []
@@ -130,14 +137,17 @@ class PackedModel:
             entry.slots, entry.epoch = segment.slots, self.pool.epoch
             entry.first_new = segment.start
         try:
-            self._run([segment for segment in segments if len(segment)])
+            if finished:
+                self._run_skipping(entries, segments)
+            else:
+                self._run([segment for segment in segments if len(segment)])
         except NoRoomForCache:
             self._allocate(self.pool.capacity // 2)
             if self.pool.capacity < len(entries[0].ids):
                 raise InterpError(
                     f"The device has no room for a cache of {len(entries[0].ids):,} tokens."
                 ) from None
-            return self.compute(entries)
+            return self.compute(entries, finished)
         except BaseException:
             # Slots were handed out but not filled.
             self._allocate(self.pool.capacity)
@@ -154,7 +164,7 @@ class PackedModel:
         ]
         done = 0
         while done < len(entries):
-            wave = entries[done : done + self.compute(entries[done:])]
+            wave = entries[done : done + self.compute(entries[done:], finished=True)]
             outputs = [sequence.outputs for sequence in sequences[done : done + len(wave)]]
             states = self.final_states(wave, outputs).split([len(asked) for asked in outputs])
             yield from zip(states, [self.sound(entry) for entry in wave], strict=True)
@@ -171,7 +181,7 @@ class PackedModel:
         self._unchecked = []
         return fetched.tolist()
 
-    def sound(self, entry: Entry) -> int:
+    def sound(self, entry: Entry | Segment) -> int:
         """How many positions precede the first whose keys or values were not finite."""
         if self._unchecked:
             self.fetch(torch.empty(0, dtype=torch.long, device=self.anatomy.device))
@@ -195,6 +205,21 @@ class PackedModel:
         """The final states in these slots, whether or not an overflow came before them."""
         assert self._final is not None
         return self._final[upload(slots, self._final.device)]
+
+    def _run_skipping(self, entries: Sequence[Entry], segments: Sequence[Segment]) -> None:
+        pairs = [pair for pair in zip(entries, segments, strict=False) if len(pair[1])]
+        texts = [
+            (segment.start, *entry.ids) if segment.positions[0] >= entry.first_hooked else None
+            for entry, segment in pairs
+        ]
+        groups = by_first_block([segment for _, segment in pairs], texts, self.skip_cost)
+        _, whole = next(groups)
+        self._run(whole)
+        # An overflow in a skipped block would go unnoticed.
+        is_sound = all(self.sound(segment) == len(segment.slots) for segment in whole)
+        for first, group in groups:
+            with skipped(self.anatomy.outline.blocks[: first if is_sound else 0]):
+                self._run(group)
 
     def _run(self, segments: list[Segment]) -> None:
         while segments:

@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
+from torch.autograd.graph import saved_tensors_hooks
 
 from interp.errors import InterpError
 from interp.model.taps import Tap
@@ -56,7 +58,8 @@ class Hit:
         visible = (block.clone() if block.requires_grad else block).gather(2, index)
         if len(keys) < width:
             visible = torch.nn.functional.pad(visible, (keys.start, width - keys.stop))
-        changed = self.tap.function(site, visible.masked_fill_(hidden, absent), self.chosen)
+        with saved_tensors_hooks(_finite, torch.detach) if absent else nullcontext():
+            changed = self.tap.function(site, visible.masked_fill_(hidden, absent), self.chosen)
         if self.tap.writes:
             # Later keys stay hidden whatever a hook writes, or drafts would change the text.
             changed = changed.to(block).masked_fill(hidden, absent)
@@ -74,6 +77,12 @@ class Hit:
             back = self._positions - torch.arange(width, device=self.device)
             self._hidden[window] = (back < 0) | (back >= (window or width))
         return self._hidden[window]
+
+
+def _finite(saved: Tensor) -> Tensor:
+    """What a backward pass sees of scores. A hidden one's gradient is 0, and 0 * -inf is NaN."""
+    saved = saved.detach()
+    return saved.masked_fill(saved.isneginf(), -1e4) if saved.is_floating_point() else saved
 
 
 def find_hits(
