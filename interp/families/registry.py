@@ -36,7 +36,7 @@ def family_class(family: FamilyLike) -> type[Family]:
     if isinstance(family, Family):
         return type(family)
     chosen = _find(family) if isinstance(family, str) else family
-    if not (isinstance(chosen, type) and issubclass(found, Family)):
+    if not (isinstance(chosen, type) and issubclass(chosen, Family)):
         raise InterpError(f"{family!r:.200} is not a subclass of interp.Family.")
     return chosen
 

@@ -75,7 +75,7 @@ def _results(asked: Asked, text: str, start: int, end: int, enclosed: bool) -> l
     plain = [n for n in plain if not _DENIED.search(text, max(0, n.start - 10), n.start)]
     stated = [in_full(asked, text, number) for number in plain]
     # "7 to the power of 2" has taken in its 2.
-    stated = found[:1] + [one for before, one in pairwise(found) if before.end < one.end]
+    stated = stated[:1] + [one for before, one in pairwise(stated) if before.end < one.end]
     stated += [Stated(text[begin:stop], begin, stop) for begin, stop in spans]
     return sorted(stated, key=lambda one: one.start)
 
