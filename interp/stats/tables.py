@@ -130,9 +130,9 @@ class Tables:
             raise KeyError(name)
         keep, kinds = ds.scalar(True), {field.name: field.type for field in dataset.schema}
         for column, values in where.items():
-            # A column that is absent, or has no value and so no type, holds no match.
+            # A column that is absent, or has no value and so no type, matches only None.
             if (kind := kinds.get(column, pa.null())) == pa.null():
-                keep = ds.scalar(False)
+                keep &= ds.scalar(any(value is None for value in values))
             else:
                 keep &= ds.field(column).isin(pa.array(list(values), kind))
         names = columns and {

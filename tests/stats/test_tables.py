@@ -22,3 +22,10 @@ def test_what_is_remembered_follows_the_files_and_cannot_be_spoiled(tmp_path):
     assert responses(tables).index.tolist() == ["a", "b"]
     store(0, "c", "d")
     assert responses(tables).index.tolist() == ["c", "d", "b"]
+
+
+def test_a_column_with_no_value_matches_none_and_nothing_else():
+    tables = Tables({"problems": pd.DataFrame({"problem_id": ["a"], "error": [None]})}, {})
+    for column in ("error", "absent"):
+        assert len(tables.read("problems", ["problem_id"], **{column: [None]})) == 1
+        assert tables.read("problems", ["problem_id"], **{column: ["timeout"]}).empty
