@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import interp
-from interp.analyses.circuits.attribution import barring, direct, pointing
+from interp.analyses.circuits.attribution import barring, claims, direct, pointing
 from interp.analyses.circuits.edges import attribute_steps, knock_out_steps, step_nodes
 from interp.analyses.circuits.prediction import reach, step_paths
 from interp.analyses.framework.work import Settings
@@ -163,3 +163,16 @@ def test_the_edit_matrix_of_free_text_is_graded():
     rows = {"problem_id": ["a", "b"], "step": 1, "later_step": 3, "logprob_change": [-1.0, -3.0]}
     numbers = FIGURES["edit_matrix"].numbers(Tables({"edit_effects": pd.DataFrame(rows)}, {}))
     assert numbers[["step", "later_step", "estimate"]].to_numpy().tolist() == [[1, 3, 2]]
+
+
+def test_mended_steps_are_never_concluded_without_the_answers():
+    common = {"outcome": "mended", "condition": "top_heads", "n": 12, "problems": 12}
+    numbers = ["estimate", "low", "high", "baseline", "gain", "gain_low", "gain_high"]
+    levels = {"steps": (1, 0.7, 1, 0, 1, 0.7, 1), "answers": (0.2, 0.1, 0.5, 0.1, 0.1, -0.2, 0.4)}
+    rows = [
+        common | {"level": level, "reason": None} | dict(zip(numbers, values, strict=True))
+        for level, values in levels.items()
+    ]
+    told = claims(Tables({"pointing_effects": pd.DataFrame(rows)}, {}))
+    verdicts = {claim.name: claim.verdict for claim in told if claim.topic == "inside"}
+    assert verdicts == {"answers_mended": "not shown", "steps_mended": "yes"}

@@ -85,24 +85,16 @@ def _fetching(tables: Tables) -> Iterator[Claim]:
 
 
 def _pointing(tables: Tables) -> Iterator[Claim]:
-    """A clear harm always reaches the conclusion, and a clear gain only beside its level's harm.
-
-    Answers matter more than steps, so a gain in steps is told only if there is none in answers.
-    """
+    """What pointing mends and breaks, in answers and in steps, is concluded whole or not at all."""
     pointed = partial(claim_at, tables, "pointing_effects", unit=SHARE, against="random heads")
-    gain_told = False
+    tested: list[Claim] = []
     for level in ("answers", "steps"):
-        tested: dict[str, Claim] = {}
         for outcome, verb in {"mended": "mends more wrong", "broken": "breaks more right"}.items():
             where = {"level": level, "outcome": outcome, "condition": "top_heads"}
             statement = f"pointing the top heads at operands {verb} {level} than pointing others"
-            for claim in pointed(where, f"{level}_{outcome}", statement, cases=level):
-                tested |= {outcome: claim} if claim.estimate else {}
-        told = {outcome for outcome, claim in tested.items() if claim.verdict == "yes"}
-        if "mended" in told:
-            told, gain_told = told - {"mended"} if gain_told else set(tested), True
-        for outcome, claim in tested.items():
-            yield replace(claim, topic="inside" if outcome in told else None)
+            tested += pointed(where, f"{level}_{outcome}", statement, cases=level)
+    topic = "inside" if any(claim.verdict == "yes" for claim in tested) else None
+    yield from (replace(claim, topic=topic) for claim in tested if claim.estimate)
 
 
 ANALYSIS = Analysis(
