@@ -70,8 +70,10 @@ def with_position(frame: pd.DataFrame, tables: Tables) -> pd.DataFrame:
 
 def strongest_sources(tables: Tables, edges: pd.DataFrame, size: str) -> pd.DataFrame:
     """For a panel's bars: each step's largest edges by `size`, and its true operands, in order."""
-    ids = edges["problem_id"].unique()
-    steps = tables.read("steps", [*STEP, "operands"], problem_id=ids).explode("operands").dropna()
+    steps = pd.DataFrame(columns=[*STEP, "operands"])
+    if "steps" in tables:
+        steps = tables.read("steps", list(steps), problem_id=edges["problem_id"].unique())
+    steps = steps.explode("operands").dropna()
     operands = steps.rename(columns={"operands": "source"}).assign(tag="true operand")
     whole = {"step": "Int64", "source": "Int64"}
     edges = edges.astype(whole).merge(operands.astype(whole).drop_duplicates(), how="left")

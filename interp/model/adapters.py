@@ -30,6 +30,9 @@ def attach(base: Any, name: str, revision: str | None, vocabulary: int) -> Any:
     # PEFT warns of missing tensors and of tied ones. Both are dealt with here.
     with warnings.catch_warnings(action="ignore"):
         adapted = peft.PeftModel.from_pretrained(base, name, revision=revision)
+        if adapted.active_peft_config.is_prompt_learning:
+            # It cannot be merged, and is refused for that reason.
+            return adapted
         # Only this method says which tensors it used.
         report = adapted.load_adapter(name, "default", revision=revision)
     # PEFT saves a resized embedding that it trains twice, and reads the copy with the plain name.

@@ -122,7 +122,7 @@ class Work:
 
     name: str
     measure: Callable[..., Output]
-    tables: Mapping[str, pa.Schema | None] = field(default_factory=dict)
+    tables: Mapping[str, pa.Schema | None] = None  # type: ignore[assignment]
     cost: Callable[[Size], Cost] = lambda size: Cost(size.response, 100 * size.steps)
     _: KW_ONLY
     #: The name that `--limit` knows it by, where several pieces of work share one.
@@ -142,7 +142,7 @@ class Work:
     def __post_init__(self) -> None:
         if not callable(self.measure):
             raise InterpError(f"The measure of the work {self.name} must be a function.")
-        tables: Any = self.tables or self.name
+        tables: Any = self.name if self.tables is None else self.tables
         if not isinstance(tables, Mapping):
             names = tables if isinstance(tables, list | tuple) else [tables]
             object.__setattr__(self, "tables", dict.fromkeys(names))
