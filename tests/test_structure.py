@@ -167,9 +167,10 @@ def test_commands_without_a_model_do_not_import_torch(tmp_path):
     script = """
 import sys
 from interp.cli import app
-for line in ("--help", "run --help", "generate --n 1 --out suite", "score in.jsonl --out s.jsonl",
-             "report s.jsonl"):
+for line in ("--help", "run --help", "generate --n 1 --out suite", "score in.jsonl --out s.jsonl"):
     app(line.split(), standalone_mode=False)
+assert "pandas" not in sys.modules
+app(["report", "s.jsonl"], standalone_mode=False)
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, capture_output=True)

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable
 from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
-from interp.analyses.framework.analysis import Analysis
 from interp.errors import InterpError
+
+if TYPE_CHECKING:
+    from interp.analyses.framework.analysis import Analysis
 
 # An analysis comes after those that it needs. Each is imported on first use, so that listing the
 # names, as `--help` does, loads no library.
@@ -34,7 +37,7 @@ DEFAULT = ("execution", "necessity", "lens", "attention")
 DEFAULT_IF_SERVED = ("execution", "necessity")
 
 
-def load(name: str) -> Analysis:
+def load(name: str) -> "Analysis":
     if name not in _DECLARATIONS:
         raise InterpError(f"There is no analysis {name!r}. Choose from {', '.join(NAMES)}.")
     return resolve_name(f"interp.analyses.{_DECLARATIONS[name]}")
