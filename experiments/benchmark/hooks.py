@@ -1,4 +1,4 @@
-"""What hooks add to the time of generation. The aim is 1.5 times unhooked, and 1.3 for `focus`.
+"""What hooks add to the time of generation.
 
 python experiments/benchmark/hooks.py [--steps 5] [--n 8] [--repeats 3] [--case focus]
 
