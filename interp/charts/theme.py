@@ -87,6 +87,14 @@ def label(value: object) -> str:
     return html.escape(str(value), quote=False).replace("$", "&#36;")
 
 
+def titled(figure: go.Figure, title: str) -> go.Figure:
+    """The figure as it stands alone, outside a report: its title above, and its legend below."""
+    heading = {"text": label(title), "font": {"size": 14}, "x": 0, "y": 1, "pad": {"l": 8, "t": 8}}
+    return figure.update_layout(
+        title=heading | {"yanchor": "top"}, legend={"y": 0, "yanchor": "bottom"}, margin={"t": 56}
+    )
+
+
 def lines(
     frame: pd.DataFrame,
     x: str,
