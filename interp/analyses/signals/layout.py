@@ -100,12 +100,12 @@ def residual_site(layer: int) -> str:
 def residuals(
     model: Model, traces: Sequence[Trace], places: Sequence[Place], layers: Sequence[int]
 ) -> list[Float[Tensor, "layer pos d_model"]]:
-    """The residual stream of each trace at its place."""
+    """The residual stream of each trace at its place: on the CPU, as a model may span cards."""
     import torch
 
     sites = list(map(residual_site, layers))
     readings = model.read(traces, sites, places)
-    return [torch.stack([by_site[site] for site in sites]) for by_site in readings]
+    return [torch.stack([by_site[site].cpu() for site in sites]) for by_site in readings]
 
 
 def spaced_layers(layers: int, count: int) -> list[int]:
