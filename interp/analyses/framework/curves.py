@@ -1,0 +1,295 @@
+"""Any measure by layer, split by any column of its table, its step or its problem."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+from pandas.api.types import infer_dtype, is_list_like
+
+from interp.analyses.framework.columns import problem_columns, step_columns
+from interp.charts.cases import CASES, with_cases
+from interp.charts.chart import Chart, Runs
+from interp.charts.frames import DEPTH, LAYERS, stack
+from interp.charts.sampling import sample_filter
+from interp.charts.theme import Axis, lines
+from interp.errors import InterpError, nearest
+from interp.stats.intervals import (
+    INTERVAL,
+    NUMBER,
+    SHARE,
+    NotEstimable,
+    Unit,
+    floats,
+    mean_interval,
+)
+from interp.stats.responses import STEP
+from interp.stats.tables import Tables
+
+_LISTED = 60
+#: "table.column", or a function that gives rows with `problem_id`, `layer` and `value`.
+Source = str | Callable[[Tables], pd.DataFrame]
+
+
+class NothingToShow(InterpError):
+    """The run lacks a curve's table, column or rows. A report then leaves the figure out."""
+
+
+@dataclass(frozen=True)
+class CurveSpec:
+    """The arguments of `Run.curve`."""
+
+    measure: Source
+    by: Sequence[str] = ()
+    match: Sequence[str] = ()
+    filters: Mapping[str, Any] = field(default_factory=dict)
+    transform: Callable[[pd.Series], pd.Series] | None = None
+    unit: Unit = NUMBER
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "by", listed(self.by))
+        object.__setattr__(self, "match", listed(self.match))
+        if both := [name for name in self.match if name in self.by]:
+            raise InterpError(f"A curve cannot be both split by {both[0]!r} and matched on it.")
+
+
+def listed(given: Any) -> list[Any]:
+    """One value or several, as a list. None is none."""
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    return [] if given is None else list(dict.fromkeys(given)) if several else [given]
+
+
+def check_known(name: object, known: Iterable[Any], kind: str) -> None:
+    if name not in (known := list(dict.fromkeys(known))):
+        names = [str(one) for one in known]
+        shown = ", ".join(names if kind == "column" else names[:_LISTED])
+        raise NothingToShow(
+            f"There is no {kind} {name!r}.{nearest(str(name), names)} Choose from: {shown}."
+        )
+
+
+def curve_rows(tables: Tables, spec: CurveSpec) -> tuple[pd.DataFrame, list[str]]:
+    """The rows behind a curve, with the measure as `estimate`, and the columns that split them."""
+    table, _, column = str(spec.measure).partition(".")
+    if callable(spec.measure):
+        tables, table, column = tables.including({"rows": spec.measure(tables)}), "rows", "value"
+    if table not in tables or "layer" not in (first := next(tables.batches(table))):
+        layered = [name for name in tables.names if "layer" in next(tables.batches(name))]
+        check_known(table, layered, 'table by layer (a measure is "table.column") named')
+    if "problem_id" not in first:
+        raise InterpError(f"{table} has no row for each problem. Read it with run.table.")
+    check_known(column, first.select_dtypes(["number", "bool"]), f"measure in {table} named")
+
+    where = {
+        name: _chosen(tables.read(table, [name])[name], wanted)
+        for name, wanted in spec.filters.items()
+        if name in first
+    }
+    texts = [name for name in first if infer_dtype(first[name]) == "string"]
+    wanted = ["source_id", *spec.by, *spec.match, *spec.filters]
+    stored = [name for name in first if name in {*STEP, "layer", column, *texts, *wanted}]
+    rows = tables.read(table, stored, **where).dropna(subset=["layer", column])
+    rows = _with_context(rows, tables, [name for name in wanted if name not in first], first)
+    for name in spec.filters.keys() - where.keys():
+        kept = _chosen(rows[name], spec.filters[name])
+        rows = rows[rows[name].isin(kept) | (rows[name].isna() & (None in kept))]
+    values = spec.transform(rows[column]) if spec.transform else rows[column]
+    rows = rows.assign(estimate=values).dropna(subset=["estimate", *spec.by, *spec.match])
+    if rows.empty:
+        raise NothingToShow(
+            f"No row of {spec.measure} has a value in all of the columns asked for."
+        )
+
+    splits = [name for name in spec.by if name != "layer"]
+    if "step" in rows and rows["step"].isna().nunique() == 2:
+        rows["read_at"] = rows["step"].isna().map({True: "the answer", False: "a step"})
+        splits.append("read_at")
+    splits += _kinds(rows, [name for name in texts if name not in spec.match], splits)
+    return rows, splits
+
+
+def _chosen(column: pd.Series, wanted: Any) -> list[Any]:
+    """The column's values that a filter keeps. It is a value, None, several, or a test of one."""
+    if any(is_list_like(value) for value in column.dropna()[:1]):
+        raise InterpError(f"The column {column.name!r} holds lists, so it cannot filter.")
+    present = column.dropna().drop_duplicates().sort_values().tolist()
+    if callable(wanted):
+        return [value for value in present if wanted(value)]
+    present += [None] * bool(column.isna().any())
+    asked = listed(wanted) or [None]
+    if not (kept := [value for value in present if value in asked]):
+        check_known(asked[0], present, str(column.name))
+    return kept
+
+
+def _with_context(
+    rows: pd.DataFrame, tables: Tables, names: Sequence[str], stored: Iterable[str]
+) -> pd.DataFrame:
+    """The rows with the columns `names` of their step, or else of their problem."""
+    problems = problem_columns(tables)
+    problems = problems.join(problems.drop(columns="problem_id").add_prefix("problem_"))
+    names = list(dict.fromkeys(names))
+    of_step = []
+    if "step" in rows and rows["step"].notna().any() and names != ["source_id"]:
+        steps = step_columns(tables)
+        shared = [name for name in problems if f"problem_{name}" not in steps]
+        for name in names:
+            check_known(name, [*stored, *steps, *([name] if name in shared else [])], "column")
+        if of_step := [name for name in names if name not in shared]:
+            rows = rows.merge(steps[[*STEP, *of_step]], how="left", on=STEP)
+    for name in (of_problem := [name for name in names if name not in of_step]):
+        check_known(name, [*stored, *problems], "column")
+    return rows.merge(problems[["problem_id", *of_problem]], on="problem_id")
+
+
+def _kinds(rows: pd.DataFrame, texts: Sequence[str], splits: Sequence[str]) -> list[str]:
+    """The text columns that say what was measured, as `target` and `lens` do.
+
+    One step has a row for most values of such a column. It has few of the values of a column that
+    only describes its rows, such as a token.
+    """
+    cell, kinds = [name for name in (*STEP, "layer") if name in rows], []
+    for name in texts:
+        if name not in (*cell, *splits) and (overall := rows[name].nunique()) > 1:
+            most = rows.groupby([*cell, *splits, *kinds], dropna=False)[name].nunique().max()
+            if most > 1 and 2 * most >= overall:
+                kinds.append(name)
+    return kinds
+
+
+def curve_numbers(tables: Tables, spec: CurveSpec) -> pd.DataFrame:
+    """The mean at each layer in each group, with an interval by problem and its `Cases`."""
+    rows, splits = curve_rows(tables, spec)
+    return estimate_curve(rows, splits, spec)
+
+
+def estimate_curve(rows: pd.DataFrame, splits: Sequence[str], spec: CurveSpec) -> pd.DataFrame:
+    keys = [*splits, "layer"]
+    if lists := [name for name in (*splits, *spec.match) if is_list_like(rows[name].iloc[0])]:
+        raise InterpError(f"The column {lists[0]!r} holds lists, so it cannot split a curve.")
+    unit = SHARE if infer_dtype(rows["estimate"]) == "boolean" else spec.unit
+    counted = _matched(rows, keys, spec) if spec.match else rows
+    numbers = mean_interval(counted, "estimate", keys, "source_id", unit)
+    numbers = with_cases(numbers, rows.loc[counted.index], keys, "estimate")
+    for name in reversed(splits):
+        if isinstance(order := spec.filters.get(name), list | tuple) and None not in order:
+            numbers = numbers.sort_values(name, key=_rank_in(order), kind="stable")
+        else:
+            numbers = numbers.sort_values(name, kind="stable")
+    return numbers[["layer", *splits, *INTERVAL, CASES]].reset_index(drop=True)
+
+
+def _rank_in(order: Sequence[Any]) -> Callable[[pd.Series], pd.Series]:
+    return lambda values: values.map(list(order).index)
+
+
+def _matched(rows: pd.DataFrame, keys: Sequence[str], spec: CurveSpec) -> pd.DataFrame:
+    """The rows of the strata that all groups have, scaled so that each group has the same mix.
+
+    A stratum weighs as the harmonic mean of its groups' sizes, as in Mantel and Haenszel's test.
+    """
+    compared = [name for name in spec.by if name != "layer"]
+    if not compared:
+        raise InterpError("match= makes groups alike, so it needs by= to say what the groups are.")
+    apart = [name for name in keys if name not in compared]
+    rows = rows.assign(estimate=floats(rows["estimate"]), _group=rows.groupby(compared).ngroup())
+    strata = [*apart, *spec.match]
+    groups = rows.groupby(apart)["_group"].transform("nunique")
+    rows = rows[rows.groupby(strata)["_group"].transform("nunique") == groups]
+    if rows.empty:
+        raise NothingToShow(f"No value of {', '.join(spec.match)} occurs in all of the groups.")
+    size = rows.groupby([*strata, "_group"])["estimate"].transform("size")
+    weight = 1 / size / (1 / size**2).groupby([rows[name] for name in strata]).transform("sum")
+    group = [rows[name] for name in keys]
+    weight /= weight.groupby(group).transform("mean")
+    mean = (weight * rows["estimate"]).groupby(group).transform("mean")
+    # These have the weighted mean as their plain one, and its sampling error too.
+    return rows.assign(estimate=mean + weight * (rows["estimate"] - mean))
+
+
+def overlaid(runs: Runs, curves: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """Several runs' curves, with each layer's relative `depth` if the models' depths differ."""
+    numbers = stack(curves, "run").drop(columns=CASES, errors="ignore")
+    layers = {name: runs[name].model.get("layers") for name, rows in curves.items() if len(rows)}
+    if len(set(layers.values()) - {None}) > 1:
+        depth = (numbers["layer"] + 1) / numbers["run"].map(layers)
+        numbers["depth"] = depth.astype(float).round(4)
+    return numbers
+
+
+def draw_curve(
+    numbers: pd.DataFrame, y: Axis | Mapping[str, Axis], controls: tuple[str, ...] = ("decoy",)
+) -> go.Figure:
+    """A line for each value of the first column that splits, and a panel for those of the rest."""
+    splits = [name for name in numbers if name not in ("layer", "depth", *INTERVAL, CASES)]
+    names = pd.DataFrame({name: _in_words(numbers[name]) for name in splits})
+    shown = numbers.assign(
+        _line=names[splits[0]] if splits else "all",
+        _panel=names[splits[1:]].agg(", ".join, axis=1) if splits[1:] else "",
+    )
+    x_title = LAYERS if numbers["layer"].min() < 0 else "Layer"
+    x = ("depth", DEPTH) if "depth" in numbers else ("layer", x_title)
+    return lines(shown, *x, y, "_line", "_panel" if splits[1:] else None, controls)
+
+
+def _in_words(values: pd.Series) -> pd.Series:
+    if infer_dtype(values) == "string":
+        return values.fillna("all")
+    return f"{values.name} = " + values.astype(str)
+
+
+def curve_chart(
+    name: str,
+    title: str,
+    caption: str,
+    measure: Source | Mapping[str, Source | CurveSpec],
+    y: Axis | Mapping[str, Axis],
+    *,
+    by: str | Sequence[str] = (),
+    match: str | Sequence[str] = (),
+    transform: Callable[[pd.Series], pd.Series] | None = None,
+    unit: Unit = NUMBER,
+    controls: tuple[str, ...] = ("decoy",),
+    needs: tuple[str, ...] = ("problems",),
+    compares: bool = False,
+    **filters: Any,
+) -> Chart[Any]:
+    """A figure of the report that is one call of `Run.curve`, or with `compares` of several runs'.
+
+    Several measures are given by their titles.
+    """
+    specs = {
+        label: one
+        if isinstance(one, CurveSpec)
+        else CurveSpec(one, by, match, filters, transform, unit)
+        for label, one in (measure if isinstance(measure, Mapping) else {"": measure}).items()
+    }
+
+    def of_run(tables: Tables) -> pd.DataFrame:
+        parts = {}
+        for label, spec in specs.items():
+            with suppress(NothingToShow, NotEstimable):
+                sampled = replace(spec, filters={**sample_filter(tables), **spec.filters})
+                parts[label] = curve_numbers(tables, sampled)
+        numbers = stack(parts, "measure")
+        if numbers.empty:
+            return numbers
+        titles = numbers.pop("measure")
+        return numbers.assign(measure=titles) if isinstance(measure, Mapping) else numbers
+
+    def of_runs(runs: Runs) -> pd.DataFrame:
+        return overlaid(runs, {run: of_run(tables) for run, tables in runs.items()})
+
+    draw = partial(draw_curve, y=y, controls=controls)
+    return Chart(
+        name,
+        title,
+        caption,
+        ("problems",),
+        of_runs if compares else of_run,
+        draw,
+        compares=compares,
+    )
