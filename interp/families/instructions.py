@@ -1,7 +1,7 @@
-"""Where a prompt asks for each step."""
+"""Where a prompt asks for each step, and where it gives each input."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from interp.families.named import Naming
 from interp.reading.sentences import Span
@@ -36,6 +36,28 @@ def instruction_spans(naming: Naming, question: str, prompt: str) -> dict[int, S
             span = match.span() if match else None
         if span:
             spans[number], after = (origin + span[0], origin + span[1]), span[1]
+    return spans
+
+
+def input_spans(
+    naming: Naming, prompt: str, question: Span, instructions: Collection[Span]
+) -> dict[str, tuple[Span, Span]]:
+    """For each input, the clause of the question that gives it, and its value there.
+
+    That is the first clause with its name and value, else with the value, else with the name: "Box
+    B is empty" stands for its value as a whole. Instructions are searched last.
+    """
+    lexicon = naming.vocabulary.lexicon
+    clauses = [clause.span() for clause in _CLAUSE.finditer(prompt, *question)]
+    clauses.sort(key=lambda span: any(a < span[1] and span[0] < b for a, b in instructions))
+    names = [{lexicon.meaning(m) for m in lexicon.pattern.finditer(prompt, *c)} for c in clauses]
+    spans = {}
+    for name, value in naming.inputs.items():
+        pattern = re.compile(rf"(?<![\w.-]){re.escape(str(value))}(?!\w|\.\d)", re.I)
+        values = {c: match.span() for c in clauses if (match := pattern.search(prompt, *c))}
+        named = [clause for clause, held in zip(clauses, names, strict=True) if name in held]
+        if clause := next(iter([c for c in named if c in values] or list(values) or named), None):
+            spans[name] = clause, values.get(clause, clause)
     return spans
 
 

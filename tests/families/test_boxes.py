@@ -86,7 +86,10 @@ def test_other_words_for_the_same_question():
         "- First, swap boxes A and B\r\n- Then move the pen from box A into box C\r\n"
         "- Put a cup into Box A\r\nWhat does box C contain now?"
     )
-    assert BOXES.parse(other).steps == BOXES.parse(QUESTION).steps
+    reworded, usual = (
+        [(s.name, s.value, s.reads) for s in BOXES.parse(q).steps] for q in (other, QUESTION)
+    )
+    assert reworded == usual
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from interp.analyses.circuits.nodes import Node as Node
 from interp.analyses.framework.work import Cost, FollowUp, Output, Settings, Size, Work, grid
 from interp.model.interventions import hide
 from interp.model.model import Model
@@ -29,13 +30,6 @@ _TARGETS = 32
 _KNOCKED_STEPS = 32
 # In float32, a log-probability nearer to 0 than this is mostly rounding.
 _SUREST = -1e-6
-
-
-class Node(NamedTuple):
-    """A source's positions hold its text. A target's are those that predict its text."""
-
-    name: Any
-    positions: Sequence[int]
 
 
 class Edge(NamedTuple):

@@ -20,6 +20,8 @@ from interp.reading.response import WrittenStep
 from interp.reading.sentences import Span
 from interp.reading.values import Value
 
+_NUMBER = re.compile(r"\b(?:step )?\d+[.):][ \t]+", re.I)
+
 
 class StoryFamily(Family):
     """A family whose questions tell a `Story`, in whatever words."""
@@ -38,7 +40,11 @@ class StoryFamily(Family):
 
     def problem(self, question: str, answer: str, **fields: Any) -> Problem:
         story = self.story(question)
-        steps = [Step(c.name, c.thing, [c.origin] if c.origin else []) for c in story.changes]
+        lines = [question[slice(*span)] for span in self._instructions(question)]
+        steps = [
+            Step(change.name, change.thing, change.origin or (), instruction=line)
+            for change, line in zip(story.changes, lines, strict=True)
+        ]
         returns = story.now[story.asked][1]
         return Problem(
             question, steps, answer, returns=returns, inputs=story.start, family=self, **fields
@@ -72,8 +78,13 @@ class StoryFamily(Family):
         return [word for word in super().words(problem) if word != NOTHING]
 
     def instruction_spans(self, problem: Problem, prompt: str) -> dict[int, Span]:
-        changes = self.story(problem.question).changes
-        return spans_in_prompt(problem.question, prompt, [change.span for change in changes])
+        return spans_in_prompt(problem.question, prompt, self._instructions(problem.question))
+
+    def _instructions(self, question: str) -> list[Span]:
+        """Each step's sentence with its number, by which a model keeps its place."""
+        starts = {match.end(): match.start() for match in _NUMBER.finditer(question)}
+        spans = (change.span for change in self.story(question).changes)
+        return [(starts.get(start, start), end) for start, end in spans]
 
 
 class Boxes(StoryFamily):

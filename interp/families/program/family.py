@@ -58,7 +58,11 @@ class Program(Family):
 
     def parse(self, question: str) -> Problem:
         code, executed = _followed(question)
-        steps = [Step(step.name, step.value, step.reads) for step in executed.values()]
+        lines = {line: question[slice(*span)] for line, span in code.spans(question).items()}
+        steps = [
+            Step(step.name, step.value, step.reads, instruction=lines[step.line])
+            for step in executed.values()
+        ]
         return Problem(question, steps, inputs=code.inputs, family=self)
 
     def execute(self, problem: Problem, given: Mapping[str, Value]) -> Mapping[str, Value]:
