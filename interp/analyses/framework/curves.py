@@ -284,12 +284,5 @@ def curve_chart(
         return overlaid(runs, {run: of_run(tables) for run, tables in runs.items()})
 
     draw = partial(draw_curve, y=y, controls=controls)
-    return Chart(
-        name,
-        title,
-        caption,
-        ("problems",),
-        of_runs if compares else of_run,
-        draw,
-        compares=compares,
-    )
+    numbers: Callable[[Any], pd.DataFrame] = of_runs if compares else of_run
+    return Chart(name, title, caption, needs, numbers, draw, compares=compares)
