@@ -19,6 +19,8 @@ _DECLARATIONS = {
     "graded": "behavior.graded:ANALYSIS",
     "direct": "behavior.direct:ANALYSIS",
     "lens": "signals.lens:ANALYSIS",
+    # Its ranking of heads serves those below, so it is made before they choose theirs.
+    "cycle": "circuits.cycle:ANALYSIS",
     "attention": "signals.attention:ANALYSIS",
     "attribution": "circuits.attribution:ANALYSIS",
     "tuned_lens": "signals.fitted_lenses:TUNED",

@@ -39,11 +39,24 @@ def rank_heads(effects: pd.DataFrame) -> pd.DataFrame:
 
 @result(layer=int, head=int, rank=int, effect=float, share=float, test_share=float, problems=int)
 def fetch_heads(tables: Tables) -> Iterator[Row]:
-    """No truth goes into the ranking."""
-    only_dev = _unranked(tables) and "dev_head_effects" in tables
+    """By the fetches of true solutions if `cycle` measured them, and else by the model's own text."""
+    only_dev = "head_effects" not in tables and "dev_head_effects" in tables
     table = "dev_head_effects" if only_dev else "head_effects"
-    require(tables, table)
-    yield from rank_heads(with_response(tables.read(table), tables)).to_dict("records")
+    if (solved := stage_effects(tables, "fetch")).empty:
+        require(tables, table)
+    effects = with_response(tables.read(table), tables) if table in tables else solved
+    if len(solved):
+        effects = pd.concat([solved, effects[effects["split"] == "test"]])
+    yield from rank_heads(effects).to_dict("records")
+
+
+def stage_effects(tables: Tables, stage: str) -> pd.DataFrame:
+    """Each head's effect on a stage of the cycle, in each problem that was measured."""
+    if stage == "stop" and "stop_effects" in tables:
+        return with_response(tables.read("stop_effects"), tables)
+    if "stage_effects" in tables:
+        return with_response(tables.read("stage_effects", stage=[stage]), tables)
+    return pd.DataFrame()
 
 
 def ranked_heads(tables: Tables) -> list[Head]:
@@ -75,7 +88,7 @@ def head_names(heads: Sequence[Head], separator: str = " ") -> str:
 
 
 def _unranked(tables: Tables) -> bool:
-    return "head_effects" not in tables
+    return "head_effects" not in tables and stage_effects(tables, "fetch").empty
 
 
 def _rank_on_dev(model: Model, traces: Sequence[Trace], settings: Settings, needed: bool) -> Output:
