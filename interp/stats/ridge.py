@@ -5,19 +5,38 @@ each fold and penalty. Here they share one pass over the rows.
 """
 
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
 from scipy import linalg
 
 from interp.stats.holdout import FOLDS
 
 # Per training row, on standardized activations. The largest is close to a difference of means.
 PENALTIES = (0.01, 0.1, 1.0, 10.0)
-_CHUNK = 4096
+_CHUNK = 1024
 
-Vectors = Float[np.ndarray, "stored d_model"]
+
+class VectorFile:
+    """Vectors on disk, of which only the rows that are asked for are ever in memory."""
+
+    def __init__(self, path: Path):
+        self._path = path
+
+    def append(self, vectors: Float[np.ndarray, "row d_model"]) -> None:
+        self._row_type = np.dtype((vectors.dtype, vectors.shape[1:]))
+        with self._path.open("ab") as file:
+            vectors.tofile(file)
+
+    def __getitem__(self, index: ArrayLike) -> Float[np.ndarray, "row d_model"]:
+        # A map that stayed open would keep every page that it had read.
+        return np.asarray(np.memmap(self._path, self._row_type, "r")[np.asarray(index)])
+
+
+Vectors = VectorFile | np.ndarray
 
 
 def ridge_predictions(
@@ -57,19 +76,11 @@ def ridge_predictions(
         centre = total / count
         covariance = (sum(grams[other] for other in others) - np.outer(total, centre)) / count
         cross = (crosses[others].sum(0) - np.outer(centre, centred[training].sum(0))) / count
-        weights = [_solve(covariance, cross, penalty) for penalty in PENALTIES]
+        penalized = (covariance + p * np.eye(width, dtype=np.float32) for p in PENALTIES)
+        weights = np.stack([linalg.cho_solve(linalg.cho_factor(m), cross) for m in penalized])
         for rows, x in chunks(fold):
-            for place, weight in enumerate(weights):
-                predictions[place, rows] = (x - centre) @ weight + level
+            predictions[:, rows] = (x - centre) @ weights + level
     return predictions
-
-
-def _solve(covariance: np.ndarray, cross: np.ndarray, penalty: float) -> np.ndarray:
-    matrix = covariance.copy()
-    matrix[np.diag_indices_from(matrix)] += penalty
-    # The transpose of a symmetric matrix is itself in the order that LAPACK takes without a copy.
-    factor = linalg.cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
-    return linalg.cho_solve(factor, cross, check_finite=False)
 
 
 def _reader(vectors: Vectors, dev: np.ndarray) -> tuple[int, Callable[[np.ndarray], np.ndarray]]:
@@ -81,8 +92,8 @@ def _reader(vectors: Vectors, dev: np.ndarray) -> tuple[int, Callable[[np.ndarra
     def standardized(index: np.ndarray) -> np.ndarray:
         return np.subtract(vectors[index], mean, dtype=np.float32) / scale
 
-    if 2 * len(dev) > vectors.shape[1]:
-        return vectors.shape[1], standardized
+    if 2 * len(dev) > len(mean):
+        return len(mean), standardized
     # Ridge weights lie in the span of the training rows, where the same fit costs far less.
     basis, _ = linalg.qr(standardized(dev).T, mode="economic")
     return len(dev), lambda index: standardized(index) @ basis

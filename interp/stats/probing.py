@@ -1,0 +1,153 @@
+"""A linear probe: labels as ridge targets, the penalty chosen on dev, and the score on test."""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float
+from numpy.typing import ArrayLike
+
+from interp.stats.holdout import FOLDS, assign_folds, require_problems
+from interp.stats.intervals import NotEstimable, floats, mean_interval
+from interp.stats.resamples import Resamples, auroc
+from interp.stats.ridge import PENALTIES, Vectors, ridge_predictions
+from interp.stats.tables import Row
+
+_SHUFFLES = 20
+# Each class takes a column. Those past the commonest are never guessed.
+_MAX_CLASSES = 200
+
+
+class Probe:
+    """A label for each of some `rows`, which have `source_id` and `split`. Missing ones are skipped.
+
+    Two values are scored by "auroc", other texts by "accuracy", and other numbers by "r2".
+    """
+
+    def __init__(self, rows: pd.DataFrame, labels: pd.Series, seed: int):
+        self.rows, self.seed, labels = rows, seed, labels.convert_dtypes()
+        self.dev = (labels.notna() & (rows["split"] == "dev")).to_numpy(bool)
+        self.test = labels.notna().to_numpy() & ~self.dev
+        require_problems(rows[self.dev], "training problems have a label", FOLDS)
+        for split, among in (("training", self.dev), ("test", self.test)):
+            if len(values := labels[among].unique()) < 2:
+                only = f"every label is {values[0]}" if len(values) else "none has a label"
+                raise NotEstimable(f"in the {split} problems {only!s:.80}")
+        if labels.nunique() == 2:
+            self.metric, self.truth = "auroc", floats(labels == labels.max())
+        elif pd.api.types.is_numeric_dtype(labels):
+            numbers = floats(labels)
+            self.metric = "r2"
+            self.truth = (numbers - numbers[self.dev].mean()) / numbers[self.dev].std()
+        else:
+            # Class 0 is the commonest in dev, and one that is never guessed is -1.
+            classes = labels[self.dev].value_counts().index[:_MAX_CLASSES]
+            self.metric, self.truth = "accuracy", classes.get_indexer(labels)
+
+    def shuffled(self) -> list["Probe"]:
+        """Copies with the dev labels permuted: by whole problems, if each has just one label.
+
+        One shuffle can lean by chance on a strong direction that tracks the label, so a label that
+        takes a single column gets many.
+        """
+        units = pd.factorize(self.rows["source_id"][self.dev])[0]
+        if pd.Series(self.truth[self.dev]).groupby(units).nunique().max() > 1:
+            units = np.arange(len(units))
+        labels = self.truth[self.dev][np.unique(units, return_index=True)[1]]
+        rng = np.random.default_rng(self.seed)
+        controls = [copy(self) for _ in range(1 if self.metric == "accuracy" else _SHUFFLES)]
+        for control in controls:
+            control.truth = self.truth.copy()
+            control.truth[self.dev] = rng.permutation(labels)[units]
+        return controls
+
+    def targets(self) -> Float[np.ndarray, "row column"]:
+        """What the regression is to predict. The test rows' labels are withheld."""
+        columns = self.truth[:, None]
+        if self.metric == "accuracy":
+            columns = columns == np.arange(self.truth.max() + 1)
+        return np.where(self.dev[:, None], columns.astype(np.float32), np.nan)
+
+    def quality(self, guesses: np.ndarray, among: Bool[np.ndarray, " row"]) -> float:
+        """The metric on some rows."""
+        truth, guesses = self.truth[among], guesses[among]
+        if self.metric == "r2":
+            return 1 - np.mean((truth - guesses) ** 2) / truth.var()
+        return float(auroc(truth > 0, guesses) if self.metric == "auroc" else np.mean(truth == guesses))
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A probe's guess for every row, each by a regression that never saw the row's problem."""
+
+    probe: Probe
+    penalty: float
+    guesses: np.ndarray
+    #: What to choose by. Scores on few dev rows often tie, and then the smaller squared error wins.
+    merit: tuple[float, float]
+
+    def row(self, among: ArrayLike = True) -> Row:
+        """The score on the test rows, or some of them, with its interval and its gain on chance."""
+        among = self.probe.test & np.asarray(among, bool)
+        truth, guesses = self.probe.truth[among], self.guesses[among]
+        sources = self.probe.rows["source_id"][among]
+        draws = Resamples(sources, self.probe.seed)
+        if self.probe.metric == "accuracy":
+            row = draws.summary(draws.ratio(truth == guesses), draws.ratio(truth == 0))
+            # Resampling would give a rate of 0 or 1 an interval of no width.
+            hits = pd.DataFrame({"problem_id": sources, "hit": truth == guesses})
+            row |= mean_interval(hits, "hit")[["low", "high"]].iloc[0].to_dict()
+        elif self.probe.metric == "auroc":
+            area = draws.auroc(truth > 0, guesses)
+            row = draws.summary(area, np.full_like(area, 0.5))
+        else:
+            errors = draws.ratio((truth - guesses) ** 2, (truth - truth.mean()) ** 2)
+            row = draws.summary(1 - errors, np.zeros_like(errors))
+        chosen = {"method": f"penalty {self.penalty:g}", "dev_score": self.merit[0]}
+        return row | chosen | {"metric": self.probe.metric}
+
+
+def fit_probes(probes: Sequence[Probe], vectors: Vectors, index: ArrayLike) -> list[Fit]:
+    """Fit probes of the same rows on `vectors[index]`, as blocks of one regression's columns."""
+    blocks = [probe.targets() for probe in probes]
+    folds = assign_folds(probes[0].rows, probes[0].seed)
+    predicted = ridge_predictions(vectors, np.asarray(index), np.hstack(blocks), folds)
+    by_probe = np.split(predicted, np.cumsum([block.shape[1] for block in blocks])[:-1], axis=2)
+    fits = []
+    for probe, targets, by_penalty in zip(probes, blocks, by_probe, strict=True):
+        candidates = []
+        for penalty, columns in zip(PENALTIES, by_penalty, strict=True):
+            guesses = columns.argmax(1) if probe.metric == "accuracy" else columns[:, 0].copy()
+            merit = probe.quality(guesses, probe.dev), -float(np.nanmean((columns - targets) ** 2))
+            candidates.append(Fit(probe, penalty, guesses, merit))
+        fits.append(max(candidates, key=lambda fit: fit.merit))
+    return fits
+
+
+def fit_with_shuffles(probes: Sequence[Probe], vectors: Vectors, index: ArrayLike) -> list[tuple[Fit, Row]]:
+    """Each probe's fit, with the row of its shuffled control: their mean and 95% range if many."""
+    groups = [[probe, *probe.shuffled()] for probe in probes]
+    fits = iter(fit_probes([probe for group in groups for probe in group], vectors, index))
+    results = []
+    for fit, *controls in ([next(fits) for _ in group] for group in groups):
+        row = controls[0].row()
+        if len(controls) > 1:
+            scores = [fit.probe.quality(control.guesses, fit.probe.test) for control in controls]
+            low, high = np.quantile(scores, [0.025, 0.975])
+            row = {key: row[key] for key in ("metric", "n", "problems")}
+            row |= {"estimate": np.mean(scores), "low": low, "high": high}
+        results.append((fit, row))
+    return results
+
+
+def position_fits(probes: Sequence[Probe]) -> list[Fit]:
+    """The control that sees no activation, but only the number of each row's `step`."""
+    index, steps = pd.factorize(probes[0].rows["step"], use_na_sentinel=False)
+    return fit_probes(probes, np.eye(len(steps)), index)
+
+
+def chosen_layer(fits: dict[int, Fit]) -> int:
+    """The layer that did best on dev. The embedding is a control, and counts only if alone."""
+    return max(fits, key=lambda layer: (layer >= 0, fits[layer].merit))
