@@ -89,9 +89,13 @@ def label(value: object) -> str:
 
 def titled(figure: go.Figure, title: str) -> go.Figure:
     """The figure as it stands alone, outside a report: its title above, and its legend below."""
-    heading = {"text": label(title), "font": {"size": 14}, "x": 0, "y": 1, "pad": {"l": 8, "t": 8}}
+    place = {"x": 0, "y": 1, "yanchor": "top", "pad": {"l": 8, "t": 8}}
     return figure.update_layout(
-        title=heading | {"yanchor": "top"}, legend={"y": 0, "yanchor": "bottom"}, margin={"t": 56}
+        title={"text": label(title), "font": {"size": 14}, **place},
+        legend={"orientation": "h", "x": 0, "xanchor": "left", "y": 0, "yanchor": "bottom"},
+        legend_yref="container",
+        margin={"t": 56 if figure.layout.annotations else 40},
+        height=(figure.layout.height or 420) + 30,
     )
 
 
@@ -111,7 +115,8 @@ def lines(
     def traces(rows: pd.DataFrame, shade: str, index: int) -> Iterator[Spec]:
         rows = rows.sort_values(x)
         known = rows.dropna(subset=["low", "high"]) if "low" in rows else rows[:0]
-        if len(known) > 1 and not few:
+        # Over a flat zero, a band would be a slab that says only how few cases there are.
+        if len(known) > 1 and not few and known["estimate"].any():
             yield {
                 "type": "scatter",
                 "x": _list(known[x]) + _list(known[x])[::-1],
@@ -234,20 +239,22 @@ def heatmaps(
             "customdata": cells["row"].to_numpy().tolist(),
         }
 
-    bar = {
-        "title": {"text": z.title, "side": "right", "font": {"size": 12}},
-        "thickness": 12,
-        "outlinewidth": 0,
-    }
+    across, scale = _positions(frame[x], x_title), color_axis(z)
+    figure = _plot(frame, traces, across, Axis(y_title), None, panel, (), "y", 340, coloraxis=scale)
+    ticks = _positions(frame[y], y_title)
+    return figure.update_yaxes(showgrid=False, tickvals=ticks.get("tickvals"))
+
+
+def color_axis(z: Axis) -> Spec:
+    """A heatmap's colors, and their legend."""
+    title = {"text": z.title, "side": "right", "font": {"size": 12}}
+    bar = {"title": title, "thickness": 12, "outlinewidth": 0}
     scale: Spec = {"colorscale": SEQUENTIAL, "colorbar": bar}
     if z.reference is not None:
         scale |= {"colorscale": DIVERGING, "cmid": z.reference}
     if z.rate:
         scale |= {"cmin": 0, "cmax": 1, "colorbar": {**bar, "tickformat": ".0%"}}
-    across = _positions(frame[x], x_title)
-    figure = _plot(frame, traces, across, Axis(y_title), None, panel, (), "y", 340, coloraxis=scale)
-    ticks = _positions(frame[y], y_title)
-    return figure.update_yaxes(showgrid=False, tickvals=ticks.get("tickvals"))
+    return scale
 
 
 def _plot(

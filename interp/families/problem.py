@@ -1,6 +1,7 @@
 """One thing to ask a model: its right answer and, where they are known, its true steps."""
 
 import hashlib
+import html
 import random
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -70,6 +71,8 @@ class Problem:
     data: Any = None
     #: The `problems` table's `task`, `look_back`, `operation`, `range` and `number_type`.
     tags: Mapping[str, str | int] = field(default_factory=dict)
+    #: The other cells of its row in the user's file, by which results can be split.
+    columns: Mapping[str, str | float | bool | None] = field(default_factory=dict, compare=False)
     #: The allowed answers of a label task, or the option letters of a choice task.
     labels: tuple[str, ...] = ()
     answer_type: AnswerType = None  # type: ignore[assignment]
@@ -113,6 +116,9 @@ class Problem:
 
     def __hash__(self) -> int:
         return hash(self.id)
+
+    def _repr_html_(self) -> str:
+        return preformatted(f"Problem {self.id}, answer {self.answer}", html.escape(self.question))
 
     @property
     def asked(self) -> Asked:
@@ -298,6 +304,12 @@ class Problem:
         if self.family is None:
             raise InterpError(f"Problem {self.id} has no steps whose true values are known.")
         return self.family
+
+
+def preformatted(heading: str, body: str) -> str:
+    """A heading and some HTML for a notebook. In a `pre`, dollar signs are never read as TeX."""
+    style = "white-space: pre-wrap; overflow-wrap: anywhere; line-height: 1.6"
+    return f'<pre style="{style}"><b>{html.escape(heading)}</b>\n{body}</pre>'
 
 
 def _digest(*parts: object) -> str:

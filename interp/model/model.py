@@ -19,6 +19,7 @@ from interp.model.places import ALL_STEPS, Place
 from interp.model.trace import Trace, checked_place
 
 if TYPE_CHECKING:
+    from interp.charts.plotted import Plotted
     from interp.model.engine.hooked import HookedEngine
     from interp.model.engine.inspection import Inspection
 
@@ -277,6 +278,38 @@ class Model:
         paths = [Path(*path) for path in zip(listed, *spread, strict=True)]
         return _like(traces, path_hooks(self, paths, list(receivers), into))
 
+    @_up_to_date
+    def lens(self, trace: Trace | str, where: Place | None = None, hooks: Hooks = None) -> Plotted:
+        """The logit lens's choice for the next token, at every layer and each position of a place.
+
+        `.data` has `layer` (-1 is the embedding), `position`, `token`, `top` and `probability`.
+        With no place it covers a plain text whole, and otherwise the response.
+        """
+        inspection = self._inspect_one(trace, hooks)
+        from interp.model.pictures import lens
+
+        return lens(inspection, where)
+
+    @_up_to_date
+    def pattern(
+        self,
+        trace: Trace | str,
+        layer: int,
+        head: int,
+        where: Place | None = None,
+        hooks: Hooks = None,
+        *,
+        keys: Place | None = None,
+    ) -> Plotted:
+        """One head's attention from the positions of a place, as for `lens`, to `keys` or to all.
+
+        `.data` has `query`, `key`, `query_token`, `key_token` and `weight`, for no later key.
+        """
+        inspection = self._inspect_one(trace, hooks)
+        from interp.model.pictures import pattern
+
+        return pattern(inspection, layer, head, where, keys)
+
     def unembed(self, residuals: Any) -> Any:
         """The logit lens: `[..., d_model]` through the final norm and unembedding, in float32."""
         with self._local.follow(values=False, copies=True).held():
@@ -387,6 +420,12 @@ class Model:
         return Trace(
             item.problem, prompt, item.text, max_tokens=item.max_tokens, _tokenizer=tokenizer
         )
+
+    def _inspect_one(self, trace: Trace | str, hooks: Hooks) -> Inspection:
+        if not isinstance(trace, Trace | str):
+            raise InterpError(f"A picture is of one interp.Trace or text, not {trace!r:.60}.")
+        is_text = isinstance(trace, str) and self._local
+        return self._inspect(self.trace(trace) if is_text else cast(Trace, trace), hooks)[0]
 
     def _inspect(
         self, traces: Traces, hooks: Hooks, *places: Places, grad: bool = False

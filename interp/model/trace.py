@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from interp.errors import InterpError
 from interp.families.problem import Problem
+from interp.model.notebook import marked_response
 from interp.model.tokens import Tokenizer, Tokens
 from interp.reading.answers import matches
 from interp.reading.response import Reading, WrittenStep
@@ -43,6 +44,17 @@ class Trace:
 
     def __repr__(self) -> str:
         return f"Trace({self.problem.id!r}, {self.error or self.text!r:.200}, {self.finish_reason})"
+
+    def _repr_html_(self) -> str:
+        problem, answer = self.problem, "none" if self.answer is None else self.answer
+        if problem.answer == "":
+            heading, before = "Plain text", self.prompt
+        else:
+            verdict = {True: ", right", False: f", should be {problem.answer}", None: ""}
+            heading, before = f"Problem {problem.id}: answer {answer}{verdict[self.correct]}", ""
+        if ending := self.error or "cut off by the token budget" * (self.finish_reason == "length"):
+            heading += f" ({ending})"
+        return marked_response(problem, self.reading, heading, before)
 
     @property
     def continuation(self) -> str:

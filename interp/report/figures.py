@@ -15,6 +15,7 @@ from interp.analyses.framework import associations, catalog, comparison
 from interp.analyses.framework.analysis import Analysis
 from interp.charts.cases import CASES
 from interp.charts.chart import FEATURED, Chart, RunChart, Runs, figure_chart
+from interp.charts.theme import titled
 from interp.errors import InterpError
 from interp.report.stored import stored_views
 from interp.stats.tables import Tables
@@ -77,7 +78,13 @@ def figure_numbers(source: Tables | Runs, name: str) -> pd.DataFrame:
 
 def figure(source: Tables | Runs, name: str) -> go.Figure:
     numbers = figure_numbers(source, name)
-    return _charts(source)[name].draw(numbers)
+    return standalone(_charts(source)[name], numbers)
+
+
+def standalone(chart: Chart[Any], numbers: pd.DataFrame) -> go.Figure:
+    """With the title that a report sets above it, unless a user's figure has one already."""
+    drawn = chart.draw(numbers)
+    return drawn if drawn.layout.title.text else titled(drawn, chart.title)
 
 
 def _charts(source: Tables | Runs) -> Mapping[str, Chart[Any]]:

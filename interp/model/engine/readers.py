@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -12,6 +12,8 @@ from torch import Tensor
 
 from interp.model.engine.anatomy import Anatomy
 from interp.model.taps import Tap, on_keys
+
+Keep = Callable[[Tensor], Tensor] | None
 
 
 class Reader(ABC):
@@ -37,16 +39,16 @@ class Reader(ABC):
 
 
 class Copier(Reader):
-    """The activations at `positions`, in the order in which they are given."""
+    """The activations at `positions`, in the order given, or what `keep` makes of each piece."""
 
-    def __init__(self, sites: Sequence[str], positions: Sequence[int]):
+    def __init__(self, sites: Sequence[str], positions: Sequence[int], keep: Keep = None):
         # With nothing to read, the first position still gives the empty result its shape.
         super().__init__(sites, positions or [0])
-        self._asked = list(positions)
+        self._asked, self._keep = list(positions), keep
         self._pieces: dict[str, list[Tensor]] = defaultdict(list)
 
     def take(self, site: str, activation: Tensor, rows: slice) -> None:
-        self._pieces[site].append(activation)
+        self._pieces[site].append(self._keep(activation) if self._keep else activation)
 
     def result(self, sound: int) -> dict[str, Tensor]:
         """Positions from `sound` on follow an overflow, and are NaN."""
