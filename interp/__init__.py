@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from interp.analyses.framework.panels import Panel as Panel
     from interp.analyses.framework.work import FollowUp as FollowUp
     from interp.analyses.framework.work import Work as Work
+    from interp.analyses.probe import probe as probe
     from interp.datasets.task import Task as Task
     from interp.errors import InterpError as InterpError
     from interp.errors import InterpWarning as InterpWarning
@@ -49,6 +50,7 @@ _HOMES = {
     "analyses.framework.custom": ["rate"],
     "analyses.framework.panels": ["Panel"],
     "analyses.framework.work": ["FollowUp", "Work"],
+    "analyses.probe": ["probe"],
     "datasets.task": ["Task"],
     "errors": ["InterpError", "InterpWarning"],
     "families.check": ["check_family"],

@@ -1,7 +1,7 @@
 """`interp.probe`: what can be read linearly from the residual stream, layer by layer."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -30,13 +30,24 @@ from interp.stats.tables import Row
 Label = Callable[[Trace, WrittenStep | None], Any]
 
 #: Each control's column, and its name in a figure.
-CONTROLS = {"shuffled": "shuffled labels", "untrained": "untrained model", "position": "step number"}
+CONTROLS = {
+    "shuffled": "shuffled labels",
+    "untrained": "untrained model",
+    "position": "step number",
+}
 AXES = {
     "auroc": AUROC,
     "accuracy": Axis("Accuracy on test problems", rate=True),
     "r2": Axis("R² on test problems", reference=0),
 }
 _BEFORE_VALUE = at(part="before_value")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Probed(Plotted):
+    """A probe's scores by layer, with its `predictions` for each test case at the chosen one."""
+
+    predictions: pd.DataFrame
 
 
 def probe(
@@ -49,7 +60,7 @@ def probe(
     layers: Iterable[int] | None = None,
     untrained: bool = True,
     seed: int = 0,
-) -> Plotted:
+) -> Probed:
     """Fit a linear probe at each layer on the traces `train`, and score it on those of `test`.
 
     Each group of `where`, such as a step, is one case, read at its last position. `label` is a
@@ -66,7 +77,9 @@ def probe(
     existing = range(-1, model.layers)
     layers = sorted(set(existing if layers is None else np.ravel(layers).tolist()))
     if not layers or any(layer not in existing for layer in layers):
-        raise InterpError(f"The layers are -1 (the embedding) to {existing[-1]}, not {layers!r:.60}.")
+        raise InterpError(
+            f"The layers are -1 (the embedding) to {existing[-1]}, not {layers!r:.60}."
+        )
     rows = pd.DataFrame([*_cases(model, train, "dev", where), *_cases(model, test, "test", where)])
     shared = rows.groupby("source_id")["split"].nunique().loc[lambda splits: splits > 1].index
     if len(shared):
@@ -91,9 +104,11 @@ def probe(
     data = pd.DataFrame(results.values())
     if rows["step"].nunique() > 1:
         data = data.assign(**_control("position", position_fits([task])[0].row()))
-    data["chosen"] = data["layer"] == chosen_layer(fits)
+    chosen = chosen_layer(fits)
+    rows["score"] = task.decoded(fits[chosen].guesses)
+    predictions = rows.loc[task.test, ["problem_id", "step", "label", "score"]]
     title = f"Linear probe for {label}" if isinstance(label, str) else "Linear probe by layer"
-    return Plotted(data, title, _draw)
+    return Probed(data.assign(chosen=data["layer"] == chosen), title, _draw, predictions)
 
 
 def _cases(model: Model, traces: Iterable[Trace], split: str, where: Place) -> list[Row]:
@@ -106,10 +121,9 @@ def _cases(model: Model, traces: Iterable[Trace], split: str, where: Place) -> l
             continue
         is_plain_text = trace.correct is None
         source = trace.problem.question + trace.text * is_plain_text
-        cases += [
-            {"trace": trace, "source_id": source, "split": split, "step": step, "position": position}
-            for step, position in last_positions(trace, where)
-        ]
+        shared = {"trace": trace, "problem_id": trace.problem.id, "source_id": source}
+        for step, position in last_positions(trace, where):
+            cases.append(shared | {"split": split, "step": step, "position": position})
     if not cases:
         raise InterpError(f"No trace of `{name}` has the place {where}.")
     return cases
@@ -138,7 +152,7 @@ def _labels(rows: pd.DataFrame, label: str | Label) -> pd.Series:
         else:
             problem, steps = read_response(trace, Settings())
             columns = {step["step"]: step for step in steps}
-            # Before the first step, a step's column is missing: it is not the problem's of that name.
+            # Before the first step, a step's column must not fall back on the problem's.
             columns[0] = dict.fromkeys(steps[0] if steps else ())
             cases = [problem | columns.get(number, {}) for number in numbers]
             names.update(*cases)
@@ -153,9 +167,9 @@ def _labels(rows: pd.DataFrame, label: str | Label) -> pd.Series:
     # Stored values, and the cells of some files, are texts even where they are numbers.
     numbers = pd.Series(parse_numbers(labels), labels.index)
     is_text = labels.map(type).eq(str).any() if callable(label) else numbers.isna().any()
-    if is_text or pd.api.types.infer_dtype(labels) == "boolean":
-        return labels.astype(str)
-    return numbers[np.isfinite(numbers)]
+    if pd.api.types.infer_dtype(labels) == "boolean":
+        return labels.astype("boolean")
+    return labels.astype(str) if is_text else numbers[np.isfinite(numbers)]
 
 
 def _scalar(label: Any) -> Any:
@@ -165,7 +179,9 @@ def _scalar(label: Any) -> Any:
     return label
 
 
-def _read(model: Model, rows: pd.DataFrame, layers: Sequence[int]) -> Iterator[tuple[int, VectorFile]]:
+def _read(
+    model: Model, rows: pd.DataFrame, layers: Sequence[int]
+) -> Iterator[tuple[int, VectorFile]]:
     """Each layer's residual stream at the rows' positions, gathered on disk in the rows' order."""
     positions = dict(list(rows.groupby("trace", sort=False)["position"]))
     with TemporaryDirectory() as folder:
@@ -191,6 +207,9 @@ def _draw(data: pd.DataFrame) -> go.Figure:
 
 def draw_probes(rows: pd.DataFrame, panel: str | None = None) -> go.Figure:
     """A line by layer for each `series`, on the axis of its `metric`. Controls are grey."""
-    axes = {name: AXES[metric] for name, metric in zip(rows[panel or "metric"], rows["metric"], strict=True)}
+    axes = {
+        name: AXES[metric]
+        for name, metric in zip(rows[panel or "metric"], rows["metric"], strict=True)
+    }
     axis = axes if len(set(axes.values())) > 1 else AXES[rows["metric"].iloc[0]]
     return lines(rows, "layer", LAYERS, axis, "series", panel, tuple(CONTROLS.values()))

@@ -1,8 +1,9 @@
 """A linear probe: labels as ridge targets, the penalty chosen on dev, and the score on test."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ _MAX_CLASSES = 200
 
 
 class Probe:
-    """A label for each of some `rows`, which have `source_id` and `split`. Missing ones are skipped.
+    """A label, or none, for each of some `rows`, which have `source_id` and `split`.
 
     Two values are scored by "auroc", other texts by "accuracy", and other numbers by "r2".
     """
@@ -35,16 +36,19 @@ class Probe:
             if len(values := labels[among].unique()) < 2:
                 only = f"every label is {values[0]}" if len(values) else "none has a label"
                 raise NotEstimable(f"in the {split} problems {only!s:.80}")
+        #: Turns guesses into the labels' own terms. Of two classes, a high score means the greater.
+        self.decoded: Callable[[np.ndarray], Any] = np.asarray
         if labels.nunique() == 2:
             self.metric, self.truth = "auroc", floats(labels == labels.max())
         elif pd.api.types.is_numeric_dtype(labels):
-            numbers = floats(labels)
-            self.metric = "r2"
-            self.truth = (numbers - numbers[self.dev].mean()) / numbers[self.dev].std()
+            mean, spread = floats(labels[self.dev]).mean(), floats(labels[self.dev]).std()
+            self.metric, self.truth = "r2", (floats(labels) - mean) / spread
+            self.decoded = lambda guesses: mean + spread * guesses
         else:
             # Class 0 is the commonest in dev, and one that is never guessed is -1.
             classes = labels[self.dev].value_counts().index[:_MAX_CLASSES]
             self.metric, self.truth = "accuracy", classes.get_indexer(labels)
+            self.decoded = classes.take
 
     def shuffled(self) -> list["Probe"]:
         """Copies with the dev labels permuted: by whole problems, if each has just one label.
@@ -75,7 +79,9 @@ class Probe:
         truth, guesses = self.truth[among], guesses[among]
         if self.metric == "r2":
             return 1 - np.mean((truth - guesses) ** 2) / truth.var()
-        return float(auroc(truth > 0, guesses) if self.metric == "auroc" else np.mean(truth == guesses))
+        return float(
+            auroc(truth > 0, guesses) if self.metric == "auroc" else np.mean(truth == guesses)
+        )
 
 
 @dataclass(frozen=True)
@@ -126,7 +132,9 @@ def fit_probes(probes: Sequence[Probe], vectors: Vectors, index: ArrayLike) -> l
     return fits
 
 
-def fit_with_shuffles(probes: Sequence[Probe], vectors: Vectors, index: ArrayLike) -> list[tuple[Fit, Row]]:
+def fit_with_shuffles(
+    probes: Sequence[Probe], vectors: Vectors, index: ArrayLike
+) -> list[tuple[Fit, Row]]:
     """Each probe's fit, with the row of its shuffled control: their mean and 95% range if many."""
     groups = [[probe, *probe.shuffled()] for probe in probes]
     fits = iter(fit_probes([probe for group in groups for probe in group], vectors, index))

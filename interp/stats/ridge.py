@@ -87,7 +87,9 @@ def _reader(vectors: Vectors, dev: np.ndarray) -> tuple[int, Callable[[np.ndarra
     """The number of features, and a function from indices to features standardized on dev."""
     mean = sum(vectors[part].sum(0, dtype=float) for part in _chunks(dev)) / len(dev)
     variance = sum(((vectors[part] - mean) ** 2).sum(0) for part in _chunks(dev)) / len(dev)
-    scale = np.where(variance > 0, np.sqrt(variance), np.inf).astype(np.float32)
+    # What varies only by rounding, as with the shape of a batch, must not be scaled up to a signal.
+    varies = variance > 1e-10 * np.mean(variance + mean**2)
+    scale = np.where(varies, np.sqrt(variance), np.inf).astype(np.float32)
 
     def standardized(index: np.ndarray) -> np.ndarray:
         return np.subtract(vectors[index], mean, dtype=np.float32) / scale

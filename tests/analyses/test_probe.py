@@ -39,26 +39,38 @@ def traces(model):
 )
 def test_every_kind_of_label_scores_as_in_scikit_learn(model, traces, label, metric):
     splits = traces[:24], traces[24:]
-    (row,) = interp.probe(model, *splits, label, layers=[2], untrained=False).data.itertuples()
+    result = interp.probe(model, *splits, label, layers=[2], untrained=False)
+    (row,) = result.data.itertuples()
     x, x_test = (np.vstack(model.read(s, "blocks.2.hook_resid_post", BEFORE)) for s in splits)
     y, y_test = (np.array([label(t, step) for t in s for step in t.steps]) for s in splits)
+    x, x_test = x[:, x.std(0) > 1e-4], x_test[:, x.std(0) > 1e-4]
     ridge = make_pipeline(StandardScaler(), Ridge(float(row.method.split()[-1]) * len(y)))
     if metric is accuracy_score:
         guesses = np.unique(y)[ridge.fit(x, pd.get_dummies(y) * 1.0).predict(x_test).argmax(1)]
     else:
         guesses = ridge.fit(x, y * 1.0).predict(x_test)
     assert row.estimate == pytest.approx(metric(y_test, guesses), abs=2e-3)
+    assert metric(*result.predictions[["label", "score"]].T.to_numpy().tolist()) == pytest.approx(
+        row.estimate
+    )
     assert row.low <= row.estimate <= row.high and (row.n, row.problems) == (60, 12)
 
 
 @pytest.mark.slow
 def test_a_value_is_read_from_the_layer_that_fetches_it_and_by_no_control(model, traces):
-    result = interp.probe(model, traces[:24], traces[24:], lambda trace, step: step.value > 50)
+    def copied_code(trace, step):
+        """A number that is linear in the embedding of the value that the step is about to copy."""
+        code = codes[trace][step.number - 1] @ codes[traces[0]][0]
+        return code if trace.problem.operands(step.number) else None
+
+    embedded = model.read(traces, "blocks.0.hook_resid_pre", interp.at(part="value"))
+    codes = dict(zip(traces, embedded, strict=True))
+    result = interp.probe(model, traces[:24], traces[24:], copied_code)
     data = result.data.set_index("layer")
     assert data.index.tolist() == list(range(-1, model.layers))
-    assert data.loc[:1, "estimate"].max() < 0.7 < data.loc[2:, "estimate"].min()
+    assert data.loc[:1, "estimate"].max() < 0.1 and data.loc[2:, "estimate"].min() > 0.5
     assert data.index[data["chosen"]].item() >= 2
-    assert (data[["shuffled", "untrained", "position"]] < 0.7).all(axis=None)
+    assert (data[["shuffled", "untrained", "position"]] < 0.2).all(axis=None)
     series = {trace.name for trace in result.figure().data}
     assert series == {"probe", "shuffled labels", "untrained model", "step number"}
 
@@ -117,7 +129,11 @@ def test_a_tie_on_dev_goes_to_the_smaller_error_and_never_to_the_embedding():
 
 def test_memory_does_not_hold_the_activations(tmp_path):
     def peak(count):
-        vectors, rng, rows = VectorFile(tmp_path / str(count)), np.random.default_rng(0), _rows(count)
+        vectors, rng, rows = (
+            VectorFile(tmp_path / str(count)),
+            np.random.default_rng(0),
+            _rows(count),
+        )
         vectors.append(rng.standard_normal((count, 256), np.float32))
         probe = Probe(rows, pd.Series(rng.random(count) > 0.5), seed=0)
         tracemalloc.start()
