@@ -1,102 +1,73 @@
 """Figures of attention, and its masses as the trace explorer shows them."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from interp.analyses.circuits.heads import ranked_heads, top_heads
+from interp.analyses.framework.curves import curve_chart
 from interp.analyses.framework.panels import Panel
-from interp.analyses.signals.attention.summary import DROP, MASS
+from interp.analyses.signals.attention.summary import DROP, MASS, by_head, reading_steps
 from interp.charts.chart import Chart
-from interp.charts.frames import (
-    DEPTH,
-    POSITION,
-    by_depth,
-    means,
-    stack,
-    strongest_sources,
-    with_position,
-    words,
-)
-from interp.charts.sampling import read_sampled, sample_filter
-from interp.charts.theme import Axis, bars, heatmaps, lines
+from interp.charts.frames import POSITION, means, strongest_sources, with_position, words
+from interp.charts.sampling import read_sampled
+from interp.charts.theme import Axis, bars, heatmaps
 from interp.stats.layers import by_layer
-from interp.stats.responses import STEP
+from interp.stats.responses import STEP, with_response
 from interp.stats.tables import Tables
 
-_AXIS = Axis("Attention mass", from_zero=True)
-_FALL = Axis("Relative drop", reference=0)
-ORDERS = ("steps in order", "steps shuffled")
-_DROPS = ("attention_drop", "attention_drop_shuffled")
-OPERAND, OTHER = "a true operand", "another earlier step"
-HEAD_PANELS = {
-    "To its operands": ("step", "operands"),
-    "To them, before naming": ("before_names", "operands"),
-    "To its instruction": ("step", "instruction"),
-}
+_AXIS, _FALL = Axis("Attention mass", from_zero=True), Axis("Relative drop", reference=0)
+_SHUFFLED, _OTHER = "steps shuffled", "another earlier step"
+_chart = partial(curve_chart, y=_AXIS, unit=MASS, controls=(_SHUFFLED, _OTHER))
 
 
-def attention_by_layer(tables: Tables) -> pd.DataFrame:
-    rows = read_sampled(tables, "answer_attention", ["layer", "mass", "shuffled_mass"])
-    totals = rows.groupby(["problem_id", "layer"]).sum(min_count=1).reset_index()
-    return means(
-        totals, dict(zip(ORDERS, ("mass", "shuffled_mass"), strict=True)), ["layer"], unit=MASS
-    )
+def _long(mass: pd.DataFrame) -> pd.DataFrame:
+    """Steps, with a column per layer or head, as one `value` for each problem and column.
+
+    The values are scaled about the mean over all steps, so that they have it as their own mean.
+    """
+    if mass.empty:
+        return mass
+    sums = (mass - mass.mean()).groupby("problem_id").sum()
+    return (mass.mean() + sums * len(sums) / len(mass)).T.melt(ignore_index=False).reset_index()
+
+
+def _on_all_steps(column: str, tables: Tables) -> pd.DataFrame:
+    return _long(by_layer(tables, "answer_attention", column, ["problem_id"], how="sum"))
 
 
 def _by_position(tables: Tables) -> pd.DataFrame:
     rows = read_sampled(tables, "answer_attention", ["step", "layer", "mass"])
-    return means(with_position(rows, tables), {"mass": "mass"}, ["position", "layer"], unit=MASS)
+    return with_position(rows, tables).rename(columns={"mass": "value"})
 
 
 def _drop(tables: Tables) -> pd.DataFrame:
-    rows = tables.read("verdicts", ["problem_id", "verdict", *_DROPS])
+    columns = {"steps in order": "attention_drop", _SHUFFLED: "attention_drop_shuffled"}
+    rows = tables.read("verdicts", ["problem_id", "verdict", *columns.values()])
     rows = pd.concat([rows.assign(verdict="all"), rows.assign(verdict=words(rows["verdict"]))])
-    columns = dict(zip(ORDERS, _DROPS, strict=True))
     return means(rows.reset_index(drop=True), columns, ["verdict"], unit=DROP)
 
 
-def _to_operands(tables: Tables) -> pd.DataFrame:
-    steps = read_sampled(tables, "steps", ["step", "operands"]).dropna()
-    edges = steps.explode("operands").dropna().astype({"step": int, "operands": int})
-    keys, sample = ["problem_id", "step", "source"], edges["problem_id"].unique()
-    mass = by_layer(tables, "step_attention", "mass", keys, problem_id=sample)
-    if mass.empty:
-        return mass
-    operand = mass.index.isin(pd.MultiIndex.from_frame(edges))
-    parts = {OPERAND: mass[operand], OTHER: mass[~operand]}
-    return stack({name: _over_problems(part) for name, part in parts.items()}, "measure")
+def _to_step(is_operand: bool, tables: Tables) -> pd.DataFrame:
+    edges = read_sampled(tables, "steps", ["step", "operands"]).explode("operands").dropna()
+    sample = edges["problem_id"].unique()
+    mass = by_layer(tables, "step_attention", "mass", [*STEP, "source"], problem_id=sample)
+    return _long(mass[mass.index.isin([*edges.itertuples(index=False)]) == is_operand])
 
 
-def _heads(tables: Tables) -> pd.DataFrame:
-    sample, head = sample_filter(tables), ["layer", "head"]
-    parts = {
-        name: by_layer(
-            tables, "head_attention", span, ["problem_id"], head, "mean", query=[query], **sample
-        )
-        for name, (query, span) in HEAD_PANELS.items()
-    }
-    return stack({name: _over_problems(part) for name, part in parts.items()}, "measure")
+def _heads(span: str, query: str, tables: Tables) -> pd.DataFrame:
+    mass, steps = by_head(tables, span, query), pd.MultiIndex.from_frame(reading_steps(tables))
+    return _long(mass[mass.index.isin(steps)] if span == "operands" else mass)
 
 
-def _over_problems(mass: pd.DataFrame) -> pd.DataFrame:
-    """The mean of each column, which stands for a layer or head, with problems weighed alike."""
-    if mass.empty:
-        return pd.DataFrame()
-    rows = mass.groupby("problem_id").mean().T.melt(value_name="mass", ignore_index=False)
-    by_column = means(rows.reset_index(), {"mass": "mass"}, mass.columns.names, unit=MASS)
-    return by_column.drop(columns="measure")
-
-
-def _at_stop(tables: Tables) -> pd.DataFrame:
+def _at_boundary(stops: bool, tables: Tables) -> pd.DataFrame:
     rows = read_sampled(tables, "boundary_attention", ["step", "layer", "next_instruction"])
-    rows = with_position(rows, tables).merge(tables.read("problems", ["problem_id", "under_cause"]))
-    stops = (rows["position"] == 0) & rows["under_cause"].isin(["stopped_early"])
-    if not stops.any():
-        return pd.DataFrame()
-    mass = rows["next_instruction"]
-    rows = rows.assign(stops=mass.where(stops), goes=mass.where(rows["position"] < 0))
-    return means(rows, {"goes on": "goes", "stops early": "stops"}, ["layer"], unit=MASS)
+    rows = with_response(with_position(rows, tables), tables, "under_cause")
+    early = (rows["position"] == 0) & rows["under_cause"].isin(["stopped_early"])
+    kept = early if stops else (rows["position"] < 0) & early.any()
+    return rows.loc[kept, [*STEP, "layer"]].assign(value=rows["next_instruction"][kept])
 
 
 def _attended(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
@@ -117,24 +88,29 @@ def _step_heads(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(head=names)[[*STEP, "head", "operands", "other_steps", "instruction"]]
 
 
+_ORDERS = {
+    "steps in order": partial(_on_all_steps, "mass"),
+    _SHUFFLED: partial(_on_all_steps, "shuffled_mass"),
+}
+_TO_STEPS = (
+    "The answer's attention to the steps",
+    "The mass on all steps together, averaged over heads. What remains when the steps are "
+    "shuffled does not come from their order.",
+)
 CHARTS: tuple[Chart[Any], ...] = (
-    Chart(
-        "attention_by_layer",
-        "The answer's attention to the steps",
-        "The mass on all steps together, averaged over heads. What remains when the steps are "
-        "shuffled does not come from their order.",
-        ("answer_attention",),
-        attention_by_layer,
-        lambda numbers: lines(numbers, "layer", "Layer", _AXIS, "measure", controls=ORDERS[1:]),
-    ),
-    Chart(
-        "attention_by_position",
-        "Which steps the answer attends to",
-        "The mass on each step, by layer. Late steps draw attention for being recent, whether or "
-        "not they are needed.",
-        ("answer_attention", "steps"),
-        _by_position,
-        lambda numbers: heatmaps(numbers, "position", POSITION, "layer", "Layer", _AXIS),
+    _chart("attention_by_layer", *_TO_STEPS, _ORDERS, needs=("answer_attention",)),
+    _chart("compare_attention", *_TO_STEPS, _ORDERS, needs=("answer_attention",), compares=True),
+    replace(
+        _chart(
+            "attention_by_position",
+            "Which steps the answer attends to",
+            "The mass on each step, by layer. Late steps draw attention for being recent, whether "
+            "or not they are needed.",
+            _by_position,
+            by="position",
+            needs=("answer_attention", "steps"),
+        ),
+        draw=lambda numbers: heatmaps(numbers, "position", POSITION, "layer", "Layer", _AXIS),
     ),
     Chart(
         "attention_drop",
@@ -143,42 +119,39 @@ CHARTS: tuple[Chart[Any], ...] = (
         "to the last. A negative drop is a rise.",
         ("verdicts", "answer_attention"),
         _drop,
-        lambda numbers: bars(numbers, "verdict", "Verdict", _FALL, "measure", controls=ORDERS[1:]),
+        lambda rows: bars(rows, "verdict", "Verdict", _FALL, "measure", controls=(_SHUFFLED,)),
     ),
-    Chart(
+    _chart(
         "operand_attention",
         "Do steps attend to their operands?",
-        "A step's mean attention to one earlier step. Operands also tend to be recent, so part of "
-        "any gap is recency.",
-        ("step_attention", "steps"),
-        _to_operands,
-        lambda numbers: lines(numbers, "layer", "Layer", _AXIS, "measure", controls=(OTHER,)),
+        "A step's attention to one earlier step, averaged over all heads. Operands also tend to "
+        "be recent, so part of any gap is recency.",
+        {"a true operand": partial(_to_step, True), _OTHER: partial(_to_step, False)},
+        needs=("step_attention", "steps"),
     ),
-    Chart(
-        "heads",
-        "Where each head looks from a step",
-        "A head that finds the operands before the step has named them cannot be matching text, "
-        "though it may just favor recent steps. The graph analysis tells the two apart.",
-        ("head_attention",),
-        _heads,
-        lambda numbers: heatmaps(numbers, "head", "Head", "layer", "Layer", _AXIS, "measure"),
+    replace(
+        _chart(
+            "heads",
+            "Where each head looks from a step",
+            "Operands are counted in the steps of test problems that read an earlier step. A head "
+            "that finds them before they are named cannot be matching text, though it may just "
+            "favor recent steps.",
+            {
+                "To its operands": partial(_heads, "operands", "step"),
+                "To them, before naming": partial(_heads, "operands", "before_names"),
+                "To its instruction": partial(_heads, "instruction", "step"),
+            },
+            by="head",
+            needs=("head_attention", "steps"),
+        ),
+        draw=lambda numbers: heatmaps(numbers, "head", "Head", "layer", "Layer", _AXIS, "measure"),
     ),
-    Chart(
+    _chart(
         "attention_at_stop",
         "Attention to the next instruction",
         "Measured between steps, where the model either goes on or stops with steps still to do.",
-        ("boundary_attention", "steps", "problems"),
-        _at_stop,
-        lambda numbers: lines(numbers, "layer", "Layer", _AXIS, "measure"),
-    ),
-    Chart(
-        "compare_attention",
-        "The answer's attention to the steps",
-        "The mass on all steps together, averaged over heads, beside the shuffled baseline.",
-        ("answer_attention",),
-        lambda runs: by_depth(runs, attention_by_layer),
-        lambda numbers: lines(numbers, "depth", DEPTH, _AXIS, "run", "measure"),
-        compares=True,
+        {"goes on": partial(_at_boundary, False), "stops early": partial(_at_boundary, True)},
+        needs=("boundary_attention", "steps", "problems"),
     ),
 )
 

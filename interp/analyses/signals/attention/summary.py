@@ -60,10 +60,16 @@ def _drops(tables: Tables) -> pd.DataFrame:
     return rows.assign(attention_drop_excess=excess)
 
 
-def by_head(tables: Tables, span: str) -> pd.DataFrame:
+def by_head(tables: Tables, span: str, query: str = "step") -> pd.DataFrame:
     """Each step's mass on `span`, with a column per layer and head, for a sample of problems."""
-    where = {"query": ["step"], **sample_filter(tables)}
+    where = {"query": [query], **sample_filter(tables)}
     return by_layer(tables, "head_attention", span, STEP, ["layer", "head"], "mean", **where)
+
+
+def reading_steps(tables: Tables) -> pd.DataFrame:
+    """The steps of test problems that should read an earlier step."""
+    steps = in_split(written_steps(tables, "operands"), "test", ["operands"])
+    return steps.loc[steps["operands"].map(len) > 0, STEP]
 
 
 @observes(
@@ -77,15 +83,13 @@ def by_head(tables: Tables, span: str) -> pd.DataFrame:
 )
 def _top_head(tables: Tables) -> pd.DataFrame:
     require(tables, "head_attention")
-    steps = written_steps(tables, "operands").dropna(subset="operands")
-    steps = steps[steps["operands"].map(len) > 0]
     if not (ranked := ranked_heads(tables)):
         raise NotEstimable("the heads have no ranking")
     layer, head = ranked[0]
-    columns = [*STEP, "operands"]
-    mass = tables.read("head_attention", columns, query=["step"], layer=[layer], head=[head])
+    where = {"query": ["step"], "layer": [layer], "head": [head]}
+    mass = tables.read("head_attention", [*STEP, "operands"], **where)
     mass = mass.rename(columns={"operands": "operand_attention"})
-    return in_split(steps, "test")[STEP].merge(mass).assign(head=head_names(ranked[:1]))
+    return reading_steps(tables).merge(mass).assign(head=head_names(ranked[:1]))
 
 
 RATES = (_drops, _top_head)
@@ -101,11 +105,6 @@ def claims(tables: Tables) -> Iterator[Claim]:
             statement = "the fall is larger with the steps in order than with them shuffled"
             fields |= {"control": rates.get("attention_drop_shuffled"), "against": "shuffled steps"}
             yield Claim("attention_drop_excess", statement, drop, difference=excess, **fields)
-    for head, mass in rates.levels("operand_attention", "head").items():
-        statement = (
-            f"the share of a step's attention that the top head ({head}) puts on its operands"
-        )
-        yield Claim("operand_attention", statement, mass, unit=FRACTION, cases="steps")
 
 
 def _on_operands(tables: Tables) -> pd.DataFrame:

@@ -1,19 +1,17 @@
-"""Where each value and the answer form in a lens, and the rates and signals that follow."""
+"""Where each value, stage and answer forms in a lens, and the rates and signals that follow."""
 
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float
 
 from interp.stats.associations import Signal
 from interp.stats.intervals import LAYER, SHARE, Unit, floats, same_values
 from interp.stats.layers import ANSWER, by_layer
 from interp.stats.rates import Measure, observes
-from interp.stats.responses import STEP, placed_steps, require, responses
+from interp.stats.responses import STEP, placed_steps, responses
 from interp.stats.tables import Tables
 
-_KEYS = [*STEP, "lens", "target"]
 SUBJECTS = {"value": "a step's value", "answer": "the answer", "decoy": "a step's decoy"}
 _LAYERS = {
     "layer_top1": ("Formation layer", "from which {} stays the top choice"),
@@ -21,40 +19,56 @@ _LAYERS = {
     "first_top10": ("First top-10 layer", "at which {} is in the top 10"),
 }
 _FORMED = {1: "the top choice", 10: "in the top 10"}
+_STAGES = {
+    "instruction": "a copied instruction",
+    "fetch": "a fetched operand",
+    "result": "a computed result",
+    "stop": "the choice to go on or stop",
+}
 
 
 def formation_table(tables: Tables) -> pd.DataFrame:
     """One row per step (null for the answer), lens and target."""
-    values = by_layer(tables, "lens", "rank", _KEYS)
-    answers = by_layer(tables, "answer_lens", "rank", _KEYS, step=[None])
-    parts = [_formation_layers(ranks) for ranks in (values, answers) if not ranks.empty]
-    if not parts:
-        return pd.DataFrame()
-    rows = pd.concat(parts, ignore_index=True)
+    keys = [*STEP, "lens", "target"]
+    values = by_layer(tables, "lens", "rank", keys)
+    ranks = pd.concat([values, by_layer(tables, "answer_lens", "rank", keys, step=[None])])
+    if ranks.empty:
+        return ranks
+    reached = {f"layer_top{k}": _stays_from(ranks < k, ranks >= k) for k in _FORMED}
+    rows = pd.DataFrame(reached | {"first_top10": _first(ranks < 10)}).reset_index()
     rows["step"] = rows["step"].astype("Int64").mask(rows["step"] == ANSWER)
-    return rows.join(responses(tables)[[]], on="problem_id", how="inner").reset_index(drop=True)
+    return rows[rows["problem_id"].isin(responses(tables).index)].reset_index(drop=True)
 
 
-def _formation_layers(ranks: pd.DataFrame) -> pd.DataFrame:
-    layers, rank = ranks.columns.to_numpy(float), ranks.to_numpy()
-    reached = {
-        "layer_top1": _first(layers, _stays_under(rank, 1)),
-        "layer_top10": _first(layers, _stays_under(rank, 10)),
-        "first_top10": _first(layers, rank < 10),
+def _first(holds: pd.DataFrame) -> pd.Series:
+    """Each row's first layer at which something holds, if there is one."""
+    return holds.sort_index(axis=1).idxmax(axis=1).astype("Int64").where(holds.any(axis=1))
+
+
+def _stays_from(holds: pd.DataFrame, fails: pd.DataFrame) -> pd.Series:
+    """The first layer from which it never fails. One that a lens skips neither holds nor fails."""
+    return _first(holds & ~fails.sort_index(axis=1, ascending=False).cummax(axis=1))
+
+
+@observes(
+    **{
+        f"{stage}_layer": Measure(
+            f"Arrival layer of {subject}",
+            LAYER,
+            f"The first layer from which {subject} stays ahead of its rivals, in the logit lens.",
+            "choices that have such a layer",
+        )
+        for stage, subject in _STAGES.items()
     }
-    return pd.DataFrame(reached, index=ranks.index).astype("Int64").reset_index()
-
-
-def _stays_under(rank: Float[np.ndarray, "row layer"], k: int) -> Bool[np.ndarray, "row layer"]:
-    # A lens may skip layers. Those neither break a streak nor start one.
-    leaves_later = np.logical_or.accumulate((rank >= k)[:, ::-1], axis=1)[:, ::-1]
-    return (rank < k) & ~leaves_later
-
-
-def _first(
-    layers: Float[np.ndarray, " layer"], holds: Bool[np.ndarray, "row layer"]
-) -> Float[np.ndarray, " row"]:
-    return np.where(holds.any(axis=1), layers[holds.argmax(axis=1)], np.nan)
+)
+def _arrivals(tables: Tables) -> pd.DataFrame:
+    parts = []
+    for stage in _STAGES:
+        keys = [*STEP, "operand"] if stage == "fetch" else STEP
+        leads = by_layer(tables, "stage_lens", "leads", keys, stage=[stage], target=["written"])
+        if len(leads):
+            parts.append(_stays_from(leads == 1, leads == 0).reset_index(name=f"{stage}_layer"))
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
 
 
 @observes(
@@ -78,20 +92,27 @@ def _first(
         for name, subject in SUBJECTS.items()
         for k, rank in _FORMED.items()
     },
+    formation_depth=Measure(
+        "Where values form",
+        Unit("relative depth", 0, 1),
+        "The share of the blocks that a written value passes before it stays the top choice.",
+        "values that form",
+        compared=True,
+    ),
 )
 def _formation_rates(tables: Tables) -> pd.DataFrame:
     """Mean layers leave out what never forms, so shares go with them."""
-    require(tables, "formation")
-    rows = tables.read("formation", lens=["logit"], target=["written", "decoy"])
+    rows = tables.read("formation") if "formation" in tables else formation_table(tables)
+    if rows.empty:
+        return rows
+    rows = rows.query("lens == 'logit' and target != 'expected'")
     written, answer = rows["target"] == "written", rows["step"].isna()
-    measures = rows[STEP].copy()
+    formed = {f"formed_top{k}": rows[f"layer_top{k}"].notna().astype("boolean") for k in _FORMED}
+    numbers = rows[list(_LAYERS)].assign(**formed)
     groups = {"value": written & ~answer, "answer": written & answer, "decoy": ~written & ~answer}
-    for name, belongs in groups.items():
-        for column in ("layer_top1", "layer_top10", "first_top10"):
-            measures[f"{name}_{column}"] = rows[column].where(belongs)
-        for k in (1, 10):
-            formed = rows[f"layer_top{k}"].notna().astype("boolean")
-            measures[f"{name}_formed_top{k}"] = formed.where(belongs)
+    measures = rows[STEP].join([numbers[is_in].add_prefix(f"{n}_") for n, is_in in groups.items()])
+    depth = tables.model.get("layers") or np.nan
+    measures["formation_depth"] = (floats(measures["value_layer_top1"]) + 1) / depth
     if "steps" not in tables:
         return measures
     return measures.merge(placed_steps(tables).astype({"step": "Int64"}), how="left", on=STEP)
@@ -101,74 +122,51 @@ def _formation_rates(tables: Tables) -> pd.DataFrame:
     answer_known_early=Measure(
         "Answer known early",
         SHARE,
-        "Asked for after an earlier step, the final answer is already the top choice.",
+        "Asked for after an earlier step, the final answer is already more likely than not.",
         "earlier steps with another value than the answer",
     )
 )
-def _early_answers(tables: Tables) -> pd.DataFrame:
-    ranks = by_layer(tables, "answer_lens", "rank", lens=["logit"], target=["written"])
-    if ranks.empty:
-        return ranks
-    known = (ranks.iloc[:, -1].dropna() == 0).astype("boolean").rename("answer_known_early")
-    return steps_before_answer(tables).join(known, on=STEP)
+def _known_early(tables: Tables) -> pd.DataFrame:
+    rows = answer_chances(tables).query("position == 'earlier'").dropna(subset="written")
+    return rows.assign(answer_known_early=rows["written"] > 0.5)
 
 
-def steps_before_answer(tables: Tables) -> pd.DataFrame:
-    """Earlier steps, but not those with the answer's value: copying is not knowing ahead."""
+def answer_chances(tables: Tables) -> pd.DataFrame:
+    """After each step, the probability of the answer that was `written`, and of a `decoy`.
+
+    Earlier steps with the answer's value are left out, as copying is not knowing ahead.
+    """
+    logprobs = by_layer(tables, "answer_lens", "logprob", [*STEP, "target"], lens=["logit"])
+    if logprobs.empty or "steps" not in tables:
+        return pd.DataFrame(columns=[*STEP, "position", "written", "decoy"])
+    chances = np.exp(logprobs.iloc[:, -1]).unstack().reindex(columns=["written", "decoy"])
     rows = placed_steps(tables, "written")
     answer = rows["problem_id"].map(responses(tables, "first_answer")["first_answer"])
-    same = same_values(rows.pop("written"), answer)
-    return rows[(rows["position"] != "last") & ~same]
-
-
-@observes(
-    formation_depth=Measure(
-        "Where values form",
-        Unit("relative depth", 0, 1),
-        "The share of the blocks that a written value passes before it stays the top choice.",
-        "values that form",
-        compared=True,
-    )
-)
-def _formation_depth(tables: Tables) -> pd.DataFrame:
-    layers = tables.model.get("layers")
-    rows = tables.read("formation") if "formation" in tables else formation_table(tables)
-    if rows.empty or not layers:
-        return pd.DataFrame()
-    rows = rows[(rows["lens"] == "logit") & (rows["target"] == "written") & rows["step"].notna()]
-    return rows.assign(formation_depth=(floats(rows["layer_top1"]) + 1) / layers)
+    copies = same_values(rows.pop("written"), answer) & (rows["position"] != "last")
+    return rows[~copies].merge(chances.reset_index())
 
 
 def _formation_layer(tables: Tables) -> pd.DataFrame:
     if "formation" not in tables:
         return pd.DataFrame()
     rows = tables.read("formation", lens=["logit"], target=["written"]).dropna(subset="step")
-    layers = rows.astype({"step": int}).set_index(["problem_id", "step"])[["layer_top1"]]
+    layers = rows.astype({"step": int}).set_index(STEP)[["layer_top1"]]
     # Only ranks are used, and a value that never forms ranks after all that do.
     return layers.astype(float).fillna(np.inf)
 
 
-def _over_decoy(tables: Tables, name: str) -> pd.DataFrame:
+def _margin(name: str, tables: Tables) -> pd.DataFrame:
     written = by_layer(tables, name, "logprob", lens=["logit"], target=["written"])
     decoy = by_layer(tables, name, "logprob", lens=["logit"], target=["decoy"])
     return pd.DataFrame() if written.empty or decoy.empty else written - decoy
 
 
-RATES = (_formation_rates, _early_answers, _formation_depth)
+RATES = (_arrivals, _formation_rates, _known_early)
 _BOTH = ("necessity", "stopping")
+_value, _answer = partial(_margin, "lens"), partial(_margin, "answer_lens")
 SIGNALS = (
-    Signal(
-        "value_margin",
-        partial(_over_decoy, name="lens"),
-        _BOTH,
-        "the value's lead over a decoy in the lens",
-    ),
+    Signal("value_margin", _value, _BOTH, "the value's lead over a decoy in the lens"),
     Signal("value_formation", _formation_layer, _BOTH, "the value's formation layer"),
     # Its target is the final answer, which gives away where the model stopped.
-    Signal(
-        "answer_margin",
-        partial(_over_decoy, name="answer_lens"),
-        ("necessity",),
-        "the answer's lead over a decoy after the step",
-    ),
+    Signal("answer_margin", _answer, words="the answer's lead over a decoy after the step"),
 )

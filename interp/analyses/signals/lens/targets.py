@@ -1,6 +1,6 @@
 """What the lens looks for: each written value, and the truth and a decoy in its place."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from interp.analyses.framework.work import Settings
@@ -11,7 +11,9 @@ from interp.reading.response import WrittenStep
 from interp.reading.values import Value, is_finite
 
 # Enough of what follows a value to hold the token that ends it.
-_FOLLOWING_CHARACTERS = 40
+FOLLOWING_CHARACTERS = 40
+#: A trace, one of its positions, and a token that could stand there.
+Candidate = tuple[Trace, int, int]
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,9 @@ class Target:
     diverging: int | None = None
 
     @property
-    def positions(self) -> list[int]:
-        return [*self.span] if self.diverging is None else [*self.span, self.diverging]
+    def candidates(self) -> list[Candidate]:
+        positions = [*self.span] if self.diverging is None else [*self.span, self.diverging]
+        return [(self.trace, position, self.trace.ids[position]) for position in positions]
 
 
 @dataclass(frozen=True)
@@ -98,12 +101,10 @@ class Targets:
         if not text:
             return None
         response, end = written.trace.text, start + len(written.text)
-        following = response[end : end + _FOLLOWING_CHARACTERS]
+        following = response[end : end + FOLLOWING_CHARACTERS]
         other = self._after_same_tokens(response[:start] + text + following, start)
         span = other.tokens.overlapping(start, start + len(text))
-        pairs = enumerate(zip(written.trace.ids, other.ids, strict=False))
-        diverging = next((position for position, (ours, theirs) in pairs if ours != theirs), None)
-        if diverging is not None:
+        if (diverging := departure(written.trace.ids, other.ids)) is not None:
             span = range(min(span.start, diverging), max(span.stop, diverging + 1))
         if not self.model.fits(other):
             return None
@@ -129,6 +130,12 @@ class Targets:
             options = [problem.other_value(step, written, rng, True) or "" for _ in range(8)]
         truth = str(self._truth(step if problem.steps else None))
         return rng.choice([option for option in options if option != truth] or options)
+
+
+def departure(ours: Sequence[int], theirs: Sequence[int]) -> int | None:
+    """The first index at which two lists of tokens differ."""
+    pairs = enumerate(zip(ours, theirs, strict=False))
+    return next((index for index, (one, other) in pairs if one != other), None)
 
 
 def _spell(truth: Value | None, written: str) -> str:
