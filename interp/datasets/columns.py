@@ -136,7 +136,7 @@ class Columns:
         for row in rows:
             if (ours := self.key(row, "answer")) is None or is_blank(answer := sole(row.at(ours))):
                 continue
-            for key, cell in _flat(row.fields):
+            for key, cell in flat_cells(row.fields):
                 name, cell = plain_name(key), sole(cell)
                 column, inside, _ = name.partition(".")
                 # What a known tool keeps inside its cells is its own bookkeeping.
@@ -177,12 +177,12 @@ class Columns:
         raise rows[0].error(f"no column {wanted!r} among {present}.{fix}")
 
 
-def _flat(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flat_cells(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """The cells and those inside them, by their names with dots."""
     for key, cell in fields.items():
         yield f"{prefix}{key}", cell
         if isinstance(inner := structured(cell), Mapping):
-            yield from _flat(inner, f"{prefix}{key}.")
+            yield from flat_cells(inner, f"{prefix}{key}.")
 
 
 def _contradicts(name: str, cell: Any, answer: str) -> bool:

@@ -1,11 +1,11 @@
 """From the rows of one file or task to their problems."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from interp.datasets.columns import Columns
+from interp.datasets.columns import Columns, flat_cells
 from interp.datasets.given import RESPONSE_TEXT, Entry, with_given
 from interp.datasets.layouts import Layout, find_layout
 from interp.datasets.procedures import is_procedure, read_procedure
@@ -17,17 +17,21 @@ from interp.datasets.row import (
     DataRow,
     excerpt,
     first_few,
+    is_blank,
     is_too_deep,
     plain_name,
+    storable,
     structured,
 )
 from interp.datasets.stepped import has_steps, recognized_problems, stepped_problems
 from interp.errors import notify
 from interp.families.family import Family
 from interp.families.problem import Problem
+from interp.families.steps import as_value
 
 # `interp generate` repeats in these what follows from the other columns.
 _DERIVED = {"num_steps", "intermediate_values", "family"}
+_TRUTHS = {"true": True, "false": False}
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,34 @@ def read_entries(
         entries = [_with_earlier_turns(entry, columns) for entry in entries]
     entries = list(_identified(entries, columns))
     _report_columns(source, columns, with_responses)
-    return entries
+    return _with_other_cells(entries, columns)
+
+
+def _with_other_cells(entries: Sequence[Entry], columns: Columns) -> list[Entry]:
+    """Give each problem the cells of its row that we did not read, and that hold one value."""
+    read = {key for name, key in columns.used if name != "score"}
+    rows = []
+    for row in (entry.row for entry in entries):
+        ours = {*map(row.column_of, read), "interp", RESPONSE_TEXT}
+        cells = flat_cells({key: cell for key, cell in row.fields.items() if key not in ours})
+        rows.append(
+            {
+                storable(key): cell if isinstance(cell, int | float) else storable(str(cell))
+                for key, cell in cells
+                if not (is_blank(cell) or isinstance(structured(cell), Mapping | list | tuple))
+            }
+        )
+    # A table's cells are all text. A column becomes numbers or booleans if each of its cells does.
+    for name in {name for row in rows for name in row} if entries[0].row.separator else ():
+        holding = [row for row in rows if name in row]
+        values = [_TRUTHS.get(str(row[name]).lower(), as_value(row[name])) for row in holding]
+        if not any(isinstance(value, str) for value in values):
+            for cells_of_row, value in zip(holding, values, strict=True):
+                cells_of_row[name] = value
+    return [
+        replace(entry, problem=replace(entry.problem, columns=row))
+        for entry, row in zip(entries, rows, strict=True)
+    ]
 
 
 def _with_earlier_turns(entry: Entry, columns: Columns) -> Entry:
@@ -163,4 +194,7 @@ def _report_columns(source: Source, columns: Columns, with_responses: bool) -> N
         if unused := [excerpt(str(name)) for name in names if name not in used]:
             has_responses = "response" in set(names) - used and not with_responses
             hint = " To study those responses, add --given-responses." * has_responses
-            notify(f"These columns are not used: {first_few(unused, 15)}.{hint}")
+            notify(
+                f"These columns are not used: {first_few(unused, 15)}. Results can be split by "
+                f"any that holds one value.{hint}"
+            )

@@ -11,13 +11,14 @@ from rich.console import Console
 
 from interp.errors import InterpError
 from interp.families.problem import Problem
-from interp.output import check_replaceable, writing
+from interp.output import check_replaceable, write_atomically, writing
 from interp.runs import growth
 from interp.runs.folder import RunFolder
 from interp.runs.models import expand_models, find_checkpoint, model_name, runs_in, short_names
 from interp.runs.plan import Plan, make_plan
 from interp.runs.preflight import check_model
 from interp.runs.runner import check_folder, run_plan
+from interp.runs.same_text import POINTER, common_text, on_text
 from interp.runs.schema import FORMAT_VERSION
 from interp.runs.study import PACE, Study
 
@@ -48,7 +49,7 @@ def default_folder(checked: Sequence[Checked]) -> Path:
 
 
 def run_models(checked: Sequence[Checked], out: Path, console: Console) -> list[Path]:
-    """Run each model into a folder of its own under `out`."""
+    """Run each model into a folder of its own under `out`, and then read all on one text."""
     names = short_names([model_name(plan.study.model) for plan, _ in checked])
     _check_sweep_folder(dict(zip(names, checked, strict=True)), out)
     # The comparison is written again at the end, and must not pass for that of grown runs.
@@ -56,8 +57,18 @@ def run_models(checked: Sequence[Checked], out: Path, console: Console) -> list[
         (out / "report.html").unlink(missing_ok=True)
     for name, (plan, checkpoint) in zip(names, checked, strict=True):
         console.print(name, markup=False, highlight=False)
+        (out / name / POINTER).unlink(missing_ok=True)
         run_plan(plan, checkpoint, out / name, console)
-    return [out / name for name in names]
+    folders = [out / name for name in names]
+    if common := common_text(checked[0][0], folders):
+        key, texts = common
+        batch_size = RunFolder(folders[0]).info["study"]["batch_size"]
+        for folder, (plan, checkpoint) in zip(folders, checked, strict=True):
+            console.print(f"{folder.name}, on the common text", markup=False, highlight=False)
+            reading = on_text(plan, texts, batch_size)
+            run_plan(reading, checkpoint, folder / POINTER.with_name(key), console)
+            write_atomically(folder / POINTER, key)
+    return folders
 
 
 def _check_sweep_folder(checked: dict[str, Checked], out: Path) -> None:

@@ -11,8 +11,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from interp.analyses import registry
+from interp.analyses.framework.columns import FILE_COLUMNS
 from interp.errors import InterpError, InterpWarning
 from interp.runs.damage import check_whole
+from interp.runs.file_columns import file_columns
 from interp.runs.folder import (
     UNFINISHED,
     Change,
@@ -119,6 +121,13 @@ def _changes(sources: Sequence[RunFolder], pooled: RunFolder) -> Iterator[Change
                 content = parquet_bytes(_joined(rows, firsts) if table == "problems" else rows)
                 yield manifest.add_file(table_file(table, name), content)
             yield manifest_file(name), manifest.to_bytes()
+    cells = {
+        f"seed{source.tables.seed}/{row.pop('problem_id')}": row
+        for source in sources
+        if (path := source.path / f"{FILE_COLUMNS}.parquet").exists()
+        for row in pq.read_table(path).to_pylist()
+    }
+    yield f"{FILE_COLUMNS}.parquet", (columns := file_columns(cells)) and parquet_bytes(columns)
     of_one_seed = ("inputs", "follow_up_parts", "must_keep")
     info = {key: value for key, value in sources[0].info.items() if key not in of_one_seed}
     info |= {

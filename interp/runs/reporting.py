@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from interp.analyses.framework import catalog
 from interp.analyses.framework.analysis import Analysis
+from interp.analyses.framework.columns import USER_SIGNALS, signal_columns
 from interp.analyses.framework.custom import blamed_on
 from interp.analyses.framework.selection import measured_nothing
 from interp.analyses.summary import analyze
@@ -50,6 +51,11 @@ def _results(folder: RunFolder) -> list[Path]:
 
 def _write_results(folder: RunFolder, custom: Sequence[Analysis]) -> None:
     derived, summary = analyze(folder.tables, custom)
+    # A run holds no code, so users' signals are kept as numbers.
+    tables = folder.tables.including(derived)
+    signals = [s for one in custom if not measured_nothing(one, tables) for s in one.signals]
+    if len(by_step := signal_columns(tables, signals)):
+        derived[USER_SIGNALS] = by_step
     for name, frame in derived.items():
         table = pa.Table.from_pandas(frame, preserve_index=False)
         table = table.replace_schema_metadata({**table.schema.metadata, _DERIVED: name})

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
+from interp.analyses.framework.columns import FILE_COLUMNS
 from interp.analyses.framework.custom import note_having_run
 from interp.errors import InterpError, InterpWarning
 from interp.output import write_atomically
@@ -17,7 +18,8 @@ from interp.runs import damage, growth, superseded
 from interp.runs.cluster import ray_executor
 from interp.runs.estimate import Forecast
 from interp.runs.executor import Executor, local_executor
-from interp.runs.folder import UNFINISHED, RunFolder, json_bytes
+from interp.runs.file_columns import file_columns
+from interp.runs.folder import UNFINISHED, RunFolder, json_bytes, parquet_bytes
 from interp.runs.models import known_before_loading, open_engine
 from interp.runs.plan import Plan
 from interp.runs.preflight import check_needed_sites, check_works
@@ -121,6 +123,7 @@ def _measure(
     if not earlier or any(record[key] != earlier[key] for key in ("study", "inputs")):
         folder.change("run", [*UNFINISHED, ("run.json", json_bytes(record))])
 
+    _store_file_columns(plan, folder)
     follow_ups = []
     for stage, shards in stages(plan, folder, record["study"]["batch_size"]):
         align(folder, stage, shards)
@@ -128,6 +131,11 @@ def _measure(
         settle_columns(folder, plan.works)
         follow_ups += [shard.name for shard in shards if stage != FIRST_PASS]
     write_atomically(folder.path / "run.json", json_bytes(record | {"follow_up_parts": follow_ups}))
+
+
+def _store_file_columns(plan: Plan, folder: RunFolder) -> None:
+    table = file_columns({job.id: job.problem.columns for job in plan.jobs})
+    folder.change("run", [(f"{FILE_COLUMNS}.parquet", table and parquet_bytes(table))])
 
 
 def _start_executor(

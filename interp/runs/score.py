@@ -112,13 +112,16 @@ def scored_tables(path: Path) -> "Tables":
     # Scoring starts in a fraction of the time that pandas takes to import.
     import pandas as pd
 
+    from interp.analyses.framework.columns import FILE_COLUMNS
     from interp.analyses.framework.responses import RESPONSES
+    from interp.runs.file_columns import file_columns
     from interp.runs.schema import to_table
     from interp.stats.tables import Tables
 
     path = Path(path)
     tables: dict[str, list[dict[str, Any]]] = {"problems": [], "steps": []}
     samples: dict[tuple[str, str], list[str]] = {}
+    cells: dict[str, dict[str, Any]] = {}
     schema = RESPONSES.tables["problems"]
     assert schema is not None
     columns, seen = set(schema.names), set()
@@ -140,11 +143,14 @@ def scored_tables(path: Path) -> "Tables":
             problem |= {"problem_id": name, "source_id": siblings[0], "sample": 0}
             problem["response"] = None if problem["error"] else storable(str(response))
             tables["problems"].append(problem)
+            cells[name] = record.get("columns", {})
             tables["steps"] += [{**step, "problem_id": name} for step in record["steps"]]
         frames = {
             name: to_table(name, rows, RESPONSES.tables[name]).to_pandas(types_mapper=pd.ArrowDtype)
             for name, rows in tables.items()
         }
+        if others := file_columns(cells):
+            frames[FILE_COLUMNS] = others.to_pandas(types_mapper=pd.ArrowDtype)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InterpError(f"The {RECORD!r} field in {path} is damaged. Score it again.") from error
     return Tables(frames, {"model": {"name": path.stem}, "study": {"seed": 0}})
@@ -173,7 +179,8 @@ def _score(
         measures["values"] = values
     finish_reason = "error" if error else "length" if cut_off else "given"
     row = {"problem_id": problem.id, "finish_reason": finish_reason, "error": error}
-    return measures, {"problem": row | truth_row(problem) | read, "steps": steps}
+    record = {"problem": row | truth_row(problem) | read, "steps": steps}
+    return measures, record | ({"columns": problem.columns} if problem.columns else {})
 
 
 def _is_scored(fields: Mapping[str, Any]) -> bool:

@@ -87,7 +87,7 @@ def _refilled(
 
 
 def _selected(plan: Plan, rule: FollowUp, limit: int | None, folder: RunFolder) -> list[Job]:
-    columns = ["problem_id", "sample", "split", "error", "execution"]
+    columns = ["problem_id", "sample", "split", "error", "execution", "num_steps"]
     rows = folder.tables.read("problems", columns)
     rows = rows[rows["error"].isna() & (rows["sample"] == 0)]
     if rule.split:

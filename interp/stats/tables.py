@@ -36,6 +36,8 @@ class Tables:
     def __init__(self, source: Path | Mapping[str, pd.DataFrame], info: Mapping[str, Any]):
         self.source = source
         self.info = info
+        #: In a comparison, the same model's run on the text that all the models read.
+        self.same_text: Tables | None = None
         self._frames = {} if isinstance(source, Path) else source
         self._remembered: dict[object, tuple[object, pd.DataFrame]] = {}
 

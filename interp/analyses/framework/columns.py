@@ -1,24 +1,79 @@
 """What is known of each problem and each step, as the columns that results can be split by."""
 
+from collections.abc import Iterable
+
+import numpy as np
 import pandas as pd
 
+from interp.analyses.framework import catalog
+from interp.stats.associations import Signal
+from interp.stats.layers import band_means
 from interp.stats.responses import STEP, problem_of
 from interp.stats.tables import Tables
 
+#: The tables that hold the other columns of a user's file, and the signals of users' analyses.
+FILE_COLUMNS, USER_SIGNALS = "file_columns", "user_signals"
 # Whole texts and token ids, which nothing is split by.
-_BULKY = ("prompt", "response", "response_ids", "algorithm")
+_BULKY = ("prompt", "response", "response_ids", "algorithm", "definition")
 
 
 def problem_columns(tables: Tables) -> pd.DataFrame:
-    """A row for each response that has no error."""
+    """A row for each response that has no error, with the columns of the user's file."""
     names = [name for name in next(tables.batches("problems")) if name not in _BULKY]
     rows = tables.read("problems", names)
-    return rows.assign(source_id=problem_of(rows))[rows["error"].isna()]
+    rows = rows.assign(source_id=problem_of(rows))[rows["error"].isna()]
+    if FILE_COLUMNS in tables:
+        rows = _joined(rows, tables.read(FILE_COLUMNS), ["problem_id"], "file_")
+    return rows
 
 
-def step_columns(tables: Tables) -> pd.DataFrame:
-    """Each step with its problem's columns. One whose name is taken starts with `problem_`."""
-    steps = tables.read("steps") if "steps" in tables else pd.DataFrame(columns=STEP)
-    problems = problem_columns(tables)
-    taken = problems.columns.intersection(steps.columns).drop("problem_id")
-    return steps.merge(problems.rename(columns={name: f"problem_{name}" for name in taken}))
+def step_columns(tables: Tables, signals: bool = False) -> pd.DataFrame:
+    """Each step, with its `position` from 0 to 1, its problem's columns, and perhaps `signals`."""
+    if "steps" not in tables:
+        return pd.DataFrame(columns=STEP)
+    steps = tables.read("steps")
+    steps["position"] = steps["step"] / steps.groupby("problem_id")["step"].transform("max")
+    if "operator" not in steps:
+        # Earlier releases stored the operator only in the procedure's text.
+        texts = tables.read("problems", ["problem_id", "algorithm"]).astype("string")
+        pattern = r"(?P<name>S\d+) = S\d+ (?P<operator>\S) S\d+"
+        lines = texts.set_index("problem_id")["algorithm"].str.extractall(pattern).droplevel(1)
+        steps["operator"] = pd.MultiIndex.from_frame(steps[["problem_id", "name"]]).map(
+            lines.set_index("name", append=True)["operator"].to_dict().get
+        )
+    steps = _joined(steps, problem_columns(tables), ["problem_id"], "problem_")
+    if signals:
+        built_in = [signal for analysis in catalog.analyses() for signal in analysis.signals]
+        steps = _joined(steps, signal_columns(tables, built_in), STEP, "signal_")
+    if signals and USER_SIGNALS in tables:
+        steps = _joined(steps, tables.read(USER_SIGNALS), STEP, "signal_")
+    return steps
+
+
+def signal_columns(tables: Tables, signals: Iterable[Signal]) -> pd.DataFrame:
+    """Each signal by step. One by layer is its mean over all blocks, and over each third."""
+    columns = {}
+    for signal in signals:
+        if (frame := signal.read(tables)).empty:
+            continue
+        frame = frame.astype(float).rename_axis(STEP)
+        if "layer" in frame.columns.names:
+            blocks = frame.columns.get_level_values("layer") >= 0
+            columns[signal.name] = frame.loc[:, blocks].mean(axis=1)
+            columns |= {f"{signal.name}_{band}": mean for band, mean in band_means(frame).items()}
+        else:
+            # A layer that is never reached counts as the one after the last.
+            columns[signal.name] = frame.iloc[:, 0].replace(np.inf, tables.model.get("layers"))
+    return pd.DataFrame(columns, dtype=float).reset_index() if columns else pd.DataFrame()
+
+
+def _joined(rows: pd.DataFrame, more: pd.DataFrame, on: list[str], prefix: str) -> pd.DataFrame:
+    """The rows with more columns. One whose name is taken gets the prefix."""
+    if more.empty:
+        return rows
+    names = {}
+    for name in more.columns.intersection(rows.columns).drop(on):
+        names[name] = name
+        while names[name] in rows or names[name] in more:
+            names[name] = prefix + names[name]
+    return rows.merge(more.rename(columns=names), how="left", on=on)

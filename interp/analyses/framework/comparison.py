@@ -149,12 +149,13 @@ def _compared() -> dict[str, Measure]:
 def _observed(tables: Tables) -> Iterator[tuple[str, pd.DataFrame]]:
     """Each compared measure and its bounds, as rows of `value` with their problem's columns."""
     wanted = {name + end for name in _compared() for end in ("", "_at_least", "_at_most")}
-    stored = tables.names
-    for source in (source for analysis in catalog.analyses() for source in analysis.rates):
+    stored = {one: one.names for one in (tables, tables.same_text) if one}
+    for analysis, source in ((one, rates) for one in catalog.analyses() for rates in one.rates):
         if not (names := [name for name in source.measures if name in wanted]):
             continue
-        observed = tables.remembered(source.read, stored, partial(source.rows, tables))
-        problems = responses(tables, "question", failed_too=source.counts_failed).query("greedy")
+        read = (tables.same_text or tables) if "internals" in analysis.requires else tables
+        observed = read.remembered(source.read, stored[read], partial(source.rows, read))
+        problems = responses(read, "question", failed_too=source.counts_failed).query("greedy")
         for name in (name for name in names if name in observed and len(observed)):
             rows = observed[["problem_id"]].assign(value=observed[name]).dropna()
             yield name, rows.join(problems, on="problem_id", how="inner")

@@ -14,8 +14,9 @@ from interp.analyses.framework.columns import problem_columns, step_columns
 from interp.charts.cases import CASES, with_cases
 from interp.charts.chart import Chart, Runs
 from interp.charts.frames import DEPTH, LAYERS, stack
+from interp.charts.plotted import Plotted
 from interp.charts.sampling import sample_filter
-from interp.charts.theme import Axis, lines
+from interp.charts.theme import Axis, label, lines
 from interp.errors import InterpError, nearest
 from interp.stats.intervals import (
     INTERVAL,
@@ -29,7 +30,11 @@ from interp.stats.intervals import (
 from interp.stats.responses import STEP
 from interp.stats.tables import Tables
 
-_LISTED = 60
+_LISTED = 200
+PLACE = (*STEP, "layer", "head", "operand", "source")
+# Columns that always say what was measured, and those that only describe a row.
+_KINDS = ("lens", "stage", "target")
+_DESCRIPTIONS = ("text", "token", "diverging_token")
 #: "table.column", or a function that gives rows with `problem_id`, `layer` and `value`.
 Source = str | Callable[[Tables], pd.DataFrame]
 
@@ -48,6 +53,8 @@ class CurveSpec:
     filters: Mapping[str, Any] = field(default_factory=dict)
     transform: Callable[[pd.Series], pd.Series] | None = None
     unit: Unit = NUMBER
+    #: Whether every word that a filter lists must occur.
+    strict: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "by", listed(self.by))
@@ -65,7 +72,7 @@ def listed(given: Any) -> list[Any]:
 def check_known(name: object, known: Iterable[Any], kind: str) -> None:
     if name not in (known := list(dict.fromkeys(known))):
         names = [str(one) for one in known]
-        shown = ", ".join(names if kind == "column" else names[:_LISTED])
+        shown = ", ".join(names[:_LISTED])
         raise NothingToShow(
             f"There is no {kind} {name!r}.{nearest(str(name), names)} Choose from: {shown}."
         )
@@ -84,17 +91,18 @@ def curve_rows(tables: Tables, spec: CurveSpec) -> tuple[pd.DataFrame, list[str]
     check_known(column, first.select_dtypes(["number", "bool"]), f"measure in {table} named")
 
     where = {
-        name: _chosen(tables.read(table, [name])[name], wanted)
+        name: _chosen(tables.read(table, [name])[name], wanted, spec.strict)
         for name, wanted in spec.filters.items()
         if name in first
     }
     texts = [name for name in first if infer_dtype(first[name]) == "string"]
+    texts = [name for name in texts if name not in _DESCRIPTIONS]
     wanted = ["source_id", *spec.by, *spec.match, *spec.filters]
-    stored = [name for name in first if name in {*STEP, "layer", column, *texts, *wanted}]
+    stored = [name for name in first if name in {*PLACE, column, *texts, *wanted}]
     rows = tables.read(table, stored, **where).dropna(subset=["layer", column])
     rows = _with_context(rows, tables, [name for name in wanted if name not in first], first)
     for name in spec.filters.keys() - where.keys():
-        kept = _chosen(rows[name], spec.filters[name])
+        kept = _chosen(rows[name], spec.filters[name], spec.strict)
         rows = rows[rows[name].isin(kept) | (rows[name].isna() & (None in kept))]
     values = spec.transform(rows[column]) if spec.transform else rows[column]
     rows = rows.assign(estimate=values).dropna(subset=["estimate", *spec.by, *spec.match])
@@ -111,7 +119,7 @@ def curve_rows(tables: Tables, spec: CurveSpec) -> tuple[pd.DataFrame, list[str]
     return rows, splits
 
 
-def _chosen(column: pd.Series, wanted: Any) -> list[Any]:
+def _chosen(column: pd.Series, wanted: Any, strict: bool) -> list[Any]:
     """The column's values that a filter keeps. It is a value, None, several, or a test of one."""
     if any(is_list_like(value) for value in column.dropna()[:1]):
         raise InterpError(f"The column {column.name!r} holds lists, so it cannot filter.")
@@ -120,8 +128,10 @@ def _chosen(column: pd.Series, wanted: Any) -> list[Any]:
         return [value for value in present if wanted(value)]
     present += [None] * bool(column.isna().any())
     asked = listed(wanted) or [None]
-    if not (kept := [value for value in present if value in asked]):
-        check_known(asked[0], present, str(column.name))
+    if not (kept := [value for value in present if value in asked]) or strict:
+        # A range of layers or steps may reach past those that exist, but a word is a slip.
+        for value in [value for value in asked if isinstance(value, str) or not kept]:
+            check_known(value, present, str(column.name))
     return kept
 
 
@@ -130,19 +140,22 @@ def _with_context(
 ) -> pd.DataFrame:
     """The rows with the columns `names` of their step, or else of their problem."""
     problems = problem_columns(tables)
-    problems = problems.join(problems.drop(columns="problem_id").add_prefix("problem_"))
-    names = list(dict.fromkeys(names))
-    of_step = []
+    # `problem_correct` is the problem's, also where the table or the step has a `correct`.
+    aliases = problems.drop(columns="problem_id").add_prefix("problem_")
+    aliases = aliases.drop(columns=problems.columns, errors="ignore")
+    steps, names = pd.DataFrame(), listed(names)
     if "step" in rows and rows["step"].notna().any() and names != ["source_id"]:
         steps = step_columns(tables)
-        shared = [name for name in problems if f"problem_{name}" not in steps]
-        for name in names:
-            check_known(name, [*stored, *steps, *([name] if name in shared else [])], "column")
-        if of_step := [name for name in names if name not in shared]:
-            rows = rows.merge(steps[[*STEP, *of_step]], how="left", on=STEP)
-    for name in (of_problem := [name for name in names if name not in of_step]):
-        check_known(name, [*stored, *problems], "column")
-    return rows.merge(problems[["problem_id", *of_problem]], on="problem_id")
+        steps = steps if {*names} <= {*steps, *aliases} else step_columns(tables, signals=True)
+    for name in names:
+        if name not in aliases:
+            check_known(name, [*stored, *steps, *problems], "column named")
+    # A column that both have is the step's only if the problem's had to take another name.
+    shared = [*aliases, *(name for name in problems if f"problem_{name}" not in steps)]
+    if of_step := [name for name in names if name not in shared]:
+        rows = rows.merge(steps[[*STEP, *of_step]], how="left", on=STEP)
+    of_problem = [name for name in names if name in shared]
+    return rows.merge(problems.join(aliases)[["problem_id", *of_problem]], on="problem_id")
 
 
 def _kinds(rows: pd.DataFrame, texts: Sequence[str], splits: Sequence[str]) -> list[str]:
@@ -151,11 +164,11 @@ def _kinds(rows: pd.DataFrame, texts: Sequence[str], splits: Sequence[str]) -> l
     One step has a row for most values of such a column. It has few of the values of a column that
     only describes its rows, such as a token.
     """
-    cell, kinds = [name for name in (*STEP, "layer") if name in rows], []
+    cell, kinds = [name for name in (*STEP, "layer") if name in rows], list[str]()
     for name in texts:
         if name not in (*cell, *splits) and (overall := rows[name].nunique()) > 1:
             most = rows.groupby([*cell, *splits, *kinds], dropna=False)[name].nunique().max()
-            if most > 1 and 2 * most >= overall:
+            if name in _KINDS or (most > 1 and 2 * most >= overall):
                 kinds.append(name)
     return kinds
 
@@ -210,6 +223,19 @@ def _matched(rows: pd.DataFrame, keys: Sequence[str], spec: CurveSpec) -> pd.Dat
     return rows.assign(estimate=mean + weight * (rows["estimate"] - mean))
 
 
+def curve(tables: Tables, spec: CurveSpec) -> Plotted:
+    return plotted_curve(curve_numbers(tables, spec).drop(columns=CASES), spec)
+
+
+def plotted_curve(numbers: pd.DataFrame, spec: CurveSpec, note: str = "") -> Plotted:
+    chosen = [f"{name} {value}" for name, value in spec.filters.items() if not callable(value)]
+    chosen += [f"matched by {name}" for name in spec.match] + [note] * bool(note)
+    title = f"{spec.measure} by layer" + f" ({', '.join(chosen)})" * bool(chosen)
+    column = str(spec.measure).partition(".")[2]
+    axis = Axis(f"Mean {label(column)}" + " (transformed)" * bool(spec.transform))
+    return Plotted(numbers, title, partial(draw_curve, y=axis))
+
+
 def overlaid(runs: Runs, curves: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """Several runs' curves, with each layer's relative `depth` if the models' depths differ."""
     numbers = stack(curves, "run").drop(columns=CASES, errors="ignore")
@@ -262,18 +288,18 @@ def curve_chart(
     Several measures are given by their titles.
     """
     specs = {
-        label: one
+        heading: one
         if isinstance(one, CurveSpec)
         else CurveSpec(one, by, match, filters, transform, unit)
-        for label, one in (measure if isinstance(measure, Mapping) else {"": measure}).items()
+        for heading, one in (measure if isinstance(measure, Mapping) else {"": measure}).items()
     }
 
     def of_run(tables: Tables) -> pd.DataFrame:
         parts = {}
-        for label, spec in specs.items():
+        for heading, spec in specs.items():
             with suppress(NothingToShow, NotEstimable):
                 sampled = replace(spec, filters={**sample_filter(tables), **spec.filters})
-                parts[label] = curve_numbers(tables, sampled)
+                parts[heading] = curve_numbers(tables, sampled)
         numbers = stack(parts, "measure")
         if numbers.empty:
             return numbers
@@ -281,7 +307,7 @@ def curve_chart(
         return numbers.assign(measure=titles) if isinstance(measure, Mapping) else numbers
 
     def of_runs(runs: Runs) -> pd.DataFrame:
-        return overlaid(runs, {run: of_run(tables) for run, tables in runs.items()})
+        return overlaid(runs, {run: of_run(one.same_text or one) for run, one in runs.items()})
 
     draw = partial(draw_curve, y=y, controls=controls)
     numbers: Callable[[Any], pd.DataFrame] = of_runs if compares else of_run

@@ -1,9 +1,13 @@
 """The tables `problems` and `steps`, which every run has: each response and how it was read."""
 
+import json
 from collections.abc import Sequence
 
 from interp.analyses.framework.work import Cost, Output, Settings, Work
 from interp.errors import InterpError
+from interp.families.problem import Problem
+from interp.families.records import problem_record
+from interp.families.registry import BUILT_IN
 from interp.families.scoring.rows import problem_row, step_rows, truth_row
 from interp.model.model import Model
 from interp.model.trace import Trace
@@ -54,10 +58,12 @@ PROBLEMS = columns(
     first_error_step=int,
     first_operand_error=str,
     stopped_at_example=bool,
+    definition=str,
 )
 STEPS = columns(
     step=int,
     name=str,
+    operator=str,
     live=bool,
     operands=[int],
     used=[int],
@@ -113,6 +119,7 @@ def read_response(trace: Trace, settings: Settings) -> tuple[Row, list[Row]]:
         "response_ids": trace.response_ids,
         "finish_reason": "given" if given else trace.finish_reason,
         "error": trace.error,
+        "definition": _definition(problem),
     }
     if trace.error:
         return row, []
@@ -122,6 +129,18 @@ def read_response(trace: Trace, settings: Settings) -> tuple[Row, list[Row]]:
     except InterpError as error:
         return row | {"error": str(error)}, []
     return row | read, steps
+
+
+def _definition(problem: Problem) -> str:
+    """As JSON, what it takes beside the other columns to make the problem again."""
+    family, kept = problem.family, ["given_messages"]
+    fields = {"prompter": vars(problem.prompter), "settings": family.settings if family else {}}
+    if not (family and family.name in BUILT_IN and family.can("parse")):
+        kept += ["answer", "answer_type", "labels", "returns", "inputs", "data"]
+        fields["steps"] = problem_record(problem)["steps"] if family else None
+    # A user's family may keep any object, which is then left out.
+    fields |= {name: getattr(problem, name) for name in kept}
+    return json.dumps(fields, default=lambda _: None, skipkeys=True)
 
 
 def rerun_rows(

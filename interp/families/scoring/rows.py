@@ -19,7 +19,7 @@ from interp.reading.values import Value, is_finite, to_text
 
 Columns = dict[str, Any]
 
-_TRUTH_COLUMNS = "name live operands ambiguous operand_values expected used used_unclear"
+_TRUTH_COLUMNS = "name operator live operands ambiguous operand_values expected used used_unclear"
 
 
 def truth_row(problem: Problem) -> Columns:
@@ -96,6 +96,7 @@ def step_rows(problem: Problem, trace: Reading) -> list[Columns]:
         {
             "step": number,
             "name": step.name,
+            "operator": step.symbol if isinstance(step, Operation) else None,
             "live": number in problem.live,
             "operands": list(problem.operands(number)),
             "ambiguous": step.ambiguous,
