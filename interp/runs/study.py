@@ -24,7 +24,7 @@ PACE = ("batch_size", "workers", "ray_address", "concurrency", "timeout", "retri
 #: record, and hashes of the problems.
 PLACES = (
     *("model", "revision", "tokenizer", "device", "dtype", "device_map", "trust_remote_code"),
-    *("server", "prefill", "data", "join", "template", "family"),
+    *("compare_on", "server", "prefill", "data", "join", "template", "family"),
 )
 
 
@@ -83,6 +83,11 @@ class Study(
         "Model", None, "auto, balanced or sequential: spread one model over several GPUs."
     )
     trust_remote_code: bool = _option("Model", False, "Run code that comes with the model.")
+    compare_on: Literal["first", "solution", "own"] = _option(
+        "Model",
+        "first",
+        "The text on which models' internals are compared: first (its responses), solution or own.",
+    )
 
     family: Any = _option(
         "Problems",

@@ -36,11 +36,9 @@ def step_columns(tables: Tables, signals: bool = False) -> pd.DataFrame:
     if "operator" not in steps:
         # Earlier releases stored the operator only in the procedure's text.
         texts = tables.read("problems", ["problem_id", "algorithm"]).astype("string")
-        pattern = r"(?P<name>S\d+) = S\d+ (?P<operator>\S) S\d+"
-        lines = texts.set_index("problem_id")["algorithm"].str.extractall(pattern).droplevel(1)
-        steps["operator"] = pd.MultiIndex.from_frame(steps[["problem_id", "name"]]).map(
-            lines.set_index("name", append=True)["operator"].to_dict().get
-        )
+        pattern = r"Step (?P<step>\d+): S\d+ = S\d+ (?P<operator>\S) S\d+"
+        lines = texts.set_index("problem_id")["algorithm"].str.extractall(pattern).reset_index()
+        steps = steps.merge(lines.astype({"step": int})[[*STEP, "operator"]], how="left")
     steps = _joined(steps, problem_columns(tables), ["problem_id"], "problem_")
     if signals:
         built_in = [signal for analysis in catalog.analyses() for signal in analysis.signals]

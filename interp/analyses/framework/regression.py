@@ -103,7 +103,7 @@ def _complete_rows(steps: pd.DataFrame, outcome: str, terms: Sequence[str]) -> p
 
 
 def _design(terms: pd.DataFrame) -> pd.DataFrame:
-    """An intercept, the numbers, and for a text a column of 0 and 1 for each value but the first."""
+    """An intercept, the numbers, and for a text an indicator of each value but the first."""
     texts = [name for name in terms if not is_numeric_dtype(terms[name])]
     design = pd.get_dummies(terms, prefix_sep=" = ", columns=texts, drop_first=True).astype(float)
     if len(infinite := design.columns[~np.isfinite(design).all()]):
