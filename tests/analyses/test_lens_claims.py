@@ -27,3 +27,16 @@ def test_an_answer_is_known_ahead_only_if_it_is_well_above_the_decoy(answer, ver
 
 def test_nothing_is_claimed_without_an_earlier_step():
     assert early_claims(0.6, 0.008, steps=(1,)) == []
+
+
+@pytest.mark.parametrize(("result_layer", "verdict"), [(5, "yes"), (3, "not shown")])
+def test_a_stage_arrives_where_most_of_its_tokens_lead(result_layer, verdict):
+    problems = pd.DataFrame({"problem_id": list("abcdefghij"), "error": None})
+    stages = pd.DataFrame({"stage": ["fetch", "result"], "arrives": [3, result_layer]})
+    rows = problems.merge(stages, "cross").merge(pd.DataFrame({"layer": range(-1, 7)}), "cross")
+    # What leads from the start by chance would pull a mean forward.
+    rows["leads"] = (rows["layer"] >= rows["arrives"]) | (rows["problem_id"] == "a")
+    tables = Tables({"problems": problems, "stage_lens": rows.assign(target="written")}, {})
+    fetch, result = claims(tables)
+    assert str(fetch).endswith("from layer 3.00 (CI 2.50 to 3.50; n = 10 fetches).")
+    assert (result.estimate.estimate, result.verdict) == (result_layer, verdict)

@@ -11,7 +11,6 @@ import interp
 from interp.analyses.framework.work import Settings
 from interp.analyses.signals.lens import measure as lens
 from interp.analyses.signals.lens.figures import CHARTS, PANELS
-from interp.analyses.signals.lens.summary import formation_table
 from interp.stats.tables import Tables
 from tests import tiny
 from tests.scripted import collect
@@ -82,16 +81,15 @@ def test_the_end_token_follows_a_value_that_ends_the_response(model, written, tr
 
 
 def test_a_right_value_has_no_diverging_token(model):
-    for rows in read(model, "1,200", 1200)[1].values():
-        assert "diverging_token" not in rows or rows["diverging_token"].isna().all()
+    for rows in map(read(model, "1,200", 1200)[1].get, lens.TABLES):
+        assert rows["diverging_token"].isna().all()
         assert set(rows[rows["target"] == "expected"]["text"]) == {"1,200"}
 
 
 def test_figures_and_the_explorer_show_the_truth_at_that_token_alone(model):
     trace, frames = read(model, 129, 90)
-    problems = pd.DataFrame({"problem_id": [trace.problem.id], "error": [None]})
+    problems = pd.DataFrame({"problem_id": [trace.problem.id], "source_id": None, "error": None})
     tables = Tables(frames | {"problems": problems}, {})
-    tables = tables.including({"formation": formation_table(tables)})
     numbers = {chart.name: chart.numbers for chart in CHARTS}
     wanted = frames["lens"].query("target == 'expected'")["diverging_logprob"]
 

@@ -18,15 +18,15 @@ from interp.stats.tables import Tables
 def claims(tables: Tables) -> Iterator[Claim]:
     rates, layers = Rates(tables), tables.model.get("layers")
     last = f"The last layer is {layers - 1}. " if layers else ""
-    fetch, result = rates.get("fetch_layer"), rates.get("result_layer")
-    fields: dict[str, Any] = {"unit": LAYER, "topic": "inside"}
-    ahead = "in the logit lens, {} gets ahead of its rivals and stays there, on average"
+    fetch, result = summary.arrival(tables, "fetch"), summary.arrival(tables, "result")
+    fields: dict[str, Any] = {"unit": replace(LAYER, wording="from layer {}"), "topic": "inside"}
+    ahead = "in the logit lens, most {} lead their rivals"
     if fetch:
-        statement = ahead.format("a fetched operand")
+        statement = ahead.format("fetched operands")
         yield Claim("fetch_layer", statement, fetch, cases="fetches", note=last, **fields)
     if result:
-        later = "a computed result gets ahead later than an operand does"
-        statement = later if fetch else ahead.format("a computed result")
+        later = "computed results take the lead later than operands do"
+        statement = later if fetch else ahead.format("computed results")
         fields |= {"control": fetch, "against": "operands", "least": 0.5}
         yield Claim("result_layer", statement, result, cases="results", **fields)
     for name, cases in (("value", "steps"), ("answer", "answers")):

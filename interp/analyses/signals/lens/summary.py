@@ -5,11 +5,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from interp.charts.sampling import read_sampled
 from interp.stats.associations import Signal
-from interp.stats.intervals import LAYER, SHARE, Unit, floats, same_values
+from interp.stats.intervals import LAYER, SHARE, Estimate, Unit, floats, mean_interval, same_values
 from interp.stats.layers import ANSWER, by_layer
 from interp.stats.rates import Measure, observes
-from interp.stats.responses import STEP, placed_steps, responses
+from interp.stats.responses import STEP, placed_steps, responses, with_response
 from interp.stats.tables import Tables
 
 SUBJECTS = {"value": "a step's value", "answer": "the answer", "decoy": "a step's decoy"}
@@ -19,12 +20,6 @@ _LAYERS = {
     "first_top10": ("First top-10 layer", "at which {} is in the top 10"),
 }
 _FORMED = {1: "the top choice", 10: "in the top 10"}
-_STAGES = {
-    "instruction": "a copied instruction",
-    "fetch": "a fetched operand",
-    "result": "a computed result",
-    "stop": "the choice to go on or stop",
-}
 
 
 def formation_table(tables: Tables) -> pd.DataFrame:
@@ -50,25 +45,24 @@ def _stays_from(holds: pd.DataFrame, fails: pd.DataFrame) -> pd.Series:
     return _first(holds & ~fails.sort_index(axis=1, ascending=False).cummax(axis=1))
 
 
-@observes(
-    **{
-        f"{stage}_layer": Measure(
-            f"Arrival layer of {subject}",
-            LAYER,
-            f"The first layer from which {subject} stays ahead of its rivals, in the logit lens.",
-            "choices that have such a layer",
-        )
-        for stage, subject in _STAGES.items()
-    }
-)
-def _arrivals(tables: Tables) -> pd.DataFrame:
-    parts = []
-    for stage in _STAGES:
-        keys = [*STEP, "operand"] if stage == "fetch" else STEP
-        leads = by_layer(tables, "stage_lens", "leads", keys, stage=[stage], target=["written"])
-        if len(leads):
-            parts.append(_stays_from(leads == 1, leads == 0).reset_index(name=f"{stage}_layer"))
-    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+def arrival(tables: Tables, stage: str) -> Estimate | None:
+    """The first layer from which most of a stage's written tokens lead their rivals.
+
+    Its interval is where the ends of that share's interval pass a half, and half a layer more.
+    """
+    if "stage_lens" not in tables:
+        return None
+    rows = read_sampled(tables, "stage_lens", ["layer", "leads"], stage=[stage], target=["written"])
+    shares = mean_interval(with_response(rows, tables), "leads", ["layer"], "source_id")
+    shares = shares.set_index("layer")
+    most = shares[["estimate", "high", "low"]].T > 0.5
+    if shares.empty or not most.iloc[0, -1]:
+        return None
+    last = shares.iloc[-1]
+    layer, low, high = _stays_from(most, ~most).fillna(shares.index[-1])
+    margin = 0.5 if pd.notna(last["low"]) else np.nan
+    low, high = np.clip([low - margin, high + margin], -1, shares.index[-1])
+    return Estimate(float(layer), low, high, int(last["n"]), int(last["problems"]))
 
 
 @observes(
@@ -161,7 +155,7 @@ def _margin(name: str, tables: Tables) -> pd.DataFrame:
     return pd.DataFrame() if written.empty or decoy.empty else written - decoy
 
 
-RATES = (_arrivals, _formation_rates, _known_early)
+RATES = (_formation_rates, _known_early)
 _BOTH = ("necessity", "stopping")
 _value, _answer = partial(_margin, "lens"), partial(_margin, "answer_lens")
 SIGNALS = (
