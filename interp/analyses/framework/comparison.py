@@ -1,6 +1,7 @@
 """Several runs side by side: each one's measures, and paired differences on shared problems."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -10,9 +11,12 @@ import plotly.graph_objects as go
 
 from interp.analyses.framework import catalog
 from interp.analyses.framework.claims import Claim
+from interp.analyses.framework.compared_curves import compare_curves
+from interp.analyses.framework.curves import CurveSpec, draw_curve
 from interp.charts.chart import Chart, Runs
 from interp.charts.frames import stack
 from interp.charts.theme import Axis, dots, lines
+from interp.errors import InterpError
 from interp.stats.intervals import (
     FRACTION,
     INTERVAL,
@@ -34,6 +38,7 @@ _DIFFERENCES = {"run": str, "reference": str, "measure": str, **_NUMBERS}
 _LEAST = 0.005
 # Each measure's mean on each question.
 _ByQuestion = dict[str, pd.Series]
+_TOP_HEADS = "its top 8 together"
 _ALL_LENGTHS = "all lengths"
 SECTIONS = {"measures": "Measures", "training": "Training"}
 
@@ -193,6 +198,45 @@ def _training(runs: Runs) -> pd.DataFrame:
     return _named(rows.assign(length=lengths))
 
 
+def _heads(runs: Runs) -> pd.DataFrame:
+    """Accuracy, and at each stage the effect of every run's top heads and of the last run's."""
+    runs = {name: tables for name, tables in runs.items() if "cycle_heads" in tables}
+    if len(runs) < 2:
+        return pd.DataFrame()
+    heads = stack({name: tables.read("cycle_heads") for name, tables in runs.items()}, "run")
+    heads = heads.dropna(subset="rank").sort_values("rank").rename(columns={"effect": "estimate"})
+    heads["measure"] = heads["stage"].str.capitalize() + " heads"
+    heads["line"] = heads["layer"].astype(str) + "." + heads["head"].astype(str)
+    top = heads.groupby(["run", "measure"]).head(8).assign(line=_TOP_HEADS)
+    parts = [top.groupby(["run", "measure", "line"], as_index=False)["estimate"].sum()]
+    if len({(run.model.get("layers"), run.model.get("heads")) for run in runs.values()}) == 1:
+        last = heads[heads["run"] == list(runs)[-1]].groupby("measure").head(2)
+        parts.append(last[["measure", "line"]].merge(heads)[parts[0].columns])
+    accuracy = run_measures(runs).query("measure == 'accuracy' and num_steps.isna()")
+    accuracy = accuracy[["run", *INTERVAL]].assign(measure="Accuracy", line="accuracy")
+    rows = pd.concat([accuracy, *parts], ignore_index=True)
+    steps = {name: tables.model.get("training_step") for name, tables in runs.items()}
+    if len(set(steps.values()) - {None}) == len(steps):
+        return rows.assign(training_step=rows["run"].map(steps))
+    return rows.assign(run=pd.Categorical(rows["run"], list(runs)))
+
+
+def _draw_heads(numbers: pd.DataFrame) -> go.Figure:
+    axes = dict.fromkeys(numbers["measure"], Axis("Effect in nats", from_zero=True))
+    axes["Accuracy"] = Axis("Share of problems", rate=True)
+    x = ("training_step", "Training step") if "training_step" in numbers else ("run", "Run")
+    return lines(numbers, *x, axes, "line", "measure", (_TOP_HEADS,))
+
+
+def _by_layer(runs: Runs) -> pd.DataFrame:
+    read = {name: tables.same_text or tables for name, tables in runs.items()}
+    spec = CurveSpec("lens.logprob", filters={"target": "written", "lens": "logit"})
+    with suppress(InterpError):
+        if all("lens" in tables for tables in read.values()):
+            return compare_curves(read, spec).difference().data
+    return pd.DataFrame()
+
+
 def _draw_differences(numbers: pd.DataFrame) -> go.Figure:
     axes = dict.fromkeys(_axes(), Axis("Difference", reference=0))
     return dots(numbers, "run", "Run", axes, panel="measure")
@@ -221,6 +265,17 @@ COMPARISONS: tuple[Chart[Runs], ...] = (
         section="measures",
     ),
     Chart(
+        "compare_layers",
+        "Where the models part",
+        "The logit lens's log-probability of each written value, minus the first run's on the same "
+        "text. It is 0 up to the first layer whose weights differ.",
+        ("problems",),
+        _by_layer,
+        partial(draw_curve, y=Axis("Difference in nats", reference=0)),
+        compares=True,
+        section="measures",
+    ),
+    Chart(
         "compare_lengths",
         "The measures by length",
         "Runs that agree on short procedures can part on long ones.",
@@ -242,6 +297,18 @@ COMPARISONS: tuple[Chart[Runs], ...] = (
         lambda numbers: lines(
             numbers, "training_step", "Training step", _axes(), "length", "measure", (_ALL_LENGTHS,)
         ),
+        compares=True,
+        section="training",
+    ),
+    Chart(
+        "compare_heads",
+        "Each stage's heads, beside accuracy",
+        "What attention to the right tokens is worth, as estimated on dev problems. A single head "
+        "(layer.head) is one of the last run's best two, followed back. Each run's own report "
+        "tests its heads.",
+        ("problems",),
+        _heads,
+        _draw_heads,
         compares=True,
         section="training",
     ),

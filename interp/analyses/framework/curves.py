@@ -311,4 +311,6 @@ def curve_chart(
 
     draw = partial(draw_curve, y=y, controls=controls)
     numbers: Callable[[Any], pd.DataFrame] = of_runs if compares else of_run
+    # The common text may have given a model rows that its own responses did not.
+    needs = ("problems",) if compares else needs
     return Chart(name, title, caption, needs, numbers, draw, compares=compares)
