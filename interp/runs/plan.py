@@ -159,7 +159,8 @@ def _check_limits(study: Study, selection: Selection) -> None:
         # Responses are limited by `n`.
         known = dict.fromkeys(w.limit_name for w in (*builtin_works(), *selection.works))
         del known[selection.works[0].limit_name]
-        if name not in known:
+        # Study files may still limit `silencing`, work that `barring` has replaced.
+        if name not in (*known, "silencing"):
             raise InterpError(
                 f"{name!r} is not among the limits: {', '.join(known)}.{nearest(name, known)}"
             )

@@ -9,8 +9,17 @@ import torch
 
 import interp
 from interp.analyses.circuits import graph, knockout, patching, prediction
-from interp.analyses.circuits.edges import Node, by_attention, by_knockout, edge_table
+from interp.analyses.circuits.controls import paired_claim
+from interp.analyses.circuits.edges import (
+    attribute_steps,
+    by_attention,
+    by_attribution,
+    by_knockout,
+    edge_table,
+    step_nodes,
+)
 from interp.analyses.circuits.heads import rank_heads
+from interp.analyses.circuits.nodes import Node, PromptPart, input_positions, prompt_parts
 from interp.analyses.circuits.recovery import labelled_edges, recovery
 from interp.analyses.framework.work import Settings
 from interp.analyses.signals.layout import instructions, queries, span
@@ -68,6 +77,52 @@ def test_the_prompts_lines_can_be_sources_and_later_text_cannot(plain, model, tr
         [plain_change(plain, trace, first, s.positions) for s in sources],
     )
     assert edge_table(model, trace, [Node("first", first)], [later], by_attention) == []
+
+
+@pytest.mark.parametrize(
+    ("family", "inputs", "last_line"),
+    [
+        ("arithmetic", ["x = 44", "y = 32"], "Final Step: Return S6"),
+        ("variables", [], "What is l?"),
+        ("program", ["a = 43", "b = 38"], None),
+        ("boxes", ["Box A holds the ticket", "Box B holds the fork"], "What is in box B?"),
+    ],
+)
+def test_the_parts_of_a_prompt_are_found_in_every_family(model, family, inputs, last_line):
+    (problem,) = interp.problems(family, steps=4, n=1, seed=0)
+    trace = model.trace(problem, "")
+    texts = {
+        part: trace.prompt[a:b] for part, (a, b) in prompt_parts(problem, trace.prompt).items()
+    }
+    lines = [texts[PromptPart("instruction", number)] for number in range(1, 5)]
+    assert lines == [step.instruction for step in problem.steps]
+    assert [text for part, text in texts.items() if part.kind == "input"][:2] == inputs
+    assert texts.get(PromptPart("last_line")) == last_line
+    for number, example in enumerate(problem.prompter.examples(problem), 1):
+        solution = [t for p, t in texts.items() if p.example == number and p.kind != "example_line"]
+        assert sorted(solution) == sorted(example.solution().splitlines())
+    for name, positions in list(input_positions(trace).items())[:2]:
+        value = model.decode(trace.ids[positions.start : positions.stop])
+        assert value.strip() == str(problem.inputs[name])
+
+
+def test_edges_from_the_prompt_leave_those_between_steps_as_they_are(model, trace):
+    tables = collect(attribute_steps(model, [trace], Settings()))
+    alone = edge_table(model, trace, *step_nodes(trace), by_attribution)
+    same(tables["dependencies"].score, [edge.score for edge in alone])
+    where = {"step": 2, "stage": "fetch", "name": "S2", "method": "attribution"}
+    plain = model.attribute(trace, interp.at(2, "operands"), interp.at(prompt_text="y = 9"))
+    same(only(tables["prompt_dependencies"], **where).score, plain.effect.sum())
+
+
+def test_a_control_is_paired_with_its_own_response():
+    sizes = np.arange(8) * 10.0
+    rows = pd.DataFrame({"problem_id": [*"abcdefgh"] * 2, "span": ["tested"] * 8 + ["control"] * 8})
+    rows = rows.assign(source_id=rows["problem_id"], logprob_change=[*(sizes + 1), *sizes])
+    # A response with no control is left out.
+    (claim,) = paired_claim(rows[:-1], 0, {"span": "tested"}, {"span": "control"}, "name", "it is")
+    assert claim.verdict == "yes" and claim.estimate.n == 7
+    same([claim.difference.low, claim.difference.high], 1)
 
 
 def test_edge_attention_is_each_heads_mass_before_the_operands_values(plain, model, trace):
@@ -153,18 +208,16 @@ def test_patching_is_a_ratio_of_means():
 
 @pytest.mark.slow
 def test_every_analysis_finds_the_planted_head_and_graph_in_faithful(tmp_path, unreported):
-    limits = {"edge_knockout": 0, "silencing": 6, "patching": 8, "prefills": 12}
+    limits = {"edge_knockout": 0, "patching": 8, "prefills": 12}
     options = {"steps": 6, "n": 12, "prefills": "edit", "limits": limits, "progress": False}
     run = interp.run("faithful", out=tmp_path, analyses="graph,patching,prediction", **options)
     findings = run.table("findings").set_index("measure")
     assert findings.estimate["graph_auroc"] > 0.95 and findings.estimate["necessity_spearman"] > 0.5
     assert (findings.verdict[["graph_auroc", "knockout_instruction"]] == "yes").all()
     assert findings.estimate["knockout_operands"] < findings.baseline["knockout_operands"] - 0.5
-    assert findings.estimate["silenced_operands"] > findings.baseline["silenced_operands"] + 0.1
+    assert findings.estimate["patched_operand"] > findings.baseline["patched_operand"]
     first = only(run.table("fetch_heads"), rank=1)
     assert (first.layer, first.head) == fetch_head("faithful")
-    silenced = run.table("reruns").query("condition == 'top_heads'")["setting"]
-    assert silenced.str.startswith(f"{first.layer}.{first.head} ").all()
 
     # A share of nearly nothing is no finding.
     tables = Tables(tmp_path, run.info | {"study": {"analyses": ["attribution"]}})

@@ -197,10 +197,6 @@ _ATTRIBUTED = {
         {"graph": "attribution", "by": "distance", "level": 1},
         _tested(attributed, "dependencies", "step - source == 1"),
     ),
-    "operand_head_knockout": (
-        {"condition": "top heads"},
-        _tested(attributed, "reruns", "analysis == 'graph'"),
-    ),
     "necessity_prediction": (
         {"outcome": "Graded", "from": "the model's own graph"},
         _tested(attributed, "steps", "edit_score.notna()"),
@@ -231,7 +227,7 @@ _ATTRIBUTED = {
         _tested(attributed, "pointed_fetches", "right_before"),
     ),
     "value_origins": (
-        {"role": "Answers", "part": "heads", "layer": 2},
+        {"role": "answer", "part": "heads", "layer": 2},
         lambda: rows("logit_attribution", "role == 'answer'", attributed),
     ),
     "necessity_from_graph": (

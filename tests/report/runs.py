@@ -84,7 +84,6 @@ def attributed():
         "pointing": 5,
         "logit_attribution": 3,
         "knockout": 5,
-        "silencing": 5,
         "patching": 5,
     }
     options = {"steps": 4, "n": 12, "look_back": 3, "prefills": "edit", "limits": limits}

@@ -1,6 +1,7 @@
 """The one pipeline for edges: targets, sources and a method give a table of edges.
 
 Any groups of tokens can be its nodes. In a response's own graph they are the steps and the answer.
+Edges from the parts of the prompt come from the same pass, and have a table of their own.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,6 +11,8 @@ import numpy as np
 from jaxtyping import Float
 
 from interp.analyses.circuits.nodes import Node as Node
+from interp.analyses.circuits.nodes import PromptPart, prompt_nodes
+from interp.analyses.decisions import decisions
 from interp.analyses.framework.work import Cost, FollowUp, Output, Settings, Size, Work, grid
 from interp.model.interventions import hide
 from interp.model.model import Model
@@ -23,6 +26,8 @@ from interp.stats.tables import Row, columns
 Head = tuple[int, int]
 
 _DEPENDENCIES = columns(step=int, source=int, method=str, score="float32")
+_PART = {"kind": str, "number": int, "name": str, "example": int}
+_PROMPT_DEPENDENCIES = columns(step=int, stage=str, **_PART, method=str, score="float32")
 HEAD_EFFECTS = columns(layer=int, head=int, effect="float32")
 # So many targets are scored in one call, which bounds the result's size on a long trace.
 _TARGETS = 32
@@ -156,11 +161,33 @@ def predicting(trace: Trace, *spans: Span) -> list[int]:
     return sorted({position - 1 for span in spans for position in trace.tokens.overlapping(*span)})
 
 
-def attribute_steps(model: Model, traces: Sequence[Trace], settings: Settings) -> Output:
+def attribute_steps(
+    model: Model, traces: Sequence[Trace], settings: Settings, prompt: bool = True
+) -> Output:
+    """With `prompt`, the same pass scores its parts, for fetches and for repeated instructions."""
     for trace in filter(model.fits, traces):
-        edges = edge_table(model, trace, *step_nodes(trace), by_attribution)
+        readers, sources = step_nodes(trace)
+        targets = [Node((node.name, "fetch"), node.positions) for node in readers]
+        if prompt:
+            copies = (choice for choice in decisions(trace) if choice.stage == "instruction")
+            targets += [Node((copy.step, copy.stage), copy.queries) for copy in copies]
+            sources += prompt_nodes(trace)
+        every = edge_table(model, trace, targets, sources, by_attribution)
         # A text that could be attributed only in part, as one that is too long, is left out.
-        if edges and np.isfinite([edge.score for edge in edges]).all():
+        if not np.isfinite([edge.score for edge in every]).all():
+            continue
+        edges, rows = [], []
+        for edge in every:
+            step, stage = edge.target
+            if isinstance(edge.source, PromptPart):
+                ends = {"problem_id": trace.problem.id, "step": step, "stage": stage}
+                rows.append(
+                    ends | edge.source._asdict() | {"method": edge.method, "score": edge.score}
+                )
+            elif stage == "fetch" and edge.source != step:
+                edges.append(edge._replace(target=step))
+        yield "prompt_dependencies", rows
+        if edges:
             yield "dependencies", list(_rows(trace, edges))
             effects = np.sum([e.parts for e in edges if e.method == "attribution"], 0, dtype=float)
             axes = {"layer": model.attention_layers, "head": range(model.heads)}
@@ -196,8 +223,14 @@ def _knockout_cost(size: Size) -> Cost:
 ATTRIBUTION = Work(
     "attribution",
     attribute_steps,
-    {"dependencies": _DEPENDENCIES, "head_effects": HEAD_EFFECTS},
-    lambda size: Cost(size.response / 2, 20 * size.pairs + 6 * size.layers * size.heads),
+    {
+        "dependencies": _DEPENDENCIES,
+        "prompt_dependencies": _PROMPT_DEPENDENCIES,
+        "head_effects": HEAD_EFFECTS,
+    },
+    lambda size: Cost(
+        size.response, 60 * size.pairs + 1000 * size.steps + 6 * size.layers * size.heads
+    ),
     marks={"method": ["attribution", "attention"]},
     sites=("hook_pattern",),
 )

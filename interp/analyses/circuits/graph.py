@@ -1,47 +1,42 @@
-"""Does attention recover the true graph, and does the model need the top heads to follow it?"""
+"""Does attention hold the true graph? Heads are fitted to it, and held against other evidence."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from interp.analyses.circuits.controls import beside_baseline
 from interp.analyses.circuits.edges import (
     ATTRIBUTION,
     EDGE_KNOCKOUT,
-    Head,
     Node,
     by_attention,
     edge_table,
 )
 from interp.analyses.circuits.estimates import claim_at, estimate_at
-from interp.analyses.circuits.heads import head_names, other_heads, ranked_heads, top_heads
 from interp.analyses.circuits.recovery import (
     AGAINST_POSITION,
     EDGE,
+    TABLE,
     labelled_edges,
     read_dependencies,
     recovery,
 )
 from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
-from interp.analyses.framework.responses import RERUNS, rerun_rows
-from interp.analyses.framework.work import Cost, FollowUp, Output, Settings, Work
+from interp.analyses.framework.work import Cost, Output, Settings, Work
 from interp.analyses.signals.layout import queries, span
 from interp.charts.chart import result_chart
-from interp.charts.frames import as_estimate, labelled, stack, words
+from interp.charts.frames import stack, words
 from interp.charts.sampling import read_sampled
-from interp.charts.theme import AUROC, Axis, dots, lines
-from interp.model.interventions import silence
+from interp.charts.theme import AUROC, dots, lines
 from interp.model.model import Model
-from interp.model.places import at
 from interp.model.trace import Trace
 from interp.stats.holdout import in_split, require_problems
-from interp.stats.intervals import MIN_PROBLEMS, NotEstimable, floats
-from interp.stats.resamples import Resamples
-from interp.stats.responses import STEP, require, with_response, written_steps
-from interp.stats.result import ESTIMATE, GAIN, attempt, interval_columns, result, tables_of
+from interp.stats.intervals import NotEstimable, floats
+from interp.stats.responses import STEP, require
+from interp.stats.result import ESTIMATE, GAIN, attempt, result, tables_of
 from interp.stats.tables import Row, Tables, columns
 
 _GRAPH = {"evidence": str, "query": str, "method": str}
@@ -54,7 +49,6 @@ _GRAPHS = (
     ("edit", None, "logprob"),
 )
 _BREAKDOWNS = ("distance", "look_back")
-_TABLE = "position table"
 
 
 def measure_attention(model: Model, traces: Sequence[Trace], settings: Settings) -> Output:
@@ -74,20 +68,6 @@ def measure_attention(model: Model, traces: Sequence[Trace], settings: Settings)
             if source != step
         ]
         yield "edge_attention", rows
-
-
-def rerun_silenced(
-    model: Model, traces: Sequence[Trace], settings: Settings, ranked: Sequence[Head]
-) -> Output:
-    """Each response again without the top heads, and without as many others."""
-    if len(ranked) < 2:
-        return
-    top = top_heads(ranked)
-    # One draw per batch of problems, so that the control is not a single lucky set.
-    others = other_heads(top, ranked, settings.rng(traces[0].problem.id, "heads"))
-    for condition, heads in {"top_heads": top, "random_heads": others}.items():
-        again = model.generate(traces, [silence(heads, at(part="response"))])
-        yield "reruns", rerun_rows(again, settings, "graph", condition, head_names(heads))
 
 
 @result(**_GRAPH, subset=str, level=int, **ESTIMATE, **GAIN, recency=float, headline=bool)
@@ -136,54 +116,12 @@ def _fit_heads(edges: pd.DataFrame) -> pd.DataFrame:
     return edges.assign(score=fitted.decision_function(features))
 
 
-def _silenced(tables: Tables) -> pd.DataFrame:
-    """By test response and condition: its `wrong_operands`, and its steps that could have one."""
-    require(tables, "reruns")
-    kept = ["problem_id", "condition", "steps_executed", "wrong_operands"]
-    steps = written_steps(tables, "error_kind")
-    wrong = steps["error_kind"].isin(["wrong_operand"]).groupby(steps["problem_id"]).sum()
-    original = tables.read("problems", kept).assign(condition="original")
-    original["wrong_operands"] = original["problem_id"].map(wrong).fillna(0)
-    reruns = tables.read("reruns", kept, analysis=["graph"])
-    runs = with_response(pd.concat([original, reruns]), tables)
-    runs = in_split(runs, "test", [*kept, "num_steps"])
-    # Steps that the model invents past the end have no true operands to get wrong.
-    runs = runs.assign(written=runs[["steps_executed", "num_steps"]].min(axis=1))
-    complete = runs.groupby("problem_id")["condition"].transform("size") == 3
-    return runs[complete].sort_values("problem_id")
-
-
-@result(condition=str, **ESTIMATE, **GAIN, **interval_columns("excess"))
-def graph_cause(tables: Tables) -> Iterator[Row]:
-    """Wrong operands per written step. The top heads' `baseline` is that of the random ones."""
-    runs = _silenced(tables)
-    require_problems(runs, "test problems were rerun without top and random heads")
-    parts = dict(list(runs.groupby("condition")))
-    draws = Resamples(parts["original"]["source_id"], tables.seed)
-    rates, sizes = {}, {}
-    for name, rows in parts.items():
-        rates[name] = draws.ratio(*floats(rows[["wrong_operands", "written"]]).T)
-        # Without its top heads a model may write no step, and such a response is no evidence.
-        sizes[name] = {"n": rows["written"].sum(), "problems": (rows["written"] > 0).sum()}
-        if sizes[name]["problems"] < MIN_PROBLEMS:
-            rates[name][1:] = np.nan
-    for name in ("top_heads", "random_heads", "original"):
-        row = {"condition": name, **draws.interval(rates[name]), **sizes[name]}
-        if name == "top_heads":
-            yield row | draws.gain(rates[name], rates["random_heads"])
-        else:
-            yield row | draws.interval(rates["top_heads"] - rates[name], "excess")
-
-
 def claims(tables: Tables) -> Iterator[Claim]:
     # Fitted heads are taught the graph, so attribution speaks first where the run has both.
     topic = None if estimate_at(tables, "dependency_scores", {"headline": True}) else "inside"
     statement = "attention, with heads fitted to the true graph, finds it better than position does"
     where, fields = {"headline": True}, AGAINST_POSITION | {"topic": topic}
     yield from claim_at(tables, "graph_scores", where, "graph_auroc", statement, **fields)
-    statement = "silencing the top heads gives more wrong operands per step than silencing others"
-    claim = partial(claim_at, tables, "graph_cause", {"condition": "top_heads"})
-    yield from claim("silenced_operands", statement, cases="written steps", against="random heads")
 
 
 def _edge_cases(tables: Tables) -> pd.DataFrame:
@@ -200,11 +138,9 @@ def _edge_cases(tables: Tables) -> pd.DataFrame:
 
 
 def _beside_table(rows: pd.DataFrame, **keys: pd.Series) -> pd.DataFrame:
-    """Each graph's rows, and those of the table of positions on the first graph's edges."""
     starts = words(rows["query"].replace({"step": "whole step"}))
     names = ("attention, " + starts).fillna(rows["evidence"])
-    table = labelled(as_estimate(rows.drop_duplicates(["subset", "level"])), **keys)
-    return pd.concat([labelled(rows, graph=names, **keys), table.assign(graph=_TABLE)])
+    return beside_baseline(rows, "graph", names, TABLE, **keys)
 
 
 _SUBSETS = {"all": "all edges", "matched": "edges at the same positions"}
@@ -228,20 +164,8 @@ _CHARTS = (
         lambda rows: _beside_table(
             rows.dropna(subset="level"), by=words(rows["subset"]), level=rows["level"]
         ),
-        lambda frame: lines(frame, "level", "Steps", AUROC, "graph", "by", (_TABLE,)),
+        lambda frame: lines(frame, "level", "Steps", AUROC, "graph", "by", (TABLE,)),
         _edge_cases,
-    ),
-    result_chart(
-        "operand_head_knockout",
-        "graph_cause",
-        "Wrong operands with the top heads silenced",
-        "The same test problems, generated again without the top heads or without as many random "
-        "ones. If the heads fetch operands, only the first rate rises.",
-        lambda rows: labelled(rows, condition=words(rows["condition"])),
-        lambda frame: dots(
-            frame, "condition", "Heads silenced", Axis("Wrong operands per written step")
-        ),
-        lambda tables: _silenced(tables)[["problem_id", "condition"]],
     ),
 )
 EDGES = Work(
@@ -251,20 +175,12 @@ EDGES = Work(
     lambda size: Cost(size.response, 12 * size.pairs * size.layers * size.heads),
     sites=("hook_pattern",),
 )
-SILENCING = Work(
-    "silencing",
-    rerun_silenced,
-    {"reruns": RERUNS},
-    lambda size: Cost(size.whole + size.response, 2 * size.response),
-    follow_up=FollowUp("test", ranked_heads, together=12),
-    sites=("hook_z",),
-)
 ANALYSIS = Analysis(
     "graph",
-    [ATTRIBUTION, EDGES, EDGE_KNOCKOUT, SILENCING],
+    [ATTRIBUTION, EDGES, EDGE_KNOCKOUT],
     needs=["knockout", "necessity"],
     requires=["internals", "truth"],
-    summarize=tables_of(graph_scores, graph_cause),
+    summarize=tables_of(graph_scores),
     claims=claims,
     figures={chart.name: chart for chart in _CHARTS},
 )

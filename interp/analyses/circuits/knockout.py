@@ -6,16 +6,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from interp.analyses.circuits.edges import (
-    ATTRIBUTION,
-    Head,
-    Node,
-    by_knockout,
-    edge_table,
-    every_head,
-)
-from interp.analyses.circuits.estimates import claim_at, estimate_at
+from interp.analyses.circuits.controls import paired_claim
+from interp.analyses.circuits.edges import ATTRIBUTION, Head, by_knockout, edge_table, every_head
 from interp.analyses.circuits.heads import fetch_heads, other_heads, ranked_heads, top_heads
+from interp.analyses.circuits.nodes import Node
 from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
 from interp.analyses.framework.work import Cost, FollowUp, Output, Settings, Work
@@ -34,11 +28,11 @@ from interp.stats.tables import Row, Tables, columns
 
 _TABLE = columns(step=int, span=str, source=int, band=str, head_set=str, logprob_change="float32")
 _KEYS = ["span", "band", "head_set"]
-# By the span of each claim: its heads, its control's span and heads, and the words for both.
+# By the span of each claim: its heads, how its control differs, and the words for both.
 _TESTS = {
-    "operand_step": ("all", "other_step", "all", "an operand's step", "another earlier step"),
-    "operands": ("top", "operands", "random", "its operands from top heads", "them from others"),
-    "instruction": ("all", "none", "all", "its instruction", "nothing"),
+    "operand_step": ("all", {"span": "other_step"}, "an operand's step", "another earlier step"),
+    "operands": ("top", {"head_set": "random"}, "its operands from top heads", "them from others"),
+    "instruction": ("all", {"span": "none"}, "its instruction", "nothing"),
 }
 
 
@@ -103,14 +97,12 @@ def knockout_effects(tables: Tables) -> Iterator[Row]:
 
 
 def claims(tables: Tables) -> Iterator[Claim]:
-    fields: Row = {"unit": NATS, "cases": "knockouts", "least": -0.5, "against": "the latter"}
-    for hidden, (heads, other_span, other_set, what, against) in _TESTS.items():
+    fields: Row = {"unit": NATS, "cases": "steps", "least": -0.5, "against": "the latter"}
+    for hidden, (heads, control, what, other) in _TESTS.items() if "knockout" in tables else ():
         where = {"span": hidden, "band": "all", "head_set": heads}
-        beside = where | {"span": other_span, "head_set": other_set}
-        if control := estimate_at(tables, "knockout_effects", beside):
-            statement = f"hiding {what} lowers a step's log-probability more than hiding {against}"
-            name, test = f"knockout_{hidden}", fields | {"control": control}
-            yield from claim_at(tables, "knockout_effects", where, name, statement, **test)
+        statement = f"hiding {what} lowers a step's log-probability more than hiding {other}"
+        pair = _knockouts(tables), tables.seed, where, where | control
+        yield from paired_claim(*pair, f"knockout_{hidden}", statement, **fields)
 
 
 def _shape(rows: pd.DataFrame) -> pd.DataFrame:

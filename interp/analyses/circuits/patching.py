@@ -5,16 +5,15 @@ token is in a restated operand. The executor says what it is in each, and a patc
 far it moves the odds from the one to the other.
 """
 
-import random
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from os.path import commonprefix
+from dataclasses import replace
 
 import pandas as pd
 
-from interp.analyses.circuits.estimates import claim_at, estimate_at
+from interp.analyses.circuits.controls import paired_claim
+from interp.analyses.circuits.estimates import claim_at
+from interp.analyses.circuits.nodes import prompt_parts
 from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
 from interp.analyses.framework.work import Cost, Output, Settings, Work
@@ -29,6 +28,7 @@ from interp.model.interventions import patch
 from interp.model.model import Model
 from interp.model.places import at
 from interp.model.trace import Trace
+from interp.reading.sentences import Span
 from interp.stats.intervals import FRACTION, floats
 from interp.stats.resamples import Resamples
 from interp.stats.responses import require, with_response
@@ -37,53 +37,10 @@ from interp.stats.tables import Row, Tables, columns
 
 _LAYERS = 6
 _LAST_STEP = 4
-# So many counterfactuals are drawn to find all the places in a prompt that state an input.
-_PROBES = 24
+_WORD = re.compile(r"\S+")
 _KEYS = ["kind", "span", "layer"]
-_TABLE = columns(
-    input=str,
-    kind=str,
-    span=str,
-    step=int,
-    layer=int,
-    logprob_change="float32",
-    effect="float32",
-    full_effect="float32",
-)
-
-
-@dataclass(frozen=True)
-class _Pair:
-    """A problem and its counterfactual, each solved. Their prompts share all but the `inputs`.
-
-    That is a slice of either prompt, counted from its start and from its end.
-    """
-
-    clean: Trace
-    changed: Trace
-    inputs: slice
-
-    def fork(self, step: int) -> tuple[int, int] | None:
-        """In each, the position of the step's first token that the other does not have."""
-        pairs = zip(*(span(t, t.steps[step - 1]) for t in (self.clean, self.changed)), strict=False)
-        return next(((a, b) for a, b in pairs if self.clean.ids[a] != self.changed.ids[b]), None)
-
-    def align(self, step: int) -> dict[int, int]:
-        """Positions paired word by word and from each word's end, since 9 can become 12."""
-        words = zip(self._words(self.clean, step), self._words(self.changed, step), strict=False)
-        pairs = (zip(mine[::-1], theirs[::-1], strict=False) for mine, theirs in words)
-        return dict(sorted(dict(pair for word in pairs for pair in word).items()))
-
-    def _words(self, trace: Trace, step: int) -> list[range]:
-        """Step 0 stands for the inputs."""
-        if step:
-            text, origin = trace.text, 0
-            start, end = trace.steps[step - 1].start, trace.steps[step - 1].end
-        else:
-            text, origin = trace.prompt, len(trace.prompt)
-            start, end, _ = self.inputs.indices(origin)
-        matches = re.compile(r"\S+").finditer(text, start, end)
-        return [trace.tokens.overlapping(m.start() - origin, m.end() - origin) for m in matches]
+_EFFECTS = dict.fromkeys(["logprob_change", "effect", "full_effect"], "float32")
+_TABLE = columns(input=str, kind=str, span=str, step=int, layer=int, **_EFFECTS)
 
 
 def measure(model: Model, traces: Sequence[Trace], settings: Settings) -> Output:
@@ -94,12 +51,12 @@ def measure(model: Model, traces: Sequence[Trace], settings: Settings) -> Output
         if (other := counterfactual(problem, rng)) is None:
             continue
         clean, changed = _solve(model, problem), _solve(model, other)
-        pair = _Pair(clean, changed, _input_slice(model, clean, changed))
         steps = range(2, min(len(clean.steps), len(changed.steps), _LAST_STEP) + 1)
-        forks = [(step, fork) for step in steps if (fork := pair.fork(step))]
+        forks = [(step, fork) for step in steps if (fork := _fork(clean, changed, step))]
         if forks and model.fits(clean) and model.fits(changed):
             labels = {"problem_id": problem.id, "input": _changed_input(problem, other)}
-            yield "patching", [labels | row for row in _patch(model, pair, *rng.choice(forks))]
+            rows = _patch(model, clean, changed, *rng.choice(forks))
+            yield "patching", [labels | row for row in rows]
 
 
 def _solve(model: Model, problem: Problem) -> Trace:
@@ -107,17 +64,41 @@ def _solve(model: Model, problem: Problem) -> Trace:
     return model.trace(problem, with_steps.solution())
 
 
-def _input_slice(model: Model, clean: Trace, changed: Trace) -> slice:
-    """The inputs are wherever the prompt differs from those of its counterfactuals."""
-    rng = random.Random(0)
-    others = filter(None, (counterfactual(clean.problem, rng) for _ in range(_PROBES)))
-    prompts = [clean.prompt, changed.prompt, *(model.trace(other, "").prompt for other in others)]
-    start, end = len(commonprefix(prompts)), -len(commonprefix([text[::-1] for text in prompts]))
-    while start and not clean.prompt[start - 1].isspace():
-        start -= 1
-    while end and not clean.prompt[end].isspace() and clean.prompt[end] != "<":
-        end += 1
-    return slice(start, end or None)
+def _fork(clean: Trace, changed: Trace, step: int) -> tuple[int, int] | None:
+    """In each, the position of the step's first token that the other does not have."""
+    pairs = zip(*(span(t, t.steps[step - 1]) for t in (clean, changed)), strict=False)
+    return next(((a, b) for a, b in pairs if clean.ids[a] != changed.ids[b]), None)
+
+
+def _inputs(clean: Trace, changed: Trace) -> Iterator[tuple[Span, Span]]:
+    """In both prompts, the clauses that give the inputs and any other part that was changed."""
+    mine, theirs = (prompt_parts(trace.problem, trace.prompt) for trace in (clean, changed))
+    for part in filter(theirs.__contains__, mine):
+        differs = clean.prompt[slice(*mine[part])] != changed.prompt[slice(*theirs[part])]
+        if differs or part.kind == "input":
+            yield mine[part], theirs[part]
+
+
+def _aligned(clean: Trace, changed: Trace, step: int) -> dict[int, int]:
+    """Positions of a step or the inputs (0), paired from each word's end, since 9 can become 12."""
+    pairs: dict[int, int] = {}
+    for mine, theirs in (
+        [(_line(clean, step), _line(changed, step))] if step else _inputs(clean, changed)
+    ):
+        for word, other in zip(_words(clean, mine), _words(changed, theirs), strict=False):
+            pairs.update(zip(word[::-1], other[::-1], strict=False))
+    return dict(sorted(pairs.items()))
+
+
+def _line(trace: Trace, step: int) -> Span:
+    written = trace.steps[step - 1]
+    return len(trace.prompt) + written.start, len(trace.prompt) + written.end
+
+
+def _words(trace: Trace, ends: Span) -> list[range]:
+    """The positions of each word in a span that counts from the prompt's start."""
+    words, origin = _WORD.finditer(trace.prompt + trace.text, *ends), len(trace.prompt)
+    return [trace.tokens.overlapping(word.start() - origin, word.end() - origin) for word in words]
 
 
 def _changed_input(problem: Problem, other: Problem) -> str | None:
@@ -128,8 +109,9 @@ def _changed_input(problem: Problem, other: Problem) -> str | None:
     return next(changed, None)
 
 
-def _patch(model: Model, pair: _Pair, step: int, fork: tuple[int, int]) -> Iterator[Row]:
-    clean, changed = pair.clean, pair.changed
+def _patch(
+    model: Model, clean: Trace, changed: Trace, step: int, fork: Sequence[int]
+) -> Iterator[Row]:
     reads = clean.problem.steps[step - 1].reads
     fetched = next((n for n in reads if clean.problem.values[n] != changed.problem.values[n]), "")
     # After the last block no other position reads a span, so a patch there could do nothing.
@@ -137,7 +119,7 @@ def _patch(model: Model, pair: _Pair, step: int, fork: tuple[int, int]) -> Itera
 
     trials: list[tuple[Row, Hook]] = []
     for source in range(step):
-        if not (pairs := pair.align(source)):
+        if not (pairs := _aligned(clean, changed, source)):
             continue
         places = [at(positions=pairs.values()), at(positions=pairs.keys())]
         theirs, mine = residuals(model, [changed, clean], places, layers)
@@ -184,14 +166,15 @@ def patching_effects(tables: Tables) -> Iterator[Row]:
 
 def claims(tables: Tables) -> Iterator[Claim]:
     """At the embedding, where a span holds only its own text. The figure has later layers."""
-    patched = {"kind": "counterfactual", "layer": -1}
-    claim = partial(claim_at, tables, "patching_effects", unit=FRACTION, cases="patches")
-    if control := estimate_at(tables, "patching_effects", patched | {"span": "other_step"}):
+    where = {"kind": "counterfactual", "layer": -1, "span": "operand_step"}
+    fields: Row = {"unit": FRACTION, "cases": "patches"}
+    if "patching" in tables:
         statement = "the operand's step carries more of a changed input's effect than another step"
-        where = patched | {"span": "operand_step"}
-        yield from claim(where, "patched_operand", statement, control=control, against="the latter")
+        pair = _patches(tables), tables.seed, where, where | {"span": "other_step"}
+        yield from paired_claim(*pair, "patched_operand", statement, against="the latter", **fields)
     statement = "the prompt's inputs themselves carry part of a changed input's effect"
-    yield from claim(patched | {"span": "input"}, "patched_input", statement, control=0.0)
+    row = tables, "patching_effects", where | {"span": "input"}
+    yield from claim_at(*row, "patched_input", statement, control=0.0, **fields)
 
 
 _SHARE = Axis("Share of the full effect", reference=1)

@@ -14,10 +14,9 @@ from interp.analyses.framework.claims import Claim
 from interp.charts.chart import RunChart, result_chart
 from interp.charts.frames import as_estimate, labelled, stack
 from interp.charts.theme import AUROC, Axis, dots
-from interp.stats.holdout import assign_folds, in_split, require_problems
+from interp.stats.holdout import in_split, require_problems
 from interp.stats.intervals import CORRELATION, NotEstimable, floats, parse_numbers, same_values
-from interp.stats.learners import Scores, best_fit, held_out_scores
-from interp.stats.resamples import Resamples, auroc, spearman
+from interp.stats.resamples import Resamples
 from interp.stats.responses import (
     STEP,
     given_values,
@@ -130,27 +129,38 @@ def necessity_scores(outcomes: Sequence[str], tables: Tables) -> Iterator[Row]:
 
 def _score(rows: pd.DataFrame, outcome: str, features: pd.DataFrame, seed: int) -> Iterator[Row]:
     """The graph is used as it is. Only the baseline is fitted, on dev."""
+    from sklearn.ensemble import ExtraTreesRegressor
+    from sklearn.linear_model import Ridge
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
     for split in ("dev", "test"):
         part = in_split(rows, split)
         require_problems(part, f"{split} problems have a step with {outcome}")
         if part[outcome].nunique() < 2:
             raise NotEstimable(f"{outcome} does not vary in the {split} problems")
-    folds = assign_folds(rows, seed)
-    dev, measured = folds >= 0, floats(rows[outcome])
-    draws = Resamples(rows.loc[~dev, "source_id"], seed)
-    graded = outcome != "edit_changed"
-    ranks = np.searchsorted(np.sort(measured[dev]), measured) / dev.sum()
-
-    def on_dev(scores: Scores) -> float:
-        guess, truth = scores[dev], measured[dev]
-        return spearman(guess, truth) if graded else float(auroc(truth > 0, guess))
-
-    baseline = best_fit(held_out_scores(features, ranks, folds, seed), on_dev)
-    from_graph, from_text = (
-        draws.spearman(measured[~dev], x) if graded else draws.auroc(measured[~dev] > 0, x)
-        for x in (floats(rows["reach"])[~dev], baseline.scores[~dev])
+    dev, measured = (rows["split"] == "dev").to_numpy(bool), floats(rows[outcome])
+    known = pd.DataFrame(floats(features)).replace(np.inf, np.nan)
+    known = known.fillna(known[dev].median()).fillna(0)
+    draws, truth = Resamples(rows.loc[~dev, "source_id"], seed), measured[~dev]
+    score = (
+        partial(draws.auroc, truth > 0)
+        if outcome == "edit_changed"
+        else partial(draws.spearman, truth)
     )
-    yield draws.summary(from_graph, from_text) | {"baseline_method": baseline.method}
+    learners = {
+        "ridge": make_pipeline(StandardScaler(), Ridge(10)),
+        "trees": ExtraTreesRegressor(48, min_samples_leaf=4, max_features=0.3, random_state=0),
+    }
+    ranks = pd.Series(measured[dev]).rank()
+    baselines = {
+        name: score(learner.fit(known[dev], ranks).predict(known[~dev]))
+        for name, learner in learners.items()
+    }
+    # Taking the better one on test can only count against the graph.
+    best = max(baselines, key=lambda name: np.nan_to_num(baselines[name][0], nan=-1))
+    row = draws.summary(score(floats(rows["reach"])[~dev]), baselines[best])
+    yield row | {"baseline_method": best}
 
 
 def necessity_tables(name: str, outcomes: Sequence[str], tables: Tables) -> dict[str, pd.DataFrame]:

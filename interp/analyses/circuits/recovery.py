@@ -17,6 +17,7 @@ from interp.stats.tables import Row, Tables
 
 METHODS = ("attribution", "attention", "knockout")
 EDGE = [*STEP, "source"]
+TABLE = "position table"
 #: The fields of a claim on a row of `recovery`.
 AGAINST_POSITION: Row = {"unit": AUROC, "cases": "edges", "against": "a table of positions"}
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 
 from interp.analyses.circuits.edges import operand_spans, predicting, value_span
@@ -24,17 +25,8 @@ PARTS = {"attention": "heads", "mlp": "MLPs", "other": "all else"}
 TARGETS = ("logit", "margin")
 _KINDS = ("attn.hook_z", "hook_attn_out", "hook_mlp_out")
 _VALUES = 16
-_TABLE = columns(
-    step=int,
-    start=int,
-    role=str,
-    target=str,
-    layer=int,
-    heads=["float32"],
-    attention="float32",
-    mlp="float32",
-    other="float32",
-)
+_SUMS = dict.fromkeys(PARTS, "float32")
+_TABLE = columns(step=int, start=int, role=str, target=str, layer=int, heads=["float32"], **_SUMS)
 
 
 def measure(model: Model, traces: Sequence[Trace], settings: Settings) -> Output:
@@ -88,21 +80,24 @@ def _by_value(parts: Any) -> Float[np.ndarray, "value layer part"]:
     return table.permute(2, 0, 1).cpu().numpy()
 
 
+def margins(tables: Tables) -> pd.DataFrame:
+    """The `value` that each `part` of each layer adds to a written value's margin."""
+    require(tables, "logit_attribution")
+    keys = ["step", "start", "role", "layer"]
+    rows = read_sampled(tables, "logit_attribution", [*keys, *PARTS], target=["margin"])
+    # Before the first block and after the last there are no heads and no MLP.
+    rows = rows.assign(block=rows["layer"].between(0, rows["layer"].max() - 1))
+    rows = rows.melt(["problem_id", *keys, "block"], var_name="part")
+    return rows[rows["block"] | (rows["part"] == "other")]
+
+
 @result(role=str, part=str, layer=int, **ESTIMATE)
 def value_origins(tables: Tables) -> Iterator[Row]:
     """The mean part of a value's margin, by role and layer. A null layer is the sum of all."""
-    require(tables, "logit_attribution")
-    kept = ["start", "role", "layer", *PARTS]
-    rows = read_sampled(tables, "logit_attribution", kept, target=["margin"])
-    rows = with_response(rows, tables)
-    totals = rows.groupby(["source_id", "problem_id", "start", "role"])[list(PARTS)].sum()
-    # Before the first block and after the last there are no heads and no MLP.
-    blocks = rows[rows["layer"].between(0, rows["layer"].max() - 1)]
-    for part in PARTS:
-        by_layer = rows if part == "other" else blocks
-        for frame, keys in ((totals.reset_index(), ["role"]), (by_layer, ["role", "layer"])):
-            means = mean_interval(frame, part, keys, "source_id", NATS)
-            yield from means.assign(part=part).to_dict("records")
+    rows, keys = with_response(margins(tables), tables), ["role", "part"]
+    totals = rows.groupby(["source_id", "problem_id", "start", *keys])["value"].sum().reset_index()
+    for frame, by in ((totals, keys), (rows, [*keys, "layer"])):
+        yield from mean_interval(frame, "value", by, "source_id", NATS).to_dict("records")
 
 
 LOGIT_ATTRIBUTION = Work(
