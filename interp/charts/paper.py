@@ -13,7 +13,7 @@ _LETTER, _LINE, _PANEL_WIDTH = 7, 19, 260
 
 def usual_width(figure: go.Figure) -> float:
     """In inches: one column, or two for a figure that sets a width too large to read in one."""
-    return PAGE if (figure.layout.width or 0) > 1.4 * COLUMN * PIXELS_PER_INCH else COLUMN
+    return PAGE if (figure.layout.width or 0) > 1.2 * COLUMN * PIXELS_PER_INCH else COLUMN
 
 
 def for_paper(figure: go.Figure, inches: float) -> go.Figure:

@@ -89,13 +89,14 @@ def label(value: object) -> str:
 
 def titled(figure: go.Figure, title: str) -> go.Figure:
     """The figure as it stands alone, outside a report: its title above, and its legend below."""
+    layout = figure.layout
     place = {"x": 0, "y": 1, "yanchor": "top", "pad": {"l": 8, "t": 8}}
     return figure.update_layout(
         title={"text": label(title), "font": {"size": 14}, **place},
         legend={"orientation": "h", "x": 0, "xanchor": "left", "y": 0, "yanchor": "bottom"},
         legend_yref="container",
-        margin={"t": 56 if figure.layout.annotations else 40},
-        height=(figure.layout.height or 420) + 30,
+        margin={"t": max(40, (layout.margin.t or 30) + 28 * (not layout.showlegend))},
+        height=(layout.height or 420) + 30,
     )
 
 

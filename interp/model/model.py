@@ -13,7 +13,7 @@ from interp.families.problem import Problem
 from interp.model import generation
 from interp.model.base import Engine
 from interp.model.given import as_seen, plain_problem, prompt_for
-from interp.model.hooks import Hook, check_sites, checked_hooks
+from interp.model.hooks import Hook, check_sites, checked_hooks, hooks_by_trace
 from interp.model.paths import Path, Sender, path_hooks
 from interp.model.places import ALL_STEPS, Place
 from interp.model.trace import Trace, checked_place
@@ -50,8 +50,9 @@ class Model:
     lists. So the variants of an experiment go in one call: repeat the trace, and vary the hooks.
     """
 
-    def __init__(self, engine: Engine):
-        self._engine = engine
+    def __init__(self, engine: Engine, always: Sequence[Hook] = ()):
+        # In a guided run, the hooks in `always` are on in every call.
+        self._engine, self._always = engine, always
         #: Whether it runs on a server, which gives text and nothing else.
         self.served: bool = engine.tokenizer is None
         #: "prefill" if it continues its own turn. "message" if a server needs the steps quoted.
@@ -99,7 +100,7 @@ class Model:
             seed=seed,
             draft=draft,
         )
-        each = checked_hooks(hooks, len(sources), self)
+        each = self._hooks(hooks, len(sources))
         return _like(problems, generation.generate(self._engine, sources, options, each))
 
     def trace(
@@ -421,6 +422,10 @@ class Model:
             item.problem, prompt, item.text, max_tokens=item.max_tokens, _tokenizer=tokenizer
         )
 
+    def _hooks(self, hooks: Hooks, count: int) -> list[list[Hook]]:
+        each = [[*given, *self._always] for given in hooks_by_trace(hooks, count)]
+        return checked_hooks(each, count, self)
+
     def _inspect_one(self, trace: Trace | str, hooks: Hooks) -> Inspection:
         if not isinstance(trace, Trace | str):
             raise InterpError(f"A picture is of one interp.Trace or text, not {trace!r:.60}.")
@@ -443,7 +448,7 @@ class Model:
                 )
         spread = (generation.one_each("where", place, len(listed)) for place in places)
         checked = [list(map(checked_place, by_trace)) for by_trace in spread]
-        return Inspection(engine, listed, checked_hooks(hooks, len(listed), self), grad), checked
+        return Inspection(engine, listed, self._hooks(hooks, len(listed)), grad), checked
 
 
 def _listed(given: Any, *kinds: type) -> list[Any]:

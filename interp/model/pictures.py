@@ -67,7 +67,8 @@ def pattern(
     # A query belongs to the step that it predicts, and a key to the one that its token is in.
     key_parts = {position + 1: part for position, part in query_parts.items()}
     for number in trace._instruction_spans:
-        key_parts |= dict.fromkeys(trace.positions(at(number, "instruction")), f"line {number}")
+        line = trace.positions(at(number, "instruction"))
+        key_parts |= dict.fromkeys(line, f"instruction {number}")
     draw = partial(draw_pattern, query_parts=query_parts, key_parts=key_parts)
     return Plotted(cells, f"Attention of head {head} in layer {layer}", draw)
 
