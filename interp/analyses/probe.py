@@ -22,20 +22,16 @@ from interp.model.model import Model
 from interp.model.places import Place, at
 from interp.model.trace import Trace
 from interp.reading.response import WrittenStep
-from interp.stats.intervals import NotEstimable, parse_numbers
-from interp.stats.probing import Probe, chosen_layer, fit_probes, fit_with_shuffles, position_fits
-from interp.stats.ridge import VectorFile
+from interp.stats.intervals import INTERVAL, NotEstimable, parse_numbers
+from interp.stats.probing import Fit, Probe, fit_probes, position_features
+from interp.stats.ridge import VectorFile, Vectors
 from interp.stats.tables import Row
 
 Label = Callable[[Trace, WrittenStep | None], Any]
 
 #: Each control's column, and its name in a figure.
-CONTROLS = {
-    "shuffled": "shuffled labels",
-    "untrained": "untrained model",
-    "position": "step number",
-}
-AXES = {
+CONTROLS = {"shuffled": "shuffled labels", "untrained": "random weights", "position": "position"}
+_AXES = {
     "auroc": AUROC,
     "accuracy": Axis("Accuracy on test problems", rate=True),
     "r2": Axis("R² on test problems", reference=0),
@@ -95,16 +91,22 @@ def probe(
     except NotEstimable as error:
         raise InterpError(f"No probe can be fitted: {error}.") from None
 
-    fits, results = {}, {}
-    for layer, vectors in _read(model, rows, layers):
-        ((fits[layer], shuffled),) = fit_with_shuffles([task], vectors, rows.index)
-        results[layer] = {"layer": layer, **fits[layer].row(), **_control("shuffled", shuffled)}
-    for layer, vectors in _read(model.untrained(seed), rows, layers) if untrained else ():
-        results[layer] |= _control("untrained", fit_probes([task], vectors, rows.index)[0].row())
-    data = pd.DataFrame(results.values())
+    def fitted(vectors: Vectors, index: Any = rows.index, shuffled: bool = False) -> Fit:
+        return next(fit_probes([task], vectors, index, shuffled))
+
+    fits = {layer: fitted(vectors, shuffled=True) for layer, vectors in _read(model, rows, layers)}
+    scores = {"shuffled": [fit.shuffled for fit in fits.values()]}
+    if untrained:
+        read = _read(model.untrained(seed), rows, layers)
+        scores["untrained"] = [fitted(vectors).row() for _, vectors in read]
     if rows["step"].nunique() > 1:
-        data = data.assign(**_control("position", position_fits([task])[0].row()))
-    chosen = chosen_layer(fits)
+        steps, one_hot = position_features(rows["step"])
+        scores["position"] = [fitted(one_hot, steps).row()] * len(layers)
+    data = pd.DataFrame([{"layer": layer, **fit.row()} for layer, fit in fits.items()])
+    for name, control in scores.items():
+        data[[name, f"{name}_low", f"{name}_high"]] = pd.DataFrame(control)[INTERVAL[:3]]
+    # The embedding is a control, and is chosen only if it is the one layer.
+    chosen = max(fits, key=lambda layer: (layer >= 0, fits[layer].merit))
     rows["score"] = task.decoded(fits[chosen].guesses)
     predictions = rows.loc[task.test, ["problem_id", "step", "label", "score"]]
     title = f"Linear probe for {label}" if isinstance(label, str) else "Linear probe by layer"
@@ -122,14 +124,14 @@ def _cases(model: Model, traces: Iterable[Trace], split: str, where: Place) -> l
         is_plain_text = trace.correct is None
         source = trace.problem.question + trace.text * is_plain_text
         shared = {"trace": trace, "problem_id": trace.problem.id, "source_id": source}
-        for step, position in last_positions(trace, where):
+        for step, position in _last_positions(trace, where):
             cases.append(shared | {"split": split, "step": step, "position": position})
     if not cases:
         raise InterpError(f"No trace of `{name}` has the place {where}.")
     return cases
 
 
-def last_positions(trace: Trace, where: Place) -> list[tuple[int | None, int]]:
+def _last_positions(trace: Trace, where: Place) -> list[tuple[int | None, int]]:
     """For each group of a place: its written step's number, if any, and its last position."""
     written = [step.number for step in trace.steps]
     is_whole = where.part in ("answer", "prompt", "response") or (where == at() and not written)
@@ -154,7 +156,7 @@ def _labels(rows: pd.DataFrame, label: str | Label) -> pd.Series:
             columns = {step["step"]: step for step in steps}
             # Before the first step, a step's column must not fall back on the problem's.
             columns[0] = dict.fromkeys(steps[0] if steps else ())
-            cases = [problem | columns.get(number, {}) for number in numbers]
+            cases = [{**trace.problem.columns} | problem | columns.get(number, {}) for number in numbers]
             names.update(*cases)
             values = [case.get(label) for case in cases]
         given.append(pd.Series(list(map(_scalar, values)), numbers.index, object))
@@ -196,10 +198,6 @@ def _read(
         yield from files.items()
 
 
-def _control(name: str, row: Row) -> Row:
-    return {name: row["estimate"], f"{name}_low": row["low"], f"{name}_high": row["high"]}
-
-
 def _draw(data: pd.DataFrame) -> go.Figure:
     controls = {name: as_estimate(data, key) for key, name in CONTROLS.items() if key in data}
     return draw_probes(stack({"probe": data, **controls}, "series"))
@@ -208,8 +206,8 @@ def _draw(data: pd.DataFrame) -> go.Figure:
 def draw_probes(rows: pd.DataFrame, panel: str | None = None) -> go.Figure:
     """A line by layer for each `series`, on the axis of its `metric`. Controls are grey."""
     axes = {
-        name: AXES[metric]
+        name: _AXES[metric]
         for name, metric in zip(rows[panel or "metric"], rows["metric"], strict=True)
     }
-    axis = axes if len(set(axes.values())) > 1 else AXES[rows["metric"].iloc[0]]
-    return lines(rows, "layer", LAYERS, axis, "series", panel, tuple(CONTROLS.values()))
+    axis = axes if len(set(axes.values())) > 1 else _AXES[rows["metric"].iloc[0]]
+    return lines(rows, "layer", LAYERS, axis, "series", panel, (*CONTROLS.values(), "entropy"))

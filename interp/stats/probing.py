@@ -1,8 +1,8 @@
 """A linear probe: labels as ridge targets, the penalty chosen on dev, and the score on test."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -93,6 +93,8 @@ class Fit:
     guesses: np.ndarray
     #: What to choose by. Scores on few dev rows often tie, and then the smaller squared error wins.
     merit: tuple[float, float]
+    #: The `row` of the same probe on shuffled labels, if that was asked for.
+    shuffled: Row | None = None
 
     def row(self, among: ArrayLike = True) -> Row:
         """The score on the test rows, or some of them, with its interval and its gain on chance."""
@@ -115,47 +117,44 @@ class Fit:
         return row | chosen | {"metric": self.probe.metric}
 
 
-def fit_probes(probes: Sequence[Probe], vectors: Vectors, index: ArrayLike) -> list[Fit]:
+def fit_probes(
+    probes: Sequence[Probe], vectors: Vectors, index: ArrayLike, shuffled: bool = False
+) -> Iterator[Fit]:
     """Fit probes of the same rows on `vectors[index]`, as blocks of one regression's columns."""
-    blocks = [probe.targets() for probe in probes]
+    if not probes:
+        return
+    groups = [[probe, *(probe.shuffled() if shuffled else ())] for probe in probes]
+    blocks = [probe.targets() for group in groups for probe in group]
     folds = assign_folds(probes[0].rows, probes[0].seed)
     predicted = ridge_predictions(vectors, np.asarray(index), np.hstack(blocks), folds)
-    by_probe = np.split(predicted, np.cumsum([block.shape[1] for block in blocks])[:-1], axis=2)
-    fits = []
-    for probe, targets, by_penalty in zip(probes, blocks, by_probe, strict=True):
-        candidates = []
-        for penalty, columns in zip(PENALTIES, by_penalty, strict=True):
-            guesses = columns.argmax(1) if probe.metric == "accuracy" else columns[:, 0].copy()
-            merit = probe.quality(guesses, probe.dev), -float(np.nanmean((columns - targets) ** 2))
-            candidates.append(Fit(probe, penalty, guesses, merit))
-        fits.append(max(candidates, key=lambda fit: fit.merit))
-    return fits
+    by_probe = iter(np.split(predicted, np.cumsum([block.shape[1] for block in blocks]), axis=2))
+    for group in groups:
+        fit, *controls = (_best_penalty(probe, next(by_probe)) for probe in group)
+        yield replace(fit, shuffled=_null_row(controls)) if controls else fit
 
 
-def fit_with_shuffles(
-    probes: Sequence[Probe], vectors: Vectors, index: ArrayLike
-) -> list[tuple[Fit, Row]]:
-    """Each probe's fit, with the row of its shuffled control: their mean and 95% range if many."""
-    groups = [[probe, *probe.shuffled()] for probe in probes]
-    fits = iter(fit_probes([probe for group in groups for probe in group], vectors, index))
-    results = []
-    for fit, *controls in ([next(fits) for _ in group] for group in groups):
-        row = controls[0].row()
-        if len(controls) > 1:
-            scores = [fit.probe.quality(control.guesses, fit.probe.test) for control in controls]
-            low, high = np.quantile(scores, [0.025, 0.975])
-            row = {key: row[key] for key in ("metric", "n", "problems")}
-            row |= {"estimate": np.mean(scores), "low": low, "high": high}
-        results.append((fit, row))
-    return results
+def _best_penalty(probe: Probe, predicted: Float[np.ndarray, "penalty row column"]) -> Fit:
+    guesses = predicted.argmax(2) if probe.metric == "accuracy" else predicted[:, :, 0]
+    errors = np.nanmean((predicted - probe.targets()) ** 2, axis=(1, 2))
+    fits = (
+        Fit(probe, penalty, guess.copy(), (probe.quality(guess, probe.dev), -float(error)))
+        for penalty, guess, error in zip(PENALTIES, guesses, errors, strict=True)
+    )
+    return max(fits, key=lambda fit: fit.merit)
 
 
-def position_fits(probes: Sequence[Probe]) -> list[Fit]:
-    """The control that sees no activation, but only the number of each row's `step`."""
-    index, steps = pd.factorize(probes[0].rows["step"], use_na_sentinel=False)
-    return fit_probes(probes, np.eye(len(steps)), index)
+def _null_row(shuffles: Sequence[Fit]) -> Row:
+    """The row of one shuffle, or the mean and 95% range of many."""
+    row = shuffles[0].row()
+    if len(shuffles) == 1:
+        return row
+    scores = [fit.probe.quality(fit.guesses, fit.probe.test) for fit in shuffles]
+    low, high = np.quantile(scores, [0.025, 0.975])
+    size = {key: row[key] for key in ("metric", "n", "problems")}
+    return size | {"estimate": np.mean(scores), "low": low, "high": high}
 
 
-def chosen_layer(fits: dict[int, Fit]) -> int:
-    """The layer that did best on dev. The embedding is a control, and counts only if alone."""
-    return max(fits, key=lambda layer: (layer >= 0, fits[layer].merit))
+def position_features(steps: pd.Series) -> tuple[np.ndarray, Vectors]:
+    """For the control that knows only each row's step: an index, and one-hot vectors."""
+    index, numbers = pd.factorize(steps, use_na_sentinel=False)
+    return index, np.eye(len(numbers))

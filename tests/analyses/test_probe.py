@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import interp
-from interp.stats.probing import Fit, Probe, chosen_layer, fit_probes
+from interp.stats.probing import Probe, fit_probes
 from interp.stats.ridge import VectorFile
 
 BEFORE = interp.at(part="before_value")
@@ -72,7 +72,7 @@ def test_a_value_is_read_from_the_layer_that_fetches_it_and_by_no_control(model,
     assert data.index[data["chosen"]].item() >= 2
     assert (data[["shuffled", "untrained", "position"]] < 0.2).all(axis=None)
     series = {trace.name for trace in result.figure().data}
-    assert series == {"probe", "shuffled labels", "untrained model", "step number"}
+    assert series == {"probe", "shuffled labels", "random weights", "position"}
 
 
 def test_a_column_is_the_steps_or_else_the_problems(model, traces):
@@ -85,6 +85,17 @@ def test_a_column_is_the_steps_or_else_the_problems(model, traces):
     assert scores("expected", end).equals(scores(lambda trace, step: trace.problem.answer, end))
     first = scores(lambda trace, step: step is None, interp.at([0, 1], "boundary"))
     assert (first["estimate"].item(), first["n"].item()) == (1, 12)
+
+
+def test_a_column_of_the_users_file_is_a_label(model, tmp_path):
+    letters = "abcdefghijkl"
+    rows = {"question": [f"{a} = {50 + i % 2}" for i, a in enumerate(letters)], "answer": 1}
+    pd.DataFrame(rows | {"kind": ["even", "odd"] * 6}).to_csv(tmp_path / "mine.csv", index=False)
+    traces = [model.trace(problem, "") for problem in interp.problems(data=tmp_path / "mine.csv")]
+    where = interp.at(prompt_text=" = 5")
+    result = interp.probe(model, traces[:8], traces[8:], "kind", where, layers=[0], untrained=False)
+    assert result.data["estimate"].item() == 1
+    assert sorted(result.predictions["label"]) == ["even", "even", "odd", "odd"]
 
 
 @pytest.mark.parametrize(
@@ -120,13 +131,6 @@ def test_a_problems_label_is_shuffled_with_the_whole_problem():
     assert not np.array_equal(control.truth, probe.truth)
 
 
-def test_a_tie_on_dev_goes_to_the_smaller_error_and_never_to_the_embedding():
-    rows = _rows(80)
-    probe = Probe(rows, rows["source_id"] % 4 > 1, seed=0)
-    merits = {-1: (0.0, -0.1), 0: (0.0, -0.3), 2: (0.0, -0.2), 3: (0.0, -0.4)}
-    assert chosen_layer({n: Fit(probe, 1.0, probe.truth, m) for n, m in merits.items()}) == 2
-
-
 def test_memory_does_not_hold_the_activations(tmp_path):
     def peak(count):
         vectors, rng, rows = (
@@ -137,7 +141,7 @@ def test_memory_does_not_hold_the_activations(tmp_path):
         vectors.append(rng.standard_normal((count, 256), np.float32))
         probe = Probe(rows, pd.Series(rng.random(count) > 0.5), seed=0)
         tracemalloc.start()
-        fit_probes([probe], vectors, rows.index)
+        next(fit_probes([probe], vectors, rows.index))
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most

@@ -14,7 +14,7 @@ from interp.analyses.signals.layout import answer_only, batches, boundary, resid
 from interp.model.model import Model
 from interp.model.places import at
 from interp.model.trace import Trace
-from interp.stats.ridge import Vectors
+from interp.stats.ridge import VectorFile, Vectors
 from interp.stats.tables import Row, Tables, columns
 
 #: For `read_sites`: the trained model's activations between the steps of its response.
@@ -93,21 +93,20 @@ def read_sites(
     """For each model, prompt, role and layer: those four, its rows, and their vectors.
 
     The rows have `problem_id`, `step`, and `vector`, an index into the vectors. One pass over the
-    table sorts the vectors into temporary files, which are mapped rather than loaded.
+    table sorts the vectors into temporary files.
     """
     keys: dict[tuple[Any, ...], list[pd.DataFrame]] = defaultdict(list)
-    paths: dict[tuple[Any, ...], Path] = {}
-    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+    files: dict[tuple[Any, ...], VectorFile] = {}
+    with TemporaryDirectory() as folder:
         for batch in tables.batches("activations", None, **where):
             for site, part in batch.groupby(_SITE):
                 keys[site].append(part[["problem_id", "step"]])
-                with paths.setdefault(site, Path(folder, str(len(paths)))).open("ab") as file:
-                    # A value that overflowed float16 becomes the largest that float16 holds.
-                    np.nan_to_num(np.stack(list(part["vector"]), dtype=np.float16)).tofile(file)
+                file = files.setdefault(site, VectorFile(Path(folder, str(len(files)))))
+                # A value that overflowed float16 becomes the largest that float16 holds.
+                file.append(np.nan_to_num(np.stack(list(part["vector"]), dtype=np.float16)))
         for site in sorted(keys):
             rows = pd.concat(keys[site], ignore_index=True).reset_index(names="vector")
-            vectors = np.memmap(paths[site], np.float16, "r").reshape(len(rows), -1)
-            yield dict(zip(_SITE, site, strict=True)), rows, vectors
+            yield dict(zip(_SITE, site, strict=True)), rows, files[site]
 
 
 def measure_confidence(model: Model, traces: Sequence[Trace], settings: Settings) -> Output:
@@ -168,3 +167,4 @@ CONFIDENCE = Work(
     {"confidence": columns(step=int, value_entropy="float32", stop_logprob="float32")},
     lambda size: Cost(size.steps, 20 * size.steps),
 )
+WORKS = [ACTIVATIONS, ANSWER_ONLY, CONFIDENCE, UNTRAINED]
