@@ -156,7 +156,9 @@ def _labels(rows: pd.DataFrame, label: str | Label) -> pd.Series:
             columns = {step["step"]: step for step in steps}
             # Before the first step, a step's column must not fall back on the problem's.
             columns[0] = dict.fromkeys(steps[0] if steps else ())
-            cases = [{**trace.problem.columns} | problem | columns.get(number, {}) for number in numbers]
+            cases = [
+                {**trace.problem.columns} | problem | columns.get(number, {}) for number in numbers
+            ]
             names.update(*cases)
             values = [case.get(label) for case in cases]
         given.append(pd.Series(list(map(_scalar, values)), numbers.index, object))

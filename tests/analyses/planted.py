@@ -84,7 +84,7 @@ def _activations(problem, written, signal, rng):
 
     def digits(value):
         code = np.zeros(WIDTH)
-        code[[abs(value) // 10 % 10, 10 + abs(value) % 10]] = 10
+        code["-0123456789".index(str(value)[0])] = 10
         return code
 
     stops = problem.execution == "under"

@@ -29,7 +29,7 @@ def computed(name, tables, index=0):
     [
         ("value", "written_value", "accuracy"),
         ("value", "wrong", "auroc"),
-        ("boundary", "steps_remaining", "accuracy"),
+        ("boundary", "steps_remaining", "r2"),
         ("answer", "step_1_value", "accuracy"),
     ],
 )
@@ -46,7 +46,7 @@ def test_a_probe_reads_its_target_in_the_planted_layer_only(role, target, metric
         only(derived(0)["probe_scores"], **where, probe="trained", chosen=True),
     ]
     # Every layer knows the position, which says something of errors and of the steps left.
-    ceiling = {"wrong": 0.8, "steps_remaining": 0.4}.get(target, 0.1)
+    ceiling = {"wrong": 0.8, "steps_remaining": 0.5}.get(target, 0.35)
     assert max(row.estimate for row in controls) < ceiling
 
 
@@ -63,10 +63,7 @@ def test_a_probe_that_reads_the_written_value_is_not_credited_with_the_true_one(
     scores = derived()["probe_scores"]
     assert only(scores, **where, metric="accuracy").estimate > 0.5
     assert only(scores, **where, metric="accuracy_when_wrong").estimate < 0.15
-    assert (
-        only(scores, target="step_3_value", probe="trained", chosen=True, metric="accuracy").low
-        < 0.05
-    )
+    assert only(scores, target="step_3_value", probe="trained", chosen=True).gain_low < 0.05
 
 
 def test_a_null_concludes_something_only_where_the_probe_reads_the_written_value():
@@ -93,6 +90,18 @@ def test_the_embedding_loses_a_tie_and_then_stands_as_the_control():
     assert (claim.against, claim.verdict == "yes") == ("the embedding", False)
 
 
+def test_a_tie_on_dev_goes_to_the_layer_with_the_smaller_error():
+    def with_noisier_copies(rows):
+        clean, rng = rows[rows["layer"] == SIGNAL_LAYER], np.random.default_rng(0)
+        noisy = [(v + rng.normal(0, 0.7, v.shape)).astype(np.float16) for v in clean["vector"]]
+        return pd.concat([clean, *(clean.assign(layer=n, vector=noisy) for n in (0, 3))])
+
+    scores = computed("probes", planted(problems=48, changed={"activations": with_noisier_copies}))
+    rows = scores.query("target == 'written_value' and role == 'value' and probe == 'trained'")
+    assert rows["dev_score"].nunique() == 1 and len(rows) == 3
+    assert only(rows, chosen=True).layer == SIGNAL_LAYER
+
+
 def test_entropy_detects_errors_when_it_is_made_to():
     wrong = planted().read("steps", ["problem_id", "step", "correct"]).dropna()
 
@@ -103,7 +112,6 @@ def test_entropy_detects_errors_when_it_is_made_to():
     where = {"role": "value", "target": "wrong", "probe": "entropy"}
     scores = computed("probes", planted(changed={"confidence": telling}))
     assert only(scores, **where, metric="auroc").estimate == 1
-    assert only(scores, **where, metric="accuracy").estimate == 1
     assert has(only(derived()["probe_scores"], **where, metric="auroc"), 0.5)
 
 

@@ -5,13 +5,8 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 
+from interp.analyses.signals.probes import answer_only_labels, trace_labels, value_labels
 from interp.analyses.signals.probes.measure import read_sites
-from interp.analyses.signals.probes.probe import (
-    _labels,
-    answer_only_targets,
-    codebooks,
-    trace_targets,
-)
 from interp.analyses.signals.warning.summary import read_boundaries, read_decisions
 from interp.stats import ridge
 from interp.stats.tables import Tables
@@ -42,47 +37,25 @@ def test_stored_vectors_come_back_with_their_own_rows():
     for site, rows, vectors in read_sites(tables, role=["boundary"]):
         stored = tables.read("activations", **{key: [value] for key, value in site.items()})
         assert rows[["problem_id", "step"]].equals(stored[["problem_id", "step"]])
-        assert np.array_equal(vectors, np.stack(list(stored["vector"])))
+        assert np.array_equal(vectors[rows["vector"]], np.stack(list(stored["vector"])))
     assert site["layer"] == 2
 
 
-def test_a_values_label_is_its_last_two_digits():
-    texts = ["7", "-42", "1205", "30.0", "9" * 400, "0.25", "nan", "1e+30", None]
-    expected = [7, 42, 5, 30, 99, *[np.nan] * 4]
-    assert _labels(pd.Series(texts)) == pytest.approx(expected, nan_ok=True)
-
-
-@pytest.mark.parametrize("encoding", ["digits", "fourier"])
-def test_every_number_has_its_own_code(encoding):
-    book = codebooks("true_value", np.zeros(1))[encoding]
-    assert list((book @ book.T).argmax(1)) == list(range(100))
-
-
-def test_words_are_probed_like_numbers():
-    def worded(steps):
-        words = steps["step"].map(lambda step: ["Fox", "owl", "12"][step % 3])
-        operands = [["owl"]] * len(steps)
-        return steps.assign(expected=words, written=words.str.lower(), operand_values=operands)
-
-    labels = trace_targets(planted(problems=4, changed={"steps": worded})).query("step > 0")
-    assert labels["true_value"].equals(labels["written_value"])
-    assert set(labels["true_value"]) == {12, 100, 101}
-    assert set(labels["left_operand"]) == {101}
-    assert labels["right_operand"].isna().all()
-    book = codebooks("true_value", labels["true_value"])["digits"]
-    assert list((book @ book.T).argmax(1)) == list(range(102))
+def test_a_values_label_is_what_a_model_writes_first():
+    labels = value_labels(pd.Series(["7", "-42", "1205", "0.25", "Fox", None]))
+    assert labels.tolist() == ["7", "-", "1", "0", "fox", pd.NA]
 
 
 @pytest.mark.slow
 def test_operand_labels_are_the_numbers_that_the_model_restated():
     tables = Tables(Path(__file__).parents[1] / "runs/format_2/procedures", {})
-    labels = trace_targets(tables)
+    labels = trace_labels(tables)
     for problem in tables.read("problems", execution=["exact"]).itertuples():
         for step, line in enumerate(problem.response.splitlines()[:-1], 1):
             left, _, right = line.split(" = ")[2].split()
             row = labels.loc[problem.problem_id, step]
-            assert row["left_operand"] == abs(int(left)) % 100
-            assert row["right_operand"] == abs(int(right)) % 100
+            assert row["left_operand"] == left.lstrip("(")[0]
+            assert row["right_operand"] == right.lstrip("(")[0]
             assert row["steps_remaining"] == problem.num_steps - step
 
 
@@ -112,6 +85,6 @@ def test_a_value_that_equals_an_input_is_no_target_on_answer_only_prompts():
     def values(steps):
         return steps.assign(expected=steps["step"].map({1: "33", 2: "11", 3: "22"}))
 
-    labels = answer_only_targets(planted(changed={"problems": inputs, "steps": values}))
-    assert set(labels["step_1_value"]) == {33}
+    labels = answer_only_labels(planted(changed={"problems": inputs, "steps": values}))
+    assert set(labels["step_1_value"]) == {"3"}
     assert labels[["step_2_value", "step_3_value"]].isna().all(axis=None)

@@ -30,7 +30,7 @@ def drawn(tables):
 def test_planted_signals_are_claimed_and_noise_is_not():
     names = [
         "probe_wrong_auroc",
-        "probe_steps_remaining_accuracy",
+        "probe_steps_remaining_r2",
         "warning_auroc",
         "repaired_share",
     ]
@@ -103,7 +103,7 @@ def _free_form():
     ],
 )
 def test_too_little_data_gives_reasons_and_the_same_columns(tables, tmp_path, monkeypatch):
-    monkeypatch.setattr("interp.analyses.signals.probes.summary._FLAG_SHUFFLES", 2)
+    monkeypatch.setattr("interp.stats.probing._SHUFFLES", 2)
     measured = tables()
     results = results_of(measured)
     for name, table in results.items():

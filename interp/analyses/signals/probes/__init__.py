@@ -147,7 +147,8 @@ def claims(tables: Tables) -> Iterator[Claim]:
         if target == "true_value":
             rows = rows[rows["role"] == "before_value"]
         is_probe = (rows["probe"] == "trained") & (rows["layer"].fillna(-1) >= 0)
-        if not is_probe.any():
+        # No probe could beat a position that gives the label away.
+        if not is_probe.any() or (rows["estimate"][rows["probe"] == "position"] > 0.99).any():
             continue
         best = rows.loc[rows["dev_score"][is_probe & rows["chosen"]].idxmax()]
         fields: Row = {"against": "chance" if metric in _UNITS else "the commonest label"}
