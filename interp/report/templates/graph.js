@@ -12,10 +12,15 @@ function graphParts(problem, step) {
 }
 
 function graphView(problem, room) {
-  const rows = [...problem.steps, { step: ANSWER }];
-  const parts = rows.flatMap((row, place) => graphParts(problem, row.step).map((part) => ({ ...part, row, place })));
-  if (!parts.length) return null;
+  const steps = [...problem.steps, { step: ANSWER }];
+  const found = steps.flatMap((row) => graphParts(problem, row.step).map((part) => ({ ...part, row })));
+  if (!found.length) return null;
+  // An edge from the prompt names its source, which gets a row above the steps.
+  const given = [...new Set(found.filter((part) => part.source === 0).map((part) => part.label))].sort();
+  const rows = [...given.map((label) => ({ step: `prompt: ${label}`, label })), ...steps];
   const places = new Map(rows.map((row, place) => [row.step, place]));
+  const parts = found.map((part) => ({ ...part, place: places.get(part.row.step),
+    source: part.source === 0 ? `prompt: ${part.label}` : part.source }));
   const edges = parts.filter((part) => places.has(part.source));
   const nodes = parts.filter((part) => part.source === undefined);
   const width = Math.min(Math.max(room, 320), 560);
@@ -65,6 +70,7 @@ function graphView(problem, room) {
     first && stripe(first.place, "first-fetch"),
     kinds.map((kind) => edges.filter((edge) => edge.kind === kind).map(arc)),
     rows.map((row, place) => {
+      if (place < given.length) return node({ kind: "prompt", label: row.label, place });
       const own = nodes.filter((part) => part.place === place);
       return svg("g", { ...choosable(row.step),
         "aria-label": `${words(row.step)}: ${own.map((part) => part.label).join(", against ")}` },

@@ -25,17 +25,17 @@ _FAULTS = {
 }
 
 
-def _nodes_and_edges(tables: Tables, steps: pd.DataFrame) -> pd.DataFrame:
+def _nodes_and_edges(tables: Tables, steps: pd.DataFrame, prompt: bool = True) -> pd.DataFrame:
     """Each step's nodes and the edges that lead to it, and those of the answer."""
     ids = steps["problem_id"].unique()
     steps_of: dict[str, dict[int, Row]] = {name: {} for name in ids}
     for step in records(steps.sort_values("step")):
         steps_of[step["problem_id"]][step["step"]] = step
     columns = ["problem_id", "expected", "first_answer", "correct", "num_steps"]
-    attributed, rows = _attributed(tables, ids), []
+    attributed, rows = _attributed(tables, ids, prompt), []
     for problem in records(tables.read("problems", columns, problem_id=ids)):
         name = problem["problem_id"]
-        drawn = {*steps_of[name], None}
+        drawn = {*steps_of[name], None, 0}
         bands = [e for e in attributed.get(name, ()) if {e["source"], e.get("step")} <= drawn]
         # Free text has no true graph, and none of its own without attribution.
         if bands or any("operands" in step for step in steps_of[name].values()):
@@ -45,11 +45,21 @@ def _nodes_and_edges(tables: Tables, steps: pd.DataFrame) -> pd.DataFrame:
     return frame.assign(weight=weight.where(frame["source"].notna()))
 
 
-def _attributed(tables: Tables, ids: Sequence[str]) -> dict[str, list[Row]]:
-    """By problem, the edges that attribution finds strong enough to draw."""
+def _attributed(tables: Tables, ids: Sequence[str], prompt: bool) -> dict[str, list[Row]]:
+    """By problem, the edges that attribution finds strong enough to draw.
+
+    One from the `prompt` has the source 0, and a `label` that names an input or says where else.
+    """
     if "dependencies" not in tables:
         return {}
-    rows = tables.read("dependencies", method=["attribution"], problem_id=ids)
+    where = {"method": ["attribution"], "problem_id": ids}
+    rows = tables.read("dependencies", **where)
+    if prompt and "prompt_dependencies" in tables:
+        parts = tables.read("prompt_dependencies", stage=["fetch"], **where).sort_values("score")
+        others = parts["example"].isna().map({True: "the question", False: "an example"})
+        parts = parts.assign(source=0, label=("input " + parts["name"].str[:12]).fillna(others))
+        parts = parts.drop_duplicates(["problem_id", "step", "label"], keep="last")
+        rows = pd.concat([rows, parts], ignore_index=True)
     score = rows["score"].astype(float)
     strongest = score.groupby([rows["problem_id"], rows["step"]], dropna=False).transform("max")
     rows = rows.assign(weight=(score / (score + 3)).round(2), kind="attributed").filter(_COLUMNS)
@@ -138,7 +148,7 @@ def _numbers(tables: Tables) -> pd.DataFrame:
     if (name := telling_problem(tables)) is None:
         return pd.DataFrame()
     steps = tables.read("steps", problem_id=[name], step=range(STEPS_SHOWN + 1))
-    return _nodes_and_edges(tables, steps).drop(columns="story")
+    return _nodes_and_edges(tables, steps, prompt=False).drop(columns="story")
 
 
 PANEL = Panel(
