@@ -184,7 +184,7 @@ def test_every_interval_is_a_possible_one(problems):
         assert (
             unit.low <= row.low <= row.estimate <= row.high <= (7 if unit == LAYER else unit.high)
         )
-    for name in ("lens_by_step", "value_formation", "answer_by_step"):
+    for name in ("lens_by_step", "value_formation", "stage_formation"):
         numbers = figure_numbers(tables, name)
         logs = numbers["measure"].str.contains("og-probability")
         assert not (numbers["high"] > np.where(logs, 0, 1)).any()

@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from interp.analyses.signals.attention import summary as attention
 from interp.charts import sampling
 from interp.charts.chart import FEATURED
 from interp.errors import InterpError
@@ -79,13 +80,12 @@ def test_resampling_a_step_keeps_the_steps_before_it():
 @pytest.mark.parametrize("name", ["value_formation", "answer_formation"])
 def test_formation_is_at_the_planted_layer(name):
     curves = estimates(name, "measure", "target", "layer")
-    assert curves["Stays the top choice", "written"].tolist() == [0, 0, 0, 0, 0, 1, 1]
-    assert curves["Stays in the top 10", "written"].tolist() == [0, 0, 0, 0, 1, 1, 1]
-    assert curves["Stays the top choice", "decoy"].max() == 0
+    assert curves["The top choice", "written"].tolist() == [0, 0, 0, 0, 0, 1, 1]
+    assert curves["The top choice", "decoy"].max() == 0
 
 
 def test_the_answer_is_known_only_after_the_last_step():
-    known = estimates("answer_by_step", "measure", "target", "position")["Probability", "written"]
+    known = estimates("answer_by_step", "target", "position")["written"]
     assert known[0] > 0.6 > 0.2 > known.drop(0).max()
 
 
@@ -95,12 +95,14 @@ def test_lenses_are_compared_only_when_there_are_two():
     earlier = simulated_run(4, formation_layer=2)[0]["lens"].assign(lens="tuned")
     earlier = earlier[earlier["problem_id"] != earlier["problem_id"].iloc[0]]
     tables = finished(frames | {"lens": pd.concat([frames["lens"], earlier])}, info)
-    assert set(figure_numbers(tables, "lens_comparison")["problems"]) == {3}
+    assert set(figure_numbers(tables, "lens_comparison")["n"]) == {
+        len(earlier.query("layer == 0 and target == 'written'"))
+    }
     formed = estimates("lens_comparison", "measure", "lens", "layer", source=tables)
-    assert formed["Stays the top choice"].idxmax() == ("logit", 4)
-    assert formed["Stays the top choice", "tuned"].idxmax() == 2
+    assert formed["The top choice"].idxmax() == ("logit", 4)
+    assert formed["The top choice", "tuned"].idxmax() == 2
     top = estimates("value_formation", "measure", "target", "layer", source=tables)
-    assert top["Stays the top choice", "written"].idxmax() == 4
+    assert top["The top choice", "written"].idxmax() == 4
 
 
 def test_attention_figures_find_what_was_planted():
@@ -109,6 +111,13 @@ def test_attention_figures_find_what_was_planted():
     assert estimates("heads", "measure", "layer", "head")["To its operands"].idxmax() == (1, 1)
     mass = estimates("operand_attention", "measure", "layer")
     assert (mass["a true operand"] > 2 * mass["another earlier step"]).all()
+
+
+def test_the_top_heads_rate_is_its_cell_in_the_figure(monkeypatch):
+    monkeypatch.setattr(attention, "ranked_heads", lambda tables: [(1, 1)])
+    (observed,) = (rates for rates in attention.RATES if "operand_attention" in rates.measures)
+    cell = estimates("heads", "measure", "layer", "head")["To its operands", 1, 1]
+    assert cell == pytest.approx(observed.rows(standard())["operand_attention"].mean(), abs=1e-5)
 
 
 def test_associations_keep_raw_and_adjusted_apart():
@@ -127,7 +136,7 @@ def test_a_large_run_is_read_through_one_seeded_sample(monkeypatch):
     sample = sampling.sample_filter(standard())["problem_id"]
     assert sample == sampling.sample_filter(standard())["problem_id"]
     assert 5 <= len(sample) < 20
-    assert figure_numbers(standard(), "lens_by_step")["problems"].max() <= len(sample)
+    assert figure_numbers(standard(), "lens_by_step")["n"].max() <= len(sample)
 
 
 def test_every_figure_has_labelled_axes_and_intervals():

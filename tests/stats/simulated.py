@@ -3,6 +3,7 @@
 import random
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -296,12 +297,21 @@ class _Simulation:
             self.curve("lens", t, "written", row["written"], True, not row["correct"])
             self.curve("lens", t, "expected", row["expected"], row["correct"], not row["correct"])
             self.curve("lens", t, "decoy", _decoy(row["written"]), False)
+            self.stages(t, row["consistent"])
             self.curve("answer_lens", t, "written", str(self.answer), t == len(self.steps))
             self.curve("answer_lens", t, "decoy", _decoy(str(self.answer)), False)
         right = self.answer == self.call.result
         self.curve("answer_lens", None, "written", str(self.answer), True)
         self.curve("answer_lens", None, "expected", str(self.call.result), right)
         self.curve("answer_lens", None, "decoy", _decoy(str(self.answer)), False)
+
+    def stages(self, step, right):
+        """What is written leads from the last layer but one if fetched, and else from the last."""
+        for stage, formed in {"fetch": self.layers - 2, "result": self.layers - 1}.items():
+            for target, layer in product(("written", "due", "decoy"), range(-1, self.layers)):
+                leads = layer >= formed and (target == "written" or (target == "due" and right))
+                labels = {"stage": stage, "right": right, "target": target, "layer": layer}
+                self.put("stage_lens", step=step, **labels, leads=leads)
 
     def curve(self, table, step, target, text, forms, diverges=False):
         rng, formed = self.rng, self.formed
