@@ -98,13 +98,21 @@ _STANDARD = {
         {"prefill": "first steps only", "position": -4},
         lambda: rows("interventions", "kind == 'truncate' and position == -4 and changed"),
     ),
+    "stage_formation": (
+        {"measure": "What was written", "stage": "fetch", "layer": 4},
+        lambda: rows("stage_lens"),
+    ),
+    "due_or_written": (
+        {"measure": "Wrong fetches", "target": "written", "layer": 5},
+        lambda: rows("stage_lens", "~right"),
+    ),
     "lens_by_step": ({"target": "decoy", "step": 6, "layer": 2}, lambda: rows("lens", "step == 6")),
     "value_formation": (
-        {"measure": "Stays the top choice", "target": "expected", "layer": 5},
+        {"measure": "The top choice", "target": "expected", "layer": 5},
         lambda: rows("lens", "target == 'expected' and layer == 5 and rank == 0"),
     ),
     "answer_formation": (
-        {"measure": "Stays the top choice", "target": "expected", "layer": 5},
+        {"measure": "The top choice", "target": "expected", "layer": 5},
         lambda: rows(
             "answer_lens", "step.isna() and target == 'expected' and layer == 5 and rank == 0"
         ),
@@ -114,7 +122,7 @@ _STANDARD = {
         lambda: rows("lens", "diverging_logprob.notna()"),
     ),
     "answer_by_step": (
-        {"measure": "Probability", "target": "written", "position": 0},
+        {"target": "written", "position": 0},
         lambda: rows("answer_lens", "position == 0 and target == 'written'"),
     ),
     "attention_by_layer": (
@@ -153,7 +161,7 @@ _STANDARD = {
 }
 _MECHANISM = {
     "lens_comparison": (
-        {"measure": "Stays the top choice", "lens": "tuned", "layer": -1},
+        {"measure": "The top choice", "lens": "tuned", "layer": -1},
         lambda: rows("lens", "lens == 'tuned'", mechanism),
     ),
     "value_probes": (

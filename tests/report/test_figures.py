@@ -95,9 +95,9 @@ def test_lenses_are_compared_only_when_there_are_two():
     earlier = simulated_run(4, formation_layer=2)[0]["lens"].assign(lens="tuned")
     earlier = earlier[earlier["problem_id"] != earlier["problem_id"].iloc[0]]
     tables = finished(frames | {"lens": pd.concat([frames["lens"], earlier])}, info)
-    assert set(figure_numbers(tables, "lens_comparison")["n"]) == {
-        len(earlier.query("layer == 0 and target == 'written'"))
-    }
+    shared = frames["lens"].query("problem_id in @earlier.problem_id and target == 'written'")
+    counts = figure_numbers(tables, "lens_comparison").query("lens == 'logit'")["n"]
+    assert set(counts) == {sum(shared["layer"] == 0)}
     formed = estimates("lens_comparison", "measure", "lens", "layer", source=tables)
     assert formed["The top choice"].idxmax() == ("logit", 4)
     assert formed["The top choice", "tuned"].idxmax() == 2
