@@ -1,7 +1,8 @@
 """What does fine-tuning on short procedures teach, and does it carry over to longer ones?
 
-Trains a LoRA adapter on 2 to 4 steps, and probes its checkpoints at 3, 6 and 9. Needs the `peft`
-extra.
+Trains a LoRA adapter on 2 to 4 steps, and probes its checkpoints at 3, 6 and 9. The report's figure
+`compare_heads` shows each stage's heads beside accuracy. Needs the `peft` extra. An argument sets
+the problems per length.
 """
 
 import json
@@ -80,14 +81,15 @@ comparison = interp.sweep(
     suite="bounded",
     steps=[3, 6, 9],
     look_back=3,
-    n=12,
+    n=int(sys.argv[1]) if sys.argv[1:] else 12,
     batch_size=18,
     max_tokens=280,
-    analyses=["lens", "attention"],
+    analyses=["lens", "attention", "cycle"],
+    compare_on="solution",
 )
 measures = comparison.measures().round(3)
 print(measures.to_string(index=False))
 measures.to_csv("runs/lora_finetune.csv", index=False)
-for name, run in comparison.runs.items():
-    heads = run.table("rates").query("measure == 'operand_attention' and by == 'head'")
-    print(name, "top head:", *heads["level"].unique())
+heads = comparison.figure_data("compare_heads")
+print(heads.pivot(index=["measure", "line"], columns="run", values="estimate").round(2))
+print("They part at layer", comparison.curve("lens.logprob", target="written").parts_at)

@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from interp.analyses.framework import catalog
 from interp.analyses.framework.responses import PROBLEMS, STEPS
 
 _TAKEN = {*PROBLEMS.names, *STEPS.names, "position", "layer", "run", "estimate", "low", "high", "n"}
@@ -17,9 +18,10 @@ def file_columns(rows: Mapping[str, Mapping[str, Any]]) -> pa.Table | None:
     """From each problem's cells by its id. A name that is one of ours starts with `file_`."""
     names = dict.fromkeys(name for cells in rows.values() for name in cells)
     columns = {"problem_id": pa.array(list(rows), pa.string())}
+    taken = _TAKEN | {s.name for analysis in catalog.analyses() for s in analysis.signals}
     for name in names:
         cells, stored = [cells.get(name) for cells in rows.values()], name
-        while stored in _TAKEN or stored in columns or (stored != name and stored in names):
+        while stored in taken or stored in columns or (stored != name and stored in names):
             stored = f"file_{stored}"
         try:
             columns[stored] = pa.array(cells)

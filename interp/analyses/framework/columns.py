@@ -20,7 +20,7 @@ _BULKY = ("prompt", "response", "response_ids", "algorithm", "definition")
 def problem_columns(tables: Tables) -> pd.DataFrame:
     """A row for each response that has no error, with the columns of the user's file."""
     names = [name for name in next(tables.batches("problems")) if name not in _BULKY]
-    rows = tables.read("problems", names)
+    rows = tables.read("problems", list(dict.fromkeys([*names, "source_id", "error"])))
     rows = rows.assign(source_id=problem_of(rows))[rows["error"].isna()]
     if FILE_COLUMNS in tables:
         rows = _joined(rows, tables.read(FILE_COLUMNS), ["problem_id"], "file_")

@@ -88,7 +88,9 @@ def _complete_rows(steps: pd.DataFrame, outcome: str, terms: Sequence[str]) -> p
     if not terms or outcome in terms:
         raise InterpError("A regression needs at least one term, and its outcome cannot be one.")
     for name in (outcome, *terms):
-        check_known(name, steps.dropna(axis=1, how="all"), "column with values named")
+        check_known(name, steps, "column named")
+        if steps[name].isna().all():
+            raise InterpError(f"No step has a value of {name}. Run the analysis that measures it.")
         if is_list_like(steps[name].dropna().iloc[0]):
             raise InterpError(f"The column {name!r} holds lists, which a regression cannot take.")
     rows = steps.dropna(subset=[outcome, *terms])
