@@ -46,7 +46,10 @@ def back_to_back(rows: pd.DataFrame, left: str, right: str) -> go.Figure:
         for place, edge in enumerate(edges[edges["kind"] == kind].to_dict("records")):
             data.append(_arc(edge, longest) | {"name": name, "showlegend": place == 0})
     parts = [part for node in nodes.to_dict("records") for part in _node(node)]
-    texts = [_text(-0.235, 0, f"<b>{left}</b>", INK), _text(0.235, 0, f"<b>{right}</b>", INK)]
+    texts = [
+        _text(-_INNER, 0, f"<b>{left}</b>", INK) | {"xanchor": "right"},
+        _text(_INNER, 0, f"<b>{right}</b>", INK) | {"xanchor": "left"},
+    ]
     texts += [_text(0, step, str(step), MUTED) for step in range(1, last)]
     layout = {
         "template": {"layout": LAYOUT},

@@ -4,16 +4,18 @@ import textwrap
 
 import plotly.graph_objects as go
 
-#: In inches: one column of a two-column paper, and both.
-COLUMN, PAGE = 3.3, 6.9
+#: In inches: one column of a two-column paper, both, and their height.
+COLUMN, PAGE, PAGE_HEIGHT = 3.3, 6.9, 9
 #: At this many pixels to the inch, the theme's text is 7 points high.
 PIXELS_PER_INCH = 125
-_LETTER, _LINE, _PANEL_WIDTH = 7, 19, 260
+_LETTER, _LINE, _PANEL_WIDTH = 7, 19, 210
 
 
 def usual_width(figure: go.Figure) -> float:
-    """In inches: one column, or two for a figure that sets a width too large to read in one."""
-    return PAGE if (figure.layout.width or 0) > 1.2 * COLUMN * PIXELS_PER_INCH else COLUMN
+    """In inches: one column, or two for a figure that in one would be too small or too tall."""
+    layout = for_paper(figure, COLUMN).layout
+    width, height = layout.width / PIXELS_PER_INCH, layout.height / PIXELS_PER_INCH
+    return PAGE if width > 1.2 * COLUMN or height > PAGE_HEIGHT else COLUMN
 
 
 def for_paper(figure: go.Figure, inches: float) -> go.Figure:
@@ -23,7 +25,7 @@ def for_paper(figure: go.Figure, inches: float) -> go.Figure:
     # A figure that has a width needs it, and is scaled down whole.
     width = max(layout.width or 0, round(inches * PIXELS_PER_INCH))
     layout.update(width=width, height=layout.height or round(0.7 * width))
-    if layout.grid.columns and width < _PANEL_WIDTH * min(layout.grid.columns, 3):
+    if layout.meta == {"themed": True} and width < _PANEL_WIDTH * layout.grid.columns:
         _stack_panels(figure)
     if layout.title.text and layout.margin.t:
         lines = textwrap.wrap(layout.title.text, width // _LETTER, break_long_words=False)
@@ -33,6 +35,12 @@ def for_paper(figure: go.Figure, inches: float) -> go.Figure:
         names = {trace.name for trace in figure.data if trace.name}
         per_row = max(1, width // (45 + 6 * max(map(len, names), default=0)))
         layout.height += _LINE * (len(names) // per_row)
+    # Kaleido's PDF loses up to a line at the foot of a wide figure, so that one is left empty.
+    if layout.showlegend and layout.legend.y == 0:
+        layout.legend.y = _LINE / layout.height
+    elif not layout.grid.rows or layout.grid.rows == 1:
+        for axis in figure.select_xaxes(lambda axis: axis.title.text):
+            axis.title.text += "<br> "
     return figure
 
 
@@ -40,6 +48,7 @@ def _stack_panels(figure: go.Figure) -> None:
     """Put the panels one under another, each with its own labels."""
     layout, axes = figure.layout, list(figure.select_yaxes())
     each = (layout.height - 30) / layout.grid.rows
+    each = each + 20 if layout.yaxis.categoryarray else min(each, 260)
     layout.grid.update(rows=len(axes), columns=1, ygap=80 / each)
     layout.height = round(each * len(axes) + 60)
     for axis in axes:

@@ -93,8 +93,8 @@ def titled(figure: go.Figure, title: str) -> go.Figure:
     place = {"x": 0, "y": 1, "yanchor": "top", "pad": {"l": 8, "t": 8}}
     return figure.update_layout(
         title={"text": label(title), "font": {"size": 14}, **place},
-        legend={"orientation": "h", "x": 0, "xanchor": "left", "y": 0, "yanchor": "bottom"},
-        legend_yref="container",
+        legend={"orientation": "h", "x": 0.01, "xanchor": "left", "y": 0, "yanchor": "bottom"}
+        | {"xref": "container", "yref": "container"},
         margin={"t": max(40, (layout.margin.t or 30) + 28 * (not layout.showlegend))},
         height=(layout.height or 420) + 30,
     )

@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 
 from interp.charts.frames import LAYERS
 from interp.charts.records import clipped
-from interp.charts.theme import LAYOUT, MUTED, Axis, Spec, color_axis, label
+from interp.charts.theme import LAYOUT, MUTED, SEQUENTIAL, Axis, Spec, color_axis, label
 
 #: The part of the text, such as "step 2", to which each position belongs.
 Parts = Mapping[int, str]
@@ -48,7 +48,7 @@ def draw_lens(cells: pd.DataFrame, parts: Parts) -> go.Figure:
         "hovertext": grids["top"].map(_visible).to_numpy(),
         "hovertemplate": "%{x}, %{y}<br><b>%{hovertext}</b> %{z:.1%}<extra></extra>",
     }
-    figure = _grid(heatmap, "Probability of the token shown", x, y, 6 * letters + 10, _LINE + 1)
+    figure = _grid(heatmap, "Probability of the token shown", x, y, 6 * letters + 12, _LINE + 1)
     return figure.update_yaxes(autorange=True if x is tokens else "reversed")
 
 
@@ -58,7 +58,7 @@ def draw_pattern(cells: pd.DataFrame, query_parts: Parts, key_parts: Parts) -> g
     weights = cells.pivot(index="query", columns="key", values="weight")
     keys, key_title = _token_labels(cells, "key", "key_token"), "Key"
     if len(keys) > _LABELLED:
-        peaks = weights.max().nlargest(max(_LABELLED - 1, 2 * len(weights)))
+        peaks = weights.max().nlargest(max(_LABELLED - 1, len(weights)))
         shown = sorted(peaks.index[peaks >= min(LEAST_WEIGHT, peaks.iloc[9])])
         key_title = f"Key: the {len(shown)} most attended of {len(keys):,}"
         weights = weights[shown].assign(others=weights.drop(columns=shown).sum(axis=1))
@@ -68,7 +68,9 @@ def draw_pattern(cells: pd.DataFrame, query_parts: Parts, key_parts: Parts) -> g
     hover = "%{y} to %{x}<br><b>%{z:.1%}</b><extra></extra>"
     sizes = (_LINE * min(1, _LABELLED / len(side.labels)) for side in (x, y))
     heatmap = {"z": weights.to_numpy("float32"), "hovertemplate": hover}
-    return _grid(heatmap, "Attention weight", x, y, *sizes).update_yaxes(autorange="reversed")
+    figure = _grid(heatmap, "Attention weight", x, y, *sizes).update_yaxes(autorange="reversed")
+    # Most weights are small, so the colors change fastest there.
+    return figure.update_coloraxes(colorscale=[(at**2, color) for at, color in SEQUENTIAL])
 
 
 def _first(cells: pd.DataFrame, column: str, limit: int, title: str) -> tuple[pd.DataFrame, str]:

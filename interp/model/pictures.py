@@ -69,6 +69,9 @@ def pattern(
     for number in trace._instruction_spans:
         line = trace.positions(at(number, "instruction"))
         key_parts |= dict.fromkeys(line, f"instruction {number}")
+    if key_parts:
+        before = range(min(*key_parts, trace.tokens.before(0) + 1))
+        key_parts |= dict.fromkeys(before, "prompt")
     draw = partial(draw_pattern, query_parts=query_parts, key_parts=key_parts)
     return Plotted(cells, f"Attention of head {head} in layer {layer}", draw)
 

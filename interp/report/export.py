@@ -41,7 +41,7 @@ Images = Mapping[Path, tuple[go.Figure, float]]
 def save(figure: Plotted | go.Figure, path: str | Path, width: float | None = None) -> Path:
     """Write a figure, or a result's, as `.pdf`, `.svg` or `.png`, `width` inches wide.
 
-    By default that is a paper's column, 3.3 inches, or 6.9 for a grid of many tokens. Its text
+    By default that is a paper's column, 3.3 inches, or 6.9 for a figure too large for one. Its text
     keeps its size, and panels go one under another where they must.
     """
     drawn = figure.figure() if isinstance(figure, Plotted) else figure

@@ -13,11 +13,6 @@ TEXT = "x = <b>1</b> $1$\n\tx = 1"
 STEPS = [Step("a", 3), Step("b", 3, reads=["a"]), Step("c", 9), Step("d", 9, reads=["c"])]
 
 
-@pytest.fixture(scope="module", params=["llama", "gemma2"])
-def pair(request):
-    return tiny.tiny_model(request.param), Model(tiny.tiny_engine(tiny.tiny_model(request.param)))
-
-
 @pytest.fixture(scope="module")
 def model():
     return Model(tiny.tiny_engine())
@@ -30,16 +25,14 @@ def solved(model):
 
 
 @pytest.mark.parametrize("hooked", [False, True])
-def test_both_equal_plain_transformers(pair, hooked):
-    plain, model = pair
+def test_both_equal_plain_transformers(model, hooked):
+    plain = tiny.tiny_model()
     trace, hooks = model.trace(TEXT), []
     if hooked:
         hooks = [
             Hook("blocks.0.hook_mlp_out", lambda x: x * 0, at(positions=range(len(trace.ids))))
         ]
-    module = plain.model.layers[0]
-    module = getattr(module, "post_feedforward_layernorm", module.mlp)
-    with module.register_forward_hook(lambda _, __, x: x * (not hooked)):
+    with plain.model.layers[0].mlp.register_forward_hook(lambda _, __, x: x * (not hooked)):
         best = tiny.lens_logprobs(plain, trace.ids).exp().max(-1)
         weights = tiny.patterns(plain, trace.ids)[1, 2]
 

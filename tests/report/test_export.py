@@ -1,11 +1,13 @@
+import re
 import sys
 
 import pandas as pd
 import pytest
 
+from interp.charts.paper import COLUMN, PAGE, for_paper, usual_width
 from interp.errors import InterpError
-from interp.report.export import export_figures
-from interp.report.figures import figure_names, figure_numbers
+from interp.report.export import export_figures, save
+from interp.report.figures import figure, figure_names, figure_numbers
 from interp.stats.tables import Tables
 from tests.report.runs import free_form, standard
 
@@ -38,6 +40,25 @@ def test_images_in_every_format(tmp_path, one_figure, chromium):
     assert set(files) == {".csv", ".png", ".pdf", ".svg"}
     assert files[".png"].startswith(b"\x89PNG") and files[".pdf"].startswith(b"%PDF")
     assert b"first answer right" in files[".svg"]
+
+
+def test_a_saved_figure_is_a_column_wide_and_replaces_no_other_file(tmp_path, chromium):
+    panels = figure(standard(), "execution_by_length")
+    assert panels.layout.title.text == "Execution by length and look-back"
+    page = save(panels, tmp_path / "a.pdf").read_bytes()
+    assert float(re.search(rb"MediaBox \[0 0 (\S+)", page)[1]) / 72 == pytest.approx(3.3, abs=0.02)
+    grids = [for_paper(panels, inches).layout.grid for inches in (COLUMN, PAGE)]
+    assert [(grid.rows, grid.columns) for grid in grids] == [(3, 1), (1, 3)]
+    assert usual_width(figure(standard(), "necessity_associations")) == PAGE
+
+    (mine := tmp_path / "mine.svg").write_text("<svg/>")
+    for path, width, cause in [
+        (mine, 3, "left as it is"),
+        ("a.gif", 3, ".pdf"),
+        (mine, 600, "inch"),
+    ]:
+        with pytest.raises(InterpError, match=cause):
+            save(panels, path, width)
 
 
 def test_refusals_name_their_cause(tmp_path, one_figure, monkeypatch):
