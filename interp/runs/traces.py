@@ -43,7 +43,7 @@ def stored_traces(tables: Tables, model: Model, family: FamilyLike | None) -> li
     traces = []
     for row in (row for row in _rows(tables, "problems") if row["error"] is None):
         name, text, ids = row["problem_id"], row["response"], row["response_ids"]
-        problem = _problem(row, steps.get(name, []), family)
+        problem = _problem(row, steps.get(name, []), family, tables.info["study"])
         problem = replace(problem, id=name, columns=cells.get(name, {}))
         trace = model.trace(problem, "")
         if identity and trace.prompt != row["prompt"]:
@@ -69,15 +69,20 @@ def _rows(tables: Tables, name: str) -> list[dict[Any, Any]]:
     return rows.astype(object).where(rows.notna(), None).to_dict("records")
 
 
-def _problem(row: Row, steps: list[Row], given: FamilyLike | None) -> Problem:
+def _problem(row: Row, steps: list[Row], given: FamilyLike | None, study: Row) -> Problem:
     """A scored file or an earlier release's run has no `definition`, and only its tables tell."""
     stored = json.loads(row.get("definition") or "{}")
     stored |= {name: tuple(stored[name]) for name in ("labels", "given_messages") if name in stored}
-    asking = stored.pop("prompter", {})
+    lengths = [] if row.get("example_steps") is None else row["example_steps"].tolist()
+    asking = {key: study[key] for key in ("trace", "format") if key in study}
+    asking = stored.pop("prompter", asking | {"example_steps": lengths})
     asking = {key: tuple(v) if isinstance(v, list) else v for key, v in asking.items()}
     stored["prompter"] = Prompter(**asking)
     stored["tags"] = {tag: row[tag] for tag in _TAGS if row.get(tag) is not None}
-    settings, true_steps = stored.pop("settings", {}), stored.pop("steps", None)
+    settings, true_steps = (
+        stored.pop("settings", study.get("settings", {})),
+        stored.pop("steps", None),
+    )
     if (name := row.get("family")) is None:
         answer = stored.pop("answer", row["expected"])
         return Problem(row["question"], answer=answer, **stored)
