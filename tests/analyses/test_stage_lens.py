@@ -6,6 +6,7 @@ import pytest
 import interp
 from interp.analyses.framework.work import Settings
 from interp.analyses.signals.lens import measure as lens
+from interp.analyses.signals.lens.choices import choices
 from interp.families.arithmetic.family import procedure_problem
 from interp.families.arithmetic.procedure import Call, parse_typed_procedure
 from interp.families.prompts import Prompter
@@ -83,6 +84,14 @@ def test_a_stop_is_read_against_going_on(model, table):
         assert rows["token"][step].to_dict() == {"written": go_on, "due": go_on, "decoy": stop}
     assert rows["token"][4].to_dict() == {"written": stop, "due": go_on}
     assert not rows["right"][4].any()
+
+
+def test_a_skip_is_no_stop_and_the_end_token_is_one(model, trace):
+    first, _, third, *_ = RESPONSE.splitlines()
+    skipping = model.trace(trace, f"{first}\n{third}")
+    stops = [one for one in choices(model, skipping, Settings()) if one.decision.stage == "stop"]
+    assert [stop.decision.step for stop in stops] == [0, 3]
+    assert (stops[1].position, stops[1].options[0]) == (len(skipping.ids), model.end_id)
 
 
 def test_a_position_is_unembedded_once_for_all_targets_and_stages(model, trace, monkeypatch):

@@ -34,7 +34,8 @@ def choices(model: Model, trace: Trace, settings: Settings) -> Iterator[Choice]:
     """A wrong decision is read where its tokens leave the due ones, and any other the decoys'."""
     made = decisions(trace)
     ending = [model.end_id] if trace.finish_reason == "stop" and model.end_id is not None else []
-    for decision in made:
+    # A step that is skipped opens as the due one would, so there are no two tokens to compare.
+    for decision in (one for one in made if one.right is not False or one.due != one.written):
         rng = settings.rng(trace.problem.id, decision.stage, decision.step, decision.operand)
         texts = _decoys(trace, decision, made, rng)
         if is_wrong := decision.right is False and bool(decision.due):
