@@ -120,7 +120,7 @@ def test_a_control_is_paired_with_its_own_response():
     rows = pd.DataFrame({"problem_id": [*"abcdefgh"] * 2, "span": ["tested"] * 8 + ["control"] * 8})
     rows = rows.assign(source_id=rows["problem_id"], logprob_change=[*(sizes + 1), *sizes])
     # A response with no control is left out.
-    (claim,) = paired_claim(rows[:-1], 0, {"span": "tested"}, {"span": "control"}, "name", "it is")
+    (claim,) = paired_claim(rows[:-1], {"span": "tested"}, {"span": "control"}, "name", "it is")
     assert claim.verdict == "yes" and claim.estimate.n == 7
     same([claim.difference.low, claim.difference.high], 1)
 

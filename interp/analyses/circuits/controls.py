@@ -7,18 +7,19 @@ import pandas as pd
 
 from interp.analyses.framework.claims import Claim
 from interp.charts.frames import as_estimate, labelled
-from interp.stats.intervals import floats
-from interp.stats.resamples import Resamples
+from interp.stats.intervals import Estimate, mean_interval
 from interp.stats.tables import Row
+
+_SIDES = ["tested", "control", "difference"]
 
 
 def paired_claim(
-    rows: pd.DataFrame, seed: int, tested: Row, control: Row, *words: str, **fields: Any
+    rows: pd.DataFrame, tested: Row, control: Row, name: str, statement: str, **fields: Any
 ) -> Iterator[Claim]:
     """The `logprob_change` of two kinds of row, on the responses that have both.
 
-    `tested` and `control` give their columns' values, and `words` are the claim's name and
-    statement. Where the rows have a `full_effect`, the change is a share of that.
+    `tested` and `control` give their columns' values. Where the rows have a `full_effect`, the
+    change is a share of that.
     """
     rows = rows.assign(full_effect=rows.get("full_effect", 1.0))
     first, second = (
@@ -27,11 +28,12 @@ def paired_claim(
         .mean()
         for where in (tested, control)
     )
-    pairs = pd.concat([first, second], axis=1, join="inner", keys=["tested", "control"])
-    if len(pairs := pairs.reset_index()):
-        draws, full = Resamples(pairs["source_id"], seed), floats(pairs["full_effect"])
-        row = draws.summary(*(draws.ratio(floats(pairs[x]), full) for x in ("tested", "control")))
-        yield Claim.of_row(words[0], words[1], row | {"reason": "there is no effect"}, **fields)
+    pairs = pd.concat([first, second, first - second], axis=1, keys=_SIDES).dropna().reset_index()
+    if len(pairs) and (full := pairs["full_effect"].mean()):
+        pairs[_SIDES] /= full
+        means = (mean_interval(pairs, side, cluster="source_id").iloc[0] for side in _SIDES)
+        estimate, other, difference = map(Estimate.of, means)
+        yield Claim(name, statement, estimate, control=other, difference=difference, **fields)
 
 
 def beside_baseline(

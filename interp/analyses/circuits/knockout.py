@@ -101,7 +101,7 @@ def claims(tables: Tables) -> Iterator[Claim]:
     for hidden, (heads, control, what, other) in _TESTS.items() if "knockout" in tables else ():
         where = {"span": hidden, "band": "all", "head_set": heads}
         statement = f"hiding {what} lowers a step's log-probability more than hiding {other}"
-        pair = _knockouts(tables), tables.seed, where, where | control
+        pair = _knockouts(tables), where, where | control
         yield from paired_claim(*pair, f"knockout_{hidden}", statement, **fields)
 
 

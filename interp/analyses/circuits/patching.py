@@ -170,7 +170,7 @@ def claims(tables: Tables) -> Iterator[Claim]:
     fields: Row = {"unit": FRACTION, "cases": "patches"}
     if "patching" in tables:
         statement = "the operand's step carries more of a changed input's effect than another step"
-        pair = _patches(tables), tables.seed, where, where | {"span": "other_step"}
+        pair = _patches(tables), where, where | {"span": "other_step"}
         yield from paired_claim(*pair, "patched_operand", statement, against="the latter", **fields)
     statement = "the prompt's inputs themselves carry part of a changed input's effect"
     row = tables, "patching_effects", where | {"span": "input"}
