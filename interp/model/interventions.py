@@ -1,13 +1,16 @@
-"""Ready-made hooks: `hide`, `focus`, `silence` and `patch`."""
+"""Ready-made hooks: `hide`, `focus`, `point`, `silence` and `patch`."""
 
 from __future__ import annotations
 
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from numbers import Real
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from interp.errors import InterpError
 from interp.model.hooks import Hook, HookInfo, ReadyHook, site_list
@@ -34,7 +37,7 @@ def hide(heads: Iterable[Head], keys: Keys, where: Place = ALL_STEPS) -> Hook:
     >>> hide([(20, 6), (20, 8)], at(step=3, part="instruction"), at(step=3))
     Hook(['blocks.20.attn.hook_attn_scores'], hide, at(step=3))
     """
-    return _masking(heads, keys, where, keep=False)
+    return _on_scores("hide", heads, keys, where, partial(_ceiling, False), _capped)
 
 
 def focus(heads: Iterable[Head], keys: Keys, where: Place = ALL_STEPS) -> Hook:
@@ -42,7 +45,18 @@ def focus(heads: Iterable[Head], keys: Keys, where: Place = ALL_STEPS) -> Hook:
 
     The arguments are those of `hide`.
     """
-    return _masking(heads, keys, where, keep=True)
+    return _on_scores("focus", heads, keys, where, partial(_ceiling, True), _capped)
+
+
+def point(heads: Iterable[Head], keys: Keys, where: Place = ALL_STEPS, bias: float = 5.0) -> Hook:
+    """At `where`, these heads' attention scores for `keys` are raised by `bias`.
+
+    That multiplies the odds of attending there by e to the `bias`, and hides nothing. The other
+    arguments are those of `hide`.
+    """
+    if not (isinstance(bias, Real) and math.isfinite(bias)):
+        raise InterpError(f"`bias` is a finite number, not {bias!r:.60}.")
+    return _on_scores("point", heads, keys, where, partial(_raised, bias), operator.add)
 
 
 def silence(heads: Iterable[Head], where: Place = ALL_STEPS) -> Hook:
@@ -125,46 +139,71 @@ def _patch_rows(where: Place, count: int, info: HookInfo) -> list[int]:
     return [rows[position] for position in info.positions]
 
 
-def _masking(heads: Iterable[Head], keys: Keys, where: Place, keep: bool) -> Hook:
+def _on_scores(
+    name: str,
+    heads: Iterable[Head],
+    keys: Keys,
+    where: Place,
+    make: Callable[[Keys, HookInfo, Tensor], Float[np.ndarray, "pos key"]],
+    apply: Callable[[Tensor, Tensor], Tensor],
+) -> Hook:
+    """A hook that applies a mask, which it makes once for all the layers of a pass."""
     by_layer = _by_layer(heads)
     if not (isinstance(keys, Place) or callable(keys)):
         raise InterpError(
             f"`keys` is a place from interp.at or a function of the trace so far, not {keys!r:.60}."
         )
 
-    def mask(scores: Float[Tensor, "head pos key"], info: HookInfo) -> None:
-        # The layers of a pass share one mask, and the last of them lets it go.
+    def change(scores: Float[Tensor, "head pos key"], info: HookInfo) -> None:
         memo, call = info._growth.memo, (tuple(info.positions), scores.shape)
-        if memo.get(mask, (None,))[0] != call:
-            memo[mask] = call, _ceiling(keys, keep, info, scores)
-        _, ceiling = memo.pop(mask) if info.layer == max(by_layer) else memo[mask]
+        if memo.get(change, (None,))[0] != call:
+            memo[change] = call, scores.new_tensor(make(keys, info, scores))
+        _, mask = memo.pop(change) if info.layer == max(by_layer) else memo[change]
         chosen = by_layer[info.layer]
-        scores[chosen] = scores[chosen].minimum(ceiling.to(scores.device))
+        scores[chosen] = apply(scores[chosen], mask.to(scores.device))
 
-    mask.__name__ = "focus" if keep else "hide"
+    change.__name__ = name
     sites = [f"blocks.{layer}.attn.hook_attn_scores" for layer in by_layer]
-    return ReadyHook(sites, mask, where, by_layer, keys if isinstance(keys, Place) else None)
+    return ReadyHook(sites, change, where, by_layer, keys if isinstance(keys, Place) else None)
 
 
-def _ceiling(keys: Keys, keep: bool, info: HookInfo, scores: Tensor) -> Float[Tensor, "pos key"]:
+def _ceiling(
+    keep: bool, keys: Keys, info: HookInfo, scores: Tensor
+) -> Float[np.ndarray, "pos key"]:
     """The highest score that each query may give each key."""
-    import numpy as np
     import torch
 
-    growth, lowest = info._growth, torch.finfo(scores.dtype).min
     ceiling = np.full(scores.shape[1:], math.inf)
-    for row, position in zip(ceiling, info.positions, strict=True):
-        if isinstance(keys, Place):
-            named = growth.seen_from(position, keys)
-        elif (named := growth.ask(partial(_named_positions, keys), position)) is None:
-            continue
-        named = [key for key in named if key <= position]
+    for row, position, named in _keys_by_query(keys, info):
         if keep:
-            row[1 : _line_start(growth.up_to(position))] = -math.inf
-        row[named] = math.inf if keep else -math.inf
+            ceiling[row, 1 : _line_start(info._growth.up_to(position))] = -math.inf
+        ceiling[row, named] = math.inf if keep else -math.inf
         # One finite score is left, or the softmax of a query that sees nothing would be NaN.
-        row[position] = max(row[position], lowest)
-    return torch.from_numpy(ceiling).to(scores.dtype)
+        ceiling[row, position] = max(ceiling[row, position], torch.finfo(scores.dtype).min)
+    return ceiling
+
+
+def _capped(scores: Tensor, ceiling: Tensor) -> Tensor:
+    return scores.minimum(ceiling)
+
+
+def _raised(
+    bias: float, keys: Keys, info: HookInfo, scores: Tensor
+) -> Float[np.ndarray, "pos key"]:
+    raised = np.zeros(scores.shape[1:])
+    for row, _, named in _keys_by_query(keys, info):
+        raised[row, named] = bias
+    return raised
+
+
+def _keys_by_query(keys: Keys, info: HookInfo) -> Iterator[tuple[int, int, list[int]]]:
+    """The row, position and keys of each query that is not to be left alone."""
+    for row, position in enumerate(info.positions):
+        if isinstance(keys, Place):
+            named = info._growth.seen_from(position, keys)
+        elif (named := info._growth.ask(partial(_named_positions, keys), position)) is None:
+            continue
+        yield row, position, [key for key in named if key <= position]
 
 
 def _named_positions(keys: Callable[[Trace], Any], trace: Trace) -> list[int] | None:

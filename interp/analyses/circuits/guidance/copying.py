@@ -1,0 +1,140 @@
+"""Which token a response should copy next, going by the prompt and its own text alone.
+
+Nothing here reads a step's true value, or what a step truly reads.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from interp.analyses.circuits.guidance.shapes import (
+    branches,
+    fetch_slots,
+    pieces,
+    variable,
+    vocabulary_of,
+)
+from interp.families.drafts.lines import rest_of_line
+from interp.families.instructions import input_spans
+from interp.families.problem import Problem
+from interp.model.trace import Trace
+from interp.reading.sentences import Span
+from interp.reading.vocabulary import Vocabulary
+
+_ANSWER = "<answer>"
+
+
+class _Question(NamedTuple):
+    """Where things stand in a prompt. Like a trace's tokens, they count back from its end."""
+
+    vocabulary: Vocabulary
+    instructions: dict[int, Span]
+    lines: list[Span]
+    inputs: dict[str, Span]
+    #: The name that the question asks for, after its instructions.
+    asked: str | None
+
+
+def last_step(trace: Trace) -> int:
+    """The number of the last step on a finished line, or 0."""
+    reading, line_start = trace.reading, trace.text.rfind("\n")
+    finished = [step.number for step in reading.steps if step.end <= line_start]
+    return max(finished[-1:] + list(reading.unread), default=0)
+
+
+def next_of_instruction(trace: Trace) -> list[int] | None:
+    """The prompt's token that goes on from the open line, until the instruction is copied."""
+    if not (family := trace.problem.family) or _ANSWER in trace.text:
+        return None
+    question, begun = _question(trace.problem, trace.prompt), _open_line(trace)
+    if branches(family):
+        # The model chooses the line. Any that begins as it has begun may be the one.
+        lines = [span for span in question.lines if begun and _text(trace, span).startswith(begun)]
+        return [_holding(trace, a + len(begun)) for a, b in lines if a + len(begun) < b] or None
+    done = last_step(trace)
+    due = question.instructions.get(done + 1)
+    # Where two steps share an instruction, the second does not repeat it.
+    if due is None or due == question.instructions.get(done):
+        return None
+    rest = rest_of_line(_text(trace, due), begun)
+    return [_holding(trace, due[1] - len(rest))] if rest else None
+
+
+def next_of_value(trace: Trace) -> int | None:
+    """The next token of the value that the open line restates, for the name that the line has."""
+    if not (family := trace.problem.family):
+        return None
+    question, line = _question(trace.problem, trace.prompt), _open_line(trace)
+    if line.startswith(_ANSWER):
+        return _next_of(trace, question.asked, "", line.removeprefix(_ANSWER))
+    slots, split = fetch_slots(family, trace.problem.prompter), pieces(question.vocabulary, line)
+    for length in range(len(split), 0, -1):
+        if slot := slots.get(tuple(piece.kind for piece in split[:length])):
+            return _next_of(trace, split[slot.piece].name, slot.gap, line[split[length - 1].end :])
+    return None
+
+
+def _next_of(trace: Trace, name: str | None, gap: str, typed: str) -> int | None:
+    if name is None or (value := _latest_value(trace, name)) is None:
+        return None
+    due = gap + _text(trace, value)
+    unfinished = due.startswith(typed) and typed != due
+    return _holding(trace, value[0] - len(gap) + len(typed)) if unfinished else None
+
+
+def _latest_value(trace: Trace, name: str) -> Span | None:
+    """Where the model last gave this name a value, or else where the prompt does."""
+    question, steps = _question(trace.problem, trace.prompt), trace.problem.steps
+    for step in reversed(trace.reading.steps):
+        if step.number <= len(steps):
+            target: str | None = variable(steps[step.number - 1].name)
+        else:
+            target = _first_name(question.vocabulary, trace.text[step.start : step.end])
+        if target == name and step.value_start is not None and step.value_end is not None:
+            return step.value_start, step.value_end
+    return question.inputs.get(name)
+
+
+@lru_cache(maxsize=1024)
+def _question(problem: Problem, prompt: str) -> _Question:
+    asking, vocabulary = problem.question.strip(), vocabulary_of(problem)
+    start = max(0, prompt.rfind(asking))
+    end = start + len(asking) if asking in prompt else len(prompt)
+    instructions = problem.instruction_spans(prompt)
+    given = input_spans(problem.naming, prompt, (start, end), instructions.values())
+    lines = []
+    for line in prompt[start:end].split("\n"):
+        lines.append((start + len(line) - len(line.lstrip()), start + len(line)))
+        start += len(line) + 1
+
+    def back(span: Span) -> Span:
+        return span[0] - len(prompt), span[1] - len(prompt)
+
+    return _Question(
+        vocabulary,
+        {number: back(span) for number, span in instructions.items()},
+        list(map(back, lines)),
+        {
+            name: back(value)
+            for name, (_, value) in given.items()
+            # "Box B is empty" gives a value, but in no words that could be copied.
+            if prompt[slice(*value)].casefold() == str(problem.inputs[name]).casefold()
+        },
+        _first_name(vocabulary, prompt[max(instructions.values(), default=(end, end))[1] : end]),
+    )
+
+
+def _first_name(vocabulary: Vocabulary, text: str) -> str | None:
+    return next((piece.name for piece in pieces(vocabulary, text) if piece.name), None)
+
+
+def _open_line(trace: Trace) -> str:
+    return trace.text.rpartition("\n")[2].lstrip()
+
+
+def _text(trace: Trace, span: Span) -> str:
+    start, end = span
+    return trace.text[start:end] if start >= 0 else trace.prompt[start : end or None]
+
+
+def _holding(trace: Trace, index: int) -> int:
+    return trace.tokens.before(index) + 1
