@@ -31,7 +31,8 @@ class Worker:
 
     def __init__(self, engine: Engine, study: Study, settings: Settings, folder: RunFolder):
         self.engine, self.study, self.settings, self.folder = engine, study, settings, folder
-        self.model, self._version = Model(engine), engine.version()
+        self._guidance = settings.guide.hooks() if settings.guide else []
+        self.model, self._version = Model(engine, self._guidance), engine.version()
         self._work, self._since, self._sized = "", 0.0, False
 
     def describe(self) -> dict[str, Any]:
@@ -45,7 +46,7 @@ class Worker:
         # In half precision the text can depend on the passes, so they are those of the run's start.
         if not self._sized and (recorded := self.folder.info["model"].get("pass_size")):
             self.engine.use_pass_size(recorded)
-            self.model = Model(self.engine)
+            self.model = Model(self.engine, self._guidance)
         self._sized = True
         self.folder.recover(shard.name)
         contents = Contents(shard)

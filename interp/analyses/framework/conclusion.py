@@ -12,6 +12,10 @@ from interp.stats.wording import counted
 
 # These are questions of yes or no, which their first claim answers unless another overrules it.
 _ANSWERED = ("task", "execution", "use")
+_GUIDED = (
+    "The model was guided throughout: hooks that know the family's format, and no true value, kept "
+    "some heads on the right tokens. These are not its own results."
+)
 _UNASKED = {
     "task": "No response could be scored.",
     "execution": "No response could be held against known steps.",
@@ -23,6 +27,8 @@ _UNASKED = {
 def conclude(tables: Tables, claims: Sequence[Claim], finished: bool = True) -> list[Row]:
     """For each question that the run says something on: its `answer`, if it has one, and `text`."""
     about_the_run = {"caution": [] if finished else [_unfinished(tables)]}
+    if tables.info.get("study", {}).get("guide"):
+        about_the_run["caution"].append(_GUIDED)
     about_the_run["limits"] = list(_sample_size(tables))
     rows = []
     for topic, question in QUESTIONS.items():

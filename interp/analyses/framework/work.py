@@ -35,6 +35,8 @@ class Settings:
     #: An earlier run whose files, such as fitted weights, are copied and not made again.
     reuse_from: Path | None = None
     folder: Path = Path()
+    #: With `--guide`, what gives the hooks that are on throughout the run.
+    guide: Any = None
 
     def rng(self, *purpose: object) -> random.Random:
         """A generator of its own for each purpose, so no draw depends on the order of the work."""
