@@ -21,7 +21,7 @@ FAMILIES = ["arithmetic", "variables", "boxes", "program"]
 
 @pytest.fixture(scope="module")
 def model():
-    return interp.load(tiny.model(), tokenizer=tiny.tokenizer())
+    return interp.load(tiny.tiny_model(), tokenizer=tiny.tiny_tokenizer())
 
 
 def pointed(trace, function):
