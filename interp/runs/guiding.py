@@ -1,6 +1,7 @@
 """From a stored run to the hooks that guide its model."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from interp.analyses.circuits.guidance.hooks import Guide, tuned_guide
@@ -19,15 +20,16 @@ def guide(run: Run | str | Path, stages: str | Iterable[str] | None = None) -> l
         run = interp.run(steps=8, analyses=["cycle"], out="runs/heads")
         model.generate(interp.problems(steps=20, seed=1), hooks=interp.guide(run))
     """
-    chosen = stored_guide(run if isinstance(run, Run) else Run(run))
+    chosen = stored_guide(run)
     if stages is not None:
         chosen = chosen.only(*([stages] if isinstance(stages, str) else stages))
     return chosen.hooks()
 
 
-def stored_guide(run: Run) -> Guide:
+def stored_guide(run: Run | str | Path) -> Guide:
+    run = run if isinstance(run, Run) else Run(run)
     if "stage_effects" not in run._stored:
         raise InterpError(f"{run.path} has no heads to guide. Run it again with --analyses cycle.")
     if (chosen := tuned_guide(run._stored)) is None:
         raise InterpError(f"In {run.path}, no head has an effect on any stage of the cycle.")
-    return chosen
+    return replace(chosen, weights=run.info["model"]["identity"])

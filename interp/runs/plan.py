@@ -14,6 +14,7 @@ from interp.datasets.task import Task
 from interp.errors import InterpError, collected_notices, nearest
 from interp.families.problem import Problem
 from interp.model.server.client import public_url
+from interp.runs.guiding import stored_guide
 from interp.runs.models import model_name
 from interp.runs.problems import cell, study_problems
 from interp.runs.study import MAX_PROBLEMS, Study
@@ -99,6 +100,7 @@ class Plan:
             "task": study.task.name if isinstance(study.task, Task) else study.task,
             "server": study.server and public_url(study.server),
             "lenses_from": self.settings.reuse_from,
+            "guide": self.settings.guide and str(self.settings.guide),
         }
         return study.model_copy(update=names).model_dump(mode="json")
 
@@ -114,6 +116,7 @@ def make_plan(study: Study, problems: Sequence[Problem] | None = None) -> Plan:
     shared = {f.name: getattr(study, f.name) for f in fields(Settings) if hasattr(study, f.name)}
     # A worker's working directory is not ours.
     shared["reuse_from"] = study.lenses_from and study.lenses_from.resolve()
+    shared["guide"] = study.guide and stored_guide(study.guide)
     return Plan(study, selection, Settings(**shared), jobs, notices)
 
 

@@ -20,6 +20,11 @@ def check_model(plan: Plan, checkpoint: "Checkpoint") -> None:
     study, context, tokenizer = plan.study, checkpoint.context, checkpoint.tokenizer
     if not study.workers:
         choose_device(study.device)
+    if plan.settings.guide and plan.settings.guide.weights != checkpoint.identity:
+        raise InterpError(
+            f"The run given to --guide has the heads of another model than {checkpoint.name}. Find "
+            "this model's with --analyses cycle."
+        )
     embeddings = checkpoint.config.get_text_config().vocab_size
     unusable = {i: text for text, i in tokenizer.hf.get_added_vocab().items() if i >= embeddings}
     for problem in (job.problem for job in plan.jobs if not job.sample):

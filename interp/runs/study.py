@@ -88,6 +88,9 @@ class Study(
         "first",
         "The text on which models' internals are compared: first (its responses), solution or own.",
     )
+    guide: Any = _option(
+        "Model", None, "Keep the heads that this run's cycle found on the right tokens throughout."
+    )
 
     family: Any = _option(
         "Problems",
@@ -203,6 +206,8 @@ class Study(
             raise ValueError("example_steps needs one length for each of the examples")
         if self.server and not self.chat:
             raise ValueError("a server always applies its chat template")
+        if self.guide and (self.server or self.given_responses):
+            raise ValueError("guide needs a model that runs here, and writes its own responses")
         if self.given_responses and ((self.data is None and self.task is None) or self.samples):
             raise ValueError("given_responses needs a data file or a Task, and cannot be sampled")
         self._check_family()
@@ -328,7 +333,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
         settings["family"] = code_beside(settings["family"])
     if "analyses" in settings:
         settings["analyses"] = list(map(code_beside, _listed(settings["analyses"])))
-    places = ("model", "tokenizer", "data", "join", "template", "lenses_from")
+    places = ("model", "tokenizer", "data", "join", "template", "lenses_from", "guide")
     return {key: beside(value) if key in places else value for key, value in settings.items()}
 
 

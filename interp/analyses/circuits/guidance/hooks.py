@@ -33,6 +33,8 @@ class Guide:
     heads: Mapping[str, Sequence[Head]]
     stop_source: str = ""
     bias: float = BIASES[0]
+    #: The identity of the model in which the heads were found, where that is known.
+    weights: str | None = None
 
     def __str__(self) -> str:
         stages = (f"{stage} {head_names(heads)}" for stage, heads in self.heads.items())
