@@ -3,19 +3,21 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from interp.analyses.circuits.guidance.hooks import Guide, tuned_guide
 from interp.errors import InterpError
 from interp.model.hooks import Hook
-from interp.runs.results import Run
+from interp.runs.damage import check_whole
+from interp.runs.folder import RunFolder
 
 
-def guide(run: Run | str | Path, stages: str | Iterable[str] | None = None) -> list[Hook]:
+def guide(run: Any, stages: str | Iterable[str] | None = None) -> list[Hook]:
     """Hooks that keep the heads which a run's `cycle` found on the right tokens.
 
-    They work on any problems of that family, of any length, and go by the prompt and the text so
-    far. They know the family's format, and no true value. `stages` keeps only some of
-    "instruction", "fetch" and "stop".
+    `run` is a `Run` or its folder. The hooks work on any problems of that family, of any
+    length, and go by the prompt and the text so far. They know the family's format, and no true
+    value. `stages` keeps only some of "instruction", "fetch" and "stop".
 
         run = interp.run(steps=8, analyses=["cycle"], out="runs/heads")
         model.generate(interp.problems(steps=20, seed=1), hooks=interp.guide(run))
@@ -26,10 +28,12 @@ def guide(run: Run | str | Path, stages: str | Iterable[str] | None = None) -> l
     return chosen.hooks()
 
 
-def stored_guide(run: Run | str | Path) -> Guide:
-    run = run if isinstance(run, Run) else Run(run)
-    if "stage_effects" not in run._stored:
-        raise InterpError(f"{run.path} has no heads to guide. Run it again with --analyses cycle.")
-    if (chosen := tuned_guide(run._stored)) is None:
-        raise InterpError(f"In {run.path}, no head has an effect on any stage of the cycle.")
-    return replace(chosen, weights=run.info["model"]["identity"])
+def stored_guide(run: Any) -> Guide:
+    if not isinstance(path := getattr(run, "path", run), str | Path):
+        raise InterpError(f"Guidance comes from a Run or a run's folder, not {run!r:.60}.")
+    check_whole(folder := RunFolder(Path(path)))
+    if "stage_effects" not in (tables := folder.tables):
+        raise InterpError(f"{path} has no heads to guide. Run it again with --analyses cycle.")
+    if (chosen := tuned_guide(tables)) is None:
+        raise InterpError(f"In {path}, no head has an effect on any stage of the cycle.")
+    return replace(chosen, weights=tables.model["identity"])
