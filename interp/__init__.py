@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from interp.model.interventions import focus as focus
     from interp.model.interventions import hide as hide
     from interp.model.interventions import patch as patch
+    from interp.model.interventions import point as point
     from interp.model.interventions import silence as silence
     from interp.model.load import load as load
     from interp.model.model import Model as Model
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from interp.runs.api import run as run
     from interp.runs.api import sweep as sweep
     from interp.runs.api import trace as trace
+    from interp.runs.guiding import guide as guide
     from interp.runs.results import Comparison as Comparison
     from interp.runs.results import Run as Run
     from interp.stats.associations import Signal as Signal
@@ -58,13 +60,14 @@ _HOMES = {
     "families.problem": ["Problem"],
     "families.steps": ["Step"],
     "model.hooks": ["Hook"],
-    "model.interventions": ["focus", "hide", "patch", "silence"],
+    "model.interventions": ["focus", "hide", "patch", "point", "silence"],
     "model.load": ["load"],
     "model.model": ["Model"],
     "model.places": ["at"],
     "model.trace": ["Trace"],
     "reading.response": ["Operand", "WrittenStep"],
     "runs.api": ["pool", "problems", "run", "sweep", "trace"],
+    "runs.guiding": ["guide"],
     "runs.results": ["Comparison", "Run"],
     "stats.associations": ["Signal"],
     "stats.intervals": ["Unit"],

@@ -37,7 +37,8 @@ def test_in_a_true_solution_every_fetch_and_copy_is_pointed_at_its_next_token(mo
         trace = model.trace(problem, problem.solution())
         values, lines = pointed(trace, next_of_value), pointed(trace, next_of_instruction)
         for query, keys in (*values.items(), *lines.items()):
-            assert trace.ids[query + 1] in [trace.ids[key] for key in keys]
+            following, *aims = (model.decode([trace.ids[at]]) for at in (query + 1, *keys))
+            assert following[0] in [aim[0] for aim in aims]
         for made in decisions(trace):
             if made.stage == "fetch" and made.written != "nothing":
                 assert all(values[query][0] in made.keys for query in made.queries)

@@ -84,7 +84,12 @@ def _next_of(trace: Trace, name: str | None, gap: str, typed: str) -> int | None
 def _latest_value(trace: Trace, name: str) -> Span | None:
     """Where the model last gave this name a value, or else where the prompt does."""
     question, steps = _question(trace.problem, trace.prompt), trace.problem.steps
+    # Steps that share an instruction, as a swap's do, all read what stood before it.
+    shared = question.instructions.get(last_step(trace) + 1)
+    is_loop = trace.problem.family and branches(trace.problem.family)
     for step in reversed(trace.reading.steps):
+        if shared and not is_loop and question.instructions.get(step.number) == shared:
+            continue
         if step.number <= len(steps):
             target: str | None = variable(steps[step.number - 1].name)
         else:
