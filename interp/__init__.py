@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from interp.model.trace import Trace as Trace
     from interp.reading.response import Operand as Operand
     from interp.reading.response import WrittenStep as WrittenStep
+    from interp.report.export import save as save
     from interp.runs.api import pool as pool
     from interp.runs.api import problems as problems
     from interp.runs.api import run as run
@@ -66,6 +67,7 @@ _HOMES = {
     "model.places": ["at"],
     "model.trace": ["Trace"],
     "reading.response": ["Operand", "WrittenStep"],
+    "report.export": ["save"],
     "runs.api": ["pool", "problems", "run", "sweep", "trace"],
     "runs.guiding": ["guide"],
     "runs.results": ["Comparison", "Run"],

@@ -31,7 +31,7 @@ _DECLARATIONS = {
     "graph": "circuits.graph:ANALYSIS",
     "prediction": "circuits.prediction:ANALYSIS",
     "warning": "signals.warning:ANALYSIS",
-    "repair": "circuits.repair:ANALYSIS",
+    "repair": "circuits.guidance:ANALYSIS",
 }
 NAMES = tuple(_DECLARATIONS)
 #: What a study runs unless it says otherwise. A served model cannot be looked into.
@@ -49,7 +49,7 @@ def with_dependencies(names: Iterable[str]) -> tuple[str, ...]:
     """The analyses, those that they need, and the first, which every run has, in listed order.
 
     >>> with_dependencies(["repair"])
-    ('execution', 'warning', 'repair')
+    ('execution', 'cycle', 'repair')
     """
     wanted = {NAMES[0], *(load(name).name for name in names)}
     for name in reversed(NAMES):

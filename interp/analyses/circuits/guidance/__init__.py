@@ -138,11 +138,15 @@ def claims(tables: Tables) -> Iterator[Claim]:
 def _numbers(tables: Tables) -> pd.DataFrame:
     """Only the conditions that cover every problem stand side by side."""
     runs = tables.read("repair_runs")
-    runs = runs[runs.groupby("condition")["condition"].transform("size") == runs["problem_id"].nunique()]
+    runs = runs[
+        runs.groupby("condition")["condition"].transform("size") == runs["problem_id"].nunique()
+    ]
     shown = {"right answer": "correct", "stops early": "under"}
     shown |= {error.replace("_", " "): error for error in ERRORS}
     frame = means(runs, shown, ["condition"])
-    return frame.sort_values("condition", key=lambda names: names.map(_CONDITIONS.index), kind="stable")
+    return frame.sort_values(
+        "condition", key=lambda names: names.map(_CONDITIONS.index), kind="stable"
+    )
 
 
 def _draw(frame: pd.DataFrame) -> go.Figure:

@@ -85,7 +85,9 @@ def guide_from(tables: Tables) -> Guide | None:
 def tuned_guide(tables: Tables) -> Guide | None:
     """With the bias under which the true solutions of `dev` were likeliest, if that was tried."""
     if (guide := guide_from(tables)) and "bias_scores" in tables:
-        return replace(guide, bias=tables.read("bias_scores").groupby("bias")["logprob"].sum().idxmax())
+        return replace(
+            guide, bias=tables.read("bias_scores").groupby("bias")["logprob"].sum().idxmax()
+        )
     return guide
 
 

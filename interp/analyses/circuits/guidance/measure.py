@@ -30,10 +30,15 @@ def tune(model: Model, traces: Sequence[Trace], settings: Settings, guide: Guide
         for bias in BIASES:
             scores = model.score(solved, at(part="response"), replace(guide, bias=bias).hooks())
             ids = (trace.problem.id for trace in solved)
-            yield "bias_scores", {"problem_id": list(ids), "bias": bias, "logprob": [s[0] for s in scores]}
+            yield (
+                "bias_scores",
+                {"problem_id": list(ids), "bias": bias, "logprob": [s[0] for s in scores]},
+            )
 
 
-def repair(model: Model, traces: Sequence[Trace], settings: Settings, guide: Guide | None) -> Output:
+def repair(
+    model: Model, traces: Sequence[Trace], settings: Settings, guide: Guide | None
+) -> Output:
     yield from _rows(traces, settings, "unguided", "")
     if guide:
         yield from _rows(model.generate(traces, guide.hooks()), settings, "guided", str(guide))
