@@ -26,7 +26,7 @@ _AT_ONCE = 10
 
 def outcome(trace: interp.Trace) -> dict[str, object]:
     made = [decision for decision in decisions(trace) if decision.right is not None]
-    row = {"correct": trace.correct, "steps_written": len(trace.steps)}
+    row: dict[str, object] = {"correct": trace.correct, "steps_written": len(trace.steps)}
     row["first_error"] = next((decision.stage for decision in made if not decision.right), None)
     for stage in ("instruction", "fetch", "result"):
         rights = [decision.right for decision in made if decision.stage == stage]
@@ -44,7 +44,7 @@ def respond(
         "random": lambda problem: guide.at_random(every, random.Random(problem.id)).hooks(),
     }[condition]
     for trace in model.generate(problems, [hooks(problem) for problem in problems]):
-        yield {"problem_id": trace.problem.id} | outcome(trace)
+        yield {"problem_id": trace.problem.id} | outcome(trace) | {"response": trace.text}
 
 
 def main(path: Path, sizes: Sequence[str], family: str, conditions: Sequence[str]) -> None:
@@ -60,7 +60,7 @@ def main(path: Path, sizes: Sequence[str], family: str, conditions: Sequence[str
             if due := [p for p in problems[start : start + _AT_ONCE] if p.id not in done]:
                 rows = pd.DataFrame(keys | row for row in respond(model, run, due, condition))
                 rows.to_csv(RESPONSES, mode="a", header=not RESPONSES.exists(), index=False)
-                print(f"{steps} steps, {condition}: {rows['correct'].sum()} of {len(rows)} right")
+                print(f"{steps} steps, {condition}: {rows.correct.sum()} of {len(rows)} right")
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ _BY_STEP = ("next_line", "later_line", "done_line")
 
 @dataclass(frozen=True)
 class Guide:
-    """The `heads` of each stage, the part of the prompt that causes a stop, and how hard to point."""
+    """Each stage's `heads`, the part of the prompt that causes a stop, and how hard to point."""
 
     heads: Mapping[str, Sequence[Head]]
     stop_source: str = ""
@@ -58,7 +58,7 @@ class Guide:
         return replace(self, heads={stage: self.heads[stage] for stage in stages})
 
     def at_random(self, every: Sequence[Head], rng: random.Random) -> "Guide":
-        """The control: another head of its layer in each one's place, at every stage that it has."""
+        """The control: another head of its layer in each one's place, at all of its stages."""
         chosen = sorted({head for heads in self.heads.values() for head in heads})
         others = dict(zip(chosen, sorted(other_heads(chosen, every, rng)), strict=False))
         heads = {s: [others[h] for h in heads if h in others] for s, heads in self.heads.items()}

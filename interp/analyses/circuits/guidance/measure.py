@@ -1,4 +1,4 @@
-"""Writing the `test` responses again: guided, guided by random heads, and with the answer forbidden."""
+"""Writing the `test` responses again: guided, with random heads, and with no early answer."""
 
 from collections.abc import Sequence
 from dataclasses import replace

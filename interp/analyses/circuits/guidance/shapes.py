@@ -1,4 +1,4 @@
-"""What guidance knows of a family's format, all of it learned from problems that it draws itself."""
+"""What guidance knows of a format, which it learns from solutions that the family draws."""
 
 import random
 import re
