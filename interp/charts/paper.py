@@ -25,8 +25,12 @@ def for_paper(figure: go.Figure, inches: float) -> go.Figure:
     # A figure that has a width needs it, and is scaled down whole.
     width = max(layout.width or 0, round(inches * PIXELS_PER_INCH))
     layout.update(width=width, height=layout.height or round(0.7 * width))
-    if layout.meta == {"themed": True} and width < _PANEL_WIDTH * layout.grid.columns:
-        _stack_panels(figure)
+    if layout.meta == {"themed": True}:
+        if width < _PANEL_WIDTH * layout.grid.columns:
+            _stack_panels(figure)
+        for axis in figure.select_yaxes(lambda axis: axis.categoryarray):
+            names = ["<br>".join(textwrap.wrap(name, width // 14)) for name in axis.categoryarray]
+            axis.update(tickvals=axis.categoryarray, ticktext=names, tickfont_size=11)
     if layout.title.text and layout.margin.t:
         lines = textwrap.wrap(layout.title.text, width // _LETTER, break_long_words=False)
         layout.title.text = "<br>".join(lines)
@@ -54,6 +58,3 @@ def _stack_panels(figure: go.Figure) -> None:
     for axis in axes:
         if axis.showticklabels is False:
             axis.update(showticklabels=True, title=layout.yaxis.title)
-        if axis.categoryarray:
-            names = ["<br>".join(textwrap.wrap(name, 24)) for name in axis.categoryarray]
-            axis.update(tickvals=axis.categoryarray, ticktext=names, tickfont_size=11)
