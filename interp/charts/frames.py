@@ -1,11 +1,10 @@
 """Shaping tables into the tidy frames that the theme draws."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
 from interp.charts.cases import CASES, with_cases
-from interp.charts.chart import Runs
 from interp.stats.intervals import INTERVAL, NUMBER, Unit, mean_interval
 from interp.stats.responses import STEP
 from interp.stats.tables import Tables
@@ -93,13 +92,3 @@ def labelled(rows: pd.DataFrame, **keys: pd.Series) -> pd.DataFrame:
 def as_estimate(rows: pd.DataFrame, column: str = "baseline") -> pd.DataFrame:
     """A comparison value as an estimate of its own. The table's interval is of the difference."""
     return rows.assign(estimate=rows[column], low=float("nan"), high=float("nan"))
-
-
-def by_depth(runs: Runs, numbers: Callable[[Tables], pd.DataFrame]) -> pd.DataFrame:
-    """Each run's numbers by layer, with the layer's relative `depth`, since their counts differ."""
-    parts = {}
-    for name, tables in runs.items():
-        if len(rows := numbers(tables)):
-            layers = tables.model.get("layers") or rows["layer"].max() + 1
-            parts[name] = rows.assign(depth=((rows["layer"] + 1) / layers).astype(float).round(4))
-    return stack(parts, "run")

@@ -29,14 +29,14 @@ class _Side(NamedTuple):
 
     title: str
     labels: Mapping[int, str]
-    parts: Parts = {}
+    parts: Parts
 
 
 def draw_lens(cells: pd.DataFrame, parts: Parts) -> go.Figure:
     """The top token by layer and position. A long text runs down the page, a short one across."""
     cells, title = _first(cells, "position", LENS_POSITIONS, "Token that is read, and its position")
     tokens = _Side(title, _token_labels(cells, "position", "token"), parts)
-    layers = _Side(LAYERS, {layer: str(layer) for layer in cells["layer"].unique()})
+    layers = _Side(LAYERS, {layer: str(layer) for layer in cells["layer"].unique()}, {})
     x, y = (tokens, layers) if len(tokens.labels) <= _TOKENS_ACROSS else (layers, tokens)
     grids = cells.set_index(["layer", "position"]).unstack("position" if x is tokens else "layer")
     letters = min(max(100 // len(x.labels), 4), 9)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from interp.errors import InterpError
 from interp.families.problem import Problem
-from interp.model import generation
+from interp.model import generation, pictures
 from interp.model.base import Engine
 from interp.model.given import as_seen, plain_problem, prompt_for
 from interp.model.hooks import Hook, check_sites, checked_hooks, hooks_by_trace
@@ -19,7 +19,6 @@ from interp.model.places import ALL_STEPS, Place
 from interp.model.trace import Trace, checked_place
 
 if TYPE_CHECKING:
-    from interp.charts.plotted import Plotted
     from interp.model.engine.hooked import HookedEngine
     from interp.model.engine.inspection import Inspection
 
@@ -279,37 +278,8 @@ class Model:
         paths = [Path(*path) for path in zip(listed, *spread, strict=True)]
         return _like(traces, path_hooks(self, paths, list(receivers), into))
 
-    @_up_to_date
-    def lens(self, trace: Trace | str, where: Place | None = None, hooks: Hooks = None) -> Plotted:
-        """The logit lens's choice for the next token, at every layer and each position of a place.
-
-        `.data` has `layer` (-1 is the embedding), `position`, `token`, `top` and `probability`.
-        With no place it covers a plain text whole, and otherwise the response.
-        """
-        inspection = self._inspect_one(trace, hooks)
-        from interp.model.pictures import lens
-
-        return lens(inspection, where)
-
-    @_up_to_date
-    def pattern(
-        self,
-        trace: Trace | str,
-        layer: int,
-        head: int,
-        where: Place | None = None,
-        hooks: Hooks = None,
-        *,
-        keys: Place | None = None,
-    ) -> Plotted:
-        """One head's attention from the positions of a place, as for `lens`, to `keys` or to all.
-
-        `.data` has `query`, `key`, `query_token`, `key_token` and `weight`, for no later key.
-        """
-        inspection = self._inspect_one(trace, hooks)
-        from interp.model.pictures import pattern
-
-        return pattern(inspection, layer, head, where, keys)
+    lens = _up_to_date(pictures.lens)
+    pattern = _up_to_date(pictures.pattern)
 
     def unembed(self, residuals: Any) -> Any:
         """The logit lens: `[..., d_model]` through the final norm and unembedding, in float32."""
@@ -425,12 +395,6 @@ class Model:
     def _hooks(self, hooks: Hooks, count: int) -> list[list[Hook]]:
         each = [[*given, *self._always] for given in hooks_by_trace(hooks, count)]
         return checked_hooks(each, count, self)
-
-    def _inspect_one(self, trace: Trace | str, hooks: Hooks) -> Inspection:
-        if not isinstance(trace, Trace | str):
-            raise InterpError(f"A picture is of one interp.Trace or text, not {trace!r:.60}.")
-        is_text = isinstance(trace, str) and self._local
-        return self._inspect(self.trace(trace) if is_text else cast(Trace, trace), hooks)[0]
 
     def _inspect(
         self, traces: Traces, hooks: Hooks, *places: Places, grad: bool = False

@@ -34,7 +34,7 @@ class Inspection:
         hooks: Sequence[Sequence[Hook]],
         grad: bool = False,
     ):
-        self.engine, self.traces = engine, traces
+        self._engine, self._traces = engine, traces
         self._grad = grad and torch.is_grad_enabled()
         self._taps = trace_taps(hooks, traces)
         if torch.is_grad_enabled() and not grad:
@@ -50,30 +50,32 @@ class Inspection:
         self, queries: Sequence[Place], keys: Sequence[Place]
     ) -> list[Float[Tensor, "layer head query key"]]:
         readers = [
-            MassReader(self.engine.anatomy, len(trace.ids), query.groups(trace), key.groups(trace))
-            for trace, query, key in zip(self.traces, queries, keys, strict=True)
+            MassReader(self._engine.anatomy, len(trace.ids), query.groups(trace), key.groups(trace))
+            for trace, query, key in zip(self._traces, queries, keys, strict=True)
         ]
         return [reader.result(n) for reader, n in zip(readers, self._show(readers), strict=True)]
 
     def attribute(
         self, targets: Sequence[Place], keys: Sequence[Place], contrast: Any
     ) -> list[Attribution]:
-        each = zip(self.traces, self._taps, self._targets(targets, contrast), keys, strict=True)
+        each = zip(self._traces, self._taps, self._targets(targets, contrast), keys, strict=True)
         return [
-            attribute(self.engine, trace.ids, taps, target, key.groups(trace))
+            attribute(self._engine, trace.ids, taps, target, key.groups(trace))
             for trace, taps, target, key in each
         ]
 
     @torch.no_grad()
     def split_logit(self, places: Sequence[Place], contrast: Any) -> list[LogitSplit]:
-        anatomy, targets = self.engine.anatomy, self._targets(places, contrast)
+        anatomy, targets = self._engine.anatomy, self._targets(places, contrast)
         before, after = (
             [Copier(sites, list(target.tokens)) for target in targets]
             for sites in sites_to_read(anatomy)
         )
         asked = [
             Tapped(trace.ids, [first.tap, *taps, last.tap])
-            for trace, first, taps, last in zip(self.traces, before, self._taps, after, strict=True)
+            for trace, first, taps, last in zip(
+                self._traces, before, self._taps, after, strict=True
+            )
         ]
         each = zip(before, after, targets, self._run(asked), strict=True)
         return [
@@ -84,13 +86,13 @@ class Inspection:
     def logits(self, places: Sequence[Place]) -> list[Float[Tensor, "pos d_vocab"]]:
         positions = self._positions(places)
         with torch.set_grad_enabled(self._grad):
-            logits = self.engine.anatomy.logits(self._final_states(positions))
+            logits = self._engine.anatomy.logits(self._final_states(positions))
             return list(logits.split([len(asked) for asked in positions]))
 
     def score(self, places: Sequence[Place]) -> list[list[float]]:
         groups, states, tokens = self._scored(places)
         with torch.no_grad():
-            readout = read_logits(self.engine.anatomy, states, torch.arange(len(tokens)), tokens)
+            readout = read_logits(self._engine.anatomy, states, torch.arange(len(tokens)), tokens)
         logprobs = iter(readout.logprob.tolist())
         return [
             [sum(islice(logprobs, len(group))) if group else math.nan for group in trace_groups]
@@ -99,7 +101,7 @@ class Inspection:
 
     def score_tensors(self, places: Sequence[Place]) -> list[Float[Tensor, " group"]]:
         groups, states, tokens = self._scored(places)
-        logits = self.engine.anatomy.logits(states)
+        logits = self._engine.anatomy.logits(states)
         logprobs = -cross_entropy(logits, tokens.to(logits.device), reduction="none")
         sizes = logprobs.new_tensor([len(group) for group in chain(*groups)], dtype=torch.long)
         sums = logprobs.new_zeros(len(sizes)).index_add(0, torch.repeat_interleave(sizes), logprobs)
@@ -109,45 +111,45 @@ class Inspection:
         self, places: Sequence[Place]
     ) -> tuple[list[list[list[int]]], Float[Tensor, "pos d_model"], Int[Tensor, " pos"]]:
         """Each trace's groups of positions, and in one list their states and next tokens."""
-        pairs = list(zip(self.traces, places, strict=True))
+        pairs = list(zip(self._traces, places, strict=True))
         groups = [
-            [group if self.engine.fits(trace.ids) else [] for group in place.predictors(trace)]
+            [group if self._engine.fits(trace.ids) else [] for group in place.predictors(trace)]
             for trace, place in pairs
         ]
         positions = [list(chain.from_iterable(trace_groups)) for trace_groups in groups]
         targets = [
-            t.ids[p + 1] for t, asked in zip(self.traces, positions, strict=True) for p in asked
+            t.ids[p + 1] for t, asked in zip(self._traces, positions, strict=True) for p in asked
         ]
         return groups, self._final_states(positions), torch.tensor(targets, dtype=torch.long)
 
     def _targets(self, places: Sequence[Place], contrast: Any) -> list[Targets]:
-        each = zip(self.traces, places, contrasts_by_trace(contrast, len(places)), strict=True)
-        return [find_targets(self.engine, *asked) for asked in each]
+        each = zip(self._traces, places, contrasts_by_trace(contrast, len(places)), strict=True)
+        return [find_targets(self._engine, *asked) for asked in each]
 
     def _positions(self, places: Sequence[Place]) -> list[list[int]]:
-        return [trace.positions(place) for trace, place in zip(self.traces, places, strict=True)]
+        return [trace.positions(place) for trace, place in zip(self._traces, places, strict=True)]
 
     def _show(self, readers: Sequence[Reader]) -> list[int]:
         """Show each trace to its reader, which looks after the hooks have acted."""
-        triples = zip(self.traces, self._taps, readers, strict=True)
+        triples = zip(self._traces, self._taps, readers, strict=True)
         asked = [Tapped(trace.ids, [*taps, reader.tap]) for trace, taps, reader in triples]
         return [sound for _, sound in self._run(asked)]
 
     def _final_states(self, positions: Sequence[Sequence[int]]) -> Float[Tensor, "pos d_model"]:
-        triples = zip(self.traces, self._taps, positions, strict=True)
+        triples = zip(self._traces, self._taps, positions, strict=True)
         asked = [Tapped(trace.ids, taps, outputs) for trace, taps, outputs in triples if outputs]
-        anatomy = self.engine.anatomy
+        anatomy = self._engine.anatomy
         nothing = torch.empty(0, anatomy.d_model, dtype=anatomy.dtype)
         return torch.cat([states for states, _ in self._run(asked)] or [nothing])
 
     def _run(self, asked: Sequence[Tapped]) -> list[tuple[Tensor, int]]:
         longest = max((sequence.length for sequence in asked), default=0)
-        context = self.engine.checkpoint.context
+        context = self._engine.checkpoint.context
         if context is not None and longest > context:
             raise InterpError(
                 f"Position {longest - 1} lies past the model's context of {context} tokens."
             )
-        return self.engine.run(asked, self._grad)
+        return self._engine.run(asked, self._grad)
 
 
 @torch.no_grad()
