@@ -27,7 +27,12 @@ from interp.model.trace import Trace
 from interp.stats.intervals import NotEstimable
 from interp.stats.tables import Tables, columns
 
-PROMPTS = ("as_asked", "short_example", "no_example")
+#: The ways to ask, each with its words in a claim.
+PROMPTS = {
+    "as_asked": "under the study's own prompt",
+    "short_example": "when provoked by one short example",
+    "no_example": "when provoked by having no example",
+}
 #: The kinds of the prompt's nodes, with instructions told apart by where they lie from a boundary.
 SOURCES = (
     *("next_line", "later_line", "done_line", "input", "last_line", "sentence"),
@@ -225,7 +230,7 @@ def main_prompt(tables: Tables) -> str | None:
     """The first prompt under which two stops are to be expected on `dev`, or else the most."""
     if "stop_head_effects" not in tables:
         return None
-    expected = _stop_chances(tables).groupby("prompt").sum().reindex(PROMPTS)
+    expected = _stop_chances(tables).groupby("prompt").sum().reindex(list(PROMPTS))
     return str(expected.clip(upper=2).idxmax())
 
 

@@ -1,0 +1,183 @@
+"""Where a model leaves steps out after true prefixes, what pushes it to, and the tests of that."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import pandas as pd
+
+from interp.analyses.circuits.cycle.stops import PROMPTS, closest_calls, main_prompt, stop_choice
+from interp.analyses.circuits.heads import head_names
+from interp.analyses.framework.claims import Claim
+from interp.charts.chart import result_chart
+from interp.charts.frames import STEPS_SHOWN, labelled, words
+from interp.charts.theme import Axis, bars, dots
+from interp.stats.associations import Signal
+from interp.stats.holdout import in_split
+from interp.stats.intervals import NATS, Estimate, mean_interval
+from interp.stats.responses import STEP, require, with_response
+from interp.stats.result import ESTIMATE, interval_columns, result
+from interp.stats.tables import Row, Tables
+
+_BOUNDARY = [*STEP, "prompt"]
+_PLACE = ["prompt", "one_left", "example_length"]
+_TEST = ["prompt", "action", "source"]
+# Log-odds under this are too far from a stop to tell what causes one.
+_NEAR = -3.0
+
+
+def _choices(tables: Tables) -> pd.DataFrame:
+    require(tables, "stop_choices")
+    return with_response(tables.read("stop_choices"), tables)
+
+
+@result(prompt=str, step=int, one_left=bool, example_length=bool, **ESTIMATE)
+def stop_hazard(tables: Tables) -> Iterator[Row]:
+    """The share of boundaries that stop or skip. Rows with no step pool all from step 1 on."""
+    rows = _choices(tables)
+    for cases, keys in ((rows, [*_PLACE, "step"]), (rows[rows["step"] > 0], _PLACE)):
+        yield from mean_interval(cases, "stopped", keys, "source_id").to_dict("records")
+
+
+def _test_calls(tables: Tables) -> pd.DataFrame:
+    return closest_calls(in_split(_choices(tables), "test"))
+
+
+@result(prompt=str, source=str, **ESTIMATE)
+def stop_causes(tables: Tables) -> Iterator[Row]:
+    """What all heads' attention to each source adds to the log-odds, at the closest calls."""
+    rows = _test_calls(tables).merge(tables.read("stop_edges"), on=_BOUNDARY)
+    present = rows[rows["effect"] != 0]
+    yield from mean_interval(present, "effect", ["prompt", "source"], "source_id").to_dict("records")
+
+
+@result(
+    **dict.fromkeys(_TEST, str),
+    **ESTIMATE,
+    baseline=float,
+    **interval_columns("gain"),
+    **dict.fromkeys(["stops_before", "stops", "baseline_stops"], int),
+)
+def stop_tests(tables: Tables) -> Iterator[Row]:
+    """The change in log-odds, and the count of stops, beside those for random heads."""
+    require(tables, "stop_interventions")
+    changed = tables.read("stop_interventions")
+    rows = changed.merge(_test_calls(tables), on=_BOUNDARY, suffixes=("", "_before"))
+    rows["change"] = rows["log_odds"] - rows["log_odds_before"]
+    top, random = (rows[rows["head_set"] == name] for name in ("top", "random"))
+    paired = top.merge(random, on=[*STEP, *_TEST], suffixes=("", "_random"))
+    paired["gain"] = paired["change"] - paired["change_random"]
+    for key, cases in paired.groupby(_TEST):
+        change, gain = (mean_interval(cases, c, (), "source_id").iloc[0] for c in ("change", "gain"))
+        row = dict(zip(_TEST, key, strict=True)) | dict(change)
+        row |= dict(zip(interval_columns("gain"), gain[["estimate", "low", "high"]], strict=True))
+        counts = cases[["stopped_before", "stopped", "stopped_random"]].sum()
+        row |= dict(zip(("stops_before", "stops", "baseline_stops"), counts, strict=True))
+        yield row | {"baseline": cases["change_random"].mean()}
+
+
+def claims(tables: Tables) -> Iterator[Claim]:
+    if "stop_choices" in tables and "stop_tests" in tables:
+        yield from _stop_rates(_choices(tables))
+        yield from _cause(tables)
+
+
+def _stop_rates(choices: pd.DataFrame) -> Iterator[Claim]:
+    for prompt, rows in choices.groupby("prompt"):
+        stops = rows[rows["stopped"]]
+        kinds = {
+            "a skipped line": stops["skips"],
+            "an answer before any step": stops["step"] == 0,
+            "a dropped last step": stops["one_left"],
+            "a stop at an example's length": stops["example_length"],
+            "a stop elsewhere": stops["stopped"],
+        }
+        counts = pd.DataFrame(kinds).idxmax(axis=1).value_counts()
+        listed = ", ".join(f"{kind} ({count})" for kind, count in counts.items())
+        problems = rows.groupby("problem_id", as_index=False)["stopped"].any()
+        statement = f"{PROMPTS[str(prompt)]}, it leaves steps out after a true prefix"
+        fields: Row = {"cases": "problems", "note": f"The choices were: {listed}." * bool(listed)}
+        yield Claim.of_mean(f"stops_{prompt}", statement, problems, "stopped", **fields)
+
+
+def _cause(tables: Tables) -> Iterator[Claim]:
+    """Hiding what `dev` blamed should prevent stops, and focusing on it should cause them."""
+    prompt, choice, calls = main_prompt(tables), stop_choice(tables), _test_calls(tables)
+    calls = calls[calls["prompt"] == prompt]
+    if not prompt or not choice or not (calls["log_odds"] > _NEAR).any():
+        reason = "no measured test boundary came near to a stop"
+        yield Claim("stop_cause", "a few heads cause its stops", reason=reason, topic="inside")
+        return
+    source, heads = f"the {choice.source.replace('_', ' ')}", head_names(choice.heads, ", ")
+    tokens = calls.loc[calls["stopped"], "token"].value_counts().head(1)
+    read = [f"At {n} of those stops the first head reads {t!r} most." for t, n in tokens.items()]
+    statements = {
+        "hide": ("cause", f"hiding {source} from its stop heads ({heads}) lowers", -0.5, read),
+        "focus": ("focus", f"focusing its stop heads on {source} raises", 0.5, []),
+    }
+    for row in tables.read("stop_tests", prompt=[prompt], source=[choice.source]).itertuples():
+        name, change, least, notes = statements[str(row.action)]
+        counts = f"Stops go from {row.stops_before} to {row.stops}, and with random heads to"
+        yield Claim.of_row(
+            f"stop_{name}",
+            f"{PROMPTS[prompt]}, {change} the log-odds of leaving steps out",
+            row,
+            unit=NATS,
+            cases="closest calls",
+            against="random heads",
+            least=least,
+            topic="inside" if name == "cause" else None,
+            note=" ".join([f"{counts} {row.baseline_stops}.", *notes]),
+        )
+
+
+def _signal(tables: Tables, source: str, column: str) -> pd.DataFrame:
+    """Under the study's own prompt, since it is held against the stops of its own responses."""
+    if "stop_edges" not in tables:
+        return pd.DataFrame()
+    rows = tables.read("stop_edges", prompt=["as_asked"], source=[source]).astype({"step": int})
+    return rows.set_index(STEP)[[column]].dropna() if rows["effect"].any() else pd.DataFrame()
+
+
+def _hazard(rows: pd.DataFrame) -> pd.DataFrame:
+    rows = rows[(rows["step"] <= STEPS_SHOWN).fillna(False)]
+    kind = rows["example_length"].map({True: "a worked example's length", False: "other steps"})
+    kind = kind.mask(rows["one_left"], "one step left")
+    prompt = words(rows.assign(prompt=rows.get("prompt", "as_asked"))["prompt"])
+    return labelled(rows, prompt=prompt, step=rows["step"], kind=kind)
+
+
+RESULTS = (stop_hazard, stop_causes, stop_tests)
+SIGNALS = [
+    Signal(
+        f"stop_{column}_{source}",
+        partial(_signal, source=source, column=column),
+        ("stopping",),
+        f"{what} the {source.replace('_', ' ')}",
+    )
+    for column, what in {"effect": "the push from", "attention": "stop heads' attention to"}.items()
+    for source in ("next_line", "example_answer")
+]
+CHARTS = (
+    result_chart(
+        "stop_hazard",
+        "stop_hazard",
+        "Where it leaves steps out",
+        "The share that stop or skip a line after so many true steps. A short example, or none, "
+        "is given on purpose to provoke stops.",
+        _hazard,
+        lambda frame: bars(
+            frame, "step", "True steps given", Axis("Share that stop", rate=True), "kind", "prompt"
+        ),
+        lambda tables: _choices(tables).rename(columns={"stopped": "hit"})[[*STEP, *_PLACE, "hit"]],
+    ),
+    result_chart(
+        "stop_causes",
+        "stop_causes",
+        "What pushes a stop, and what holds it back",
+        "What attention to each part of the prompt adds to the log-odds of leaving steps out, by "
+        "attribution, at the test problems' stops or else their closest calls.",
+        lambda rows: labelled(rows, prompt=words(rows["prompt"]), source=words(rows["source"])),
+        lambda frame: dots(frame, "source", "Source", Axis("Nats", reference=0), panel="prompt"),
+        lambda tables: _test_calls(tables)[_BOUNDARY],
+    ),
+)
