@@ -2,11 +2,9 @@
 
 import json
 import re
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from itertools import pairwise
 from typing import Any
 
 from interp.analyses.framework import catalog
@@ -14,7 +12,7 @@ from interp.analyses.framework.analysis import Analysis
 from interp.charts.records import clipped, records
 from interp.charts.sampling import varied_order
 from interp.report.figures import featured_problem
-from interp.report.panels import panel_list, panel_rows
+from interp.report.panels import mark, panel_list, panel_rows
 from interp.report.stored import stored_views
 from interp.stats.tables import Row, Tables
 
@@ -80,21 +78,6 @@ def invented_lines(text: str, steps: Sequence[Row], count: int) -> list[tuple[in
 def to_json(value: Any) -> str:
     """JSON that cannot end or disturb the script element that holds it."""
     return json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
-
-
-def mark(text: str, spans: Sequence[tuple[int | None, int | None, Row]]) -> list[Row]:
-    """Cut `text` into pieces, each with the marks of the spans that cover it.
-
-    Offsets count code points and JavaScript counts UTF-16 units, so the page never sees one.
-    """
-    known = [(a, min(b, len(text)), marks) for a, b, marks in spans if a is not None and b]
-    known = [(a, b, marks) for a, b, marks in known if a < b]
-    cuts = sorted({0, len(text), *(edge for a, b, _ in known for edge in (a, b))})
-    pieces = [{"text": text[start:end]} for start, end in pairwise(cuts)]
-    for start, end, marks in known:
-        for piece in pieces[bisect_left(cuts, start) : bisect_left(cuts, end)]:
-            piece |= marks
-    return pieces
 
 
 def _details(tables: Tables, analyses: Sequence[Analysis], ids: list[str]) -> dict[str, Row]:

@@ -39,7 +39,7 @@ def rank_heads(effects: pd.DataFrame) -> pd.DataFrame:
 
 @result(layer=int, head=int, rank=int, effect=float, share=float, test_share=float, problems=int)
 def fetch_heads(tables: Tables) -> Iterator[Row]:
-    """By the fetches of true solutions if `cycle` measured them, and else by the model's own text."""
+    """By true solutions where `cycle` has read them, and else by the model's own text."""
     only_dev = "head_effects" not in tables and "dev_head_effects" in tables
     table = "dev_head_effects" if only_dev else "head_effects"
     if (solved := stage_effects(tables, "fetch")).empty:

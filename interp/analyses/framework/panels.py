@@ -9,7 +9,7 @@ import pandas as pd
 from interp.errors import InterpError
 from interp.stats.tables import Tables
 
-VIEWS = ("table", "bars", "lines", "graph")
+VIEWS = ("table", "bars", "lines", "text", "graph")
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class Panel:
     - "bars": a bar for each row, named by the first column. Every column of numbers after that is
       a stretch of the bar. Text in a column `tag` stands beside the name.
     - "lines": the second column against the first, with a line for each value of `series`.
+    - "text": the lines of the prompt and response in which the characters from `start` to `end`
+      are marked, with `mark` as their legend. The prompt's count back from its end, below 0.
     - "graph": nodes and edges, which are drawn beside the response for the whole problem.
 
     Panels with the same title are one, and a step shows the first of them that has rows for it.
@@ -47,5 +49,7 @@ class Panel:
             rows = self.shape(tables, rows)
         if not isinstance(rows, pd.DataFrame) or (len(rows) and "problem_id" not in rows):
             raise InterpError("its shape must return a DataFrame with a column problem_id.")
+        if self.view == "text" and len(rows) and not {"start", "end", "mark"} <= set(rows):
+            raise InterpError("the view text needs the columns start, end and mark.")
         rows = rows.reindex(columns=list(dict.fromkeys(["problem_id", "step", *rows])))
         return rows[rows["problem_id"].isin(ids)].astype({"step": "Int64"})

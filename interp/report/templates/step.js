@@ -1,5 +1,5 @@
 // One step, or the answer: each thing that was measured on it, or the reason why it was not.
-const VIEWS = { table: tableView, bars: barsView, lines: linesView };
+const VIEWS = { table: tableView, bars: barsView, lines: linesView, text: textView };
 const FOLDED = 60; // characters
 
 // A panel's rows for one step of a problem, each as a list of cells.
@@ -108,6 +108,16 @@ function barsView({ names, rows }, problem, panel) {
     ])),
     stretches.length > 1 && el("div", { class: "legend" }, stretches.map((column, place) =>
       el("span", {}, el("i", { style: color(place) }), words(names[column])))),
+  ];
+}
+
+function textView({ rows }) {
+  const marked = (text, order, title) => el("mark", { class: `span-${order % 3}`, title }, text);
+  const legend = rows.filter(([text, label]) => !text && label !== null);
+  return [
+    el("div", { class: "tags" }, legend.map(([, label, order]) => marked(String(label), order))),
+    el("div", { class: "text" }, rows.map(([text, label, order]) =>
+      text && (label === null ? text : marked(text, order, label)))),
   ];
 }
 

@@ -1,12 +1,36 @@
 """The execution cycle: at which stage a model's runs fail, and through which heads."""
 
+from collections.abc import Iterator
+
+from interp.analyses.circuits.cycle import causes, trials
+from interp.analyses.circuits.cycle.figures import CHARTS
 from interp.analyses.circuits.cycle.ranking import STAGE_RANKING, cycle_heads
 from interp.analyses.framework.analysis import Analysis
+from interp.analyses.framework.claims import Claim
 from interp.stats.result import tables_of
+from interp.stats.tables import Tables
+
+
+def claims(tables: Tables) -> Iterator[Claim]:
+    if "stage_effects" not in tables and "absent_stages" not in tables:
+        return
+    yield from causes.claims(tables)
+    for stage in trials.CHOICES:
+        yield from trials.stage_claims(tables, stage)
+    for row in cycle_heads.table(tables).dropna(subset="reason").itertuples():
+        yield Claim(
+            f"{row.stage}_heads", f"a few heads carry its {row.stage} stage", reason=row.reason
+        )
+
 
 ANALYSIS = Analysis(
     "cycle",
-    [STAGE_RANKING],
+    [STAGE_RANKING, trials.BARRING, trials.POINTING, causes.STAGE_ATTENTION],
     requires=["internals", "truth"],
-    summarize=tables_of(cycle_heads),
+    summarize=tables_of(
+        cycle_heads, causes.first_errors, *trials.CURVES.values(), trials.pointing_effects
+    ),
+    claims=claims,
+    figures={chart.name: chart for chart in CHARTS},
+    panels=[causes.PANEL],
 )
