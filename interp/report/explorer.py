@@ -83,7 +83,8 @@ def to_json(value: Any) -> str:
 def _details(tables: Tables, analyses: Sequence[Analysis], ids: list[str]) -> dict[str, Row]:
     """Each problem's row, with its steps, its verdicts and the rows of its panels."""
     problems: dict[str, Row] = {name: {"steps": [], "verdicts": {}, "panels": {}} for name in ids}
-    for row in records(tables.read("problems", problem_id=ids).drop(columns="response_ids")):
+    rows = tables.read("problems", problem_id=ids)
+    for row in records(rows.drop(columns=["response_ids", "definition"], errors="ignore")):
         problems[row["problem_id"]] |= row
     if "steps" in tables:
         steps = tables.read("steps", problem_id=ids, step=range(MAX_STEPS + 1))

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import interp
-from interp.analyses.circuits.attribution import barring, claims, direct, pointing
+from interp.analyses.circuits.attribution import direct
 from interp.analyses.circuits.edges import attribute_steps, knock_out_steps, step_nodes
 from interp.analyses.circuits.prediction import reach, step_paths
 from interp.analyses.framework.work import Settings
@@ -66,9 +66,18 @@ class TestFaithful:
         assert curve["removed", "top", 0] == curve["removed", "random", 1] == 1
         assert curve["removed", "top", 1] < 0.65
 
+    def test_a_step_finds_its_own_line_in_the_prompt(self, faithful):
+        edges = faithful("prompt_dependencies").query("method == 'attribution'")
+        edges = edges.query("stage == 'instruction'").sort_values("score")
+        strongest = edges.groupby(["problem_id", "step"]).tail(1)
+        assert len(strongest) == 16 * 8
+        assert (strongest.kind == "instruction").all() and (
+            strongest.number == strongest.step
+        ).all()
+
     def test_pointing_breaks_nothing_in_a_model_that_is_right(self, faithful):
         effects = faithful("pointing_effects").query("condition == 'top_heads'")
-        assert effects[["outcome", "estimate"]].to_numpy().tolist() == [["broken", 0]] * 2
+        assert effects[["outcome", "estimate"]].to_numpy().tolist() == [["broken", 0]]
 
     def test_copied_values_come_from_the_planted_layer(self, faithful):
         origins = faithful("value_origins").query("role == 'answer'").dropna(subset="layer")
@@ -103,23 +112,6 @@ def test_values_with_no_restated_operand_read_by_the_value(model):
     asked = problem("a = 17\nc = 42\nb = a\nWhat is b?", format="values")
     trace = model.trace(asked, "a = 17\nc = 42\nb = 17\n<answer>17</answer>")
     assert step_nodes(trace)[0][2].positions == trace.positions(interp.at(3, "before_value"))
-    rows = table(barring.measure(model, [trace], Settings(), [(2, 1), (2, 0)]), "barred_fetches")
-    assert set(rows.step) == {3}
-
-
-def test_pointing_mends_a_wrong_fetch_and_what_follows(model):
-    asked = problem("a = 17\nc = 42\nb = a\nd = b\nWhat is d?")
-    trace = model.trace(asked, "a = 17\nc = 42\nb = a = 42\nd = b = 42\n<answer>42</answer>")
-    wrong, right = pointing.fetches(trace)
-    assert [(f.step, f.source, f.right) for f in (wrong, right)] == [(3, 1, False), (4, 3, True)]
-    output = list(pointing.measure(model, [trace], Settings(), [planted("faithful"), (2, 0)]))
-    assert table(output, "reruns").set_index("condition").response["top_heads"] == asked.solution()
-
-    # The model would write 17 by itself, so only a value that it would not write shows the hook.
-    other = replace(wrong, due=(trace.steps[1].value_start, trace.steps[1].value_end))
-    assert pointing.pointed(model, trace, other, [planted("faithful")])[0]
-    took, text = pointing.pointed(model, trace, other, [(2, 0)])
-    assert not took and text.endswith("b = a = 17")
 
 
 @pytest.mark.slow
@@ -163,16 +155,3 @@ def test_the_edit_matrix_of_free_text_is_graded():
     rows = {"problem_id": ["a", "b"], "step": 1, "later_step": 3, "logprob_change": [-1.0, -3.0]}
     numbers = FIGURES["edit_matrix"].numbers(Tables({"edit_effects": pd.DataFrame(rows)}, {}))
     assert numbers[["step", "later_step", "estimate"]].to_numpy().tolist() == [[1, 3, 2]]
-
-
-def test_mended_steps_are_never_concluded_without_the_answers():
-    common = {"outcome": "mended", "condition": "top_heads", "n": 12, "problems": 12}
-    numbers = ["estimate", "low", "high", "baseline", "gain", "gain_low", "gain_high"]
-    levels = {"steps": (1, 0.7, 1, 0, 1, 0.7, 1), "answers": (0.2, 0.1, 0.5, 0.1, 0.1, -0.2, 0.4)}
-    rows = [
-        common | {"level": level, "reason": None} | dict(zip(numbers, values, strict=True))
-        for level, values in levels.items()
-    ]
-    told = claims(Tables({"pointing_effects": pd.DataFrame(rows)}, {}))
-    verdicts = {claim.name: claim.verdict for claim in told if claim.topic == "inside"}
-    assert verdicts == {"answers_mended": "not shown", "steps_mended": "yes"}

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import interp
-from interp.analyses.circuits.cycle import causes, trials
+from interp.analyses.circuits.cycle import causes, stops, trials
 from interp.analyses.decisions import absent_stages, decisions
 from interp.analyses.framework.work import Settings
 from interp.model.known import find_model
@@ -108,11 +108,11 @@ def test_pointing_acts_through_the_heads_that_it_is_given(model, monkeypatch):
     trace = model.trace(parsed("variables", COPIES), MISCOPIED)
     assert pointed(PLANTED["fetch"]).tolist() == [[False, True], [True, True]]
 
-    # The model would write 17 by itself, so only a value that it would not write shows the hook.
+    # The model would write 17 by itself, so only pointing it elsewhere shows the hook.
     first, second = (made for made in decisions(trace) if made.stage == "fetch")
-    decoy = replace(first, due="42", keys=second.keys)
+    decoy = replace(first, keys=second.keys)
     monkeypatch.setattr(trials, "decisions", lambda trace: [decoy])
-    assert pointed(PLANTED["fetch"])[0, 1] and not pointed((2, 0))[0, 1]
+    assert pointed((2, 0))[0, 1] and not pointed(PLANTED["fetch"])[0, 1]
 
 
 def test_a_wrong_choice_is_explained_by_what_the_heads_read(model):
@@ -136,9 +136,12 @@ def test_a_wrong_choice_is_explained_by_what_the_heads_read(model):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     limits = {"stage_ranking": 3, "barring": 6, "pointing": 1}
+    limits |= {work.name: 0 for work in stops.WORKS}
     options = {"steps": 6, "n": 14, "tested_steps": 3, "limits": limits, "progress": False}
     with without_page():
-        return interp.run("quitter", out=tmp_path_factory.mktemp("run"), analyses="cycle", **options)
+        return interp.run(
+            "quitter", out=tmp_path_factory.mktemp("run"), analyses="cycle", **options
+        )
 
 
 @pytest.mark.slow

@@ -52,8 +52,6 @@ def fetch_heads(tables: Tables) -> Iterator[Row]:
 
 def stage_effects(tables: Tables, stage: str) -> pd.DataFrame:
     """Each head's effect on a stage of the cycle, in each problem that was measured."""
-    if stage == "stop" and "stop_effects" in tables:
-        return with_response(tables.read("stop_effects"), tables)
     if "stage_effects" in tables:
         return with_response(tables.read("stage_effects", stage=[stage]), tables)
     return pd.DataFrame()
@@ -94,7 +92,7 @@ def _unranked(tables: Tables) -> bool:
 def _rank_on_dev(model: Model, traces: Sequence[Trace], settings: Settings, needed: bool) -> Output:
     # Free text has no operands to look for, and all its tokens would take a backward pass.
     procedures = [trace for trace in traces if needed and trace.problem.steps]
-    for table, rows in attribute_steps(model, procedures, settings):
+    for table, rows in attribute_steps(model, procedures, settings, prompt=False):
         if table == "head_effects":
             yield "dev_head_effects", rows
 

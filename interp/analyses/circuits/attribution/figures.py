@@ -6,31 +6,28 @@ from textwrap import shorten
 import pandas as pd
 import plotly.graph_objects as go
 
-from interp.analyses.circuits.attribution.direct import PARTS
-from interp.analyses.circuits.attribution.pointing import pointed_groups
+from interp.analyses.circuits.attribution.direct import PARTS, margins
+from interp.analyses.circuits.controls import beside_baseline
 from interp.analyses.circuits.prediction import necessity_chart
-from interp.analyses.circuits.recovery import EDGE, METHODS, labelled_edges, read_dependencies
+from interp.analyses.circuits.recovery import (
+    EDGE,
+    METHODS,
+    TABLE,
+    labelled_edges,
+    read_dependencies,
+)
+from interp.analyses.framework.curves import curve_chart
 from interp.analyses.framework.panels import Panel
 from interp.charts.cases import with_cases
 from interp.charts.chart import Chart, RunChart, result_chart
-from interp.charts.frames import STEPS_SHOWN, as_estimate, labelled, stack, strongest_sources, words
-from interp.charts.sampling import read_sampled
-from interp.charts.theme import AUROC, Axis, dots, heatmaps, lines
+from interp.charts.frames import STEPS_SHOWN, stack, strongest_sources, words
+from interp.charts.theme import AUROC, Axis, dots, heatmaps
 from interp.stats.holdout import in_split
 from interp.stats.intervals import NotEstimable
 from interp.stats.responses import STEP, with_response
 from interp.stats.tables import Tables
 
-_ROLES = {
-    "operand": "restated operands",
-    "copied": "values that a step copies",
-    "computed": "computed values",
-    "number": "sentences' last numbers",
-    "answer": "answers",
-}
 _ANSWER = "the answer"
-_TABLE, _RANDOM = "position table", "random heads"
-_FIRST = Axis("Value is still the first choice", rate=True)
 _EXCERPT = 70
 
 
@@ -39,9 +36,7 @@ def _scores(rows: pd.DataFrame) -> pd.DataFrame:
         "against": rows["truth"].map({"used": "Operands it used", "true": "True operands"}),
         "edges": rows["subset"].map({"all": "all edges", "matched": "same step and source"}),
     }
-    table = as_estimate(rows[rows["method"] == METHODS[0]])
-    parts = [labelled(rows, method=rows["method"], **keys), labelled(table, **keys)]
-    return pd.concat(parts).fillna({"method": _TABLE})
+    return beside_baseline(rows, "method", rows["method"], TABLE, **keys)
 
 
 def _matrix(tables: Tables) -> pd.DataFrame:
@@ -77,26 +72,14 @@ def _heads(tables: Tables) -> pd.DataFrame:
     rows = tables.read("fetch_heads").dropna(subset="share")
     note = "rank " + rows["rank"].astype(str)
     numbers = rows[["layer", "head"]].assign(estimate=rows["share"], note=note)
-    ranked = with_response(tables.read("head_effects", ["problem_id"]).drop_duplicates(), tables)
+    table = "stage_effects" if "stage_effects" in tables else "head_effects"
+    ranked = with_response(tables.read(table, ["problem_id"]).drop_duplicates(), tables)
     return with_cases(numbers, in_split(ranked, "dev"))
 
 
-def _curve(rows: pd.DataFrame) -> pd.DataFrame:
-    rows = rows.sort_values(["test", "head_set"], ascending=False, kind="stable")
-    tests = {"removed": "These heads barred", "kept": "All other heads barred"}
-    # As categories, the doubling counts are evenly spaced.
-    counts = [str(count) for count in sorted(rows["heads"].unique())]
-    heads = rows["heads"].astype(str).astype(pd.CategoricalDtype(counts, ordered=True))
-    return labelled(
-        rows, test=rows["test"].map(tests), head_set=rows["head_set"] + " heads", heads=heads
-    )
-
-
-def _origins(rows: pd.DataFrame) -> pd.DataFrame:
-    rows = rows[rows["layer"].notna() & (rows["part"] != "other")]
-    rows = rows.sort_values("role", key=lambda roles: roles.map(list(_ROLES).index), kind="stable")
-    role = rows["role"].map(_ROLES).str.capitalize()
-    return labelled(rows, role=role, part=rows["part"].map(PARTS), layer=rows["layer"])
+def _origins(tables: Tables) -> pd.DataFrame:
+    rows = margins(tables).query("part != 'other'")
+    return rows.assign(part=rows["part"].map(PARTS))
 
 
 def _scored_edges(tables: Tables) -> pd.DataFrame:
@@ -106,13 +89,6 @@ def _scored_edges(tables: Tables) -> pd.DataFrame:
         with suppress(NotEstimable):
             edges[truth] = in_split(labelled_edges(tables, truth), "test")[EDGE]
     return stack(edges, "truth").merge(measured)[[*STEP, "truth", "method"]]
-
-
-def _pointed_steps(tables: Tables) -> pd.DataFrame:
-    return pd.concat(
-        rows[[*STEP, "condition"]].assign(hit=rows["right_before"] != rows["right_after"], **keys)
-        for keys, rows in pointed_groups(tables)
-    )
 
 
 def _draw_matrix(frame: pd.DataFrame) -> go.Figure:
@@ -127,13 +103,27 @@ def _sources(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
     return strongest_sources(tables, edges, "nats")
 
 
-PANEL = Panel(
-    "What it reads",
-    "dependencies",
-    "bars",
-    shape=_sources,
-    note="What attention to each earlier step is worth to what was written here, by attribution.",
-)
+def _prompt_sources(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
+    edges = rows[rows["method"] == METHODS[0]].sort_values("score", key=abs, ascending=False)
+    edges = (
+        edges.groupby([*STEP, "stage"], dropna=False)
+        .head(3)
+        .sort_values("stage", ascending=False, kind="stable")
+    )
+    which = edges["name"].fillna(edges["number"].astype("string")).fillna("")
+    example = (" of example " + edges["example"].astype("string")).fillna("")
+    part = (words(edges["kind"]).str.removeprefix("example ") + " " + which).str.strip() + example
+    return edges[STEP].assign(part=part, nats=edges["score"], tag=edges["stage"])
+
+
+_WORTH = "What attention to each {} is worth to what was written here, by attribution."
+PANELS = [
+    Panel(title, table, "bars", shape=shape, note=_WORTH.format(source))
+    for title, table, shape, source in (
+        ("What it reads", "dependencies", _sources, "earlier step"),
+        ("What it reads in the prompt", "prompt_dependencies", _prompt_sources, "part"),
+    )
+]
 CHARTS: tuple[RunChart, ...] = (
     Chart(
         "dependency_matrix",
@@ -167,45 +157,14 @@ CHARTS: tuple[RunChart, ...] = (
             frame, "layer", "Layer", "head", "Head", Axis("Share of the effect", reference=0)
         ),
     ),
-    result_chart(
-        "fetch_curve",
-        "fetch_curve",
-        "Fetching without the top heads, and with them alone",
-        "Heads are barred from the earlier steps while a value is fetched, on the test problems. "
-        "If the top heads do the fetching, their line falls first on the left and rises first on "
-        "the right. Random heads are as many others of the same layers.",
-        _curve,
-        lambda frame: lines(
-            frame, "heads", "Number of heads", _FIRST, "head_set", "test", (_RANDOM,)
-        ),
-        lambda tables: tables.read("barred_fetches").rename(columns={"fetched": "hit"}),
-    ),
-    result_chart(
-        "pointing",
-        "pointing_effects",
-        "Pointing the heads at the right value",
-        "Wherever a step names one of its operands, the heads are made to attend to that "
-        "operand's value. Mended is a share of what was wrong, and broken of what was right. An "
-        "answer stays wrong if the model also names the wrong operand or miscalculates.",
-        lambda rows: labelled(
-            rows, outcome=rows["level"] + " " + rows["outcome"], heads=words(rows["condition"])
-        ),
-        lambda frame: dots(
-            frame, "outcome", "Outcome", Axis("Share", rate=True), "heads", controls=(_RANDOM,)
-        ),
-        _pointed_steps,
-    ),
-    result_chart(
-        "value_origins",
+    curve_chart(
         "value_origins",
         "Where copied and computed values are made",
         "What each layer's heads and MLP add directly to a written value's lead over the next best "
         "tokens. A part that matters only through later layers does not show here.",
         _origins,
-        lambda frame: lines(frame, "layer", "Layer", Axis("Logits", reference=0), "part", "role"),
-        lambda tables: read_sampled(
-            tables, "logit_attribution", ["step", "role"], target=["margin"], layer=[0]
-        ),
+        Axis("Logits", reference=0),
+        by=["part", "role"],
     ),
     necessity_chart(
         "necessity_from_graph", "graph_necessity", "Necessity from the model's own graph"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from interp.analyses.circuits.cycle import causes, trials
+from interp.analyses.circuits.cycle import causes, stops, trials
 from interp.analyses.circuits.cycle.figures import CHARTS
 from interp.analyses.circuits.cycle.ranking import STAGE_RANKING, cycle_heads
 from interp.analyses.framework.analysis import Analysis
@@ -17,7 +17,7 @@ def claims(tables: Tables) -> Iterator[Claim]:
     yield from causes.claims(tables)
     for stage in trials.CHOICES:
         yield from trials.stage_claims(tables, stage)
-    for row in cycle_heads.table(tables).dropna(subset="reason").itertuples():
+    for row in cycle_heads.table(tables).query("stage != 'stop' and reason.notna()").itertuples():
         yield Claim(
             f"{row.stage}_heads", f"a few heads carry its {row.stage} stage", reason=row.reason
         )
@@ -25,7 +25,7 @@ def claims(tables: Tables) -> Iterator[Claim]:
 
 ANALYSIS = Analysis(
     "cycle",
-    [STAGE_RANKING, trials.BARRING, trials.POINTING, causes.STAGE_ATTENTION],
+    [STAGE_RANKING, trials.BARRING, trials.POINTING, *stops.WORKS, causes.STAGE_ATTENTION],
     requires=["internals", "truth"],
     summarize=tables_of(
         cycle_heads, causes.first_errors, *trials.CURVES.values(), trials.pointing_effects

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from interp.analyses.circuits.cycle.ranking import stage_heads
+from interp.analyses.circuits.cycle.stops import stop_choice
 from interp.analyses.circuits.edges import Head
 from interp.analyses.circuits.heads import top_heads
 from interp.analyses.circuits.nodes import Node, prompt_nodes
@@ -129,7 +130,12 @@ def first_errors(tables: Tables) -> Iterator[Row]:
         if pd.notna(row.first_error) or not (pd.isna(row.correct) or row.correct):
             cause = row.first_error if pd.notna(row.first_error) else "the answer"
             cause = "the token budget" if row.cut_off else str(cause).replace("_", " ")
-            yield {"problem_id": row.Index, "stage": "other", "step": row.first_error_step, "cause": cause}
+            yield {
+                "problem_id": row.Index,
+                "stage": "other",
+                "step": row.first_error_step,
+                "cause": cause,
+            }
 
 
 def claims(tables: Tables) -> Iterator[Claim]:
@@ -174,7 +180,8 @@ def _marks(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
 def _top_heads(tables: Tables) -> dict[str, Sequence[Head]]:
     """With no heads of its own, a stop is watched through those that find the next line."""
     top = {stage: top_heads(ranked) for stage, ranked in stage_heads(tables).items()}
-    return {"stop": top["instruction"]} | top if "instruction" in top else top
+    choice = stop_choice(tables)
+    return top | {"stop": choice.heads if choice else top.get("instruction", ())}
 
 
 PANEL = Panel(

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from interp.analyses.circuits.cycle.stops import stop_ranking
 from interp.analyses.circuits.edges import Head, Node, by_attribution, edge_table, every_head
 from interp.analyses.circuits.heads import (
     LEAST_EFFECT,
@@ -113,15 +114,20 @@ def missed_head(heads: pd.DataFrame, top: int) -> str:
 
 
 def _ranked(tables: Tables, stage: str) -> Iterator[Row]:
-    if len(effects := stage_effects(tables, stage)) and stage != "fetch":
-        yield from rank_heads(effects).to_dict("records")
-        return
+    effects = stage_effects(tables, stage)
     if effects.empty and "absent_stages" in tables:
         for reason in tables.read("absent_stages", stage=[stage])["reason"].head(1):
             raise NotEstimable(reason)
-    if stage != "fetch":
+    if stage == "fetch":
+        yield from fetch_heads.compute(tables)
+    elif stage == "stop":
+        heads = stop_ranking(tables)
+        shares = heads["effect"] / heads["effect"].clip(lower=0).sum()
+        yield from heads.assign(share=shares).to_dict("records")
+    elif effects.empty:
         raise NotEstimable("no dev problem was measured for it")
-    yield from fetch_heads.compute(tables)
+    else:
+        yield from rank_heads(effects).to_dict("records")
 
 
 def stage_heads(tables: Tables) -> dict[str, list[Head]]:
