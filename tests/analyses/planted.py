@@ -11,11 +11,11 @@ from interp.stats.tables import Tables, _frame
 from tests.scripted import to_table
 from tests.stats.simulated import simulated_run
 
-PLANTED = ("probes", "warning", "repair")
+PLANTED = ("probes", "warning")
 WIDTH, HEADS, ATTENTION_LAYERS = 32, 3, [0, 2]
 SIGNAL_LAYER, LAYERS = 2, (-1, 2)
 # The dimensions of SIGNAL_LAYER that hold each thing. Dimension POSITION holds the step everywhere.
-VALUE, WRONG, REMAINING, STOP, POSITION = slice(0, 20), 20, 21, 22, 23
+VALUE, WRONG, REMAINING, POSITION = slice(0, 20), 20, 21, 23
 
 
 @cache
@@ -33,7 +33,7 @@ def _planted(signal, problems, **knobs):
     for problem in frames["problems"].itertuples():
         if problem.problem_id in steps:
             written = list(steps[problem.problem_id].itertuples())
-            for measure in (_activations, _reruns):
+            for measure in (_activations, _monitored):
                 for table, row in measure(problem, written, signal, rng):
                     rows.setdefault(table, []).append({"problem_id": problem.problem_id, **row})
     added = {name: _frame(to_table(name, table)) for name, table in rows.items()}
@@ -87,12 +87,9 @@ def _activations(problem, written, signal, rng):
         code["-0123456789".index(str(value)[0])] = 10
         return code
 
-    stops = problem.execution == "under"
     for t in range(len(written) + 1):
         code = np.zeros(WIDTH)
         code[REMAINING] = 10 * (problem.num_steps - t)
-        # The stop shows from two steps ahead, and no sooner.
-        code[STOP] = 4 * (stops and len(written) - t <= 2)
         yield from vectors("trace", "boundary", t, code)
         entropy = rng.random() if t else None
         stop = -0.1 if t == len(written) else rng.normal(-8)
@@ -105,23 +102,15 @@ def _activations(problem, written, signal, rng):
     yield from vectors("answer_only", "answer", None, digits(values[3]))
 
 
-def _reruns(problem, written, signal, rng):
-    def rerun(condition, setting, repaired=False):
-        under = problem.execution == "under" and not repaired
-        return "reruns", {
-            "analysis": "repair",
-            "condition": condition,
-            "setting": setting,
-            "finish_reason": "stop",
-            "correct": problem.correct,
-            "execution": "under" if under else "exact",
-            "under_cause": "stopped_early" if under else None,
-            "steps_executed": len(written) if under else problem.num_steps,
-        }
-
-    if problem.split == "dev":
-        for setting, chance in (("strength 1", 0.1), ("strength 2", 0.8), ("strength 4", 0.3)):
-            yield rerun("tuning", setting, rng.random() < signal * chance)
-        return
-    for condition, chance in (("steer", 0.1 + 0.6 * signal), ("random", 0.1), ("forbid", 1)):
-        yield rerun(condition, "strength 2", rng.random() < chance)
+def _monitored(problem, written, signal, rng):
+    """Attention is low before a wrong fetch. Stops come late, and the forecast knows the step."""
+    for step in written:
+        attention = rng.normal(0.6, 0.1) - 0.4 * signal * (not step.correct)
+        row = {"stage": "fetch", "step": step.step, "right": step.correct, "distance": 9}
+        yield "decisions", row | {"least_attention": attention, "least_confidence": -rng.random()}
+    stops = problem.execution == "under"
+    for t in range(len(written) - 1 if stops else problem.num_steps - 2):
+        yield "decisions", {"stage": "stop", "step": t, "confidence": -rng.random()}
+        if problem.split == "test" and (not stops or t == len(written) - 2):
+            score = t + 0.1 * rng.normal() + 0.5 * signal * stops
+            yield "stop_forecasts", {"step": t, "label": stops, "score": score}

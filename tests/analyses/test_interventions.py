@@ -5,7 +5,6 @@ import torch
 
 from interp import Model, Problem, Step
 from interp.analyses.behavior.necessity import measure as interventions
-from interp.analyses.circuits.repair import measure as repair
 from interp.analyses.framework.work import Settings
 from interp.families.arithmetic.suites import bounded_problems
 from interp.model.base import Completion
@@ -102,24 +101,6 @@ def test_a_sample_of_steps_is_seeded_and_shared_by_the_kinds():
 
     deleted, edited = tested(0)
     assert len(deleted) == 3 and deleted == edited == tested(0)[0] != tested(1)[0]
-
-
-def test_forbidding_the_answer_opens_each_missing_step():
-    lines = PROBLEM.solution().splitlines()
-
-    def one_more_step(requests):
-        steps = [lines[request.prefill.count("\n")] for request in requests]
-        return [
-            Completion(step.partition("=")[2] + "\n<answer>1</answer>", "stop") for step in steps
-        ]
-
-    engine = scripted.Copying()
-    engine.generate = one_more_step
-    stopped = trace_with(Model(engine), PROBLEM, "\n".join([*lines[:2], "<answer>1</answer>"]))
-    fine = trace_with(Model(engine), PROBLEM)
-    repaired, untouched = repair._forbidden(Model(engine), [stopped, fine])
-    assert repaired.text.splitlines()[:-1] == lines[:-1]
-    assert untouched.text == fine.text
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from interp.analyses.signals.warning.summary import BASELINES, read_boundaries
 from tests.analyses.planted import SIGNAL_LAYER, claims_of, derived, only, planted, results_of
 
 pytestmark = [
@@ -115,141 +114,24 @@ def test_entropy_detects_errors_when_it_is_made_to():
     assert has(only(derived()["probe_scores"], **where, metric="auroc"), 0.5)
 
 
-def test_the_warning_starts_when_the_planted_signal_does():
+@pytest.mark.parametrize(
+    "where", [{"stage": "fetch", "signal": "attention"}, {"stage": "stop", "signal": "activations"}]
+)
+def test_the_monitor_finds_the_planted_signal_and_none_in_the_step_number(where):
     scores = derived()["warning_scores"]
-    row = only(scores, headline=True)
-    assert row.horizon == "2 ahead"
-    assert row.estimate > 0.95
-    assert row.gain_low > 0.1
-    assert row.baseline == max(
-        only(scores, horizon="2 ahead", signal=name).estimate for name in BASELINES
-    )
-    # Both later activations and the last boundary's stop_logprob would give the stop away.
-    assert has(only(scores, horizon="4 ahead", signal="activations"), 0.5)
-    assert has(only(scores, horizon="1 ahead", signal="confidence"), 0.5)
+    row = only(scores, **where)
+    assert row.estimate > 0.95 and row.gain_low > 0.1
+    baselines = scores[(scores["stage"] == row.stage) & (scores["signal"] != row.signal)]
+    assert row.baseline == baselines["estimate"].max()
+    assert has(only(derived(0)["warning_scores"], **where), 0.5)
 
 
-def test_no_warning_comes_from_activations_that_only_know_the_position():
-    scores = derived(0)["warning_scores"]
-    assert has(only(scores, horizon="2 ahead", signal="activations"), 0.5)
-    assert (scores.loc[scores["chosen"], "gain_low"] < 0).all()
+@pytest.mark.parametrize("sign", [1, -1])
+def test_what_confidence_reveals_either_way_is_not_credited_to_attention(sign):
+    def telling(rows):
+        return rows.assign(least_confidence=sign * rows["right"].astype(float))
 
-
-def test_leaving_out_the_last_step_does_not_let_position_pass_for_a_warning():
-    problems = planted(0, under_rate=0).read("problems").set_index("problem_id")
-    quits = pd.Series(np.random.default_rng(0).random(len(problems)) < 0.5, problems.index)
-
-    def stopped(rows):
-        stops = rows["problem_id"].map(quits)
-        rows = rows.assign(look_back=1, under_cause=np.where(stops, "stopped_early", None))
-        return rows.assign(execution=np.where(stops, "under", "exact"))
-
-    def short(rows):
-        return rows[rows["step"] != rows["problem_id"].map(problems["num_steps"].where(quits, 0))]
-
-    tables = planted(0, under_rate=0, changed={"problems": stopped, "steps": short})
-    row = only(computed("warning", tables), horizon="2 ahead", signal="position")
-    assert row.estimate == 0.5
-    assert row.last_step_only == row.positives > 20
-
-
-def test_what_outputs_alone_reveal_is_not_credited_to_the_models_internals():
-    ahead = read_boundaries(planted())[["problem_id", "step", "ahead"]]
-
-    def wavering(rows):
-        rows = rows.merge(ahead, how="left")
-        return rows.assign(value_entropy=rows["value_entropy"] + (rows.pop("ahead") <= 2))
-
-    row = only(computed("warning", planted(0, changed={"confidence": wavering})), headline=True)
-    assert row.baseline_method in ("confidence", "no_internals")
-    assert row.low > 0.5 and row.gain_low <= 0
-
-
-def test_attention_to_the_next_instruction_warns_when_it_is_made_to():
-    ahead = read_boundaries(planted())[["problem_id", "step", "ahead"]]
-
-    def fading(rows):
-        rows = rows.merge(ahead)
-        fades = np.where(rows.pop("ahead") <= 2, 1e-3, 1)
-        return rows.assign(next_instruction=rows["next_instruction"] * fades)
-
-    tables = planted(0, without=["activations"], changed={"boundary_attention": fading})
-    row = only(computed("warning", tables), headline=True)
-    assert "attention" in (row.signal, *row.method.split(" + "))
-    assert row.estimate > 0.95
-
-
-def test_test_problems_have_no_say_in_any_choice():
-    test = planted().read("problems", ["problem_id"], split=["test"])["problem_id"]
-
-    def scrambled(column):
-        def change(rows):
-            return rows.assign(
-                **{
-                    column: rows[column].mask(
-                        rows["problem_id"].isin(test), rows[column].map(np.flip)
-                    )
-                }
-            )
-
-        return change
-
-    before = derived()["warning_scores"]
-    after = computed("warning", planted(changed={"activations": scrambled("vector")}))
-    choices = ["method", "dev_score", "headline"]
-    assert before[choices].equals(after[choices])
-    assert only(after, headline=True).estimate < 0.8
-
-
-def test_hazard_counts_stops_among_the_runs_that_got_there_and_leaves_out_cut_offs():
-    def examples(problems):
-        return problems.assign(example_steps=[[3]] * len(problems))
-
-    tables = planted(problems=24, cut_off=4, failed=2, changed={"problems": examples})
-    runs = tables.read("problems").iloc[4:-2]
-    hazard = computed("warning", tables, 1)
-    for one_left, at_risk in runs[runs["steps_executed"] >= 3].groupby(runs["num_steps"] == 4):
-        row = only(hazard, step=3, one_left=bool(one_left))
-        assert (row.example_length, row.n) == (True, len(at_risk))
-        assert row.estimate == pytest.approx((at_risk["steps_executed"] == 3).mean())
-    assert not only(hazard, step=2).example_length
-
-
-def test_leaving_out_the_last_step_is_not_put_down_to_the_examples():
-    def short(steps):
-        return steps[steps["step"] < steps.groupby("problem_id")["step"].transform("max")]
-
-    def stopped(problems):
-        examples = [[3, 6]] * len(problems)
-        return problems.assign(
-            execution="under", under_cause="stopped_early", example_steps=examples
-        )
-
-    tables = planted(problems=24, under_rate=0, changed={"steps": short, "problems": stopped})
-    pooled = computed("warning", tables, 1).query("step.isna()")
-    assert len(pooled) == 4
-    assert (pooled["estimate"] == pooled["one_left"].astype(float)).all()
-
-
-def test_steering_repairs_more_than_a_random_direction_only_when_it_works():
-    effects = derived()["repair_effects"]
-    row = only(effects, headline=True)
-    assert has(row, 0.7)
-    assert row.gain_low > 0
-    assert row.baseline == only(effects, measure="repaired", condition="random").estimate
-    assert only(effects, measure="under", condition="steer").change_high < 0
-    assert only(effects, measure="repaired", condition="forbid").estimate == 1
-    assert only(effects, measure="broke_execution", condition="steer").estimate == 0
-    assert has(only(derived(0)["repair_effects"], headline=True), 0, "gain")
-    assert only(derived()["repair_tuning"], chosen=True).setting == "strength 2"
-
-
-def test_a_rerun_that_is_cut_off_is_no_repair_and_no_under_execution():
-    def cut(reruns):
-        cause = reruns["under_cause"].replace("stopped_early", "cut_off")
-        return reruns.assign(finish_reason="length", under_cause=cause)
-
-    effects = computed("repair", planted(changed={"reruns": cut}))
-    expected = {"repaired": 0, "under": 0, "cut_off": 1, "broke_execution": 1}
-    for measure, rate in expected.items():
-        assert only(effects, measure=measure, condition="steer").estimate == rate
+    scores = computed("warning", planted(changed={"decisions": telling}))
+    row = only(scores, stage="fetch", signal="attention")
+    assert (row.baseline_method, row.baseline) == ("confidence", 1)
+    assert row.gain_high <= 0

@@ -7,7 +7,6 @@ from sklearn.linear_model import Ridge
 
 from interp.analyses.signals.probes import answer_only_labels, trace_labels, value_labels
 from interp.analyses.signals.probes.measure import read_sites
-from interp.analyses.signals.warning.summary import read_boundaries, read_decisions
 from interp.stats import ridge
 from interp.stats.tables import Tables
 from tests.analyses.planted import planted
@@ -57,25 +56,6 @@ def test_operand_labels_are_the_numbers_that_the_model_restated():
             assert row["left_operand"] == left.lstrip("(")[0]
             assert row["right_operand"] == right.lstrip("(")[0]
             assert row["steps_remaining"] == problem.num_steps - step
-
-
-def test_only_a_stop_that_the_model_chose_has_a_distance():
-    causes = {"stop": "stopped_early", "skip": "skipped", "cut": "cut_off", "none": "no_trace"}
-    written = {"stop": [1, 2], "skip": [1, 3], "cut": [1], "none": [], "done": [1, 2, 3]}
-    problems = pd.DataFrame({"problem_id": list(written), "source_id": list(written)})
-    problems = problems.assign(split="dev", num_steps=3, look_back=1, error=None)
-    problems["under_cause"] = problems["problem_id"].map(causes)
-    problems["execution"] = np.where(problems["under_cause"].isna(), "exact", "under")
-    steps = [(name, step, 0) for name, numbers in written.items() for step in numbers]
-    frames = {
-        "problems": problems,
-        "steps": pd.DataFrame(steps, columns=["problem_id", "step", "start"]),
-    }
-    tables = Tables(frames, {})
-    ahead = read_boundaries(tables).fillna({"ahead": -1}).groupby("problem_id")["ahead"].agg(list)
-    assert ahead.to_dict() == {"stop": [2, 1, 0], "skip": [-1, -1], "none": [0], "done": [-1] * 3}
-    stopped = read_decisions(tables).groupby("problem_id")["stopped"].agg(list)
-    assert (stopped["stop"], stopped["skip"]) == ([False, False, True], [False])
 
 
 def test_a_value_that_equals_an_input_is_no_target_on_answer_only_prompts():

@@ -32,34 +32,20 @@ def test_planted_signals_are_claimed_and_noise_is_not():
         "probe_wrong_auroc",
         "probe_steps_remaining_r2",
         "warning_auroc",
-        "repaired_share",
+        "warning_fetch",
     ]
     signal, noise = claims_of(derived()), claims_of(derived(0))
     assert [signal[name].verdict for name in names] == ["yes"] * len(names)
     assert "yes" not in [noise[name].verdict for name in names]
-    row = only(derived()["warning_scores"], horizon="2 ahead", chosen=True)
+    row = only(derived()["warning_scores"], horizon="2 ahead", signal="activations")
     assert signal["warning_auroc"].estimate.estimate == row.estimate
-
-
-def test_a_harm_reaches_the_conclusion_though_there_is_nothing_to_repair():
-    def ruined(reruns):
-        return reruns.assign(correct=reruns["correct"] & (reruns["condition"] != "steer"))
-
-    tables = planted(0, 48, under_rate=0, error_rate=0, changed={"reruns": ruined})
-    claims = claims_of(results_of(tables, ["repair"]))
-    assert claims["repaired_share"].estimate is None
-    harm = claims["repair_accuracy"]
-    assert (harm.verdict, harm.topic, harm.difference.estimate) == ("yes", "inside", -1)
-    # Runs that all changed alike do not make the size of the change certain.
-    assert harm.difference.high > -1
-    assert claims["forbid_repair_accuracy"].verdict != "yes"
 
 
 def test_figures_come_from_the_stored_results(tmp_path):
     figures = drawn(stored(derived(), tmp_path, planted()))
     assert list(figures) == [chart.name for chart in FIGURES]
-    row = only(derived()["repair_effects"], headline=True)
-    assert any(row.estimate in trace.y for trace in figures["repair"].data)
+    row = only(derived()["warning_scores"], signal="attention")
+    assert any(row.estimate in trace.x for trace in figures["early_warning"].data)
 
 
 def _wrote_nothing():
@@ -76,7 +62,7 @@ def _wrote_nothing():
 
     changed = dict.fromkeys(["activations", "confidence", "boundary_attention"], at_prompt)
     changed |= {"problems": problems, "steps": steps}
-    return planted(0, 24, without=["lens", "reruns"], changed=changed)
+    return planted(0, 24, without=["lens", "decisions", "stop_forecasts"], changed=changed)
 
 
 def _free_form():
@@ -111,15 +97,14 @@ def test_too_little_data_gives_reasons_and_the_same_columns(tables, tmp_path, mo
         assert (table["estimate"].isna() == table["reason"].notna()).all()
     run = stored(results, tmp_path, measured)
     text = " ".join(map(str, claims_of(results).values()))
-    assert "It could not be tested whether its internals foretell" in text
+    assert "It could not be tested whether a probe foretells a stop" in text
     assert not re.search(r"\bnan\b|<NA>|None", text)
     assert "early_warning" not in drawn(run)
 
 
-def test_a_model_that_never_stops_early_has_no_warning_and_nothing_to_repair():
-    claims = claims_of(results_of(planted(0, 24, under_rate=0), ["warning", "repair"]))
-    for name in ("warning_auroc", "repaired_share"):
-        assert claims[name].reason.startswith("0 under-executed")
+def test_a_model_that_never_stops_early_has_no_warning():
+    claims = claims_of(results_of(planted(0, 24, under_rate=0), ["warning"]))
+    assert claims["warning_auroc"].reason.startswith("0 test problems have such a fault")
 
 
 def test_the_manual_names_every_table_and_column():

@@ -17,7 +17,7 @@ from interp.analyses.framework.work import ALL, Cost, FollowUp, Output, Settings
 from interp.analyses.probe import probe
 from interp.analyses.signals.layout import spaced_layers
 from interp.charts.chart import result_chart
-from interp.charts.frames import labelled, stack
+from interp.charts.frames import labelled
 from interp.charts.theme import AUROC as AUROC_AXIS
 from interp.charts.theme import dots
 from interp.model.model import Model
@@ -42,7 +42,9 @@ def _probed_runs(tables: Tables) -> dict[str, tuple[str, bool]]:
     runs = runs.assign(stops=stops)[runs["greedy"] & (stops | runs["execution"].isin(["exact"]))]
     counts = runs.value_counts(["split", "stops"])
     enough = len(counts) == 4 and counts.min() >= MIN_PROBLEMS
-    return {str(run.Index): (str(run.split), bool(run.stops)) for run in runs.itertuples() if enough}
+    return {
+        str(run.Index): (str(run.split), bool(run.stops)) for run in runs.itertuples() if enough
+    }
 
 
 def measure(
@@ -109,7 +111,11 @@ def _stops_ahead(tables: Tables) -> pd.DataFrame:
 
 # By stage and horizon: the claim's name, what is foretold, and the cases.
 _MONITORS = {
-    ("instruction", "now"): ("instruction", "a wrong instruction", partial(_choices, stage="instruction")),
+    ("instruction", "now"): (
+        "instruction",
+        "a wrong instruction",
+        partial(_choices, stage="instruction"),
+    ),
     ("fetch", "now"): ("fetch", "a wrong fetch", partial(_choices, stage="fetch")),
     ("stop", "now"): ("stop", "a stop after a true prefix, provoked or not", _stops),
     ("stop", "2 ahead"): ("auroc", "a stop two steps ahead", _stops_ahead),
@@ -120,9 +126,7 @@ def _test_cases(tables: Tables, key: tuple[str, str]) -> pd.DataFrame:
     return in_split(with_response(_MONITORS[key][2](tables), tables), "test")
 
 
-@result(
-    stage=str, horizon=str, signal=str, **ESTIMATE, **GAIN, positives=int, baseline_method=str
-)
+@result(stage=str, horizon=str, signal=str, **ESTIMATE, **GAIN, positives=int, baseline_method=str)
 def warning_scores(tables: Tables) -> Iterator[Row]:
     for stage, horizon in _MONITORS:
         yield from attempt({"stage": stage, "horizon": horizon}, _scores(tables, (stage, horizon)))
@@ -146,7 +150,9 @@ def _scores(tables: Tables, key: tuple[str, str]) -> Iterator[Row]:
 
 
 def claims(tables: Tables) -> Iterator[Claim]:
-    for (stage, horizon), (name, fault, _) in _MONITORS.items() if "warning_scores" in tables else ():
+    for (stage, horizon), (name, fault, _) in (
+        _MONITORS.items() if "warning_scores" in tables else ()
+    ):
         monitor = "its stage's top heads' attention" if horizon == "now" else "a probe"
         statement = f"{monitor} foretells {fault} better than position and confidence do"
         for row in tables.read("warning_scores", stage=[stage], horizon=[horizon])[:1].itertuples():

@@ -13,7 +13,7 @@ from interp.charts.frames import STEPS_SHOWN, labelled, words
 from interp.charts.theme import Axis, bars, dots
 from interp.stats.associations import Signal
 from interp.stats.holdout import in_split
-from interp.stats.intervals import NATS, Estimate, mean_interval
+from interp.stats.intervals import NATS, mean_interval
 from interp.stats.responses import STEP, require, with_response
 from interp.stats.result import ESTIMATE, interval_columns, result
 from interp.stats.tables import Row, Tables
@@ -47,7 +47,9 @@ def stop_causes(tables: Tables) -> Iterator[Row]:
     """What all heads' attention to each source adds to the log-odds, at the closest calls."""
     rows = _test_calls(tables).merge(tables.read("stop_edges"), on=_BOUNDARY)
     present = rows[rows["effect"] != 0]
-    yield from mean_interval(present, "effect", ["prompt", "source"], "source_id").to_dict("records")
+    yield from mean_interval(present, "effect", ["prompt", "source"], "source_id").to_dict(
+        "records"
+    )
 
 
 @result(
@@ -67,7 +69,9 @@ def stop_tests(tables: Tables) -> Iterator[Row]:
     paired = top.merge(random, on=[*STEP, *_TEST], suffixes=("", "_random"))
     paired["gain"] = paired["change"] - paired["change_random"]
     for key, cases in paired.groupby(_TEST):
-        change, gain = (mean_interval(cases, c, (), "source_id").iloc[0] for c in ("change", "gain"))
+        change, gain = (
+            mean_interval(cases, c, (), "source_id").iloc[0] for c in ("change", "gain")
+        )
         row = dict(zip(_TEST, key, strict=True)) | dict(change)
         row |= dict(zip(interval_columns("gain"), gain[["estimate", "low", "high"]], strict=True))
         counts = cases[["stopped_before", "stopped", "stopped_random"]].sum()
