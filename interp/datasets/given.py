@@ -59,6 +59,7 @@ def with_given(entries: Sequence[Entry], columns: Columns, source: str) -> list[
         key = columns.key(row, "response")
         asked = _prompted(entry.problem, row, columns)
         shown = [row.at(columns.key(row, name) or name) for name in _PROMPT_COLUMNS]
+        with_media = any(has_media(structured(sole(cell))) for cell in shown)
         stored = _replies(row, columns)
         scores = columns.value(row, "score")
         scores = scores if isinstance(scores, list) else [scores]
@@ -73,16 +74,9 @@ def with_given(entries: Sequence[Entry], columns: Columns, source: str) -> list[
             cut_off = ending(reason) not in ("stop", None)
             cell = row.fields.get(key or "")
             plain = isinstance(cell, str | int | float) and str(cell) == reply.text
-            given.append(
-                Entry(
-                    replace(asked, response=reply.text, cut_off=cut_off),
-                    row,
-                    key if plain or reply.text is None else None,
-                    score,
-                    columns.key(row, "score"),
-                    any(has_media(structured(sole(cell))) for cell in shown),
-                )
-            )
+            problem = replace(asked, response=reply.text, cut_off=cut_off)
+            column = key if plain or reply.text is None else None
+            given.append(Entry(problem, row, column, score, columns.key(row, "score"), with_media))
     _report(reasons, source)
     if len(given) > len(entries):
         notify(f"{source}: {len(entries):,} rows hold {len(given):,} responses. Each is read.")
@@ -107,12 +101,9 @@ def given_problems(entries: Sequence[Entry]) -> list[Problem]:
             "the prompt has an image or a sound, and a model here reads only text. Remove such "
             "rows, or use `interp score`, which needs no prompt."
         )
-    problems = [
-        replace(problem, response="", error=UNREADABLE.capitalize())
-        if problem.response is None
-        else problem
-        for problem in (entry.problem for entry in entries)
-    ]
+    failed: dict[str, Any] = {"response": "", "error": UNREADABLE.capitalize()}
+    problems = [entry.problem for entry in entries]
+    problems = [replace(one, **failed) if one.response is None else one for one in problems]
     unknown = sum(not (problem.given_messages or problem.prompt) for problem in problems)
     if unknown:
         notify(
@@ -132,11 +123,8 @@ def _replies(row: DataRow, columns: Columns) -> list[Reply]:
         lines = structured(cell)
         cell = "\n".join(map(str, lines)) if isinstance(lines, list) else cell
     stored = replies(structured(cell) if _is_packed(row, cell) else cell)
-    reasons = (
-        reason
-        if isinstance(reason, list) and len(reason) == len(stored)
-        else [reason] * len(stored)
-    )
+    one_each = isinstance(reason, list) and len(reason) == len(stored)
+    reasons = reason if one_each else [reason] * len(stored)
     return [
         _as_it_ended(reply if is_blank(word) else replace(reply, reason=reason_word(word)), row)
         for reply, word in zip(stored, reasons, strict=True)

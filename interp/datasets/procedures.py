@@ -8,8 +8,7 @@ from interp.datasets.columns import PROCEDURE_COLUMNS, Columns, refuse_decimal_c
 from interp.datasets.row import DataRow, excerpt
 from interp.errors import InterpError
 from interp.families.arithmetic.family import procedure_problem
-from interp.families.arithmetic.procedure import Call, parse_procedure
-from interp.families.arithmetic.suites import SYMBOLS
+from interp.families.arithmetic.procedure import SYMBOLS, Call, parse_procedure
 from interp.families.problem import Problem
 from interp.reading.numbers import whole_number
 from interp.reading.values import Number, from_text, to_float
@@ -76,16 +75,13 @@ def _input(row: DataRow, name: str, text: str) -> Number:
 
 def _agrees(row: DataRow, text: str, result: Number) -> bool:
     """Whether `text` is `result`, up to the rounding of a spreadsheet."""
-    stated: Number | None
     try:
-        stated = from_text(text)
+        stated: Number | None = from_text(text)
     except ValueError:
         if not isinstance(result, int):
             refuse_decimal_comma(row, "expected_output", text)
         stated = whole_number(text)
-    if stated is None:
-        return False
-    if isinstance(stated, int) and isinstance(result, int):
+    if stated is None or (isinstance(stated, int) and isinstance(result, int)):
         return stated == result
     left, right = to_float(stated), to_float(result)
     both_nan = math.isnan(left) and math.isnan(right)

@@ -40,8 +40,8 @@ def read_rows(
     content = _read_bytes(path, limit)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if not content:
-        raise InterpError(f"{path} has no rows.")
-    if content.startswith(b"PAR1"):
+        rows = []
+    elif content.startswith(b"PAR1"):
         rows = _parquet_rows(path, content, limit)
     elif content.startswith(b"PK\3\4") and suffix in WORKBOOK_SUFFIXES:
         rows = workbook_rows(path, content, limit, names, default_header)
@@ -148,9 +148,7 @@ def _unwrapped(path: Path, rows: list[DataRow]) -> list[DataRow]:
     for name in _ROWS_UNDER:
         items = rows[0].fields.get(name)
         if isinstance(items, list) and all(isinstance(item, dict) for item in items):
-            return [
-                DataRow(f"{path}, item {n} of {name!r}", item) for n, item in enumerate(items, 1)
-            ]
+            return [DataRow(f"{path}, item {n} of {name!r}", row) for n, row in enumerate(items, 1)]
     return rows
 
 
@@ -179,9 +177,7 @@ def _json_rows(path: Path, text: str) -> Iterator[DataRow]:
 
 
 def _skip_space(text: str, start: int) -> int:
-    match = _SPACE.match(text, start)
-    assert match
-    return match.end()
+    return next(_SPACE.finditer(text, start)).end()
 
 
 def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -79,9 +79,7 @@ def is_too_deep(cell: Any) -> bool:
     level = [cell]
     for _ in range(MAX_DEPTH):
         inside = (one.values() if isinstance(one, dict) else one for one in level)
-        level = [
-            item for items in inside for item in items if isinstance(item, dict | list | tuple)
-        ]
+        level = [one for items in inside for one in items if isinstance(one, dict | list | tuple)]
         if not level:
             return False
     return True

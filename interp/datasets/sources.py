@@ -114,9 +114,8 @@ def _holds_rows(path: Path, folder: Path) -> bool:
 
 def _is_run(folder: Path) -> bool:
     """Whether interp keeps a run here, whose records are not problems."""
-    return (folder / "run.json").is_file() and any(
-        (folder / n).exists() for n in ("parts", ".lock")
-    )
+    has_records = (folder / "parts").exists() or (folder / ".lock").exists()
+    return has_records and (folder / "run.json").is_file()
 
 
 def _joined(

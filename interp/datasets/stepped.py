@@ -51,14 +51,19 @@ def stepped_problems(
     problems = [_problem(task, row, columns, family or _noted_family(row, columns)) for row in rows]
     if isinstance(family, PublishedFamily) and (notice := family.notice(problems)):
         notify(notice)
-    answers = [str(columns.value(row, "answer")) for row in rows]
-    with_options = any(columns.value(row, "options") is not None for row in rows)
     if family:
         return problems
+    answers = [str(columns.value(row, "answer")) for row in rows]
+    with_options = any(columns.value(row, "options") is not None for row in rows)
     if not (labels or with_options or all("####" in answer for answer in answers)):
         refuse_rewritten(rows, answers)
         problems = list(map(_with_number, problems, rows))
-        _report_other_answers(problems, rows)
+        agree = (same_answer(one.answer, one.values[one.returns or ""]) for one in problems)
+        if odd := [row for row, agrees in zip(rows, agree, strict=True) if not agrees]:
+            notify(
+                f"{odd[0].where}: the answer is not the value of the step that `returns` names, "
+                f"which is by default the last. That is so in {len(odd):,} of {len(rows):,} rows."
+            )
         return problems
     # The answer is then not just a step's value, and is read as any question's is.
     questions = question_problems(task, rows, columns, labels)
@@ -100,19 +105,6 @@ def _with_number(problem: Problem, row: DataRow) -> Problem:
     if (answer := whole_number(stated)) is None:
         raise row.error(f"the answer {excerpt(stated)} is not a plain number, as its step's is.")
     return replace(problem, answer=answer, answer_type="number")
-
-
-def _report_other_answers(problems: Sequence[Problem], rows: Sequence[DataRow]) -> None:
-    odd = [
-        row
-        for problem, row in zip(problems, rows, strict=True)
-        if not same_answer(problem.answer, problem.values[problem.returns or ""])
-    ]
-    if odd:
-        notify(
-            f"{odd[0].where}: the answer is not the value of the step that `returns` names, which "
-            f"is by default the last. That is so in {len(odd):,} of {len(rows):,} rows."
-        )
 
 
 def _noted_family(row: DataRow, columns: Columns) -> Family | None:

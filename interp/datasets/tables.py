@@ -154,11 +154,10 @@ def _body(path: Path, text: str, header: Header, separator: str, padded: bool) -
             'closing quote. Write a quotation mark inside a cell as "".'
         ) from error
     if doubtful:
-        notice = (
+        notify(
             f"{path}, line {doubtful}: a quoted cell has several lines that each look like a "
             'row. It is read as one cell. If its quotation mark is a stray one, write it as "".'
         )
-        notify(notice)
 
 
 def _is_unquoted(text: str, header: Header, padded: bool) -> bool:

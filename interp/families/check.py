@@ -110,9 +110,8 @@ def _check_text(problem: Problem, values: Mapping[str, Value]) -> None:
         if not _same(written.value, values[step.name]):
             raise fault(f"`read` gives {step.name} = {written.value!r}, not {values[step.name]!r}.")
         start, end = written.value_start or 0, written.value_end or 0
-        if not written.start <= start < end <= written.end or not _spells(
-            text[start:end], written.value
-        ):
+        is_inside = written.start <= start < end <= written.end
+        if not (is_inside and _spells(text[start:end], written.value)):
             raise fault(f"The span of {step.name}'s value holds {text[start:end]!r}.")
         read = [values[name] for name in step.reads if name in values]
         for operand in written.operands:
@@ -123,9 +122,8 @@ def _check_text(problem: Problem, values: Mapping[str, Value]) -> None:
             known = restated is not None and len(read) == len(step.reads)
             if known and not any(_same(restated, v) for v in read):
                 raise fault(f"{step.name} restates {operand.value!r}, but it reads {read}.")
-    if answer is not None and not (
-        reading.answer and matches(problem.asked, reading.answer.value, answer)
-    ):
+    tagged = reading.answer
+    if answer is not None and not (tagged and matches(problem.asked, tagged.value, answer)):
         raise fault(f"The answer {answer!r} cannot be read from its tag.")
 
 

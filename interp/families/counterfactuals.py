@@ -3,6 +3,7 @@
 import random
 import re
 from dataclasses import replace
+from functools import partial
 
 from interp.errors import InterpError
 from interp.families.problem import Problem
@@ -41,18 +42,14 @@ def _with_input(problem: Problem, name: str, new: str, place: re.Pattern[str]) -
     family = problem.family
     assert family is not None
 
-    def changed(text: str) -> str:
-        return place.sub(lambda _: new, text)
-
+    changed = partial(place.sub, lambda _: new)
     inputs = {**problem.inputs, name: as_value(new)}
     asked = replace(problem, question=changed(problem.question), inputs=inputs, response=None)
     if family.can("parse"):
         parsed = family.parse(asked.question)
-        same_graph = [(s.name, s.reads) for s in parsed.steps] == [
-            (s.name, s.reads) for s in problem.steps
-        ]
+        before, after = ([(s.name, s.reads) for s in one.steps] for one in (problem, parsed))
         kept = {key: getattr(problem, key) for key in ("id", "tags", "prompter", "family")}
-        return replace(parsed, **kept) if same_graph else None
+        return replace(parsed, **kept) if before == after else None
     values = family.run(asked, {})
     answer = family.answer(asked, values)
     if answer is None or any(step.name not in values for step in problem.steps):

@@ -15,8 +15,8 @@ from interp.families.settings import Configurable
 from interp.families.steps import Step
 from interp.reading.response import Answer, WrittenStep
 from interp.reading.sentences import Span
+from interp.reading.traces import own_steps
 from interp.reading.values import Value
-from interp.reading.written import own_steps
 
 if TYPE_CHECKING:  # a problem holds its family, whose methods take problems
     from interp.families.problem import Problem

@@ -60,11 +60,11 @@ class Prompter:
             return problem.given_messages
         if problem.prompter != self:
             problem = replace(problem, prompter=self)
-        turns = []
-        for index, example in enumerate(self.examples(problem)):
-            turns.append(_message("user", self._ask(example, first=index == 0)))
-            turns.append(_message("assistant", example.solution()))
-        return (*turns, _message("user", self._ask(problem, first=not turns)))
+        turns: list[dict[str, str]] = []
+        for example in self.examples(problem):
+            turns.append({"role": "user", "content": self._ask(example, first=not turns)})
+            turns.append({"role": "assistant", "content": example.solution()})
+        return (*turns, {"role": "user", "content": self._ask(problem, first=not turns)})
 
     def example_lengths(self, problem: Problem) -> tuple[int, ...]:
         """The lengths that the family is asked for."""
@@ -141,7 +141,3 @@ def raw_prompt(messages: Messages) -> str:
 @lru_cache(maxsize=512)
 def _examples(prompter: Prompter, family: Family, lengths: tuple[int, ...]) -> tuple[Problem, ...]:
     return tuple(replace(example, prompter=prompter) for example in family.examples(lengths))
-
-
-def _message(role: str, content: str) -> dict[str, str]:
-    return {"role": role, "content": content}

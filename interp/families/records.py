@@ -1,12 +1,11 @@
 """A problem with true steps as a row of a file, and back."""
 
 import json
-import warnings
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from interp.errors import InterpError, InterpWarning, nearest
+from interp.errors import InterpError, nearest, notify
 from interp.families.family import Family
 from interp.families.problem import Problem
 from interp.families.steps import Step, as_value
@@ -42,9 +41,9 @@ def problem_from_row(fields: Mapping[str, Any], family: Family | None = None) ->
     >>> problem_from_row(row).answer
     3
     """
-    return (
-        family.from_row(fields) if isinstance(family, PublishedFamily) else _problem(fields, family)
-    )
+    if isinstance(family, PublishedFamily):
+        return family.from_row(fields)
+    return _problem(fields, family)
 
 
 def _problem(fields: Mapping[str, Any], family: Family | None) -> Problem:
@@ -58,7 +57,13 @@ def _problem(fields: Mapping[str, Any], family: Family | None) -> Problem:
     else:
         problem = _stated(cells, family)
     if family is not None and problem.executable:
-        _check_answer(problem, cells.get("answer"))
+        # A row of another family, or of other settings, must not be scored as this one's.
+        executed = problem.execute().answer
+        due = as_value(cells["answer"]) if "answer" in cells else problem.answer
+        if executed is None or not same_answer(due, executed):
+            raise InterpError(
+                f"The answer is {due!r:.60}, but the family {family.name} gives {executed!r:.60}."
+            )
     return problem
 
 
@@ -125,8 +130,7 @@ def _step(fields: Any, number: int, earlier: Container[str]) -> Step:
         names_steps = "reads" not in given and any(str(source) in earlier for source in sources)
         if names_steps and (slip := nearest(key, ["reads"])):
             raise InterpError(f"Step {number} has the key {key!r}.{slip}")
-        notice = f"The steps' key {key!r:.60} is not used. A step is like {_EXAMPLE}."
-        warnings.warn(notice, InterpWarning, stacklevel=2)
+        notify(f"The steps' key {key!r:.60} is not used. A step is like {_EXAMPLE}.")
         del given[key]
     if missing := [key for key in ("name", "value") if key not in given]:
         raise InterpError(f"Step {number} has no {missing[0]}. A step is like {_EXAMPLE}.")
@@ -135,15 +139,3 @@ def _step(fields: Any, number: int, earlier: Container[str]) -> Step:
     if isinstance(given.get("reads"), list):
         given["reads"] = [str(name) if type(name) is int else name for name in given["reads"]]
     return Step(**given)
-
-
-def _check_answer(problem: Problem, stated: object) -> None:
-    """A row of another family, or of other settings, must not be scored as this one's."""
-    executed = problem.execute().answer
-    due = problem.answer if stated is None else as_value(stated)
-    if executed is None or not same_answer(due, executed):
-        assert problem.family is not None
-        raise InterpError(
-            f"The answer is {due!r:.60}, but the family {problem.family.name} gives "
-            f"{executed!r:.60}."
-        )

@@ -2,7 +2,6 @@
 
 import copy
 import re
-import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +11,7 @@ import torch
 import transformers
 from torch import nn
 
-from interp.errors import InterpError, InterpWarning
+from interp.errors import InterpError, notify
 from interp.model import adapters
 from interp.model.changes import contents, digest
 from interp.model.context import context_length
@@ -185,11 +184,9 @@ class Checkpoint:
         if not (method := quantization(self.name, self.saved_config)):
             return self._files.read_model(loader, dtype=dtype, device_map=device_map)
         size = parameter_count(self.config, self.trust_remote_code) * dtype.itemsize
-        warnings.warn(
+        notify(
             f"{self.name} is quantized as {method}. It runs dequantized, in "
-            f"{str(dtype).removeprefix('torch.')}, where its weights take {size / 1e9:.1f} GB.",
-            InterpWarning,
-            stacklevel=2,
+            f"{str(dtype).removeprefix('torch.')}, where its weights take {size / 1e9:.1f} GB."
         )
         plain = getattr(transformers, DEQUANTIZERS[method])(dequantize=True)
         options = {"dtype": dtype, "device_map": device_map, "quantization_config": plain}

@@ -4,13 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 # transformers translates other names, such as GPT-2's `n_positions`, to the first of these.
-_NAMES = (
-    "max_position_embeddings",
-    "max_seq_len",
-    "max_sequence_length",
-    "max_target_positions",
-    "n_ctx",
-)
+_NAMES = "max_position_embeddings max_seq_len max_sequence_length max_target_positions n_ctx"
 
 
 def context_length(config: Any) -> int | None:
@@ -21,7 +15,7 @@ def context_length(config: Any) -> int | None:
     activations with each further token, so a trace has no one set of them.
     """
     text = config.get_text_config()
-    stated = next(filter(None, (getattr(text, name, None) for name in _NAMES)), None)
+    stated = next(filter(None, (getattr(text, name, None) for name in _NAMES.split())), None)
     rope = getattr(text, "rope_parameters", None) or {}
     if stated and rope.get("rope_type") in ("yarn", "linear"):
         trained = rope.get("original_max_position_embeddings") or stated

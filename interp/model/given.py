@@ -1,10 +1,9 @@
 """The prompt and the response that come with a problem, in the form in which a model met them."""
 
 import re
-import warnings
 from dataclasses import replace
 
-from interp.errors import InterpError, InterpWarning
+from interp.errors import InterpError, notify
 from interp.families.problem import Problem
 from interp.model.tokens import Tokenizer
 from interp.reading.sentences import PLAIN_THINK_OPEN, THINK_CLOSE, THINK_OPEN
@@ -45,11 +44,8 @@ def prompt_for(tokenizer: Tokenizer, problem: Problem) -> str:
         # SentencePiece puts a space before a text, but not after a start token that is spelled out.
         bos = "" if prompt.startswith(tokenizer.bos) else tokenizer.bos
         usual, spaced = tokenizer.ids(bos) + tokenizer.ids(prompt), f"{bos} {prompt}"
-        return (
-            spaced
-            if tokenizer.ids(bos + prompt) != usual == tokenizer.ids(spaced)
-            else bos + prompt
-        )
+        needs_space = tokenizer.ids(bos + prompt) != usual == tokenizer.ids(spaced)
+        return spaced if needs_space else bos + prompt
     if tokenizer.chat and not tokenizer.is_rendered(prompt):
         if mark := _TURN_MARK.match(prompt.removeprefix(tokenizer.bos)):
             raise InterpError(
@@ -58,11 +54,9 @@ def prompt_for(tokenizer: Tokenizer, problem: Problem) -> str:
                 "--no-chat to have the model read that very text."
             )
         if problem.given_messages:
-            warnings.warn(
+            notify(
                 "A `prompt` with no mark of the model's chat template is read as the user's turn, "
-                "through that template. If the model read that very text, pass --no-chat.",
-                InterpWarning,
-                stacklevel=1,
+                "through that template. If the model read that very text, pass --no-chat."
             )
             return tokenizer.render(problem.given_messages).text
     return prompt if prompt.startswith(tokenizer.bos) else tokenizer.bos + prompt

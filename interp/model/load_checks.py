@@ -70,12 +70,8 @@ def check_tensors(
     name: str, missing: Iterable[str], unused: Iterable[str], multimodal: bool = False
 ) -> None:
     """Every saved tensor of the text model is used, and none of its weights is left random."""
-    unused = sorted(
-        key
-        for key in unused
-        if not (_OLD_BUFFERS.search(key) or (multimodal and _OTHER_SENSES.search(key)))
-    )
-    if unused:
+    unused = (key for key in unused if not _OLD_BUFFERS.search(key))
+    if unused := sorted(key for key in unused if not (multimodal and _OTHER_SENSES.search(key))):
         advice = "Correct its config, or save it without them."
         if any("_orig_mod." in key for key in unused):
             advice = (

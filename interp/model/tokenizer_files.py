@@ -2,7 +2,6 @@
 
 import copy
 import json
-import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ import transformers
 from huggingface_hub import try_to_load_from_cache
 from huggingface_hub.errors import HFValidationError
 
-from interp.errors import InterpWarning
+from interp.errors import notify
 from interp.model.files import ModelFiles
 
 # The parts of tokenizer.json that a tokenizer class of transformers replaces with its own.
@@ -54,13 +53,11 @@ def corrected_tokenizer(tokenizer: Any) -> Any:
     corrected = copy.deepcopy(tokenizer)
     _restore_rules(corrected, file)
     if corrected.encode(_SAMPLE_TEXT) != tokenizer.encode(_SAMPLE_TEXT):
-        warnings.warn(
+        notify(
             f"{type(tokenizer).__name__} has replaced the rules in the tokenizer.json of "
             f"{tokenizer.name_or_path}. The model is given the file's tokens, which differ from "
             "those of your tokenizer object. If you trained with that object, save it with "
-            "save_pretrained and give that folder as the tokenizer.",
-            InterpWarning,
-            stacklevel=2,
+            "save_pretrained and give that folder as the tokenizer."
         )
     return corrected
 

@@ -61,16 +61,14 @@ def matches(
         notify(str(error))
         return False
     # What the user has widened is meant as it stands.
-    if same_answer(
-        answer, reference, tolerance=tolerance * (tolerance > TOLERANCE), relative=relative
-    ):
+    widened = tolerance if tolerance > TOLERANCE else 0
+    if same_answer(answer, reference, tolerance=widened, relative=relative):
         return True
     if asked.procedure and tolerance == TOLERANCE and is_close(answer, reference, _SHARE_OF_RESULT):
         return True
     share = _SHARE_OF_FORMULA if asked.kind == "symbolic" else _SHARE
-    return same_answer(answer, reference, tolerance=tolerance) and is_close(
-        answer, reference, share
-    )
+    is_near = same_answer(answer, reference, tolerance=tolerance)
+    return is_near and is_close(answer, reference, share)
 
 
 def is_close(written: Value, reference: Value, share: float) -> bool:
@@ -107,22 +105,16 @@ def _looks_whole(value: Value) -> bool:
 
 
 def answer_columns(
-    asked: Asked,
-    answers: Sequence[Answer],
-    expected: Number | str,
-    *,
-    tolerance: float = TOLERANCE,
-    relative: float = 0.0,
+    asked: Asked, answers: Sequence[Answer], expected: Value, **tolerances: float
 ) -> dict[str, Any]:
     """The columns of the `problems` table that depend only on a response's answers."""
     first = answers[0] if answers else None
     values = list(dict.fromkeys(answer.value for answer in answers))
-    if asked.kind in ("number", "symbolic") and any(
-        isinstance(v, str) for v in (*values, expected)
-    ):
+    has_formula = any(isinstance(value, str) for value in (*values, expected))
+    if has_formula and asked.kind in ("number", "symbolic"):
         values = values[:_COMPARED_FORMULAS]
     right = [
-        matches(asked, value, expected, tolerance=tolerance, relative=relative, strict=not place)
+        matches(asked, value, expected, strict=not place, **tolerances)
         for place, value in enumerate(values)
     ]
     return {

@@ -7,12 +7,10 @@ from dataclasses import dataclass
 
 from interp.reading.numbers import find_numbers
 from interp.reading.response import Answer, Reading, WrittenStep
-from interp.reading.sentences import PLAIN_THINK_CLOSE, THINK_CLOSE
+from interp.reading.sentences import ANNOUNCES, PLAIN_THINK_CLOSE, THINK_CLOSE
 
 _THINK_CLOSE = re.compile(f"{THINK_CLOSE}|{PLAIN_THINK_CLOSE}")
-_ANNOUNCES = re.compile(r"answer|boxed|fbox|####", re.I)
 _TAG = re.compile(r"<\s?answer\s?>\s*", re.I)
-_SPACE = re.compile(r"\s*")
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class Editor:
         """What opens and closes the answer: the model's own words, unless they give it away."""
         text, answer = self.trace.text, self.answer
         opener = text[answer.frame_start : answer.start]
-        if _ANNOUNCES.search(opener) and not find_numbers(opener):
+        if ANNOUNCES.search(opener) and not find_numbers(opener):
             return opener, text[answer.end : answer.frame_end]
         return (tag[0], "</answer>") if (tag := _TAG.match(opener)) else ("The answer is ", ".")
 
@@ -67,9 +65,7 @@ class Editor:
     def cue(self, body: str) -> str:
         """`body`, the end of any open thought, and the opening of the answer."""
         body, thinking_end = body.rstrip(), self.trace.thinking_end
-        closing = (
-            None if thinking_end is None else _THINK_CLOSE.match(self.trace.text, thinking_end)
-        )
+        closing = thinking_end is not None and _THINK_CLOSE.match(self.trace.text, thinking_end)
         marks = (mark[0] for mark in _THINK_CLOSE.finditer(f"{body}\n"))
         if closing and closing.end() <= self.answer.frame_start and closing[0] not in marks:
             body += f"\n{closing[0]}\n"
@@ -78,9 +74,8 @@ class Editor:
     def with_value(self, step: WrittenStep, value: str) -> str:
         """The response to the end of `step` with another value, and the line break after it."""
         text = self.trace.text
-        space = _SPACE.match(text, step.end)
-        assert space is not None
-        return text[: step.value_start] + value + text[step.value_end : step.end] + space[0]
+        end = len(text) - len(text[step.end :].lstrip())
+        return text[: step.value_start] + value + text[step.value_end : end]
 
     def shuffled(self, rng: random.Random) -> list[int]:
         """Indices into `steps` in another order. Needs two steps."""

@@ -14,14 +14,6 @@ MAX_CHARACTERS = 20_000
 MAX_DEPTH = 50
 MAX_DIGITS = 100
 
-SYMBOLS: dict[type[ast.AST], str] = {
-    ast.Add: "+",
-    ast.Sub: "-",
-    ast.Mult: "*",
-    ast.Div: "/",
-    ast.FloorDiv: "//",
-    ast.Mod: "%",
-}
 _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -130,12 +122,7 @@ def _evaluate(node: ast.expr, values: Mapping[str, Number]) -> Any:
     return node.value
 
 
-def leaves(expression: ast.expr) -> list[ast.Name | ast.Constant]:
-    """The names and numbers of an expression, in the order in which they are written."""
-    nodes = [node for node in ast.walk(expression) if isinstance(node, ast.Name | ast.Constant)]
-    return sorted(nodes, key=lambda node: (node.lineno, node.col_offset))
-
-
 def names(expression: ast.expr) -> list[str]:
-    """The names that an expression reads, in order and with repeats."""
-    return [node.id for node in leaves(expression) if isinstance(node, ast.Name)]
+    """The names that an expression reads, in the order in which they are written, with repeats."""
+    nodes = [node for node in ast.walk(expression) if isinstance(node, ast.Name)]
+    return [node.id for node in sorted(nodes, key=lambda node: (node.lineno, node.col_offset))]

@@ -8,9 +8,9 @@ from itertools import islice
 
 from interp.reading import algebra, frames, guesses
 from interp.reading.asked import Asked
+from interp.reading.echoes import own_answers
 from interp.reading.quantities import given_numbers
 from interp.reading.response import Answer
-from interp.reading.samples import own_answers
 from interp.reading.sentences import PLAIN_THINK_CLOSE, PLAIN_THINK_OPEN, THINK_CLOSE, THINK_OPEN
 
 Rule = tuple[str, frames.Finder]
@@ -110,9 +110,7 @@ def thinking_end(text: str) -> int | None:
 def starts_in_thought(text: str) -> bool:
     """Whether the text closes a thought that it did not open, as when a chat template did."""
     closing = _THINK_CLOSE.search(text)
-    return bool(
-        closing and not any(o.search(text, 0, closing.start()) for o in (_THINK_OPEN, _ASIDE))
-    )
+    return closing is not None and not _ANY_OPEN.search(text, 0, closing.start())
 
 
 def _closings(text: str, prompt: str = "") -> Iterator[re.Match[str]]:
@@ -148,9 +146,8 @@ def _by_rule(
     # A value that runs into the cut may be the start of a longer one.
     limit = len(text.rstrip(".,")) if cut_off else len(text) + 1
     answers = [replace(a, rule=name) for a in framed if isinstance(a, Answer) and a.end < limit]
-    return own_answers(text, prompt, answers), [
-        a for a in framed if isinstance(a, frames.NonAnswer)
-    ]
+    non_answers = [one for one in framed if isinstance(one, frames.NonAnswer)]
+    return own_answers(text, prompt, answers), non_answers
 
 
 def _before_running_on(asked: Asked, text: str, prompt: str, start: int) -> list[Answer]:

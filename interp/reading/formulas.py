@@ -78,10 +78,7 @@ def formulas(text: str, start: int, end: int, *, enclosed: bool = False) -> list
         (start + begin, start + stop)
         for begin, stop in spans
         if re.search(r"[0-9π]|\\pi", view[begin:stop])
-        and (
-            _SYMBOL.search(view, begin, stop)
-            or (enclosed and _ARITHMETIC.search(view, begin, stop))
-        )
+        if _SYMBOL.search(view, begin, stop) or (enclosed and _ARITHMETIC.search(view, begin, stop))
     ]
 
 

@@ -48,6 +48,7 @@ _TAG_END = re.compile(
     rf"(?P<closed><\s?/\s?answer\s?(?:>|\Z)|\[/ANSWER\])|{_OPENS_TAG}|{CONTROL_TAG}|\Z", re.I
 )
 _PLACEHOLDER = re.compile(r"answer|number|value|result|letter|label|\A[\W_]*\Z|\Aand\Z", re.I)
+_NO_TEXT = re.compile(r"\.+|…|and|\[?(?:your |the |final )*answer(?: here)?\]?", re.I)
 _BOX = re.compile(r"\\(?:boxed|fbox)\s?\{")
 _BRACE = re.compile(r"\\(?:boxed|fbox)\s?\{|[{}]")
 _VARIABLES = re.compile(r"[-+*/^(){} ]*+(?:\\[a-z]++[ {]*+)?(?:[A-Za-z]{1,2}\b[-+*/^(){} ]*+)++")
@@ -99,9 +100,8 @@ def field(asked: Asked, text: str, start: int) -> Iterator[Found]:
     A reply that is one object may have it under another name, such as `"result"`.
     """
     for opening in (list(_FIELD.finditer(text, start)) or _result_fields(text, start))[-1:]:
-        for candidate in _in_field(asked, text, opening):
-            if isinstance(candidate, Answer) or opening.re is _FIELD:
-                yield candidate
+        given = _in_field(asked, text, opening)
+        yield from (one for one in given if isinstance(one, Answer) or opening.re is _FIELD)
 
 
 def _result_fields(text: str, start: int) -> list[re.Match[str]]:
@@ -128,10 +128,8 @@ def boxed(asked: Asked, text: str, start: int) -> Iterator[Found]:
     """Boxed values, but not the partial results that some models box, as in `= \\boxed{4}`."""
     boxes = [one for box in _BOX.finditer(text, start) for one in _in_box(asked, text, box)]
     for box in boxes:
-        before = (
-            text[max(0, box.frame_start - 4) : box.frame_start] if isinstance(box, Answer) else ""
-        )
-        if not before.rstrip().endswith("=") or box is boxes[-1]:
+        start = box.frame_start if isinstance(box, Answer) else 0
+        if box is boxes[-1] or not text[max(0, start - 4) : start].rstrip().endswith("="):
             yield box
 
 
@@ -225,16 +223,10 @@ def _in_tag(asked: Asked, text: str, opening: re.Match[str]) -> Iterator[Found]:
         end = start + len(line)
     placeholder = _PLACEHOLDER.search(text[start:end])
     value = stated_value(asked, text, start, min(end, start + _REACH), "tag")
-    if value and not (asked.kind == "text" and _is_placeholder(str(value.value))):
+    if value and not (asked.kind == "text" and _NO_TEXT.fullmatch(str(value.value))):
         yield Answer(*value, opening.start(), closing.end() if closed else value.end)
     elif closed and line_end < 0 and (not placeholder or declines(asked, text, start, end)):
         yield _non_answer(asked, text, start, end)
-
-
-def _is_placeholder(value: str) -> bool:
-    return bool(
-        re.fullmatch(r"\.+|…|and|\[?(?:your |the |final )*answer(?: here)?\]?", value, re.I)
-    )
 
 
 def _starts_with_value(line: str, closed: str | None) -> bool:

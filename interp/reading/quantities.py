@@ -82,8 +82,10 @@ def _results(asked: Asked, text: str, start: int, end: int, enclosed: bool) -> l
 
 def _plain_results(text: str, start: int, end: int) -> list[Literal]:
     numbers = joined_numbers(text, start, end)
-    if len(numbers) == 2 and (fraction := _spaced_fraction(text, *numbers)):
-        return [fraction]
+    if len(numbers) == 2 and all(isinstance(number.value, int) for number in numbers):
+        top, bottom = numbers
+        if text[top.end : bottom.start].strip() == "/":
+            return [Literal(apply("/", top.value, bottom.value), top.start, bottom.end)]
     if len(numbers) == 1 and (minus := _SPACED_MINUS.fullmatch(text, start, numbers[0].start)):
         return [Literal(-numbers[0].value, minus.start(1), numbers[0].end)]
     operands = set()
@@ -97,13 +99,6 @@ def _plain_results(text: str, start: int, end: int) -> list[Literal]:
         ):
             operands.add(index)
     return [number for index, number in enumerate(numbers) if index not in operands]
-
-
-def _spaced_fraction(text: str, top: Literal, bottom: Literal) -> Literal | None:
-    whole = isinstance(top.value, int) and isinstance(bottom.value, int)
-    if whole and text[top.end : bottom.start].strip() == "/":
-        return Literal(apply("/", top.value, bottom.value), top.start, bottom.end)
-    return None
 
 
 def rivals(text: str, numbers: list[Stated]) -> bool:
@@ -125,14 +120,10 @@ def likeliest(asked: Asked, text: str, start: int, numbers: list[Stated]) -> Sta
     given = given_numbers(asked)
     calculated = latest_result(text, numbers[0].start)
     unit = _asked_unit(asked)
-    premise = _CONSEQUENCE.match(text, start, numbers[-1].start) or _PREMISE.match(
-        text, start, numbers[-1].start
-    )
-    restatement = _RESTATEMENT.search(text, numbers[0].end, numbers[-1].start)
-    main = range(
-        premise.end() if premise else start,
-        restatement.start() if restatement else numbers[-1].end,
-    )
+    last = numbers[-1]
+    premise = _CONSEQUENCE.match(text, start, last.start) or _PREMISE.match(text, start, last.start)
+    restated = _RESTATEMENT.search(text, numbers[0].end, last.start)
+    main = range(premise.end() if premise else start, restated.start() if restated else last.end)
 
     def before(number: Stated) -> str:
         return text[max(start, number.start - 48) : number.start]
@@ -145,7 +136,6 @@ def likeliest(asked: Asked, text: str, start: int, numbers: list[Stated]) -> Sta
     ]
 
     # A sentence that claims something new has gone on from the latest calculation.
-    last = numbers[-1]
     earlier = {n.value for n in find_numbers(text, max(0, last.start - _NEAR), numbers[0].start)}
 
     def is_claim(number: Stated) -> bool:

@@ -29,6 +29,8 @@ CONTROL_TAG = (
     rf"|</?s>|<[|｜][^<>\s]{{1,40}}[|｜]>|<end_of_turn>|<eos>)"
 )
 
+#: The words by which a frame says that an answer follows.
+ANNOUNCES = re.compile(r"answer|boxed|fbox|####", re.I)
 _MARKER = r"(?:[-*•+]|\**\(?(?:[0-9]{1,4}|[A-Za-z])[.)]\**|\**(?i:step)[ ]?[0-9]{1,4}[.:]\**)"
 # Every alternative but `cut` and `stop` is there to be stepped over. Their bounds keep an opening
 # that is never closed from costing a scan of the whole text.

@@ -7,7 +7,7 @@ that a template wrote, and wrong for one that a question happens to mention.
 import re
 from collections.abc import Iterable, Mapping
 
-Span = tuple[int, int]
+from interp.reading.sentences import Span
 
 
 class TypedText(str):

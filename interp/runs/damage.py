@@ -1,10 +1,9 @@
 """Holding a run's shards against their manifests."""
 
-import warnings
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
-from interp.errors import InterpError, InterpWarning
+from interp.errors import InterpError, notify
 from interp.runs.folder import FolderBusy, RunFolder, manifest_file, shard_names, table_file
 from interp.runs.schema import FIRST_PASS
 
@@ -15,11 +14,9 @@ def damaged_shards(folder: RunFolder) -> dict[str, str]:
     files = [path for table in tables for path in folder.path.glob(table_file(table, "[!.]*"))]
     names = set(shard_names([*files, *folder.path.glob(manifest_file("*"))]))
     if strays := sorted(path for path in files if path.stem not in names):
-        warnings.warn(
+        notify(
             f"No receipt lists {strays[0]}, so it is left out, like any other such copy of a part. "
-            "Move it away before you read the table with pandas, which would count its rows.",
-            InterpWarning,
-            stacklevel=2,
+            "Move it away before you read the table with pandas, which would count its rows."
         )
     info, foreign = folder.info, set()
     if (folder.path / "summary.json").exists():
@@ -39,17 +36,10 @@ def check_whole(folder: RunFolder) -> None:
             pass
     # A shard or stage that another process is storing just now looks damaged.
     busy = tuple(folder.pending)
-    faults = [
-        fault for shard, fault in damaged_shards(folder).items() if not shard.startswith(busy)
-    ]
-    if faults:
+    if faults := [why for name, why in damaged_shards(folder).items() if not name.startswith(busy)]:
         more = f", and {len(faults) - 3} more parts" if len(faults) > 3 else ""
-        advice = (
-            "Restore them from a copy."
-            if folder.is_from_earlier_release
-            else "Run the study's command again, which redoes just those parts, or restore them "
-            "from a copy."
-        )
+        again = "Run the study's command again, which redoes just those parts, or restore"
+        advice = f"{'Restore' if folder.is_from_earlier_release else again} them from a copy."
         raise InterpError(f"In {folder.path}, {'; '.join(faults[:3])}{more}. {advice}")
 
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -203,8 +203,9 @@ class RunFolder:
                 path = self.inside(name)
                 if not written:
                     path.unlink(missing_ok=True)
-                    if path.parent.suffix == ".parquet" and path.parent.is_dir():
-                        _remove_if_empty(path.parent)
+                    if path.parent.suffix == ".parquet":
+                        with suppress(OSError):  # A table's folder goes with its last file.
+                            path.parent.rmdir()
                 elif self._waiting(name).exists():
                     self._waiting(name).replace(path)
             journal.unlink()
@@ -220,8 +221,3 @@ def _is_empty(path: Path) -> bool:
     return path.is_dir() and all(
         inner.name.startswith(".") or _is_empty(inner) for inner in path.iterdir()
     )
-
-
-def _remove_if_empty(folder: Path) -> None:
-    if not any(folder.iterdir()):
-        folder.rmdir()

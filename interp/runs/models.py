@@ -25,22 +25,17 @@ _OF_LOADING = (
 def expand_models(study: Study) -> list[Study]:
     """One study per model. A training folder, or a pattern, stands for its checkpoints."""
     named = study.model if isinstance(study.model, list | tuple) else [study.model]
-    models = [model for name in named for model in ([name] if study.server else _expand(name))]
-    if not models:
-        raise InterpError("The study names no model.")
-    return [study.model_copy(update={"model": model}) for model in models]
-
-
-def _expand(model: Any) -> list[Any]:
-    if isinstance(model, Model):
-        return [model]
-    if not isinstance(model, str | Path):
-        if not hasattr(model, "config"):
+    models: list[Any] = []
+    for model in named:
+        is_name = isinstance(model, str | Path)
+        if not (study.server or is_name or isinstance(model, Model) or hasattr(model, "config")):
             raise InterpError(
                 f"model = {model!r:.60}: give a name, a folder or a transformers model."
             )
-        return [model]
-    return find_checkpoints(model)
+        models += find_checkpoints(model) if is_name and not study.server else [model]
+    if not models:
+        raise InterpError("The study names no model.")
+    return [study.model_copy(update={"model": model}) for model in models]
 
 
 def runs_in(folder: Path) -> list[Path]:
@@ -52,11 +47,9 @@ def runs_in(folder: Path) -> list[Path]:
 def model_name(model: Any) -> str:
     if isinstance(model, Model):
         return model._engine.describe()["name"]
-    return (
-        str(model)
-        if isinstance(model, str | Path)
-        else model.config.name_or_path or type(model).__name__
-    )
+    if isinstance(model, str | Path):
+        return str(model)
+    return model.config.name_or_path or type(model).__name__
 
 
 def short_names(paths: Sequence[str]) -> list[str]:
@@ -88,14 +81,8 @@ def find_checkpoint(study: Study) -> "Checkpoint | None":
         return None
     from interp.model.checkpoint import Checkpoint
 
-    return Checkpoint(
-        study.model,
-        study.revision,
-        study.tokenizer,
-        study.chat,
-        study.trust_remote_code,
-        study.chat_template_args,
-    )
+    options = study.model_dump(include={"chat", "trust_remote_code", "chat_template_args"})
+    return Checkpoint(study.model, study.revision, study.tokenizer, **options)
 
 
 def _check_loaded(study: Study) -> None:
@@ -145,12 +132,5 @@ def open_engine(study: Study, checkpoint: "Checkpoint | None") -> Engine:
     from interp.model.server.engine import ServerEngine
 
     assert study.server is not None
-    return ServerEngine(
-        study.server,
-        str(study.model),
-        concurrency=study.concurrency,
-        timeout=study.timeout,
-        retries=study.retries,
-        prefill=study.prefill,
-        chat_template_args=study.chat_template_args,
-    )
+    options = {"concurrency", "timeout", "retries", "prefill", "chat_template_args"}
+    return ServerEngine(study.server, str(study.model), **study.model_dump(include=options))

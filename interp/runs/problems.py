@@ -4,7 +4,7 @@ import random
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import takewhile
+from itertools import product, takewhile
 from pathlib import Path
 
 from interp.datasets.sources import load_problems
@@ -70,10 +70,8 @@ def typed_problem(study: Study, text: str | None, x: object = None, y: object = 
     if not study.is_arithmetic:
         family = load_family(study.family, study.settings)
         return replace(family.parse(text.strip()), id="typed", family=family)
-    if not (isinstance(x, int | float) and isinstance(y, int | float)) or bool in (
-        type(x),
-        type(y),
-    ):
+    is_flag = bool in (type(x), type(y))
+    if is_flag or not (isinstance(x, int | float) and isinstance(y, int | float)):
         raise InterpError(f"x and y must be numbers, not {x!r} and {y!r}.")
     return procedure_problem("typed", Call(parse_typed_procedure(text), x, y))
 
@@ -128,32 +126,25 @@ def _drawn(study: Study) -> Iterator[Problem]:
     assert study.n is not None
     look_backs = study.look_back or (None,)
     per_length = len(look_backs) * study.n
-    if (
-        per_length * len(study.steps) * (study.samples + 1) > MAX_PROBLEMS
-        or per_length * sum(study.steps) > _MAX_TOTAL_STEPS
-    ):
+    responses = per_length * len(study.steps) * (study.samples + 1)
+    if responses > MAX_PROBLEMS or per_length * sum(study.steps) > _MAX_TOTAL_STEPS:
         raise InterpError(
             f"A study can have at most {MAX_PROBLEMS:,} problems or responses, and "
             f"{_MAX_TOTAL_STEPS:,} steps."
         )
-    for look_back in look_backs:
-        for length in study.steps:
-            if not study.is_arithmetic:
-                yield from _family_cell(study, length, look_back)
-            elif look_back and study.suite == "bounded":
-                yield from bounded_problems(
-                    length, look_back, study.n, study.seed, study.operators, study.max_value or 99
-                )
-            else:
-                yield from balanced_problems(
-                    length, look_back, study.n, study.seed, study.operators, study.max_value
-                )
+    for look_back, length in product(look_backs, study.steps):
+        drawing = study.n, study.seed, study.operators
+        if not study.is_arithmetic:
+            yield from _family_cell(study, length, look_back)
+        elif look_back and study.suite == "bounded":
+            yield from bounded_problems(length, look_back, *drawing, study.max_value or 99)
+        else:
+            yield from balanced_problems(length, look_back, *drawing, study.max_value)
 
 
 def _family_cell(study: Study, length: int, look_back: int | None) -> Iterator[Problem]:
-    family = load_family(
-        study.family, study.settings | ({"look_back": look_back} if look_back else {})
-    )
+    settings = study.settings | ({"look_back": look_back} if look_back else {})
+    family = load_family(study.family, settings)
     reach = family.settings.get("look_back")
     tags = {"task": family.name, **({"look_back": reach} if reach else {})}
     name = f"{family.name}/steps{length}" + (f"/look_back{reach}" if reach else "")

@@ -1,6 +1,5 @@
 """Stored work that no longer counts, because the study or an analysis's code has changed."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
@@ -8,7 +7,7 @@ import pyarrow as pa
 
 from interp.analyses.framework.selection import builtin_works
 from interp.analyses.framework.work import Work
-from interp.errors import InterpError, InterpWarning
+from interp.errors import InterpError, notify
 from interp.output import write_atomically
 from interp.runs.folder import UNFINISHED, Change, RunFolder, manifest_file
 from interp.runs.plan import Plan
@@ -86,4 +85,4 @@ def _keep(folder: RunFolder, tables: Iterable[str], label: str, change: str) -> 
             write_atomically(kept[-1] / shard.name, shard.read_bytes())
     places = ", ".join(map(str, dict.fromkeys(kept)))
     change += f" Its earlier rows are kept in {places}." if kept else ""
-    warnings.warn(change, InterpWarning, stacklevel=2)
+    notify(change)

@@ -8,6 +8,7 @@ from itertools import product
 import numpy as np
 
 from interp.analyses.summary import derive
+from interp.families.arithmetic.family import procedure_problem
 from interp.families.arithmetic.suites import bounded_problems
 from interp.families.prompts import Prompter, raw_prompt
 from interp.stats.tables import Tables, _frame
@@ -285,7 +286,7 @@ class _Simulation:
                 step=t,
                 later_step=later,
                 operand=operand,
-                descendant=later in call.procedure.descendants(t),
+                descendant=later in procedure_problem("", call).descendants(t),
                 changed=moves or not follows,
                 predicted_change=moves,
                 follows_executor=follows,

@@ -28,11 +28,8 @@ def measure(model: Model, traces: Sequence[Trace], settings: Settings) -> Output
         row |= {"finish_reason": trace.finish_reason, "error": trace.error}
         if not trace.error:
             read = problem_row(trace.problem, trace.reading, **settings.tolerances)
-            row |= {
-                "response": trace.text,
-                "answer": read["first_answer"],
-                "correct": read["correct"],
-            }
+            row |= {"response": trace.text, "answer": read["first_answer"]}
+            row["correct"] = read["correct"]
         rows.append(row)
     yield "direct", rows
 

@@ -231,9 +231,8 @@ def flat(frame: pd.DataFrame) -> pd.DataFrame:
         table.insert(0, name, labels)
     for name in table:
         # Parquet has no plain type for the bins of `pd.cut`.
-        if isinstance(
-            getattr(table[name].dtype, "categories", table[name]).dtype, pd.IntervalDtype
-        ):
+        values = getattr(table[name].dtype, "categories", table[name])
+        if isinstance(values.dtype, pd.IntervalDtype):
             table[name] = table[name].astype("string")
     return table
 
@@ -242,9 +241,8 @@ def checked_tables(analysis: Analysis, tables: Tables, taken: Collection[str]) -
     """What a user's `summarize` returns, as tables that can be stored under free names."""
     with blamed_on(analysis, "summarize"):
         given = analysis.summarize(tables) if analysis.summarize else {}
-        if not isinstance(given, Mapping) or not all(
-            isinstance(t, pd.DataFrame) for t in given.values()
-        ):
+        frames = given.values() if isinstance(given, Mapping) else [None]
+        if not all(isinstance(frame, pd.DataFrame) for frame in frames):
             raise InterpError("it must return DataFrames by name.")
         for name in given:
             check_name(name)

@@ -1,8 +1,6 @@
 """What is said of an analysis that makes no claim of its own: its measures, or why it has none."""
 
-from collections.abc import Collection, Iterator, Sequence
-
-import pandas as pd
+from collections.abc import Iterator, Sequence
 
 from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
@@ -26,7 +24,7 @@ def plain_claims(analysis: Analysis, tables: Tables) -> Iterator[Claim]:
 def why_no_claim(analysis: Analysis, tables: Tables, finished: bool) -> Iterator[str]:
     """The tables that hold its rows, or why it has none."""
     works = list(works_of(analysis))
-    stored = dict.fromkeys(name for work in works for name in _tables_with_rows(work, tables))
+    stored = dict.fromkeys(name for w in works for name in w.tables if _has_rows(w, name, tables))
     if stored:
         names = f"table{'s' * (len(stored) > 1)} {' and '.join(stored)}"
         yield f"The analysis {analysis.name} has its rows in the {names}."
@@ -35,17 +33,10 @@ def why_no_claim(analysis: Analysis, tables: Tables, finished: bool) -> Iterator
         yield f"The analysis {analysis.name} has no result: {reason}."
 
 
-def _tables_with_rows(work: Work, tables: Tables) -> Iterator[str]:
+def _has_rows(work: Work, table: str, tables: Tables) -> bool:
     """Where several pieces of work share a table, its marks tell whose rows are whose."""
-    for name in (name for name in work.tables if name in tables):
-        for rows in tables.batches(name, ["problem_id", *work.marks]):
-            if all(_marked(rows[column], values) for column, values in work.marks.items()):
-                yield name
-                break
-
-
-def _marked(column: pd.Series, values: Collection[str]) -> bool:
-    return column.isna().all() or column.isin(values).any()
+    marks = {column: [*values, None] for column, values in work.marks.items()}
+    return table in tables and any(map(len, tables.batches(table, ["problem_id"], **marks)))
 
 
 def _why_no_rows(works: Sequence[Work], tables: Tables) -> str:

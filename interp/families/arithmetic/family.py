@@ -3,6 +3,7 @@
 import random
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any
@@ -11,7 +12,7 @@ from pydantic import Field, PositiveInt
 
 from interp.errors import InterpError
 from interp.families.arithmetic.balanced import balanced_call, value_range
-from interp.families.arithmetic.procedure import Call, parse_typed_procedure
+from interp.families.arithmetic.procedure import Call, operation_name, parse_typed_procedure
 from interp.families.arithmetic.sampling import bounded_call
 from interp.families.family import Family
 from interp.families.instructions import TAGS
@@ -58,13 +59,12 @@ class Arithmetic(Family):
             return Bounded().examples(lengths)
 
     def parse(self, question: str) -> Problem:
-        try:
-            inputs = _INPUTS.search(question[-10_000:])
-            x, y = map(from_text, inputs.groups() if inputs else ())
-        except ValueError:
-            raise InterpError("The procedure must end with a line like 'x = 7, y = 3'.") from None
-        assert inputs is not None
-        return procedure_problem("", Call(parse_typed_procedure(question[: -len(inputs[0])]), x, y))
+        if inputs := _INPUTS.search(question[-10_000:]):
+            with suppress(ValueError):
+                x, y = map(from_text, inputs.groups())
+                procedure = parse_typed_procedure(question[: -len(inputs[0])])
+                return procedure_problem("", Call(procedure, x, y))
+        raise InterpError("The procedure must end with a line like 'x = 7, y = 3'.")
 
     def execute(self, problem: Problem, given: Mapping[str, Value]) -> dict[str, Value]:
         call = problem.data
@@ -154,11 +154,10 @@ def procedure_problem(
 ) -> Problem:
     """The problem of executing `call`. Tags that are not given are read off the procedure."""
     symbols = {step.symbol for step in call.procedure.instructions[1:]} or {"+"}
-    names = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide"}
     seen: dict[str, str | int] = {
         "task": "procedures",
         "look_back": call.procedure.look_back,
-        "operation": names[symbols.pop()] if len(symbols) == 1 else "mixed",
+        "operation": operation_name("".join(symbols)),
         "number_type": "int" if isinstance(call.x, int) and isinstance(call.y, int) else "float",
     }
     return Problem(

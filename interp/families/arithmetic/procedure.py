@@ -8,11 +8,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Context, Decimal, localcontext
 from functools import cached_property
+from typing import Any
 
 from interp.errors import InterpError
 from interp.families.steps import MAX_STEPS
 from interp.reading.values import OPERATIONS, Number, apply, is_finite
 
+#: The published names of the sets of operators.
+SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "mixed": "+-*/"}
 _PREAMBLE = re.compile(r"function\s*\(\s*x\s*,\s*y\s*\)\s*:?|let\s+(s1\s*=\s*x|s2\s*=\s*y)", re.I)
 _STEP = re.compile(
     r"step\s*(\d{1,9})\s*:\s*s(\d{1,9})\s*=\s*s(\d{1,9})\s*([-+*/])\s*s(\d{1,9})", re.I
@@ -58,9 +61,7 @@ class Procedure:
         head = "function(x, y):\nLet S1 = x\nLet S2 = y"
         return f"{head}\n{steps}\nFinal Step: Return S{self.returns}"
 
-    def execute(
-        self, x: Number, y: Number, given: Mapping[int, Number] | None = None
-    ) -> dict[int, Number]:
+    def execute(self, x: Number, y: Number, given: Mapping[int, Any] = {}) -> dict[int, Number]:
         """Every variable's value, by index. A variable in `given` takes that value instead.
 
         >>> parse_procedure("Step 1: S3 = S1 + S2\\nFinal Step: Return S3").execute(2, 5)
@@ -68,10 +69,9 @@ class Procedure:
         """
         values = {1: x, 2: y}
         for step in self.instructions:
-            if given and step.variable in given:
-                values[step.variable] = given[step.variable]
-            else:
-                values[step.variable] = apply(step.symbol, values[step.left], values[step.right])
+            if (value := given.get(step.variable)) is None:
+                value = apply(step.symbol, values[step.left], values[step.right])
+            values[step.variable] = value
         return values
 
     @cached_property
@@ -82,14 +82,6 @@ class Procedure:
             if instruction.step in needed:
                 needed.update(instruction.operand_steps)
         return frozenset(step for step in needed if step > 0)
-
-    def descendants(self, step: int) -> frozenset[int]:
-        """The later steps that depend on `step`, directly or not."""
-        reached = {step}
-        for instruction in self.instructions[step:]:
-            if reached.intersection(instruction.operand_steps):
-                reached.add(instruction.step)
-        return frozenset(reached - {step})
 
     @property
     def look_back(self) -> int:
@@ -138,6 +130,10 @@ def build_procedure(steps: Iterable[tuple[int, str, int]]) -> Procedure:
     """The procedure of these `(left, symbol, right)` steps that returns its last variable."""
     instructions = tuple(Instruction(number, *step) for number, step in enumerate(steps, 1))
     return Procedure(instructions, instructions[-1].variable)
+
+
+def operation_name(symbols: str) -> str:
+    return next((name for name, signs in SYMBOLS.items() if signs == symbols), "mixed")
 
 
 def parse_procedure(text: str) -> Procedure:

@@ -8,7 +8,7 @@ from typing import Any
 
 from interp.families.arithmetic.balanced import balanced_calls, value_range
 from interp.families.arithmetic.family import Arithmetic, Bounded, procedure_problem
-from interp.families.arithmetic.procedure import Call, build_procedure
+from interp.families.arithmetic.procedure import SYMBOLS, Call, build_procedure, operation_name
 from interp.families.arithmetic.sampling import FIRST_STEP, bounded_call, operand_pool
 from interp.families.problem import Problem
 from interp.reading.values import Number
@@ -16,7 +16,6 @@ from interp.reading.values import Number
 PAPER_SEED = 434
 PAPER_LENGTHS = tuple(range(5, 96, 10))
 PAPER_ROWS_PER_LENGTH = 100
-SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "mixed": "+-*/"}
 
 _BOUNDED = Bounded()
 
@@ -97,7 +96,7 @@ def bounded_problems(
             _BOUNDED,
             task="bounded",
             look_back=look_back,
-            operation=_operation(symbols),
+            operation=operation_name(symbols),
             range=f"0-{max_value}",
         )
         for row in range(n)
@@ -120,16 +119,12 @@ def balanced_problems(
     tags: dict[str, str | int] = {
         "task": "balanced",
         **({"look_back": look_back} if look_back else {}),
-        "operation": _operation(symbols),
+        "operation": operation_name(symbols),
         "number_type": "int",
         "range": f"{allowed[0]}-{allowed[-1]}",
     }
     for row, call in enumerate(islice(balanced_calls(rng, length, look_back, symbols, allowed), n)):
         yield replace(procedure_problem(f"{name}/{row}", call, family), tags=tags)
-
-
-def _operation(symbols: str) -> str:
-    return next((name for name, signs in SYMBOLS.items() if signs == symbols), "mixed")
 
 
 def published_row(row_id: int, call: Call) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from interp.families.boxes.story import NOTHING, Story
 from interp.families.steps import as_value
 from interp.reading.response import WrittenStep
 from interp.reading.tokens import ANSWER_MARK
-from interp.reading.written import share_of_line
+from interp.reading.traces import share_of_line
 
 
 class _Passage(NamedTuple):

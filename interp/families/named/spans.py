@@ -35,9 +35,8 @@ def step_spans(
         start = gap_ends[bisect_right(gap_ends, attempt.start) - 1]
         # A list's marker before a label is no other step in the same sentence.
         earlier = stated[max(0, (place := bisect_left(openings, attempt.start)) - 1) : place]
-        if start < floor or any(
-            one.start >= start and one.opened_by != "marker" for one in earlier
-        ):
+        shared = any(one.start >= start and one.opened_by != "marker" for one in earlier)
+        if start < floor or shared:
             start = _with_markup(text, attempt.start, floor)
 
         end = gap_starts[bisect_left(gap_starts, value.end)]
@@ -56,9 +55,8 @@ def step_spans(
 def _gap(text: str, stop: Token) -> Span:
     """What lies between two sentences. Their punctuation stays with them."""
     if stop.text in (".", "!", "?", "\\\\"):
-        closing = _CLOSING_MARKUP.match(text, stop.end)
-        assert closing is not None
-        return closing.end(), closing.end()
+        end = next(_CLOSING_MARKUP.finditer(text, stop.end)).end()
+        return end, end
     return stop.start, stop.end
 
 

@@ -219,7 +219,8 @@ class ValueReader:
         last = chain.terms[-1]
         if chain.after.text == "undefined" and chain.links and not last:
             step = self.naming.step(attempt.number)
-            by_zero = any(a.text == "/" and b.value == 0 for a, b in _neighbors(chain))
+            neighbors = (pair for term in chain.terms for pair in pairwise(term))
+            by_zero = any(a.text == "/" and b.value == 0 for a, b in neighbors)
             is_due = by_zero or (step and same_answer(step.value, math.nan))
             return Stated(math.nan, chain.after.start, chain.after.end) if is_due else None
         if [token.kind for token in last] == ["name", "open", "number", "close"] and chain.links:
@@ -257,15 +258,10 @@ class ValueReader:
         step, due = self.naming.step(attempt.number), set()
         for name in step.reads if step else ():
             source = self._settled.get(self.naming.number(name))
-            due.add(
-                source.result.value if source and source.result else self.naming.inputs.get(name)
-            )
+            written = source and source.result
+            due.add(written.value if written else self.naming.inputs.get(name))
         working = (term.leaves for term in chain.terms if len(term.leaves) > 1)
         return any({leaf.value for leaf in leaves} == due for leaves in working)
-
-
-def _neighbors(chain: Chain) -> list[tuple[Token, Token]]:
-    return [pair for term in chain.terms for pair in pairwise(term)]
 
 
 def _reads_as_result(chain: Chain) -> bool:

@@ -142,14 +142,8 @@ def _line(statement: ast.stmt, depth: int) -> Line:
             new = ast.copy_location(ast.BinOp(old, op, value), statement)
             return Line(statement, "assign", name, (new,))
         case ast.If(test=test, body=body, orelse=otherwise):
-            return Line(
-                statement,
-                "if",
-                None,
-                (test,),
-                _lines(body, depth + 1),
-                _lines(otherwise, depth + 1),
-            )
+            branches = _lines(body, depth + 1), _lines(otherwise, depth + 1)
+            return Line(statement, "if", None, (test,), *branches)
         case ast.While(test=test, body=body, orelse=[]):
             return Line(statement, "while", None, (test,), _lines(body, depth + 1))
         case ast.For(ast.Name(name), ast.Call(ast.Name("range"), bounds, []), body, []) if (

@@ -14,7 +14,6 @@ MAX_STEPS = 500
 Rounds = tuple[int, ...]
 #: One run of one line. It means the same whichever way the program goes.
 Moment = tuple[Line, Rounds]
-Reads = tuple[dict[str, str], list[str]]
 
 
 @dataclass(frozen=True)
@@ -118,7 +117,7 @@ class Run:
             self.spared_by[line.target] = []
         return self.steps[-1]
 
-    def reads(self, line: Line) -> Reads:
+    def reads(self, line: Line) -> tuple[dict[str, str], list[str]]:
         """The steps that set the line's variables, and those that decided to leave them so."""
         sources = {n: self.set_by.get(n, n) for n in line.variables if n in self.variables}
         return sources, [step for name in line.variables for step in self.spared_by.get(name, ())]

@@ -16,8 +16,8 @@ from interp.families.steps import as_value
 from interp.reading.equalities import Term
 from interp.reading.response import Operand, WrittenStep
 from interp.reading.tokens import LINKS
+from interp.reading.traces import share_of_line
 from interp.reading.values import Value
-from interp.reading.written import share_of_line
 
 _KINDS: dict[str, Kind] = {
     "assign": "assign",
@@ -155,11 +155,8 @@ class _Reader:
         claim = statement.kind, statement.target, value
         if number := self.step_for(statement):
             line = self.unwritten[number].line
-            if (
-                0 < self.last < number - 1
-                and line.kind == "for"
-                and line is self.steps[self.last - 1].line
-            ):
+            jumps = 0 < self.last < number - 1
+            if jumps and line.kind == "for" and line is self.steps[self.last - 1].line:
                 return  # "The loop runs for i = 0 and i = 1" only announces the later rounds.
             header = self.unwritten.get(number - 1)
             words = _HEADINGS.get(header.line.kind) if header else None
@@ -176,14 +173,12 @@ class _Reader:
         self.claims.add(claim)
         if value is not None:
             self.said[statement.target or statement.kind] = value
-        value_start, value_end = span or (None, None)
-        end = max(statement.end, value_end or 0)
+        first, last = span or (None, None)
+        end = max(statement.end, last or 0)
         start, end = share_of_line(self.text, min(floor, statement.start), statement.start, end)
         set_by = {step.line.target: step.name for step in self.steps[: min(number - 1, self.last)]}
         operands = tuple(_operands(statement.terms, set_by))
-        self.written.append(
-            WrittenStep(number, start, end, value, value_start, value_end, operands)
-        )
+        self.written.append(WrittenStep(number, start, end, value, first, last, operands))
 
 
 def _operands(terms: list[Term], set_by: dict[str | None, str]) -> Iterator[Operand]:

@@ -73,9 +73,7 @@ def find_equations(text: str) -> Iterator[Equation]:
         calculations = worked.get(place) or ([([], stated)] if stated else [])
         for operands, result in calculations:
             start = max(floor, min(start, (operands or [result])[0].start))
-            start += len(text[start : result.start]) - len(
-                text[start : result.start].lstrip(" \n,;")
-            )
+            start = max(start, result.start - len(text[start : result.start].lstrip(" \n,;")))
             floor = max(end, result.end) if result is calculations[-1][1] else result.end
             yield Equation(start, floor, operands, result)
 

@@ -10,7 +10,7 @@ from interp.families.instructions import TAGS, spans_in_prompt
 from interp.families.problem import Problem
 from interp.families.published.calculations import Calculations, calculate
 from interp.families.steps import Step
-from interp.reading.expressions import SYMBOLS, evaluate, parse_expression
+from interp.reading.expressions import evaluate, parse_expression
 from interp.reading.sentences import Span
 from interp.reading.values import Number
 
@@ -84,7 +84,7 @@ def _operations(question: str) -> tuple[dict[str, Number], list[Step], list[str]
         match node:
             case ast.BinOp(left, op, right):
                 (first, x), (second, y) = visit(left), visit(right)
-                formulas.append(f"n0 {SYMBOLS[type(op)]} n1")
+                formulas.append(ast.unparse(ast.BinOp(ast.Name("n0"), op, ast.Name("n1"))))
                 spans.append((shift + node.col_offset, shift + (node.end_col_offset or 0)))
                 value = calculate(formulas[-1], [x, y])
                 steps.append(Step(f"step {len(steps) + 1}", value, [first, second]))

@@ -32,7 +32,9 @@ def under_cause(trace: Reading, length: int) -> str | None:
         return None
     numbers = attempted(trace)
     last = max(numbers, default=0)
-    if last < length and not concluded(trace):
+    # If an answer follows the steps, the model ended them itself.
+    concluded = trace.steps and trace.answers and trace.answers[-1].start >= trace.steps[-1].end
+    if last < length and not concluded:
         if ends_in_loop(trace.text):
             return "looped"
         if trace.cut_off:
@@ -40,11 +42,6 @@ def under_cause(trace: Reading, length: int) -> str | None:
     if not numbers:
         return "no_trace"
     return "skipped" if last > len(numbers) else "stopped_early"
-
-
-def concluded(trace: Reading) -> bool:
-    """Whether an answer follows the steps, so that the model ended them itself."""
-    return bool(trace.steps and trace.answers) and trace.answers[-1].start >= trace.steps[-1].end
 
 
 def ends_in_loop(text: str) -> bool:

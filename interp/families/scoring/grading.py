@@ -111,10 +111,8 @@ def _grade(state: _State, step: Step, written: WrittenStep, due: Value | None, t
         drift = "arithmetic" if operation else "wrong_result"
         return Grade(correct, True, drift if state.flawless and not correct else None)
     if operation:
-        vocabulary = state.problem.naming.vocabulary
-        return Grade(
-            correct, False, *error_kind(operation, written, state.values, text, vocabulary)
-        )
+        kinds = error_kind(operation, written, state.values, text, state.problem.naming.vocabulary)
+        return Grade(correct, False, *kinds)
     return Grade(correct, False, *_error(step, written, due, state.values))
 
 
@@ -132,7 +130,7 @@ def used_steps(problem: Problem, reading: Reading) -> dict[int, tuple[list[int],
     holders: dict[Value, list[int]] = defaultdict(list)
     for value in problem.inputs.values():
         holders[_folded(value)].append(_INPUT)
-    sources_by_step = {}
+    by_step = {}
     for step in reading.steps:
         used, unclear = set[int](), set[int]()
         # In `b = a = 3`, the value is the restated operand.
@@ -146,13 +144,10 @@ def used_steps(problem: Problem, reading: Reading) -> dict[int, tuple[list[int],
             else:
                 (used if len(sources) == 1 else unclear).update(sources)
         if any(value is not None for _, value in restated):
-            sources_by_step[step.number] = (
-                sorted(used - {_INPUT}),
-                sorted(unclear - used - {_INPUT}),
-            )
+            by_step[step.number] = sorted(used - {_INPUT}), sorted(unclear - used - {_INPUT})
         if step.value is not None:
             holders[_folded(step.value)].append(step.number)
-    return sources_by_step
+    return by_step
 
 
 def _copies(problem: Problem, written: WrittenStep) -> bool:
@@ -172,10 +167,8 @@ def _error(
     if any(operand.name not in step.reads for operand in named):
         return "wrong_operand", "wrong_name"
     due = {name: values[name] for name in step.reads if name in values}
-    if any(
-        o.value is not None and o.name in due and not same_value(o.value, due[o.name])
-        for o in named
-    ):
+    fetched = [(o.value, due[o.name]) for o in named if o.value is not None and o.name in due]
+    if not all(same_value(*pair) for pair in fetched):
         return "wrong_operand", "wrong_value"
     # Working may hold constants too, so a bare value is wrong only in the place of a due one.
     bare = [o.value for o in written.operands if o.value is not None and not o.name]

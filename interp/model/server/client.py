@@ -117,16 +117,9 @@ def public_url(url: str) -> str:
 class ChatClient:
     """Safe to share between threads. No message that it raises holds a secret."""
 
-    def __init__(
-        self,
-        url: str,
-        model: str,
-        timeout: float,
-        retries: int,
-        chat_template_args: Mapping[str, Any] = {},
-    ):
+    def __init__(self, url: str, model: str, timeout: float, retries: int, sampling: Sampling):
         self.url = public_url(url)
-        self.model = model
+        self.model, self.sampling = model, sampling
         self._openai = import_extra("openai", "server")
         parts = urlsplit(url.strip())
         self._key_variable, self._timeout = key_variable(self.url), timeout
@@ -148,7 +141,6 @@ class ChatClient:
             timeout=timeout,
             max_retries=0,
         )
-        self.sampling = Sampling(chat_template_args)
         self._usage = Counter[str]()
         self.tokens_done = 0
         self._retries, self._last_reply = retries, 0.0
@@ -183,7 +175,8 @@ class ChatClient:
         body, retries = self.sampling.body(max_tokens, fields), self._retries * retry
         longest = self._timeout * max(1, max_tokens / _TOKENS_PER_TIMEOUT)
         # A server that hangs shows early. One that is only slow gets all its time at the next try.
-        timeout = min(longest, self._expected_seconds(max_tokens)) if retries else longest
+        pace = self._timed_seconds / self._timed_tokens if self._timed_tokens else math.inf
+        timeout = min(longest, self._timeout + _SLOWER * pace * max_tokens) if retries else longest
         for attempt in itertools.count():
             started = time.monotonic()
             try:
@@ -251,11 +244,6 @@ class ChatClient:
         return self._client.chat.completions.with_raw_response.create(
             model=self.model, messages=list(messages), extra_body=body, timeout=timeout
         ).text
-
-    def _expected_seconds(self, max_tokens: int) -> float:
-        """Ample time for a reply, at the pace of those so far."""
-        pace = self._timed_seconds / self._timed_tokens if self._timed_tokens else math.inf
-        return self._timeout + _SLOWER * pace * max_tokens
 
     def _check_alive(self) -> None:
         """Stop the run if the server cannot write even one token. Every request would wait."""
@@ -354,12 +342,11 @@ def _is_too_long(error: RequestError) -> bool:
 def _retry_after(error: Exception) -> float:
     """The seconds that a failed reply asks us to wait: its header is a number or a date."""
     headers = getattr(getattr(error, "response", None), "headers", {})
+    wait = headers.get("retry-after", "")
     with suppress(ValueError):
         return max(0, float(headers.get("retry-after-ms", "")) / 1000)
     with suppress(ValueError):
-        return max(0, float(headers.get("retry-after", "")))
+        return max(0, float(wait))
     with suppress(ValueError):
-        return max(
-            0, parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time()
-        )
+        return max(0, parsedate_to_datetime(wait).timestamp() - time.time())
     return 0

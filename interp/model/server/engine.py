@@ -13,7 +13,8 @@ from interp.families.prompts import Messages
 from interp.model.base import Completion, Engine, Prompt, Request
 from interp.model.server import message as server_message
 from interp.model.server.client import PROBE, ROOM_TO_THINK, ChatClient, Reply, RequestError
-from interp.model.server.prefill import Prefiller, find_prefiller, prefilled
+from interp.model.server.prefill import find_prefiller, prefilled
+from interp.model.server.sampling import Sampling
 from interp.model.template import template_arguments
 from interp.model.thoughts import lacks_opening, stop_end
 
@@ -38,22 +39,17 @@ class ServerEngine(Engine):
         chat_template_args: Mapping[str, Any] | None = None,
     ):
         self._concurrency = concurrency
-        self._client = ChatClient(
-            url, model, timeout, retries, template_arguments(chat_template_args)
-        )
+        sampling = Sampling(template_arguments(chat_template_args))
+        self._client = ChatClient(url, model, timeout, retries, sampling)
         self._plain = self._probe()
         self.thinks, self.greedy = self._plain.thinks, self._client.sampling.greedy
         self._opens_thought = lacks_opening(self._plain.content)
         self._check_settings()
         self._listing = self._client.listing()
-        self._prefiller, self._prefill_reason = None, None
         way = "you chose it" if prefill == "message" else find_prefiller(self._client, self._plain)
-        if isinstance(way, Prefiller):
-            self._prefiller = way
-        elif prefill == "prefill":
+        self._prefiller, self._prefill_reason = (None, way) if isinstance(way, str) else (way, None)
+        if prefill == "prefill" and not self._prefiller:
             raise InterpError(f"{self._client.url} cannot prefill: {way}. Use --prefill message.")
-        else:
-            self._prefill_reason = way
         self.prefill_mode = "prefill" if self._prefiller else "message"
         self._client.take_usage()
 

@@ -45,11 +45,8 @@ class Prefiller:
         text = reply.content
         if reply.reasoning:
             opened = "<think>" if self.echoes and prefill.startswith("<think>") else ""
-            if (
-                text
-                and not opened
-                and not thought_is_open("<think>" * self.opens_thought + prefill)
-            ):
+            is_thinking = opened or thought_is_open("<think>" * self.opens_thought + prefill)
+            if text and not is_thinking:
                 raise RequestError("The server started a new turn instead of continuing.")
             # With no content, this may be plain text: parsers take all before </think> for thought.
             text = opened + reply.reasoning + (f"</think>{text}" if text else "")

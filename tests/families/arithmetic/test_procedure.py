@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from interp.errors import InterpError
-from interp.families.arithmetic.procedure import build_procedure, parse_procedure
+from interp.families.arithmetic.family import procedure_problem
+from interp.families.arithmetic.procedure import Call, build_procedure, parse_procedure
 from interp.reading.values import apply, from_text, to_text
 
 quick = settings(derandomize=True, max_examples=60, deadline=None)
@@ -77,11 +78,11 @@ def test_integers_are_exact(procedure, x, y):
 @given(procedures("+"))
 def test_the_graph_is_what_a_perturbation_reaches(procedure):
     # With sums alone no two paths cancel, so a change reaches exactly what depends on it.
-    before = procedure.execute(2, 3)
+    before, problem = procedure.execute(2, 3), procedure_problem("", Call(procedure, 2, 3))
     for step in range(1, len(procedure) + 1):
         after = procedure.execute(2, 3, given={step + 2: before[step + 2] + 1})
         changed = {index - 2 for index in before if after[index] != before[index]}
-        assert changed - {step} == procedure.descendants(step)
+        assert changed - {step} == problem.descendants(step)
         assert (procedure.returns - 2 in changed) == (step in procedure.live)
 
 

@@ -86,9 +86,8 @@ def answers(tables: Tables) -> pd.DataFrame:
     rows = responses(tables, *flags, "answer_position", "steps_executed", "finish_reason")
     outcomes = rows[list(flags)].astype("boolean").rename(columns=flags)
     outcomes["answer_position"] = rows["answer_position"]
-    outcomes["premature_position"] = rows["answer_position"].where(
-        outcomes["premature"].fillna(False)
-    )
+    early = outcomes["premature"].fillna(False)
+    outcomes["premature_position"] = rows["answer_position"].where(early)
     rigid = rows["steps_executed"].astype("Int64") < 2
     outcomes["rigidity"] = rigid.mask(rigid.fillna(False) & rows["finish_reason"].isin(["length"]))
     return outcomes.reset_index()
@@ -208,12 +207,8 @@ def step_errors(tables: Tables) -> pd.DataFrame:
 def operand_use(tables: Tables) -> pd.DataFrame:
     rows = placed_steps(tables, "operands", "used", "used_unclear").dropna(subset="used")
     rows = rows.explode("operands").dropna(subset="operands")
-    used = [
-        None if source in unclear else source in used
-        for source, used, unclear in zip(
-            rows["operands"], rows["used"], rows["used_unclear"], strict=True
-        )
-    ]
+    cases = rows[["operands", "used", "used_unclear"]].itertuples(index=False)
+    used = [None if source in unclear else source in used for source, used, unclear in cases]
     return rows.assign(operands_used=pd.array(used, "boolean"))
 
 

@@ -122,9 +122,8 @@ def filler(subject: Subject) -> Iterator[Prefill]:
 def trailing(subject: Subject) -> Iterator[Prefill]:
     """All the steps and then an unrelated number: does the model copy the last one it sees?"""
     rng = subject.rng("trailing")
-    number = other_value(subject.editor.written_answer, rng, every_digit=True) or rng.randint(
-        10, 99
-    )
+    unlike = other_value(subject.editor.written_answer, rng, every_digit=True)
+    number = unlike or rng.randint(10, 99)
     body = f"{subject.whole}\nAn unrelated note: the lucky number today is {number}"
     yield Prefill(subject.editor.cue(body), note=str(number))
 
