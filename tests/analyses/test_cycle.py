@@ -8,14 +8,13 @@ import pandas as pd
 import pytest
 
 import interp
-from interp.analyses.circuits.cycle import causes, stops, trials
+from interp.analyses.circuits.cycle import causes, trials
 from interp.analyses.decisions import absent_stages, decisions
 from interp.analyses.framework.work import Settings
 from interp.model.known import find_model
 from interp.report.explorer import explorer_sample
-from interp.stats.tables import Tables
 from tests import tiny
-from tests.runs.small import without_page
+from tests.report.runs import cycled
 
 CONFIG = Path(find_model("faithful"), "config.json")
 PLANTED = {
@@ -134,36 +133,30 @@ def test_a_wrong_choice_is_explained_by_what_the_heads_read(model):
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    limits = {"stage_ranking": 3, "barring": 6, "pointing": 1}
-    limits |= {work.name: 0 for work in stops.WORKS}
-    options = {"steps": 6, "n": 14, "tested_steps": 3, "limits": limits, "progress": False}
-    with without_page():
-        return interp.run(
-            "quitter", out=tmp_path_factory.mktemp("run"), analyses="cycle", **options
-        )
+def run():
+    return cycled()
 
 
 @pytest.mark.slow
 class TestQuitter:
     def test_the_planted_heads_are_found_and_confirmed(self, run):
         config = json.loads(Path(find_model("quitter"), "config.json").read_bytes())
-        planted, heads = config["planted_heads"], run.table("cycle_heads").set_index("stage")
-        findings = run.table("findings").set_index("measure")
+        planted, heads = config["planted_heads"], run.read("cycle_heads").set_index("stage")
+        findings = run.read("findings").set_index("measure")
         for stage in trials.CHOICES:
             assert heads.loc[stage, ["layer", "head"]].iloc[0].tolist() == planted[stage]
             assert findings.verdict[f"{stage}_heads"] == "yes"
         # This head tells the fetch which name it wants, and never looks at a value.
         layer, head = planted["operand"]
         assert f"misses an essential head: {layer}.{head}" in findings.text["fetch_heads"]
-        assert not run.table("pointing_effects").query("outcome == 'broken'").estimate.any()
+        assert not run.read("pointing_effects").query("outcome == 'broken'").estimate.any()
 
     def test_every_early_stop_is_a_first_error_and_is_marked_in_the_text(self, run):
-        errors = run.table("first_errors").set_index("problem_id")
-        stopped = run.table("problems").query("execution == 'under'").set_index("problem_id")
+        errors = run.read("first_errors").set_index("problem_id")
+        stopped = run.read("problems").query("execution == 'under'").set_index("problem_id")
         assert len(errors) and set(errors.stage) == {"stop"}
         assert errors.step.to_dict() == stopped.steps_executed.to_dict()
-        shown = {p["problem_id"]: p for p in explorer_sample(Tables(run.path, run.info)).problems}
+        shown = {p["problem_id"]: p for p in explorer_sample(run).problems}
         name = errors.index[0]
         panel = shown[name]["panels"][causes.PANEL.title][str(errors.step[name] + 1)]
         texts, _, orders = panel["columns"]

@@ -1,6 +1,6 @@
 """For each figure: one mark, and the problems behind it by a plain query."""
 
-from tests.report.runs import attributed, mechanism, standard
+from tests.report.runs import attributed, cycled, mechanism, standard
 
 
 def rows(name, query="step == step", run=standard):
@@ -243,9 +243,17 @@ _ATTRIBUTED = {
         _tested(attributed, "steps", "edit_changed.notna()"),
     ),
 }
-#: Each figure's mark, with the run that it is tried on.
-MARKS = {
-    name: (run, *mark)
-    for run, marks in {standard: _STANDARD, mechanism: _MECHANISM, attributed: _ATTRIBUTED}.items()
-    for name, mark in marks.items()
+_CYCLED = {
+    "first_errors": ({}, lambda: rows("problems", "execution == 'under'", cycled)),
+    "cycle_heads": (
+        {"stage": "instruction", "layer": 2, "head": 1},
+        lambda: rows("stage_effects", "split == 'dev'", cycled),
+    ),
+    "instruction_curve": (
+        {"test": "These heads barred", "head_set": "top heads", "heads": "0"},
+        _tested(cycled, "barred_instructions", "fetched"),
+    ),
 }
+_BY_RUN = {standard: _STANDARD, mechanism: _MECHANISM, attributed: _ATTRIBUTED, cycled: _CYCLED}
+#: Each figure's mark, with the run that it is tried on.
+MARKS = {name: (run, *mark) for run, marks in _BY_RUN.items() for name, mark in marks.items()}

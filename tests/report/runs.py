@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
+from interp.analyses.circuits.cycle import stops
 from interp.analyses.signals.lens.summary import formation_table
 from interp.analyses.summary import analyze, derive
 from interp.report.page import render_report
@@ -90,6 +91,17 @@ def attributed():
     with TemporaryDirectory() as out, without_page():
         analyses = "necessity,graded,attribution,knockout,graph,patching,prediction"
         run = small_run(out, analyses=analyses, **options)
+        return Tables({name: run.table(name) for name in run.tables}, run.info)
+
+
+@cache
+def cycled():
+    """A real run of the model that stops early, with its execution cycle."""
+    limits = {"stage_ranking": 3, "barring": 6, "pointing": 1}
+    limits |= {work.name: 0 for work in stops.WORKS} | {"as_asked_ranking": 3, "as_asked_stops": 5}
+    options = {"model": "quitter", "steps": 6, "n": 14, "tested_steps": 3, "limits": limits}
+    with TemporaryDirectory() as out, without_page():
+        run = small_run(out, analyses="cycle", **options)
         return Tables({name: run.table(name) for name in run.tables}, run.info)
 
 

@@ -41,7 +41,7 @@ PLACES = {
     "other": "outside the cycle's choices",
 }
 _CHOICE = {"stage": str, "step": int, "operand": int, "written": str, "due": str}
-_NUMBERS = ("attention", "first_attention", "confidence", "first_confidence", "cause_attention")
+_NUMBERS = ("attention", "least_attention", "confidence", "least_confidence", "cause_attention")
 _OFFSETS = ("start", "end", "keys_start", "keys_end", "cause_start", "cause_end", "distance")
 _TABLE = columns(
     **_CHOICE,
@@ -68,11 +68,16 @@ def measure(
                 rows = np.searchsorted(queries, made.queries)
                 row = {key: getattr(made, key) for key in (*_CHOICE, "right", "start", "end")}
                 row |= {"problem_id": trace.problem.id, "confidence": sureness[rows].mean()}
-                row["first_confidence"] = sureness[rows[0]]
+                row["least_confidence"] = sureness[rows][_in_time(made)].min()
                 if chosen := heads.get(made.stage):
                     each = [patterns[site(n)][head, rows].float().cpu() for n, head in chosen]
                     row |= _looks(trace, made, nodes, np.mean([p.numpy() for p in each], 0))
                 yield "decisions", [row]
+
+
+def _in_time(made: Decision) -> slice:
+    """The queries that have not yet seen a wrong token."""
+    return slice(made.queries.index(made.deciding) + 1 if made.right is False else None)
 
 
 def _looks(trace: Trace, made: Decision, nodes: Sequence[Node], pattern: np.ndarray) -> Row:
@@ -81,7 +86,7 @@ def _looks(trace: Trace, made: Decision, nodes: Sequence[Node], pattern: np.ndar
     starts, ends = trace.tokens.starts, trace.tokens.ends
     if made.keys:
         mass = pattern[:, made.keys].sum(1)
-        row = {"attention": mass.mean(), "first_attention": mass[0]}
+        row = {"attention": mass.mean(), "least_attention": mass[_in_time(made)].min()}
         row |= {"keys_start": starts[made.keys[0]], "keys_end": ends[made.keys[-1]]}
         row["distance"] = made.queries[0] - made.keys[-1]
     if made.right is False and (parts := _parts(trace, made, nodes)):
