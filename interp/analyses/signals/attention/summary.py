@@ -86,8 +86,8 @@ def _top_head(tables: Tables) -> pd.DataFrame:
     if not (ranked := ranked_heads(tables)):
         raise NotEstimable("the heads have no ranking")
     layer, head = ranked[0]
-    where = {"query": ["step"], "layer": [layer], "head": [head]}
-    mass = tables.read("head_attention", [*STEP, "operands"], **where)
+    columns = [*STEP, "operands"]
+    mass = tables.read("head_attention", columns, query=["step"], layer=[layer], head=[head])
     mass = mass.rename(columns={"operands": "operand_attention"})
     return reading_steps(tables).merge(mass).assign(head=head_names(ranked[:1]))
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from interp.analyses.decisions import STAGES
 from interp.analyses.framework.curves import CurveSpec, curve_chart
 from interp.analyses.framework.panels import Panel
 from interp.analyses.signals.lens.summary import answer_chances
@@ -20,11 +19,11 @@ from interp.stats.responses import STEP
 from interp.stats.tables import Tables
 
 # A sum over tokens favors short values, so only these two, which are equally long, share a plot.
-_SAME_LENGTH = ["written", "decoy"]
+_PAIR = ["written", "decoy"]
 _NATS, _LEADS = Axis("Mean log-probability"), Axis("Share that lead their rivals", rate=True)
 _FORMING = {"Log-probability": _NATS, "The top choice": Axis("Share of values", rate=True)}
 _ANSWER = {"lens": "logit", "step": None}
-_BY_STEP = {"lens": "logit", "target": _SAME_LENGTH, "step": range(STEPS_SHOWN + 1)}
+_BY_STEP = {"lens": "logit", "target": _PAIR, "step": range(STEPS_SHOWN + 1)}
 _CHANCE = Axis("Mean probability", rate=True)
 
 
@@ -37,9 +36,13 @@ def _on_top(measure: Any, *by: str, **filters: Any) -> CurveSpec:
     return CurveSpec(measure, by, (), filters, transform=lambda rank: rank == 0)
 
 
+def _leads(*by: str, **filters: Any) -> CurveSpec:
+    return CurveSpec("stage_lens.leads", by, (), filters)
+
+
 def _forming(table: str, **filters: Any) -> dict[str, CurveSpec]:
     return {
-        "Log-probability": _nats(f"{table}.logprob", "target", target=_SAME_LENGTH, **filters),
+        "Log-probability": _nats(f"{table}.logprob", "target", target=_PAIR, **filters),
         "The top choice": _on_top(f"{table}.rank", "target", **filters),
     }
 
@@ -52,19 +55,30 @@ def _under_every_lens(column: str, tables: Tables) -> pd.DataFrame:
 
 def _answer_by_step(tables: Tables) -> pd.DataFrame:
     rows = with_position(answer_chances(tables), tables)
-    return means(rows, {name: name for name in _SAME_LENGTH}, ["position"], "target", PROBABILITY)
+    return means(rows, {name: name for name in _PAIR}, ["position"], "target", PROBABILITY)
 
 
+_diverging = partial(_nats, target=["written", "expected"])
 CHARTS: tuple[Chart[Any], ...] = (
     curve_chart(
         "stage_formation",
-        "Where each stage makes its choice",
-        "How often a token leads its rivals in the logit lens, just before the choice is written. "
-        "A digit's rivals are the other eight. The decoy is one of the rivals, and shows chance.",
+        "Where operands arrive and results form",
+        "How often the token that is about to be written leads its rivals in the logit lens. A "
+        "digit's rivals are the other eight. A fetch's decoy is one of them, and shows chance.",
         {
-            title: CurveSpec("stage_lens.leads", ["stage"], (), {"stage": STAGES, "target": target})
-            for title, target in {"What was written": "written", "A decoy": "decoy"}.items()
+            "a fetched operand": _leads(stage="fetch", target="written"),
+            "a computed result": _leads(stage="result", target="written"),
+            "decoy": _leads(stage="fetch", target="decoy"),
         },
+        _LEADS,
+        needs=("stage_lens",),
+    ),
+    curve_chart(
+        "instruction_and_stop",
+        "Where the instruction is found, and the stop is chosen",
+        "The same reading of a copied instruction, whose rivals are the other steps', and of the "
+        "choice to go on or stop. With so few rivals, one may lead by habit in early layers.",
+        {stage: _leads("target", stage=stage, target=_PAIR) for stage in ("instruction", "stop")},
         _LEADS,
         needs=("stage_lens",),
     ),
@@ -74,11 +88,8 @@ CHARTS: tuple[Chart[Any], ...] = (
         "A wrong fetch is read at the first token at which it departs from the due value. If that "
         "value stays level with the decoy, no layer's lens shows that the model had it.",
         {
-            title: CurveSpec("stage_lens.leads", ["target"], (), {"stage": "fetch", **filters})
-            for title, filters in {
-                "Right fetches": {"right": True, "target": _SAME_LENGTH},
-                "Wrong fetches": {"right": False, "target": ["written", "due", "decoy"]},
-            }.items()
+            "Right fetches": _leads("target", stage="fetch", right=True, target=_PAIR),
+            "Wrong fetches": _leads("target", stage="fetch", right=False, target=[*_PAIR, "due"]),
         },
         _LEADS,
         needs=("stage_lens",),
@@ -118,8 +129,8 @@ CHARTS: tuple[Chart[Any], ...] = (
         "Wrong values against the truth, at the first token at which they differ, so length favors "
         "neither. Under greedy decoding the written token leads at the last layer by construction.",
         {
-            "Step values": _nats("lens.diverging_logprob", "target", lens="logit"),
-            "The answer": _nats("answer_lens.diverging_logprob", "target", **_ANSWER),
+            "Step values": _diverging("lens.diverging_logprob", "target", lens="logit"),
+            "The answer": _diverging("answer_lens.diverging_logprob", "target", **_ANSWER),
         },
         _NATS,
     ),
@@ -180,7 +191,7 @@ def _top_tokens(table: str, tables: Tables, rows: pd.DataFrame, **where: Any) ->
 
 
 def _panels(table: str, **where: Any) -> Iterator[Panel]:
-    whole = partial(_lines, table, "text", "logprob", target=_SAME_LENGTH, **where)
+    whole = partial(_lines, table, "text", "logprob", target=_PAIR, **where)
     yield Panel("Lens by layer", table, "lines", shape=whole)
     diverging = partial(_lines, table, "diverging_token", "diverging_logprob", **where)
     note = "The written value and the true one, at the first token at which they differ."

@@ -48,9 +48,9 @@ class Scores:
     top: Int[np.ndarray, "layer k"]
 
     def total(self, tokens: slice) -> tuple[Float[np.ndarray, " layer"], Any]:
-        """The summed log-probability of some tokens, and their worst rank. An overflow has none."""
+        """The summed log-probability of some tokens, and the worst of their ranks."""
         logprob = self.logprob[:, tokens].sum(1)
-        return logprob, np.where(np.isnan(logprob), None, self.rank[:, tokens].max(1))
+        return logprob, _unless_nan(logprob, self.rank[:, tokens].max(1))
 
 
 def measure(
@@ -124,9 +124,14 @@ def _stage_rows(choice: Choice, scores: Scores, lens: Lens, spell: Callable[[int
         **{name: getattr(choice.decision, name) for name in _DECISION},
         token=np.array([spell(choice.options[index]) for index in shown], object),
         logprob=logprob,
-        rank=np.where(np.isnan(logprob), None, scores.rank[:, shown]),
-        leads=np.where(np.isnan(logprob), None, logprob > runner_up),
+        rank=_unless_nan(logprob, scores.rank[:, shown]),
+        leads=_unless_nan(logprob, logprob > runner_up),
     )
+
+
+def _unless_nan(logprob: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """An overflow gives NaN, which has no rank and neither leads nor trails."""
+    return np.where(np.isnan(logprob), np.array(None), values)
 
 
 def cost(size: Size) -> Cost:
