@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 COLUMN, PAGE, PAGE_HEIGHT = 3.3, 6.9, 9
 #: At this many pixels to the inch, the theme's text is 7 points high.
 PIXELS_PER_INCH = 125
-_LETTER, _LINE, _PANEL_WIDTH = 7, 19, 210
+_LETTER, _LINE, _PANEL_WIDTH = 8, 19, 210
 
 
 def usual_width(figure: go.Figure) -> float:
@@ -31,14 +31,17 @@ def for_paper(figure: go.Figure, inches: float) -> go.Figure:
         for axis in figure.select_yaxes(lambda axis: axis.categoryarray):
             names = ["<br>".join(textwrap.wrap(name, width // 14)) for name in axis.categoryarray]
             axis.update(tickvals=axis.categoryarray, ticktext=names, tickfont_size=11)
-    if layout.title.text and layout.margin.t:
-        lines = textwrap.wrap(layout.title.text, width // _LETTER, break_long_words=False)
-        layout.title.text = "<br>".join(lines)
-        layout.margin.t += _LINE * (len(lines) - 1)
+    lines = textwrap.wrap(layout.title.text or "", width // _LETTER, break_long_words=False)
+    # A title with markup is the user's, and keeps its lines.
+    if len(lines) > 1 and "<" not in layout.title.text:
+        # Plotly places a title of several lines by its first baseline, and not by its top.
+        layout.title.update(text="<br>".join(lines), pad_t=_LINE)
+        layout.margin.t = (layout.margin.t or 60) + _LINE * (len(lines) - 1)
+        layout.height += _LINE * (len(lines) - 1)
     if layout.showlegend:
-        names = {trace.name for trace in figure.data if trace.name}
-        per_row = max(1, width // (45 + 6 * max(map(len, names), default=0)))
-        layout.height += _LINE * (len(names) // per_row)
+        series = {trace.name for trace in figure.data if trace.name}
+        per_row = max(1, width // (45 + 6 * max(map(len, series), default=0)))
+        layout.height += _LINE * (len(series) // per_row)
     # Kaleido's PDF loses up to a line at the foot of a wide figure, so that one is left empty.
     if layout.showlegend and layout.legend.y == 0:
         layout.legend.y = _LINE / layout.height

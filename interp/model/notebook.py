@@ -32,11 +32,11 @@ def _judged(problem: Problem, number: int, grade: Grade | None) -> tuple[str, st
     """A written step's tint, and what is wrong with it."""
     if grade is None:
         return (_ERROR, "not in the procedure") if problem.steps else (_UNGRADED, "")
-    truth = f"the true value is {problem.steps[number - 1].value}"
+    truth = "" if grade.correct else f"; the true value is {problem.steps[number - 1].value}"
     if grade.error_kind:
-        return _ERROR, f"error: {grade.error_kind.replace('_', ' ')}; {truth}"
+        return _ERROR, f"error: {grade.error_kind.replace('_', ' ')}{truth}"
     if grade.correct is False:
-        return _INHERITED, f"follows from an earlier error; {truth}"
+        return _INHERITED, f"follows from an earlier error{truth}"
     return _RIGHT if grade.correct else _UNGRADED, ""
 
 

@@ -78,7 +78,7 @@ def pattern(
     from interp.charts.tokens import draw_pattern
 
     queries = np.array(_positions(trace, where))
-    columns = np.array(_positions(trace, keys) if keys else range(len(trace.ids)))
+    columns = np.array(range(len(trace.ids)) if keys is None else _positions(trace, keys))
     rows, attended = np.nonzero(columns <= queries[:, None])
     if not len(rows):
         raise InterpError("Every key comes after every query, so there is no attention to show.")
@@ -113,7 +113,8 @@ def _positions(trace: Trace, where: Place | None) -> list[int]:
     """Each of a place's positions once, in order: by default a plain text whole, or a response."""
     if where is None and isinstance(trace.problem, PlainText):
         return list(range(len(trace.ids)))
-    if not (positions := sorted(set(trace.positions(where or at(part="response"))))):
+    where = at(part="response") if where is None else where
+    if not (positions := sorted(set(trace.positions(where)))):
         steps = ", ".join(str(step.number) for step in trace.steps) or "none"
         raise InterpError(f"This trace has nothing at {where}. The steps that it has: {steps}.")
     return positions
