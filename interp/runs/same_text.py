@@ -13,7 +13,7 @@ from typing import Any
 import joblib
 
 from interp.analyses import registry
-from interp.analyses.framework.selection import select
+from interp.analyses.framework.selection import only_tests_behavior, select
 from interp.runs.folder import RunFolder
 from interp.runs.plan import Plan
 
@@ -51,7 +51,7 @@ def common_text(plan: Plan, folders: Sequence[Path]) -> tuple[str, _Texts] | Non
 def on_text(plan: Plan, texts: _Texts, batch_size: int) -> Plan:
     """The plan for reading these responses, with no work that only tests behavior."""
     selection = select(_reading_internals(plan))
-    behavior = [w for w in selection.works if w.group == "prefills" or "reruns" in w.tables]
+    behavior = filter(only_tests_behavior, selection.works)
     study = plan.study.model_copy(
         update={
             "analyses": tuple(analysis.name for analysis in selection.analyses),

@@ -134,7 +134,8 @@ def read_response(trace: Trace, settings: Settings) -> tuple[Row, list[Row]]:
 def _definition(problem: Problem) -> str:
     """As JSON, what it takes beside the other columns to make the problem again."""
     family, kept = problem.family, ["given_messages"]
-    fields = {"prompter": vars(problem.prompter), "settings": family.settings if family else {}}
+    settings = family.settings if family else {}
+    fields: Row = {"prompter": vars(problem.prompter), "settings": settings}
     if not (family and family.name in BUILT_IN and family.can("parse")):
         kept += ["answer", "answer_type", "labels", "returns", "inputs", "data"]
         fields["steps"] = problem_record(problem)["steps"] if family else None

@@ -87,6 +87,11 @@ def for_any_text() -> list[str]:
     return [a.name for a in every.analyses if every.requirements(a) <= {"internals"}]
 
 
+def only_tests_behavior(work: Work) -> bool:
+    """Whether the work has the model write other responses, and reads nothing of the given one."""
+    return _is_prefill(work) or "reruns" in work.tables
+
+
 def _is_prefill(work: Work) -> bool:
     return work.group == "prefills"
 
