@@ -20,22 +20,9 @@ def _tested(run, name, query):
     return lambda: rows(name, f"split == 'test' and ({query})", run)
 
 
-def _stopped(query):
-    return lambda: rows("problems", f"under_cause == 'stopped_early' and {query}", mechanism)
-
-
 def _longest_knocked_out():
     knocked = attributed().read("dependencies", method=["knockout"])
     return {knocked.groupby("problem_id", sort=False).size().idxmax()}
-
-
-def _beside_a_stop():
-    """Test problems whose length has both a complete run and one that is not."""
-    known = mechanism().read(
-        "problems", split=["test"], problem_id=rows("confidence", run=mechanism)
-    )
-    kinds = known["execution"].eq("under").groupby(known["num_steps"]).transform("nunique")
-    return set(known[kinds == 2]["problem_id"])
 
 
 def _with_operands():
@@ -176,16 +163,9 @@ _MECHANISM = {
         {"target": "step 1 value", "series": "answer", "layer": 2},
         _tested(mechanism, "activations", "prompt == 'answer_only'"),
     ),
-    "early_warning": ({"when": "end of the prompt", "signal": "activations"}, _beside_a_stop),
-    "stop_hazard": (
-        {"left": "Several steps left", "step": 3},
-        _stopped("steps_executed == 3 and num_steps > 4"),
-    ),
-    "repair": (
-        {"measure": "repaired", "condition": "steer"},
-        _tested(
-            mechanism, "reruns", "condition == 'steer' and cause.notna() and execution == 'exact'"
-        ),
+    "early_warning": (
+        {"when": "fetch, now", "signal": "attention"},
+        _tested(mechanism, "decisions", "stage == 'fetch'"),
     ),
 }
 _ATTRIBUTED = {
@@ -244,6 +224,14 @@ _ATTRIBUTED = {
     ),
 }
 _CYCLED = {
+    "stop_hazard": (
+        {"prompt": "as asked", "step": 1},
+        lambda: rows("stop_choices", "prompt == 'as_asked'", cycled),
+    ),
+    "stop_causes": (
+        {"prompt": "as asked", "source": "next line"},
+        _tested(cycled, "stop_choices", "prompt == 'as_asked'"),
+    ),
     "first_errors": ({}, lambda: rows("problems", "execution == 'under'", cycled)),
     "cycle_heads": (
         {"stage": "instruction", "layer": 2, "head": 1},
