@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from interp.analyses.circuits.cycle import causes, stops, trials
+from interp.analyses.circuits.cycle import causes, stop_results, stops, trials
 from interp.analyses.circuits.cycle.figures import CHARTS
 from interp.analyses.circuits.cycle.ranking import STAGE_RANKING, cycle_heads
 from interp.analyses.framework.analysis import Analysis
@@ -12,8 +12,12 @@ from interp.stats.tables import Tables
 
 
 def claims(tables: Tables) -> Iterator[Claim]:
-    if "stage_effects" not in tables and "absent_stages" not in tables:
-        return
+    if "stage_effects" in tables or "absent_stages" in tables:
+        yield from _stage_claims(tables)
+    yield from stop_results.claims(tables)
+
+
+def _stage_claims(tables: Tables) -> Iterator[Claim]:
     yield from causes.claims(tables)
     for stage in trials.CHOICES:
         yield from trials.stage_claims(tables, stage)
@@ -28,9 +32,14 @@ ANALYSIS = Analysis(
     [STAGE_RANKING, trials.BARRING, trials.POINTING, *stops.WORKS, causes.STAGE_ATTENTION],
     requires=["internals", "truth"],
     summarize=tables_of(
-        cycle_heads, causes.first_errors, *trials.CURVES.values(), trials.pointing_effects
+        cycle_heads,
+        causes.first_errors,
+        *trials.CURVES.values(),
+        trials.pointing_effects,
+        *stop_results.RESULTS,
     ),
+    signals=stop_results.SIGNALS,
     claims=claims,
-    figures={chart.name: chart for chart in CHARTS},
+    figures={chart.name: chart for chart in (*CHARTS, *stop_results.CHARTS)},
     panels=[causes.PANEL],
 )

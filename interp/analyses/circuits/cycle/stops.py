@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
+from scipy.special import expit
 
 from interp.analyses.circuits.edges import Head, every_head
 from interp.analyses.circuits.heads import other_heads, top_heads
@@ -20,11 +21,14 @@ from interp.analyses.circuits.nodes import prompt_nodes
 from interp.analyses.framework.work import Cost, FollowUp, Output, Settings, Size, Work, grid
 from interp.errors import InterpError
 from interp.families.problem import Problem
+from interp.families.prompts import Prompter
 from interp.model.interventions import focus, hide
 from interp.model.model import Model
 from interp.model.places import at
 from interp.model.trace import Trace
-from interp.stats.intervals import NotEstimable
+from interp.stats.holdout import in_split
+from interp.stats.intervals import NotEstimable, floats
+from interp.stats.responses import with_response
 from interp.stats.tables import Tables, columns
 
 #: The ways to ask, each with its words in a claim.
@@ -79,18 +83,14 @@ def _solved(model: Model, problem: Problem, prompt: str, settings: Settings) -> 
         # The example ends two or more steps early, as dropping the last is a habit of its own.
         lengths = [length for length in _EXAMPLE_STEPS if length + 2 <= len(problem.steps)]
         settings.rng(problem.id, "example").shuffle(lengths)
-        steps = tuple(lengths[: prompt == "short_example"])
-        prompter = replace(
-            problem.prompter, example_steps=steps, example_range=None, example_count=0
-        )
-        asked, problem = problem, replace(problem, prompter=prompter)
+        count, asked = int(prompt == "short_example"), problem.example_steps
+        examples = Prompter(example_steps=tuple(lengths[:count]), format=problem.prompter.format)
+        problem = replace(problem, prompter=replace(examples, template=problem.prompter.template))
         try:
-            if (examples := problem.example_steps) == asked.example_steps or examples != steps:
+            if problem.example_steps == asked or len(problem.example_steps or ()) != count:
                 return None
         except InterpError:  # the family has no problem that is so short
             return None
-    if not problem.steps or (prompt == "short_example" and not problem.example_steps):
-        return None
     solved = model.trace(problem, problem.solution())
     return solved if len(solved.steps) == len(problem.steps) and model.fits(solved) else None
 
@@ -130,8 +130,8 @@ def _attribute(
     for (*contrast, _), alike in choices.groupby(["rival", "due", choices["step"] // _PIECE]):
         keys = [group for step in alike["step"] for group in stop_sources(solved, step).values()]
         targets = at(positions=alike[["position"]].to_numpy())
-        found = model.attribute(solved, targets, at(positions=keys), contrast=contrast)
-        for result, scores in zip(results, (found.effect, found.attention), strict=True):
+        attributed = model.attribute(solved, targets, at(positions=keys), contrast=contrast)
+        for result, scores in zip(results, (attributed.effect, attributed.attention), strict=True):
             pairs = scores.cpu().numpy().reshape(heads, len(alike), len(alike), len(SOURCES))
             result[alike["step"]] = np.einsum("httk->tkh", pairs)
     return results
@@ -153,7 +153,8 @@ def measure(
 ) -> Output:
     """With no choice, as on `dev`, this gives what to choose from. With one, it tests that."""
     every = every_head(model.attention_layers, model.heads)
-    for solved in filter(None, (_solved(model, t.problem, prompt, settings) for t in traces)):
+    problems = [t.problem for t in traces if t.problem.steps and t.problem.prompter.trace]
+    for solved in filter(None, (_solved(model, p, prompt, settings) for p in problems)):
         choices, labels = _choices(model, solved, prompt), {"problem_id": solved.problem.id}
         effect, attention = _attribute(model, solved, choices)
         if not np.isfinite(effect).all():
@@ -207,31 +208,29 @@ def stop_ranking(tables: Tables, prompt: str | None = None) -> pd.DataFrame:
     A problem counts by its chance of stopping at its closest call, so that near ties count too.
     """
     prompt = prompt or main_prompt(tables)
-    effects = tables.read("stop_head_effects", prompt=[prompt]) if prompt else pd.DataFrame()
-    if effects.empty:
+    if (calls := _dev_calls(tables).query("prompt == @prompt")).empty:
         raise NotEstimable("no dev problem's stops were attributed")
-    weights = _stop_chances(tables)[prompt]
-    effects["effect"] *= effects["problem_id"].map(weights / weights.sum()).fillna(0)
+    effects = tables.read("stop_head_effects").merge(calls, on=["problem_id", "prompt"])
+    effects["effect"] *= effects["chance"] / calls["chance"].sum()
     heads = effects.groupby(["source", "layer", "head"])["effect"].sum().astype(float)
     source = heads.groupby("source").sum().idxmax()
     ranked = heads[[source]].sort_values(ascending=False, kind="stable").reset_index()
     return ranked.assign(rank=ranked.index + 1)
 
 
-def _stop_chances(tables: Tables) -> pd.Series:
-    """By prompt and `dev` problem: the chance of the rival, between it and the due token."""
-    dev = tables.read("problems", ["problem_id"], split=["dev"])["problem_id"]
-    calls = closest_calls(tables.read("stop_choices", problem_id=dev))
-    log_odds = calls.groupby(["prompt", "problem_id"])["log_odds"].first().astype(float)
-    return np.exp(-np.logaddexp(0, -log_odds))
+def _dev_calls(tables: Tables) -> pd.DataFrame:
+    """Each `dev` solution's closest call, with the rival's `chance` against the due token."""
+    if "stop_choices" not in tables:
+        return pd.DataFrame(columns=["prompt", "chance"])
+    rows = in_split(with_response(tables.read("stop_choices"), tables), "dev")
+    calls = closest_calls(rows).drop_duplicates(["problem_id", "prompt"])
+    return calls.assign(chance=expit(floats(calls["log_odds"])))
 
 
 def main_prompt(tables: Tables) -> str | None:
     """The first prompt under which two stops are to be expected on `dev`, or else the most."""
-    if "stop_head_effects" not in tables:
-        return None
-    expected = _stop_chances(tables).groupby("prompt").sum().reindex(list(PROMPTS))
-    return str(expected.clip(upper=2).idxmax())
+    expected = _dev_calls(tables).groupby("prompt")["chance"].sum()
+    return str(expected.reindex(list(PROMPTS)).clip(upper=2).idxmax()) if len(expected) else None
 
 
 def stop_choice(tables: Tables, prompt: str | None = None) -> StopChoice | None:
