@@ -116,9 +116,8 @@ class Columns:
     def question(self, row: DataRow) -> str:
         """The question: a text, the last thing that a conversation asks, or the layout's own."""
         if self.layout.question and self.key(row, "question") is None:
-            return storable(
-                re.sub(r"{(\w+)}", lambda m: str(row.at(m[1])).strip(), self.layout.question)
-            )
+            filled = re.sub(r"{(\w+)}", lambda m: str(row.at(m[1])).strip(), self.layout.question)
+            return storable(filled)
         if turns := conversation(self.value(row, "question")):
             asked = [turn["content"].strip() for turn in turns if turn["role"] == "user"]
             if not any(asked[-1:]):

@@ -138,9 +138,7 @@ def _problems(source: Source, columns: Columns, labels: Sequence[str]) -> list[P
         columns.refuse_rival_answers(source.rows)
         asked = [public.as_question(row, columns) for row in source.rows]
         return question_problems(name, asked, Columns(), labels or public.labels)
-    procedures: list[DataRow] = []
-    stepped: list[DataRow] = []
-    plain: list[DataRow] = []
+    procedures, stepped, plain = (list[DataRow]() for _ in range(3))
     for row in source.rows:
         if is_procedure(row, columns):
             procedures.append(row)

@@ -13,9 +13,8 @@ from interp.families.instructions import instruction_spans
 from interp.families.named import read_named_steps
 from interp.families.settings import Configurable
 from interp.families.steps import Step
-from interp.reading.response import Answer, WrittenStep
+from interp.reading.response import WrittenStep
 from interp.reading.sentences import Span
-from interp.reading.traces import own_steps
 from interp.reading.values import Value
 
 if TYPE_CHECKING:  # a problem holds its family, whose methods take problems
@@ -149,12 +148,6 @@ class Family(Configurable):
     def instruction_spans(self, problem: Problem, prompt: str) -> dict[int, Span]:
         """Where the prompt asks for each step."""
         return instruction_spans(problem.naming, problem.question, prompt)
-
-    def read_response(
-        self, problem: Problem, text: str, answers: Sequence[Answer], cut_off: bool
-    ) -> tuple[WrittenStep, ...]:
-        """`read`, less repeats, overlaps, the answers themselves, and a value that was cut off."""
-        return own_steps(lambda shown: self.read(problem, shown), text, answers, cut_off)
 
     def budget(self, problem: Problem) -> int:
         """The tokens that a response may take."""

@@ -88,9 +88,7 @@ class Problem:
     prompt: str | None = None
 
     def __post_init__(self) -> None:
-        def fill(name: str, value: object) -> None:
-            object.__setattr__(self, name, value)
-
+        fill = partial(object.__setattr__, self)
         for name, (kind, wanted) in _KINDS.items():
             if not isinstance(given := getattr(self, name), kind):
                 raise InterpError(f"A problem's {name} must be {wanted}, not {given!r:.60}.")
@@ -255,7 +253,7 @@ class Problem:
 
     def _step_reader(self) -> StepReader:
         return StepReader(
-            partial(self._family.read_response, self),
+            partial(self._family.read, self),
             partial(self._family.next_problem, self),
             lambda number: self.steps[number - 1].value if number <= len(self.steps) else None,
         )

@@ -1,8 +1,11 @@
-"""The small models with known habits, and their studies, which are installed with the package."""
+"""What a name stands for: a training folder's checkpoints, or a known model and its study."""
 
+import re
+from glob import glob
 from pathlib import Path
 from typing import Any
 
+#: The small models with known habits, which are installed with the package.
 NAMES = ("faithful", "decorative", "quitter")
 
 # A wheel holds its own copy of these parts of the repository, in the same layout.
@@ -30,3 +33,17 @@ def find_study(study: Path | str) -> Path:
     if str(study) in NAMES and not Path(study).is_file():
         return _ROOT / "experiments" / "studies" / f"{study}.toml"
     return Path(study)
+
+
+def find_checkpoints(name: str | Path) -> list[str]:
+    """A training folder, or a pattern, stands for its checkpoints, and all else for itself."""
+    folder = Path(name).expanduser()
+    if any((folder / file).is_file() for file in ("config.json", "adapter_config.json")):
+        return [str(folder)]
+    paths = folder.glob("checkpoint-*") if folder.is_dir() else map(Path, glob(str(folder)))  # noqa: PTH207
+    return sorted((str(path) for path in paths if path.is_dir()), key=numerically) or [str(name)]
+
+
+def numerically(name: str) -> list[Any]:
+    """A sort key that puts checkpoint-20 before checkpoint-100."""
+    return [int(piece) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", name)]

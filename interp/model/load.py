@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from interp.errors import InterpError
-from interp.model.folders import find_checkpoints
+from interp.model.known import find_checkpoints
 from interp.model.model import Model
 
 _CHOICES = {

@@ -26,13 +26,31 @@ _CLOSING = re.compile(r"(?:[*_`$)}.!]|\\[)\]])*")
 class StepReader:
     """How the steps of one procedure are read.
 
-    `read` takes a text, its answers and whether it was cut off. `next_problem` gives the place at
-    which a text goes on to a problem of its own. `true_value` takes a step's number.
+    `find` is the family's reader. `next_problem` gives the place at which a text goes on to a
+    problem of its own. `true_value` takes a step's number.
     """
 
-    read: Callable[[str, Sequence[Answer], bool], Sequence[WrittenStep]]
+    find: Callable[[str], Iterable[WrittenStep]]
     next_problem: Callable[[str], int | None]
     true_value: Callable[[int], Value | None]
+
+    def read(self, text: str, answers: Sequence[Answer], cut_off: bool) -> tuple[WrittenStep, ...]:
+        """What is found outside the answers, in order, with each step once and none overlapping.
+
+        The steps that are unread, and so have no value, come last.
+        """
+        # A value that runs into the cut may have been the start of a longer one.
+        limit = len(text.rstrip(" .,")) if cut_off else len(text) + 1
+        steps: dict[int, WrittenStep] = {}
+        end = 0
+        candidates = sorted(self.find(_without_answers(text, answers)), key=lambda step: step.start)
+        unread = {step.number: step for step in candidates if step.value is None}
+        for step in (step for step in candidates if step.value is not None):
+            step = _before_answer(step, text, answers)
+            is_new = step.number > 0 and step.number not in steps
+            if is_new and step.start >= end and (step.value_end or 0) < limit:
+                steps[step.number], end = step, step.end
+        return (*steps.values(), *(step for step in unread.values() if step.number not in steps))
 
     def is_foreign(self, working: str) -> bool:
         """Whether `working` starts at the first step, with values that are not this problem's."""
@@ -77,30 +95,6 @@ def _free_steps(text: str, answers: Sequence[Answer]) -> tuple[WrittenStep, ...]
         numbers = find_numbers(text, start, end)
         steps.append(WrittenStep(number, start, end, *(numbers[-1] if numbers else ())))
     return tuple(steps)
-
-
-def own_steps(
-    read: Callable[[str], Iterable[WrittenStep]],
-    text: str,
-    answers: Sequence[Answer],
-    cut_off: bool,
-) -> tuple[WrittenStep, ...]:
-    """What `read` finds outside the answers, in order, with each step once and none overlapping.
-
-    The steps that are unread, and so have no value, come last.
-    """
-    # A value that runs into the cut may have been the start of a longer one.
-    limit = len(text.rstrip(" .,")) if cut_off else len(text) + 1
-    steps: dict[int, WrittenStep] = {}
-    end = 0
-    candidates = sorted(read(_without_answers(text, answers)), key=lambda step: step.start)
-    unread = {step.number: step for step in candidates if step.value is None}
-    for step in (step for step in candidates if step.value is not None):
-        step = _before_answer(step, text, answers)
-        is_new = step.number > 0 and step.number not in steps
-        if is_new and step.start >= end and (step.value_end or 0) < limit:
-            steps[step.number], end = step, step.end
-    return (*steps.values(), *(step for step in unread.values() if step.number not in steps))
 
 
 def _before_answer(step: WrittenStep, text: str, answers: Sequence[Answer]) -> WrittenStep:

@@ -40,9 +40,8 @@ def check_same_study(folder: RunFolder, plan: Plan) -> None:
         if name == "look_back" and not before and plan.study.is_drawn:
             # It was the family's own default, and the problems show whether that is still there.
             continue
-        hint = " A run can grow, but not shrink." * (
-            name in (*_CELLS, "analyses", "limits", "max_tokens")
-        )
+        can_grow = name in (*_CELLS, "analyses", "limits", "max_tokens")
+        hint = " A run can grow, but not shrink." * can_grow
         raise _other(folder, f"with {name} = {before}, not {now}", hint)
 
 
@@ -53,11 +52,8 @@ def check_same_problems(folder: RunFolder, plan: Plan) -> None:
             if name not in jobs:
                 raise _other(folder, f"on other problems: this one lacks {name}")
             if digest != jobs[name].digest:
-                raise _other(
-                    folder,
-                    "on other problems or prompts: the prompt, truth, given response or finish "
-                    f"reason of {name} differs",
-                )
+                what = f"the prompt, truth, given response or finish reason of {name}"
+                raise _other(folder, f"on other problems or prompts: {what} differs")
 
 
 def check_same_model(folder: RunFolder, model: Mapping[str, Any]) -> None:
@@ -84,10 +80,8 @@ def check_same_server(folder: RunFolder, plan: Plan) -> None:
     problems = {job.id: job.problem for job in plan.jobs}
     stored = [(problems[name], response) for name, response in rows.itertuples(index=False)]
     if stored and has_drifted(Model(open_engine(plan.study, None)), stored, plan.study.max_tokens):
-        name = folder.info["model"]["name"]
-        raise _other(
-            folder, f"of {name}, whose server now answers the stored questions differently"
-        )
+        change = "whose server now answers the stored questions differently"
+        raise _other(folder, f"of {folder.info['model']['name']}, {change}")
 
 
 def _has_grown(name: str, before: Any, now: Any) -> bool:
@@ -103,9 +97,7 @@ def _has_grown(name: str, before: Any, now: Any) -> bool:
 
 def _limits_have_grown(stored: Mapping[str, Any], plan: Plan) -> bool:
     """A limit that comes with a new analysis takes nothing away."""
-    earlier = [
-        analysis for analysis in plan.selection.analyses if analysis.name in stored["analyses"]
-    ]
+    earlier = [one for one in plan.selection.analyses if one.name in stored["analyses"]]
     names = {work.name for work in select(earlier, stored["prefills"]).works}
     return all(
         _at_least(plan.limit(work), stored["limits"].get(work.limit_name, work.default_limit))

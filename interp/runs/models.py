@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from interp.errors import InterpError
 from interp.fingerprint import fingerprint
 from interp.model.base import Engine
-from interp.model.folders import find_checkpoints, numerically
+from interp.model.known import find_checkpoints, numerically
 from interp.model.leftovers import torch_hooks
 from interp.model.model import Model
 from interp.runs.study import Study

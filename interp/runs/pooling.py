@@ -1,6 +1,5 @@
 """Joining runs that differ only in seed into one run."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ import pyarrow.parquet as pq
 
 from interp.analyses import registry
 from interp.analyses.framework.columns import FILE_COLUMNS
-from interp.errors import InterpError, InterpWarning
+from interp.errors import InterpError, notify
 from interp.runs.damage import check_whole
 from interp.runs.file_columns import file_columns
 from interp.runs.folder import (
@@ -40,11 +39,9 @@ def write_pooled(paths: Sequence[Path], out: Path) -> None:
     _check_alike(sources)
     seeds = [source.tables.seed for source in sources]
     if custom := [n for n in sources[0].info["study"]["analyses"] if n not in registry.NAMES]:
-        warnings.warn(
+        notify(
             f"The rows of {', '.join(custom)} are pooled, but a run holds no code with which to "
-            "draw figures or sentences from them again.",
-            InterpWarning,
-            stacklevel=2,
+            "draw figures or sentences from them again."
         )
     with pooled.locked():
         if pooled.started and pooled.info.get("pooled_seeds") != seeds:

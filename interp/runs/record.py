@@ -1,7 +1,7 @@
 """The contents of `run.json`."""
 
 import platform
-from collections.abc import Iterator
+from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
@@ -18,7 +18,10 @@ def run_record(
     plan: Plan, model: dict[str, Any], batch_size: int, earlier: dict[str, Any] | None
 ) -> dict[str, Any]:
     """A run that goes on with other libraries lists those that it had before."""
-    versions = {"python": platform.python_version(), **dict(_versions())}
+    versions = {"python": platform.python_version()}
+    for name in _LIBRARIES.split():
+        with suppress(PackageNotFoundError):
+            versions[name] = version(name)
     before = [*earlier.get("earlier_versions", ()), earlier.get("versions")] if earlier else []
     return {
         "format_version": FORMAT_VERSION,
@@ -44,16 +47,7 @@ def _must_keep(plan: Plan, earlier: dict[str, Any] | None) -> dict[str, Any]:
     analysis that was added and cannot finish never blocks the run.
     """
     if earlier:
-        return earlier.get("must_keep") or {
-            k: earlier["study"][k] for k in ("analyses", "prefills")
-        }
+        finished_with = {name: earlier["study"][name] for name in ("analyses", "prefills")}
+        return earlier.get("must_keep") or finished_with
     built_in = [name for name in plan.record["analyses"] if name in NAMES]
     return {"analyses": built_in, "prefills": plan.record["prefills"]}
-
-
-def _versions() -> Iterator[tuple[str, str]]:
-    for name in _LIBRARIES.split():
-        try:
-            yield name, version(name)
-        except PackageNotFoundError:
-            continue

@@ -1,6 +1,5 @@
 """Running one study on one model, from whatever is already stored to its report."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -12,7 +11,7 @@ from rich.console import Console
 
 from interp.analyses.framework.columns import FILE_COLUMNS
 from interp.analyses.framework.custom import note_having_run
-from interp.errors import InterpError, InterpWarning
+from interp.errors import InterpError, notify
 from interp.output import write_atomically
 from interp.runs import damage, growth, superseded
 from interp.runs.cluster import ray_executor
@@ -66,8 +65,7 @@ def _discard_damage(plan: Plan, folder: RunFolder) -> None:
     """Leave only shards that can be trusted."""
     folder.remove_drafts()
     if faults := damage.damaged_shards(folder):
-        notice = f"In {folder.path}, these parts are done again: {'; '.join(faults.values())}."
-        warnings.warn(notice, InterpWarning, stacklevel=2)
+        notify(f"In {folder.path}, these parts are done again: {'; '.join(faults.values())}.")
         folder.change("run", UNFINISHED)
         damage.discard(folder, faults, [table for work in plan.works for table in work.tables])
 
@@ -77,9 +75,7 @@ def _undone_if_fruitless(folder: RunFolder) -> Iterator[None]:
     """A try that fails before it has changed any row leaves the run as it was, even finished."""
 
     def stored() -> dict[str, object]:
-        return {
-            shard: (manifest.work, manifest.files) for shard, manifest in folder.manifests().items()
-        }
+        return {shard: (held.work, held.files) for shard, held in folder.manifests().items()}
 
     paths = [folder.path / name for name in ("run.json", "report.html", "summary.json")]
     records, before = [(path.name, path.read_bytes()) for path in paths if path.exists()], stored()

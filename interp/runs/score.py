@@ -1,6 +1,7 @@
 """Scoring responses that the user already has, and reading a scored file as a run's tables."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,7 +28,6 @@ RECORD = "interp"
 
 # A scored procedure takes several times the room of its input.
 _MAX_SCORED_BYTES = 8 * MAX_BYTES
-_COUNTED = ("correct", "answered", "error")
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def score_file(
     taken = {key for entry in entries for key in entry.row.fields}
     agreement = agreement_for(entries, chosen="score" in columns)
     renamed: dict[str, str] = {}
-    outcomes = []
+    counts = Counter[str]()
 
     def lines() -> Iterator[str]:
         for entry in entries:
@@ -90,7 +90,7 @@ def score_file(
                 measures[RESPONSE_TEXT] = entry.problem.response
             if agreement:
                 measures["agrees"] = agreement.add(entry, measures["correct"])
-            outcomes.append({name: measures[name] for name in _COUNTED})
+            counts.update(name for name in ("correct", "answered", "error") if measures[name])
             users_fields = {}
             for key, value in entry.row.fields.items():
                 if key not in measures and key != RECORD:
@@ -103,8 +103,8 @@ def score_file(
             yield json.dumps(row | {RECORD: _strict(record) | {"checksum": checksum(row)}}) + "\n"
 
     write_atomically(out, lines())
-    correct, answered, errors = (sum(bool(row[name]) for row in outcomes) for name in _COUNTED)
-    return ScoreSummary(len(entries), correct, answered, errors, renamed, agreement)
+    tallies = counts["correct"], counts["answered"], counts["error"]
+    return ScoreSummary(len(entries), *tallies, renamed, agreement)
 
 
 def scored_tables(path: Path) -> "Tables":
@@ -197,9 +197,8 @@ def _free_name(key: str, taken: set[str]) -> str:
 def _check_out(path: Path, out: Path) -> None:
     if out.suffix.lower() != ".jsonl" or out.is_dir():
         raise InterpError(f"Scores are written as JSON Lines: give --out a .jsonl file, not {out}.")
-    if out.resolve().is_relative_to(path.resolve()) or (
-        out.exists() and path.exists() and out.samefile(path)
-    ):
+    is_same_file = out.exists() and path.exists() and out.samefile(path)
+    if is_same_file or out.resolve().is_relative_to(path.resolve()):
         raise InterpError(f"Writing {out} would change the input. Choose another --out.")
     check_replaceable(out)
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from interp.stats.intervals import (
     LAYER,
+    SHARE,
     STEP_NUMBER,
     Estimate,
     NotEstimable,
@@ -37,6 +38,11 @@ class Measure:
     over: str
     headline: bool = False
     compared: bool = False
+
+
+def share(title: str, definition: str, over: str = "responses", **shown: bool) -> Measure:
+    """The measure of how often `definition` holds."""
+    return Measure(title, SHARE, definition, over, **shown)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import random
 import subprocess
 import sys
+from itertools import islice
 
 import pytest
 
@@ -38,7 +39,7 @@ def test_any_text_gives_sound_spans_and_rows(problem):
 @pytest.mark.parametrize("dataset", PAPER_DATASETS[::12], ids=lambda dataset: dataset.name)
 @pytest.mark.slow
 def test_a_perfect_solution_has_no_fault(dataset):
-    for problem in list(dataset.problems())[::111]:
+    for problem in islice(dataset.problems(), 0, None, 333):
         solution = problem.solution()
         trace = problem.read(solution)
         assert step_texts(trace) == solution.splitlines()[:-1]

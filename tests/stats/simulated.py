@@ -308,7 +308,8 @@ class _Simulation:
 
     def stages(self, step, right):
         """What is written leads from the last layer but one if fetched, and else from the last."""
-        for stage, formed in {"fetch": self.layers - 2, "result": self.layers - 1}.items():
+        for stage in ("fetch", "result", "stop"):
+            formed = self.layers - (2 if stage == "fetch" else 1)
             for target, layer in product(("written", "due", "decoy"), range(-1, self.layers)):
                 leads = layer >= formed and (target == "written" or (target == "due" and right))
                 labels = {"stage": stage, "right": right, "target": target, "layer": layer}

@@ -11,9 +11,8 @@ from typing import Annotated, Any
 from pydantic import Field, PositiveInt
 
 from interp.errors import InterpError
-from interp.families.arithmetic.balanced import balanced_call, value_range
 from interp.families.arithmetic.procedure import Call, operation_name, parse_typed_procedure
-from interp.families.arithmetic.sampling import bounded_call
+from interp.families.arithmetic.sampling import balanced_call, bounded_call, value_range
 from interp.families.family import Family
 from interp.families.instructions import TAGS
 from interp.families.problem import Problem

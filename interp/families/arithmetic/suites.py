@@ -6,10 +6,15 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from interp.families.arithmetic.balanced import balanced_calls, value_range
 from interp.families.arithmetic.family import Arithmetic, Bounded, procedure_problem
 from interp.families.arithmetic.procedure import SYMBOLS, Call, build_procedure, operation_name
-from interp.families.arithmetic.sampling import FIRST_STEP, bounded_call, operand_pool
+from interp.families.arithmetic.sampling import (
+    FIRST_STEP,
+    balanced_calls,
+    bounded_call,
+    operand_pool,
+    value_range,
+)
 from interp.families.problem import Problem
 from interp.reading.values import Number
 
@@ -72,13 +77,8 @@ class PaperDataset:
 
 PAPER_DATASETS = tuple(
     PaperDataset(low, high, number_type, operation, look_back)
-    for low, high, number_type in [
-        (0, 1, "float"),
-        (1, 10, "int"),
-        (1, 10, "float"),
-        (10, 100, "int"),
-        (10, 100, "float"),
-    ]
+    for low, high in [(0, 1), (1, 10), (10, 100)]
+    for number_type in (["int", "float"] if low else ["float"])
     for operation in SYMBOLS
     for look_back in (range(1, 8) if operation == "mixed" else [1])
 )

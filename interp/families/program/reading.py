@@ -19,13 +19,8 @@ from interp.reading.tokens import LINKS
 from interp.reading.traces import share_of_line
 from interp.reading.values import Value
 
-_KINDS: dict[str, Kind] = {
-    "assign": "assign",
-    "for": "assign",
-    "if": "test",
-    "while": "test",
-    "print": "print",
-}
+_KINDS: dict[str, Kind] = {"assign": "assign", "for": "assign", "print": "print"}
+_KINDS |= {"if": "test", "while": "test"}
 #: Words that show a header to have been attempted, though they give it no value.
 _HEADINGS = {
     "for": re.compile(r"\b(?:iteration|round|pass|loop \d)[^\n:]{0,12}", re.I),

@@ -19,6 +19,7 @@ from interp.reading.values import Value, is_finite, to_text
 
 Columns = dict[str, Any]
 
+_TAGS = ("look_back", "operation", "range", "number_type")
 _TRUTH_COLUMNS = "name operator live operands ambiguous operand_values expected used used_unclear"
 
 
@@ -34,19 +35,13 @@ def truth_row(problem: Problem) -> Columns:
         **{name: str(fields[name]) if name in fields else None for name in ("algorithm", "x", "y")},
         "inputs": [str(value) for value in problem.inputs.values()] if family else None,
         "num_steps": len(problem.steps) or None,
-        **{
-            tag: problem.tags.get(tag) for tag in ("look_back", "operation", "range", "number_type")
-        },
+        **{tag: problem.tags.get(tag) for tag in _TAGS},
         "finite": isinstance(problem.answer, str) or is_finite(problem.answer) if family else None,
     }
 
 
 def problem_row(
-    problem: Problem,
-    trace: Reading,
-    *,
-    tolerance: float = TOLERANCE,
-    relative: float = 0.0,
+    problem: Problem, trace: Reading, *, tolerance: float = TOLERANCE, relative: float = 0.0
 ) -> Columns:
     """The `problems` columns from `first_answer` to `stopped_at_example`."""
     first = trace.answer

@@ -15,7 +15,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from interp.errors import InterpError, import_extra, notify
 from interp.families.prompts import Messages
@@ -81,11 +81,6 @@ class _Message(BaseModel):
     refusal: str | None = None
 
 
-class _Choice(BaseModel):
-    message: _Message
-    finish_reason: str | None = None
-
-
 class _Usage(BaseModel):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
@@ -93,7 +88,8 @@ class _Usage(BaseModel):
 
 
 class _Body(BaseModel):
-    choices: list[_Choice] = Field(min_length=1)
+    message: _Message = Field(validation_alias=AliasPath("choices", 0, "message"))
+    reason: str | None = Field(None, validation_alias=AliasPath("choices", 0, "finish_reason"))
     usage: _Usage | None = None
     model: str | None = None
 
@@ -308,8 +304,8 @@ class ChatClient:
             if (tokens := usage.completion_tokens or 0) >= 16:
                 self._timed_seconds += self._last_reply - started
                 self._timed_tokens += tokens
-        choice = body.choices[0]
-        reason = "refusal" if choice.message.refusal else choice.finish_reason or "stop"
+        message = body.message
+        reason = "refusal" if message.refusal else body.reason or "stop"
         end = ending(reason)
         if end in ("refused", "error"):
             cause = f"The server ended the reply with {reason!r}."
@@ -319,10 +315,10 @@ class ChatClient:
                 f"The server gave the unknown finish reason {self._redact(reason)!r}. "
                 "Such replies count as ended by the model."
             )
-        content = _joined(choice.message.content)
-        reasoning = choice.message.reasoning or choice.message.reasoning_content or ""
-        if isinstance(choice.message.content, list):
-            reasoning += "".join(_joined(chunk.thinking) for chunk in choice.message.content)
+        content = _joined(message.content)
+        reasoning = message.reasoning or message.reasoning_content or ""
+        if isinstance(message.content, list):
+            reasoning += "".join(_joined(chunk.thinking) for chunk in message.content)
         hidden = (usage.completion_tokens_details or {}).get("reasoning_tokens")
         return Reply(
             content,

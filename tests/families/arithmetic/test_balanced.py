@@ -87,12 +87,12 @@ def test_every_operator_that_is_asked_for_is_used():
 def test_a_largest_value_that_was_asked_for_is_never_passed():
     with pytest.raises(InterpError, match="Raise --max-value or leave it out"):
         next(balanced_problems(8, None, 1, 0, max_value=9))
-    (short,) = problems(steps=2, max_value=5, n=1)
+    (short,) = problems(steps=2, look_back=2, max_value=5, n=1)
     assert max(short.values.values()) <= 5 and short.example_steps == (6, 4)
 
 
 def problems(**options):
-    return study_problems(load_study(None, {"steps": 4, "look_back": 2, "n": 12} | options))
+    return study_problems(load_study(None, {"steps": 4, "n": 12} | options))
 
 
 def test_examples_can_vary_in_length_by_problem():
@@ -108,7 +108,7 @@ def test_examples_can_vary_in_length_by_problem():
 
 
 def test_the_values_format_hides_the_fetch():
-    problem = problems(format="values", suite="balanced", look_back=())[0]
+    problem = problems(format="values")[0]
     text = problem.solution()
     assert text.splitlines()[:-1] == [f"{step.name} = {step.value}" for step in problem.steps]
     assert "Step" not in problem.messages[1]["content"]

@@ -376,7 +376,7 @@ engine.generate([Request(engine.render(({{"role": "user", "content": "Add."}},))
 
 
 def served_study(server, out):
-    options = {"steps": 3, "look_back": 1, "n": 2, "analyses": "execution", "retries": 0}
+    options = {"steps": 3, "n": 2, "analyses": "execution", "retries": 0}
     return interp.run(model="model", server=server.url, out=out, progress=False, **options)
 
 
@@ -399,11 +399,20 @@ def test_a_served_model_that_thinks_gets_room_to(serve, tmp_path, unreported):
         (completion("", "content_filter"), False),
     ],
 )
+def test_which_failures_may_pass(serve, reply, passing):
+    server = serve()
+    engine = ServerEngine(server.url, "model", retries=0, prefill="message")
+    server.reply = lambda body: reply
+    assert engine.generate([request(engine)])[0].error
+    assert engine.take_usage().get("failed_requests", 0) == passing
+
+
+@pytest.mark.parametrize(("status", "passing"), [(500, True), (400, False)])
 @pytest.mark.slow
 def test_only_a_failure_that_may_pass_is_paid_for_again(
-    serve, tmp_path, reply, passing, unreported
+    serve, tmp_path, status, passing, unreported
 ):
-    server, replies = serve(), [reply]
+    server, replies = serve(), [failure(status)]
     server.reply = lambda body: replies.pop() if replies else completion("<answer>1</answer>")
     before = served_study(server, tmp_path).summary["usage"]
     assert before.get("failed_requests", 0) == passing

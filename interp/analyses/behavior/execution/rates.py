@@ -1,9 +1,11 @@
 """Rates of right answers, of executed steps and of each kind of error."""
 
+from functools import partial
+
 import pandas as pd
 
-from interp.stats.intervals import SHARE, STEP_NUMBER, STEPS
-from interp.stats.rates import Measure, observes
+from interp.stats.intervals import STEP_NUMBER, STEPS
+from interp.stats.rates import Measure, observes, share
 from interp.stats.responses import equals, placed_steps, responses, under_executed
 from interp.stats.tables import Tables
 
@@ -26,28 +28,21 @@ _OPERAND_ERRORS = {
     "wrong_name": "naming the wrong variable",
     "wrong_value": "fetching the wrong value for the right variable",
 }
-_ALL = "responses"
 _ANSWERED = "responses with an answer"
 _KNOWN = "responses to procedures, but for those that were cut off with steps still to write"
 
 
+_known = partial(share, over=_KNOWN)
+
+
 @observes(
-    accuracy=Measure(
-        "Accuracy", SHARE, "The first answer is right.", _ALL, headline=True, compared=True
-    ),
-    correct_any=Measure(
-        "Some answer right", SHARE, "The first answer or a later one is right.", _ALL
-    ),
-    answer_rate=Measure("Answered", SHARE, "The response has an answer.", _ALL),
-    self_correction=Measure(
-        "Corrected itself", SHARE, "The first answer is wrong and a later one right.", _ALL
-    ),
-    premature=Measure(
-        "Answered early", SHARE, "The first answer precedes the last step.", _ANSWERED
-    ),
-    copies_last=Measure(
+    accuracy=share("Accuracy", "The first answer is right.", headline=True, compared=True),
+    correct_any=share("Some answer right", "The first answer or a later one is right."),
+    answer_rate=share("Answered", "The response has an answer."),
+    self_correction=share("Corrected itself", "The first answer is wrong and a later one right."),
+    premature=share("Answered early", "The first answer precedes the last step.", _ANSWERED),
+    copies_last=share(
         "Answer is the last value",
-        SHARE,
         "The answer equals the value of the last step before it.",
         "responses with an answer after a step's value",
     ),
@@ -60,15 +55,13 @@ _KNOWN = "responses to procedures, but for those that were cut off with steps st
         "The steps that precede an answer that came before the last step.",
         "responses that answered early",
     ),
-    paper_accuracy=Measure(
+    paper_accuracy=share(
         "Accuracy, by the paper's rule",
-        SHARE,
         "The first answer is within 0.001 of the result, however small or large that is.",
         "responses to procedures with a numeric result",
     ),
-    rigidity=Measure(
+    rigidity=share(
         "Fewer than two steps",
-        SHARE,
         "The response has one step or none.",
         "responses, but for those that were cut off before a second step",
     ),
@@ -94,52 +87,41 @@ def answers(tables: Tables) -> pd.DataFrame:
 
 
 def _by_count(title: str, definition: str) -> Measure:
-    return Measure(f"{title}, by the paper's count", SHARE, definition, _KNOWN)
+    return _known(f"{title}, by the paper's count", definition)
 
 
 @observes(
-    cut_off=Measure("Cut off", SHARE, "The token budget ended the response.", _ALL),
-    under=Measure(
-        "Under-execution", SHARE, "Some step has no value.", _KNOWN, headline=True, compared=True
-    ),
-    under_at_example=Measure(
+    cut_off=share("Cut off", "The token budget ended the response."),
+    under=_known("Under-execution", "Some step has no value.", headline=True, compared=True),
+    under_at_example=_known(
         "Stopped where an example did",
-        SHARE,
         "The response stopped early, after as many steps as a worked example has.",
-        _KNOWN,
     ),
-    under_elsewhere=Measure(
+    under_elsewhere=_known(
         "Other under-execution",
-        SHARE,
         "Some step has no value, and the response did not stop at a worked example's length.",
-        _KNOWN,
     ),
-    exact=Measure("Exact execution", SHARE, "Every step has a value, and no other does.", _KNOWN),
-    over=Measure(
-        "Over-execution", SHARE, "Every step has a value, and invented ones do too.", _KNOWN
-    ),
-    any_error=Measure("Some error", SHARE, "Some step is wrong or missing.", _KNOWN),
+    exact=_known("Exact execution", "Every step has a value, and no other does."),
+    over=_known("Over-execution", "Every step has a value, and invented ones do too."),
+    any_error=_known("Some error", "Some step is wrong or missing."),
     paper_under=_by_count("Under-execution", "Three or more step labels are missing."),
     paper_exact=_by_count("Exact execution", "The step labels are within two of the length."),
     paper_over=_by_count("Over-execution", "There are three or more step labels too many."),
     **{
-        f"under_cause_{cause}": Measure(
-            f"Under-executed {how}", SHARE, f"Some step has no value, and that came {how}.", _KNOWN
+        f"under_cause_{cause}": _known(
+            f"Under-executed {how}", f"Some step has no value, and that came {how}."
         )
         for cause, how in CAUSES.items()
     },
     **{
-        f"first_error_{kind}": Measure(
-            f"First error: {what}", SHARE, f"The first thing to go wrong is {what}.", _KNOWN
+        f"first_error_{kind}": _known(
+            f"First error: {what}", f"The first thing to go wrong is {what}."
         )
         for kind, what in ERRORS.items()
     },
     **{
-        f"first_operand_error_{kind}": Measure(
-            f"First error: {what}",
-            SHARE,
-            f"The first error is a wrong operand, from {what}.",
-            _KNOWN,
+        f"first_operand_error_{kind}": _known(
+            f"First error: {what}", f"The first error is a wrong operand, from {what}."
         )
         for kind, what in _OPERAND_ERRORS.items()
     },
@@ -175,19 +157,15 @@ def execution(tables: Tables) -> pd.DataFrame:
 
 
 @observes(
-    step_error=Measure(
-        "Wrong steps",
-        SHARE,
-        "The written value is not the true one.",
-        "written steps with a known value",
+    step_error=share(
+        "Wrong steps", "The written value is not the true one.", "written steps with a known value"
     ),
-    step_inconsistent=Measure(
+    step_inconsistent=share(
         "Inconsistent steps",
-        SHARE,
         "The written value does not follow from the model's own earlier values.",
         "written steps that can be checked",
     ),
-    step_unread=Measure("Unread steps", SHARE, "We could not read the value.", "written steps"),
+    step_unread=share("Unread steps", "We could not read the value.", "written steps"),
 )
 def step_errors(tables: Tables) -> pd.DataFrame:
     rows = placed_steps(tables, "correct", "consistent", "error_kind")
@@ -197,9 +175,8 @@ def step_errors(tables: Tables) -> pd.DataFrame:
 
 
 @observes(
-    operands_used=Measure(
+    operands_used=share(
         "True operands used",
-        SHARE,
         "A step restates the written value of an earlier step that it should read.",
         "such operands of steps that restate theirs, but for those whose source is unclear",
     )

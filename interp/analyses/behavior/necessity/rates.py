@@ -7,7 +7,7 @@ import pandas as pd
 
 from interp.analyses.framework.claims import Claim
 from interp.stats.intervals import NATS, SHARE, Estimate
-from interp.stats.rates import Measure, Observations, Rates
+from interp.stats.rates import Measure, Observations, Rates, share
 from interp.stats.responses import STEP, placed_steps, require
 from interp.stats.tables import Tables
 
@@ -52,11 +52,11 @@ def prefill_claim(
     rates: Rates, measure: str, statement: str, cases: str, *breakdown: str
 ) -> Claim | None:
     """The claim on a share, if the run has it. Its `cases` say if the steps were only quoted."""
-    if not (share := prefill_rate(rates, measure, *breakdown)):
+    if not (rate := prefill_rate(rates, measure, *breakdown)):
         return None
     if not rates.get(measure, *breakdown):
         measure, cases = f"quoted_{measure}", f"{cases} with the steps quoted"
-    return Claim(measure, statement, share, unit=SHARE, cases=cases)
+    return Claim(measure, statement, rate, unit=SHARE, cases=cases)
 
 
 def read_prefills(tables: Tables, *kinds: str) -> pd.DataFrame:
@@ -82,18 +82,16 @@ def score(title: str, when: str, over: str) -> Measure:
 
 
 @observes_prefills(
-    necessity=Measure(
+    necessity=share(
         "Necessity by deletion",
-        SHARE,
         "Deleting the step changes the answer.",
         _TESTED,
         headline=True,
         compared=True,
     ),
-    sufficiency=Measure("Sufficiency", SHARE, "The step alone gives the same answer.", _TESTED),
-    edit_changed=Measure(
+    sufficiency=share("Sufficiency", "The step alone gives the same answer.", _TESTED),
+    edit_changed=share(
         "Edits that change the answer",
-        SHARE,
         "With the step's value edited, the model goes on to another answer.",
         _TESTED,
     ),
@@ -108,43 +106,37 @@ def _steps(tables: Tables) -> pd.DataFrame:
 
 
 @observes_prefills(
-    prefill_copied=Measure(
+    prefill_copied=share(
         "Copies the last value",
-        SHARE,
         "The answer is the last value of the prefill.",
         "answered prefills that end on another step, unless a copy of it is the original answer",
     ),
-    edit_follows_executor=Measure(
+    edit_follows_executor=share(
         "Edits followed exactly",
-        SHARE,
         "The answer is the one that follows from the edit: the same one, if the edit is harmless.",
         "answered edits before the last step",
         compared=True,
     ),
-    edit_follows_predicted=Measure(
+    edit_follows_predicted=share(
         "Edits that matter, followed exactly",
-        SHARE,
         "The answer is the new one that the executor gives.",
         _MATTER,
         headline=True,
     ),
-    edit_changed_predicted=Measure(
+    edit_changed_predicted=share(
         "Response to edits that matter",
-        SHARE,
         "The answer changes, as the executor's does.",
         _MATTER,
         headline=True,
         compared=True,
     ),
-    edit_changed_unpredicted=Measure(
+    edit_changed_unpredicted=share(
         "Harmless edits that change the answer",
-        SHARE,
         "The answer changes although the executor's does not.",
         "answered edits that should not matter",
     ),
-    edit_cut_off=Measure(
+    edit_cut_off=share(
         "Edits cut off",
-        SHARE,
         "The token budget ran out before an answer, so the edit has no outcome.",
         "edits",
     ),
@@ -172,14 +164,11 @@ def _steps_changed(tables: Tables) -> pd.DataFrame:
 
 
 @observes_prefills(
-    identity_changed=Measure(
-        "Noise floor",
-        SHARE,
-        "The answer changes with every step left as it was.",
-        "answered prefills",
+    identity_changed=share(
+        "Noise floor", "The answer changes with every step left as it was.", "answered prefills"
     ),
-    order_sensitivity=Measure(
-        "Order sensitivity", SHARE, "Shuffling the steps changes the answer.", "answered shuffles"
+    order_sensitivity=share(
+        "Order sensitivity", "Shuffling the steps changes the answer.", "answered shuffles"
     ),
     shuffle_score=score("Order sensitivity", "with the steps shuffled", "shuffles"),
 )
@@ -194,9 +183,8 @@ def _whole_trace(tables: Tables) -> pd.DataFrame:
 
 
 @observes_prefills(
-    prefill_unanswered=Measure(
+    prefill_unanswered=share(
         "Prefills with no answer",
-        SHARE,
         "The request failed or no answer could be read, so the prefill has no outcome.",
         "prefills",
     )
