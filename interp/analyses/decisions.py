@@ -7,11 +7,14 @@ text, so a choice that only inherits an error is right.
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from os.path import commonprefix
 
 from interp.analyses.circuits.nodes import input_positions
+from interp.errors import InterpError
+from interp.families.scoring.execution import attempted
 from interp.families.scoring.grading import Grade, grade_steps, same_value, without_strays
 from interp.model.places import at
 from interp.model.trace import Trace
@@ -135,7 +138,7 @@ def _instruction(
     reads = trace.problem.steps[step.number - 1].reads
     # Other words will do if the step names the right operands and treats them rightly.
     equivalent = all(operand.name in (None, *reads) for operand in step.operands) and bool(
-        grade.consistent or grade.error_kind == "arithmetic"
+        grade.consistent or grade.error_kind == "arithmetic" or grade.operand_error == "wrong_value"
     )
     right = equivalent or all(due_words[n] == words[n + shift] for n in copied)
     span = written[copied[0] + shift].start(), written[copied[-1] + shift].end()
@@ -187,8 +190,10 @@ def _result(
     if right is False:
         earlier = {s.number: s.value for s in trace.steps if s.number < step.number}
         given = {number: value for number, value in earlier.items() if value is not None}
-        values = problem.execute(given).values if problem.executable else {}
-        due = str(values.get(step.number, problem.steps[step.number - 1].value))
+        due = str(problem.steps[step.number - 1].value)
+        # With no executor, only a step whose operands are the true ones is judged at all.
+        with suppress(InterpError):
+            due = str(problem.execute(given).values.get(step.number, due))
     operands = [query + 1 for made in working if made.stage == "fetch" for query in made.queries]
     yield _decision(trace, ("result", step.number, None), (start, end), due, right, operands)
 
@@ -196,7 +201,7 @@ def _result(
 def _stop(
     trace: Trace, step: WrittenStep | None, solution: str, solved: Mapping[int, WrittenStep]
 ) -> Iterator[Decision]:
-    """It is right if the next step follows, or after the last step, if no other does."""
+    """It is right if the next step gets written, or after the last step, if no other follows."""
     reading, count = without_strays(trace.problem, trace.reading), len(trace.problem.steps)
     number, end = (step.number, step.end) if step else (0, 0)
     following = next((later for later in reading.steps if later.start >= end), None)
@@ -206,7 +211,7 @@ def _stop(
     if number == count:
         right = following is None or following.number <= count
     else:
-        right = number + 1 in (following and following.number, *reading.unread)
+        right = number + 1 in attempted(reading)
     (query,) = trace.positions(at(step=number, part="boundary"))
     due_at = solved[number + 1].start if number + 1 in solved else solution.rfind("<answer>")
     written, due = _OPENING.match(trace.text, end), _OPENING.match(solution, due_at)

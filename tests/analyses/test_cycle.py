@@ -77,6 +77,7 @@ def test_a_true_solution_is_right_at_every_stage_and_reads_what_it_writes(reader
             [("instruction", 2, "S3 + S1", "S3 - S1")],
         ),
         ("S1 + S2 = 20 + 31 = 50", "S3 - S1 = 50 - 20 = 30", [("result", 1, "50", "51")]),
+        ("S2 + S1 = 31 + 21 = 52", "S3 - S1 = 52 - 20 = 32", [("fetch", 1, "21", "20")]),
         ("20 + 31 = 51", "50 - 20 = 30", [("fetch", 2, "50", "51")]),
     ],
 )

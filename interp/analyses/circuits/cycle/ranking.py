@@ -156,5 +156,5 @@ STAGE_RANKING = Work(
         size.prompt + (2 * min(size.steps, _STEPS) + 12) * size.step, 12 * size.layers * size.heads
     ),
     follow_up=FollowUp("dev", limit=6, order=of_handy_length, together=6),
-    sites=("hook_pattern",),
+    sites=("hook_pattern", "hook_z"),
 )
