@@ -46,7 +46,8 @@ def test_effects_and_interventions_equal_those_of_one_boundary_at_a_time(model):
     where = interp.at(step, "boundary")
     hook = interp.hide(choice.heads, interp.at(step + 1, "instruction"), where)
     (logits,) = model.logits(solved, where, [hook])
-    assert test["log_odds"] == pytest.approx(logits[row["rival"]] - logits[row["due"]], abs=1e-3)
+    expected = float(logits[row["rival"]] - logits[row["due"]])
+    assert test["log_odds"] == pytest.approx(expected, abs=1e-3)
 
 
 def test_each_way_to_leave_steps_out_is_told_from_going_on():
