@@ -110,6 +110,11 @@ def test_edges_from_the_prompt_leave_those_between_steps_as_they_are(model, trac
     tables = collect(attribute_steps(model, [trace], Settings()))
     alone = edge_table(model, trace, *step_nodes(trace), by_attribution)
     same(tables["dependencies"].score, [edge.score for edge in alone])
+    effects = alone[0].parts
+    same(
+        tables["dependencies"].support[0],
+        effects[effects > 0].sum() + effects[effects < 0].sum() / 2,
+    )
     where = {"step": 2, "stage": "fetch", "name": "S2", "method": "attribution"}
     plain = model.attribute(trace, interp.at(2, "operands"), interp.at(prompt_text="y = 9"))
     same(only(tables["prompt_dependencies"], **where).score, plain.effect.sum())

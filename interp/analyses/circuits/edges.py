@@ -25,7 +25,7 @@ from interp.stats.tables import Row, columns
 #: A layer, and a head in it.
 Head = tuple[int, int]
 
-_DEPENDENCIES = columns(step=int, source=int, method=str, score="float32")
+_DEPENDENCIES = columns(step=int, source=int, method=str, score="float32", support="float32")
 _PART = {"kind": str, "number": int, "name": str, "example": int}
 _PROMPT_DEPENDENCIES = columns(step=int, stage=str, **_PART, method=str, score="float32")
 HEAD_EFFECTS = columns(layer=int, head=int, effect="float32")
@@ -209,9 +209,11 @@ def knock_out_steps(
 
 
 def _rows(trace: Trace, edges: Sequence[Edge]) -> Iterator[Row]:
-    for step, source, method, score, _ in edges:
+    for step, source, method, score, parts in edges:
+        # Heads that suppress a source can cancel those that copy from it, so they count by half.
+        support = np.maximum(parts, parts / 2).sum() if method == "attribution" else None
         ends = {"problem_id": trace.problem.id, "step": step, "source": source}
-        yield ends | {"method": method, "score": score}
+        yield ends | {"method": method, "score": score, "support": support}
 
 
 def _knockout_cost(size: Size) -> Cost:

@@ -6,13 +6,14 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from interp.analyses.circuits.controls import beside_baseline
 from interp.analyses.circuits.edges import ATTRIBUTION
 from interp.analyses.circuits.estimates import claim_at, estimate_at
 from interp.analyses.circuits.recovery import read_dependencies
 from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
 from interp.charts.chart import RunChart, result_chart
-from interp.charts.frames import as_estimate, labelled, stack
+from interp.charts.frames import stack
 from interp.charts.theme import AUROC, Axis, dots
 from interp.stats.holdout import in_split, require_problems
 from interp.stats.intervals import CORRELATION, NotEstimable, floats, parse_numbers, same_values
@@ -172,9 +173,10 @@ def necessity_tables(name: str, outcomes: Sequence[str], tables: Tables) -> dict
 
 def necessity_chart(name: str, table: str, title: str) -> RunChart:
     def shape(rows: pd.DataFrame) -> pd.DataFrame:
-        outcome = rows["outcome"].map(_OUTCOMES)
-        parts = {"the model's own graph": rows, BASELINE: as_estimate(rows)}
-        return stack({key: labelled(part, outcome=outcome) for key, part in parts.items()}, "from")
+        names = pd.Series("the model's own graph", rows.index)
+        return beside_baseline(
+            rows, "from", names, BASELINE, outcome=rows["outcome"].map(_OUTCOMES)
+        )
 
     def cases(tables: Tables) -> pd.DataFrame:
         steps = _reached_steps(tables)

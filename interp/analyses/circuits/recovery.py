@@ -16,6 +16,8 @@ from interp.stats.result import ESTIMATE, GAIN, attempt, result
 from interp.stats.tables import Row, Tables
 
 METHODS = ("attribution", "attention", "knockout")
+#: What `dependency_scores` judges. The first that a run has is its headline.
+SCORED = ("support", *METHODS)
 EDGE = [*STEP, "source"]
 TABLE = "position table"
 #: The fields of a claim on a row of `recovery`.
@@ -23,8 +25,11 @@ AGAINST_POSITION: Row = {"unit": AUROC, "cases": "edges", "against": "a table of
 
 
 def read_dependencies(tables: Tables, method: str) -> pd.DataFrame:
+    """A method's edges. `support` is the column of that name, which attribution's rows have."""
     require(tables, "dependencies")
-    return read_sampled(tables, "dependencies", ["step", "source", "score"], method=[method])
+    column, method = ("support", METHODS[0]) if method == "support" else ("score", method)
+    rows = read_sampled(tables, "dependencies", ["step", "source", column], method=[method])
+    return rows.rename(columns={column: "score"}).dropna(subset="score")
 
 
 def labelled_edges(tables: Tables, truth: str = "true") -> pd.DataFrame:
@@ -100,12 +105,12 @@ def recovery(
 
 @result(truth=str, method=str, subset=str, **ESTIMATE, **GAIN, headline=bool)
 def dependency_scores(tables: Tables) -> Iterator[Row]:
-    require(tables, "dependencies")
+    methods = SCORED if len(read_dependencies(tables, "support")) else METHODS
     for truth in ("used", "true"):
-        for method in METHODS:
+        for method in methods:
             keys = {"truth": truth, "method": method}
             for row in attempt(keys, _recovered(tables, truth, method)):
-                first = (truth, method) == ("used", METHODS[0])
+                first = (truth, method) == ("used", methods[0])
                 yield row | {"headline": first and row.get("subset") != "matched"}
 
 
