@@ -85,8 +85,9 @@ _STANDARD = {
         {"prefill": "first steps only", "position": -4},
         lambda: rows("interventions", "kind == 'truncate' and position == -4 and changed"),
     ),
-    "stage_formation": (
-        {"measure": "What was written", "stage": "fetch", "layer": 4},
+    "stage_formation": ({"measure": "a fetched operand", "layer": 4}, lambda: rows("stage_lens")),
+    "instruction_and_stop": (
+        {"measure": "stop", "target": "written", "layer": 5},
         lambda: rows("stage_lens"),
     ),
     "due_or_written": (
