@@ -29,11 +29,9 @@ def tune(model: Model, traces: Sequence[Trace], settings: Settings, guide: Guide
     if guide and (solved := list(filter(model.fits, solved))):
         for bias in BIASES:
             scores = model.score(solved, at(part="response"), replace(guide, bias=bias).hooks())
-            ids = (trace.problem.id for trace in solved)
-            yield (
-                "bias_scores",
-                {"problem_id": list(ids), "bias": bias, "logprob": [s[0] for s in scores]},
-            )
+            for trace, (logprob,) in zip(solved, scores, strict=True):
+                row = {"problem_id": trace.problem.id, "bias": bias, "logprob": logprob}
+                yield "bias_scores", [row]
 
 
 def repair(
