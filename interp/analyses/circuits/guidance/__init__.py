@@ -15,7 +15,7 @@ from interp.charts.chart import Chart
 from interp.charts.frames import means
 from interp.charts.theme import Axis, bars
 from interp.stats.intervals import NATS, SHARE, Estimate, mean_interval
-from interp.stats.responses import require, with_response
+from interp.stats.responses import require
 from interp.stats.result import (
     ESTIMATE,
     GAIN,
@@ -37,8 +37,8 @@ _CHANGE = {"original": float, **interval_columns("change")}
 def _pairs(tables: Tables) -> pd.DataFrame:
     """Each rerun's outcomes, beside those of the problem's unguided response."""
     require(tables, "repair_runs")
-    runs = with_response(tables.read("repair_runs"), tables)
-    runs = runs.astype(dict.fromkeys(_OUTCOMES, "boolean"))
+    runs = tables.read("repair_runs").astype(dict.fromkeys(_OUTCOMES, "boolean"))
+    runs = runs.merge(tables.read("problems", ["problem_id", "source_id"]))
     before = runs[runs["condition"] == "unguided"].set_index("problem_id")[list(_OUTCOMES)]
     pairs = runs.join(before.add_prefix("was_"), on="problem_id", how="inner")
     return pairs.assign(
