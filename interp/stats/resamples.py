@@ -27,21 +27,16 @@ def auroc(
     strata: ArrayLike | None = None,
 ) -> np.ndarray:
     """How often a positive outscores a negative of its own stratum. NaN with no such pair."""
-    wins, pairs = np.zeros(scores.shape[1:]), 0
-    for rows in _groups(strata, len(labels)):
+    wins, pairs, codes = np.zeros(scores.shape[1:]), 0, _codes(strata, len(labels))
+    order = np.argsort(codes, kind="stable")
+    starts = np.searchsorted(codes[order], range(codes.max(initial=-1) + 1))
+    for rows in np.split(order, starts)[1:]:
         positive = labels[rows]
         count = int(positive.sum())
         ranks = scipy.stats.rankdata(scores[rows], axis=0)
         wins += ranks[positive].sum(0) - count * (count + 1) / 2
         pairs += count * (len(rows) - count)
     return _divide(wins, pairs)
-
-
-def spearman(first: Float[np.ndarray, " row"], second: Float[np.ndarray, " row"]) -> float:
-    """NaN where either side is constant."""
-    if np.ptp(first) == 0 or np.ptp(second) == 0:
-        return np.nan
-    return float(scipy.stats.spearmanr(first, second).statistic)
 
 
 class Resamples:
@@ -134,17 +129,15 @@ class Resamples:
         return dict(zip(keys, map(float, (draws[0], low, high)), strict=True))
 
     def summary(self, draws: Draws, baseline: Draws | None = None) -> dict[str, float]:
-        """The interval and the sample's size, with the paired `gain` over a baseline."""
+        """The interval and the sample's size.
+
+        A `baseline` adds the paired `gain` over it, and the smallest gain that is `detectable`.
+        """
         row = self.interval(draws) | self.size
         if baseline is not None:
-            row |= self.gain(draws, baseline)
+            row |= {"baseline": float(baseline[0]), **self.interval(draws - baseline, "gain")}
+            row["detectable"] = detectable(row["gain_low"], row["gain_high"], self.size["problems"])
         return row
-
-    def gain(self, draws: Draws, baseline: Draws) -> dict[str, float]:
-        """The baseline, the paired `gain` over it, and the smallest gain that is `detectable`."""
-        gain = self.interval(draws - baseline, "gain")
-        least = detectable(gain["gain_low"], gain["gain_high"], self.size["problems"])
-        return {"baseline": float(baseline[0]), **gain, "detectable": least}
 
 
 @lru_cache(maxsize=4)
@@ -158,12 +151,6 @@ def _counts(problems: int, seed: int) -> Counts:
 def _codes(strata: ArrayLike | None, size: int) -> np.ndarray:
     """Each row's stratum as a number from 0, or -1 where it is missing."""
     return np.zeros(size, int) if strata is None else pd.factorize(np.asarray(strata))[0]
-
-
-def _groups(strata: ArrayLike | None, size: int) -> list[np.ndarray]:
-    codes = _codes(strata, size)
-    order = np.argsort(codes, kind="stable")
-    return np.split(order, np.searchsorted(codes[order], range(codes.max(initial=-1) + 1)))[1:]
 
 
 def _midranks(weights: Float[np.ndarray, "draw level"]) -> Float[np.ndarray, "draw level"]:

@@ -131,7 +131,7 @@ def test_generated_files_load_again(family, tmp_path):
 
 @pytest.mark.slow
 def test_a_faithful_model_needs_exactly_the_live_steps(family, tmp_path, monkeypatch, unreported):
-    options = {"steps": 6, "n": 5}
+    options = {"steps": 6, "n": 5} | ({"look_back": 3} if family == "arithmetic" else {})
     monkeypatch.setattr(launch, "find_checkpoint", lambda study: None)
     monkeypatch.setattr(runner, "open_engine", lambda *_: Faithful(drawn(family, **options)))
     run = interp.run(out=tmp_path, family=family, analyses="necessity", progress=False, **options)
