@@ -4,11 +4,13 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import interp
 from interp.analyses.circuits.cycle import causes, trials
+from interp.analyses.circuits.nodes import prompt_nodes
 from interp.analyses.decisions import absent_stages, decisions
 from interp.analyses.framework.work import Settings
 from interp.model.known import find_model
@@ -120,7 +122,7 @@ def test_a_wrong_choice_is_explained_by_what_the_heads_read(model):
     trace = model.trace(parsed("variables", COPIES), MISCOPIED)
     heads = {stage: [PLANTED[stage]] for stage in trials.CHOICES}
     rows = table(causes.measure(model, [trace], Settings(), heads), "decisions")
-    assert rows.cause.dropna().tolist() == ["what is due"] * 2
+    assert rows.cause.dropna().tolist() == ["the due value", "the step's own line"]
     for made, row in zip(decisions(trace), rows.itertuples(), strict=True):
         if made.stage in heads:
             places = (interp.at(positions=group) for group in (made.queries, made.keys))
@@ -130,7 +132,26 @@ def test_a_wrong_choice_is_explained_by_what_the_heads_read(model):
     # The head that copies instructions looks elsewhere at a fetch.
     swapped = {"fetch": heads["instruction"]}
     rows = table(causes.measure(model, [trace], Settings(), swapped), "decisions")
-    assert "what is due" not in set(rows.cause)
+    assert "the due value" not in set(rows.cause)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("S3", "an operand's name"),
+        ("20 =", "another value"),
+        ("51 -", "a copy of the due value"),
+        ("Step 2", "an earlier step"),
+    ],
+)
+def test_the_cause_is_the_part_of_the_text_that_gets_most_attention(reader, text, cause):
+    steps = "Step 1: S3 = S1 + S2 = 20 + 31 = 51\nStep 2: S4 = S3 - S1 = 51 - 20 = 31\n"
+    trace = reader.trace(parsed("arithmetic", SUMS), f"{steps}Step 3: S5 = S4 + S3 = 31 + 3 = 34")
+    (made,) = (d for d in decisions(trace) if d.right is False)
+    pattern = np.zeros((len(made.queries), len(trace.ids)))
+    pattern[:, trace.tokens.before(trace.text.rindex(text) + 1) + 1] = 1
+    row = causes._looks(trace, made, prompt_nodes(trace), pattern)
+    assert (row["cause"], row["cause_attention"], row["attention"]) == (cause, 1, 0)
 
 
 @pytest.fixture(scope="module")
@@ -146,7 +167,8 @@ class TestQuitter:
         findings = run.read("findings").set_index("measure")
         for stage in trials.CHOICES:
             assert heads.loc[stage, ["layer", "head"]].iloc[0].tolist() == planted[stage]
-            assert findings.verdict[f"{stage}_heads"] == "yes"
+            assert findings.estimate[f"{stage}_heads"] < 0.8 < findings.baseline[f"{stage}_heads"]
+        assert findings.verdict["instruction_heads"] == "yes"
         # This head tells the fetch which name it wants, and never looks at a value.
         layer, head = planted["operand"]
         assert f"misses an essential head: {layer}.{head}" in findings.text["fetch_heads"]

@@ -32,6 +32,7 @@ _CAUSES = {
     "example_step": "an example's step",
     "example_answer": "an example's answer",
 }
+_DUE = {"instruction": "the step's own line", "fetch": "the due value", "stop": "the next line"}
 #: Where a response can first go wrong. At `other`, none of its choices was read as wrong.
 PLACES = {
     "instruction": "in finding an instruction",
@@ -107,11 +108,14 @@ def _parts(trace: Trace, made: Decision, nodes: Sequence[Node]) -> list[Node]:
         is_earlier = start is not None and end is not None and end <= made.start
         return Node(cause, trace.tokens.overlapping(start or 0, end or 0) if is_earlier else ())
 
-    parts, line = [Node("what is due", made.keys)], made.step + (made.stage == "stop")
+    parts, line = [Node(_DUE.get(made.stage), made.keys)], made.step + (made.stage == "stop")
     for step in trace.steps:
-        if made.stage == "fetch":
-            parts.append(part("another value", step.value_start, step.value_end))
-            parts += [part("another value", o.start, o.end) for o in step.operands]
+        values = [(step.value_start, step.value_end), *((o.start, o.end) for o in step.operands)]
+        for start, end in values if made.stage == "fetch" else ():
+            is_copy = trace.text[start:end] == made.due
+            parts.append(
+                part("a copy of the due value" if is_copy else "another value", start, end)
+            )
         if made.stage == "fetch" and step.number == made.step:
             parts += [part("an operand's name", o.name_start, o.name_end) for o in step.operands]
         parts.append(part("an earlier step", step.start, step.end))
@@ -172,8 +176,8 @@ def _marks(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
     rows = rows.drop_duplicates(STEP)
     percent = (100 * rows["cause_attention"]).round().astype("Int64").astype("string")
     marks = {
-        "": "went wrong " + rows["stage"].map(PLACES).astype("string") + ", for: " + rows["due"],
-        "keys_": "should be read",
+        "": "went wrong " + rows["stage"].map(PLACES).astype("string") + "; due: " + rows["due"],
+        "keys_": "what it should read",
         "cause_": "the top heads look most at " + rows["cause"] + " (" + percent + "%)",
     }
     return pd.concat(

@@ -8,7 +8,7 @@ import pandas as pd
 
 from interp.analyses.circuits.cycle.ranking import cycle_heads, missed_head, stage_heads
 from interp.analyses.circuits.edges import Head
-from interp.analyses.circuits.estimates import claim_at, share
+from interp.analyses.circuits.estimates import claim_at, estimate_at, share
 from interp.analyses.circuits.heads import LEAST_EFFECT, head_names, other_heads, top_heads
 from interp.analyses.decisions import Decision, decisions
 from interp.analyses.framework.claims import Claim
@@ -39,9 +39,7 @@ _POINTED = columns(step=int, operand=int, condition=str, right_before=bool, righ
 
 def bar(model: Model, traces: Sequence[Trace], settings: Settings, rankings: Rankings) -> Output:
     """Whether each right choice survives. A fetch also loses the steps that may restate a value."""
-    for trace, made, row in _sampled(model, traces, settings, rankings, _BARRED_STEPS):
-        if not made.right:
-            continue
+    for trace, made, row in _sampled(model, traces, settings, rankings, right_only=True):
         ranked, rng = rankings[made.stage], settings.rng(trace.problem.id, "barring")
         barred = {("removed", "top", 0): [], ("kept", "top", 0): list(ranked)}
         doubling = [n for n in _COUNTS if 2 * n <= len(ranked) and made.stage == "fetch"]
@@ -61,7 +59,7 @@ def bar(model: Model, traces: Sequence[Trace], settings: Settings, rankings: Ran
 
 def point(model: Model, traces: Sequence[Trace], settings: Settings, rankings: Rankings) -> Output:
     """Whether the model would write what is due, with some heads focused where it stands."""
-    for trace, made, row in _sampled(model, traces, settings, rankings, _POINTED_STEPS):
+    for trace, made, row in _sampled(model, traces, settings, rankings, right_only=False):
         ranked, rng = rankings[made.stage], settings.rng(trace.problem.id, "pointing")
         top, mended, end = top_heads(ranked), trace, made.end
         if not made.right and made.due:
@@ -80,15 +78,17 @@ def point(model: Model, traces: Sequence[Trace], settings: Settings, rankings: R
 
 
 def _sampled(
-    model: Model, traces: Sequence[Trace], settings: Settings, rankings: Rankings, most: int
+    model: Model, traces: Sequence[Trace], settings: Settings, rankings: Rankings, right_only: bool
 ) -> Iterator[tuple[Trace, Decision, Row]]:
     """The choices of some seeded steps at each stage, each with the start of its rows."""
+    most = settings.tested_steps or (_BARRED_STEPS if right_only else _POINTED_STEPS)
     for trace in filter(model.fits, traces):
-        every, rng = decisions(trace), settings.rng(trace.problem.id, "tested choices")
+        every = [made for made in decisions(trace) if made.keys and (made.right or not right_only)]
+        rng = settings.rng(trace.problem.id, "tested choices")
         for stage in (stage for stage in CHOICES if len(rankings.get(stage, ())) > 1):
-            choices = [made for made in every if made.stage == stage and made.keys]
+            choices = [made for made in every if made.stage == stage]
             steps = sorted({made.step for made in choices})
-            steps = rng.sample(steps, min(len(steps), settings.tested_steps or most))
+            steps = rng.sample(steps, min(len(steps), most))
             for made in (made for made in choices if made.step in steps):
                 row = {"problem_id": trace.problem.id, "step": made.step, "operand": made.operand}
                 yield trace, made, row
@@ -151,8 +151,11 @@ def stage_claims(tables: Tables, stage: str) -> Iterator[Claim]:
     which = f"its top {stage} head{'s' * (len(top) > 1)} ({head_names(top, ', ')})"
     due = "earlier values" if stage == "fetch" else "the step's line"
     statement = f"fewer {choices} stay right with {due} hidden from {which} than from others"
-    worth = f"By attribution, that attention is worth {effect:z.1f} nats a response."
-    note = f"{worth} {missed_head(heads, len(top))}".strip()
+    note = f"By attribution, that attention is worth {effect:z.1f} nats a response. "
+    # A choice that can be guessed, or read elsewhere, survives whatever is barred.
+    if floor := estimate_at(tables, f"{stage}_curve", {"test": "kept", "heads": 0}):
+        note += f"With every head barred, {floor.estimate:.0%} stay right. "
+    note += missed_head(heads, len(top))
     where = {"test": "removed", "head_set": "top", "chosen": True}
     against = partial(claim_at, tables, unit=SHARE, against="random heads")
     for claim in against(f"{stage}_curve", where, name, statement, cases=choices, least=-0.05):
