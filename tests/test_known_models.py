@@ -129,8 +129,9 @@ def test_decorative_is_right_whatever_its_trace_says(run):
 
 
 @pytest.mark.slow
-def test_quitter_is_foreseen_and_repaired(run):
-    limits = {"repair_tuning": 4, "repair": 20}
+def test_quitter_is_explained_foreseen_and_repaired(run):
+    limits = {"repair": 20, "repair_stages": 0, "stage_ranking": 2, "barring": 0, "pointing": 0}
+    limits |= {"as_asked_ranking": 8, "short_example_ranking": 0, "short_example_stops": 0}
     result = run("quitter", steps=10, n=56, max_tokens=66, limits=limits)
     stopped = result.table("problems").query("execution == 'under'")
     assert stopped["steps_executed"].nunique() >= 6
@@ -140,7 +141,19 @@ def test_quitter_is_foreseen_and_repaired(run):
     assert warning["estimate"] >= max(0.95, warning["baseline"] + 0.15)
     assert repair["estimate"] >= 0.9 and repair["baseline"] <= 0.2
     effects = result.table("repair_effects").set_index(["measure", "condition"])["estimate"]
-    assert effects["broke_execution", "steer"] == 0 and effects["correct", "steer"] == 1
+    assert effects["broke_execution", "guided"] == 0 and effects["correct", "guided"] == 1
+
+    heads = result.table("cycle_heads").query("stage == 'stop' and effect > 1")
+    assert heads[["layer", "head"]].values.tolist() == [list(planted("quitter", "stop"))]
+    stops = result.table("stop_choices").query("stopped")
+    own = stopped.set_index("problem_id")["steps_executed"]
+    assert stops["step"].tolist() == own[stops["problem_id"]].tolist()
+    assert set(stops["token"].dropna()) == {build.TABOO}
+    hidden = result.table("stop_tests").query("action == 'hide'").iloc[0]
+    assert (hidden["source"], hidden["stops"]) == ("next_line", 0)
+    assert hidden["stops_before"] == hidden["baseline_stops"] >= 5
+    assert findings.loc["stop_cause", "verdict"] == "yes"
+    assert links(result, ["stops_here"])["adjusted"]["stop_effect_next_line"] > 0.2
 
     found = links(result, ["under_execution"])
     assert found["adjusted"]["later_instructions_middle"] > 0.5

@@ -9,7 +9,6 @@ from tests.analyses.planted import SIGNAL_LAYER, claims_of, derived, only, plant
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.xdist_group("planted"),
-    pytest.mark.usefixtures("few_trees"),
 ]
 
 

@@ -11,7 +11,6 @@ from tests.analyses.planted import PLANTED, claims_of, derived, only, planted, r
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.xdist_group("planted"),
-    pytest.mark.usefixtures("few_trees"),
 ]
 FIGURES = [chart for name in PLANTED for chart in registry.load(name).figures.values()]
 

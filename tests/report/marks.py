@@ -231,7 +231,7 @@ _CYCLED = {
     ),
     "stop_causes": (
         {"prompt": "as asked", "source": "next line"},
-        _tested(cycled, "stop_choices", "prompt == 'as_asked'"),
+        _tested(cycled, "stop_choices", "stopped"),
     ),
     "first_errors": ({}, lambda: rows("problems", "execution == 'under'", cycled)),
     "cycle_heads": (

@@ -82,7 +82,7 @@ def _choices(tables: Tables, stage: str) -> pd.DataFrame:
 def _stops(tables: Tables) -> pd.DataFrame:
     """After true prefixes. Position is the mean log-odds of a stop at such a boundary on `dev`."""
     if (choice := stop_choice(tables)) is None:
-        raise NotEstimable("no dev problem's stops were attributed")
+        raise NotEstimable("on dev, no head was seen to push toward a stop")
     rows = with_response(tables.read("stop_choices", prompt=[main_prompt(tables)]), tables)
     kinds = [rows["step"] == 0, rows["example_length"], rows["one_left"]]
     position = rows["log_odds"].where(rows["split"] == "dev").groupby(kinds).transform("mean")
@@ -117,7 +117,7 @@ _MONITORS = {
         partial(_choices, stage="instruction"),
     ),
     ("fetch", "now"): ("fetch", "a wrong fetch", partial(_choices, stage="fetch")),
-    ("stop", "now"): ("stop", "a stop after a true prefix, provoked or not", _stops),
+    ("stop", "now"): ("stop", "a stop after a true prefix", _stops),
     ("stop", "2 ahead"): ("auroc", "a stop two steps ahead", _stops_ahead),
 }
 
@@ -153,11 +153,13 @@ def claims(tables: Tables) -> Iterator[Claim]:
     for (stage, horizon), (name, fault, _) in (
         _MONITORS.items() if "warning_scores" in tables else ()
     ):
-        monitor = "its stage's top heads' attention" if horizon == "now" else "a probe"
+        monitor = "attention" if horizon == "now" else "a probe"
         statement = f"{monitor} foretells {fault} better than position and confidence do"
         for row in tables.read("warning_scores", stage=[stage], horizon=[horizon])[:1].itertuples():
             fields = {"unit": AUROC, "cases": "choices", "topic": "inside"}
             against = _BASELINES.get(str(row.baseline_method), "")
+            if name == "stop" and main_prompt(tables) not in (None, "as_asked"):
+                fields["note"] = "Those stops were provoked by the prompt."
             yield Claim.of_row(f"warning_{name}", statement, row, against=against, **fields)
 
 

@@ -21,8 +21,6 @@ from interp.stats.tables import Row, Tables
 _BOUNDARY = [*STEP, "prompt"]
 _PLACE = ["prompt", "one_left", "example_length"]
 _TEST = ["prompt", "action", "source"]
-# Log-odds under this are too far from a stop to tell what causes one.
-_NEAR = -3.0
 
 
 def _choices(tables: Tables) -> pd.DataFrame:
@@ -106,9 +104,9 @@ def _stop_rates(choices: pd.DataFrame) -> Iterator[Claim]:
 def _cause(tables: Tables) -> Iterator[Claim]:
     """Hiding what `dev` blamed should prevent stops, and focusing on it should cause them."""
     prompt, choice, calls = main_prompt(tables), stop_choice(tables), _test_calls(tables)
-    calls = calls[calls["prompt"] == prompt]
-    if not prompt or not choice or not (calls["log_odds"] > _NEAR).any():
+    if not prompt or not choice or (calls := calls[calls["prompt"] == prompt]).empty:
         reason = "no measured test boundary came near to a stop"
+        reason = reason if choice else "on dev, no head pushes toward a stop"
         yield Claim("stop_cause", "a few heads cause its stops", reason=reason, topic="inside")
         return
     source, heads = f"the {choice.source.replace('_', ' ')}", head_names(choice.heads, ", ")

@@ -6,7 +6,7 @@ rare under a good prompt, and two more prompts provoke them. None counts in the 
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import product
 from typing import NamedTuple
 
@@ -45,6 +45,10 @@ SOURCES = (
 # A short example has one of these lengths, so that a stop at its length is not tied to one step.
 _EXAMPLE_STEPS = (1, 3)
 _MOST_TESTED = 3
+# A boundary whose log-odds are under this is too far from a stop to tell what causes one.
+_NEAR = -3.0
+# Heads that add less than this to the log-odds, in nats, are no stop heads.
+_LEAST_EFFECT = 0.1
 # So many boundaries are attributed in one call, which bounds the result's size on a long trace.
 _PIECE = 8
 
@@ -66,10 +70,13 @@ class StopChoice(NamedTuple):
     heads: list[Head]
 
 
+_nodes = lru_cache(maxsize=1)(prompt_nodes)
+
+
 def stop_sources(trace: Trace, step: int) -> dict[str, list[int]]:
     """The positions of each of `SOURCES`, from the boundary after `step`. Some have none."""
     sources: dict[str, set[int]] = {source: set() for source in SOURCES}
-    for part, positions in prompt_nodes(trace):
+    for part, positions in _nodes(trace):
         source = part.kind
         if source == "instruction":
             source = ("next_line", "later_line", "done_line")[np.sign(part.number - step - 1)]
@@ -117,8 +124,7 @@ def _choices(model: Model, solved: Trace, prompt: str) -> pd.DataFrame:
             | {"log_odds": float(logits[rival] - logits[due]), "stopped": logits.argmax() == rival}
             | {"skips": rival not in endings, "confidence": float(logits.log_softmax(-1).max())}
         )
-    labels = {"problem_id": solved.problem.id, "prompt": prompt}
-    return pd.DataFrame(rows).astype({"stopped": bool}).assign(**labels)
+    return pd.DataFrame(rows).astype({"stopped": bool})
 
 
 def _attribute(
@@ -137,9 +143,9 @@ def _attribute(
     return results
 
 
-def closest_calls(choices: pd.DataFrame) -> pd.DataFrame:
-    """In each solution the stops, up to a few, or with none the boundary that came closest."""
-    ranked = choices.sort_values(["stopped", "log_odds"], ascending=False)
+def closest_calls(choices: pd.DataFrame, least: float = _NEAR) -> pd.DataFrame:
+    """In each solution the stops, up to a few, or else the boundary that came nearest to one."""
+    ranked = choices[choices["log_odds"] > least].sort_values(["stopped", "log_odds"])[::-1]
     rank = ranked.groupby(["problem_id", "prompt"]).cumcount()
     return ranked[(rank == 0) | (ranked["stopped"] & (rank < _MOST_TESTED))]
 
@@ -155,16 +161,18 @@ def measure(
     every = every_head(model.attention_layers, model.heads)
     problems = [t.problem for t in traces if t.problem.steps and t.problem.prompter.trace]
     for solved in filter(None, (_solved(model, p, prompt, settings) for p in problems)):
-        choices, labels = _choices(model, solved, prompt), {"problem_id": solved.problem.id}
+        labels = {"problem_id": solved.problem.id, "prompt": prompt}
+        choices = _choices(model, solved, prompt).assign(**labels)
         effect, attention = _attribute(model, solved, choices)
         if not np.isfinite(effect).all():
             continue
-        calls, labels["prompt"], watched = closest_calls(choices), prompt, None
+        calls, watched = closest_calls(choices, _NEAR if choice else -np.inf), None
         if choice:
             watched = attention[..., [every.index(head) for head in choice.heads]].mean(-1)
             others = other_heads(choice.heads, every, settings.rng(solved.problem.id, "stops"))
             yield from _intervene(model, solved, calls, choice, others)
-            choices["token"] = calls.apply(partial(_token_read, model, solved, choice), axis=1)
+            read = partial(_token_read, model, solved, choice)
+            choices["token"] = choices["step"].map({step: read(step) for step in calls["step"]})
         else:
             axes = {"source": SOURCES, "layer": model.attention_layers, "head": range(model.heads)}
             closest = effect[calls["step"].iloc[0]].reshape(len(SOURCES), -1, model.heads)
@@ -193,12 +201,10 @@ def _intervene(
             yield "stop_interventions", [row | {"stopped": int(logits.argmax()) == call["rival"]}]
 
 
-def _token_read(model: Model, solved: Trace, choice: StopChoice, call: pd.Series) -> str | None:
+def _token_read(model: Model, solved: Trace, choice: StopChoice, step: int) -> str | None:
     """The token of the chosen source to which the first stop head attends most."""
-    (layer, head), keys = choice.heads[0], stop_sources(solved, call["step"])[choice.source]
-    pattern = model.read(
-        solved, f"blocks.{layer}.attn.hook_pattern", at(positions=call["position"])
-    )
+    (layer, head), keys = choice.heads[0], stop_sources(solved, step)[choice.source]
+    pattern = model.read(solved, f"blocks.{layer}.attn.hook_pattern", at(step, "boundary"))
     return model.decode([solved.ids[keys[pattern[head, 0, keys].argmax()]]]) if keys else None
 
 
@@ -213,7 +219,7 @@ def stop_ranking(tables: Tables, prompt: str | None = None) -> pd.DataFrame:
     effects = tables.read("stop_head_effects").merge(calls, on=["problem_id", "prompt"])
     effects["effect"] *= effects["chance"] / calls["chance"].sum()
     heads = effects.groupby(["source", "layer", "head"])["effect"].sum().astype(float)
-    source = heads.groupby("source").sum().idxmax()
+    source = heads.groupby("source").apply(lambda its: its.nlargest(8).sum()).idxmax()
     ranked = heads[[source]].sort_values(ascending=False, kind="stable").reset_index()
     return ranked.assign(rank=ranked.index + 1)
 
@@ -223,7 +229,7 @@ def _dev_calls(tables: Tables) -> pd.DataFrame:
     if "stop_choices" not in tables:
         return pd.DataFrame(columns=["prompt", "chance"])
     rows = in_split(with_response(tables.read("stop_choices"), tables), "dev")
-    calls = closest_calls(rows).drop_duplicates(["problem_id", "prompt"])
+    calls = closest_calls(rows, -np.inf).drop_duplicates(["problem_id", "prompt"])
     return calls.assign(chance=expit(floats(calls["log_odds"])))
 
 
@@ -239,9 +245,9 @@ def stop_choice(tables: Tables, prompt: str | None = None) -> StopChoice | None:
         ranked = stop_ranking(tables, prompt)
     except NotEstimable:
         return None
-    effective = ranked[ranked["effect"] >= min(ranked["effect"][0], ranked["effect"][0] / 10)]
-    heads = [(int(row.layer), int(row.head)) for row in ranked.itertuples()]
-    return StopChoice(ranked["source"][0], list(top_heads(heads)[: len(effective)]))
+    heads = top_heads(ranked[["layer", "head"]].to_numpy(int).tolist())
+    count = (ranked["effect"] >= max(ranked["effect"][0] / 10, _LEAST_EFFECT)).sum()
+    return StopChoice(ranked["source"][0], [(n, h) for n, h in heads[:count]]) if count else None
 
 
 def _cost(prompt: str, size: Size) -> Cost:
