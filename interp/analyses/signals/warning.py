@@ -36,15 +36,11 @@ _BASELINES = {"position": "position", "step": "the step's number", "confidence":
 
 
 def _probed_runs(tables: Tables) -> dict[str, tuple[str, bool]]:
-    """The split of each run that was complete or stopped early, and which. Few stops give none."""
+    """The split of each run that was complete or stopped early, and whether it stopped."""
     runs = responses(tables, "execution", "under_cause", "steps_executed")
     stops = runs["under_cause"].isin(["stopped_early"]) & (runs["steps_executed"] >= _AHEAD)
     runs = runs.assign(stops=stops)[runs["greedy"] & (stops | runs["execution"].isin(["exact"]))]
-    counts = runs.value_counts(["split", "stops"])
-    enough = len(counts) == 4 and counts.min() >= MIN_PROBLEMS
-    return {
-        str(run.Index): (str(run.split), bool(run.stops)) for run in runs.itertuples() if enough
-    }
+    return {str(run.Index): (str(run.split), bool(run.stops)) for run in runs.itertuples()}
 
 
 def measure(
@@ -109,32 +105,30 @@ def _stops_ahead(tables: Tables) -> pd.DataFrame:
     return rows[[*STEP, "failed", "alarm", "position", "confidence", "cell"]]
 
 
-# By stage and horizon: the claim's name, what is foretold, and the cases.
+# By stage and horizon: the claim's name, and what is foretold.
 _MONITORS = {
-    ("instruction", "now"): (
-        "instruction",
-        "a wrong instruction",
-        partial(_choices, stage="instruction"),
-    ),
-    ("fetch", "now"): ("fetch", "a wrong fetch", partial(_choices, stage="fetch")),
-    ("stop", "now"): ("stop", "a stop after a true prefix", _stops),
-    ("stop", "2 ahead"): ("auroc", "a stop two steps ahead", _stops_ahead),
+    ("instruction", "now"): ("warning_instruction", "attention foretells a wrong instruction"),
+    ("fetch", "now"): ("warning_fetch", "attention foretells a wrong fetch"),
+    ("stop", "now"): ("warning_stop", "attention foretells a stop after a true prefix"),
+    ("stop", "2 ahead"): ("warning_auroc", "a probe foretells a stop two steps ahead"),
 }
 
 
-def _test_cases(tables: Tables, key: tuple[str, str]) -> pd.DataFrame:
-    return in_split(with_response(_MONITORS[key][2](tables), tables), "test")
+def _test_cases(tables: Tables, stage: str, horizon: str) -> pd.DataFrame:
+    stops = _stops if horizon == "now" else _stops_ahead
+    cases = stops(tables) if stage == "stop" else _choices(tables, stage)
+    return in_split(with_response(cases, tables), "test")
 
 
 @result(stage=str, horizon=str, signal=str, **ESTIMATE, **GAIN, positives=int, baseline_method=str)
 def warning_scores(tables: Tables) -> Iterator[Row]:
     for stage, horizon in _MONITORS:
-        yield from attempt({"stage": stage, "horizon": horizon}, _scores(tables, (stage, horizon)))
+        yield from attempt({"stage": stage, "horizon": horizon}, _scores(tables, stage, horizon))
 
 
-def _scores(tables: Tables, key: tuple[str, str]) -> Iterator[Row]:
+def _scores(tables: Tables, stage: str, horizon: str) -> Iterator[Row]:
     """The baselines get their direction, and the best is picked, on `test`: that favors them."""
-    cases = _test_cases(tables, key)
+    cases = _test_cases(tables, stage, horizon)
     failed = cases["failed"].to_numpy(bool)
     require_problems(cases[failed], "test problems have such a fault")
     require_problems(cases[~failed], "test problems have a right choice to compare")
@@ -143,30 +137,29 @@ def _scores(tables: Tables, key: tuple[str, str]) -> Iterator[Row]:
     areas = {name: auroc(floats(cases[name])) for name in _BASELINES}
     areas = {name: np.where(area[0] < 0.5, 1 - area, area) for name, area in areas.items()}
     best = max(areas, key=lambda name: areas[name][0])
-    monitor = {"attention" if key[1] == "now" else "activations": auroc(floats(cases["alarm"]))}
+    monitor = {"attention" if horizon == "now" else "activations": auroc(floats(cases["alarm"]))}
     for signal, area in (monitor | areas).items():
         row = {"signal": signal, "positives": failed.sum(), "baseline_method": best}
         yield row | draws.summary(area, areas[best])
 
 
 def claims(tables: Tables) -> Iterator[Claim]:
-    for (stage, horizon), (name, fault, _) in (
-        _MONITORS.items() if "warning_scores" in tables else ()
-    ):
-        monitor = "attention" if horizon == "now" else "a probe"
-        statement = f"{monitor} foretells {fault} better than position and confidence do"
+    if "warning_scores" not in tables:
+        return
+    for (stage, horizon), (name, foretells) in _MONITORS.items():
+        statement = f"{foretells} better than position and confidence do"
+        fields: Row = {"unit": AUROC, "cases": "choices", "topic": "inside"}
+        if name == "warning_stop" and main_prompt(tables) not in (None, "as_asked"):
+            fields["note"] = "Those stops were provoked by the prompt."
         for row in tables.read("warning_scores", stage=[stage], horizon=[horizon])[:1].itertuples():
-            fields = {"unit": AUROC, "cases": "choices", "topic": "inside"}
             against = _BASELINES.get(str(row.baseline_method), "")
-            if name == "stop" and main_prompt(tables) not in (None, "as_asked"):
-                fields["note"] = "Those stops were provoked by the prompt."
-            yield Claim.of_row(f"warning_{name}", statement, row, against=against, **fields)
+            yield Claim.of_row(name, statement, row, against=against, **fields)
 
 
 def _behind(tables: Tables) -> pd.DataFrame:
     scored = tables.read("warning_scores", ["stage", "horizon", "estimate"]).dropna()
     keys = dict.fromkeys(zip(scored["stage"], scored["horizon"], strict=True))
-    parts = [_test_cases(tables, key)[STEP].assign(stage=key[0], horizon=key[1]) for key in keys]
+    parts = [_test_cases(tables, *key)[STEP].assign(stage=key[0], horizon=key[1]) for key in keys]
     return pd.concat(parts) if parts else pd.DataFrame(columns=STEP)
 
 

@@ -88,15 +88,17 @@ def _solved(model: Model, problem: Problem, prompt: str, settings: Settings) -> 
     """The true solution under one of `PROMPTS`, unless the problem cannot be asked in that way."""
     if prompt != "as_asked":
         # The example ends two or more steps early, as dropping the last is a habit of its own.
-        lengths = [length for length in _EXAMPLE_STEPS if length + 2 <= len(problem.steps)]
+        longest, asked = len(problem.steps) - 2, problem.example_steps
+        lengths = [length for length in _EXAMPLE_STEPS if length <= longest]
         settings.rng(problem.id, "example").shuffle(lengths)
-        count, asked = int(prompt == "short_example"), problem.example_steps
+        count = int(prompt == "short_example")
         examples = Prompter(example_steps=tuple(lengths[:count]), format=problem.prompter.format)
         problem = replace(problem, prompter=replace(examples, template=problem.prompter.template))
         try:
-            if problem.example_steps == asked or len(problem.example_steps or ()) != count:
-                return None
-        except InterpError:  # the family has no problem that is so short
+            shown = problem.example_steps or ()
+        except (InterpError, LookupError, ValueError):  # the family cannot sample so few steps
+            return None
+        if shown == (asked or ()) or sum(length <= longest for length in shown) != count:
             return None
     solved = model.trace(problem, problem.solution())
     return solved if len(solved.steps) == len(problem.steps) and model.fits(solved) else None
