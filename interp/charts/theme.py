@@ -116,12 +116,14 @@ def lines(
     def traces(rows: pd.DataFrame, shade: str, index: int) -> Iterator[Spec]:
         rows = rows.sort_values(x)
         known = rows.dropna(subset=["low", "high"]) if "low" in rows else rows[:0]
-        # Over a flat zero, a band would be a slab that says only how few cases there are.
         if len(known) > 1 and not few and known["estimate"].any():
+            # Over a flat zero, a band would be a slab that says only how few cases there are.
+            varies = known["estimate"].abs().rolling(3, center=True, min_periods=1).max() > 0
+            low, high = (known[end].where(varies, 0) for end in ("low", "high"))
             yield {
                 "type": "scatter",
                 "x": _list(known[x]) + _list(known[x])[::-1],
-                "y": _list(known["high"]) + _list(known["low"])[::-1],
+                "y": _list(high) + _list(low)[::-1],
                 "mode": "none",
                 "fill": "toself",
                 "fillcolor": _faint(shade, 0.13),
