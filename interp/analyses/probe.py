@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from interp.analyses.framework.responses import read_response
+from interp.analyses.framework.responses import STEPS, read_response
 from interp.analyses.framework.work import Settings
 from interp.analyses.signals.layout import batches, residuals
 from interp.charts.frames import LAYERS, as_estimate, stack
@@ -152,13 +152,7 @@ def _labels(rows: pd.DataFrame, label: str | Label) -> pd.Series:
             written = {step.number: step for step in trace.steps}
             values = [label(trace, written.get(number)) for number in numbers]
         else:
-            problem, steps = read_response(trace, Settings())
-            columns = {step["step"]: step for step in steps}
-            # Before the first step, a step's column must not fall back on the problem's.
-            columns[0] = dict.fromkeys(steps[0] if steps else ())
-            cases = [
-                {**trace.problem.columns} | problem | columns.get(number, {}) for number in numbers
-            ]
+            cases = _columns(trace, numbers)
             names.update(*cases)
             values = [case.get(label) for case in cases]
         given.append(pd.Series(list(map(_scalar, values)), numbers.index, object))
@@ -174,6 +168,16 @@ def _labels(rows: pd.DataFrame, label: str | Label) -> pd.Series:
     if pd.api.types.infer_dtype(labels) == "boolean":
         return labels.astype("boolean")
     return labels.astype(str) if is_text else numbers[np.isfinite(numbers)]
+
+
+def _columns(trace: Trace, numbers: Iterable[int | None]) -> list[Row]:
+    """The columns of some steps, or for None of the problem, named as in `run.steps()`."""
+    problem, steps = read_response(trace, Settings())
+    by_number = {0: dict.fromkeys(STEPS.names)} | {step["step"]: step for step in steps}
+    taken = {*problem, *STEPS.names}
+    shared = {"file_" * (name in taken) + name: v for name, v in trace.problem.columns.items()}
+    shared |= problem | {f"problem_{name}": problem.get(name) for name in ("correct", "expected")}
+    return [shared | by_number.get(number, {}) for number in numbers]
 
 
 def _scalar(label: Any) -> Any:
