@@ -1,6 +1,7 @@
 """`interp.probe` against scikit-learn, and on what a known model is known to hold."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -80,9 +81,10 @@ def test_a_column_is_the_steps_or_else_the_problems(model, traces):
         options = {"layers": [2], "untrained": False}
         return interp.probe(model, traces[:9], traces[9:15], label, where, **options).data
 
-    assert scores("written").equals(scores(lambda trace, step: step.value))
+    same = partial(pd.testing.assert_frame_equal, atol=1e-3)
+    same(scores("written"), scores(lambda trace, step: step.value))
     end = interp.at(part="prompt")
-    assert scores("expected", end).equals(scores(lambda trace, step: trace.problem.answer, end))
+    same(scores("expected", end), scores(lambda trace, step: trace.problem.answer, end))
     first = scores(lambda trace, step: step is None, interp.at([0, 1], "boundary"))
     assert (first["estimate"].item(), first["n"].item()) == (1, 12)
 

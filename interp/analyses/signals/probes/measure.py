@@ -1,4 +1,4 @@
-"""What probes and warnings learn from: the residual stream, and the output that they must beat."""
+"""What `probes` learns from: the residual stream, and the output that it must beat."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -12,22 +12,20 @@ import pandas as pd
 from interp.analyses.framework.work import Cost, FollowUp, Output, Settings, Size, Work
 from interp.analyses.signals.layout import answer_only, batches, boundary, residuals, spaced_layers
 from interp.model.model import Model
-from interp.model.places import at
+from interp.model.places import Place, at
 from interp.model.trace import Trace
 from interp.stats.ridge import VectorFile, Vectors
 from interp.stats.tables import Row, Tables, columns
 
-#: For `read_sites`: the trained model's activations between the steps of its response.
-AT_BOUNDARIES = {"model": ["trained"], "prompt": ["trace"], "role": ["boundary"]}
 _SITE = ["model", "prompt", "role", "layer"]
 _LAYERS = 9
-_WAYS_TO_STOP = ("<answer>", "Final")
 _TABLES = {
     "activations": columns(step=int, model=str, prompt=str, role=str, layer=int, vector=["float16"])
 }
 
 # A step's number, its role and its position.
 Spot = tuple[int | None, str, int]
+Batch = Sequence[tuple[Trace, Sequence[Spot]]]
 
 
 def measure(
@@ -70,14 +68,11 @@ def _spots(trace: Trace) -> list[Spot]:
     return spots
 
 
-def _store(
-    model: Model, batch: Sequence[tuple[Trace, Sequence[Spot]]], weights: str, prompt: str
-) -> Output:
+def _store(model: Model, batch: Batch, weights: str, prompt: str) -> Output:
     layers, largest = spaced_layers(model.layers, _LAYERS), float(np.finfo(np.float16).max)
-    places = [at(positions=[position for *_, position in spots]) for _, spots in batch]
-    streams = residuals(model, [trace for trace, _ in batch], places, layers)
+    streams = residuals(model, [trace for trace, _ in batch], _places(batch), layers)
     for (trace, spots), states in zip(batch, streams, strict=True):
-        vectors = states.float().clamp(-largest, largest).half().cpu().numpy()
+        vectors = states.float().clamp(-largest, largest).half().numpy()
         labels = {"problem_id": trace.problem.id, "model": weights, "prompt": prompt}
         rows = [
             {**labels, "step": step, "role": role, "layer": layer, "vector": vector}
@@ -110,61 +105,51 @@ def read_sites(
 
 
 def measure_confidence(model: Model, traces: Sequence[Trace], settings: Settings) -> Output:
-    """The entropy before each value, and the chance of stopping after each step."""
+    """The entropy of the next token before each value."""
     from torch.special import entr
 
-    openings = [model.encode(text, after="1\n")[0] for text in _WAYS_TO_STOP]
-    stops = sorted({*openings, *model.end_ids})
-    for batch in batches(traces, lambda trace: [0, *(step.number for step in trace.steps)]):
-        valued = [_before_values(trace, numbers) for trace, numbers in batch]
-        places = [
-            at(positions=[*(boundary(trace, n) for n in numbers), *before_values.values()])
-            for (trace, numbers), before_values in zip(batch, valued, strict=True)
-        ]
-        outputs = model.logits([trace for trace, _ in batch], places)
-        for (trace, numbers), before_values, logits in zip(batch, valued, outputs, strict=True):
-            logprobs = logits.log_softmax(-1)
-            stopping = logprobs[: len(numbers), stops].logsumexp(-1).tolist()
-            spread = entr(logprobs[len(numbers) :].exp()).sum(-1).tolist()
-            entropies = list(map(dict(zip(before_values, spread, strict=True)).get, numbers))
-            rows = {"step": numbers, "value_entropy": entropies, "stop_logprob": stopping}
-            yield "confidence", {"problem_id": [trace.problem.id] * len(numbers), **rows}
+    for batch in batches(traces, lambda t: [s for s in _spots(t) if s[1] == "before_value"]):
+        outputs = model.logits([trace for trace, _ in batch], _places(batch))
+        for (trace, spots), logits in zip(batch, outputs, strict=True):
+            entropies = entr(logits.softmax(-1)).sum(-1).tolist()
+            rows = {"step": [step for step, *_ in spots], "value_entropy": entropies}
+            yield "confidence", {"problem_id": [trace.problem.id] * len(spots), **rows}
 
 
-def _before_values(trace: Trace, numbers: Sequence[int]) -> dict[int, int]:
-    places = {number: at(step=number, part="before_value") for number in numbers if number}
-    return {number: p for number, place in places.items() for p in trace.positions(place)}
+def _places(batch: Batch) -> list[Place]:
+    return [at(positions=[position for *_, position in spots]) for _, spots in batch]
 
 
 def _bytes(size: Size, positions: int) -> int:
     return 2 * _LAYERS * size.d_model * positions
 
 
-ACTIVATIONS = Work(
-    "activations",
-    measure,
-    _TABLES,
-    lambda size: Cost(3 * size.steps, _bytes(size, 3 * size.steps)),
-    marks={"prompt": ["trace"]},
-)
-ANSWER_ONLY = Work(
-    "answer_only",
-    measure_answer_only,
-    _TABLES,
-    lambda size: Cost(size.prompt, _bytes(size, 1)),
-    marks={"prompt": ["answer_only"]},
-)
-UNTRAINED = Work(
-    "untrained",
-    measure_untrained,
-    _TABLES,
-    lambda size: Cost(size.whole + size.prompt, _bytes(size, 3 * size.steps + 1)),
-    follow_up=FollowUp(None),
-)
-CONFIDENCE = Work(
-    "confidence",
-    measure_confidence,
-    {"confidence": columns(step=int, value_entropy="float32", stop_logprob="float32")},
-    lambda size: Cost(size.steps, 20 * size.steps),
-)
-WORKS = [ACTIVATIONS, ANSWER_ONLY, CONFIDENCE, UNTRAINED]
+WORKS = [
+    Work(
+        "activations",
+        measure,
+        _TABLES,
+        lambda size: Cost(3 * size.steps, _bytes(size, 3 * size.steps)),
+        marks={"prompt": ["trace"]},
+    ),
+    Work(
+        "answer_only",
+        measure_answer_only,
+        _TABLES,
+        lambda size: Cost(size.prompt, _bytes(size, 1)),
+        marks={"prompt": ["answer_only"]},
+    ),
+    Work(
+        "confidence",
+        measure_confidence,
+        {"confidence": columns(step=int, value_entropy="float32")},
+        lambda size: Cost(size.steps, 20 * size.steps),
+    ),
+    Work(
+        "untrained",
+        measure_untrained,
+        _TABLES,
+        lambda size: Cost(size.whole + size.prompt, _bytes(size, 3 * size.steps + 1)),
+        follow_up=FollowUp(None),
+    ),
+]
