@@ -92,8 +92,7 @@ def _activations(problem, written, signal, rng):
         code[REMAINING] = 10 * (problem.num_steps - t)
         yield from vectors("trace", "boundary", t, code)
         entropy = rng.random() if t else None
-        stop = -0.1 if t == len(written) else rng.normal(-8)
-        yield "confidence", {"step": t, "value_entropy": entropy, "stop_logprob": stop}
+        yield "confidence", {"step": t, "value_entropy": entropy}
     for step in written:
         code = digits(int(step.written))
         code[WRONG] = 5 * (not step.correct)

@@ -1,6 +1,7 @@
 """Where a model leaves steps out after true prefixes, what pushes it to, and the tests of that."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import pandas as pd
@@ -144,8 +145,7 @@ def _hazard(rows: pd.DataFrame) -> pd.DataFrame:
     rows = rows[(rows["step"] <= STEPS_SHOWN).fillna(False)]
     kind = rows["example_length"].map({True: "a worked example's length", False: "other steps"})
     kind = kind.mask(rows["one_left"], "one step left")
-    prompt = words(rows.assign(prompt=rows.get("prompt", "as_asked"))["prompt"])
-    return labelled(rows, prompt=prompt, step=rows["step"], kind=kind)
+    return labelled(rows, prompt=words(rows["prompt"]), step=rows["step"], kind=kind)
 
 
 RESULTS = (stop_hazard, stop_causes, stop_tests)
@@ -159,7 +159,7 @@ SIGNALS = [
     for column, what in {"effect": "the push from", "attention": "stop heads' attention to"}.items()
     for source in ("next_line", "example_answer")
 ]
-CHARTS = (
+_CHARTS = (
     result_chart(
         "stop_hazard",
         "stop_hazard",
@@ -183,3 +183,5 @@ CHARTS = (
         lambda tables: _test_calls(tables)[_BOUNDARY],
     ),
 )
+# An earlier release's `stop_hazard` counts the model's own stops, and has no choices behind it.
+CHARTS = [replace(chart, needs=(*chart.needs, "stop_choices")) for chart in _CHARTS]
