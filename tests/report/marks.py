@@ -227,7 +227,7 @@ _ATTRIBUTED = {
 _CYCLED = {
     "stop_hazard": (
         {"prompt": "as asked", "step": 1},
-        lambda: rows("stop_choices", "prompt == 'as_asked'", cycled),
+        lambda: rows("stop_choices", "prompt == 'as_asked' and step == 1 and stopped", cycled),
     ),
     "stop_causes": (
         {"prompt": "as asked", "source": "next line"},

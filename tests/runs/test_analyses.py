@@ -46,8 +46,8 @@ def test_an_analysis_brings_what_it_needs():
 
 
 def test_every_table_is_written_and_opens_in_plain_pandas(run):
-    # Heads are ranked apart only in a run without attribution.
-    for name in SCHEMAS.keys() - {"dev_head_effects"}:
+    # Heads are ranked apart only in a run without attribution, and arithmetic has every stage.
+    for name in SCHEMAS.keys() - {"dev_head_effects", "absent_stages"}:
         assert len(pd.read_parquet(run.path / f"{name}.parquet")), name
     for name, columns in CONTRACT.items():
         assert set(columns.split()) <= set(pd.read_parquet(run.path / f"{name}.parquet"))
