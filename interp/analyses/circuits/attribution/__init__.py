@@ -51,7 +51,8 @@ def _graph(tables: Tables) -> Iterator[Claim]:
     inside = partial(claim_at, tables, topic="inside")
     edges = partial(inside, "dependency_scores", **AGAINST_POSITION)
     for truth, what in {"used": "the operands that it used", "true": "the true operands"}.items():
-        where = {"truth": truth, "method": "attribution", "subset": "all"}
+        # The first method is the headline: `support`, in a run that has it.
+        where = {"truth": truth, "subset": "all"}
         statement = f"attribution finds {what} better than position does"
         yield from edges(where, f"{truth}_graph_auroc", statement)
     steps = partial(inside, "graph_necessity", unit=AUROC, cases="steps", against=BASELINE)

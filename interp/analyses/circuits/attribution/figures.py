@@ -12,6 +12,7 @@ from interp.analyses.circuits.prediction import necessity_chart
 from interp.analyses.circuits.recovery import (
     EDGE,
     METHODS,
+    SCORED,
     TABLE,
     labelled_edges,
     read_dependencies,
@@ -83,7 +84,7 @@ def _origins(tables: Tables) -> pd.DataFrame:
 
 
 def _scored_edges(tables: Tables) -> pd.DataFrame:
-    measured = stack({method: read_dependencies(tables, method) for method in METHODS}, "method")
+    measured = stack({method: read_dependencies(tables, method) for method in SCORED}, "method")
     edges = {}
     for truth in ("used", "true"):
         with suppress(NotEstimable):
