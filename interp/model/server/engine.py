@@ -47,7 +47,8 @@ class ServerEngine(Engine):
         self._check_settings()
         self._listing = self._client.listing()
         way = "you chose it" if prefill == "message" else find_prefiller(self._client, self._plain)
-        self._prefiller, self._prefill_reason = (None, way) if isinstance(way, str) else (way, None)
+        self._prefiller = way if isinstance(way, Prefiller) else None
+        self._prefill_reason = None if self._prefiller else way
         if prefill == "prefill" and not self._prefiller:
             raise InterpError(f"{self._client.url} cannot prefill: {way}. Use --prefill message.")
         self.prefill_mode = "prefill" if self._prefiller else "message"
