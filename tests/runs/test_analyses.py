@@ -27,7 +27,7 @@ CONTRACT = {
     "findings": "measure estimate low high baseline n",
 }
 HEADLINES = ["used_graph_auroc", "necessity_from_graph", "graph_auroc", "necessity_spearman"]
-HEADLINES += ["warning_auroc", "repaired_share"]
+HEADLINES += ["warning_auroc", "guided_accuracy"]
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +42,7 @@ def test_no_two_pieces_of_work_share_a_name():
 
 
 def test_an_analysis_brings_what_it_needs():
-    assert [a.name for a in select(["repair"]).analyses] == ["execution", "warning", "repair"]
+    assert [a.name for a in select(["repair"]).analyses] == ["execution", "cycle", "repair"]
 
 
 def test_every_table_is_written_and_opens_in_plain_pandas(run):
@@ -68,8 +68,8 @@ def test_follow_ups_keep_to_their_split(run):
     split = run.table("problems").set_index("problem_id")["split"]
     reruns, lens = run.table("reruns"), run.table("lens")
     splits = reruns.groupby("condition")["problem_id"].agg(lambda ids: "".join(set(split[ids])))
-    held_out = ["top_heads", "random_heads", "steer", "random", "forbid"]
-    assert splits.to_dict() == {"tuning": "dev", **dict.fromkeys(held_out, "test")}
+    assert {"guided", "random", "forbid"} <= set(splits.index) and set(splits) == {"test"}
+    assert set(split[run.table("bias_scores")["problem_id"]]) == {"dev"}
     assert set(split[lens.loc[lens["lens"] != "logit", "problem_id"]]) == {"test"}
 
 
