@@ -30,7 +30,7 @@ from interp.stats.tables import Row
 Label = Callable[[Trace, WrittenStep | None], Any]
 
 #: Each control's column, and its name in a figure.
-CONTROLS = {"shuffled": "shuffled labels", "untrained": "random weights", "position": "position"}
+CONTROLS = {"shuffled": "shuffled labels", "untrained": "untrained model", "position": "position"}
 _AXES = {
     "auroc": AUROC,
     "accuracy": Axis("Accuracy on test problems", rate=True),

@@ -115,6 +115,8 @@ def lines(
 
     def traces(rows: pd.DataFrame, shade: str, index: int) -> Iterator[Spec]:
         rows = rows.sort_values(x)
+        # Controls share one grey, so their dashes tell them apart.
+        dash = ("dashdot", "dot", "dash")[index % 3] if shade == MUTED else "solid"
         known = rows.dropna(subset=["low", "high"]) if "low" in rows else rows[:0]
         if len(known) > 1 and not few and known["estimate"].any():
             # Over a flat zero, a band would be a slab that says only how few cases there are.
@@ -135,7 +137,7 @@ def lines(
             "x": _list(rows[x]),
             "y": _list(rows["estimate"]),
             "mode": "lines+markers",
-            "line": {"color": shade, "width": 2, "dash": "dot" if shade == MUTED else "solid"},
+            "line": {"color": shade, "width": 2, "dash": dash},
             "marker": {"size": 7 if len(rows) < 20 else 4, "symbol": SYMBOLS[index % len(SYMBOLS)]},
             "offsetgroup": str(index),
             "error_y": _whiskers(rows, _faint(shade, 0.5)) if few or len(known) == 1 else None,

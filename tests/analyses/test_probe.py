@@ -73,7 +73,7 @@ def test_a_value_is_read_from_the_layer_that_fetches_it_and_by_no_control(model,
     assert data.index[data["chosen"]].item() >= 2
     assert (data[["shuffled", "untrained", "position"]] < 0.2).all(axis=None)
     series = {trace.name for trace in result.figure().data}
-    assert series == {"probe", "shuffled labels", "random weights", "position"}
+    assert series == {"probe", "shuffled labels", "untrained model", "position"}
 
 
 def test_a_column_is_the_steps_or_else_the_problems(model, traces):

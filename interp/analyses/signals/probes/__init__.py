@@ -33,7 +33,7 @@ _READS = {
     ("final_value", "accuracy"): "how the result starts, on a prompt that asks for no steps",
 }
 _UNITS = {"auroc": AUROC, "r2": Unit("R²", high=1, wording="R² {}")}
-_CONTROLS = CONTROLS | {"random": CONTROLS["untrained"], "trained": "the embedding"}
+_RIVALS = {"random": "an untrained model", "trained": "the embedding", "entropy": "the entropy"}
 _TOO_WEAK = "This says nothing of the model, as the probe cannot read even the written value."
 
 
@@ -155,7 +155,7 @@ def claims(tables: Tables) -> Iterator[Claim]:
         rivals = rows[~is_probe & (rows["role"] == best["role"])]
         if (rivals["estimate"] > best["baseline"]).any():
             rival = rivals.loc[rivals["estimate"].idxmax()]
-            against = _CONTROLS.get(rival["probe"], "the output's entropy")
+            against = _RIVALS.get(rival["probe"]) or CONTROLS[rival["probe"]]
             fields = {"control": Estimate.of(rival), "against": against, "difference": None}
         yield Claim.of_row(
             f"probe_{target}_{metric}",
@@ -178,7 +178,8 @@ def _curves(prompt: str, flags: bool, rows: pd.DataFrame) -> pd.DataFrame:
     layers = trained[["layer"]].drop_duplicates()
     flat = controls[controls["layer"].isna()].drop(columns="layer").merge(layers, how="cross")
     rows = pd.concat([trained, controls.dropna(subset="layer"), flat], ignore_index=True)
-    series = words(rows["role"]).where(rows["probe"] == "trained", rows["probe"].replace(_CONTROLS))
+    names = rows["probe"].replace("random", "untrained").replace(CONTROLS)
+    series = words(rows["role"]).where(rows["probe"] == "trained", names)
     keys = {"layer": rows["layer"], "metric": rows["metric"]}
     return labelled(rows, target=words(rows["target"]), series=series, **keys)
 
