@@ -13,7 +13,7 @@ from interp.families.prompts import Messages
 from interp.model.base import Completion, Engine, Prompt, Request
 from interp.model.server import message as server_message
 from interp.model.server.client import PROBE, ROOM_TO_THINK, ChatClient, Reply, RequestError
-from interp.model.server.prefill import find_prefiller, prefilled
+from interp.model.server.prefill import Prefiller, find_prefiller, prefilled
 from interp.model.server.sampling import Sampling
 from interp.model.template import template_arguments
 from interp.model.thoughts import lacks_opening, stop_end
