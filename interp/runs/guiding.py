@@ -32,8 +32,9 @@ def stored_guide(run: Any) -> Guide:
     if not isinstance(path := getattr(run, "path", run), str | Path):
         raise InterpError(f"Guidance comes from a Run or a run's folder, not {run!r:.60}.")
     check_whole(folder := RunFolder(Path(path)))
-    if "stage_effects" not in (tables := folder.tables):
-        raise InterpError(f"{path} has no heads to guide. Run it again with --analyses cycle.")
-    if (chosen := tuned_guide(tables)) is None:
-        raise InterpError(f"In {path}, no head has an effect on any stage of the cycle.")
-    return replace(chosen, weights=tables.model["identity"])
+    if (chosen := tuned_guide(folder.tables)) is None:
+        raise InterpError(
+            f"{path} has no heads to guide. It takes a run with --analyses cycle, in which some "
+            "head has an effect on a stage."
+        )
+    return replace(chosen, weights=folder.tables.model["identity"])

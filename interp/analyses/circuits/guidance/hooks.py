@@ -67,6 +67,8 @@ class Guide:
 
 def guide_from(tables: Tables) -> Guide | None:
     """The stop heads, and then the other stages' best heads in turn, up to 5% of the model's."""
+    if "stage_effects" not in tables:
+        return None
     ranked = cycle_heads.table(tables).dropna(subset="rank")
     most = max(_MOST_IF_SMALL, int(_MOST_SHARE * len(ranked.drop_duplicates(["layer", "head"]))))
     stop = stop_choice(tables)
