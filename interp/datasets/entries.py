@@ -193,6 +193,6 @@ def _report_columns(source: Source, columns: Columns, with_responses: bool) -> N
             has_responses = "response" in set(names) - used and not with_responses
             hint = " To study those responses, add --given-responses." * has_responses
             notify(
-                f"These columns are not used: {first_few(unused, 15)}. Results can be split by "
-                f"any that holds one value.{hint}"
+                f"These columns are not used: {first_few(unused, 15)}. Their numbers and texts are "
+                f"kept, for splitting results and as labels of a probe.{hint}"
             )

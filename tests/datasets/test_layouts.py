@@ -294,7 +294,7 @@ def test_unused_columns_are_named_once(write, tmp_path):
         write({"question": ASKED, "answer": 24, "operands": [4, 6], "steps": 1}, name=name)
     assert notices(load_problems, None, tmp_path) == (
         "These columns are not used: 'operands', 'steps'. "
-        "Results can be split by any that holds one value."
+        "Their numbers and texts are kept, for splitting results and as labels of a probe."
     )
 
 

@@ -171,7 +171,8 @@ def claims(tables: Tables) -> Iterator[Claim]:
 def _curves(prompt: str, flags: bool, rows: pd.DataFrame) -> pd.DataFrame:
     """A line for each role, and for each control that of the role where it does best."""
     rows = rows[(rows["prompt"] == prompt) & (rows["target"].isin(_FLAGS) == flags)]
-    rows = rows[rows["metric"] != "accuracy_when_wrong"]
+    # A target's first metric is its main one.
+    rows = rows[rows["metric"] == rows.groupby("target")["metric"].transform("first")]
     trained, controls = rows[rows["probe"] == "trained"], rows[rows["probe"] != "trained"]
     best = controls.sort_values("estimate").drop_duplicates(["target", "probe"], keep="last")
     controls = controls.merge(best[["target", "probe", "role"]])
@@ -199,8 +200,9 @@ _CHARTS = (
         "value_probes",
         "trace",
         "What linear probes read during the trace",
-        "A line for each token role. A number counts as read when its sign or first digit is. "
-        "Each grey control is shown at the role where it does best.",
+        "A line for each token role. A number counts as read when its sign or first digit is, or "
+        "in a run of an earlier release its last two digits. Each grey control is shown at the "
+        "role where it does best.",
     ),
     _chart(
         "error_probes",
