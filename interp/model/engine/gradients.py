@@ -60,7 +60,7 @@ def attribute(
 ) -> Attribution:
     engine.check_tokens([ids])
     with engine.alone():
-        attribution = _attribute(engine, ids, taps, targets, keys)
+        attribution = engine.budget.retrying(lambda: _attribute(engine, ids, taps, targets, keys))
     if isinstance(engine._model, PackedModel):
         engine._model.pool.drop_variants()
     return attribution

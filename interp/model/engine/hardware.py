@@ -2,22 +2,25 @@
 
 import gc
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import psutil
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from interp.errors import InterpError, InterpWarning
+from interp.errors import InterpError, InterpWarning, notify
 from interp.model.engine.footprint import parameter_count
 
 if TYPE_CHECKING:
     from interp.model.checkpoint import Checkpoint
+
+T = TypeVar("T")
 
 # The rest of a device's memory is for the cache and the passes.
 _WEIGHTS_SHARE = 0.75
@@ -101,6 +104,31 @@ def _total_memory(device: torch.device, spread: str | None) -> int:
     return sum(torch.cuda.get_device_properties(card).total_memory for card in cards)
 
 
+def place_for_copy(devices: set[torch.device], size: int) -> str:
+    """Where a second model of `size` bytes goes, beside one that stays on `devices`."""
+    if not (free := _free_memory(devices)):
+        return str(next(iter(devices)))
+    if 1.5 * size < max(free.values()):
+        return str(max(free, key=free.__getitem__))
+    notify(
+        f"No card has room for the {size / 1e9:.1f} GB of the untrained model, so it runs on the "
+        "CPU, which is far slower. A study leaves it out with --limit untrained=0."
+    )
+    return "cpu"
+
+
+def _free_memory(devices: set[torch.device]) -> dict[torch.device, int]:
+    """The free bytes of each card, once torch has given back what it keeps for later use."""
+    torch.cuda.empty_cache()
+    return {card: torch.cuda.mem_get_info(card)[0] for card in devices if card.type == "cuda"}
+
+
+def attention_kernels() -> AbstractContextManager[object]:
+    """All of torch's but cuDNN's, its first choice on an H100, which plans anew for each shape."""
+    kernels = SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH
+    return sdpa_kernel(list(kernels))
+
+
 def upload(array: np.ndarray, device: torch.device) -> Tensor:
     """A blocking copy to a card would wait for all the work that is queued on it."""
     return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")
@@ -135,15 +163,27 @@ class Budget:
         torch.cuda.empty_cache()
         return True
 
+    def retrying(self, work: Callable[[], T]) -> T:
+        """Do `work`, again with smaller passes for as long as it runs out of memory."""
+        before = self.tokens, self.area
+        while True:
+            # The next try must start outside `except`, where the error keeps the last one alive.
+            try:
+                return work()
+            except torch.OutOfMemoryError:
+                if not self.halve():
+                    # Smaller passes were no help, and would only slow down later calls.
+                    self.tokens, self.area = before
+                    raise
+
 
 def measure_budget(devices: set[torch.device], token_bytes: int, heads: int) -> Budget:
     """Size the work for a model that is already on `devices`."""
-    cards = [device for device in devices if device.type == "cuda"]
-    if not cards:
+    if not (cards := _free_memory(devices)):
         # Total memory, not free: batch shapes then repeat exactly when a run is resumed.
         pool = min(psutil.virtual_memory().total // 8 // token_bytes, _MAX_POOL_TOKENS)
         return Budget(pool, tokens=768, area=2**24 // heads, forward_cost=20, gather_cost=8)
-    free = min(torch.cuda.mem_get_info(card)[0] for card in cards)
+    free = min(cards.values())
     pool = min(free * len(cards) // 2 // token_bytes, _MAX_POOL_TOKENS)
     tokens = min(max(free // 2**21, 64), 8192)
     area = free // 128 // heads

@@ -142,7 +142,9 @@ def attend_in_place(
     new: Float[Tensor, "2 kv_head pos d_head"],
     cache: Float[Tensor, "2 kv_head slot d_head"],
     scale: float | None,
+    sinks: Float[Tensor, " head"] | None = None,
 ) -> Float[Tensor, "pos head d_head"]:
+    """A head's sink is one more score in its softmax, and has no value."""
     from torch.nn.attention.varlen import AuxRequest, varlen_attn
 
     group = query.shape[1] // new.shape[1]
@@ -152,7 +154,8 @@ def attend_in_place(
     causal = query.contiguous(), keys, values, query_bounds, query_bounds, longest, longest
     mixed, totals = varlen_attn(*causal, return_aux=with_totals, scale=scale, window_size=(-1, 0))
     if not stretches.most_keys:
-        return mixed
+        kept = 1 if sinks is None else (totals.T - sinks).sigmoid()[..., None]
+        return (mixed * kept).to(query.dtype)
 
     # Heads that share keys become extra queries, so that the keys are read once for all of them.
     asked = query.index_select(0, stretches.queries)
@@ -174,5 +177,8 @@ def attend_in_place(
     # Index -1 finds a last row with no weight.
     totals = torch.cat([totals.T, part_totals, torch.full_like(part_totals[:1], -torch.inf)])
     mixed = torch.cat([mixed, parts, torch.zeros_like(parts[:1])])
-    weights = totals[stretches.results].softmax(1)
+    by_result = totals[stretches.results]
+    weights = by_result.softmax(1)
+    if sinks is not None:
+        weights = weights * (by_result.logsumexp(1, keepdim=True) - sinks).sigmoid()
     return (mixed[stretches.results] * weights[..., None]).sum(1).to(query.dtype)

@@ -24,6 +24,7 @@ Softmax = Callable[
 ]
 
 _SOFTMAXES = (nn.functional.softmax, torch.softmax, Tensor.softmax)
+_PRODUCTS = (torch.matmul, Tensor.matmul, Tensor.__matmul__)
 
 
 @contextmanager
@@ -32,10 +33,11 @@ def replaced_softmax(anatomy: Anatomy, layers: Collection[int], softmax: Softmax
     if not layers:
         yield
         return
-    mode, config = _Replacement(softmax, torch.finfo(anatomy.dtype).min), anatomy.config
+    config, sites = anatomy.config, anatomy.outline.sites
+    mode = _Replacement(softmax, layers, anatomy.dtype, config._attn_implementation != "eager")
     with ExitStack() as stack:
-        for layer in layers:
-            module = anatomy.outline.sites[key_sites(layer)[0]].module
+        for layer in (layer for layer in anatomy.attention_layers if key_sites(layer)[0] in sites):
+            module = sites[key_sites(layer)[0]].module
             stack.enter_context(module.register_forward_pre_hook(partial(mode.enter, layer)))
             stack.enter_context(module.register_forward_hook(mode.leave))
         # A fused kernel never shows its scores.
@@ -46,8 +48,10 @@ def replaced_softmax(anatomy: Anatomy, layers: Collection[int], softmax: Softmax
 
 
 class _Replacement(TorchFunctionMode):
-    def __init__(self, softmax: Softmax, lowest: float):
-        self._softmax, self._lowest = softmax, lowest
+    """Where it stands in for a fused kernel, every layer's scores are in float32, as they were."""
+
+    def __init__(self, softmax: Softmax, layers: Collection[int], dtype: torch.dtype, fused: bool):
+        self._softmax, self._layers, self._dtype, self._fused = softmax, layers, dtype, fused
         self._inside: tuple[int, nn.Module] | None = None
 
     def enter(self, layer: int, module: nn.Module, args: Any) -> None:
@@ -60,17 +64,22 @@ class _Replacement(TorchFunctionMode):
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
+        if self._inside and self._fused and function in _PRODUCTS and args[1].ndim == 4:
+            return function(args[0].float(), args[1].float())
         if not self._inside or function not in _SOFTMAXES or args[0].ndim < 3:
             return function(*args, **kwargs)
         (layer, module), given = self._inside, args[0]
         self._inside = None
+        dtype = kwargs.get("dtype") or (self._dtype if self._fused else given.dtype)
+        if layer not in self._layers:
+            return function(*args, **kwargs).to(dtype)
         # The scores stay in float32, where a row's maximum can be added back with no rounding.
         scores = given.float().reshape(-1, *given.shape[-2:])
         # transformers hides a key by the lowest finite number.
-        scores = scores.masked_fill(scores < self._lowest / 2, -torch.inf)
+        scores = scores.masked_fill(scores < torch.finfo(self._dtype).min / 2, -torch.inf)
         keys = scores.shape[-1]
         if isinstance(sinks := getattr(module, "sinks", None), Tensor):
             # Each row's maximum was subtracted, which its sink's known score undoes.
             scores, keys = scores + (sinks.view(-1, 1, 1) - scores[..., -1:]), keys - 1
         pattern = self._softmax(layer, scores, keys)
-        return pattern.view(given.shape).to(kwargs.get("dtype") or given.dtype)
+        return pattern.view(given.shape).to(dtype)
