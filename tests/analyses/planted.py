@@ -105,8 +105,11 @@ def _monitored(problem, written, signal, rng):
     """Attention is low before a wrong fetch. Stops come late, and the forecast knows the step."""
     for step in written:
         attention = rng.normal(0.6, 0.1) - 0.4 * signal * (not step.correct)
-        row = {"stage": "fetch", "step": step.step, "right": step.correct, "distance": 9}
-        yield "decisions", row | {"least_attention": attention, "least_confidence": -rng.random()}
+        row = {"stage": "fetch", "step": step.step, "wrong": not step.correct, "distance": 9}
+        yield (
+            "decision_tokens",
+            row | {"mass": 0.5, "share": attention, "confidence": -rng.random()},
+        )
     stops = problem.execution == "under"
     for t in range(len(written) - 1 if stops else problem.num_steps - 2):
         yield "decisions", {"stage": "stop", "step": t, "confidence": -rng.random()}

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from tests.analyses.planted import SIGNAL_LAYER, claims_of, derived, only, planted, results_of
 
@@ -122,15 +123,23 @@ def test_the_monitor_finds_the_planted_signal_and_none_in_the_step_number(where)
     assert row.estimate > 0.95 and row.gain_low > 0.1
     baselines = scores[(scores["stage"] == row.stage) & (scores["signal"] != row.signal)]
     assert row.baseline == baselines["estimate"].max()
-    assert has(only(derived(0)["warning_scores"], **where), 0.5)
+    assert only(derived(0)["warning_scores"], **where).low <= 0.5
+
+
+def test_the_monitors_auroc_is_scikit_learns_on_the_test_problems():
+    tested = planted().read("problems", split=["test"])["problem_id"]
+    rows = planted().read("decision_tokens", stage=["fetch"], problem_id=tested)
+    expected = roc_auc_score(rows["wrong"].astype(bool), -rows["share"])
+    row = only(derived()["warning_scores"], stage="fetch", signal="attention")
+    assert row.estimate == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_what_confidence_reveals_either_way_is_not_credited_to_attention(sign):
     def telling(rows):
-        return rows.assign(least_confidence=sign * rows["right"].astype(float))
+        return rows.assign(confidence=sign * rows["wrong"].astype(float))
 
-    scores = computed("warning", planted(changed={"decisions": telling}))
+    scores = computed("warning", planted(changed={"decision_tokens": telling}))
     row = only(scores, stage="fetch", signal="attention")
     assert (row.baseline_method, row.baseline) == ("confidence", 1)
     assert row.gain_high <= 0

@@ -61,7 +61,7 @@ def _wrote_nothing():
 
     changed = dict.fromkeys(["activations", "confidence", "boundary_attention"], at_prompt)
     changed |= {"problems": problems, "steps": steps}
-    return planted(0, 24, without=["lens", "decisions", "stop_forecasts"], changed=changed)
+    return planted(0, 24, without=["lens", "decision_tokens", "stop_forecasts"], changed=changed)
 
 
 def _free_form():
@@ -96,9 +96,9 @@ def test_too_little_data_gives_reasons_and_the_same_columns(tables, tmp_path, mo
         assert (table["estimate"].isna() == table["reason"].notna()).all()
     run = stored(results, tmp_path, measured)
     text = " ".join(map(str, claims_of(results).values()))
-    assert "It could not be tested whether a probe foretells a stop" in text
+    assert "It could not be tested whether attention foretells a wrong instruction" in text
     assert not re.search(r"\bnan\b|<NA>|None", text)
-    assert "early_warning" not in drawn(run)
+    assert ("early_warning" in drawn(run)) == results["warning_scores"]["estimate"].notna().any()
 
 
 def test_a_model_that_never_stops_early_has_no_warning():

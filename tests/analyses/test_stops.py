@@ -6,7 +6,8 @@ import pytest
 import torch
 
 import interp
-from interp.analyses.circuits.cycle import stops
+from interp.analyses.circuits.cycle import causes, stops
+from interp.analyses.decisions import decisions
 from interp.analyses.framework.work import Settings
 from interp.stats.tables import Tables
 from tests import tiny
@@ -96,3 +97,21 @@ def test_only_dev_problems_rank_the_heads(model):
     assert ranked["effect"].tolist() == pytest.approx(sorted(effects, reverse=True), abs=1e-6)
     assert stops.stop_choice(split("test", "test")) is None
     assert stops.stop_choice(split("dev", "test"), "no_example") is None
+
+
+def test_the_monitors_tokens_end_at_the_first_wrong_one_and_see_nothing_of_it(model):
+    (problem,) = interp.problems("arithmetic", steps=2, n=1, examples=0)
+    right = model.trace(problem, problem.solution())
+    fetch = next(made for made in decisions(right) if made.stage == "fetch")
+    wrong = model.trace(problem, f"{right.text[: fetch.start]}0{right.text[fetch.start + 1 :]}")
+    tokens = [
+        collect(causes.measure(model, [trace], Settings(), {"fetch": [(1, 0)]}))["decision_tokens"]
+        for trace in (right, wrong)
+    ]
+    assert not tokens[0]["wrong"].any() and tokens[1]["wrong"].sum() == 1
+    assert len(tokens[1]) < len(tokens[0])
+    index, columns = tokens[1]["wrong"].idxmax(), ["mass", "share", "confidence"]
+    before, after = (rows.loc[index, columns].tolist() for rows in tokens)
+    assert after == pytest.approx(before, abs=1e-5)
+    query, keys = interp.at(positions=fetch.queries[index]), interp.at(positions=fetch.keys)
+    assert after[0] == pytest.approx(model.attention(right, query, keys)[1, 0].item(), abs=1e-5)

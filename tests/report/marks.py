@@ -166,7 +166,7 @@ _MECHANISM = {
     ),
     "early_warning": (
         {"when": "fetch, now", "signal": "attention"},
-        _tested(mechanism, "decisions", "stage == 'fetch'"),
+        _tested(mechanism, "decision_tokens", "stage == 'fetch'"),
     ),
 }
 _ATTRIBUTED = {

@@ -26,7 +26,7 @@ from interp.model.trace import Trace
 from interp.reading.response import WrittenStep
 from interp.stats.holdout import in_split, require_problems
 from interp.stats.intervals import AUROC, MIN_PROBLEMS, NotEstimable, floats
-from interp.stats.resamples import Resamples
+from interp.stats.resamples import Resamples, auroc
 from interp.stats.responses import STEP, require, responses, with_response
 from interp.stats.result import ESTIMATE, GAIN, attempt, result, tables_of
 from interp.stats.tables import Row, Tables, columns
@@ -64,15 +64,14 @@ def measure(
         yield "stop_forecasts", probed.predictions.to_dict("records")
 
 
-def _choices(tables: Tables, stage: str) -> pd.DataFrame:
-    require(tables, "decisions")
-    rows = tables.read("decisions", stage=[stage]).dropna(subset=["right", "least_attention"])
-    return rows.assign(
-        failed=~rows["right"],
-        alarm=-rows["least_attention"],
-        position=rows["distance"],
-        confidence=rows["least_confidence"],
-    )
+def _tokens(tables: Tables, stage: str) -> pd.DataFrame:
+    """The alarm is a low mass on what is due or, if that does better on `dev`, a low share."""
+    require(tables, "decision_tokens")
+    rows = tables.read("decision_tokens", stage=[stage])
+    dev = in_split(with_response(rows, tables), "dev")
+    by_mass, by_share = auroc(~dev["wrong"].to_numpy(bool), floats(dev[["mass", "share"]]))
+    alarm = -rows["share" if by_share > by_mass else "mass"]
+    return rows.assign(failed=rows["wrong"], alarm=alarm, position=rows["distance"])
 
 
 def _stops(tables: Tables) -> pd.DataFrame:
@@ -116,7 +115,7 @@ _MONITORS = {
 
 def _test_cases(tables: Tables, stage: str, horizon: str) -> pd.DataFrame:
     stops = _stops if horizon == "now" else _stops_ahead
-    cases = stops(tables) if stage == "stop" else _choices(tables, stage)
+    cases = stops(tables) if stage == "stop" else _tokens(tables, stage)
     return in_split(with_response(cases, tables), "test")
 
 
@@ -133,11 +132,11 @@ def _scores(tables: Tables, stage: str, horizon: str) -> Iterator[Row]:
     require_problems(cases[failed], "test problems have such a fault")
     require_problems(cases[~failed], "test problems have a right choice to compare")
     draws = Resamples(cases["source_id"], tables.seed)
-    auroc = partial(draws.auroc, failed, strata=cases.get("cell"))
-    areas = {name: auroc(floats(cases[name])) for name in _BASELINES}
+    score = partial(draws.auroc, failed, strata=cases.get("cell"))
+    areas = {name: score(floats(cases[name])) for name in _BASELINES}
     areas = {name: np.where(area[0] < 0.5, 1 - area, area) for name, area in areas.items()}
     best = max(areas, key=lambda name: areas[name][0])
-    monitor = {"attention" if horizon == "now" else "activations": auroc(floats(cases["alarm"]))}
+    monitor = {"attention" if horizon == "now" else "activations": score(floats(cases["alarm"]))}
     for signal, area in (monitor | areas).items():
         row = {"signal": signal, "positives": failed.sum(), "baseline_method": best}
         yield row | draws.summary(area, areas[best])
@@ -148,7 +147,7 @@ def claims(tables: Tables) -> Iterator[Claim]:
         return
     for (stage, horizon), (name, foretells) in _MONITORS.items():
         statement = f"{foretells} better than position and confidence do"
-        fields: Row = {"unit": AUROC, "cases": "choices", "topic": "inside"}
+        fields: Row = {"unit": AUROC, "cases": "tokens", "topic": "inside"}
         if name == "warning_stop" and main_prompt(tables) not in (None, "as_asked"):
             fields["note"] = "Those stops were provoked by the prompt."
         for row in tables.read("warning_scores", stage=[stage], horizon=[horizon])[:1].itertuples():

@@ -41,8 +41,9 @@ PLACES = {
     "stop": "in going on or stopping",
     "other": "outside the cycle's choices",
 }
+_COPY = "a copy of the due value"
 _CHOICE = {"stage": str, "step": int, "operand": int, "written": str, "due": str}
-_NUMBERS = ("attention", "least_attention", "confidence", "least_confidence", "cause_attention")
+_NUMBERS = ("attention", "confidence", "cause_attention")
 _OFFSETS = ("start", "end", "keys_start", "keys_end", "cause_start", "cause_end", "distance")
 _TABLE = columns(
     **_CHOICE,
@@ -50,6 +51,9 @@ _TABLE = columns(
     cause=str,
     **dict.fromkeys(_OFFSETS, int),
     **dict.fromkeys(_NUMBERS, "float32"),
+)
+_TOKENS = columns(
+    stage=str, step=int, wrong=bool, distance=int, mass=float, share=float, confidence=float
 )
 
 
@@ -69,34 +73,55 @@ def measure(
                 rows = np.searchsorted(queries, made.queries)
                 row = {key: getattr(made, key) for key in (*_CHOICE, "right", "start", "end")}
                 row |= {"problem_id": trace.problem.id, "confidence": sureness[rows].mean()}
-                row["least_confidence"] = sureness[rows][_in_time(made)].min()
                 if chosen := heads.get(made.stage):
                     each = [patterns[site(n)][head, rows].float().cpu() for n, head in chosen]
-                    row |= _looks(trace, made, nodes, np.mean([p.numpy() for p in each], 0))
+                    parts = _parts(trace, made, nodes)
+                    masses = _masses(parts, np.mean([p.numpy() for p in each], 0))
+                    row |= _looks(trace, made, parts, masses)
+                    if made.keys and made.stage != "stop":
+                        tokens = _tokens(made, parts, masses, sureness[rows])
+                        yield (
+                            "decision_tokens",
+                            [{"problem_id": trace.problem.id} | t for t in tokens],
+                        )
                 yield "decisions", [row]
 
 
-def _in_time(made: Decision) -> slice:
-    """The queries that have not yet seen a wrong token."""
-    return slice(made.queries.index(made.deciding) + 1 if made.right is False else None)
+def _masses(parts: Sequence[Node], pattern: np.ndarray) -> np.ndarray:
+    """The attention of each query to each part, as `[part, query]`."""
+    masses, taken = [], set[int]()
+    for _, positions in parts:
+        masses.append(pattern[:, list(set(positions) - taken)].sum(1))
+        taken.update(positions)
+    return np.array(masses)
 
 
-def _looks(trace: Trace, made: Decision, nodes: Sequence[Node], pattern: np.ndarray) -> Row:
+def _tokens(
+    made: Decision, parts: Sequence[Node], masses: np.ndarray, sureness: np.ndarray
+) -> Iterator[Row]:
+    """For the monitor: each token up to the first wrong one, as seen before it was written."""
+    is_due = np.array([part.name in (_DUE.get(made.stage), _COPY) for part in parts])
+    due, rival = masses[is_due].sum(0), masses[~is_due].max(0, initial=1e-9)
+    for index, query in enumerate(made.queries):
+        wrong = not made.right and query == made.deciding
+        row = {"stage": made.stage, "step": made.step, "wrong": wrong, "mass": masses[0, index]}
+        row |= {"share": due[index] / (due + rival)[index], "confidence": sureness[index]}
+        yield row | {"distance": query - made.keys[-1]}
+        if wrong:
+            return
+
+
+def _looks(trace: Trace, made: Decision, parts: Sequence[Node], masses: np.ndarray) -> Row:
     """The attention to what is due and, at a wrong choice, the part of the text that gets most."""
     row: Row = {}
     starts, ends = trace.tokens.starts, trace.tokens.ends
     if made.keys:
-        mass = pattern[:, made.keys].sum(1)
-        row = {"attention": mass.mean(), "least_attention": mass[_in_time(made)].min()}
+        row = {"attention": masses[0].mean(), "distance": made.queries[0] - made.keys[-1]}
         row |= {"keys_start": starts[made.keys[0]], "keys_end": ends[made.keys[-1]]}
-        row["distance"] = made.queries[0] - made.keys[-1]
-    if made.right is False and (parts := _parts(trace, made, nodes)):
-        weights, masses, taken = pattern[made.queries.index(made.deciding)], [], set[int]()
-        for _, positions in parts:
-            masses.append(weights[list(set(positions) - taken)].sum())
-            taken.update(positions)
-        cause, positions = parts[np.argmax(masses)]
-        row |= {"cause": cause, "cause_attention": max(masses)}
+    if made.right is False and parts:
+        deciding = masses[:, made.queries.index(made.deciding)]
+        cause, positions = parts[deciding.argmax()]
+        row |= {"cause": cause, "cause_attention": deciding.max()}
         row |= {"cause_start": starts[positions[0]], "cause_end": ends[positions[-1]]}
     return row
 
@@ -113,9 +138,7 @@ def _parts(trace: Trace, made: Decision, nodes: Sequence[Node]) -> list[Node]:
         values = [(step.value_start, step.value_end), *((o.start, o.end) for o in step.operands)]
         for start, end in values if made.stage == "fetch" else ():
             is_copy = trace.text[start:end] == made.due
-            parts.append(
-                part("a copy of the due value" if is_copy else "another value", start, end)
-            )
+            parts.append(part(_COPY if is_copy else "another value", start, end))
         if made.stage == "fetch" and step.number == made.step:
             parts += [part("an operand's name", o.name_start, o.name_end) for o in step.operands]
         parts.append(part("an earlier step", step.start, step.end))
@@ -203,7 +226,7 @@ PANEL = Panel(
 STAGE_ATTENTION = Work(
     "stage_attention",
     measure,
-    {"decisions": _TABLE},
+    {"decisions": _TABLE, "decision_tokens": _TOKENS},
     lambda size: Cost(size.whole + size.response / 2, 300 * size.steps),
     follow_up=FollowUp(None, _top_heads),
     sites=("hook_pattern",),
