@@ -228,7 +228,8 @@ def curve(tables: Tables, spec: CurveSpec) -> Plotted:
 
 
 def plotted_curve(numbers: pd.DataFrame, spec: CurveSpec, note: str = "") -> Plotted:
-    chosen = [f"{name} {value}" for name, value in spec.filters.items() if not callable(value)]
+    named = {name: value for name, value in spec.filters.items() if name != "layer"}
+    chosen = [f"{name} {value}" for name, value in named.items() if not callable(value)]
     chosen += [f"matched by {name}" for name in spec.match] + [note] * bool(note)
     title = f"{spec.measure} by layer" + f" ({', '.join(chosen)})" * bool(chosen)
     column = str(spec.measure).partition(".")[2]
