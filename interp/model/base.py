@@ -27,6 +27,10 @@ class Request:
     guess at what comes next. It can save time and never changes the result, so an engine may ignore
     it. With `speculate` off, the engine makes no guesses of its own either. `taps` maps the ids so
     far, the prompt's included, to the hooks that apply to them.
+
+    An engine may ignore the rest too. `extend` maps a completion that was cut off to a larger
+    `max_tokens`, or to 0, so that it can go on in place. `chosen` has the tokens that an
+    interrupted call chose for this same request, and `on_token` is told of each further one.
     """
 
     prompt: Prompt
@@ -38,6 +42,9 @@ class Request:
     draft: Callable[[str], str] | None = None
     speculate: bool = True
     taps: Callable[[Sequence[int]], Sequence[Tap]] | None = None
+    extend: Callable[["Completion"], int] = lambda _: 0
+    chosen: Sequence[int] = ()
+    on_token: Callable[[int], None] = lambda _: None
 
 
 @dataclass(frozen=True)
@@ -65,6 +72,8 @@ class Engine(ABC):
     capacity: int = 1 << 20
     #: Only an engine that holds the weights has one.
     tokenizer: Any = None
+    #: Every request passes through this. A run puts its journal here.
+    journaled: Callable[[Request], Request] | None = None
 
     @abstractmethod
     def render(self, messages: Messages) -> Prompt:

@@ -11,7 +11,7 @@ from typing import Any
 from interp.errors import InterpError, notify
 from interp.families.problem import Problem
 from interp.families.scoring.execution import ends_in_loop
-from interp.model.base import Engine, Prompt, Request
+from interp.model.base import Completion, Engine, Prompt, Request
 from interp.model.hooks import Hook, check_fired
 from interp.model.trace import Trace
 from interp.model.watcher import Watcher
@@ -95,52 +95,73 @@ def generate(
             "A server applies its chosen chat template, so it is sent each problem's messages and "
             "not its given prompt."
         )
-    asked = list(zip(sources, options, strict=True))
-    limits = [chosen.max_tokens or source.max_tokens for source, chosen in asked]
-    # The budget starts small and doubles, so that a loop costs little. Each try writes the response
-    # from its start, which a local model has in its cache.
-    caps, budgets = [], {}
-    for index, ((source, chosen), limit) in enumerate(zip(asked, limits, strict=True)):
-        caps.append(int(limit or token_cap(source.problem, engine.thinks)))
-        at_once = limit or _may_vary(engine, chosen)
-        budgets[index] = caps[index] if at_once else token_budget(source.problem, engine.thinks)
-    written: dict[int, Trace] = {}
-    while budgets:
-        starts, requests = [], []
-        for index, budget in budgets.items():
-            source, chosen, hooked = sources[index], options[index], hooks[index]
-            start = replace(
-                source, text=chosen.prefill, prefill=chosen.prefill, max_tokens=limits[index]
-            )
-            if index in written and chosen.draft:
-                chosen = replace(chosen, draft=written[index].text)
-            starts.append(start)
-            taps = Watcher(hooked, start, index) if hooked else None
-            requests.append(_request(source, chosen, budget, taps))
-        larger = {}
-        for index, start, done in zip(budgets, starts, engine.generate(requests), strict=True):
-            trace = replace(
-                start,
-                text=start.prefill + done.text,
-                finish_reason=done.finish_reason,
-                error=done.error,
-                response_ids=done.ids,
-                fired=[list(positions) for positions in done.fired] or [[] for _ in hooks[index]],
-            )
-            is_intervention = bool(start.prefill or hooks[index])
-            if (
-                budgets[index] < caps[index]
-                and _needs_room(trace, written.get(index))
-                and not (is_intervention and _has_derailed(trace, sources[index]))
-            ):
-                larger[index] = min(2 * budgets[index], caps[index])
-            written[index] = trace
-        budgets = larger
-    traces = list(written.values())
+    asked = enumerate(zip(sources, options, hooks, strict=True))
+    unfinished = responses = [_Response(engine, index, *each) for index, each in asked]
+    while unfinished:
+        requests = [response.request() for response in unfinished]
+        if engine.journaled:
+            requests = list(map(engine.journaled, requests))
+        pairs = zip(unfinished, engine.generate(requests), strict=True)
+        unfinished = [response for response, done in pairs if response.extend(done)]
+    traces = [response.trace for response in responses]
     sound = [index for index, trace in enumerate(traces) if not trace.error]
     finished = [traces[index] for index in sound]
     check_fired([hooks[index] for index in sound], [trace.fired for trace in finished], finished)
     return traces
+
+
+class _Response:
+    """One response while it is written. Its budget starts small and doubles, so a loop costs little.
+
+    An engine that cannot go on in place is asked again, and writes the response from its start.
+    """
+
+    def __init__(
+        self, engine: Engine, index: int, source: Trace, options: Options, hooks: Sequence[Hook]
+    ):
+        self._index, self._source, self._options, self._hooks = index, source, options, hooks
+        limit = options.max_tokens or source.max_tokens
+        self._cap = int(limit or token_cap(source.problem, engine.thinks))
+        at_once = limit or _may_vary(engine, options)
+        self._budget = self._cap if at_once else token_budget(source.problem, engine.thinks)
+        self._start = replace(
+            source, text=options.prefill, prefill=options.prefill, max_tokens=limit
+        )
+        self.trace = self._start
+
+    def request(self) -> Request:
+        source, options = self._source, self._options
+        taps = Watcher(self._hooks, self._start, self._index) if self._hooks else None
+        return Request(
+            Prompt(source.problem.messages, source.prompt),
+            options.prefill,
+            self._budget,
+            tuple(source.problem.stop if options.stop is None else options.stop),
+            float(options.temperature),
+            int(options.seed),
+            draft=_drafter(source, options),
+            speculate=options.draft is not False and (taps is None or taps.allows_drafts),
+            taps=taps,
+            extend=self.extend,
+        )
+
+    def extend(self, done: Completion) -> int:
+        """Take what is written so far, and return a larger budget if it needs one, or else 0."""
+        start, earlier = self._start, self.trace
+        self.trace = trace = replace(
+            start,
+            text=start.prefill + done.text,
+            finish_reason=done.finish_reason,
+            error=done.error,
+            response_ids=done.ids,
+            fired=[list(positions) for positions in done.fired] or [[] for _ in self._hooks],
+        )
+        if self._budget >= self._cap or not _needs_room(trace, earlier):
+            return 0
+        if (start.prefill or self._hooks) and _has_derailed(trace, self._source):
+            return 0
+        self._budget = min(2 * self._budget, self._cap)
+        return self._budget
 
 
 def token_budget(problem: Problem, thinks: bool) -> int:
@@ -158,12 +179,12 @@ def _may_vary(engine: Engine, options: Options) -> bool:
     return engine.tokenizer is None and bool(options.temperature or not engine.greedy)
 
 
-def _needs_room(trace: Trace, earlier: Trace | None) -> bool:
+def _needs_room(trace: Trace, earlier: Trace) -> bool:
     """Whether the response was cut off while still at work, and a larger budget may help."""
     if trace.finish_reason != "length":
         return False
     # A text that did not grow has filled the context. An empty one may hide a thought.
-    if earlier and trace.continuation and trace.text == earlier.text:
+    if trace.continuation and trace.text == earlier.text:
         return False
     reading, length = trace.reading, len(trace.problem.steps)
     if not reading.cut_off or ends_in_loop(trace.text):
@@ -185,20 +206,6 @@ def _has_derailed(trace: Trace, original: Trace) -> bool:
     room = 2 * max([answer.end if answer else 0, *(step.end for step in original.steps)])
     halfway = len(trace.text) - len(trace.continuation) // 2
     return len(trace.continuation) > room and not any(step.end > halfway for step in trace.steps)
-
-
-def _request(source: Trace, options: Options, budget: int, taps: Watcher | None) -> Request:
-    return Request(
-        Prompt(source.problem.messages, source.prompt),
-        options.prefill,
-        budget,
-        tuple(source.problem.stop if options.stop is None else options.stop),
-        float(options.temperature),
-        int(options.seed),
-        draft=_drafter(source, options),
-        speculate=options.draft is not False and (taps is None or taps.allows_drafts),
-        taps=taps,
-    )
 
 
 def _drafter(source: Trace, options: Options) -> Callable[[str], str] | None:

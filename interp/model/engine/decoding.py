@@ -1,6 +1,7 @@
 """One request while it is being generated, and how its next token is chosen."""
 
 import random
+import sys
 from collections.abc import Sequence
 from typing import Literal
 
@@ -29,14 +30,15 @@ class Generation:
         self.request, self.tokenizer = request, tokenizer
         self.ids = tokenizer.ids(request.prompt.text, request.prefill)
         self.start = len(self.ids)
-        self.limit = self.start + request.max_tokens
+        self._context = context or sys.maxsize
+        self.limit = min(self.start + request.max_tokens, self._context)
         self.completion: Completion | None = None
         self._wants_gradients = torch.is_grad_enabled()
-        if context is not None:
-            self.limit = min(self.limit, context)
         if self.start >= self.limit:
             error = f"{self.start} tokens leave no room in the model's context of {context}"
             self.completion = Completion("", "error", error=error)
+        for token in request.chosen:
+            self._take(token)
 
     @property
     def text(self) -> str:
@@ -49,6 +51,10 @@ class Generation:
 
     def accept(self, token: int) -> None:
         """Take the model's next token, and finish if that ends the request."""
+        self.request.on_token(token)
+        self._take(token)
+
+    def _take(self, token: int) -> None:
         used = len(self.ids)
         if token == NO_TOKEN:
             hint = " A hook can cause this too." if self.request.taps else ""
@@ -69,6 +75,9 @@ class Generation:
             fired = tuple(tuple(tap.positions) for tap in self.taps(ids[:used]))
             reason: Literal["stop", "length"] = "stop" if ended else "length"
             self.completion = Completion(text, reason, written, fired=fired)
+            while self.completion and (budget := self.request.extend(self.completion)):
+                self.limit = min(self.start + budget, self._context)
+                self.completion = None if len(self.ids) < self.limit else self.completion
 
     def draw(self, ahead: int = 0) -> tuple[float, float]:
         """The temperature and the uniform number for the token `ahead` of the next.

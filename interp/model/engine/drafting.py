@@ -7,11 +7,11 @@ import numpy as np
 import torch
 
 from interp.model.engine.acceptance import AcceptanceRates
+from interp.model.engine.admission import Admission
 from interp.model.engine.decoding import NO_TOKEN, Generation, choose
 from interp.model.engine.packed import Entry, PackedModel
 
 _MAX_DRAFT = 64
-_MAX_ROWS = 512
 # What a row costs in each pass before any token, for its drafter and its keys, in tokens.
 _ROW_COST = 2.5
 
@@ -28,9 +28,9 @@ def look_up(ids: Sequence[int], length: int) -> list[int]:
 def decode_with_drafts(model: PackedModel, rows: Sequence[Generation]) -> None:
     """Finish every row."""
     given, looked_up = AcceptanceRates(prior=0.95), AcceptanceRates(prior=0.67)
-    waiting = [(row, Entry(row.ids)) for row in rows]
+    admission, waiting = Admission(), [(row, Entry(row.ids)) for row in rows]
     while waiting := [pair for pair in waiting if pair[0].completion is None]:
-        batch = waiting[:_MAX_ROWS]
+        batch = waiting[: admission.count([row for row, _ in waiting], model.pool.capacity)]
         overhead = model.budget.forward_cost / len(batch) + _ROW_COST
         drafts = []
         for row, entry in batch:
@@ -43,7 +43,8 @@ def decode_with_drafts(model: PackedModel, rows: Sequence[Generation]) -> None:
             # A prefill leaves the budget whole, though much of the response is written.
             entry.room = left // 2 if row.request.prefill else left
             entry.taps = row.taps(entry.ids)
-        batch = batch[: model.compute([entry for _, entry in batch])]
+        entries = [entry for _, entry in waiting]
+        batch = batch[: model.compute(entries[: len(batch)], paused=entries[len(batch) :])]
 
         rejected, spared = [], []
         for (row, entry), (draft, source), tokens in zip(
@@ -65,8 +66,10 @@ def decode_with_drafts(model: PackedModel, rows: Sequence[Generation]) -> None:
             else:
                 rejected.append(entry.slots[max(kept, entry.first_new) :])
             entry.slots = entry.slots[:kept]
-            if row.completion and not row.request.prefill and not entry.taps:
-                model.favoured.append(entry.slots)
+            if row.completion:
+                admission.finished(row)
+                if not row.request.prefill and not entry.taps:
+                    model.favoured.append(entry.slots)
         model.pool.take_back(rejected, [*spared, *(entry.slots for _, entry in batch)])
     model.pool.drop_variants()
 

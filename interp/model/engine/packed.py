@@ -108,13 +108,15 @@ class PackedModel:
             self._shared = entry
         self.pool.keep_only([self._shared.slots])
 
-    def compute(self, entries: Sequence[Entry], finished: bool = False) -> int:
+    def compute(
+        self, entries: Sequence[Entry], finished: bool = False, paused: Sequence[Entry] = ()
+    ) -> int:
         """Bring as many leading entries into the cache as fit, and say how many: one at least.
 
         If they are `finished`, no later token needs the keys that a skipped block leaves out.
+        Those that are `paused` keep their slots for as long as there is room.
         """
-        held = [entry.slots for entry in entries if entry.epoch == self.pool.epoch]
-        evictions, most_room = 0, self.pool.unclaimed // (2 * max(1, len(entries)))
+        has_swept, most_room = False, self.pool.unclaimed // (2 * max(1, len(entries)))
         segments: list[Segment] = []
         while len(segments) < len(entries):
             entry = entries[len(segments)]
@@ -123,16 +125,12 @@ class PackedModel:
             placed = self.pool.place(entry.ids, known, entry.variant, entry.first_hooked, room)
             if placed is not None:
                 segments.append(entry.with_taps(placed))
-            elif evictions < 3:
-                self.favoured = [] if evictions else self.favoured
-                spared = [self._shared.slots, *self.favoured, *(held if evictions < 2 else ())]
-                self.pool.keep_only([*spared, *(segment.slots for segment in segments)])
-                evictions += 1
+            elif self._evict(segments, [*entries[len(segments) :], *paused], has_swept):
+                has_swept = True
             elif segments:
                 break
             else:
                 self._allocate(len(entry.ids) * 3 // 2)
-                held = []
         for entry, segment in zip(entries, segments, strict=False):
             entry.slots, entry.epoch = segment.slots, self.pool.epoch
             entry.first_new = segment.start
@@ -205,6 +203,24 @@ class PackedModel:
         """The final states in these slots, whether or not an overflow came before them."""
         assert self._final is not None
         return self._final[upload(slots, self._final.device)]
+
+    def _evict(self, placed: Sequence[Segment], later: Sequence[Entry], has_swept: bool) -> bool:
+        """Free what nobody holds, then the favoured sequences, then the last of the `later` ones.
+
+        Each call takes one of these steps. It returns False if nothing is left to free.
+        """
+        held = [entry for entry in later if entry.epoch == self.pool.epoch]
+        if has_swept and self.favoured:
+            self.favoured = []
+        elif has_swept and held:
+            held.pop()
+        elif has_swept:
+            return False
+        holders: list[Entry | Segment] = [self._shared, *placed, *held]
+        self.pool.keep_only([*self.favoured, *(holder.slots for holder in holders)])
+        for entry in held:
+            entry.epoch = self.pool.epoch
+        return True
 
     def _run_skipping(self, entries: Sequence[Entry], segments: Sequence[Segment]) -> None:
         pairs = [pair for pair in zip(entries, segments, strict=False) if len(pair[1])]
