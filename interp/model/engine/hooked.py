@@ -24,7 +24,13 @@ from interp.model.engine.differentiable import run_with_gradients
 from interp.model.engine.drafting import decode_with_drafts
 from interp.model.engine.following import Follower, outside_inference_mode
 from interp.model.engine.footprint import token_bytes
-from interp.model.engine.hardware import measure_budget, offers_in_place, placement
+from interp.model.engine.hardware import (
+    attention_kernels,
+    measure_budget,
+    offers_in_place,
+    place_for_copy,
+    placement,
+)
 from interp.model.engine.heap import tune_cpu_memory
 from interp.model.engine.in_place import why_no_kernel
 from interp.model.engine.packed import PackedModel, why_not_packed
@@ -172,7 +178,7 @@ class HookedEngine(Engine):
     def begin(self, shared: str) -> None:
         for untrained in self._untrained:
             untrained.begin("")
-        with self.follow().held(), torch.no_grad():
+        with self.follow().held(), torch.no_grad(), attention_kernels():
             if isinstance(self._model, PackedModel):
                 # The last token could merge with what follows it.
                 self._model.restart(self.tokenizer.ids(shared)[:-1])
@@ -204,7 +210,8 @@ class HookedEngine(Engine):
         self.check_tokens(sequence.ids for sequence in sequences)
         with self.alone(), torch.set_grad_enabled(grad):
             if grad and isinstance(self._model, PackedModel):
-                return list(run_with_gradients(self._model, sequences))
+                packed = self._model
+                return self.budget.retrying(lambda: list(run_with_gradients(packed, sequences)))
             return list(self._model.run(sequences))
 
     def fits(self, ids: Sequence[int]) -> bool:
@@ -236,12 +243,8 @@ class HookedEngine(Engine):
             chat=source.chat,
             chat_template_args=source.chat_template_args,
         )
-        device = anatomy.device
-        # The trained weights and their cache stay where they are.
-        room = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else math.inf
-        untrained = HookedEngine(
-            blank, str(device) if 1.5 * model.get_memory_footprint() < room else "cpu"
-        )
+        devices = {parameter.device for parameter in anatomy.model.parameters()}
+        untrained = HookedEngine(blank, place_for_copy(devices, model.get_memory_footprint()))
         # Nobody else holds these weights.
         untrained._follower.source = None
         self._untrained.add(untrained)
@@ -303,7 +306,8 @@ class HookedEngine(Engine):
                 "thread: read what a hook needs beforehand, and batch calls by giving a list."
             )
         try:
-            yield
+            with attention_kernels():
+                yield
         finally:
             self._running.release()
 

@@ -145,12 +145,14 @@ class PackedModel:
                 raise InterpError(
                     f"The device has no room for a cache of {len(entries[0].ids):,} tokens."
                 ) from None
-            return self.compute(entries, finished)
         except BaseException:
             # Slots were handed out but not filled.
             self._allocate(self.pool.capacity)
             raise
-        return len(segments)
+        else:
+            return len(segments)
+        # Inside `except`, the error's traceback would keep the old cache alive.
+        return self.compute(entries, finished)
 
     def run(
         self, sequences: Sequence[Tapped]
