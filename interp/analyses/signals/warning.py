@@ -143,23 +143,32 @@ def _scores(tables: Tables, stage: str, horizon: str) -> Iterator[Row]:
 
 
 def claims(tables: Tables) -> Iterator[Claim]:
+    """The monitors that could be tested come first."""
     if "warning_scores" not in tables:
         return
-    for (stage, horizon), (name, foretells) in _MONITORS.items():
-        statement = f"{foretells} better than position and confidence do"
-        fields: Row = {"unit": AUROC, "cases": "tokens", "topic": "inside"}
-        if name == "warning_stop" and main_prompt(tables) not in (None, "as_asked"):
-            fields["note"] = "Those stops were provoked by the prompt."
-        for row in tables.read("warning_scores", stage=[stage], horizon=[horizon])[:1].itertuples():
-            against = _BASELINES.get(str(row.baseline_method), "")
-            yield Claim.of_row(name, statement, row, against=against, **fields)
+    rows = tables.read("warning_scores", stage=[stage for stage, _ in _MONITORS])
+    rows = rows.sort_values("estimate", key=pd.isna, kind="stable")
+    for row in rows.groupby(["stage", "horizon"]).head(1).itertuples() if len(rows) else ():
+        name, foretells = _MONITORS[str(row.stage), str(row.horizon)]
+        is_provoked = name == "warning_stop" and main_prompt(tables) not in (None, "as_asked")
+        yield Claim.of_row(
+            name,
+            f"{foretells} better than position and confidence do",
+            row,
+            unit=AUROC,
+            cases="boundaries" if row.stage == "stop" else "tokens",
+            against=_BASELINES.get(str(row.baseline_method), ""),
+            topic="inside",
+            note="Those stops were provoked by the prompt." * is_provoked,
+        )
 
 
 def _behind(tables: Tables) -> pd.DataFrame:
     scored = tables.read("warning_scores", ["stage", "horizon", "estimate"]).dropna()
     keys = dict.fromkeys(zip(scored["stage"], scored["horizon"], strict=True))
     parts = [_test_cases(tables, *key)[STEP].assign(stage=key[0], horizon=key[1]) for key in keys]
-    return pd.concat(parts) if parts else pd.DataFrame(columns=STEP)
+    # An earlier release's rows have no stage, and no cases that can be found again.
+    return pd.concat(parts) if parts else pd.DataFrame(columns=[*STEP, "horizon"])
 
 
 _CHART = result_chart(

@@ -120,7 +120,7 @@ def _looks(trace: Trace, made: Decision, parts: Sequence[Node], masses: np.ndarr
         row |= {"keys_start": starts[made.keys[0]], "keys_end": ends[made.keys[-1]]}
     if made.right is False and parts:
         deciding = masses[:, made.queries.index(made.deciding)]
-        cause, positions = parts[deciding.argmax()]
+        cause, positions = parts[int(deciding.argmax())]
         row |= {"cause": cause, "cause_attention": deciding.max()}
         row |= {"cause_start": starts[positions[0]], "cause_end": ends[positions[-1]]}
     return row
