@@ -150,7 +150,8 @@ def test_the_cause_is_the_part_of_the_text_that_gets_most_attention(reader, text
     (made,) = (d for d in decisions(trace) if d.right is False)
     pattern = np.zeros((len(made.queries), len(trace.ids)))
     pattern[:, trace.tokens.before(trace.text.rindex(text) + 1) + 1] = 1
-    row = causes._looks(trace, made, prompt_nodes(trace), pattern)
+    parts = causes._parts(trace, made, prompt_nodes(trace))
+    row = causes._looks(trace, made, parts, causes._masses(parts, pattern))
     assert (row["cause"], row["cause_attention"], row["attention"]) == (cause, 1, 0)
 
 
