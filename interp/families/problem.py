@@ -4,12 +4,13 @@ import hashlib
 import html
 import random
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 from interp.errors import InterpError
+from interp.families.drafts.blocks import BlockReader
 from interp.families.drafts.cursor import Cursor, find_cursor
 from interp.families.drafts.drafter import Drafter
 from interp.families.family import FREE_BUDGET, Family
@@ -264,10 +265,13 @@ class Problem:
         """A function from the continuation of `prefill` so far to a guess at what comes next."""
         return self._drafter(prefill) if self.executable and not self._family.free_form else None
 
-    def cursor(self, text: str) -> Cursor:
-        """Where an unfinished response stands: which step is open, and what comes next in it."""
-        draft = self._drafter("")(text) if self.family and not self.family.free_form else ""
-        return find_cursor(text, draft, self._read_unfinished, len(self.steps))
+    def cursor(self) -> Callable[[str], Cursor]:
+        """A function from an unfinished response to its open step, and what comes next in that."""
+        drafter = self._drafter("") if self.family and not self.family.free_form else None
+        read = drafter.read if drafter else partial(self.read, cut_off=True)
+        return lambda text: find_cursor(
+            text, drafter(text) if drafter else "", read, len(self.steps)
+        )
 
     def foresees(self, part: Literal["operands", "value"]) -> bool:
         """Whether `cursor` can tell that this part of a step comes next."""
@@ -282,11 +286,9 @@ class Problem:
         return with_steps._drafter(text).opening(number)
 
     def _drafter(self, prefill: str) -> Drafter:
-        return Drafter(self.naming, self._read_unfinished, self._lines_after, prefill)
-
-    def _read_unfinished(self, text: str) -> Reading:
         # As cut off, since the last number of an unfinished text is not its answer.
-        return self.read(text, cut_off=True)
+        read = BlockReader(partial(self.read, cut_off=True))
+        return Drafter(self.naming, read, self._lines_after, prefill)
 
     def _lines_after(self, number: int, given: Mapping[str, Value]) -> Iterator[str]:
         """The solution after step `number`, if the steps in `given` have those values."""

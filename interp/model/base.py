@@ -29,8 +29,8 @@ class Request:
     far, the prompt's included, to the hooks that apply to them.
 
     An engine may ignore the rest too. `extend` maps a completion that was cut off to a larger
-    `max_tokens`, or to 0, so that it can go on in place. `chosen` has the tokens that an
-    interrupted call chose for this same request, and `on_token` is told of each further one.
+    `max_tokens` of up to `cap`, or to 0, so that it can go on in place. `chosen` has the tokens
+    that an interrupted call chose for this request, and `on_token` is told of each further one.
     """
 
     prompt: Prompt
@@ -43,6 +43,7 @@ class Request:
     speculate: bool = True
     taps: Callable[[Sequence[int]], Sequence[Tap]] | None = None
     extend: Callable[["Completion"], int] = lambda _: 0
+    cap: int = 0
     chosen: Sequence[int] = ()
     on_token: Callable[[int], None] = lambda _: None
 
@@ -72,8 +73,8 @@ class Engine(ABC):
     capacity: int = 1 << 20
     #: Only an engine that holds the weights has one.
     tokenizer: Any = None
-    #: Every request passes through this. A run puts its journal here.
-    journaled: Callable[[Request], Request] | None = None
+    #: If set, every request passes through this. A run puts its `TokenLog` here.
+    logged: Callable[[Request], Request] | None = None
 
     @abstractmethod
     def render(self, messages: Messages) -> Prompt:

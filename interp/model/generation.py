@@ -99,8 +99,8 @@ def generate(
     unfinished = responses = [_Response(engine, index, *each) for index, each in asked]
     while unfinished:
         requests = [response.request() for response in unfinished]
-        if engine.journaled:
-            requests = list(map(engine.journaled, requests))
+        if engine.logged:
+            requests = list(map(engine.logged, requests))
         pairs = zip(unfinished, engine.generate(requests), strict=True)
         unfinished = [response for response, done in pairs if response.extend(done)]
     traces = [response.trace for response in responses]
@@ -111,7 +111,7 @@ def generate(
 
 
 class _Response:
-    """One response while it is written. Its budget starts small and doubles, so a loop costs little.
+    """A response being written. Its budget starts small and doubles, so a loop costs little.
 
     An engine that cannot go on in place is asked again, and writes the response from its start.
     """
@@ -143,6 +143,7 @@ class _Response:
             speculate=options.draft is not False and (taps is None or taps.allows_drafts),
             taps=taps,
             extend=self.extend,
+            cap=self._cap,
         )
 
     def extend(self, done: Completion) -> int:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
+from interp.families.drafts.blocks import BlockReader
 from interp.model.places import Place
 from interp.model.tokens import Tokens
 from interp.model.trace import Trace
@@ -23,7 +24,8 @@ class Growth:
         #: What a hook has worked out at one layer for the next. It is emptied if the ids change.
         self.memo: dict[object, Any] = {}
         self._known: dict[Place, list[int] | None] = {}
-        self.read = lru_cache(8)(partial(trace.problem.read, prompt=trace.prompt, cut_off=True))
+        read = partial(trace.problem.read, prompt=trace.prompt, cut_off=True)
+        self.read = lru_cache(8)(BlockReader(read) if trace.problem.steps else read)
 
     @property
     def ids(self) -> list[int]:
@@ -33,12 +35,16 @@ class Growth:
         """The whole response that is at hand, and all tokens."""
         return self.trace.text, self.trace.tokens
 
-    def up_to(self, position: int) -> Trace:
-        """The trace that ends with the token at `position`."""
-        trace, (text, tokens) = self.trace, self.written()
+    def text_to(self, position: int) -> str:
+        """The response up to and including the token at `position`."""
+        text, tokens = self.written()
         # A character whose bytes lie in several tokens is not there before the last of them.
         end = min([tokens.ends[position], *tokens.starts[position + 1 : position + 2]])
-        text = text[: max(0, end)].rstrip("\ufffd")
+        return text[: max(0, end)].rstrip("\ufffd")
+
+    def up_to(self, position: int) -> Trace:
+        """The trace that ends with the token at `position`."""
+        trace, text, tokens = self.trace, self.text_to(position), self.written()[1]
         first_chosen = len(trace.ids) - len(trace.response_ids or ())
         return _Unfinished(
             trace.problem,

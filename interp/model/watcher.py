@@ -53,6 +53,8 @@ class Watcher(Growth):
             self.known(place) is None and place.part not in ("answer", "response")
             for place in places
         )
+        self._cursor = start.problem.cursor()
+        self._written = start.text, start.tokens
         self._ids: list[int] = []
         self._views: list[_View] = []
         self._failures: dict[int, Exception] = {}
@@ -64,6 +66,7 @@ class Watcher(Growth):
             raise self._failures[failed]
         if not shared == len(ids) == len(self._ids):
             self._forget_from(shared)
+            self._spell(ids, shared)
         for position in range(len(self._ids), len(ids)):
             self._ids.append(ids[position])
             text = self._look(position) if position >= self._first else None
@@ -81,14 +84,7 @@ class Watcher(Growth):
         return self._ids
 
     def written(self) -> tuple[str, Tokens]:
-        if "written" not in self.memo:
-            start, chosen = self.trace, self._ids[len(self.trace.ids) :]
-            text = start.text + self._tokenizer.decode(self._ids, len(start.ids))
-            tokens = start.tokens.followed_by(
-                self._tokenizer.encode("", "", chosen), len(start.text)
-            )
-            self.memo["written"] = text, tokens
-        return self.memo["written"]
+        return self._written
 
     def seen_from(self, position: int, place: Place) -> Sequence[int]:
         if (known := self.known(place)) is not None:
@@ -119,6 +115,20 @@ class Watcher(Growth):
         written = range(len(self.trace.ids), length)
         return next((p for p in written if ids[p] != self._ids[p]), length)
 
+    def _spell(self, ids: Sequence[int], shared: int) -> None:
+        """Decode again from the last of the `shared` tokens that starts a character."""
+        (text, tokens), first = self._written, len(self.trace.ids)
+        anew = max(first, shared - 1)
+        while anew > first and tokens.starts[anew] < tokens.ends[anew - 1]:
+            anew -= 1
+        origin = tokens.starts[anew] if anew > first else len(self.trace.text)
+        kept = Tokens(tokens.ids[:anew], tokens.starts[:anew], tokens.ends[:anew])
+        later = self._tokenizer.encode("", "", ids[anew:])
+        self._written = (
+            text[:origin] + self._tokenizer.decode(ids, anew),
+            kept.followed_by(later, origin),
+        )
+
     def _forget_from(self, position: int) -> None:
         del self._ids[position:], self._views[max(0, position - self._first) :]
         for fired in self._fired.values():
@@ -128,11 +138,7 @@ class Watcher(Growth):
 
     def _look(self, position: int) -> str:
         """The response up to and including this position."""
-        start = self.trace
-        if position < len(start.ids):
-            text = start.text[: max(0, start.tokens.ends[position])]
-        else:
-            text = start.text + self._tokenizer.decode(self._ids, len(start.ids))
+        text = self.text_to(position)
         if self._needs_cursor:
             self._views.append(self._view(text))
         return text
@@ -143,7 +149,7 @@ class Watcher(Growth):
         step = last.cursor.expected if last else None
         if last and step and len(text) <= step.end and last.foreseen.startswith(text):
             return _View(len(text), last.foreseen, last.cursor)
-        cursor = self.trace.problem.cursor(text)
+        cursor = self._cursor(text)
         return _View(len(text), text + cursor.ahead, cursor)
 
     def _applies(self, place: Place, text: str) -> bool:

@@ -1,11 +1,13 @@
 """What a study will need, from its prompts, the model's configuration and each work's own cost."""
 
+import math
+from collections.abc import Mapping
 from functools import cached_property
 from os.path import commonprefix
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from interp.analyses.framework.work import Cost, Size, Work
+from interp.analyses.framework.work import ALL, Cost, Size, Work
 from interp.families.prompts import raw_prompt
 from interp.model.generation import token_cap
 from interp.model.given import prompt_for
@@ -19,16 +21,24 @@ _SAMPLE = 200
 _FREE_STEPS, _FREE_TOKENS = 8, 200
 _WORKING_BYTES = 10**9
 _REPORT_BYTES = 6 * 10**6
-# Parameters times tokens in one shard: about 40 seconds' work on two cores, or on one large GPU.
-_SHARD_WORK = {"cuda": 4e15, "cpu": 4e12}
-_LARGEST_SHARD = {"cuda": 64, "cpu": 16}
+# Parameters times tokens in one call: about 25 seconds' work on two cores, or on one large GPU.
+_CALL_WORK = {"cuda": 2e15, "cpu": 1.5e12}
+_LARGEST_SHARD = {"cuda": 128, "cpu": 64}
+_SERVED_SHARD = 16
+# The share of the cache that a shard's responses may fill, if other work is to find them there.
+_RESPONSES_SHARE = 0.75
 
 
 class Forecast:
-    """Assumes that the model writes every step once. A served model has no `checkpoint`."""
+    """Assumes that the model writes every step once. A served model has no `checkpoint`.
 
-    def __init__(self, plan: Plan, checkpoint: "Checkpoint | None"):
-        self.plan, self.checkpoint = plan, checkpoint
+    `model` is the record of the model, once it has loaded. No size depends on the clock, so a run
+    can be repeated.
+    """
+
+    def __init__(self, plan: Plan, checkpoint: "Checkpoint | None", model: Mapping[str, Any] = {}):
+        self.plan, self.checkpoint, self._model = plan, checkpoint, model
+        self._device = "cuda" if model.get("device") == "cuda" else "cpu"
         self._config = checkpoint.config.get_text_config() if checkpoint else None
         self._costs: dict[str, Cost] = {}
 
@@ -39,19 +49,43 @@ class Forecast:
             self._costs[work.name] = Cost(*map(fmean, zip(*costs, strict=True)))
         return self._costs[work.name]
 
-    def batch_size(self, device: str | None) -> int:
-        """As many problems as a kill may lose. It does not depend on the clock, so runs repeat."""
-        kind = "cuda" if device == "cuda" else "cpu"
+    def batch_size(self) -> int:
+        """Enough problems to keep passes full, in equal shards, of which each worker gets one."""
         if self._config is None:
-            return _LARGEST_SHARD[kind]
-        layers, d_model = self._config.num_hidden_layers, self._config.hidden_size
-        first = (work for work in self.plan.works if not work.follow_up and self._count(work))
-        work = 12 * layers * d_model**2 * sum(self.cost(work).tokens for work in first)
-        return max(1, min(_LARGEST_SHARD[kind], round(_SHARD_WORK[kind] / work)))
+            return _SERVED_SHARD
+        responses, *others = self.plan.works
+        most, count = _LARGEST_SHARD[self._device], len(self.plan.jobs)
+        if any(map(self.count, others)):
+            fitting = _RESPONSES_SHARE * self._cache_tokens() // self.cost(responses).tokens
+            most = max(1, min(most, int(fitting)))
+        shards = max(math.ceil(count / most), self.plan.study.workers)
+        return math.ceil(count / shards) if shards > 1 else most
+
+    def pace(self, work: Work, batch_size: int) -> tuple[float, int]:
+        """The tokens to compute for one response, and how many responses a kill may lose."""
+        responses, rule, count = self.plan.works[0], work.follow_up, len(self.plan.jobs)
+        tokens = self.cost(work).tokens + self._shared / count * (work is responses)
+        if rule and count <= batch_size and tokens > self.cost(responses).tokens:
+            tokens -= self.cost(responses).tokens  # They are still in the cache.
+        if self._config is None or work.writes or (rule and rule.together):
+            return tokens, ALL
+        parameters = 12 * self._config.num_hidden_layers * self._config.hidden_size**2
+        return tokens, max(1, round(_CALL_WORK[self._device] / parameters / max(1, tokens)))
+
+    def _cache_tokens(self) -> int:
+        import torch
+
+        from interp.model.engine.footprint import token_bytes
+        from interp.model.engine.hardware import measure_budget
+
+        if recorded := self._model.get("pass_size"):
+            return recorded["pool_tokens"]
+        size = token_bytes(self._config, getattr(torch, self._model["dtype"]))
+        return measure_budget(set(), size, heads=1).pool_tokens
 
     def __str__(self) -> str:
         plan, checkpoint = self.plan, self.checkpoint
-        totals = [[self._count(work) * amount for amount in self.cost(work)] for work in plan.works]
+        totals = [[self.count(work) * amount for amount in self.cost(work)] for work in plan.works]
         tokens, disk = map(sum, zip(*totals, strict=True))
         thinks = bool(checkpoint and checkpoint.tokenizer.thinks)
         longest = self._shared + max(
@@ -82,7 +116,7 @@ class Forecast:
             f"weights, {_size(cache)} of cache for the longest sequence, 1 GB to work in)"
         )
 
-    def _count(self, work: Work) -> int:
+    def count(self, work: Work) -> int:
         """How many responses the work covers."""
         jobs, rule = self.plan.jobs, work.follow_up
         if rule is None:

@@ -17,7 +17,9 @@ class Executor:
     do: Callable[[Sequence[Shard]], Iterable[Shard]]
     #: The name of the work in hand and the tokens computed so far, as far as they are known.
     activity: Callable[[], tuple[str, int]]
+    #: How many of the forecast tokens of the shards in hand are done, as far as that is known.
+    in_hand: Callable[[], float] = lambda: 0.0
 
 
 def local_executor(worker: Worker) -> Executor:
-    return Executor(worker.describe(), partial(map, worker.do), worker.activity)
+    return Executor(worker.describe(), partial(map, worker.do), worker.activity, worker.in_hand)

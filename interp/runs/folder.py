@@ -181,6 +181,10 @@ class RunFolder:
         for journal in self.path.glob(f".{label}.journal"):
             self._apply(journal)
 
+    def texts_file(self, shard: str) -> Path:
+        """Where the texts that a shard has not stored yet are kept as they grow."""
+        return self.path / f".{shard}.texts"
+
     def remove_drafts(self) -> None:
         """Remove what interrupted changes left behind. No worker may be writing."""
         with writing(self.path):

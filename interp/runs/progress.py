@@ -1,53 +1,55 @@
 """Showing what a run is doing, how fast, and how long is left."""
 
-import math
 import threading
-from collections.abc import Callable, Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from datetime import timedelta
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
+from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+from interp.runs.executor import Executor
+from interp.runs.shards import Shard
 
 #: Seconds between two lines in a log. A terminal shows one line, which changes every second.
 LOG_INTERVAL = 8.0
 
 
-class Stage:
-    """The progress of a stage, counted in tokens. `sizes` has each shard's problems and tokens."""
+class StudyProgress:
+    """The progress of all stages, counted in the tokens that each is forecast to take.
 
-    def __init__(
-        self,
-        name: str,
-        sizes: Mapping[str, tuple[int, float]],
-        activity: Callable[[], tuple[str, int]],
-        console: Console,
-    ):
-        self._name, self._sizes, self._activity = name, sizes, activity
-        self._problems, tokens = zip(*sizes.values(), strict=True)
-        self._largest, self._problems_done, self._tokens_done = max(tokens), 0, 0.0
-        self._tokens_at_start = self._tokens_at_last_shard = activity()[1]
-        bar = [BarColumn(20)] if console.is_terminal else []
-        columns: list[Any] = [*bar, "{task.description}", TimeRemainingColumn(), "left"]
-        self.display = Progress(*columns, console=console, speed_estimate_period=math.inf)
-        self.display.advance(self.display.add_task(name, total=sum(tokens)), 0)
+    `due` has those tokens by stage. A stage corrects its own once it is laid out.
+    """
 
-    def stored(self, shard: str) -> None:
-        self._problems_done += self._sizes[shard][0]
-        self._tokens_done += self._sizes[shard][1]
-        self._tokens_at_last_shard = self._activity()[1]
+    def __init__(self, due: dict[str, float], console: Console):
+        self.due, self._console = due, console
+        self._done, self._started = 0.0, 0.0
 
-    def update(self) -> None:
-        (task,), (work, tokens) = self.display.tasks, self._activity()
-        text = f"{self._name} ({work})" if work and work != self._name else self._name
-        text += f": {self._problems_done} of {sum(self._problems)},"
-        if tokens > self._tokens_at_start and task.elapsed:
-            text += f" {(tokens - self._tokens_at_start) / task.elapsed:,.0f} tokens/s,"
-        # The shard in hand never counts as finished: a thinking model can write many times more.
-        in_hand = tokens - self._tokens_at_last_shard
-        done = self._tokens_done + min(in_hand, 0.9 * self._largest)
-        self.display.advance(task.id, done - task.completed)
-        self.display.update(task.id, description=text + " at least" * (in_hand > self._largest))
+    def do(
+        self, name: str, shards: Sequence[Shard], sizes: Mapping[str, float], executor: Executor
+    ) -> None:
+        """Have these shards done, whose tokens are in `sizes`, and show the study's time left."""
+        self._started = self._started or time.perf_counter()
+        bar = [BarColumn(20)] if self._console.is_terminal else []
+        display = Progress(*bar, "{task.description}", console=self._console)
+        task = display.add_task(name, total=1)
+
+        def update() -> None:
+            total, (work, tokens) = sum(self.due.values()), executor.activity()
+            share = min(1.0, (self._done + executor.in_hand()) / total) if total else 0.0
+            seconds = time.perf_counter() - self._started
+            text = f"{name} ({work})" if work and work != name else name
+            text += f": {share:.0%} of the study,"
+            text += f" {tokens / seconds:,.0f} tokens/s," if tokens else ""
+            # A model that thinks can write many times what was forecast.
+            text += " at least" * (tokens > 2 * share * total > 0 and share < 1)
+            left = timedelta(seconds=round(seconds * (1 - share) / share)) if share else "-:--:--"
+            display.update(task, completed=share, description=f"{text} {left} left")
+
+        with shown(display, update):
+            for shard in executor.do(shards):
+                self._done += sizes[shard.name]
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from interp.runs.folder import UNFINISHED, RunFolder, json_bytes, parquet_bytes
 from interp.runs.models import known_before_loading, open_engine
 from interp.runs.plan import Plan
 from interp.runs.preflight import check_needed_sites, check_works
-from interp.runs.progress import Stage, show_wait, shown
+from interp.runs.progress import StudyProgress, show_wait
 from interp.runs.record import run_record
 from interp.runs.reporting import check_results_replaceable, write_results
 from interp.runs.schema import FIRST_PASS
@@ -114,18 +114,21 @@ def _measure(
         superseded.set_aside(folder, plan)
         if earlier["study"]["max_tokens"] != plan.study.max_tokens:
             superseded.reopen_cut_off(folder, plan)
-    forecast = Forecast(plan, checkpoint)
-    record = run_record(plan, model, _batch_size(plan, forecast, model, earlier), earlier)
+    forecast = Forecast(plan, checkpoint, model)
+    record = run_record(plan, model, _batch_size(plan, forecast, earlier), earlier)
     if not earlier or any(record[key] != earlier[key] for key in ("study", "inputs")):
         folder.change("run", [*UNFINISHED, ("run.json", json_bytes(record))])
 
     _store_file_columns(plan, folder)
-    follow_ups = []
-    for stage, shards in stages(plan, folder, record["study"]["batch_size"]):
+    follow_ups, size = [], record["study"]["batch_size"]
+    progress = StudyProgress(_follow_ups_due(forecast, folder, size), console)
+    for stage, shards in stages(forecast, folder, size):
         align(folder, stage, shards)
-        _do(stage, shards, executor, forecast, folder, console)
+        _do(stage, shards, executor, folder, progress)
         settle_columns(folder, plan.works)
         follow_ups += [shard.name for shard in shards if stage != FIRST_PASS]
+    for path in folder.path.glob(folder.texts_file("*").name):
+        path.unlink()
     write_atomically(folder.path / "run.json", json_bytes(record | {"follow_up_parts": follow_ups}))
 
 
@@ -147,41 +150,40 @@ def _start_executor(
     return local_executor(worker)
 
 
-def _batch_size(
-    plan: Plan, forecast: Forecast, model: dict[str, Any], earlier: dict[str, Any] | None
-) -> int:
+def _batch_size(plan: Plan, forecast: Forecast, earlier: dict[str, Any] | None) -> int:
     if plan.study.batch_size:
         return plan.study.batch_size
     if earlier and all(earlier["study"][key] == plan.record[key] for key in ("analyses", "steps")):
         return earlier["study"]["batch_size"]
-    return forecast.batch_size(model.get("device"))
+    return forecast.batch_size()
+
+
+def _follow_ups_due(forecast: Forecast, folder: RunFolder, size: int) -> dict[str, float]:
+    """The tokens that each follow-up is likely to need, before it can be laid out."""
+    due = {}
+    for work in (work for work in forecast.plan.works if work.follow_up):
+        stored = sum(len(manifest.problems) for manifest in folder.manifests(work.name).values())
+        due[work.name] = max(0, forecast.count(work) - stored) * forecast.pace(work, size)[0]
+    return due
 
 
 def _do(
     stage: str,
     shards: Sequence[Shard],
     executor: Callable[[], Executor],
-    forecast: Forecast,
     folder: RunFolder,
-    console: Console,
+    progress: StudyProgress,
 ) -> None:
-    missing = {shard.name: shard.missing(folder.manifest(shard.name)) for shard in shards}
-    if not (due := [shard for shard in shards if missing[shard.name]]):
-        return
-    started = executor()
-    folder.change("run", UNFINISHED)
     sizes = {
-        shard.name: (
-            len({name for _, names in missing[shard.name] for name in names}),
-            sum(forecast.cost(a.work).tokens * len(names) for a, names in missing[shard.name]),
-        )
-        for shard in due
+        shard.name: sum(asked.tokens * len(names) for asked, names in missing)
+        for shard in shards
+        if (missing := shard.missing(folder.manifest(shard.name)))
     }
-    name = "responses" if stage == FIRST_PASS else stage
-    progress = Stage(name, sizes, started.activity, console)
-    with shown(progress.display, progress.update):
-        for shard in started.do(due):
-            progress.stored(shard.name)
+    progress.due[stage] = sum(sizes.values())
+    if due := [shard for shard in shards if shard.name in sizes]:
+        started = executor()
+        folder.change("run", UNFINISHED)
+        progress.do("responses" if stage == FIRST_PASS else stage, due, sizes, started)
 
 
 def _check_some_succeeded(folder: RunFolder) -> None:

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from interp.analyses.framework.work import Rows, Work
+from interp.analyses.framework.work import ALL, Rows, Work
 from interp.runs.folder import Change, RunFolder, manifest_file, parquet_bytes, table_file
 from interp.runs.manifest import Manifest
 from interp.runs.plan import Job
@@ -22,12 +22,17 @@ from interp.runs.schema import common_schema, conformed, joined, to_table
 
 @dataclass(frozen=True)
 class Assignment:
-    """One piece of work on some problems. `version` covers all else that its rows depend on."""
+    """One piece of work on some problems. `version` covers all else that its rows depend on.
+
+    One problem is expected to take `tokens`, and one call gets `at_once` problems at most.
+    """
 
     work: Work
     version: str
     problems: tuple[str, ...]
     choice: Any = None
+    tokens: float = 0.0
+    at_once: int = ALL
 
 
 @dataclass(frozen=True)
@@ -44,12 +49,16 @@ class Shard:
         return f"{self.stage}-{self.index:06}"
 
     def missing(self, manifest: Manifest | None) -> list[tuple[Assignment, list[str]]]:
-        """The work that the manifest does not cover, with the problems that it is still due on."""
+        """The work that the manifest does not cover, with the problems that it is still due on.
+
+        Work on more problems than one call gets is listed in equal pieces.
+        """
         missing = []
         for asked in self.assignments:
             done = set(manifest.done(asked.work.name, asked.version) if manifest else ())
             if due := [name for name in asked.problems if name not in done]:
-                missing.append((asked, due))
+                pieces = np.array_split(np.array(due, object), -(-len(due) // asked.at_once))
+                missing += [(asked, piece.tolist()) for piece in pieces]
         return missing
 
     def accepts(self, manifest: Manifest) -> bool:

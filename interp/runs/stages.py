@@ -7,6 +7,7 @@ from itertools import chain
 import joblib
 
 from interp.analyses.framework.work import FollowUp, Work
+from interp.runs.estimate import Forecast
 from interp.runs.folder import UNFINISHED, Change, RunFolder, deletions
 from interp.runs.manifest import Manifest
 from interp.runs.plan import Job, Plan
@@ -14,26 +15,28 @@ from interp.runs.schema import FIRST_PASS
 from interp.runs.shards import Assignment, Contents, Shard
 
 
-def stages(plan: Plan, folder: RunFolder, size: int) -> Iterator[tuple[str, list[Shard]]]:
+def stages(forecast: Forecast, folder: RunFolder, size: int) -> Iterator[tuple[str, list[Shard]]]:
     """Each stage with its shards. A follow-up is laid out only once all before it is stored."""
-    yield FIRST_PASS, first_pass(plan, size)
-    for work in plan.works:
+    yield FIRST_PASS, first_pass(forecast, size)
+    for work in forecast.plan.works:
         if work.follow_up:
-            yield work.name, follow_up(plan, work, folder, work.follow_up.together or size)
+            yield work.name, follow_up(forecast, work, folder, size)
 
 
-def first_pass(plan: Plan, size: int) -> list[Shard]:
+def first_pass(forecast: Forecast, size: int) -> list[Shard]:
+    plan = forecast.plan
+
     def assignments(jobs: Sequence[Job]) -> Iterator[Assignment]:
         for work in plan.works:
             covered = tuple(job.id for job in jobs if plan.covers(work, job))
             if covered and not work.follow_up:
-                yield Assignment(work, work.version, covered)
+                yield Assignment(work, work.version, covered, None, *forecast.pace(work, size))
 
     batches = enumerate(_batches(plan.jobs, size))
     return [Shard(FIRST_PASS, index, jobs, list(assignments(jobs))) for index, jobs in batches]
 
 
-def follow_up(plan: Plan, work: Work, folder: RunFolder, size: int) -> list[Shard]:
+def follow_up(forecast: Forecast, work: Work, folder: RunFolder, size: int) -> list[Shard]:
     assert work.follow_up is not None
     together, choice = work.follow_up.together, work.follow_up.choose(folder.tables)
     chosen = joblib.hash(choice)
@@ -41,10 +44,10 @@ def follow_up(plan: Plan, work: Work, folder: RunFolder, size: int) -> list[Shar
     def assignment(jobs: Sequence[Job]) -> Assignment:
         ids = tuple(job.id for job in jobs)
         facts = hashlib.sha256(ascii((chosen, ids if together else ())).encode()).hexdigest()[:16]
-        return Assignment(work, work.version + facts, ids, choice)
+        return Assignment(work, work.version + facts, ids, choice, *forecast.pace(work, size))
 
-    selected = _selected(plan, work.follow_up, plan.limit(work), folder)
-    batches = enumerate(_batches(selected, size))
+    selected = _selected(forecast.plan, work.follow_up, forecast.plan.limit(work), folder)
+    batches = enumerate(_batches(selected, together or size))
     return [Shard(work.name, index, jobs, [assignment(jobs)]) for index, jobs in batches]
 
 

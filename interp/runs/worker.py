@@ -1,8 +1,9 @@
 """Doing one shard of a run: a batch of problems, from prompts to stored tables."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from os.path import commonprefix
 from typing import Any
 
@@ -16,30 +17,40 @@ from interp.runs.folder import RunFolder
 from interp.runs.models import model_record
 from interp.runs.plan import Job
 from interp.runs.schema import FIRST_PASS
-from interp.runs.shards import Contents, Shard
+from interp.runs.shards import Assignment, Contents, Shard
 from interp.runs.study import Study
+from interp.runs.token_log import TokenLog
 from interp.stats.tables import Row
 
 #: A shard that takes longer than this many seconds stores what it has between two pieces of work.
-PATIENCE = 45.0
+PATIENCE = 15.0
 
 _RESPONSE = ["problem_id", "response", "response_ids", "finish_reason", "error"]
 
 
 class Worker:
-    """Holds the model. A shard's tables depend on that shard alone, not on those done before it."""
+    """Holds the model. Up to rounding, a shard's tables do not depend on what was done before."""
 
     def __init__(self, engine: Engine, study: Study, settings: Settings, folder: RunFolder):
         self.engine, self.study, self.settings, self.folder = engine, study, settings, folder
         self._guidance = settings.guide.hooks() if settings.guide else []
         self.model, self._version = Model(engine, self._guidance), engine.version()
         self._work, self._since, self._sized = "", 0.0, False
+        #: The problems for which the cache was last emptied.
+        self._cached: set[str] = set()
+        #: The forecast of the shard's finished work and of that in hand, and the tokens before it.
+        self._progress = 0.0, 0.0, 0
 
     def describe(self) -> dict[str, Any]:
         return model_record(self.engine)
 
     def activity(self) -> tuple[str, int]:
         return self._work, self.engine.tokens_done
+
+    def in_hand(self) -> float:
+        """How much of the shard is done, in forecast tokens. Work in hand never counts as whole."""
+        finished, expected, before = self._progress
+        return finished + min(self.engine.tokens_done - before, 0.9 * expected)
 
     def do(self, shard: Shard) -> Shard:
         """Do the work that the shard still lacks, and return the shard once it is stored."""
@@ -53,32 +64,53 @@ class Worker:
         contents.resume(self.folder)
         contents.usage.pop("failed_requests", None)
         self._since = time.perf_counter()
-        self.engine.begin(self._shared_start(shard.jobs))
-        traces = None
+        facts = self.folder.info["model"], self.settings.seed, str(self.settings.guide)
+        self._log = TokenLog(self.folder.texts_file(shard.name), facts)
+        # A follow-up on the same problems finds their texts in the cache.
+        if shard.stage == FIRST_PASS or not self._cached >= {job.id for job in shard.jobs}:
+            self.engine.begin(self._shared_start(shard.jobs))
+            self._cached = {job.id for job in shard.jobs}
+        traces, patience = cache(partial(self._stored_traces, contents)), PATIENCE
         try:
             for asked, due in shard.missing(self.folder.manifest(shard.name)):
-                if time.perf_counter() - self._since > PATIENCE:
+                if time.perf_counter() - self._since > patience and not contents.is_empty:
                     self._store(contents)
-                work, wanted = asked.work, set(due)
-                self._work = work.name
-                if "problems" in work.tables:
-                    chosen = self._respond([job for job in shard.jobs if job.id in wanted])
-                else:
-                    traces = self._stored_traces(contents) if traces is None else traces
-                    chosen = [trace for trace in traces if trace.problem.id in wanted]
-                choice = (asked.choice,) if work.follow_up else ()
-                # Only a user's analysis has a version, and only that may edit the model.
-                with self.engine.held(trusted=not work.version):
-                    output = (
-                        work.measure(self.model, chosen, self.settings, *choice) if chosen else ()
-                    )
-                    contents.add(work, due, iter(output))
+                    self._log.clear()
+                    # Large tables take long to write, and are then written less often.
+                    patience = PATIENCE * max(1.0, time.perf_counter() - self._since)
+                finished = self._progress[0] + self._progress[1]
+                self._progress = finished, asked.tokens * len(due), self.engine.tokens_done
+                self._measure(asked, due, contents, traces)
         except Exception:
             if not contents.is_empty:
                 self._store(contents)
             raise
+        finally:
+            self.engine.logged = None
         self._store(contents)
+        self._log.clear()
+        self._progress = 0.0, 0.0, 0
         return shard
+
+    def _measure(
+        self,
+        asked: Assignment,
+        due: list[str],
+        contents: Contents,
+        traces: Callable[[], list[Trace]],
+    ) -> None:
+        work, wanted, self._work = asked.work, set(due), asked.work.name
+        # Only a user's analysis has a version, and only that may edit the model.
+        logged = self._log.following((work.name, asked.version, due))
+        self.engine.logged = None if work.version else logged
+        if "problems" in work.tables:
+            chosen = self._respond([job for job in contents.shard.jobs if job.id in wanted])
+        else:
+            chosen = [trace for trace in traces() if trace.problem.id in wanted]
+        choice = (asked.choice,) if work.follow_up else ()
+        with self.engine.held(trusted=not work.version):
+            output = work.measure(self.model, chosen, self.settings, *choice) if chosen else ()
+            contents.add(work, due, iter(output))
 
     def _store(self, contents: Contents) -> None:
         if self.engine.version() != self._version:

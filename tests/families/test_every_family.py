@@ -2,12 +2,14 @@
 
 import pickle
 import random
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 import interp
 from interp.families.counterfactuals import counterfactual
+from interp.families.drafts.blocks import BlockReader
 from interp.families.registry import BUILT_IN, load_family
 from interp.families.scoring.rows import problem_row, step_rows
 from interp.runs import launch, runner
@@ -72,16 +74,29 @@ def test_the_drafter_foresees_the_worked_solution(family):
 
 def test_the_cursor_finds_each_value_before_it_is_written(family):
     problem = drawn(family)[0]
-    text = problem.solution()
+    text, cursor = problem.solution(), problem.cursor()
     for step in problem.read(text).steps:
-        due, ahead, within = (
-            problem.cursor(text[:end])
-            for end in (step.start, step.value_start, step.value_start + 1)
-        )
-        assert (due.step, due.done, due.begun) == (step.number, step.number - 1, False)
-        assert (ahead.step, ahead.coming, within.inside) == (step.number, "value", "value")
-    assert problem.cursor(text[: text.index("<answer>")]).step is None
-    assert problem.cursor(text[: text.index("<answer>") + 8]).coming == "answer"
+        due, ahead = cursor(text[: step.start]), cursor(text[: step.value_start])
+        assert (due.step, due.done) == (step.number, step.number - 1)
+        assert (ahead.step, ahead.expected.value_start) == (step.number, step.value_start)
+    assert cursor(text[: text.index("<answer>")]).step is None
+
+
+@pytest.mark.parametrize("change", ["none", "preface", "repeat", "skip"])
+def test_reading_in_blocks_equals_reading_whole(family, change):
+    problem = drawn(family, steps=26, n=1)[0]
+    lines = problem.solution().splitlines(keepends=True)
+    lines = {
+        "none": lines,
+        "preface": ["Here is the working.\n\n", *lines],
+        "repeat": [*lines[:19], lines[2], *lines[19:]],
+        "skip": [*lines[:18], *lines[19:]],
+    }[change]
+    whole = partial(problem.read, cut_off=True)
+    blocks = BlockReader(whole)
+    for count in (16, 17, 20, 25, len(lines)):
+        for text in ("".join(lines[:count]), "".join(lines[:count])[:-4]):
+            assert blocks(text) == whole(text)
 
 
 def test_an_opening_starts_its_step_and_holds_no_value(family):

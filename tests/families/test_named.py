@@ -52,8 +52,8 @@ def test_a_value_that_runs_into_the_cut_is_none():
 
 @pytest.mark.parametrize("lead", ["", "  ", "- ", "2. ", "Step 2: "])
 def test_a_value_is_foreseen_after_a_bullet(lead):
-    cursor = COPIES.cursor(f"a = 3\n{lead}c =")
-    assert (cursor.step, cursor.done, cursor.coming) == (2, 1, "value")
+    cursor = COPIES.cursor()(text := f"a = 3\n{lead}c =")
+    assert (cursor.step, cursor.done, cursor.expected.value_start) == (2, 1, len(text) + 1)
 
 
 def test_operands_have_their_names_values_and_spans():

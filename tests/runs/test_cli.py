@@ -5,13 +5,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
-from rich.console import Console
 
 import interp
 from interp.model.checkpoint import Checkpoint
 from interp.runs.launch import check_study, default_folder
 from interp.runs.plan import make_plan
-from interp.runs.progress import Stage
 from interp.runs.study import load_study
 from tests import tiny
 from tests.model.server.mock_server import MockServer, completion, failure
@@ -353,24 +351,3 @@ def test_a_given_response_that_overflows_gets_an_error_and_no_signals(tmp_path, 
     errors = run.table("problems")["error"]
     assert errors.isna().tolist() == [True, False] and "another dtype" in errors[1]
     assert set(run.table("answer_attention")["problem_id"]) == {"sound"}
-
-
-def test_progress_gives_the_stage_the_rate_and_the_time_left():
-    now = {"seconds": 1, "tokens": 0}
-    console = Console(get_time=lambda: now["seconds"], force_terminal=False, width=100)
-    sizes = {"a": (2, 1000), "b": (2, 1000)}
-    stage = Stage("responses", sizes, lambda: ("lens", now["tokens"]), console)
-
-    def line():
-        stage.update()
-        with console.capture() as printed:
-            console.print(stage.display)
-        return printed.get().strip()
-
-    now |= {"seconds": 11, "tokens": 500}
-    assert line() == "responses (lens): 0 of 4, 50 tokens/s, 0:00:30 left"
-    now |= {"seconds": 21, "tokens": 1200}
-    stage.stored("a")
-    assert line() == "responses (lens): 2 of 4, 60 tokens/s, 0:00:20 left"
-    now |= {"seconds": 191, "tokens": 9500}
-    assert line().endswith("50 tokens/s, at least 0:00:10 left")

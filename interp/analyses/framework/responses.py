@@ -163,4 +163,5 @@ RESPONSES = Work(
     measure,
     {"problems": PROBLEMS, "steps": STEPS},
     lambda size: Cost(size.whole, 2 * size.response + 40 * size.steps),
+    writes=True,
 )

@@ -136,6 +136,9 @@ class Work:
     follow_up: FollowUp | None = None
     #: The kinds of attention site that it cannot do without, such as "hook_pattern".
     sites: tuple[str, ...] = ()
+    #: Whether it mostly writes whole responses. A run stores those as they grow, so such work gets
+    #: all of a shard's problems in one call. Other work gets as many as a kill may lose.
+    writes: bool = False
     #: Rows that another version stored are measured again.
     version: str = ""
     #: Raises an InterpError, before weights load, for `(settings, the model's identity)`.

@@ -6,30 +6,23 @@ needs no second reader for half-written steps.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 from interp.reading.response import Reading, WrittenStep
-
-Part = Literal["operands", "value", "answer"]
 
 _TAG = "<answer>"
 
 
 @dataclass(frozen=True)
 class Cursor:
-    """`step` is being written, or is due if it has not `begun`. It is None when none is.
+    """`step` is being written, or is due. It is None when none is.
 
-    `done` is the last step before it that the text has finished, or 0. `coming` starts after at
-    most white space, and `inside` is what the text ends in. `ahead` is the
-    expected rest of the line, and `expected` is the step as read from the text with `ahead` added.
-    Both are empty where the model has left the format, so that nothing can be foreseen.
+    `done` is the last step before it that the text has finished, or 0. `ahead` is the expected rest
+    of the line, and `expected` is the step as read from the text with `ahead` added. Both are empty
+    where the model has left the format, so that nothing can be foreseen.
     """
 
     step: int | None
     done: int = 0
-    begun: bool = False
-    coming: Part | None = None
-    inside: Part | None = None
     ahead: str = ""
     expected: WrittenStep | None = None
 
@@ -43,28 +36,9 @@ def find_cursor(text: str, draft: str, read: Callable[[str], Reading], length: i
     step = next((s for s in on_line if s.end >= len(text)), on_line[-1] if on_line else None)
     done = next((s.number for s in reversed(reading.steps) if s.end <= len(text) and s != step), 0)
 
-    tag = text.rfind(_TAG)
-    if tag >= 0 or any(answer.frame_start < len(text) for answer in reading.answers):
-        written = text[tag + len(_TAG) :]
-        if tag < 0 or "<" in written:
-            return Cursor(None, done)
-        return (
-            Cursor(None, done, inside="answer")
-            if written.strip()
-            else Cursor(None, done, coming="answer")
-        )
+    if _TAG in text or any(answer.frame_start < len(text) for answer in reading.answers):
+        return Cursor(None, done)
     if step is None:
         over = 0 < length <= done or (line and _TAG.startswith(line))
-        return Cursor(None if over else done + 1, done, bool(line.strip()))
-
-    spans: dict[Part, tuple[int | None, int | None]] = {"value": (step.value_start, step.value_end)}
-    if restated := [(o.start, o.end) for o in step.operands if o.start is not None]:
-        spans["operands"] = restated[0][0], restated[-1][1]
-    coming = inside = None
-    for part, (start, end) in spans.items():
-        if start is not None and end is not None:
-            if start >= len(text) and not ahead[: start - len(text)].strip():
-                coming = coming or part
-            elif start < len(text) <= end:
-                inside = inside or part
-    return Cursor(step.number, done, step.start < len(text), coming, inside, ahead, step)
+        return Cursor(None if over else done + 1, done)
+    return Cursor(step.number, done, ahead, step)

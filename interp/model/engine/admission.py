@@ -1,9 +1,9 @@
 """Which rows of a call are written now: only as many as the cache can hold to their end.
 
-A row's budget says little about its length, so a row claims three times the slots that it has, or
-as many as the longest finished row had, and never more than its budget allows. The last rows pause
-as the first ones grow, and may lose their slots. As they pause at a third of their share of the
-cache, computing them again adds at most 1 / 3e, or 12%, to the work.
+A row's budget says little about its length, so a row claims twice the slots that it has, or as
+many as the longest finished row needed, and never more than it may write. The last rows pause as
+the first ones grow, and may lose their slots. As they pause at half of their share of the cache,
+computing them again adds at most 1 / 2e, or 18%, to the work.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from os.path import commonprefix
 from interp.model.engine.decoding import Generation
 from interp.model.engine.packed import Entry
 
-_GROWTH = 3
+_GROWTH = 2
 _MAX_ROWS = 512
 
 
@@ -30,7 +30,7 @@ class Admission:
         for index, row in enumerate(waiting[:_MAX_ROWS]):
             shared = self._shared_with(before, row)
             likely = max(_GROWTH * (len(row.ids) - shared), row.start - shared + self._longest)
-            claimed += min(likely, row.limit - shared)
+            claimed += min(likely, max(row.limit, row.start + row.request.cap) - shared)
             if claimed > capacity:
                 return max(1, index)
             before = row

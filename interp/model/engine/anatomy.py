@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from interp.errors import InterpError
 from interp.model.checkpoint import share_weights
-from interp.model.engine.hardware import use_onednn
+from interp.model.engine.linear import use_onednn
 from interp.model.engine.numbering import renumber_blocks
 from interp.model.engine.outline import bridged_outline, known_outline
 from interp.model.engine.windows import find_windows

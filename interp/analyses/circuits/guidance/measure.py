@@ -121,6 +121,7 @@ REPAIR = Work(
     lambda size: Cost(size.prompt + 3 * size.response, 6 * size.response),
     marks={"condition": ["unguided", "guided", "random", "forbid"]},
     follow_up=FollowUp("test", tuned_guide),
+    writes=True,
 )
 EACH_STAGE = Work(
     "repair_stages",
@@ -129,4 +130,5 @@ EACH_STAGE = Work(
     lambda size: Cost(size.prompt + 4 * size.response, 6 * size.response),
     marks={"condition": ["instruction", "fetch", "stop"]},
     follow_up=FollowUp("test", tuned_guide),
+    writes=True,
 )
