@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -20,7 +20,7 @@ from interp.runs.shards import Shard
 from interp.runs.study import Study
 from interp.runs.worker import Worker
 
-# How often a dead worker is replaced, and a shard is given to it again.
+# How often a dead worker is replaced in one stage of a run.
 _TRIES = 3
 
 
@@ -35,6 +35,10 @@ class Replica:
         if not self._out.is_dir():
             raise InterpError(f"A worker cannot see {self._out}. Use shared storage.")
         return self._load().describe()
+
+    def ready(self) -> int:
+        """Answers once the replica has a place on a node. That takes no tokens."""
+        return 0
 
     def do(self, shard: Shard) -> int:
         """Returns the tokens that it took."""
@@ -62,13 +66,11 @@ def ray_executor(plan: Plan, folder: RunFolder) -> Iterator[Executor]:
     try:
         if ours:
             _connect(ray, study.ray_address)
-        actor = ray.remote(Replica).options(
-            **_resources(study, ray.cluster_resources()),
-            max_restarts=_TRIES,
-            max_task_retries=_TRIES,
-        )
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        actor = ray.remote(Replica).options(**_resources(study, nodes))
         arguments = _with_absolute_paths(study), plan.settings, folder.path.resolve()
-        replicas += [actor.remote(*arguments) for _ in range(study.workers)]
+        start = partial(actor.remote, *arguments)
+        replicas += [start() for _ in range(study.workers)]
         model, *others = ray.get([replica.describe.remote() for replica in replicas])
         # Cards differ in free memory. Every worker takes the pass size that the run records.
         if any(other | {"pass_size": None} != model | {"pass_size": None} for other in others):
@@ -77,14 +79,13 @@ def ray_executor(plan: Plan, folder: RunFolder) -> Iterator[Executor]:
             )
         tokens: list[int] = []
         with _users_code_by_value(ray, plan):
-            yield Executor(
-                model, partial(_distribute, ray, replicas, tokens), lambda: ("", sum(tokens))
-            )
+            distribute = partial(_distribute, ray, start, replicas, tokens)
+            yield Executor(model, distribute, lambda: ("", sum(tokens)))
     except ray.exceptions.RayTaskError as error:
         raise error.cause if isinstance(error.cause, InterpError | OSError) else error from None
-    except ray.exceptions.RayActorError as error:
+    except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError) as error:
         raise InterpError(
-            "A worker kept dying. Finished parts are stored; run again to go on."
+            "A worker died while loading, or kept dying. Finished parts are stored; run again to go on."
         ) from error
     except ConnectionError as error:
         raise InterpError(
@@ -127,16 +128,22 @@ def _connect(ray: Any, address: str | None) -> None:
         )
 
 
-def _resources(study: Study, cluster: dict[str, float]) -> dict[str, int]:
+def _resources(study: Study, nodes: Sequence[dict[str, float]]) -> dict[str, int]:
     """An equal share of the GPUs if the model is spread over several, else one; or CPUs alone."""
-    cpus, gpus = int(cluster.get("CPU", 0)), int(cluster.get("GPU", 0))
+
+    def share(resource: str) -> int:
+        """The most that every worker can have, each within one node."""
+        counts = [int(node.get(resource, 0)) for node in nodes]
+        sizes = range(1, max(counts) + 1)
+        return max((n for n in sizes if sum(c // n for c in counts) >= study.workers), default=0)
+
+    gpus = int(sum(node.get("GPU", 0) for node in nodes))
     if not study.server and (study.device.startswith("cuda") or (study.device == "auto" and gpus)):
         if gpus < study.workers:
             raise InterpError(f"{study.workers} workers need as many GPUs; the cluster has {gpus}.")
-        return {"num_gpus": gpus // study.workers if study.device_map else 1, "num_cpus": 1}
-    # A share has to fit on one node, and Ray cannot be asked for "the rest of a node".
-    nodes = max(1, sum(name.startswith("node:") and "__" not in name for name in cluster))
-    return {"num_cpus": cpus // nodes // -(-study.workers // nodes)}
+        # It claims no CPU, of which a node may offer fewer than it has GPUs.
+        return {"num_gpus": share("GPU") if study.device_map else 1, "num_cpus": 0}
+    return {"num_cpus": share("CPU")}
 
 
 def _with_absolute_paths(study: Study) -> Study:
@@ -147,17 +154,39 @@ def _with_absolute_paths(study: Study) -> Study:
 
 
 def _distribute(
-    ray: Any, replicas: Sequence[Any], tokens: list[int], shards: Sequence[Shard]
+    ray: Any,
+    start: Callable[[], Any],
+    replicas: list[Any],
+    tokens: list[int],
+    shards: Sequence[Shard],
 ) -> Iterator[Shard]:
-    """Give each idle replica the next shard, and note the `tokens` of each that is done."""
-    waiting, idle = list(reversed(shards)), list(replicas)
-    running: dict[Any, tuple[Any, Shard]] = {}
-    while waiting or running:
+    """Give each idle replica the next shard, and note the `tokens` of each that is done.
+
+    A replica counts as idle only once it has answered. After a node's death there may be no room
+    for its replacement, and a shard that waited for that one would wait for ever.
+    """
+    waiting, left, deaths = list(reversed(shards)), len(shards), [0] * len(replicas)
+    idle: list[int] = []
+    running: dict[Any, tuple[int, Shard | None]]
+    running = {replica.ready.remote(): (n, None) for n, replica in enumerate(replicas)}
+    while left:
         while waiting and idle:
-            replica, shard = idle.pop(), waiting.pop()
-            running[replica.do.remote(shard)] = replica, shard
+            number, shard = idle.pop(), waiting.pop()
+            running[replicas[number].do.remote(shard)] = number, shard
         (finished,), _ = ray.wait(list(running))
-        tokens.append(ray.get(finished))
-        replica, shard = running.pop(finished)
-        idle.append(replica)
-        yield shard
+        number, done = running.pop(finished)
+        try:
+            tokens.append(ray.get(finished))
+        except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError):
+            deaths[number] += 1
+            if deaths[number] > _TRIES:
+                raise
+            ray.kill(replicas[number])
+            replicas[number] = start()
+            running[replicas[number].ready.remote()] = number, None
+            waiting += [done] if done else []
+            continue
+        idle.append(number)
+        if done:
+            left -= 1
+            yield done
