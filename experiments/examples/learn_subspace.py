@@ -30,8 +30,9 @@ def pairs(count, seed):
 def interchange(basis, batch):
     """The logits, and the due tokens, with the donors' part of the stream in that subspace."""
     traces, donated, due = zip(*batch, strict=True)
+    basis = basis.to(donated[0])
     hook = interp.Hook(SITE, lambda x, info: x + (donated[info.index] - x) @ basis @ basis.T, where)
-    return torch.cat(model.logits(traces, where, hook, grad=True)), torch.tensor(due)
+    return torch.cat(model.logits(traces, where, hook, grad=True)).cpu(), torch.tensor(due)
 
 
 train, held_out = list(pairs(count, seed=0)), list(pairs(count // 2, seed=1))
