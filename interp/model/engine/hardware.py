@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 import psutil
 import torch
-from jaxtyping import Float
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from interp.errors import InterpError, InterpWarning, notify
@@ -25,8 +24,6 @@ T = TypeVar("T")
 # The rest of a device's memory is for the cache and the passes.
 _WEIGHTS_SHARE = 0.75
 _MAX_POOL_TOKENS = 1 << 20
-# For a smaller matrix, compiling a kernel for each new shape takes longer than the product.
-_ONEDNN_WEIGHTS = 1 << 16
 
 
 def choose_device(name: str) -> torch.device:
@@ -205,22 +202,3 @@ def device_memory() -> Iterator[None]:
         # Hooks tie the modules into cycles, which only the collector frees.
         gc.collect()
         torch.cuda.empty_cache()
-
-
-class _OneDnnLinear(nn.Linear):
-    """torch sends float32 products to MKL, which takes about 1.5 times as long on AMD."""
-
-    def forward(self, input: Float[Tensor, "... d_in"]) -> Float[Tensor, "... d_out"]:
-        if torch.is_grad_enabled():
-            return super().forward(input)
-        return torch.ops.mkldnn._linear_pointwise(input, self.weight, self.bias, "none", [], "")
-
-
-def use_onednn(model: nn.Module) -> None:
-    """Route the model's float32 CPU linear layers through oneDNN, where torch was built with it."""
-    if not (torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()):
-        return
-    for module in model.modules():
-        linear = type(module) is nn.Linear and module.weight.numel() >= _ONEDNN_WEIGHTS
-        if linear and module.weight.is_cpu and module.weight.dtype == torch.float32:
-            module.__class__ = _OneDnnLinear
