@@ -42,6 +42,15 @@ FAMILIES = {
 }
 HYBRID = "lfm2"
 GPT_OSS = {"head_dim": 8, "num_key_value_heads": 2, "num_local_experts": 4, **_SLIDING}
+DELTA_NET = {
+    "head_dim": 8,
+    "linear_key_head_dim": 8,
+    "linear_value_head_dim": 8,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+    "num_hidden_layers": 3,
+    "layer_types": ["linear_attention", "full_attention", "linear_attention"],
+}
 
 
 @cache

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from einops import rearrange
 from jaxtyping import Bool, Float, Int
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
@@ -61,7 +61,7 @@ class Pass:
         self,
         anatomy: Anatomy,
         budget: Budget,
-        cache: dict[int, Float[Tensor, "2 kv_head slot d_head"]],
+        cache: dict[int | nn.Module, Tensor],
         capacity: int,
         segments: Sequence[Segment],
         slots: Int[Tensor, " pos"],
@@ -70,7 +70,7 @@ class Pass:
         self.anatomy, self.cache, self.capacity, self.slots = anatomy, cache, capacity, slots
         self._segments, self._budget = segments, budget
         self._layouts: dict[tuple[int | None, torch.device], list[tuple[Tensor, Tensor]]] = {}
-        self._poison: list[Float[Tensor, " pos"]] = []
+        self._poison: dict[int | nn.Module, Float[Tensor, " pos"]] = {}
         self._visited: set[str] = set()
         self.hits: dict[str, list[Hit]] = defaultdict(list)
         self._on_keys: set[int] = set()
@@ -130,21 +130,29 @@ class Pass:
         check_visits(self.hits, self._visited)
 
     def store(
-        self, layer: int, pairs: Float[Tensor, "2 kv_head pos d_head"]
-    ) -> Float[Tensor, "2 kv_head slot d_head"]:
+        self, layer: int | nn.Module, pairs: Float[Tensor, "kind kv_head pos d_head"]
+    ) -> Float[Tensor, "kind kv_head slot d_head"]:
         """Add a layer's new keys and values to its cache.
 
         A mask cannot keep a NaN from other sequences, as zero times NaN is NaN. So the cache gets
         zeros instead, and `broken` tells which tokens had one.
         """
+        if layer in self._poison:
+            raise NotImplementedError("several layers have the same number")
         if layer not in self.cache:
-            self.cache[layer] = reserve(pairs, 2, pairs.shape[1], self.capacity, pairs.shape[3])
-        self._poison.append((pairs * 0).sum((0, 1, 3)).to(self.slots.device))
+            self.cache[layer] = reserve(pairs, *pairs.shape[:2], self.capacity, pairs.shape[3])
+        self._poison[layer] = (pairs * 0).sum((0, 1, 3)).to(self.slots.device)
         slots = self.slots.to(pairs.device)
         return self.cache[layer].index_copy_(2, slots, pairs.nan_to_num_(0, 0, 0))
 
+    def store_inputs(
+        self, mixer: nn.Module, inputs: Float[Tensor, "pos d_model"]
+    ) -> Float[Tensor, "slot d_model"]:
+        """The same for the inputs of a recurrent mixer."""
+        return self.store(mixer, inputs[None, None].clone())[0, 0]
+
     def broken(self) -> Bool[Tensor, " pos"]:
-        return torch.stack(self._poison).isnan().any(0)
+        return torch.stack([*self._poison.values()]).isnan().any(0)
 
     def layout(self, layer: int, like: Tensor, group: int) -> list[tuple[Tensor, Tensor]]:
         """Each tile's key slots and additive mask."""
@@ -160,31 +168,37 @@ class Pass:
         return self._layouts[window, like.device]
 
     def tapped_pattern(
-        self, layer: int, tapped: Sequence[_KeyHits], scores: Float[Tensor, "1 kv_head query key"]
+        self,
+        layer: int,
+        tapped: Sequence[_KeyHits],
+        scores: Float[Tensor, "1 kv_head query key"],
+        sinks: Float[Tensor, " head"] | None,
     ) -> Float[Tensor, "1 kv_head query key"]:
         """The softmax of a tile's scores, with the taps before it and after it."""
-        if not tapped:
-            return scores.softmax(-1)
         before, after = key_sites(layer)
-        self._visited |= {before, after}
+        self._visited.update((before, after) if tapped else ())
         window = self.anatomy.window(layer)
         by_head = scores.view(self.anatomy.heads, -1, scores.shape[-1])
         for sequence in tapped:
             sequence.apply(before, by_head, window)
-        pattern = by_head.softmax(-1)
+        pattern = with_sinks(by_head, sinks).softmax(-1)[..., : scores.shape[-1]]
         for sequence in tapped:
             sequence.apply(after, pattern, window)
-        return pattern.view(scores.shape)
+        return pattern.reshape(scores.shape)
+
+
+def with_sinks(
+    scores: Float[Tensor, "head query key"], sinks: Float[Tensor, " head"] | None
+) -> Float[Tensor, "head query column"]:
+    """A sink is one more score in each row. It takes its share of the softmax, and has no value."""
+    if sinks is None:
+        return scores
+    return torch.cat([scores, sinks.to(scores)[:, None, None].expand(-1, scores.shape[1], 1)], -1)
 
 
 def exceeds_window(anatomy: Anatomy, layer: int, longest: int) -> bool:
     """Whether the layer's sliding window hides anything in a sequence of this length."""
     return longest > (anatomy.window(layer) or longest)
-
-
-def _has_fused_kernel(query: Tensor, softcap: float | None) -> bool:
-    """torch's fused kernel has no soft cap, and is slower than two products in CPU bfloat16."""
-    return softcap is None and not (query.is_cpu and query.dtype == torch.bfloat16)
 
 
 def _attend(
@@ -197,18 +211,18 @@ def _attend(
     packed_pass: Pass,
     scaling: float | None = None,
     softcap: float | None = None,
+    s_aux: Float[Tensor, " head"] | None = None,
     **other: Any,
 ) -> tuple[Float[Tensor, "1 pos head d_head"], None]:
     """Attention in transformers' interface. New keys are stored first, for branches to use."""
-    if other.get("s_aux") is not None:
-        raise NotImplementedError("attention sinks")
     layer = module.layer_idx
     cache = packed_pass.store(layer, new := torch.cat([key, value]))
     group = query.shape[1] // key.shape[1]
     if softcap is None and (stretches := packed_pass.stretches(layer)):
-        return attend_in_place(stretches, query[0].transpose(0, 1), new, cache, scaling)[None], None
+        mixed = attend_in_place(stretches, query[0].transpose(0, 1), new, cache, scaling, s_aux)
+        return mixed[None], None
     if softcap is None and (tails := packed_pass.tails(layer, group, query)):
-        return tails.attend(query, cache, scaling), None
+        return tails.attend(query, cache, scaling, s_aux), None
 
     # Heads that share keys become extra queries, which spares copying the keys for each.
     layout = packed_pass.layout(layer, query, group)
@@ -220,16 +234,15 @@ def _attend(
         queries = rearrange(queries, "1 (kv g) pos d -> 1 kv (g pos) d", g=group)
         keys, values = cache.index_select(2, slots).split(1)
         tapped = [taps for taps in key_hits if any(site in taps.hits for site in sites)]
-        if _has_fused_kernel(query, softcap) and not tapped:
+        if softcap is None and s_aux is None and not tapped:
             mixed = scaled_dot_product_attention(queries, keys, values, mask, scale=scaling)
         else:
-            scores = (queries * (scaling or query.shape[-1] ** -0.5)) @ keys.mT
+            # In float32, as in the fused kernels, or a hook that changes nothing would round them.
+            scores = (queries.float() * (scaling or query.shape[-1] ** -0.5)) @ keys.float().mT
             if softcap:
                 scores = torch.tanh(scores / softcap) * softcap
-            # In float16, a product with another sequence's key can overflow.
-            if scores.dtype == torch.float16:
-                scores.masked_fill_(mask.isinf(), 0)
-            mixed = packed_pass.tapped_pattern(layer, tapped, scores.add_(mask)) @ values
+            pattern = packed_pass.tapped_pattern(layer, tapped, scores.add_(mask), s_aux)
+            mixed = (pattern @ values.float()).to(values)
         outputs.append(rearrange(mixed, "1 kv (g pos) d -> 1 pos (kv g) d", g=group))
     if query.is_cpu:
         trim_heap()

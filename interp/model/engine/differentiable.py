@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from einops import rearrange
 from jaxtyping import Bool, Float
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
+from interp.model.engine.attention import with_sinks
 from interp.model.engine.packed import Entry, PackedModel
 from interp.model.engine.pool import Segment
 from interp.model.engine.tapping import Hit, check_visits, find_hits
@@ -45,12 +46,12 @@ class DifferentiablePass:
                 for site, hits in find_hits(entry.taps, run, row, device).items():
                     self._hits[site] += [(hit, index, entry.width) for hit in hits]
                 row += len(run)
-        self.tile = build_tile(segments)
+        self._segments, self.tile = segments, build_tile(segments)
         self._cached = torch.from_numpy(self.tile.keys[:-row]).to(device)
         self._masks: dict[tuple[int | None, torch.device], Float[Tensor, "query key"]] = {}
         self._visited: set[str] = set()
-        #: Each layer's pattern after the taps, if they are kept.
-        self.patterns: list[Float[Tensor, "head query key"]] = []
+        #: Each layer's pattern after the taps, if they are kept. A column after the keys is a sink.
+        self.patterns: list[Float[Tensor, "head query column"]] = []
         #: The rows whose keys or values overflowed.
         self.broken: Bool[Tensor, " query"] = torch.zeros(row, dtype=torch.bool, device=device)
 
@@ -60,7 +61,10 @@ class DifferentiablePass:
         positions = torch.from_numpy(self.tile.query_positions).to(tokens)[None]
         usual, tree.config._attn_implementation = tree.config._attn_implementation, _ATTENTION
         try:
-            with self._model.sites.attached(self._hits, self._visit):
+            with (
+                self._model.sites.attached(self._hits, self._visit),
+                self._model.recurrence.attached(self._segments, self._cached_inputs, graph=True),
+            ):
                 output = tree.base_model(
                     input_ids=tokens, position_ids=positions, use_cache=False, differentiable=self
                 )
@@ -76,6 +80,7 @@ class DifferentiablePass:
         pairs: Float[Tensor, "2 kv_head pos d_head"],
         scale: float,
         softcap: float | None,
+        sinks: Float[Tensor, " head"] | None,
     ) -> Float[Tensor, "1 head pos d_head"]:
         # No mask keeps a NaN from the other sequences.
         self.broken |= ~pairs.isfinite().all(3).all(1).all(0).to(self.broken.device)
@@ -85,20 +90,28 @@ class DifferentiablePass:
         if (window, query.device) not in self._masks:
             self._masks[window, query.device] = self.tile.mask(query, window)
         mask = self._masks[window, query.device]
-        if not (self._keeps_patterns or softcap or before in self._hits or after in self._hits):
+        shown = self._keeps_patterns or before in self._hits or after in self._hits
+        if not (shown or softcap) and sinks is None:
             return scaled_dot_product_attention(
                 query, keys, values, mask, scale=scale, enable_gqa=True
             )
         queries = rearrange(query, "1 (kv g) pos d -> 1 kv (g pos) d", kv=pairs.shape[1])
-        scores = ((queries * scale) @ keys.mT).view(*query.shape[1:3], -1).float()
+        scores = ((queries.float() * scale) @ keys.float().mT).view(*query.shape[1:3], -1)
         if softcap:
             scores = torch.tanh(scores / softcap) * softcap
         scores = self._tap_keys(before, scores.masked_fill(mask.isinf(), -torch.inf), window)
-        pattern = self._tap_keys(after, scores.softmax(-1), window)
+        pattern = self._tap_keys(after, with_sinks(scores, sinks).softmax(-1), window)
         if self._keeps_patterns:
             # The weights are frozen, so the graph may start here.
             self.patterns.append(pattern.requires_grad_())
-        return (pattern.to(values).view(*queries.shape[:3], -1) @ values).view(*query.shape[:3], -1)
+        weights = pattern[..., : keys.shape[2]].reshape(*queries.shape[:3], -1)
+        return (weights @ values.float()).to(values).view(*query.shape[:3], -1)
+
+    def _cached_inputs(
+        self, mixer: nn.Module, inputs: Float[Tensor, "pos d_model"]
+    ) -> Float[Tensor, "slot d_model"]:
+        self.broken |= ~inputs.isfinite().all(1).to(self.broken.device)
+        return self._model.cache[mixer][0, 0]
 
     def _visit(self, site: str, activation: Float[Tensor, "pos ..."]) -> None:
         self._visited.add(site)
@@ -126,10 +139,11 @@ def _attend(
     differentiable: DifferentiablePass,
     scaling: float | None = None,
     softcap: float | None = None,
+    s_aux: Float[Tensor, " head"] | None = None,
     **other: Any,
 ) -> tuple[Float[Tensor, "1 pos head d_head"], None]:
     scale, pairs = scaling or query.shape[-1] ** -0.5, torch.cat([key, value])
-    mixed = differentiable.attend(module.layer_idx, query, pairs, scale, softcap)
+    mixed = differentiable.attend(module.layer_idx, query, pairs, scale, softcap, s_aux)
     return mixed.transpose(1, 2), None
 
 

@@ -27,6 +27,8 @@ def look_up(ids: Sequence[int], length: int) -> list[int]:
 
 def decode_with_drafts(model: PackedModel, rows: Sequence[Generation]) -> None:
     """Finish every row."""
+    # Drafts of unequal lengths would each need their own call of a hybrid's recurrent layers.
+    longest = 0 if model.recurrence.mixers else _MAX_DRAFT
     given, looked_up = AcceptanceRates(prior=0.95), AcceptanceRates(prior=0.67)
     admission, waiting = Admission(), [(row, Entry(row.ids)) for row in rows]
     while waiting := [pair for pair in waiting if pair[0].completion is None]:
@@ -36,7 +38,7 @@ def decode_with_drafts(model: PackedModel, rows: Sequence[Generation]) -> None:
         for row, entry in batch:
             guess = row.request.draft(row.text) if row.request.draft else ""
             source, left = given if guess else looked_up, row.limit - len(row.ids)
-            most = min(_MAX_DRAFT, left - 1) * row.request.speculate
+            most = min(longest, left - 1) * row.request.speculate
             draft = row.tokenizer.following(row.ids, guess) if guess else look_up(row.ids, most)
             drafts.append((draft, source))
             entry.ids = row.ids + draft[: source.worthwhile(row, draft[:most], overhead)]

@@ -88,6 +88,8 @@ def _attribute(
         sound = model.sound(entry)
         area = 4 * engine.budget.area // anatomy.layers
         most = min(engine.budget.tokens, anatomy.rows_per_readout, area // len(entry.ids))
+        # The graph of a piece's recurrent layers takes the memory of several states.
+        most = min(most, model.recurrence.rows // 4)
     elif len(entry.ids) > (longest := math.isqrt(_MOST_PLAIN_ENTRIES // (shape[1] * shape[2]))):
         sound = longest
         warnings.warn(

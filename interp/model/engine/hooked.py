@@ -315,11 +315,13 @@ class HookedEngine(Engine):
         """Switch to the fast path if it reproduces `logits`, or say why not."""
         plain, config = self._model, self.anatomy.model.config
         attention = config._attn_implementation
-        self._model = PackedModel(self.anatomy, self.sites, self.budget, self._usage)
         try:
+            self._model = PackedModel(self.anatomy, self.sites, self.budget, self._usage)
             # A decoy branch goes first, which only a working mask keeps out of the result.
             decoy = Tapped(ids[:2] + ids[::-1], outputs=[len(ids)])
-            _, (states, _) = self.run([decoy, Tapped(ids, outputs=range(len(ids)))])
+            self.run([decoy, Tapped(ids, outputs=[len(ids) - 2])])
+            # The last token then comes alone, as it does while the model writes.
+            ((states, _),) = self.run([Tapped(ids, outputs=range(len(ids)))])
             same = _close(self.anatomy.logits(states), logits, self.anatomy.dtype)
             if same and self._lens_matches(ids, logits):
                 return None

@@ -16,9 +16,11 @@ from torch import Tensor
 from interp.errors import InterpError
 from interp.model.engine.anatomy import Anatomy
 from interp.model.engine.attention import ATTENTION, NoRoomForCache, Pass, exceeds_window, reserve
+from interp.model.engine.footprint import RECURRENT
 from interp.model.engine.hardware import Budget, upload
 from interp.model.engine.in_place import Stretches, find_stretches
 from interp.model.engine.pool import Pool, Segment, Slots
+from interp.model.engine.recurrent import Recurrence
 from interp.model.engine.replay import Outcome, Replays, offers_graphs
 from interp.model.engine.sites import Sites
 from interp.model.engine.skipping import by_first_block, skipped
@@ -31,7 +33,7 @@ _VARIANTS = itertools.count(1)
 def why_not_packed(config: Any) -> str | None:
     """What about an architecture rules the fast path out, if anything."""
     kinds = set(getattr(config, "layer_types", None) or ())
-    if other := kinds - {"full_attention", "sliding_attention"}:
+    if other := kinds - {"full_attention", "sliding_attention", "moe", "mlp", *RECURRENT}:
         return f"it has {min(other)} layers"
     if any(kind in str(getattr(config, "rope_parameters", "")) for kind in ("dynamic", "longrope")):
         return "its rotary frequencies depend on the sequence's length"
@@ -75,7 +77,7 @@ class PackedModel:
 
     def __init__(self, anatomy: Anatomy, sites: Sites, budget: Budget, usage: Counter[str]):
         self.anatomy, self.sites, self.budget, self.usage = anatomy, sites, budget, usage
-        self.pool = Pool(0)
+        self.pool, self.recurrence = Pool(0), Recurrence(anatomy, budget)
         #: The tokens times blocks that variants must save by skipping, to get a pass of their own.
         self.skip_cost = math.inf
         self.reset(in_place=False)
@@ -90,7 +92,8 @@ class PackedModel:
         self.pool = Pool(capacity, self.pool.epoch + 1)
         #: Each pass's slots (-1 where none is new) and overflows, until `fetch` brings them here.
         self._unchecked: list[tuple[Slots, Bool[Tensor, " pos"]]] = []
-        self.cache: dict[int, Float[Tensor, "2 kv_head slot d_head"]] = {}
+        #: Keys and values by layer, and inputs by recurrent mixer.
+        self.cache: dict[Any, Float[Tensor, "kind kv_head slot d_head"]] = {}
         self._final: Float[Tensor, "slot d_model"] | None = None
         graphs = self.in_place and offers_graphs(self.anatomy.device)
         self._replays = Replays(self.anatomy.device, capacity + 1) if graphs else None
@@ -107,6 +110,7 @@ class PackedModel:
             self.compute([entry := Entry(shared)])
             self._shared = entry
         self.pool.keep_only([self._shared.slots])
+        self.recurrence.states.clear()
 
     def compute(
         self, entries: Sequence[Entry], finished: bool = False, paused: Sequence[Entry] = ()
@@ -118,7 +122,7 @@ class PackedModel:
         """
         has_swept, most_room = False, self.pool.unclaimed // (2 * max(1, len(entries)))
         segments: list[Segment] = []
-        while len(segments) < len(entries):
+        while len(segments) < min(len(entries), self.recurrence.rows):
             entry = entries[len(segments)]
             known = entry.slots if entry.epoch == self.pool.epoch else None
             room = min(entry.room, most_room)
@@ -269,10 +273,11 @@ class PackedModel:
         self.usage.update(forwards=1, computed_tokens=fresh, hooked_tokens=len(new) - fresh)
 
     def _needs_no_tiles(self, segments: Sequence[Segment]) -> bool:
-        """Whether the host has no part in the pass: no tap, soft cap or window applies."""
+        """Whether the host has no part in the pass: no tap, state, soft cap or window applies."""
         anatomy, longest = self.anatomy, max(len(segment.slots) for segment in segments)
         return not (
             any(segment.taps for segment in segments)
+            or self.recurrence.mixers
             or getattr(anatomy.config, "attn_logit_softcapping", None)
             or any(exceeds_window(anatomy, layer, longest) for layer in anatomy.attention_layers)
         )
@@ -286,7 +291,10 @@ class PackedModel:
         index, ids, position_ids = columns
         size = self.pool.capacity + 2
         layout = Pass(self.anatomy, self.budget, self.cache, size, segments, index, stretches)
-        with self.sites.attached(layout.hits, layout.visit):
+        with (
+            self.sites.attached(layout.hits, layout.visit),
+            self.recurrence.attached(segments, layout.store_inputs),
+        ):
             final = self.anatomy.model.base_model(
                 input_ids=ids[None],
                 position_ids=position_ids[None],

@@ -160,7 +160,8 @@ class _Check:
         whole = len(outputs) == len(_MADE_FROM)
         before = clean[block + ("hook_resid_pre" if whole else "hook_resid_post")].float()
         terms = [written[site].float() - (0 if whole else clean[site].float()) for site in outputs]
-        gained = changed[block + "hook_resid_post"].float() - before
+        # The first block on a card gets its input from the card before.
+        gained = changed[block + "hook_resid_post"].float() - before.to(terms[0].device)
         # Each position counts alike, though the first one's stream can be far larger.
         sizes = sum(term.norm(dim=-1, keepdim=True) for term in terms)
         columns = torch.stack([(term / sizes).flatten() for term in terms], 1).cpu().double()

@@ -11,7 +11,7 @@ from itertools import accumulate
 
 import numpy as np
 import torch
-from einops import rearrange
+from einops import rearrange, repeat
 from jaxtyping import Float
 from torch import Tensor
 
@@ -58,6 +58,7 @@ class Tails:
         query: Float[Tensor, "1 head pos d_head"],
         cache: Float[Tensor, "2 kv_head slot d_head"],
         scale: float | None,
+        sinks: Float[Tensor, " head"] | None = None,
     ) -> Float[Tensor, "1 pos head d_head"]:
         # Unlike the public function, this one gives the denominators.
         kernel = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
@@ -77,6 +78,10 @@ class Tails:
                 )
             share = (tail_totals - totals).sigmoid_()[..., None]
             mixed = mixed.to(share).lerp_(tails.to(share), share).to(query)
+            totals = totals if sinks is None else totals.logaddexp(tail_totals)
+        if sinks is not None:
+            by_query = repeat(sinks, "(kv g) -> kv (pos g)", g=self._group, pos=query.shape[2])
+            mixed = (mixed * (totals - by_query).sigmoid_()[..., None]).to(query)
         return rearrange(mixed, "1 kv (pos g) d -> 1 pos (kv g) d", g=self._group)
 
     def _causal_mask(self, like: Tensor) -> Float[Tensor, "query key"]:

@@ -98,17 +98,6 @@ def test_a_model_whose_lens_is_not_its_logits_is_refused(monkeypatch):
         tiny.tiny_engine()
 
 
-def test_an_attention_that_we_cannot_pack_falls_back_and_says_why():
-    model = tiny.tiny_model(
-        "gpt_oss", head_dim=8, num_key_value_heads=2, num_local_experts=4, num_experts_per_tok=2
-    )
-    engine = tiny.tiny_engine(model)
-    assert "attention sinks" in engine.describe()["path_reason"]
-    prompt = engine.render(HELLO)
-    (completion,) = engine.generate([Request(prompt, max_tokens=5)])
-    assert completion.ids == tiny.greedy(model, engine.tokenizer.ids(prompt.text), 5)
-
-
 def test_a_cue_never_ends_inside_a_token(engine):
     assert tiny.trace_of(engine, "<answer>5</answer>").token_start(8) == 8
     assert tiny.trace_of(engine, "<answer>-5</answer>").token_start(8) == 7

@@ -32,14 +32,11 @@ def solved(engine):
     return trace
 
 
-def test_only_the_hybrid_takes_the_plain_path(pair):
+def test_every_family_takes_the_packed_path(pair):
     model, engine = pair
     facts = engine.describe()
-    if model.config.model_type == tiny.HYBRID:
-        assert (facts["path"], facts["path_reason"]) == ("plain", "it has conv layers")
-        assert facts["attention_layers"] == [1]
-    else:
-        assert (facts["path"], facts["path_reason"]) == ("packed", None)
+    assert (facts["path"], facts["path_reason"]) == ("packed", None)
+    assert facts["attention_layers"] == ([1] if model.config.model_type == tiny.HYBRID else [0, 1])
 
 
 def test_responses_and_continuations(pair):

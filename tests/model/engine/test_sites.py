@@ -81,9 +81,10 @@ def test_knockout_is_the_models_own_mask_on_those_keys(family):
     assert_close(model.logits(trace, RESPONSE, unmask), model.logits(trace, RESPONSE), **CLOSE)
 
 
-def test_scores_are_on_the_scale_of_the_attention_sinks():
+@pytest.mark.parametrize("packed", [True, False])
+def test_scores_are_on_the_scale_of_the_attention_sinks(packed):
     plain = tiny.tiny_model("gpt_oss", **tiny.GPT_OSS)
-    model, trace = loaded(plain)
+    model, trace = loaded(plain, packed=packed)
     sites = ["blocks.1.attn.hook_attn_scores", "blocks.1.attn.hook_pattern"]
     scores, pattern = model.read(trace, sites, RESPONSE).values()
     sinks = plain.model.layers[1].self_attn.sinks[:, None, None]
