@@ -13,7 +13,6 @@ from interp.analyses.framework.claims import Claim
 from interp.analyses.framework.conclusion import conclude
 from interp.analyses.framework.custom import blamed_on, checked_tables
 from interp.analyses.framework.selection import builtin_works, measured_nothing, works_of
-from interp.analyses.framework.unworded import plain_claims, why_no_claim
 from interp.errors import InterpError
 from interp.stats.rates import Rates, rate_table
 from interp.stats.responses import exclusions, problem_of, responses
@@ -91,7 +90,7 @@ def _joined(
 
 
 def _everything_said(tables: Tables, extra: Sequence[Analysis], finished: bool) -> Iterator[_Said]:
-    """Every analysis that was asked for says something: in its own words, or else in plain ones.
+    """Every analysis that was asked for says something, if only that it has no result.
 
     Analyses share measurements, so a built-in one that was not asked for may have claims too.
     """
@@ -111,10 +110,39 @@ def _everything_said(tables: Tables, extra: Sequence[Analysis], finished: bool) 
                 texts = analysis.sentences(tables)
                 sentences = [texts] if isinstance(texts, str) else [str(text) for text in texts]
         if analysis in asked and not claims and not sentences:
-            claims = list(plain_claims(analysis, tables))
-            sentences = [] if claims else list(why_no_claim(analysis, tables, finished))
+            sentences = list(_no_claim(analysis, tables, finished))
         yield _Said(analysis.name, claims, sentences)
     yield _Said(associations.SECTION, list(associations.claims(tables)), [])
+
+
+def _no_claim(analysis: Analysis, tables: Tables, finished: bool) -> Iterator[str]:
+    """Where its rows are, or that it has none. Work that shares a table marks its own rows."""
+    stored = {
+        name: None
+        for work in works_of(analysis)
+        for name in work.tables
+        if name in tables and any(map(len, tables.batches(name, ["problem_id"], **work.marks)))
+    }
+    if stored:
+        names = f"table{'s' * (len(stored) > 1)} {' and '.join(stored)}"
+        yield f"The analysis {analysis.name} has its rows in the {names}."
+    elif works_of(analysis):
+        reason = "it found nothing to measure in the responses that its limits give it"
+        reason = reason if finished else "the run is unfinished"
+        yield f"The analysis {analysis.name} has no result: {reason}."
+
+
+def _findings(said: _Said) -> Iterator[Row]:
+    """An analysis's claims and sentences. A reason why some could not be tested is given once."""
+    reasons = [claim.reason for claim in said.claims]
+    claims = [
+        claim
+        for place, claim in enumerate(said.claims)
+        if claim.estimate or claim.reason not in reasons[:place]
+    ]
+    for place, one in enumerate((*claims, *said.sentences)):
+        finding = {"section": said.analysis, "text": str(one), "lead": place == 0}
+        yield finding | {key: getattr(one, key, None) for key in ("topic", "verdict", "figure")}
 
 
 def _summary(
@@ -141,9 +169,5 @@ def _summary(
             for name, m in catalog.measures(extra).items()
             if name in greedy | sampled
         },
-        "findings": [
-            {"section": s.analysis, "text": str(text), "lead": place == 0}
-            for s in said
-            for place, text in enumerate((*s.claims, *s.sentences))
-        ],
+        "findings": [finding for s in said for finding in _findings(s)],
     }

@@ -6,6 +6,7 @@ from pathlib import PurePath
 from typing import Any
 
 from rich.console import Console
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -17,7 +18,7 @@ def run_title(summary: Mapping[str, Any]) -> str:
 
 
 def print_summary(summary: Mapping[str, Any], console: Console) -> None:
-    """The model, the conclusion, and the leading findings of each section."""
+    """The model, the conclusion, and the first finding of each analysis that is not in it."""
     count = summary["problems"]
     facts = [f"{count:,} problem{'s' * (count != 1)}"]
     if excluded := sum(summary["excluded"].values()):
@@ -28,23 +29,24 @@ def print_summary(summary: Mapping[str, Any], console: Console) -> None:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="cyan", no_wrap=True)
     grid.add_column(overflow="fold")
-    seen = set()
+    concluded = " ".join(row["text"] for row in summary["conclusion"])
+    seen = {finding["section"] for finding in summary["findings"] if finding["text"] in concluded}
     for finding in summary["findings"]:
-        title = "" if finding["section"] in seen else finding["section"].replace("_", " ")
-        if title or finding.get("lead"):
-            grid.add_row(_text(title.capitalize()), _text(finding["text"]))
-        seen.add(finding["section"])
+        if (section := finding["section"]) not in seen:
+            grid.add_row(_text(section.replace("_", " ").capitalize()), _text(finding["text"]))
+        seen.add(section)
     console.print(grid)
 
 
 def print_conclusion(conclusion: Sequence[Mapping[str, Any]], console: Console) -> None:
+    """Each question with its answer, and its claims beneath. An earlier release stored one text."""
     for row in conclusion:
         if row["topic"] == "caution":
-            parts = [_text(row["text"], "bold yellow")]
-        else:
-            answer = [_text(f"{row['answer']}.", "bold")] if row["answer"] else []
-            parts = [_text(row["question"], "cyan"), *answer, _text(row["text"])]
-        console.print(Text(" ").join(parts))
+            console.print(_text(row["text"], "bold yellow"))
+            continue
+        console.print(_text(row["question"], "cyan"), _text(row["answer"] or "", "bold"))
+        for claim in row.get("claims", [row]):
+            console.print(Padding.indent(_text(claim["text"]), 2))
     console.print()
 
 

@@ -100,7 +100,7 @@ def _limits_have_grown(stored: Mapping[str, Any], plan: Plan) -> bool:
     earlier = [one for one in plan.selection.analyses if one.name in stored["analyses"]]
     names = {work.name for work in select(earlier, stored["prefills"]).works}
     return all(
-        _at_least(plan.limit(work), stored["limits"].get(work.limit_name, work.default_limit))
+        _at_least(plan.limit(work), work.limit(stored["limits"]))
         for work in plan.works
         if work.name in names
     )

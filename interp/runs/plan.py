@@ -71,7 +71,7 @@ class Plan:
         return self.selection.works
 
     def limit(self, work: Work) -> int | None:
-        return self.study.limits.get(work.limit_name, work.default_limit)
+        return work.limit(self.study.limits)
 
     def covers(self, work: Work, job: Job) -> bool:
         return (limit := self.limit(work)) is None or job.rank < limit
@@ -160,7 +160,8 @@ def _sampled(problem: Problem, sample: int) -> Problem:
 def _check_limits(study: Study, selection: Selection) -> None:
     for name in study.limits:
         # Responses are limited by `n`.
-        known = dict.fromkeys(w.limit_name for w in (*builtin_works(), *selection.works))
+        works = (*builtin_works(), *selection.works)
+        known = dict.fromkeys(name for work in works for name in (work.limit_name, work.name))
         del known[selection.works[0].limit_name]
         # Study files may still limit `silencing`, work that `barring` has replaced.
         if name not in (*known, "silencing"):

@@ -56,7 +56,7 @@ def on_text(plan: Plan, texts: _Texts, batch_size: int) -> Plan:
         update={
             "analyses": tuple(analysis.name for analysis in selection.analyses),
             "prefills": selection.prefills,
-            "limits": plan.study.limits | {work.limit_name: 0 for work in behavior},
+            "limits": plan.study.limits | {work.name: 0 for work in behavior},
             "batch_size": batch_size,
         }
     )

@@ -108,7 +108,8 @@ def mean_interval(
 
     Missing values are left out, and a group with none left has no row. The standard error is
     cluster-robust. A boolean is a `SHARE`, and gets Wilson's interval at the effective sample size,
-    so that a rate of 0 or 1 still has a width. Anything else gets Student's, within its `unit`.
+    so that a rate of 0 or 1 still has a width. A `SHARE_DIFFERENCE` gets Tango's in the same way.
+    Anything else gets Student's, within its `unit`.
     """
     rows = frame.dropna(subset=[value, cluster, *by])
     if pd.api.types.infer_dtype(rows[value]) == "boolean":
@@ -145,20 +146,18 @@ def group_intervals(
     group_of = pairs % max(len(n), 1)
     problems = np.bincount(group_of)
     square = np.bincount(group_of, np.bincount(cells, values - mean[groups]) ** 2)
-    if unit == SHARE_DIFFERENCE:
-        # Agresti and Min's half a disagreement each way: two runs that never differ in a few
-        # problems are not thereby known to be equal.
-        # A disagreement is that of a whole problem, with all of its rows.
-        square = np.add(square, (n / problems) ** 2)
     freedom = np.where(problems >= MIN_PROBLEMS, problems - 1, np.nan)
     margin = special.stdtrit(freedom, 0.975) * np.sqrt(square * problems / freedom) / n
 
     low, high = mean - margin, mean + margin
-    if unit == SHARE:
+    if unit in (SHARE, SHARE_DIFFERENCE):
+        # The share of cases that are not 0. Fractions count as whole cases that spread as far.
+        nonzero = np.maximum(np.bincount(groups, values**2) / n, abs(mean))
         with np.errstate(divide="ignore", invalid="ignore"):
-            effective = mean * (1 - mean) * (_Z / margin) ** 2
+            effective = (nonzero - mean**2) * (_Z / margin) ** 2
         size = np.minimum(np.fmax(effective, problems), n)
-        low, high = np.where(np.isnan(freedom), np.nan, _wilson(mean, size))
+        ends = _wilson(mean, size) if unit == SHARE else _tango(mean, nonzero, size)
+        low, high = np.where(np.isnan(freedom), np.nan, ends)
     return {
         "group": present,
         "estimate": mean,
@@ -178,17 +177,34 @@ def _wilson(
     return np.stack([centre - margin, centre + margin]) / (1 + _Z**2 / size)
 
 
-def detectable(low: float, high: float, problems: int) -> float:
+def _tango(
+    gain: Float[np.ndarray, " group"],
+    discordant: Float[np.ndarray, " group"],
+    size: Float[np.ndarray, " group"],
+) -> Float[np.ndarray, "2 group"]:
+    """The differences of paired shares that a score test accepts (Tango, 1998), by bisection.
+
+    `discordant` is the share of pairs that disagree. At 0, the test is McNemar's.
+    """
+    losses = (discordant - gain) / 2
+    accepted, rejected = np.stack([gain, gain]), np.array([[-1.0], [1.0]])
+    for _ in range(30):
+        tried = (accepted + rejected) / 2
+        slope, spread = (2 - gain) * tried - discordant, tried * (1 - tried)
+        likeliest_losses = (np.sqrt((slope**2 + 8 * losses * spread).clip(0)) - slope) / 4
+        fits = size * (gain - tried) ** 2 <= _Z**2 * (2 * likeliest_losses + spread)
+        accepted, rejected = np.where(fits, tried, accepted), np.where(fits, rejected, tried)
+    return accepted
+
+
+def detectable(low: float, high: float) -> float:
     """The smallest true difference that such an interval would tell from 0 four times in five.
 
-    >>> round(detectable(-0.1, 0.1, 40), 2)
+    >>> round(detectable(-0.1, 0.1), 2)
     0.14
     """
-    if low == high:
-        # The two sides never differed. It takes four problems that do for an interval to miss 0,
-        # and a sample holds four, four times in five, if it expects five and a half.
-        return min(1.0, 5.5 / problems)
-    return float((high - low) / 2 * (1 + special.ndtri(0.8) / _Z))
+    # Where no case differed, the sample says nothing of how large a difference would be.
+    return float((high - low) / 2 * (1 + special.ndtri(0.8) / _Z)) or np.nan
 
 
 def parse_numbers(texts: pd.Series) -> Float[np.ndarray, " row"]:

@@ -11,8 +11,9 @@ from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
 from interp.stats.holdout import FOLDS, assign_folds, require_problems
-from interp.stats.intervals import NotEstimable, floats, mean_interval
+from interp.stats.intervals import NotEstimable, floats
 from interp.stats.resamples import Resamples, auroc
+from interp.stats.result import share
 from interp.stats.ridge import PENALTIES, Vectors, ridge_predictions
 from interp.stats.tables import Row
 
@@ -103,10 +104,7 @@ class Fit:
         sources = self.probe.rows["source_id"][among]
         draws = Resamples(sources, self.probe.seed)
         if self.probe.metric == "accuracy":
-            row = draws.summary(draws.ratio(truth == guesses), draws.ratio(truth == 0))
-            # Resampling would give a rate of 0 or 1 an interval of no width.
-            hits = pd.DataFrame({"problem_id": sources, "hit": truth == guesses})
-            row |= mean_interval(hits, "hit")[["low", "high"]].iloc[0].to_dict()
+            row = share(pd.Series(truth == guesses, sources), pd.Series(truth == 0, sources))
         elif self.probe.metric == "auroc":
             area = draws.auroc(truth > 0, guesses)
             row = draws.summary(area, np.full_like(area, 0.5))

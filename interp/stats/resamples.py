@@ -136,7 +136,7 @@ class Resamples:
         row = self.interval(draws) | self.size
         if baseline is not None:
             row |= {"baseline": float(baseline[0]), **self.interval(draws - baseline, "gain")}
-            row["detectable"] = detectable(row["gain_low"], row["gain_high"], self.size["problems"])
+            row["detectable"] = detectable(row["gain_low"], row["gain_high"])
         return row
 
 

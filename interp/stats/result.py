@@ -6,7 +6,15 @@ from typing import Any
 
 import pandas as pd
 
-from interp.stats.intervals import NotEstimable
+from interp.stats.intervals import (
+    SHARE,
+    SHARE_DIFFERENCE,
+    NotEstimable,
+    Unit,
+    detectable,
+    floats,
+    mean_interval,
+)
 from interp.stats.tables import Columns, Row, Tables, typed
 
 
@@ -61,6 +69,32 @@ def attempt(keys: Row, rows: Iterable[Row]) -> list[Row]:
         return [keys | row for row in rows]
     except NotEstimable as error:
         return [keys | {"reason": str(error)}]
+
+
+def share(cases: pd.Series, control: pd.Series | None = None) -> Row:
+    """The share that are a yes, beside a control's. Both have `source_id` in their index."""
+    if cases.empty:
+        raise NotEstimable("there is no such case")
+    row = _mean(cases.astype(bool), SHARE)
+    return row if control is None else row | gain(cases, control)
+
+
+def gain(cases: pd.Series, control: pd.Series) -> Row:
+    """The `GAIN` columns, for the same cases with and without an intervention."""
+    row = difference(cases, control, "gain")
+    least = detectable(row["gain_low"], row["gain_high"])
+    return row | {"baseline": floats(control).mean(), "detectable": least}
+
+
+def difference(cases: pd.Series, control: pd.Series, name: str) -> Row:
+    """The paired difference of two shares, as `NAME`, `NAME_low` and `NAME_high`."""
+    mean = _mean(pd.Series(floats(cases) - floats(control), cases.index), SHARE_DIFFERENCE)
+    return {name: mean["estimate"], f"{name}_low": mean["low"], f"{name}_high": mean["high"]}
+
+
+def _mean(values: pd.Series, unit: Unit) -> Row:
+    rows = values.rename("value").reset_index()
+    return dict(mean_interval(rows, "value", cluster="source_id", unit=unit).astype(object).iloc[0])
 
 
 def estimated(table: pd.DataFrame, **where: object) -> pd.DataFrame:

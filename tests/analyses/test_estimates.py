@@ -3,8 +3,8 @@
 import pandas as pd
 import pytest
 
-from interp.analyses.circuits.estimates import share
 from interp.charts.frames import strongest_sources
+from interp.stats.result import share
 from interp.stats.tables import Tables
 
 

@@ -75,7 +75,7 @@ def test_a_detectable_difference_is_found_four_times_in_five():
     studies = np.repeat(np.arange(2000), 40)
     noise = np.random.default_rng(0).normal(size=len(studies))
     null = group_intervals(noise, studies, np.arange(len(studies)), NUMBER)
-    least = np.mean([detectable(*ends, 40) for ends in zip(null["low"], null["high"], strict=True)])
+    least = np.mean([detectable(*ends) for ends in zip(null["low"], null["high"], strict=True)])
     assert (null["low"] + least > 0).mean() == pytest.approx(0.8, abs=0.03)
 
 

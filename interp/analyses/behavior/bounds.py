@@ -56,7 +56,7 @@ def unknown_share(rates: Rates, measure: str) -> float:
 
 
 def bounds_claims(rates: Rates, accuracy: Claim) -> Iterator[Claim]:
-    """The bounds on an `accuracy`. They overrule it if they are far apart and answer otherwise."""
+    """The bounds on an `accuracy`. It is not known if they are far apart and answer otherwise."""
     counting = "counting those that failed or were cut off as wrong, it is right"
     least, most = (
         Claim.of_rate(rates, f"{accuracy.name}_at_{end}", words, "responses", topic=accuracy.topic)
@@ -64,4 +64,4 @@ def bounds_claims(rates: Rates, accuracy: Claim) -> Iterator[Claim]:
     )
     if unknown := unknown_share(rates, accuracy.name):
         wide = least.answer != most.answer and unknown > 0.1
-        yield from (replace(least, overrules="Not known" if wide else None), most)
+        yield from (replace(least, short_answer="Not known" if wide else None), most)

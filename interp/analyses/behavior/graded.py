@@ -5,7 +5,7 @@ The model writes nothing here, so an edit cannot travel through the later steps 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
@@ -14,6 +14,7 @@ from interp.analyses.behavior.necessity.edits import with_fixed_edit
 from interp.analyses.behavior.necessity.figures import FALL
 from interp.analyses.behavior.necessity.rates import score
 from interp.analyses.framework.analysis import Analysis
+from interp.analyses.framework.claims import Claim
 from interp.analyses.framework.work import Cost, Output, Settings, Size, Work
 from interp.charts.chart import Chart
 from interp.charts.frames import POSITION, means, with_position
@@ -23,7 +24,7 @@ from interp.model.places import at
 from interp.model.trace import Trace
 from interp.reading.editing import Editor
 from interp.stats.intervals import NATS
-from interp.stats.rates import Measure, observes
+from interp.stats.rates import Measure, Rates, observes
 from interp.stats.responses import STEP, placed_steps, require
 from interp.stats.tables import Row, Tables, columns
 
@@ -100,6 +101,11 @@ def _by_position(tables: Tables) -> pd.DataFrame:
     return means(with_position(_scores.read(tables), tables), titles, ["position"])
 
 
+def claims(tables: Tables) -> Iterator[Claim]:
+    statement = "the mean fall in the answer's log-probability without a step"
+    yield Claim.of_rate(Rates(tables), "graded_delete", statement, "deleted steps", unit=NATS)
+
+
 _CHART = Chart(
     "graded_by_position",
     "Deletions and edits with no generation",
@@ -112,5 +118,10 @@ _CHART = Chart(
 
 GRADED = Work("graded", measure, {"graded": _TABLE}, _cost)
 ANALYSIS = Analysis(
-    "graded", [GRADED], requires=["internals"], rates=[_scores], figures={_CHART.name: _CHART}
+    "graded",
+    [GRADED],
+    requires=["internals"],
+    rates=[_scores],
+    claims=claims,
+    figures={_CHART.name: _CHART},
 )

@@ -1,12 +1,20 @@
 """How much each step narrows down the answer, when the rest is written again at random."""
 
+from collections.abc import Iterator
+
 import pandas as pd
 
 from interp.analyses.behavior.necessity.measure import IDENTITY, RESAMPLE
-from interp.analyses.behavior.necessity.rates import observes_prefills, read_prefills, step_prefills
+from interp.analyses.behavior.necessity.rates import (
+    observes_prefills,
+    prefill_claim,
+    read_prefills,
+    step_prefills,
+)
 from interp.analyses.framework.analysis import Analysis
+from interp.analyses.framework.claims import Claim
 from interp.stats.intervals import SHARE, SHARE_DIFFERENCE
-from interp.stats.rates import Measure
+from interp.stats.rates import Measure, Rates
 from interp.stats.responses import STEP, placed_steps
 from interp.stats.tables import Tables
 
@@ -39,4 +47,11 @@ def _importance(tables: Tables) -> pd.DataFrame:
     return rows.assign(resample_importance=before - before.groupby(rows["problem_id"]).shift(-1))
 
 
-ANALYSIS = Analysis("resampling", [IDENTITY, RESAMPLE], rates=[_samples, _importance])
+def claims(tables: Tables) -> Iterator[Claim]:
+    statement = "written again at random from a step on, a response has another answer"
+    return filter(None, [prefill_claim(Rates(tables), "resample_changed", statement, "samples")])
+
+
+ANALYSIS = Analysis(
+    "resampling", [IDENTITY, RESAMPLE], rates=[_samples, _importance], claims=claims
+)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from interp.analyses.circuits.controls import beside_baseline
 from interp.analyses.circuits.edges import ATTRIBUTION, EDGE_KNOCKOUT, by_attention, edge_table
-from interp.analyses.circuits.estimates import claim_at, estimate_at
+from interp.analyses.circuits.estimates import claim_at
 from interp.analyses.circuits.nodes import Node
 from interp.analyses.circuits.recovery import (
     AGAINST_POSITION,
@@ -112,10 +112,8 @@ def _fit_heads(edges: pd.DataFrame) -> pd.DataFrame:
 
 
 def claims(tables: Tables) -> Iterator[Claim]:
-    # Fitted heads are taught the graph, so attribution speaks first where the run has both.
-    topic = None if estimate_at(tables, "dependency_scores", {"headline": True}) else "inside"
     statement = "attention, with heads fitted to the true graph, finds it better than position does"
-    where, fields = {"headline": True}, AGAINST_POSITION | {"topic": topic}
+    where, fields = {"headline": True}, AGAINST_POSITION | {"figure": "graph_recovery"}
     yield from claim_at(tables, "graph_scores", where, "graph_auroc", statement, **fields)
 
 

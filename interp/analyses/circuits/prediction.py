@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from interp.analyses.circuits.controls import beside_baseline
 from interp.analyses.circuits.edges import ATTRIBUTION
-from interp.analyses.circuits.estimates import claim_at, estimate_at
+from interp.analyses.circuits.estimates import claim_at
 from interp.analyses.circuits.recovery import read_dependencies
 from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
 from interp.charts.chart import RunChart, result_chart
 from interp.charts.frames import stack
 from interp.charts.theme import AUROC, Axis, dots
+from interp.stats import intervals
 from interp.stats.holdout import in_split, require_problems
 from interp.stats.intervals import CORRELATION, NotEstimable, floats, parse_numbers, same_values
 from interp.stats.resamples import Resamples
@@ -30,7 +32,14 @@ from interp.stats.result import ESTIMATE, GAIN, Result, attempt
 from interp.stats.tables import Row, Tables
 
 _ANSWER = -1
+# Scores that differ by less than this, in nats, differ only by rounding.
+_ROUNDING = 1e-4
 _OUTCOMES = {"edit_changed": "Answer changed", "edit_score": "Graded", "delete_score": "Deleted"}
+_PREDICTED = {
+    "edit_changed": "which edits change the answer",
+    "edit_score": "how far an edit lowers the answer's log-probability",
+    "delete_score": "how far a deletion lowers the answer's log-probability",
+}
 BASELINE = "position and the text"
 _COLUMNS = {"outcome": str, "statistic": str, **ESTIMATE, **GAIN}
 _COLUMNS |= {"baseline_method": str, "headline": bool}
@@ -138,7 +147,7 @@ def _score(rows: pd.DataFrame, outcome: str, features: pd.DataFrame, seed: int) 
     for split in ("dev", "test"):
         part = in_split(rows, split)
         require_problems(part, f"{split} problems have a step with {outcome}")
-        if part[outcome].nunique() < 2:
+        if np.ptp(floats(part[outcome])) < _ROUNDING:
             raise NotEstimable(f"{outcome} does not vary in the {split} problems")
     dev, measured = (rows["split"] == "dev").to_numpy(bool), floats(rows[outcome])
     known = pd.DataFrame(floats(features)).replace(np.inf, np.nan)
@@ -195,19 +204,22 @@ def necessity_chart(name: str, table: str, title: str) -> RunChart:
     return result_chart(name, table, title, caption, shape, draw, cases)
 
 
+def prediction_claim(
+    tables: Tables, table: str, outcome: str, name: str, **fields: Any
+) -> Iterator[Claim]:
+    """The claim on one outcome of a table of `necessity_scores`."""
+    statement = f"its own graph predicts {_PREDICTED[outcome]} better than {BASELINE} do"
+    fields |= {"unit": intervals.AUROC if outcome == "edit_changed" else CORRELATION}
+    fields |= {"cases": "steps", "against": BASELINE}
+    return claim_at(tables, table, {"outcome": outcome}, name, statement, **fields)
+
+
 def claims(tables: Tables) -> Iterator[Claim]:
-    # The conclusion says this once, and `attribution` says it of the same edits.
-    told = estimate_at(tables, "graph_necessity", {"headline": True})
-    # A model that copies its last number to the answer needs no other step once all are written,
-    # so deletion mostly measures being last. An edit is felt at every position, and is the test.
-    for outcome, name, test, topic in (
-        ("edit_score", "necessity_spearman", "editing", None if told else "inside"),
-        ("delete_score", "deletion_spearman", "deleting", None),
-    ):
-        statement = f"its own graph predicts the effect of {test} a step better than {BASELINE} do"
-        fields = {"unit": CORRELATION, "cases": "steps", "against": BASELINE, "topic": topic}
-        where = {"outcome": outcome}
-        yield from claim_at(tables, "prediction_scores", where, name, statement, **fields)
+    # `attribution` concludes the same of the same edits. Deletion mostly measures being last.
+    topic = None if "graph_necessity" in tables else "graph"
+    claim = partial(prediction_claim, tables, "prediction_scores", figure=_CHART.name)
+    yield from claim("edit_score", "necessity_spearman", topic=topic)
+    yield from claim("delete_score", "deletion_spearman")
 
 
 _CHART = necessity_chart("necessity_prediction", "prediction_scores", "Necessity from one pass")

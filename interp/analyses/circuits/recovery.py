@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from interp.analyses.circuits.estimates import share
 from interp.charts.sampling import read_sampled, sample_filter
 from interp.stats.holdout import in_split, require_problems
 from interp.stats.intervals import AUROC, NotEstimable, floats
 from interp.stats.resamples import Resamples, auroc
 from interp.stats.responses import STEP, require, with_response, written_steps
-from interp.stats.result import ESTIMATE, GAIN, attempt, result
+from interp.stats.result import ESTIMATE, GAIN, attempt, result, share
 from interp.stats.tables import Row, Tables
 
 METHODS = ("attribution", "attention", "knockout")

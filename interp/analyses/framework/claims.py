@@ -8,6 +8,7 @@ import pandas as pd
 
 from interp.errors import InterpError
 from interp.stats.intervals import (
+    LAYER,
     NATS,
     NUMBER,
     SHARE,
@@ -27,12 +28,20 @@ QUESTIONS = {
     "task": "Can it do the task?",
     "execution": "Does it execute the steps?",
     "use": "Does it use its steps?",
-    "inside": "What inside it goes with that?",
-    "limits": "What could this sample not show?",
+    "formation": "Where do operands and results form?",
+    "stage": "Where does it first go wrong?",
+    "inside": "Which of its parts carry the steps?",
+    "graph": "Does its own graph predict which steps matter?",
+    "stop": "What causes a stop?",
+    "guidance": "What does guiding its heads gain?",
+    "limits": "What would a larger run add?",
 }
 Verdict = Literal["yes", "no", "not shown"]
+TOO_FEW = "Too few problems to say"
 
 _DEGREES = {0.9: "Yes", 0.6: "Mostly", 0.2: "Sometimes", 0.02: "Rarely"}
+# It takes this many problems with no difference at all to rule out one in 5% of them.
+_UNVARIED = 60
 
 
 @dataclass(frozen=True)
@@ -74,8 +83,10 @@ class Claim:
     topic: str | None = None
     #: Whole sentences that must go wherever the claim does.
     note: str = ""
-    #: If it puts its question's answer in doubt: the answer to give instead, such as "Unclear".
-    overrules: str | None = None
+    #: Its question's answer in a few words, where the verdict would not say it or would mislead.
+    short_answer: str | None = None
+    #: The name of the one figure that shows it.
+    figure: str | None = None
 
     def __post_init__(self) -> None:
         if self.topic not in (None, *QUESTIONS):
@@ -127,26 +138,34 @@ class Claim:
         gain, least = self._toward_statement(self.difference), abs(self.least)
         if gain.low > 0 and gain.estimate >= least:
             return "yes"
-        # A few problems that all gave no difference rule nothing out, though they have no spread.
-        unvaried = gain.low == gain.high == 0 and 3 / gain.problems >= least
+        unvaried = gain.low == gain.high and gain.problems < _UNVARIED
         return "no" if gain.high < least and not unvaried else "not shown"
 
     @property
     def answer(self) -> str | None:
         """The claim in a word or two, if its statement can be taken as a question."""
+        if self.estimate is None:
+            return "Not known"
+        if self.undecidable:
+            return TOO_FEW
         if self.verdict:
             return self.verdict.capitalize()
-        if self.unit != SHARE or self.estimate is None:
+        if self.unit != SHARE:
             return None
-        if math.isnan(self.estimate.low):
-            return "Too few problems to say"
         return next((word for low, word in _DEGREES.items() if self.estimate.estimate >= low), "No")
 
     @property
     def detectable(self) -> float:
         """The smallest true difference that this sample would show four times in five."""
         gain = self.difference
-        return detectable(gain.low, gain.high, gain.problems) if gain else math.nan
+        return detectable(gain.low, gain.high) if gain else math.nan
+
+    @property
+    def undecidable(self) -> bool:
+        """Whether it has no interval, or could only show a difference as wide as its scale."""
+        if (judged := self.difference or self.estimate) is None or math.isnan(judged.low):
+            return True
+        return self.unit.high == 1 and self.detectable >= 0.8 and judged.low <= 0 <= judged.high
 
     def __str__(self) -> str:
         text = self._sentence()
@@ -186,12 +205,12 @@ class Claim:
         if self.verdict == "no":
             ruled_out = f"being {least} {'higher' if self.least >= 0 else 'lower'}"
             return f"it is not so that {self.statement}: {amount}, which rules out {ruled_out}"
-        # A test that needs a difference nearly as wide as the scale could have shown nothing.
-        if 0 < self.detectable < (0.8 if self.unit.high == 1 else math.inf):
-            missed = self._gap(self.detectable, "")
-            amount += f"; a difference under {missed} could have been missed"
-        else:
-            amount += "; this sample is too small to tell"
+        if self.undecidable:
+            return f"the sample is too small to tell whether {self.statement}: {amount}"
+        if self.detectable > 0:
+            amount += (
+                f"; a difference under {self._gap(self.detectable, '')} could have been missed"
+            )
         return f"it is not shown that {self.statement}: {amount}"
 
     def _amount(self, estimate: Estimate) -> str:
@@ -222,11 +241,23 @@ class Claim:
             return f"CI {low} to {high}"
         return f"CI {self._number(estimate.low)} to {self._number(estimate.high)}"
 
-    def _number(self, value: float) -> str:
-        return format(value, "z.0%" if self.unit.percent else "z.2f")
+    def _number(self, value: float, sign: str = "") -> str:
+        if self.unit.percent:
+            return f"{value:{sign}z.{self._decimals - 2}%}"
+        if self.unit.name == LAYER.name:
+            return f"{round(value, 1):{sign}zg}"
+        return f"{value:{sign}z.{self._decimals}f}"
 
     def _gap(self, value: float, sign: str = "+") -> str:
         """A difference. That of two percentages is in points."""
-        if self.unit.percent:
-            return f"{100 * value:{sign}z.0f} point{'s' * (round(100 * abs(value)) != 1)}"
-        return f"{value:{sign}z.2f}" + " nats" * (self.unit == NATS)
+        number = self._number(value, sign).removesuffix("%")
+        if self.unit.percent or self.unit.name == LAYER.name:
+            unit = "point" if self.unit.percent else "layer"
+            return f"{number} {unit}{'s' * (number.lstrip('+-') != '1')}"
+        return number + " nats" * (self.unit == NATS)
+
+    @property
+    def _decimals(self) -> int:
+        """Two, or up to four where the ends of the interval would otherwise read alike."""
+        width = self.estimate.high - self.estimate.low if self.estimate else 0
+        return 2 + (1e-4 < width < 1e-2) + (1e-4 < width < 1e-3)

@@ -10,8 +10,9 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from interp.analyses.framework import catalog
-from interp.analyses.framework.claims import Claim
+from interp.analyses.framework.claims import TOO_FEW, Claim
 from interp.analyses.framework.compared_curves import compare_curves
+from interp.analyses.framework.conclusion import conclusion_row
 from interp.analyses.framework.curves import CurveSpec, draw_curve
 from interp.charts.chart import Chart, Runs
 from interp.charts.frames import stack
@@ -68,32 +69,28 @@ def paired_differences(runs: Runs) -> pd.DataFrame:
 
 def conclude_comparison(runs: Runs) -> list[Row]:
     """How each run differs from the first, in the form of a run's conclusion."""
-    rows = []
-    for run, claims in _paired_claims(runs).items():
-        answer, text = _outcome(claims)
-        question = f"{run} against {next(iter(runs))}"
-        rows.append({"topic": "comparison", "question": question, "answer": answer, "text": text})
-    return rows
+    return [
+        conclusion_row("comparison", f"{run} against {next(iter(runs))}", *_outcome(claims))
+        for run, claims in _paired_claims(runs).items()
+    ]
 
 
-def _outcome(claims: list[Claim]) -> tuple[str, str]:
+def _outcome(claims: list[Claim]) -> tuple[str, list[Claim | str]]:
     """Every clear difference, led by the largest in a headline measure. Or else the first null."""
     if not claims:
-        return ("Not comparable", "With no problem in common, there are no paired differences.")
-    measures, gains = _compared(), {claim.name: claim.row() for claim in claims}
+        return "Not comparable", ["With no problem in common, there are no paired differences."]
+    measures = _compared()
     clear = [claim for claim in claims if claim.verdict == "yes"]
-    clear.sort(
-        key=lambda claim: (not measures[claim.name].headline, -abs(gains[claim.name]["gain"]))
-    )
-    told = clear or claims[:1]
-    text = " ".join(map(str, told))
-    if others := [f"“{measures[claim.name].title}”" for claim in claims if claim not in told]:
-        text += f" No clear difference is shown in {', '.join(others)}."
-    if clear:
-        side = "Higher" if clear[0].least > 0 else "Lower"
-        return f"{side} in {measures[clear[0].name].title.lower()}", text
-    too_few = all(np.isnan(gain["gain_low"]) for gain in gains.values())
-    return "Too few problems to say" if too_few else "No clear difference", text
+    clear.sort(key=lambda claim: (not measures[claim.name].headline, -abs(claim.row()["gain"])))
+    said: list[Claim | str] = [*(clear or claims[:1])]
+    if others := [f"“{measures[claim.name].title}”" for claim in claims if claim not in said]:
+        said.append(f"No clear difference is shown in {', '.join(others)}.")
+    if not clear:
+        too_few = all(claim.undecidable for claim in claims)
+        return TOO_FEW if too_few else "No clear difference", said
+    if not (lead := measures[clear[0].name]).headline:
+        return "No clear difference in the main measures", said
+    return f"{'Higher' if clear[0].least > 0 else 'Lower'} in {lead.title.lower()}", said
 
 
 def _paired_claims(runs: Runs) -> dict[str, list[Claim]]:
@@ -132,13 +129,14 @@ def _against(ours: _ByQuestion, theirs: _ByQuestion, reference: str) -> Iterator
             name,
             f"“{measure.title}” is {'higher' if higher else 'lower'}",
             _mean(ours[name][shared], unit),
-            unit=FRACTION if unit == SHARE else unit,
+            unit=FRACTION if unit == SHARE else replace(unit, wording=f"{unit.name} {{}}"),
             cases="shared problems",
             control=theirs[name][shared].mean(),
             against=reference,
             difference=replace(gain, low=low, high=high),
             least=_LEAST if higher else -_LEAST,
-            note="" if measure.headline else f"({measure.definition})",
+            note=f"({measure.definition})",
+            figure="compare_paired",
         )
 
 

@@ -158,9 +158,10 @@ class Work:
     def limit_name(self) -> str:
         return self.group or self.name
 
-    @property
-    def default_limit(self) -> int | None:
-        return self.follow_up.limit if self.follow_up else None
+    def limit(self, limits: Mapping[str, int]) -> int | None:
+        """How many problems it covers. A limit under its own name comes before its group's."""
+        default = self.follow_up.limit if self.follow_up else None
+        return limits.get(self.name, limits.get(self.limit_name, default))
 
 
 def grid(axes: Mapping[str, Sequence[Any]], **columns: Any) -> dict[str, Any]:

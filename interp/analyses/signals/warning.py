@@ -158,7 +158,7 @@ def claims(tables: Tables) -> Iterator[Claim]:
             unit=AUROC,
             cases="boundaries" if row.stage == "stop" else "tokens",
             against=_BASELINES.get(str(row.baseline_method), ""),
-            topic="inside",
+            figure=_CHART.name,
             note="Those stops were provoked by the prompt." * is_provoked,
         )
 

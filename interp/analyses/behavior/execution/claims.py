@@ -20,6 +20,7 @@ def claims(tables: Tables) -> Iterator[Claim]:
     rates = Rates(tables)
     yield from _task(rates)
     yield from _execution(tables, rates)
+    yield from _first_error(tables, rates)
     yield from _cautions(tables)
 
 
@@ -29,9 +30,9 @@ def _task(rates: Rates) -> Iterator[Claim]:
 
     accuracy = claim("accuracy", "the first answer is right")
     if not accuracy.estimate:
-        yield replace(accuracy, reason="no response could be scored", overrules="Not known")
+        yield replace(accuracy, reason="no response could be scored")
         return
-    yield accuracy
+    yield replace(accuracy, figure="accuracy_by_length")
     yield from bounds_claims(rates, accuracy)
     answered = claim("answer_rate", "there is an answer")
     if (share := answered.estimate) and share.estimate < 0.9:
@@ -39,9 +40,9 @@ def _task(rates: Rates) -> Iterator[Claim]:
         if share.estimate >= 0.5:
             yield answered
         elif _mostly(wrong := claim("step_error", "the value is wrong", "written steps")):
-            yield from (answered, replace(wrong, overrules="No"))
+            yield from (answered, replace(wrong, short_answer="No"))
         else:
-            yield replace(answered, overrules="Not as it was asked")
+            yield replace(answered, short_answer="Not as it was asked")
     if len(lengths := list(rates.levels("accuracy", "num_steps").items())) > 1:
         (few, short), (many, long) = lengths[0], lengths[-1]
         statement = f"it is right less often at length {many} than at length {few}"
@@ -68,17 +69,17 @@ def _execution(tables: Tables, rates: Rates) -> Iterator[Claim]:
     exact = claim("exact", "it writes every step and no other")
     if not tables.info.get("study", {}).get("trace", True):
         reason = "the prompt asks for the answer alone"
-        yield replace(exact, estimate=None, reason=reason, overrules="Not asked to")
+        yield replace(exact, estimate=None, reason=reason, short_answer="Not asked to")
         return
     if not (judged := exact.estimate):
         reason = "every response failed, or was cut off with steps still to write"
         if tables.read("problems", ["num_steps"])["num_steps"].isna().all():
             reason = "these problems have no known steps to hold a response against"
-        yield replace(exact, reason=reason, overrules="Not known")
+        yield replace(exact, reason=reason)
         return
     if (everyone := rates.get("cut_off")) and (left_out := everyone.n - judged.n):
         exact = replace(exact, note=f"That leaves out {left_out:,} cut off or with no known steps.")
-    yield exact
+    yield replace(exact, figure="execution_by_length")
 
     # The prompt may have caused these stops, so they stay out of the model's own rate.
     at_example = claim("under_at_example", "it stops where a worked example ended")
@@ -86,38 +87,42 @@ def _execution(tables: Tables, rates: Rates) -> Iterator[Claim]:
         yield replace(at_example, note="The prompt may have caused those stops.")
         yield claim("under_elsewhere", "it falls short in other ways")
     else:
-        yield from _commonest(rates, "under_cause", CAUSES, "it falls short {}")
+        for cause in _commonest(rates, "under_cause", CAUSES):
+            yield claim(f"under_cause_{cause}", f"it falls short {CAUSES[cause]}")
     yield from filter(_occurs, [claim("over", "it invents steps")])
 
     complete = exact.answer in ("Yes", "Mostly")
     astray = claim("step_inconsistent", "the value does not follow from its earlier ones", "steps")
     if _mostly(astray):
-        yield replace(astray, overrules="Only in form" if complete else None)
-    flawed = claim("any_error", "some step is wrong or missing")
+        yield replace(astray, short_answer="Only in form" if complete else None)
+    flawed = Claim.of_rate(rates, "any_error", "some step is wrong or missing", "responses")
     errors = flawed.estimate.estimate if flawed.estimate else 0
     # The responses that are not exact have an error too, and the answer already allows for those.
     if complete and errors - (1 - judged.estimate) > 0.1:
         how = "seldom without error" if errors > 0.8 else "with errors"
-        flawed = replace(flawed, overrules=f"{exact.answer}, but {how}")
+        flawed = replace(flawed, topic="execution", short_answer=f"{exact.answer}, but {how}")
     yield flawed
-    for error in _commonest(rates, "first_error", ERRORS, "the commonest first error is {},"):
-        # The conclusion has already said how it falls short.
-        yield replace(error, topic=None) if error.name.endswith(("skipped", "early")) else error
     unread = claim("step_unread", "we could not read the value, and so did not judge it,", "steps")
     yield from filter(_occurs, [unread])
-    statement = "a step restates the earlier value that it should read"
-    if (used := Claim.of_rate(rates, "operands_used", statement, "cases")).estimate:
-        yield used
 
 
-def _commonest(rates: Rates, column: str, kinds: Mapping[str, str], frame: str) -> list[Claim]:
-    """The claim on whichever of the `kinds` occurs most, if any occurs."""
+def _first_error(tables: Tables, rates: Rates) -> Iterator[Claim]:
+    """By the text alone. Where the run has read each choice of the cycle, that says more."""
+    if "decisions" in tables or not tables.info.get("study", {}).get("trace", True):
+        return
+    for kind in _commonest(rates, "first_error", ERRORS):
+        statement, short = (
+            f"the commonest first error is {ERRORS[kind]},",
+            f"Most often by {ERRORS[kind]}",
+        )
+        fields = {"topic": "stage", "short_answer": short, "figure": "first_errors"}
+        yield Claim.of_rate(rates, f"first_error_{kind}", statement, "responses", **fields)
+
+
+def _commonest(rates: Rates, column: str, kinds: Mapping[str, str]) -> list[str]:
+    """Whichever of the `kinds` occurs most, if any occurs."""
     counts = {kind: share.count for kind in kinds if (share := rates.get(f"{column}_{kind}"))}
-    if not any(counts.values()):
-        return []
-    kind = max(counts, key=counts.__getitem__)
-    statement = frame.format(kinds[kind])
-    return [Claim.of_rate(rates, f"{column}_{kind}", statement, "responses", topic="execution")]
+    return [max(counts, key=counts.__getitem__)] if any(counts.values()) else []
 
 
 def _occurs(claim: Claim) -> bool:

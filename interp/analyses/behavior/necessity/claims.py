@@ -25,59 +25,68 @@ def claims(tables: Tables) -> Iterator[Claim]:
     edits = list(_edits(rates))
     tests = [*edits, *_deletions(rates, leads=not edits)]
     if tests and tests[0].name.startswith("quoted_"):
-        tests[0] = replace(tests[0], note=_QUOTED, overrules="Not tested by prefill")
+        tests[0] = replace(tests[0], note=_QUOTED, short_answer="Not tested by prefill")
     elif tests and (noise := prefill_rate(rates, "identity_changed")) and noise.estimate > NOISY:
-        tests[0] = replace(tests[0], overrules="Unclear")
+        tests[0] = replace(tests[0], short_answer="Unclear")
     if tests:
         yield from (*tests, *_doubts(rates))
     elif "necessity" in study.get("analyses", ()) or study.get("prefills"):
         reason = "the run holds no edit or deletion that led to an answer"
-        yield Claim("use", "it uses its steps", reason=reason, topic="use", overrules="Not known")
+        yield Claim("use", "it uses its steps", reason=reason, topic="use")
 
 
 def _edits(rates: Rates) -> Iterator[Claim]:
     """Edits that the executor says matter, against the best control that the run has."""
     edits = "edits that matter"
     test = prefill_claim(rates, "edit_changed_predicted", "", "edits")
+    figure = "edit_agreement" if test else "necessity_by_position"
     if test is None:
         # With no executor, nothing says which edits should matter.
         edits = "edits before the last step"
         test = prefill_claim(rates, "edit_changed", "", "edits", "position", "earlier")
     if test is None:
         return
-    test = replace(test, statement=f"{edits} change the answer", topic="use")
+    test = replace(test, statement=f"{edits} change the answer", topic="use", figure=figure)
     controls = {"edit_changed_unpredicted": "harmless edits", "identity_changed": "unchanged steps"}
     for measure, against in controls.items():
         if control := prefill_rate(rates, measure):
             statement = f"{test.statement} more often than {against} do"
             test = replace(test, statement=statement, control=control, against=against, least=LEAST)
             break
+    # If edits change the answer whether they should or not, it does read its steps.
+    if test.verdict == "no" and _share(test) > NOISY:
+        test = replace(test, short_answer="Not as the procedure does")
     yield test
 
     statement = "the answer is the one that the procedure would give"
     if follows := prefill_claim(rates, "edit_follows_predicted", statement, "edits that matter"):
-        astray = test.verdict == "yes" and _share(follows) < 0.5
-        overrules = "Yes, but not as the procedure does" if astray else None
-        yield replace(follows, topic="use", overrules=overrules)
+        if test.verdict == "yes":
+            astray = "Yes, but not as the procedure does" if _share(follows) < 0.5 else None
+            follows = replace(follows, topic="use", short_answer=astray)
+        yield follows
 
 
 def _deletions(rates: Rates, leads: bool) -> Iterator[Claim]:
-    """The paper's tests, which reach the conclusion only if there is no edit."""
+    """The paper's tests and its verdict, which answer the question only if there is no edit."""
     topic, verdict = "use" if leads else None, run_verdict(rates)
-    if deleted := prefill_claim(rates, "necessity", "deleting a step changes the answer", "tries"):
-        yield replace(deleted, topic=topic)
-    if alone := prefill_claim(rates, "sufficiency", "a step alone gives the same answer", "tries"):
-        note = ""
-        if verdict:
-            note = f"By the thresholds of Basu and Chakraborty, the verdict is “{verdict['name']}”"
-            note += ", though this sample leaves that in doubt." if verdict["straddles"] else "."
-        yield replace(alone, topic=topic, note=note)
+    deleted = prefill_claim(rates, "necessity", "deleting a step changes the answer", "tries")
+    alone = prefill_claim(rates, "sufficiency", "a step alone gives the same answer", "tries")
+    if deleted and verdict:
+        note = f"{alone} By the thresholds of Basu and Chakraborty, that is “{verdict['name']}”"
+        note += ", though this sample leaves it in doubt." if verdict["straddles"] else "."
+        note += " Edits are the better test, as later steps may hold a deleted value." * (not leads)
+        figure = "necessity_by_position" if leads else None
+        yield replace(deleted, topic="use", note=note, figure=figure)
+    else:
+        yield from (replace(claim, topic=topic) for claim in (deleted, alone) if claim)
     statement = "when the steps end on another step's value, it answers with that"
     copied = prefill_claim(rates, "prefill_copied", statement, "prefills")
     for evidence in (copied, copies_unrelated_number(rates)):
         if deleted and evidence and _share(evidence) > 0.5:
             note = "Deletion misleads here: a step can look unnecessary though later steps used it."
-            yield replace(evidence, name="copies_last", topic=topic, note=note, overrules="Unclear")
+            yield replace(
+                evidence, name="copies_last", topic=topic, note=note, short_answer="Unclear"
+            )
             break
 
 

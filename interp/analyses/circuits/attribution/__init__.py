@@ -1,6 +1,8 @@
 """The graph that the model itself used, the heads that fetch along it, and what follows from it."""
 
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import pandas as pd
@@ -11,12 +13,11 @@ from interp.analyses.circuits.cycle import trials
 from interp.analyses.circuits.edges import ATTRIBUTION, EDGE_KNOCKOUT
 from interp.analyses.circuits.estimates import claim_at
 from interp.analyses.circuits.heads import fetch_heads
-from interp.analyses.circuits.prediction import BASELINE, necessity_tables
+from interp.analyses.circuits.prediction import necessity_tables, prediction_claim
 from interp.analyses.circuits.recovery import AGAINST_POSITION, dependency_scores, graph_agreement
 from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
 from interp.stats.associations import Signal
-from interp.stats.intervals import AUROC, CORRELATION, SHARE
 from interp.stats.result import tables_of
 from interp.stats.tables import Tables
 
@@ -36,28 +37,27 @@ def summarize(tables: Tables) -> dict[str, pd.DataFrame]:
 
 def claims(tables: Tables) -> Iterator[Claim]:
     # Where `cycle` has ranked the heads, it says this of every stage.
-    if "stage_effects" not in tables:
-        yield from trials.stage_claims(tables, "fetch")
-    yield from _graph(tables)
-    agreement = partial(claim_at, tables, "graph_agreement")
-    for name, statement, unit, cases in (
-        ("steps_alike", "it used exactly the true sources", SHARE, "steps"),
-        ("attribution_and_knockout", "attribution against exact knockout", CORRELATION, "edges"),
-    ):
-        yield from agreement({"measure": name}, name, statement, unit=unit, cases=cases)
-
-
-def _graph(tables: Tables) -> Iterator[Claim]:
-    inside = partial(claim_at, tables, topic="inside")
-    edges = partial(inside, "dependency_scores", **AGAINST_POSITION)
+    if "stage_effects" not in tables and "head_effects" in tables:
+        yield from trials.stage_claims(tables, ["fetch"])
+    yield from _necessity(tables)
     for truth, what in {"used": "the operands that it used", "true": "the true operands"}.items():
         # The first method is the headline: `support`, in a run that has it.
-        where = {"truth": truth, "subset": "all"}
+        row = tables, "dependency_scores", {"truth": truth, "subset": "all"}
         statement = f"attribution finds {what} better than position does"
-        yield from edges(where, f"{truth}_graph_auroc", statement)
-    steps = partial(inside, "graph_necessity", unit=AUROC, cases="steps", against=BASELINE)
-    statement = f"its own graph tells which edits change the answer better than {BASELINE} do"
-    yield from steps({"outcome": "edit_changed"}, "necessity_from_graph", statement)
+        fields = AGAINST_POSITION | {"figure": "used_graph"}
+        yield from claim_at(*row, f"{truth}_graph_auroc", statement, **fields)
+
+
+def _necessity(tables: Tables) -> Iterator[Claim]:
+    """Few edits may leave the answer alone. Only then is the graded test the one concluded."""
+    claim = partial(prediction_claim, tables, "graph_necessity", figure="necessity_from_graph")
+    tests = [
+        *claim("edit_changed", "necessity_from_graph"),
+        *claim("edit_score", "graded_from_graph"),
+    ]
+    usable = [test for test in tests if test.difference and not math.isnan(test.difference.low)]
+    for test in tests:
+        yield replace(test, topic="graph") if test is (usable or tests)[0] else test
 
 
 ANALYSIS = Analysis(

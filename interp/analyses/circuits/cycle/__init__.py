@@ -13,18 +13,9 @@ from interp.stats.tables import Tables
 
 def claims(tables: Tables) -> Iterator[Claim]:
     if "stage_effects" in tables or "absent_stages" in tables:
-        yield from _stage_claims(tables)
+        yield from causes.claims(tables)
+        yield from trials.stage_claims(tables, list(trials.CHOICES))
     yield from stop_results.claims(tables)
-
-
-def _stage_claims(tables: Tables) -> Iterator[Claim]:
-    yield from causes.claims(tables)
-    for stage in trials.CHOICES:
-        yield from trials.stage_claims(tables, stage)
-    for row in cycle_heads.table(tables).query("stage != 'stop' and reason.notna()").itertuples():
-        yield Claim(
-            f"{row.stage}_heads", f"a few heads carry its {row.stage} stage", reason=row.reason
-        )
 
 
 ANALYSIS = Analysis(

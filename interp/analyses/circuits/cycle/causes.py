@@ -175,8 +175,11 @@ def claims(tables: Tables) -> Iterator[Claim]:
         return
     rows = with_response(tables.read("first_errors").dropna(subset="stage"), tables)
     if (counts := rows["stage"].value_counts()).empty:
-        reason = "no response has an error"
-        yield Claim("first_error_stage", "errors start at one stage", reason=reason, topic="inside")
+        fields: Row = {
+            "reason": "no measured response has an error",
+            "short_answer": "No error was seen",
+        }
+        yield Claim("first_error_stage", "errors start at one stage", topic="stage", **fields)
         return
     stage, *others = counts.index
     causes = rows.loc[rows["stage"] == stage, "cause"].value_counts().head(3)
@@ -185,10 +188,18 @@ def claims(tables: Tables) -> Iterator[Claim]:
     notes = [f"{lead}: {listed}."] if listed else []
     if others:
         notes.append(f"The rest arise {', '.join(f'{PLACES[s]} ({counts[s]})' for s in others)}.")
-    rows = rows.assign(there=(rows["stage"] == stage).astype(bool))
-    fields = {"cases": "faulty responses", "topic": "inside", "note": " ".join(notes)}
-    statement = f"the first error arises {PLACES[stage]}"
-    yield Claim.of_mean("first_error_stage", statement, rows, "there", **fields)
+    commonest = " and ".join(PLACES[tied] for tied in counts.index[counts == counts.max()])
+    yield Claim.of_mean(
+        "first_error_stage",
+        f"the first error arises {PLACES[stage]}",
+        rows.assign(there=(rows["stage"] == stage).astype(bool)),
+        "there",
+        cases="faulty responses",
+        topic="stage",
+        note=" ".join(notes),
+        short_answer=f"Most often {commonest}",
+        figure="error_stages",
+    )
 
 
 def _marks(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:

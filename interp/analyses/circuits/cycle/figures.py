@@ -55,7 +55,7 @@ def _curve_chart(stage: str, hidden: str) -> RunChart:
 
 CHARTS: tuple[RunChart, ...] = (
     Chart(
-        "first_errors",
+        "error_stages",
         "Where responses first go wrong",
         "The stage of each faulty response's first error, and what that stage's top heads looked "
         "at most just before the wrong token.",

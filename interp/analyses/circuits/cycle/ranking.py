@@ -104,12 +104,11 @@ def cycle_heads(tables: Tables) -> Iterator[Row]:
 def missed_head(heads: pd.DataFrame, top: int) -> str:
     """What exact knockout says of one stage's rows of `cycle_heads`, past the first `top`."""
     for row in heads.iloc[top:].dropna(subset="knockout").nlargest(1, "knockout").itertuples():
-        if row.knockout < LEAST_EFFECT:
-            return "A search by exact knockout found no other head that is essential."
-        return (
-            f"The ranking misses an essential head: {row.layer}.{row.head} has rank {row.rank}, "
-            f"but on dev, silencing it alone costs a choice {row.knockout:.1f} nats."
-        )
+        if row.knockout >= LEAST_EFFECT:
+            return (
+                f"The ranking misses an essential head: {row.layer}.{row.head} has rank "
+                f"{row.rank}, but on dev, silencing it alone costs {row.knockout:.1f} nats."
+            )
     return ""
 
 

@@ -80,11 +80,11 @@ def stop_tests(tables: Tables) -> Iterator[Row]:
 
 def claims(tables: Tables) -> Iterator[Claim]:
     if "stop_choices" in tables and "stop_tests" in tables:
-        yield from _stop_rates(_choices(tables))
         yield from _cause(tables)
+        yield from _stop_rates(_choices(tables), main_prompt(tables))
 
 
-def _stop_rates(choices: pd.DataFrame) -> Iterator[Claim]:
+def _stop_rates(choices: pd.DataFrame, concluded: str | None) -> Iterator[Claim]:
     for prompt, rows in choices.groupby("prompt"):
         stops = rows[rows["stopped"]]
         kinds = {
@@ -99,38 +99,47 @@ def _stop_rates(choices: pd.DataFrame) -> Iterator[Claim]:
         problems = rows.groupby("problem_id", as_index=False)["stopped"].any()
         statement = f"{PROMPTS[str(prompt)]}, it leaves steps out after a true prefix"
         fields: Row = {"cases": "problems", "note": f"The choices were: {listed}." * bool(listed)}
+        if prompt != "as_asked":
+            fields["note"] = f"{fields['note']} These stay out of the model's own rates.".lstrip()
+        fields["topic"] = "stop" if prompt == concluded else None
         yield Claim.of_mean(f"stops_{prompt}", statement, problems, "stopped", **fields)
 
 
 def _cause(tables: Tables) -> Iterator[Claim]:
-    """Hiding what `dev` blamed should prevent stops, and focusing on it should cause them."""
-    prompt, choice, calls = main_prompt(tables), stop_choice(tables), _test_calls(tables)
-    if not prompt or not choice or (calls := calls[calls["prompt"] == prompt]).empty:
+    """Hiding what `dev` blamed should prevent stops."""
+    prompt, choice = main_prompt(tables), stop_choice(tables)
+    rows = tables.read(
+        "stop_tests", prompt=[prompt], source=[choice and choice.source], action=["hide"]
+    )
+    if not prompt or not choice or rows.empty:
         reason = "no measured test boundary came near to a stop"
         reason = reason if choice else "on dev, no head pushes toward a stop"
-        yield Claim("stop_cause", "a few heads cause its stops", reason=reason, topic="inside")
+        yield Claim("stop_cause", "a few heads cause its stops", reason=reason, topic="stop")
         return
-    source, heads = f"the {choice.source.replace('_', ' ')}", head_names(choice.heads, ", ")
-    tokens = calls.loc[calls["stopped"], "token"].value_counts().head(1)
-    read = [f"At {n} of those stops the first head reads {t!r} most." for t, n in tokens.items()]
-    statements = {
-        "hide": ("cause", f"hiding {source} from its stop heads ({heads}) lowers", -0.5, read),
-        "focus": ("focus", f"focusing its stop heads on {source} raises", 0.5, []),
-    }
-    for row in tables.read("stop_tests", prompt=[prompt], source=[choice.source]).itertuples():
-        name, change, least, notes = statements[str(row.action)]
-        counts = f"Stops go from {row.stops_before} to {row.stops}, and with random heads to"
-        yield Claim.of_row(
-            f"stop_{name}",
-            f"{PROMPTS[prompt]}, {change} the log-odds of leaving steps out",
-            row,
-            unit=NATS,
-            cases="closest calls",
-            against="random heads",
-            least=least,
-            topic="inside" if name == "cause" else None,
-            note=" ".join([f"{counts} {row.baseline_stops}.", *notes]),
-        )
+    source = "the " + choice.source.replace("example_", "example's ").replace("_", " ")
+    row, calls = rows.iloc[0], _test_calls(tables).query("prompt == @prompt and stopped")
+    note = f"Stops go from {row.stops_before} to {row.stops}, and with random heads to"
+    note += f" {row.baseline_stops}."
+    for token, count in calls["token"].value_counts().head(1).items():
+        note += f" At {count} of those stops the first head reads {token!r} most."
+    claim = Claim.of_row(
+        "stop_cause",
+        f"hiding {source} from its stop heads ({head_names(choice.heads, ', ')}) lowers the "
+        f"log-odds of leaving steps out {PROMPTS[prompt]}",
+        row,
+        unit=NATS,
+        cases="closest calls",
+        against="random heads",
+        least=-0.5,
+        topic="stop",
+        note=note,
+        figure="stop_causes",
+    )
+    short = f"Attention to {source}" + f", {PROMPTS[prompt]}" * (prompt != "as_asked")
+    if not row.stops_before:
+        yield replace(claim, short_answer="No stop was seen on the test problems")
+    else:
+        yield replace(claim, short_answer=short) if claim.verdict == "yes" else claim
 
 
 def _signal(tables: Tables, source: str, column: str) -> pd.DataFrame:

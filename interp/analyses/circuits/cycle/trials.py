@@ -8,7 +8,7 @@ import pandas as pd
 
 from interp.analyses.circuits.cycle.ranking import cycle_heads, missed_head, stage_heads
 from interp.analyses.circuits.edges import Head
-from interp.analyses.circuits.estimates import claim_at, estimate_at, share
+from interp.analyses.circuits.estimates import claim_at, estimate_at
 from interp.analyses.circuits.heads import LEAST_EFFECT, head_names, other_heads, top_heads
 from interp.analyses.decisions import Decision, decisions
 from interp.analyses.framework.claims import Claim
@@ -20,7 +20,7 @@ from interp.model.places import at
 from interp.model.trace import Trace
 from interp.stats.intervals import SHARE, NotEstimable
 from interp.stats.responses import STEP, with_response
-from interp.stats.result import ESTIMATE, GAIN, Result, attempt, result
+from interp.stats.result import ESTIMATE, GAIN, Result, attempt, result, share
 from interp.stats.tables import Row, Tables, columns
 
 Rankings = Mapping[str, Sequence[Head]]
@@ -33,6 +33,8 @@ _COUNTS = (1, 2, 4, 8, 16, 32)
 _BARRED_STEPS, _POINTED_STEPS = 8, 24
 _KEYS = ["test", "head_set", "heads"]
 _CONDITIONS = ("top_heads", "random_heads")
+_AGAINST_RANDOM: Row = {"unit": SHARE, "against": "random heads"}
+_FIXED_TEXT = "That is at fixed text: only the analysis repair shows whether answers become right."
 _BARRED = columns(step=int, operand=int, test=str, head_set=str, heads=int, fetched=bool)
 _POINTED = columns(step=int, operand=int, condition=str, right_before=bool, right_after=bool)
 
@@ -142,38 +144,57 @@ def _flipped(rows: pd.DataFrame) -> Iterator[Row]:
     yield {"condition": _CONDITIONS[1]} | share(control)
 
 
-def stage_claims(tables: Tables, stage: str) -> Iterator[Claim]:
+def stage_claims(tables: Tables, stages: Sequence[str]) -> Iterator[Claim]:
+    """Whether a few heads carry each stage, and what pointing them does."""
+    barred = {stage: claim for stage in stages for claim in _barred(tables, stage)}
+    carried = " and ".join(CHOICES[s] for s, claim in barred.items() if claim.verdict == "yes")
+    short = f"A few heads, for {carried}" if carried else None
+    yield from (replace(claim, topic="inside", short_answer=short) for claim in barred.values())
+    for stage in barred:
+        yield from _pointed(tables, stage)
+
+
+def _barred(tables: Tables, stage: str) -> Iterator[Claim]:
     """The ranking is an estimate. It takes an effect in nats and a knockout to make it a claim."""
     heads = cycle_heads.table(tables).query("stage == @stage")
+    name, choices = f"{stage}_heads", CHOICES[stage]
+    untested = partial(Claim, name, f"a few heads carry its {choices}")
     if not (top := top_heads(stage_heads(tables).get(stage, ()))):
+        yield from (untested(reason=reason) for reason in heads["reason"])
         return
-    effect, name, choices = heads["effect"].head(len(top)).sum(), f"{stage}_heads", CHOICES[stage]
-    which = f"its top {stage} head{'s' * (len(top) > 1)} ({head_names(top, ', ')})"
     due = "earlier values" if stage == "fetch" else "the step's line"
+    if (effect := heads["effect"].head(len(top)).sum()) < LEAST_EFFECT:
+        yield untested(reason=f"the top ones' attention to {due} is worth only {effect:z.1f} nats")
+        return
+    which = f"its top {stage} head{'s' * (len(top) > 1)} ({head_names(top, ', ')})"
     statement = f"fewer {choices} stay right with {due} hidden from {which} than from others"
     note = f"By attribution, that attention is worth {effect:z.1f} nats a response. "
     # A choice that can be guessed, or read elsewhere, survives whatever is barred.
-    if floor := estimate_at(tables, f"{stage}_curve", {"test": "kept", "heads": 0}):
+    floor = estimate_at(tables, f"{stage}_curve", {"test": "kept", "heads": 0})
+    if floor and floor.estimate > 0.1:
         note += f"With every head barred, {floor.estimate:.0%} stay right. "
-    note += missed_head(heads, len(top))
-    where = {"test": "removed", "head_set": "top", "chosen": True}
-    against = partial(claim_at, tables, unit=SHARE, against="random heads")
-    for claim in against(f"{stage}_curve", where, name, statement, cases=choices, least=-0.05):
-        if effect < LEAST_EFFECT:
-            reason = f"the top ones' attention to {due} is worth only {effect:z.1f} nats"
-            claim = Claim(name, f"a few heads carry its {choices}", reason=reason)
-        yield replace(claim, topic="inside", note=note if claim.estimate else "")
-    level, pointed = _LEVELS[stage], list[Claim]()
+    row = tables, f"{stage}_curve", {"test": "removed", "head_set": "top", "chosen": True}
+    fields = _AGAINST_RANDOM | {"cases": choices, "least": -0.05, "figure": f"{stage}_curve"}
+    for claim in claim_at(*row, name, statement, **fields):
+        yield replace(claim, note=note + missed_head(heads, len(top))) if claim.estimate else claim
+
+
+def _pointed(tables: Tables, stage: str) -> Iterator[Claim]:
+    """Mended steps would flatter without the answers, so only a harm is concluded."""
+    level = _LEVELS[stage]
     for outcome, verb in {"mended": "mends more wrong", "broken": "breaks more right"}.items():
-        where = {"level": level, "outcome": outcome, "condition": "top_heads"}
+        row = (
+            tables,
+            "pointing_effects",
+            {"level": level, "outcome": outcome, "condition": "top_heads"},
+        )
         statement = f"pointing the top {stage} heads {verb} {level} than pointing others"
-        pointed += against("pointing_effects", where, f"{level}_{outcome}", statement, cases=level)
-    # Mended steps alone would flatter, so they are concluded only to stand beside a harm.
-    harms = any(claim.name.endswith("broken") and claim.verdict == "yes" for claim in pointed)
-    note = "That is at fixed text: only `repair` shows whether answers become right."
-    for claim in (claim for claim in pointed if claim.estimate):
-        mends = claim.name.endswith("mended")
-        yield replace(claim, topic="inside" if harms else None, note=note * mends)
+        fields = _AGAINST_RANDOM | {"cases": level, "figure": "pointing"}
+        for claim in claim_at(*row, f"{level}_{outcome}", statement, **fields):
+            if outcome == "broken" and claim.verdict == "yes":
+                yield replace(claim, topic="inside")
+            elif claim.estimate:
+                yield replace(claim, note=_FIXED_TEXT * (outcome == "mended"))
 
 
 def _rankings(tables: Tables) -> Rankings:

@@ -7,7 +7,6 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from interp.analyses.circuits.cycle.ranking import READING_STAGES
-from interp.analyses.circuits.estimates import difference, gain, share
 from interp.analyses.circuits.guidance.measure import EACH_STAGE, ERRORS, REPAIR, TUNING
 from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
@@ -20,9 +19,12 @@ from interp.stats.result import (
     ESTIMATE,
     GAIN,
     attempt,
+    difference,
     estimated,
+    gain,
     interval_columns,
     result,
+    share,
     tables_of,
 )
 from interp.stats.tables import Row, Tables
@@ -92,47 +94,47 @@ def claims(tables: Tables) -> Iterator[Claim]:
         return
     effects = tables.read("repair_effects")
 
-    def rows(measure: str, condition: str = "guided") -> list[Row]:
-        return estimated(effects, measure=measure, condition=condition).to_dict("records")
+    def counts(sentence: str, measure: str, condition: str = "guided") -> str:
+        rows = estimated(effects, measure=measure, condition=condition).itertuples()
+        return "".join(sentence.format(f"{Estimate.of(row).count} of {row.n}") for row in rows)
 
-    fields: Row = {"unit": SHARE, "cases": "responses", "topic": "inside"}
+    fields: Row = {"unit": SHARE, "cases": "responses", "topic": "guidance", "figure": _CHART.name}
     statement = "guiding the stages' heads gives more right answers"
-    if not rows("correct"):
+    if (correct := estimated(effects, measure="correct", condition="guided")).empty:
         yield Claim("guided_accuracy", statement, reason="no stage has heads to guide", **fields)
-    for row in rows("correct"):
-        others = "".join(
-            f"With random heads of the same layers, {Estimate.of(control).count} are right. "
-            for control in rows("correct", "random")
-        )
-        broke = "".join(
-            f"It broke {Estimate.of(harm).count} of {harm['n']} right answers. "
-            for harm in rows("broke_answer")
-        )
-        yield Claim(
+    for row in correct.to_dict("records"):
+        note = counts("With random heads guided, {} are right. ", "correct", "random")
+        note += counts("It broke {} right answers. ", "broke_answer")
+        if estimated(effects, measure="broke_execution", condition="guided")["estimate"].any():
+            note += counts("It broke {} complete executions. ", "broke_execution")
+        claim = Claim(
             "guided_accuracy",
             statement,
             Estimate.of(row),
             control=Estimate.of(row | {"estimate": row["original"]}),
             against="no guidance",
             difference=Estimate.of(row, "change"),
-            note=others + broke + FORMAT_NOTE,
+            note=note + FORMAT_NOTE,
             **fields,
         )
-    for condition, action, prefix in (
-        ("guided", "guidance", ""),
-        ("forbid", "forbidding an early answer", "forbid_"),
-    ):
-        for row in rows("repaired", condition):
-            mended = Estimate.of(rows("correct", condition)[0])
-            claim = Claim.of_row(
-                f"{prefix}repaired_share",
-                f"{action} makes under-executed runs write every step",
-                row,
-                against="guiding random heads",
-                note=f"Of all {mended.n} answers, {mended.count} are then right.",
-                **fields,
-            )
-            yield claim if claim.verdict == "yes" else replace(claim, topic=None)
+        yield replace(claim, short_answer=_short_answer(claim, row))
+    for row in estimated(effects, measure="repaired", condition="guided").itertuples():
+        statement = "guidance makes under-executed runs write every step"
+        note = counts("Forbidding an early answer does so in {}.", "repaired", "forbid")
+        yield Claim.of_row(
+            "repaired_share", statement, row, against="random heads", note=note, **fields
+        )
+
+
+def _short_answer(claim: Claim, row: Row) -> str | None:
+    if row["change"] < 0:
+        return "Nothing: it does harm" if row["change_high"] < 0 else "Nothing, and it may do harm"
+    if claim.verdict != "yes":
+        return "Nothing" if claim.verdict == "no" else None
+    beats_random = Estimate.of(row, "gain").low > 0
+    return "More right answers" + ", but not clearly more than random heads give" * (
+        not beats_random
+    )
 
 
 def _numbers(tables: Tables) -> pd.DataFrame:

@@ -16,35 +16,47 @@ from interp.stats.tables import Tables
 
 
 def claims(tables: Tables) -> Iterator[Claim]:
-    rates, layers = Rates(tables), tables.model.get("layers")
-    last = f"The last layer is {layers - 1}. " if layers else ""
+    layers = tables.model.get("layers")
+    last = f"The last layer is {layers - 1}." if layers else ""
+    yield from list(_stages(tables, last)) or list(_values(tables, last))[:1]
+    yield from _answer_ahead(tables)
+
+
+def _stages(tables: Tables, last: str) -> Iterator[Claim]:
     fetch, result = summary.arrival(tables, "fetch"), summary.arrival(tables, "result")
-    fields: dict[str, Any] = {"unit": replace(LAYER, wording="from layer {}"), "topic": "inside"}
-    ahead = "in the logit lens, most {} lead their rivals"
+    arrivals = {"operands": fetch, "results": result}
+    short = ", ".join(f"{what} from layer {at.estimate:g}" for what, at in arrivals.items() if at)
+    fields: dict[str, Any] = {"unit": replace(LAYER, wording="from layer {}"), "topic": "formation"}
+    fields |= {"short_answer": short.capitalize(), "figure": "stage_formation"}
+    ahead = "in the logit lens, most {} that it writes lead the rival values"
     if fetch:
-        statement = ahead.format("fetched operands")
+        statement = ahead.format("operands")
         yield Claim("fetch_layer", statement, fetch, cases="fetches", note=last, **fields)
     if result:
         later = "computed results take the lead later than operands do"
-        statement = later if fetch else ahead.format("computed results")
         fields |= {"control": fetch, "against": "operands", "least": 0.5}
+        statement = later if fetch else ahead.format("results")
         yield Claim("result_layer", statement, result, cases="results", **fields)
-    for name, cases in (("value", "steps"), ("answer", "answers")):
+
+
+def _values(tables: Tables, last: str) -> Iterator[Claim]:
+    """For text with no stages: where a step's value forms, and where the answer does."""
+    rates = Rates(tables)
+    for name, cases in {"value": "steps", "answer": "answers"}.items():
         formed, layer = rates.get(f"{name}_formed_top1"), rates.get(f"{name}_layer_top1")
-        if formed:
-            never = formed.n - (layer.n if layer else 0)
+        if formed and layer:
+            subject, never = summary.SUBJECTS[name], formed.n - layer.n
             yield Claim(
                 f"{name}_layer_top1",
-                f"in the logit lens, {summary.SUBJECTS[name]} becomes and stays the top choice"
-                + ", on average" * bool(layer),
+                f"in the logit lens, {subject} becomes and stays the top choice, on average",
                 layer,
-                reason=None if layer else "none ended as the top choice",
                 unit=LAYER,
                 cases=cases,
-                topic="inside" if name == "value" and not (fetch or result) else None,
-                note=last + f"This leaves out {never:,} that never did." * bool(never and layer),
+                topic="formation",
+                note=last + f" This leaves out {never:,} that never did." * bool(never),
+                short_answer=f"{subject.capitalize()} near layer {layer.estimate:.0f}",
+                figure=f"{name}_formation",
             )
-    yield from _answer_ahead(tables)
 
 
 def _answer_ahead(tables: Tables) -> Iterator[Claim]:
