@@ -103,7 +103,8 @@ def _by_position(tables: Tables) -> pd.DataFrame:
 
 def claims(tables: Tables) -> Iterator[Claim]:
     statement = "the mean fall in the answer's log-probability without a step"
-    yield Claim.of_rate(Rates(tables), "graded_delete", statement, "deleted steps", unit=NATS)
+    if fall := Rates(tables).get("graded_delete"):
+        yield Claim("graded_delete", statement, fall, unit=NATS, cases="deleted steps")
 
 
 _CHART = Chart(
