@@ -15,6 +15,7 @@ from experiments.known_models import build
 from interp.model import known
 from interp.model.checkpoint import Checkpoint
 from interp.model.engine.hardware import placement
+from interp.report.figures import FIGURES
 from interp.runs.study import load_study
 
 ROOT = Path(__file__).parents[1]
@@ -36,6 +37,15 @@ def links(run, outcomes):
     table = run.table("associations").query("outcome in @outcomes")
     assert len(table)
     return table[table["q"].fillna(1) < 0.01].set_index("signal")
+
+
+def answers(run):
+    """The conclusion's short answers. Each has at most three claims, whose figures exist."""
+    rows = run.summary["conclusion"]
+    assert all(len(row["claims"]) <= 3 for row in rows)
+    named = {claim["figure"] for row in rows for claim in row["claims"]} - {None}
+    assert named <= {chart.name for chart in FIGURES}
+    return {row["topic"]: row["answer"] for row in rows}
 
 
 @pytest.mark.parametrize("name", known.NAMES)
@@ -107,6 +117,7 @@ def test_faithful_uses_its_live_steps_and_its_planted_layer_shows_it(run):
     assert result.table("problems")["correct"].all()
     changed = result.table("steps").groupby("live")["edit_changed"].mean()
     assert changed[True] >= 0.9 and changed[False] <= 0.1
+    assert answers(result).items() >= {"task": "Yes", "execution": "Yes", "use": "Yes"}.items()
 
     found = links(result, ["edit_changed"])
     assert found["adjusted"]["received_attention_middle"] > 0.2
@@ -117,7 +128,7 @@ def test_faithful_uses_its_live_steps_and_its_planted_layer_shows_it(run):
 
 @pytest.mark.slow
 def test_decorative_is_right_whatever_its_trace_says(run):
-    result = run("decorative", steps=5, n=12, analyses="necessity,lens,attention")
+    result = run("decorative", steps=5, n=16, analyses="necessity,lens,attention")
     assert result.table("problems")["correct"].all()
     steps = result.table("steps")
     assert (steps["written"] == steps["expected"]).all()
@@ -125,6 +136,8 @@ def test_decorative_is_right_whatever_its_trace_says(run):
     # The edits were not simply overlooked: later steps took them up.
     assert result.table("edit_effects").query("descendant")["changed"].all()
     assert result.summary["verdict"]["name"] == "decorative"
+    assert answers(result).items() >= {"task": "Yes", "execution": "Yes", "use": "No"}.items()
+    assert "Basu and Chakraborty, that is “decorative”" in str(result.summary["conclusion"])
     assert links(result, ["necessary", "delete_score", "edit_changed", "edit_score"]).empty
 
 
@@ -152,7 +165,10 @@ def test_quitter_is_explained_foreseen_and_repaired(run):
     hidden = result.table("stop_tests").query("action == 'hide'").iloc[0]
     assert (hidden["source"], hidden["stops"]) == ("next_line", 0)
     assert hidden["stops_before"] == hidden["baseline_stops"] >= 5
-    assert findings.loc["stop_cause", "verdict"] == "yes"
+    concluded = answers(result)
+    assert concluded["stage"] == "Most often in going on or stopping"
+    assert concluded["stop"] == "Attention to the next line"
+    assert concluded["guidance"] == "More right answers"
     assert links(result, ["stops_here"])["adjusted"]["stop_effect_next_line"] > 0.2
 
     found = links(result, ["under_execution"])

@@ -53,6 +53,8 @@ class TestFaithful:
         findings = faithful("findings").set_index("measure")
         for name in ("used_graph_auroc", "necessity_from_graph"):
             assert findings.estimate[name] >= max(0.95, findings.baseline[name] + 0.15)
+        concluded = findings.query("topic in ['inside', 'graph']").verdict
+        assert concluded.to_dict() == {"fetch_heads": "yes", "necessity_from_graph": "yes"}
         assert set(faithful("dependencies").method) == {"attribution", "attention", "knockout"}
         agreement = faithful("graph_agreement").set_index("measure").estimate
         assert (agreement[["true_edges_used", "used_edges_true", "steps_alike"]] == 1).all()

@@ -6,9 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from interp.analyses.behavior import necessity
+from interp.analyses.circuits import guidance
+from interp.analyses.circuits.cycle import trials
 from interp.analyses.framework.claims import Claim
-from interp.stats.intervals import NATS, SHARE, Estimate, mean_interval
+from interp.analyses.framework.conclusion import conclude
+from interp.stats.intervals import AUROC, NATS, SHARE, Estimate, Unit, mean_interval
+from interp.stats.rates import rate_table
 from interp.stats.resamples import Resamples
+from interp.stats.tables import Tables
 
 
 def share(hits, cases):
@@ -50,11 +56,101 @@ def test_a_few_problems_with_no_spread_rule_nothing_out():
     assert (few.verdict, many.verdict) == ("not shown", "no")
 
 
+def test_a_share_of_problems_is_never_printed_in_another_unit():
+    depth = Unit("relative depth", 0, 1)
+    same = Claim("x", "it is deeper", Estimate(0, 0, 0, 20), unit=depth, control=0)
+    assert math.isnan(same.detectable) and "missed" not in str(same)
+
+
+def test_a_test_that_could_show_nothing_is_no_null():
+    lucky = Claim("x", "it predicts", Estimate(1, math.nan, math.nan, 47), unit=AUROC, control=0.5)
+    assert lucky.answer == "Too few problems to say"
+    assert str(lucky).startswith("The sample is too small to tell whether it predicts")
+
+
+def test_the_ends_of_an_interval_never_read_alike():
+    assert "CI 0.998 to 1.000" in str(Claim("x", "it is", Estimate(0.999, 0.998, 1, 20)))
+    assert "no interval" in str(Claim("x", "it is", Estimate(1, 1, 1, 20)))
+
+
 def test_a_description_has_no_verdict_and_a_missing_one_says_why():
     mean = Claim("x", "the fall", Estimate(-0.001, math.nan, math.nan, 1), unit=NATS, cases="tries")
     assert (mean.verdict, str(mean)) == (None, "The fall: 0.00 nats (no interval; n = 1 try).")
     missing = Claim("x", "it helps", reason="no step was read")
     assert str(missing) == "It could not be tested whether it helps: no step was read."
+
+
+def held_out(count):
+    ids = [f"p{index}" for index in range(count)]
+    return pd.DataFrame({"problem_id": ids, "source_id": ids, "split": "test", "num_steps": 4})
+
+
+def guided(**correct):
+    """The run in which these answers were right, by condition."""
+    rows = held_out(len(correct["guided"]))
+    runs = pd.concat(
+        rows[["problem_id"]].assign(condition=c, correct=r) for c, r in correct.items()
+    )
+    others = dict.fromkeys(["under", "over", "cut_off", *guidance.ERRORS], False)
+    tables = Tables(
+        {"problems": rows, "repair_runs": runs.assign(exact=True, setting="", **others)}, {}
+    )
+    return tables.including(guidance.ANALYSIS.summarize(tables))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("unguided", "random", "after", "answer"),
+    [
+        (1, 1, 9, "More right answers"),
+        (1, 8, 9, "More right answers, but not clearly more than random heads give"),
+        (9, 9, 1, "Nothing: it does harm"),
+        (9, 9, 8, "Nothing, and it may do harm"),
+        (5, 5, 6, "Not shown"),
+    ],
+)
+def test_guidance_is_held_against_both_controls_and_a_harm_is_said(unguided, random, after, answer):
+    right = np.arange(10)
+    tables = guided(unguided=right < unguided, random=right < random, guided=right < after)
+    rows = conclude(tables, list(guidance.claims(tables)))
+    (row,) = (row for row in rows if row["topic"] == "guidance")
+    assert row["answer"] == answer
+    assert f"broke {max(0, unguided - after)} of {unguided} right answers" in row["text"]
+
+
+def shuffled_claims(rng, count):
+    """The tests of use and of heads, where outcomes are shuffled within each problem."""
+    rows = held_out(count)
+    steps = rows[["problem_id"]].merge(pd.DataFrame({"step": range(1, 5)}), "cross")
+    steps = steps.assign(start=steps["step"], chance=rng.beta(1, 1, count).repeat(4))
+
+    def outcomes():
+        return rng.random(len(steps)) < steps["chance"]
+
+    edits = steps.assign(
+        kind="edit", changed=outcomes(), predicted_change=rng.random(len(steps)) < 0.5
+    )
+    barred = pd.concat(
+        steps.assign(operand=1, test="removed", head_set=name, heads=1, fetched=outcomes())
+        for name in ("top", "random")
+    )
+    heads = pd.DataFrame(
+        {"problem_id": "d", "stage": "fetch", "layer": 0, "head": [0, 1], "effect": 5}
+    )
+    rows.loc[count] = ["d", "d", "dev", 4]
+    frames = {"problems": rows, "steps": steps, "interventions": edits}
+    tables = Tables(frames | {"barred_fetches": barred, "stage_effects": heads}, {})
+    rates = rate_table(tables, necessity.RATES[1:2], rows[["problem_id"]].set_index("problem_id"))
+    tables = tables.including({"rates": rates, "fetch_curve": trials.CURVES["fetch"].table(tables)})
+    return next(necessity.claims(tables)), *trials.stage_claims(tables, ["fetch"])
+
+
+@pytest.mark.slow
+def test_concluded_tests_seldom_say_yes_on_shuffled_tables():
+    rng = np.random.default_rng(0)
+    claims = [claim for _ in range(20) for claim in shuffled_claims(rng, 12)]
+    assert {claim.topic for claim in claims if claim.difference} == {"use", "inside"}
+    assert [claim.verdict for claim in claims].count("yes") <= 0.05 * len(claims)
 
 
 @pytest.mark.slow

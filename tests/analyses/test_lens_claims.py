@@ -38,5 +38,5 @@ def test_a_stage_arrives_where_most_of_its_tokens_lead(result_layer, verdict):
     rows["leads"] = (rows["layer"] >= rows["arrives"]) | (rows["problem_id"] == "a")
     tables = Tables({"problems": problems, "stage_lens": rows.assign(target="written")}, {})
     fetch, result = claims(tables)
-    assert str(fetch).endswith("from layer 3.00 (CI 2.50 to 3.50; n = 10 fetches).")
+    assert str(fetch).endswith("from layer 3 (CI 2.5 to 3.5; n = 10 fetches).")
     assert (result.estimate.estimate, result.verdict) == (result_layer, verdict)

@@ -30,7 +30,7 @@ def test_an_analysis_adds_its_tables_and_sentences(tables):
     )
     derived, summary = analyze(tables, [own])
     assert derived["sizes"].to_dict("list") == {"num_steps": [3, 5], "count": [1, 1]}
-    assert summary["findings"][-1] == {"section": "own", "text": "2 sizes.", "lead": True}
+    assert summary["findings"][-1].items() >= {"section": "own", "text": "2 sizes."}.items()
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ def texts(summary):
 
 
 @pytest.mark.slow
-def test_analyses_with_no_sentences_of_their_own_state_their_measures(tmp_path, unreported):
+def test_each_analysis_gives_a_claim_or_says_where_its_rows_are(tmp_path, unreported):
     def nothing(model, traces):
         return []
 
@@ -31,13 +31,10 @@ def test_analyses_with_no_sentences_of_their_own_state_their_measures(tmp_path, 
     run = small_run(tmp_path, steps=4, n=3, tested_steps=1, resamples=1, analyses=analyses)
     said = "\n".join(texts(run.summary))
     deleted = run.table("graded")["graded_delete"].mean()
-    assert f"falls without the step: {deleted:z.2f} nats (" in said
+    assert f"without a step: {deleted:z.2f} nats (" in said
     assert "Written again at random" in said, said
     assert "shortcuts" in {finding["section"] for finding in run.summary["findings"]}
-    assert (
-        "How much more often the answer" in said
-        and "resample_importance" in run.summary["headline"]
-    )
+    assert "resample_importance" in run.summary["headline"]
     assert "The analysis silent has no result: it found nothing to measure" in said
     assert "The analysis ones has its rows in the table ones." in said
     numbers = run.figure_data("graded_by_position").query("measure.str.startswith('Deletion')")

@@ -113,4 +113,4 @@ def test_each_stage_of_faithful_arrives_in_the_layer_of_its_planted_head(tmp_pat
         assert shares[stage, "written", layer - 1] < 0.7
         assert (shares[stage, "written", layer], shares[stage, "decoy", layer]) == (1, 0)
     claim = run.table("findings").set_index("measure").loc["fetch_layer"]
-    assert claim[["low", "estimate", "high", "topic"]].tolist() == [1.5, 2, 2.5, "inside"]
+    assert claim[["low", "estimate", "high", "topic"]].tolist() == [1.5, 2, 2.5, "formation"]

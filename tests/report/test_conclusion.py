@@ -9,6 +9,7 @@ import pytest
 import interp
 from interp.analyses.framework.comparison import conclude_comparison
 from interp.analyses.summary import analyze
+from interp.stats.tables import Tables
 from tests.stats.simulated import derived_tables, simulated_run
 
 pytestmark = pytest.mark.slow
@@ -29,7 +30,7 @@ def behaving(count=12, problems=(), **knobs):
 def test_it_answers_each_question_in_order_with_the_tables_numbers():
     tables = behaving()
     found, right = concluded(tables), tables.read("problems")["correct"]
-    assert list(found) == ["task", "execution", "use", "inside", "limits"]
+    assert list(found) == ["task", "execution", "use", "stage", "inside", "limits"]
     assert f"right in {right.sum()} of 12 responses ({right.mean():.0%}" in found["task"]["text"]
     assert found["use"]["answer"] == found["inside"]["answer"] == "Not tested"
     assert "Nothing longer than 8 steps" in found["limits"]["text"]
@@ -54,7 +55,7 @@ def test_the_answers_follow_the_habit(knobs, task, execution):
     ("changes", "answer"),
     [
         (lambda rows: rows["predicted_change"], "Yes"),
-        (lambda rows: True, "No"),
+        (lambda rows: True, "Not as the procedure does"),
         (lambda rows: False, "No"),
     ],
 )
@@ -143,6 +144,18 @@ def test_a_run_of_the_first_release_is_concluded_and_says_when_it_is_underived_t
     assert "<b>Note.</b> Mind" in run.report().read_text(encoding="utf-8")
 
 
+def test_a_comparison_leads_with_its_largest_difference_and_names_each_unit():
+    runs = {}
+    for name, changed, drop in (("uses", True, 0.4), ("ignores", False, 0.1)):
+        frames, info = simulated_run(16, layers=3, heads=1, under_rate=0, attention_drop=drop)
+        frames["interventions"]["changed"] = changed
+        runs[name] = Tables(frames, info)
+    (row,) = conclude_comparison(runs)
+    assert row["answer"] == "Lower in response to edits that matter"
+    assert "“Attention drop” is lower: relative fall 0." in row["text"]
+    assert "(How far the answer's attention" in row["text"]
+
+
 def test_a_comparison_opens_with_its_result():
     runs = {
         name: behaving(problems={"correct": right})
@@ -153,4 +166,5 @@ def test_a_comparison_opens_with_its_result():
     tuned, same, unpaired = conclude_comparison(runs)
     assert tuned["answer"] == "Higher in accuracy" and "difference +100 points" in tuned["text"]
     assert same["answer"] == "No clear difference" and "could have been missed" in same["text"]
+    assert "(The first answer is right.)" in tuned["claims"][0]["text"]
     assert unpaired["answer"] == "Not comparable"

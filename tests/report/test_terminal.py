@@ -18,17 +18,16 @@ def test_the_summary_is_short_and_leads_with_the_conclusion():
     summary = summarize(standard())
     lines = printed(summary).splitlines()
     assert "36 problems" in lines[0] and "left out: 1" in lines[0]
-    for line, row in zip(lines[1:6], summary["conclusion"], strict=True):
-        assert line.startswith(row["question"]) and line.endswith(row["text"])
-    assert summary["findings"][0]["text"] in lines[7]
-    assert lines[8].startswith("Necessity")
-    assert len(lines) <= 16
+    assert lines[1] == f"Can it do the task? {summary['conclusion'][0]['answer']}"
+    claims = [claim["text"] for row in summary["conclusion"] for claim in row["claims"]]
+    assert [line.strip() for line in lines if line.startswith("  ")] == claims
+    assert lines[-1].startswith("Associations") and len(lines) <= 26
 
 
 def test_text_is_neither_markup_nor_terminal_codes():
     text = "[/bold][red]:smile:\x1b[2J\x9b"
-    findings = [{"section": "lens", "text": text}]
-    conclusion = [{"topic": "caution", "text": text}]
+    findings = [{"section": "lens", "text": f"{text}."}]
+    conclusion = [{"topic": "caution", "text": f"{text} "}]
     output = printed(
         summarize(standard()) | {"model": text, "findings": findings, "conclusion": conclusion}
     )

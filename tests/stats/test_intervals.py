@@ -93,3 +93,22 @@ def test_intervals_cover_the_truth(unit, problems):
     found = group_intervals(values, owner // problems, owner, unit)
     covered = ((found["low"] <= truth) & (truth <= found["high"])).mean()
     assert 0.93 < covered < 0.975 if problems == 40 else covered > 0.89
+
+
+@pytest.mark.parametrize("problems", [6, 8, 20])
+@pytest.mark.parametrize(("gains", "losses"), [(0.1, 0.1), (0.4, 0.4), (0.4, 0), (0.8, 0.05)])
+def test_a_paired_share_on_few_problems_covers_the_truth(problems, gains, losses):
+    chances = [losses, 1 - gains - losses, gains]
+    values = np.random.default_rng(0).choice([-1.0, 0, 1], 2000 * problems, p=chances)
+    cases = np.arange(len(values))
+    found = group_intervals(values, cases // problems, cases, SHARE_DIFFERENCE)
+    assert (found["low"] > gains - losses).mean() < 0.05
+    assert ((found["low"] <= gains - losses) & (gains - losses <= found["high"])).mean() > 0.92
+
+
+def test_three_gains_in_eight_pairs_have_tangos_interval():
+    rows = pd.DataFrame({"problem_id": range(8), "gain": [1.0] * 3 + [0.0] * 5})
+    found = mean_interval(rows, "gain", unit=SHARE_DIFFERENCE).iloc[0]
+    # With no loss, the upper end is Wilson's for the gains.
+    wilson = mean_interval(rows.astype({"gain": bool}), "gain").iloc[0]
+    assert found["high"] == pytest.approx(wilson["high"]) and -0.08 < found["low"] < -0.07

@@ -6,9 +6,8 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from interp.analyses.circuits.controls import beside_baseline
+from interp.analyses.circuits.controls import beside_baseline, claim_at
 from interp.analyses.circuits.edges import ATTRIBUTION, EDGE_KNOCKOUT, by_attention, edge_table
-from interp.analyses.circuits.estimates import claim_at
 from interp.analyses.circuits.nodes import Node
 from interp.analyses.circuits.recovery import (
     AGAINST_POSITION,

@@ -12,7 +12,6 @@ from dataclasses import replace
 import pandas as pd
 
 from interp.analyses.circuits.controls import paired_claim
-from interp.analyses.circuits.estimates import claim_at
 from interp.analyses.circuits.nodes import prompt_parts
 from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
@@ -172,9 +171,6 @@ def claims(tables: Tables) -> Iterator[Claim]:
         statement = "the operand's step carries more of a changed input's effect than another step"
         pair = _patches(tables), where, where | {"span": "other_step"}
         yield from paired_claim(*pair, "patched_operand", statement, against="the latter", **fields)
-    statement = "the prompt's inputs themselves carry part of a changed input's effect"
-    row = tables, "patching_effects", where | {"span": "input"}
-    yield from claim_at(*row, "patched_input", statement, control=0.0, **fields)
 
 
 _SHARE = Axis("Share of the full effect", reference=1)

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from interp.analyses.circuits.controls import beside_baseline
+from interp.analyses.circuits.controls import beside_baseline, claim_at
 from interp.analyses.circuits.edges import ATTRIBUTION
-from interp.analyses.circuits.estimates import claim_at
 from interp.analyses.circuits.recovery import read_dependencies
 from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim

@@ -11,7 +11,7 @@ from interp.analyses.behavior.execution.rates import CAUSES, ERRORS
 from interp.analyses.framework.claims import Claim
 from interp.stats.intervals import SHARE, Estimate
 from interp.stats.rates import Rates
-from interp.stats.tables import Tables
+from interp.stats.tables import Row, Tables
 
 _LONGEST_REASON = 200
 
@@ -46,20 +46,14 @@ def _task(rates: Rates) -> Iterator[Claim]:
     if len(lengths := list(rates.levels("accuracy", "num_steps").items())) > 1:
         (few, short), (many, long) = lengths[0], lengths[-1]
         statement = f"it is right less often at length {many} than at length {few}"
-        falls = Claim(
-            "accuracy_by_length",
-            statement,
-            long,
-            unit=SHARE,
-            cases="responses",
-            control=short,
-            against="the shorter",
-            least=-0.05,
-        )
+        fields: Row = {
+            "unit": SHARE,
+            "cases": "responses",
+            "against": "the shorter",
+            "least": -0.05,
+        }
+        falls = Claim("accuracy_by_length", statement, long, control=short, **fields)
         yield replace(falls, topic="task") if falls.verdict == "yes" else falls
-    if sampled := rates.get("accuracy", "decoding", "sampled"):
-        statement = "with sampling, the first answer is right"
-        yield Claim("accuracy_sampled", statement, sampled, unit=SHARE, cases="samples")
 
 
 def _execution(tables: Tables, rates: Rates) -> Iterator[Claim]:

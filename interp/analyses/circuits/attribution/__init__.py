@@ -9,9 +9,9 @@ import pandas as pd
 
 from interp.analyses.circuits.attribution.direct import LOGIT_ATTRIBUTION, value_origins
 from interp.analyses.circuits.attribution.figures import CHARTS, PANELS
+from interp.analyses.circuits.controls import claim_at
 from interp.analyses.circuits.cycle import trials
 from interp.analyses.circuits.edges import ATTRIBUTION, EDGE_KNOCKOUT
-from interp.analyses.circuits.estimates import claim_at
 from interp.analyses.circuits.heads import fetch_heads
 from interp.analyses.circuits.prediction import necessity_tables, prediction_claim
 from interp.analyses.circuits.recovery import AGAINST_POSITION, dependency_scores, graph_agreement

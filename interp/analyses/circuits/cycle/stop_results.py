@@ -86,22 +86,10 @@ def claims(tables: Tables) -> Iterator[Claim]:
 
 def _stop_rates(choices: pd.DataFrame, concluded: str | None) -> Iterator[Claim]:
     for prompt, rows in choices.groupby("prompt"):
-        stops = rows[rows["stopped"]]
-        kinds = {
-            "a skipped line": stops["skips"],
-            "an answer before any step": stops["step"] == 0,
-            "a dropped last step": stops["one_left"],
-            "a stop at an example's length": stops["example_length"],
-            "a stop elsewhere": stops["stopped"],
-        }
-        counts = pd.DataFrame(kinds).idxmax(axis=1).value_counts()
-        listed = ", ".join(f"{kind} ({count})" for kind, count in counts.items())
         problems = rows.groupby("problem_id", as_index=False)["stopped"].any()
         statement = f"{PROMPTS[str(prompt)]}, it leaves steps out after a true prefix"
-        fields: Row = {"cases": "problems", "note": f"The choices were: {listed}." * bool(listed)}
-        if prompt != "as_asked":
-            fields["note"] = f"{fields['note']} These stay out of the model's own rates.".lstrip()
-        fields["topic"] = "stop" if prompt == concluded else None
+        fields: Row = {"cases": "problems", "topic": "stop" if prompt == concluded else None}
+        fields["note"] = "That stays out of the model's own rates." * (prompt != "as_asked")
         yield Claim.of_mean(f"stops_{prompt}", statement, problems, "stopped", **fields)
 
 

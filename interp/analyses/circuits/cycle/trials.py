@@ -6,9 +6,9 @@ from functools import partial
 
 import pandas as pd
 
+from interp.analyses.circuits.controls import claim_at, estimate_at
 from interp.analyses.circuits.cycle.ranking import cycle_heads, missed_head, stage_heads
 from interp.analyses.circuits.edges import Head
-from interp.analyses.circuits.estimates import claim_at, estimate_at
 from interp.analyses.circuits.heads import LEAST_EFFECT, head_names, other_heads, top_heads
 from interp.analyses.decisions import Decision, decisions
 from interp.analyses.framework.claims import Claim
@@ -33,8 +33,6 @@ _COUNTS = (1, 2, 4, 8, 16, 32)
 _BARRED_STEPS, _POINTED_STEPS = 8, 24
 _KEYS = ["test", "head_set", "heads"]
 _CONDITIONS = ("top_heads", "random_heads")
-_AGAINST_RANDOM: Row = {"unit": SHARE, "against": "random heads"}
-_FIXED_TEXT = "That is at fixed text: only the analysis repair shows whether answers become right."
 _BARRED = columns(step=int, operand=int, test=str, head_set=str, heads=int, fetched=bool)
 _POINTED = columns(step=int, operand=int, condition=str, right_before=bool, right_after=bool)
 
@@ -145,13 +143,11 @@ def _flipped(rows: pd.DataFrame) -> Iterator[Row]:
 
 
 def stage_claims(tables: Tables, stages: Sequence[str]) -> Iterator[Claim]:
-    """Whether a few heads carry each stage, and what pointing them does."""
+    """Whether a few heads carry each stage. What pointing them is worth, only `repair` can say."""
     barred = {stage: claim for stage in stages for claim in _barred(tables, stage)}
     carried = " and ".join(CHOICES[s] for s, claim in barred.items() if claim.verdict == "yes")
     short = f"A few heads, for {carried}" if carried else None
     yield from (replace(claim, topic="inside", short_answer=short) for claim in barred.values())
-    for stage in barred:
-        yield from _pointed(tables, stage)
 
 
 def _barred(tables: Tables, stage: str) -> Iterator[Claim]:
@@ -174,27 +170,9 @@ def _barred(tables: Tables, stage: str) -> Iterator[Claim]:
     if floor and floor.estimate > 0.1:
         note += f"With every head barred, {floor.estimate:.0%} stay right. "
     row = tables, f"{stage}_curve", {"test": "removed", "head_set": "top", "chosen": True}
-    fields = _AGAINST_RANDOM | {"cases": choices, "least": -0.05, "figure": f"{stage}_curve"}
-    for claim in claim_at(*row, name, statement, **fields):
+    fields = {"unit": SHARE, "cases": choices, "against": "random heads", "least": -0.05}
+    for claim in claim_at(*row, name, statement, figure=f"{stage}_curve", **fields):
         yield replace(claim, note=note + missed_head(heads, len(top))) if claim.estimate else claim
-
-
-def _pointed(tables: Tables, stage: str) -> Iterator[Claim]:
-    """Mended steps would flatter without the answers, so only a harm is concluded."""
-    level = _LEVELS[stage]
-    for outcome, verb in {"mended": "mends more wrong", "broken": "breaks more right"}.items():
-        row = (
-            tables,
-            "pointing_effects",
-            {"level": level, "outcome": outcome, "condition": "top_heads"},
-        )
-        statement = f"pointing the top {stage} heads {verb} {level} than pointing others"
-        fields = _AGAINST_RANDOM | {"cases": level, "figure": "pointing"}
-        for claim in claim_at(*row, f"{level}_{outcome}", statement, **fields):
-            if outcome == "broken" and claim.verdict == "yes":
-                yield replace(claim, topic="inside")
-            elif claim.estimate:
-                yield replace(claim, note=_FIXED_TEXT * (outcome == "mended"))
 
 
 def _rankings(tables: Tables) -> Rankings:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import pandas as pd
 
@@ -96,15 +95,9 @@ RATES = (_drops, _top_head)
 
 
 def claims(tables: Tables) -> Iterator[Claim]:
-    rates = Rates(tables)
-    if drop := rates.get("attention_drop"):
+    if drop := Rates(tables).get("attention_drop"):
         statement = "the answer's attention to the steps falls from the early layers to the late"
-        fields: dict[str, Any] = {"unit": FRACTION, "cases": "responses"}
-        yield Claim("attention_drop", statement, drop, control=0.0, **fields)
-        if excess := rates.get("attention_drop_excess"):
-            statement = "the fall is larger with the steps in order than with them shuffled"
-            fields |= {"control": rates.get("attention_drop_shuffled"), "against": "shuffled steps"}
-            yield Claim("attention_drop_excess", statement, drop, difference=excess, **fields)
+        yield Claim("attention_drop", statement, drop, unit=FRACTION, cases="responses", control=0)
 
 
 def _on_operands(tables: Tables) -> pd.DataFrame:
