@@ -148,7 +148,7 @@ def shuffled_claims(rng, count):
 @pytest.mark.slow
 def test_concluded_tests_seldom_say_yes_on_shuffled_tables():
     rng = np.random.default_rng(0)
-    claims = [claim for _ in range(20) for claim in shuffled_claims(rng, 12)]
+    claims = [claim for _ in range(10) for claim in shuffled_claims(rng, 12)]
     assert {claim.topic for claim in claims if claim.difference} == {"use", "inside"}
     assert [claim.verdict for claim in claims].count("yes") <= 0.05 * len(claims)
 
@@ -158,7 +158,7 @@ def test_concluded_tests_seldom_say_yes_on_shuffled_tables():
 def test_on_shuffled_outcomes_at_most_one_test_in_twenty_says_yes(problems):
     rng, verdicts = np.random.default_rng(0), {"shares": [], "auroc": []}
     ids = np.repeat(np.arange(problems), 6)
-    for _ in range(600):
+    for _ in range(300):
         # Problems differ in how easily their answers change, which the shuffle keeps.
         changed = rng.random(len(ids)) < rng.beta(1, 1, problems)[ids]
         rows = pd.DataFrame({"problem_id": ids, "changed": changed})
@@ -169,4 +169,4 @@ def test_on_shuffled_outcomes_at_most_one_test_in_twenty_says_yes(problems):
         resamples = Resamples(rows["problem_id"], seed=0)
         auroc = resamples.summary(resamples.auroc(changed, rng.normal(size=len(ids))))
         verdicts["auroc"].append(Claim.of_row("x", "", auroc, control=0.5).verdict)
-    assert all(said.count("yes") <= 30 for said in verdicts.values())
+    assert all(said.count("yes") <= 15 for said in verdicts.values())

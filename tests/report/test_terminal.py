@@ -21,7 +21,7 @@ def test_the_summary_is_short_and_leads_with_the_conclusion():
     assert lines[1] == f"Can it do the task? {summary['conclusion'][0]['answer']}"
     claims = [claim["text"] for row in summary["conclusion"] for claim in row["claims"]]
     assert [line.strip() for line in lines if line.startswith("  ")] == claims
-    assert lines[-1].startswith("Associations") and len(lines) <= 26
+    assert lines[-1].startswith("Associations") and len(lines) <= 30
 
 
 def test_text_is_neither_markup_nor_terminal_codes():

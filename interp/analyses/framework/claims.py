@@ -138,7 +138,7 @@ class Claim:
         gain, least = self._toward_statement(self.difference), abs(self.least)
         if gain.low > 0 and gain.estimate >= least:
             return "yes"
-        unvaried = gain.low == gain.high and gain.problems < _UNVARIED
+        unvaried = gain.low == gain.high == 0 and gain.problems < _UNVARIED
         return "no" if gain.high < least and not unvaried else "not shown"
 
     @property
