@@ -93,7 +93,9 @@ def test_a_budget_that_is_too_small_is_not_held_against_the_model(response, answ
 
 def test_stops_at_an_examples_length_are_counted_apart():
     at_example = {"stopped_at_example": lambda rows: rows.index < 5}
-    text = concluded(behaving(problems=at_example, under_rate=1))["execution"]["text"]
+    row = concluded(behaving(problems=at_example, under_rate=1))["execution"]
+    text = row["text"]
+    assert row["answer"] == "No, under a prompt that provokes stops"
     assert "example ended in 5 of 12" in text and "other ways in 7 of 12" in text
 
 

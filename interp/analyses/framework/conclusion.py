@@ -58,9 +58,9 @@ def conclusion_row(
 
 
 def _worth_saying(claims: Sequence[Claim], topic: str) -> list[Claim]:
-    """A claim that could not be tested stays in the findings, unless there is no other."""
+    """A claim that could not be tested stays in the findings, unless it leads its topic."""
     said = [claim for claim in claims if claim.topic == topic]
-    return [claim for claim in said if claim.estimate] or said[:1]
+    return said[:1] + [claim for claim in said[1:] if claim.estimate]
 
 
 def _answer(topic: str, said: Sequence[Claim]) -> str | None:

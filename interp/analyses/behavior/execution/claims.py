@@ -78,7 +78,8 @@ def _execution(tables: Tables, rates: Rates) -> Iterator[Claim]:
     # The prompt may have caused these stops, so they stay out of the model's own rate.
     at_example = claim("under_at_example", "it stops where a worked example ended")
     if _occurs(at_example):
-        yield replace(at_example, note="The prompt may have caused those stops.")
+        short = f"{exact.answer}, under a prompt that provokes stops"
+        yield replace(at_example, note="The prompt may have caused those.", short_answer=short)
         yield claim("under_elsewhere", "it falls short in other ways")
     else:
         for cause in _commonest(rates, "under_cause", CAUSES):
@@ -110,7 +111,14 @@ def _first_error(tables: Tables, rates: Rates) -> Iterator[Claim]:
             f"Most often by {ERRORS[kind]}",
         )
         fields = {"topic": "stage", "short_answer": short, "figure": "first_errors"}
+        fields["note"] = provoked_note(rates) * (kind == "ended_early")
         yield Claim.of_rate(rates, f"first_error_{kind}", statement, "responses", **fields)
+
+
+def provoked_note(rates: Rates) -> str:
+    """What goes with a count of stops, if some of them came where a worked example ended."""
+    provoked = rates.get("under_at_example")
+    return "That includes stops that the prompt provoked." if provoked and provoked.count else ""
 
 
 def _commonest(rates: Rates, column: str, kinds: Mapping[str, str]) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from interp.analyses.behavior.execution.claims import provoked_note
 from interp.analyses.circuits.cycle.ranking import stage_heads
 from interp.analyses.circuits.cycle.stops import stop_choice
 from interp.analyses.circuits.edges import Head
@@ -17,6 +18,7 @@ from interp.analyses.framework.work import Cost, FollowUp, Output, Settings, Wor
 from interp.model.model import Model
 from interp.model.places import at
 from interp.model.trace import Trace
+from interp.stats.rates import Rates
 from interp.stats.responses import STEP, require, responses, with_response
 from interp.stats.result import result
 from interp.stats.tables import Row, Tables, columns
@@ -188,6 +190,7 @@ def claims(tables: Tables) -> Iterator[Claim]:
     notes = [f"{lead}: {listed}."] if listed else []
     if others:
         notes.append(f"The rest arise {', '.join(f'{PLACES[s]} ({counts[s]})' for s in others)}.")
+    notes.append(provoked_note(Rates(tables)) * (stage == "stop"))
     commonest = " and ".join(PLACES[tied] for tied in counts.index[counts == counts.max()])
     yield Claim.of_mean(
         "first_error_stage",

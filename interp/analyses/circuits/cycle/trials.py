@@ -105,7 +105,7 @@ def _still_written(
 def _curve(stage: str, tables: Tables) -> Iterator[Row]:
     """The share of choices that survive. `baseline` is that for random heads."""
     if (table := f"barred_{CHOICES[stage]}") not in tables:
-        raise NotEstimable(f"no test response within its limit has a right {stage}")
+        raise NotEstimable(f"barring covered no test response with a right {stage}")
     rows = with_response(tables.read(table), tables)
     wide = rows.pivot(index=["source_id", *STEP, "operand"], columns=_KEYS, values="fetched")
     top = len(top_heads(stage_heads(tables).get(stage, ())))
@@ -172,7 +172,8 @@ def _barred(tables: Tables, stage: str) -> Iterator[Claim]:
     row = tables, f"{stage}_curve", {"test": "removed", "head_set": "top", "chosen": True}
     fields = {"unit": SHARE, "cases": choices, "against": "random heads", "least": -0.05}
     for claim in claim_at(*row, name, statement, figure=f"{stage}_curve", **fields):
-        yield replace(claim, note=note + missed_head(heads, len(top))) if claim.estimate else claim
+        noted = replace(claim, note=note + missed_head(heads, len(top)))
+        yield noted if claim.estimate else untested(reason=claim.reason)
 
 
 def _rankings(tables: Tables) -> Rankings:
