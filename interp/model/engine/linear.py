@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 # For a smaller matrix, compiling a kernel for each new shape takes longer than the product.
 _ONEDNN_WEIGHTS = 1 << 16
-_THIN_ROWS = range(2, 33)
+_THIN_ROWS = range(2, 49)
 
 
 class _OneDnnLinear(nn.Linear):
