@@ -1,16 +1,21 @@
-"""interp against a batched script, llama.cpp and the machine's limit, on the same texts.
+"""interp beside an earlier checkout, a batched script, llama.cpp and the machine's limit.
 
-Every time is that of a whole process, start-up included. Run nothing else meanwhile. Each is
-the median of --repeats runs, or a single run where that takes over two minutes.
+python experiments/benchmark/benchmark.py --baseline PATH [--case NAME] [--n 4] [--script]
+
+Every time is that of a whole process, start-up included. Run nothing else meanwhile. The sides take
+turns, and each figure is the median of --repeats runs.
 """
 
 import argparse
 import json
+import os
+import resource
 import shutil
 import statistics
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -18,115 +23,145 @@ from typing import NamedTuple
 import pandas as pd
 import torch
 import transformers
-from limit import limit
+from limit import limit, product_rate
 from llama_cpp import time_llama_cpp
 
 import interp
 
+ROOT = Path(__file__).resolve().parents[2]
+sys.path.append(str(ROOT))
 ANALYSES = {"generation": "execution", "necessity": "necessity", "signals": "lens,attention"}
 
 
 class Case(NamedTuple):
-    options: str
+    steps: int
     #: Problems at each of the two look-backs.
     n: int
-    works: list[str]
-    #: On long procedures the script would take up to an hour. One plain pass checks each text then.
-    script: bool = True
+    work: str
 
 
-# The script takes minutes per problem on a CPU, so the cases are small, which favours it.
 CASES = {
-    "5 steps": Case("--steps 5", 3, ["necessity", "signals"]),
-    "5 steps, generation": Case("--steps 5", 8, ["generation"]),
-    "5 steps, no examples": Case("--steps 5 --examples 0 --max-tokens 128", 4, ["generation"]),
-    "15 steps": Case("--steps 15", 8, ["generation"], script=False),
-    "45 steps": Case("--steps 45", 4, ["generation"], script=False),
+    "5 steps, generation": Case(5, 8, "generation"),
+    "15 steps": Case(15, 8, "generation"),
+    "45 steps": Case(45, 4, "generation"),
+    "necessity": Case(5, 3, "necessity"),
+    "signals": Case(5, 3, "signals"),
 }
 DEFAULT_STUDY = "default study"
-#: A command that takes longer than this many seconds is timed only once.
-PATIENCE = 120
 
 
-def timed(*command: object) -> tuple[float, str]:
-    started = time.perf_counter()
-    done = subprocess.run([sys.executable, *map(str, command)], capture_output=True, text=True)
+class Timing(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    printed: str
+
+
+def timed(checkout: Path, *command: object, kill_after: float | None = None) -> Timing:
+    """Run Python on the package in `checkout`."""
+    before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    try:
+        done = subprocess.run(
+            [sys.executable, *map(str, command)],
+            cwd=checkout,
+            env=os.environ | {"PYTHONPATH": str(checkout)},
+            capture_output=True,
+            text=True,
+            timeout=kill_after,
+        )
+    except subprocess.TimeoutExpired:
+        done = subprocess.CompletedProcess([], 0, "")
     if done.returncode:
         raise SystemExit(done.stderr)
-    return time.perf_counter() - started, done.stdout
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return Timing(time.perf_counter() - started, sum(after[:2]) - sum(before[:2]), done.stdout)
 
 
-def repeated(count: int, *command: object, out: Path | None = None) -> list[tuple[float, str]]:
-    """Each run starts with no folder `out`, or it would find its work done."""
-    runs: list[tuple[float, str]] = []
-    while not runs or (len(runs) < count and runs[0][0] < PATIENCE):
-        if out and out.exists():
-            shutil.rmtree(out)
-        runs.append(timed(*command))
-    return runs
-
-
-def script_seconds(total: float, printed: str, work: str) -> float:
-    """One run of the script, less the phases that this work does not have."""
-    phases = json.loads(printed.splitlines()[-1])["seconds"]
-    return total - sum(s for name, s in phases.items() if name not in ("generation", work))
-
-
-def time_interp(repeats: int, out: Path, *arguments: object) -> dict[str, object]:
-    """The machine's rate is measured right afterwards, as it can drift."""
-    runs = repeated(repeats, "-m", "interp", "run", *arguments, "--out", out, out=out)
-    seconds, run = statistics.median(seconds for seconds, _ in runs), interp.Run(out)
-    usage = run.summary["usage"]
-    row = {"problems": run.info["problems"], "runs": len(runs), "interp_s": seconds, **limit(run)}
-    row["over_limit"] = seconds / row["limit_s"]
-    row["outside_parts_s"] = runs[-1][0] - usage["seconds"]
-    return row | {name: usage[name] for name in ("forwards", "wasted_tokens", "hooked_tokens")}
-
-
-def measure(name: str, options: argparse.Namespace, scratch: Path) -> list[dict[str, object]]:
+def run_command(name: str, options: argparse.Namespace) -> list[object]:
+    """Every option that decides the problems and prompts is given, as defaults may have changed."""
+    command = ["-m", "interp", "run", "--model", options.model, "--dtype", options.dtype]
+    command += ["--device", options.device]
+    command += ["--max-tokens", options.max_tokens] if options.max_tokens else []
     if name == DEFAULT_STUDY:
-        study = Path(__file__).parents[1] / "studies" / "default.toml"
-        return [{"case": name, "work": "all", **time_interp(options.repeats, scratch, study)}]
+        study = (options.baseline or ROOT) / "experiments" / "studies" / "default.toml"
+        return [*command, study, *(["--n", options.n] if options.n else [])]
     case = CASES[name]
-    shared = ["--model", options.model, "--dtype", options.dtype, "--device", options.device]
-    examples = [] if "--examples" in case.options else ["--example-steps", "6,4"]
-    arguments = [*shared, *case.options.split(), "--n", case.n * options.scale]
-    arguments += ["--suite", "bounded", "--look-back", "1,3", *examples]
-    if options.max_tokens:
-        arguments += ["--max-tokens", options.max_tokens]
-    rows = {
-        work: time_interp(options.repeats, scratch / work, *arguments, "--analyses", ANALYSES[work])
-        for work in case.works
+    command += ["--suite", "bounded", "--look-back", "1,3", "--example-steps", "6,4"]
+    command += ["--steps", case.steps, "--n", (options.n or case.n) * options.scale]
+    return [*command, "--analyses", ANALYSES[case.work]]
+
+
+def measure(name: str, options: argparse.Namespace, scratch: Path) -> dict[str, object]:
+    command, ours = run_command(name, options), scratch / "interp"
+    checkouts = {"interp": ROOT} | ({"baseline": options.baseline} if options.baseline else {})
+    figures: dict[str, list[float]] = defaultdict(list)
+    row: dict[str, object] = {"case": name, "runs": options.repeats}
+    rate = product_rate(options.model, options.dtype, options.device)
+    for repeat in range(options.repeats):
+        # The order alternates, so that a machine that warms up or slows down favours neither.
+        for side, checkout in list(checkouts.items())[:: -1 if repeat % 2 else 1]:
+            shutil.rmtree(scratch / side, ignore_errors=True)
+            whole = timed(checkout, *command, "--out", scratch / side)
+            figures[f"{side}_s"].append(whole.seconds)
+            figures[f"{side}_cpu_s"].append(whole.cpu_seconds)
+            if side in options.kill:
+                lost = seconds_lost(checkout, command, whole.seconds, scratch / "killed")
+                figures[f"{side}_lost_s"].append(lost)
+        if options.script and name in CASES:
+            seconds, row["script_same"] = time_script(ours, CASES[name].work, options)
+            figures["script_s"].append(seconds)
+        for slots in options.slots if options.llama_server else ():
+            served = time_llama_cpp(interp.Run(ours), options.llama_server, options.gguf, slots)
+            figures[f"llama_cpp_{slots}_slots_s"].append(served.seconds)
+            row["llama_cpp_same"] = f"{served.same}/{served.texts}"
+
+    medians = {key: statistics.median(values) for key, values in figures.items()}
+    if served_seconds := [seconds for key, seconds in medians.items() if "_slots_" in key]:
+        medians["llama_cpp_s"] = min(served_seconds)
+    for other in ("baseline", "script", "llama_cpp"):
+        if f"{other}_s" in medians:
+            medians[f"{other}_ratio"] = medians[f"{other}_s"] / medians["interp_s"]
+    row |= medians | {"gflops_before": rate / 1e9} | limit(run := interp.Run(ours))
+    row |= {"problems": run.info["problems"], "over_limit": medians["interp_s"] / row["limit_s"]}
+    for side in checkouts:
+        usage = json.loads((scratch / side / "summary.json").read_bytes())["usage"]
+        row[f"{side}_passes"] = usage["forwards"]
+        row[f"{side}_tokens"] = usage["computed_tokens"] + usage["hooked_tokens"]
+    return row | (same_texts(ours, scratch / "baseline") if options.baseline else {})
+
+
+def seconds_lost(checkout: Path, command: list[object], whole: float, out: Path) -> float:
+    """How much longer a run takes in all if it is killed after 60% of its time, and goes on."""
+    shutil.rmtree(out, ignore_errors=True)
+    killed = timed(checkout, *command, "--out", out, kill_after=0.6 * whole)
+    return killed.seconds + timed(checkout, *command, "--out", out).seconds - whole
+
+
+def time_script(run: Path, work: str, options: argparse.Namespace) -> tuple[float, str]:
+    model = options.model, options.dtype, options.device
+    timing = timed(ROOT, Path(__file__).resolve().with_name("script.py"), run, *model, work)
+    theirs = json.loads(timing.printed.splitlines()[-1])
+    return timing.seconds, f"{theirs['same']}/{theirs['texts']}"
+
+
+def same_texts(ours: Path, theirs: Path) -> dict[str, str]:
+    first, second = (pd.read_parquet(run / "problems.parquet") for run in (ours, theirs))
+    return {
+        f"baseline_same_{column}s": f"{first[column].isin(second[column]).sum()}/{len(first)}"
+        for column in ("prompt", "response")
     }
 
-    script = Path(__file__).with_name("script.py"), scratch / case.works[0], *shared[1::2]
-    if scripted := case.script or options.script:
-        runs = repeated(options.repeats, *script, "generation", *case.works)
-    else:
-        runs = [timed(*script, "check")]
-    theirs = json.loads(runs[0][1].splitlines()[-1])
-    for work, row in rows.items():
-        row["same_texts"] = f"{theirs['same']}/{theirs['texts']}"
-        if scripted:
-            row["script_s"] = statistics.median(script_seconds(*timing, work) for timing in runs)
-            row["ratio"] = row["script_s"] / row["interp_s"]
-        if options.gguf and work != "signals":
-            row |= time_server(interp.Run(scratch / work), options)
-    return [{"case": name, "work": work, **row} for work, row in rows.items()]
 
+def save_gguf(model: str, path: Path) -> Path:
+    """A SmolLM2 model in llama.cpp's format, in float32."""
+    from tests.model.server.gguf_file import write_gguf
 
-def time_server(run: interp.Run, options: argparse.Namespace) -> dict[str, object]:
-    timings = [time_llama_cpp(run, options.llama_server, options.gguf)]
-    while len(timings) < options.repeats and timings[0].seconds < PATIENCE:
-        timings.append(time_llama_cpp(run, options.llama_server, options.gguf))
-    seconds = statistics.median(timing.seconds for timing in timings)
-    return {"llama_cpp_s": seconds, "llama_cpp_same": f"{timings[0].same}/{timings[0].texts}"}
+    weights = transformers.AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
+    return write_gguf(path, weights, transformers.AutoTokenizer.from_pretrained(model))
 
 
 def save_random_8b(folder: Path) -> Path:
     """Random weights in the shape of Llama 3 8B. It writes no trace, so drafts do not help."""
     # The tests' tokenizer needs no network. Its vocabulary is small, and so is the output head.
-    sys.path.append(str(Path(__file__).parents[2]))
     from tests.tiny import tiny_tokenizer
 
     tokenizer = tiny_tokenizer()
@@ -149,6 +184,10 @@ def save_random_8b(folder: Path) -> Path:
     return folder
 
 
+def absolute(path: str) -> Path:
+    return Path(path).resolve()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
@@ -156,10 +195,15 @@ def main() -> None:
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     names = [*CASES, DEFAULT_STUDY]
     parser.add_argument("--case", action="append", choices=names, help="Default: all.")
-    parser.add_argument("--script", action="store_true", help="Time it on long procedures too.")
+    parser.add_argument("--baseline", type=absolute, help="A checkout of an earlier release.")
+    parser.add_argument("--script", action="store_true", help="Time it too: minutes per problem.")
+    parser.add_argument("--n", type=int, help="Problems per look-back. Default: the case's own.")
     parser.add_argument("--scale", type=int, default=1, help="Multiplies the number of problems.")
-    parser.add_argument("--gguf", help="The model as GGUF, to time llama.cpp too.")
-    parser.add_argument("--llama-server", default="llama-server")
+    sides = ["interp", "baseline"]
+    parser.add_argument("--kill", nargs="+", choices=sides, default=[], help="Time the work lost.")
+    parser.add_argument("--llama-server", help="llama.cpp's server, to time that too.")
+    parser.add_argument("--slots", type=int, nargs="+", default=[4, 8, 16], help="The best counts.")
+    parser.add_argument("--gguf", help="The model as GGUF. A SmolLM2 model needs none.")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--max-tokens", type=int, help="Default: each case's own.")
     parser.add_argument("--random-8b", action="store_true", help="On CUDA, in place of --model.")
@@ -168,18 +212,20 @@ def main() -> None:
     if options.random_8b and not torch.cuda.is_available():
         parser.error("--random-8b needs a CUDA device")
 
+    if Path(options.model).exists():
+        options.model = absolute(options.model)
+
     rows = []
     with TemporaryDirectory() as scratch:
         if options.random_8b:
-            options.model, options.dtype = (
-                save_random_8b(Path(scratch) / "8b"),
-                "bfloat16",
-            )
+            options.model, options.dtype = save_random_8b(Path(scratch) / "8b"), "bfloat16"
+        if options.llama_server and not options.gguf:
+            options.gguf = save_gguf(options.model, Path(scratch) / "model.gguf")
         for number, case in enumerate(options.case or names):
-            rows += measure(case, options, Path(scratch) / str(number))
-            table = pd.DataFrame(rows).round(1)
+            rows.append(measure(case, options, Path(scratch) / str(number)))
+            table = pd.DataFrame(rows).round(2)
             table.to_csv(options.out, index=False)
-            print(table.query("case == @case").to_string(index=False), flush=True)
+            print(table.iloc[-1].dropna().to_string(), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

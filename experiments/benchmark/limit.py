@@ -15,8 +15,10 @@ import transformers
 import interp
 
 
-def product_rate(shape: tuple[int, int], dtype: torch.dtype, device: str) -> float:
-    """FLOPs per second: the best of several batch sizes and kernels, over a second each."""
+def product_rate(model: str, precision: str, device: str) -> float:
+    """FLOPs per second: the best of several batch sizes and kernels, for half a second each."""
+    config, dtype = transformers.AutoConfig.from_pretrained(model), getattr(torch, precision)
+    shape = config.intermediate_size, config.hidden_size
     weight = torch.randn(shape, dtype=dtype, device=device)
     kernels = [lambda x: x @ weight.T]
     if device == "cpu" and torch.backends.mkldnn.is_available():
@@ -29,7 +31,7 @@ def product_rate(shape: tuple[int, int], dtype: torch.dtype, device: str) -> flo
         for kernel in kernels:
             kernel(inputs)[0, 0].item()
             started, count = time.perf_counter(), 0
-            while (elapsed := time.perf_counter() - started) < 1:
+            while (elapsed := time.perf_counter() - started) < 0.5:
                 kernel(inputs)[0, 0].item()
                 count += 1
             rates.append(2 * rows * weight.numel() * count / elapsed)
@@ -40,9 +42,9 @@ def limit(run: interp.Run) -> dict[str, float]:
     config = transformers.AutoConfig.from_pretrained(run.info["model"]["name"])
     with torch.device("meta"):
         blocks = transformers.AutoModel.from_config(config).num_parameters(exclude_embeddings=True)
-    usage, dtype = run.summary["usage"], getattr(torch, run.info["dtype"])
+    usage = run.summary["usage"]
     tokens = usage["computed_tokens"] - usage.get("wasted_tokens", 0)
-    rate = product_rate((config.intermediate_size, config.hidden_size), dtype, run.info["device"])
+    rate = product_rate(run.info["model"]["name"], run.info["dtype"], run.info["device"])
     return {"distinct_tokens": tokens, "gflops": rate / 1e9, "limit_s": tokens * 2 * blocks / rate}
 
 

@@ -54,7 +54,7 @@ def time_llama_cpp(
     context = max(len(tokenizer.encode(task.prompt)) + task.tokens + 1 for task in tasks)
     flags = f"--parallel {slots} --ctx-size {slots * context} --threads {os.cpu_count()}"
     started = time.perf_counter()
-    with _server([program, "--model", gguf, *flags.split(), *_FLAGS.split(), *options]) as url:
+    with _server([program, "--model", str(gguf), *flags.split(), *_FLAGS.split(), *options]) as url:
         _share_start(url, commonprefix([task.prompt for task in tasks]), slots)
         written = _complete_all(url, tasks, slots)
         seconds = time.perf_counter() - started

@@ -1,15 +1,14 @@
 """The baseline: what a competent user would write with transformers and TransformerLens.
 
-python script.py RUN MODEL DTYPE DEVICE WORK...
+python script.py RUN MODEL DTYPE DEVICE WORK
 
-It repeats the work of an interp run on that run's own texts, and prints the seconds that each
-phase took and how many of its texts equal the run's. It computes no graded score, decoy,
-statistic or report, which all counts in its favour.
+It repeats the work of an interp run on that run's own texts, and prints how many of its texts
+equal the run's. It computes no graded score, decoy, statistic or report, which all counts in its
+favour.
 """
 
 import json
 import sys
-import time
 from pathlib import Path
 
 import pandas as pd
@@ -17,7 +16,7 @@ import torch
 import transformers
 
 BATCH = 16
-folder, name, dtype, device, *work = sys.argv[1:]
+folder, name, dtype, device, work = sys.argv[1:]
 tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
 tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
 model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype, device_map=device)
@@ -48,17 +47,6 @@ def agree(ours: list[str], theirs: pd.Series) -> list[bool]:
 
 def generation() -> list[bool]:
     return agree(generate(problems["prompt"].tolist(), budget), problems["response"])
-
-
-def check() -> list[bool]:
-    """A text is the greedy one if each of its tokens is the likeliest after those before it."""
-    same = []
-    for row in problems.itertuples():
-        written = list(map(int, row.response_ids))
-        ids = tokenizer.encode(row.prompt, add_special_tokens=False) + written[:-1]
-        logits = model(torch.tensor([ids], device=device), logits_to_keep=len(written)).logits
-        same.append(logits[0].argmax(-1).tolist() == written)
-    return same
 
 
 def necessity() -> list[bool]:
@@ -103,11 +91,6 @@ def signals() -> list[bool]:
     return []
 
 
-seconds, same = {}, []
 with torch.no_grad():
-    for phase in (generation, check, necessity, signals):
-        if phase.__name__ in work:
-            started = time.perf_counter()
-            same += phase()
-            seconds[phase.__name__] = time.perf_counter() - started
-print(json.dumps({"seconds": seconds, "same": sum(same), "texts": len(same)}))
+    same = generation() + {"generation": list, "necessity": necessity, "signals": signals}[work]()
+print(json.dumps({"same": sum(same), "texts": len(same)}))
