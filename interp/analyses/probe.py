@@ -53,7 +53,7 @@ def probe(
     label: str | Label,
     where: Place = _BEFORE_VALUE,
     *,
-    layers: Iterable[int] | None = None,
+    layers: int | Sequence[int] | None = None,
     untrained: bool = True,
     seed: int = 0,
 ) -> Probed:
@@ -146,7 +146,7 @@ def _labels(rows: pd.DataFrame, label: str | Label) -> pd.Series:
     """Each case's label: all numbers, or else all texts."""
     if not (callable(label) or isinstance(label, str)):
         raise InterpError(f"`label` is a column's name or a function, not {label!r:.60}.")
-    given, names = [], set()
+    given, names = [], set[str]()
     for trace, numbers in rows.groupby("trace", sort=False)["step"]:
         if callable(label):
             written = {step.number: step for step in trace.steps}

@@ -94,8 +94,8 @@ def _reader(vectors: Vectors, dev: np.ndarray) -> tuple[int, Callable[[np.ndarra
     def standardized(index: np.ndarray) -> np.ndarray:
         return np.subtract(vectors[index], mean, dtype=np.float32) / scale
 
-    if 2 * len(dev) > len(mean):
-        return len(mean), standardized
+    if 2 * len(dev) > len(scale):
+        return len(scale), standardized
     # Ridge weights lie in the span of the training rows, where the same fit costs far less.
     basis, _ = linalg.qr(standardized(dev).T, mode="economic")
     return len(dev), lambda index: standardized(index) @ basis
