@@ -97,11 +97,11 @@ class Fit:
     #: The `row` of the same probe on shuffled labels, if that was asked for.
     shuffled: Row | None = None
 
-    def row(self, among: ArrayLike = True) -> Row:
+    def row(self, among: Bool[np.ndarray, " row"] | bool = True) -> Row:
         """The score on the test rows, or some of them, with its interval and its gain on chance."""
-        among = self.probe.test & np.asarray(among, bool)
-        truth, guesses = self.probe.truth[among], self.guesses[among]
-        sources = self.probe.rows["source_id"][among]
+        scored = self.probe.test & among
+        truth, guesses = self.probe.truth[scored], self.guesses[scored]
+        sources = self.probe.rows["source_id"][scored]
         draws = Resamples(sources, self.probe.seed)
         if self.probe.metric == "accuracy":
             row = share(pd.Series(truth == guesses, sources), pd.Series(truth == 0, sources))

@@ -167,6 +167,9 @@ def _barred(tables: Tables, stage: str) -> Iterator[Claim]:
     note = f"By attribution, that attention is worth {effect:z.1f} nats a response. "
     # A choice that can be guessed, or read elsewhere, survives whatever is barred.
     floor = estimate_at(tables, f"{stage}_curve", {"test": "kept", "heads": 0})
+    if floor and floor.estimate == 1:
+        yield untested(reason=f"all {floor.n} stay right even with {due} hidden from every head")
+        return
     if floor and floor.estimate > 0.1:
         note += f"With every head barred, {floor.estimate:.0%} stay right. "
     row = tables, f"{stage}_curve", {"test": "removed", "head_set": "top", "chosen": True}
