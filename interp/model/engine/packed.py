@@ -4,6 +4,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
+from torch.nn.functional import pad
 
 from interp.errors import InterpError
 from interp.model.engine.anatomy import Anatomy
@@ -101,6 +103,24 @@ class PackedModel:
         #: Sequences that later work will branch from. They are the last to be evicted.
         self.favoured: list[Slots] = []
 
+    def _grow(self, capacity: int) -> None:
+        """Make room for a sequence that is longer than the cache, and keep what is computed."""
+        self.sound(self._shared)
+        pool, cache, final, extra = (
+            self.pool,
+            self.cache,
+            self._final,
+            capacity - self.pool.capacity,
+        )
+        self._allocate(capacity)
+        # If the device has no room for the copies, the cache starts empty.
+        with suppress(torch.OutOfMemoryError):
+            cache = {key: pad(cache.pop(key), (0, 0, 0, extra)) for key in list(cache)}
+            if final is not None:
+                self._final = pad(final, (0, 0, 0, extra))
+                self._final[capacity] = torch.nan
+            self.pool, self.cache = pool.grown(extra), cache
+
     def restart(self, shared: Sequence[int]) -> None:
         """Forget all but `shared`. What follows is then computed alike whatever came before."""
         self.favoured = []
@@ -120,6 +140,8 @@ class PackedModel:
         If they are `finished`, no later token needs the keys that a skipped block leaves out.
         Those that are `paused` keep their slots for as long as there is room.
         """
+        if entries and (needed := len(entries[0].ids) + len(self._shared.ids)) > self.pool.capacity:
+            self._grow(needed * 5 // 4)
         has_swept, most_room = False, self.pool.unclaimed // (2 * max(1, len(entries)))
         segments: list[Segment] = []
         while len(segments) < min(len(entries), self.recurrence.rows):
@@ -131,10 +153,8 @@ class PackedModel:
                 segments.append(entry.with_taps(placed))
             elif self._evict(segments, [*entries[len(segments) :], *paused], has_swept):
                 has_swept = True
-            elif segments:
-                break
             else:
-                self._allocate(len(entry.ids) * 3 // 2)
+                break
         for entry, segment in zip(entries, segments, strict=False):
             entry.slots, entry.epoch = segment.slots, self.pool.epoch
             entry.first_new = segment.start

@@ -96,6 +96,14 @@ class Pool:
             self._children[key] = slot = child
         return Segment(np.concatenate([known, cached, new] if cached else [known, new]), start)
 
+    def grown(self, extra: int) -> "Pool":
+        """With more slots. All that callers hold stay valid."""
+        self.capacity += extra
+        for name in ("token", "variant", "broken", "_parent", "_used"):
+            setattr(self, name, np.pad(getattr(self, name), (0, extra)))
+        self._survey()
+        return self
+
     def keep_only(self, sequences: Iterable[Int[np.ndarray, " _pos"]]) -> None:
         """Free every slot that is not in one of these sequences."""
         keep = np.zeros(self.capacity, bool)

@@ -61,3 +61,11 @@ def test_a_budget_doubles_in_place(monkeypatch):
     doubled = model.generate(texts, draft=False)
     assert [trace.ids for trace in doubled] == [trace.ids for trace in at_once]
     assert engine.take_usage()["computed_tokens"] < 1.2 * sum(len(trace.ids) for trace in doubled)
+
+
+def test_a_row_that_outgrows_the_cache_is_computed_once(monkeypatch):
+    model = tiny.tiny_model(num_hidden_layers=1)
+    engine = with_budget(monkeypatch, model, pool_tokens=40)
+    trace = interp.Model(engine).generate("a", max_tokens=100, draft=False)
+    assert engine.take_usage()["computed_tokens"] == len(trace.ids) - 1 > 80
+    assert trace.response_ids == tiny.greedy(model, trace.ids[:-100], 100)
