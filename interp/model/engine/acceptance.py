@@ -73,6 +73,8 @@ class AcceptanceRates:
         return self._shapes[token]
 
     def _spots(self, row: Generation, draft: Sequence[int]) -> Iterator[Spot]:
+        if not draft:
+            return
         line = "".join(self._shape(row, token) for token in row.ids[-_LONGEST_SHAPE:])
         line = shape(line.rpartition("\n")[2])
         for token in (self._shape(row, guess) for guess in draft):

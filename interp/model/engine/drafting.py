@@ -18,6 +18,8 @@ _ROW_COST = 2.5
 
 def look_up(ids: Sequence[int], length: int) -> list[int]:
     """What followed the last time that the most recent few tokens occurred."""
+    if not length:
+        return []
     text = "".join(map(chr, ids[-4096:]))
     for size in (6, 3, 2):
         if (start := text.rfind(text[-size:], 0, -1)) >= 0:
@@ -36,9 +38,10 @@ def decode_with_drafts(model: PackedModel, rows: Sequence[Generation]) -> None:
         overhead = model.budget.forward_cost / len(batch) + _ROW_COST
         drafts = []
         for row, entry in batch:
-            guess = row.request.draft(row.text) if row.request.draft else ""
-            source, left = given if guess else looked_up, row.limit - len(row.ids)
+            left = row.limit - len(row.ids)
             most = min(longest, left - 1) * row.request.speculate
+            guess = row.request.draft(row.text) if row.request.draft and longest else ""
+            source = given if guess else looked_up
             draft = row.tokenizer.following(row.ids, guess) if guess else look_up(row.ids, most)
             drafts.append((draft, source))
             entry.ids = row.ids + draft[: source.worthwhile(row, draft[:most], overhead)]
