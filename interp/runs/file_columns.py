@@ -9,9 +9,10 @@ from typing import Any
 import pyarrow as pa
 
 from interp.analyses.framework import catalog
+from interp.analyses.framework.curves import RESULT_COLUMNS
 from interp.analyses.framework.responses import PROBLEMS, STEPS
 
-_TAKEN = {*PROBLEMS.names, *STEPS.names, "position", "layer", "run", "estimate", "low", "high", "n"}
+_TAKEN = {*PROBLEMS.names, *STEPS.names, *RESULT_COLUMNS, "position", "layer", "run"}
 
 
 def file_columns(rows: Mapping[str, Mapping[str, Any]]) -> pa.Table | None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,12 +13,13 @@ from interp.errors import InterpError
 from interp.families.problem import Problem
 from interp.output import check_replaceable, write_atomically, writing
 from interp.runs import growth
+from interp.runs.estimate import Forecast
 from interp.runs.folder import RunFolder
 from interp.runs.models import expand_models, find_checkpoint, model_name, runs_in, short_names
 from interp.runs.plan import Plan, make_plan
 from interp.runs.preflight import check_model
 from interp.runs.runner import check_folder, run_plan
-from interp.runs.same_text import POINTER, common_text, on_text
+from interp.runs.same_text import POINTER, common_text, on_text, reads_common_text
 from interp.runs.schema import FORMAT_VERSION
 from interp.runs.study import PACE, Study
 
@@ -46,6 +47,16 @@ def default_folder(checked: Sequence[Checked]) -> Path:
     facts = json.dumps([FORMAT_VERSION, plan.inputs, *studies])
     name = short_names([model_name(plan.study.model)])[0] if len(checked) == 1 else "models"
     return Path("runs") / f"{name}-{hashlib.sha256(facts.encode()).hexdigest()[:8]}"
+
+
+def forecasts(checked: Sequence[Checked]) -> Iterator[str]:
+    """What each model's run will need, and then each one's pass over the common text."""
+    passes = [("", *one) for one in checked]
+    if reads_common_text(checked[0][0], len(checked)):
+        again = ", again on the common text, if the responses differ"
+        passes += [(again, on_text(plan, {}, None), checkpoint) for plan, checkpoint in checked]
+    for note, plan, checkpoint in passes:
+        yield f"Model: {model_name(plan.study.model)}{note}\n{Forecast(plan, checkpoint)}"
 
 
 def run_models(checked: Sequence[Checked], out: Path, console: Console) -> list[Path]:

@@ -23,11 +23,15 @@ SOLUTIONS = "solutions"
 _Texts = Mapping[str, Mapping[str, Any]]
 
 
+def reads_common_text(plan: Plan, models: int) -> bool:
+    """Whether a sweep of so many models has a second pass, unless their responses are the same."""
+    is_wanted = plan.study.compare_on != "own" and not plan.study.server and models > 1
+    return is_wanted and bool(_reading_internals(plan))
+
+
 def common_text(plan: Plan, folders: Sequence[Path]) -> tuple[str, _Texts] | None:
     """A key that changes with the text, and by problem its fields. None if no text is needed."""
-    if plan.study.compare_on == "own" or plan.study.server or len(folders) < 2:
-        return None
-    if not _reading_internals(plan):
+    if not reads_common_text(plan, len(folders)):
         return None
     runs = [RunFolder(folder).tables for folder in folders]
     columns = ["problem_id", "response", "finish_reason", "error"]
@@ -48,7 +52,7 @@ def common_text(plan: Plan, folders: Sequence[Path]) -> tuple[str, _Texts] | Non
     }
 
 
-def on_text(plan: Plan, texts: _Texts, batch_size: int) -> Plan:
+def on_text(plan: Plan, texts: _Texts, batch_size: int | None) -> Plan:
     """The plan for reading these responses, with no work that only tests behavior."""
     selection = select(_reading_internals(plan))
     behavior = filter(only_tests_behavior, selection.works)
@@ -60,7 +64,9 @@ def on_text(plan: Plan, texts: _Texts, batch_size: int) -> Plan:
             "batch_size": batch_size,
         }
     )
-    jobs = [replace(job, problem=replace(job.problem, **texts[job.id])) for job in plan.jobs]
+    jobs = [
+        replace(job, problem=replace(job.problem, **texts.get(job.id, {}))) for job in plan.jobs
+    ]
     return replace(plan, study=study, selection=selection, jobs=jobs)
 
 

@@ -31,10 +31,10 @@ def stored_traces(tables: Tables, model: Model, family: FamilyLike | None) -> li
         "with model.trace(trace, trace.text)."
     )
     identity = tables.model.get("tokenizer_identity")
-    # Earlier formats hashed a tokenizer in other ways. There, the stored ids must spell the text.
+    # Fine-tuning can change a tokenizer's end or padding, and earlier formats hashed it in other
+    # ways. So another one will do if it words the prompt alike and the stored ids spell the text.
     is_current = tables.info.get("format_version", 0) >= 3
-    if identity and is_current and identity != getattr(tokenizer, "identity", None):
-        raise refusal
+    is_other = is_current and identity != getattr(tokenizer, "identity", None)
     cells = {row.pop("problem_id"): row for row in _rows(tables, FILE_COLUMNS)}
     steps: dict[str, list[Row]] = {}
     for step in _rows(tables, "steps"):
@@ -47,6 +47,8 @@ def stored_traces(tables: Tables, model: Model, family: FamilyLike | None) -> li
         problem = replace(problem, id=name, columns=cells.get(name, {}))
         trace = model.trace(problem, "")
         if identity and trace.prompt != row["prompt"]:
+            if is_other:
+                raise refusal
             problem = replace(problem, prompt=row["prompt"], given_messages=())
         try:
             finish_reason = "length" if row["finish_reason"] == "length" else "stop"

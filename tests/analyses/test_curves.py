@@ -21,6 +21,7 @@ def planted():
     rng = np.random.default_rng(0)
     problems = pd.DataFrame({"problem_id": list("abcdefghijklmnop"), "error": None})
     problems = problems.assign(source_id=problems["problem_id"], correct=[True, False] * 8)
+    problems["depth"] = [1, 2] * 8
     problems["execution"] = ["under"] * 8 + ["exact"] * 8
     lengths = zip(problems["problem_id"], [2, 3] * 4 + [9] * 8, strict=True)
     steps = pd.DataFrame(
@@ -34,8 +35,8 @@ def planted():
     return Tables({"problems": problems, "steps": steps, "mine": rows}, {})
 
 
-def numbers(measure, by=(), match=(), **filters):
-    return curve(planted(), CurveSpec(measure, by, match, filters, strict=True)).data
+def numbers(measure, by=(), match=(), transform=None, **filters):
+    return curve(planted(), CurveSpec(measure, by, match, filters, transform, strict=True)).data
 
 
 def test_a_curve_is_the_plain_mean_with_errors_clustered_by_problem():
@@ -67,12 +68,28 @@ def test_rows_of_different_kinds_are_kept_apart():
     assert data.loc["far", "estimate"] - data.loc["near", "estimate"] == pytest.approx(100)
 
 
+def test_a_measure_that_is_never_positive_has_no_interval_above_zero():
+    data = numbers("mine.mass", transform=lambda mass: -1.0 * (mass.index == 0), probe="near")
+    assert data["high"].tolist() == [0, 0] and data["low"][0] < data["estimate"][0] < 0
+
+
+def test_a_users_depth_splits_a_curve_and_is_not_its_axis():
+    figure = curve(planted(), CurveSpec("mine.mass", "depth", filters={"probe": "near"})).figure()
+    lines = [(line.name, line.x) for line in figure.data]
+    assert lines == [("depth = 1", (0, 1)), ("depth = 2", (0, 1))]
+
+
 @pytest.mark.parametrize(
     ("measure", "options", "listed"),
     [
         ("min.mass", {}, "Did you mean 'mine'"),
         ("mine.word", {}, "mass, noisy"),
         ("mine.mass", {"by": "executed"}, "Did you mean 'execution'"),
+        ("mine.mass", {"by": "graph_reach"}, "signal of the analysis attribution"),
+        ("mine.mass", {"by": "n"}, "of its own"),
+        ("mine.mass", {"transform": 3}, "is a function"),
+        ("mine.mass", {"transform": lambda mass: 1 / (mass - 1)}, "finite numbers"),
+        ("mine.mass", {"transform": lambda mass: "x"}, "finite numbers"),
         ("mine.mass", {"layer": 7}, "Choose from: 0, 1"),
         ("mine.mass", {"probe": ["near", "for"]}, "Choose from: far, near"),
         ("mine.mass", {"execution": "over"}, "Choose from: exact, under"),
@@ -100,6 +117,17 @@ def test_stored_runs_give_curves_and_steps(folder):
     assert "<p>" in run._repr_html_()
 
 
+@pytest.mark.slow
+def test_stored_runs_give_their_traces_and_samples():
+    model = interp.load(RUNS / "released/model")
+    for folder in ("released/generated", "format_2/own"):
+        run = interp.Run(RUNS / folder)
+        assert [(t.problem.id, t.prompt, t.response_ids) for t in run.traces(model)] == [
+            (row.problem_id, row.prompt, tuple(row.response_ids))
+            for row in run.table("problems").itertuples()
+        ]
+
+
 def observed():
     rng = np.random.default_rng(0)
     steps = pd.DataFrame(rng.normal(size=(300, 2)), columns=["reach", "position"])
@@ -120,6 +148,12 @@ def test_a_regression_is_that_of_statsmodels_and_its_latex_is_escaped():
     latex = regress(steps.replace({"kind": {"a": "A"}}), "changed", "kind", ()).to_latex()
     assert r"{kind = [b]\_5\%\&} & $" in latex
     assert list(result.figure().data[0].y) == ["reach", "position", "kind = a"]
+
+
+def test_numbers_that_are_stored_as_text_are_one_term():
+    steps = observed()
+    as_text = regress(steps.astype({"reach": str}), "changed", "reach", ())
+    pd.testing.assert_frame_equal(as_text.data, regress(steps, "changed", "reach", ()).data)
 
 
 def test_a_regression_says_what_the_steps_cannot_support():

@@ -10,7 +10,8 @@ import transformers
 import interp
 from interp.errors import InterpError
 from interp.model.known import find_model
-from interp.runs import runner
+from interp.runs import launch, runner
+from interp.runs.study import load_study
 from tests.runs.small import OPTIONS, without_page
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:These columns")]
@@ -87,3 +88,14 @@ def test_traces_have_the_stored_prompts_and_ids(comparison, tiny_folder):
     assert [trace.problem.columns["level"] for trace in traces] == [0, 1] * 3
     with pytest.raises(InterpError, match="tokenizer"):
         run.traces(interp.load(tiny_folder))
+    # Fine-tuning may change a tokenizer's settings, and leave prompts and ids as they were.
+    tuned = interp.load("faithful")
+    tuned._engine.tokenizer.identity = "another"
+    assert [trace.ids for trace in run.traces(tuned)] == [trace.ids for trace in traces]
+
+
+@pytest.mark.parametrize(("compare_on", "passes"), [("first", 4), ("own", 2)])
+def test_a_dry_run_counts_the_pass_on_the_common_text(compare_on, passes):
+    options = {"model": ["faithful", "quitter"], "analyses": "lens", "compare_on": compare_on}
+    checked = launch.check_study(load_study(None, OPTIONS | options | {"steps": 3, "n": 2}))
+    assert "".join(launch.forecasts(checked)).count("Tokens: about") == passes

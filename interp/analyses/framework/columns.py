@@ -65,6 +65,14 @@ def signal_columns(tables: Tables, signals: Iterable[Signal]) -> pd.DataFrame:
     return pd.DataFrame(columns, dtype=float).reset_index() if columns else pd.DataFrame()
 
 
+def measured_by(name: object) -> str:
+    """A sentence to end a message with, if `name` is the signal of a built-in analysis."""
+    for analysis in catalog.analyses():
+        if any(name == signal.name for signal in analysis.signals):
+            return f" It is a signal of the analysis {analysis.name}."
+    return ""
+
+
 def _joined(rows: pd.DataFrame, more: pd.DataFrame, on: list[str], prefix: str) -> pd.DataFrame:
     """The rows with more columns. One whose name is taken gets the prefix."""
     if more.empty:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -12,7 +11,6 @@ from interp.analyses.framework.curves import (
     CurveSpec,
     NothingToShow,
     curve_rows,
-    draw_curve,
     estimate_curve,
     overlaid,
     plotted_curve,
@@ -21,10 +19,11 @@ from interp.charts.chart import Runs
 from interp.charts.plotted import Plotted
 from interp.charts.theme import MUTED, Axis, label
 from interp.errors import InterpError, notify
-from interp.stats.intervals import floats
+from interp.stats.intervals import Unit, floats
 
 # Differences below this share of the values' size are rounding.
 _ROUNDING = 1e-4
+_DIFFERENCE = Unit("difference")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,24 +82,23 @@ def compare_curves(runs: Runs, spec: CurveSpec) -> ComparedCurves:
         if runs[name].model.get("layers") != runs[first].model.get("layers"):
             continue
         if len(pairs := _paired(rows[name], rows[first], shared, [*splits, *spec.match])):
-            differences[name] = estimate_curve(pairs, splits, spec)
-            sizes = pairs[["estimate", "reference"]].abs().groupby(pairs["layer"]).mean()
-            apart = sizes.index[sizes["estimate"] > _ROUNDING * sizes["reference"]]
+            differences[name] = estimate_curve(pairs, splits, replace(spec, unit=_DIFFERENCE))
+            sizes = pairs[["estimate", "_first"]].abs().groupby(pairs["layer"]).mean()
+            apart = sizes.index[sizes["estimate"] > _ROUNDING * sizes["_first"]]
             parts_at[name] = int(apart.min()) if len(apart) else None
     is_one_text = all(len(texts[first].merge(one)) == len(one) for one in texts.values())
     note = "on one text" if is_one_text else "each on its own responses"
     shown, difference = plotted_curve(numbers, spec, note), None
     if differences:
         axis = Axis(f"Difference from {label(first)}", reference=0)
-        difference = plotted_curve(overlaid(runs, differences), spec, f"minus {first}")
-        difference = replace(difference, draw=partial(draw_curve, y=axis))
+        difference = plotted_curve(overlaid(runs, differences), spec, f"minus {first}", axis)
     return ComparedCurves(shown.data, shown.title, shown.draw, parts_at, difference)
 
 
 def _paired(
     rows: pd.DataFrame, reference: pd.DataFrame, problems: pd.Series, columns: list[str]
 ) -> pd.DataFrame:
-    """The difference at each place that both measured in these problems, beside the `reference`."""
+    """The difference at each place that both measured in these problems, and the `_first` value."""
     keys = [name for name in dict.fromkeys(["source_id", *PLACE, *columns]) if name in rows]
     ours, theirs = (
         one.assign(estimate=floats(one["estimate"]))[one["problem_id"].isin(problems)]
@@ -108,5 +106,5 @@ def _paired(
         .mean()
         for one in (rows, reference)
     )
-    pairs = ours.merge(theirs.rename(columns={"estimate": "reference"}), on=keys)
-    return pairs.assign(estimate=pairs["estimate"] - pairs["reference"])
+    pairs = ours.merge(theirs.rename(columns={"estimate": "_first"}), on=keys)
+    return pairs.assign(estimate=pairs["estimate"] - pairs["_first"])

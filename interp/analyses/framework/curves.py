@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
-from pandas.api.types import infer_dtype, is_list_like
+from pandas.api.types import infer_dtype, is_list_like, is_numeric_dtype
 
-from interp.analyses.framework.columns import problem_columns, step_columns
+from interp.analyses.framework.columns import measured_by, problem_columns, step_columns
 from interp.charts.cases import CASES, with_cases
 from interp.charts.chart import Chart, Runs
 from interp.charts.frames import DEPTH, LAYERS, stack
@@ -32,6 +33,8 @@ from interp.stats.tables import Tables
 
 _LISTED = 200
 PLACE = (*STEP, "layer", "head", "operand", "source")
+#: The names that a curve needs for its own numbers.
+RESULT_COLUMNS = (*INTERVAL, "problems", CASES)
 # Columns that always say what was measured, and those that only describe a row.
 _KINDS = ("lens", "stage", "target")
 _DESCRIPTIONS = ("text", "token", "diverging_token")
@@ -53,7 +56,7 @@ class CurveSpec:
     filters: Mapping[str, Any] = field(default_factory=dict)
     transform: Callable[[pd.Series], pd.Series] | None = None
     unit: Unit = NUMBER
-    #: Whether every word that a filter lists must occur.
+    #: Whether every word that a filter lists must occur, and every value be finite.
     strict: bool = False
 
     def __post_init__(self) -> None:
@@ -61,6 +64,10 @@ class CurveSpec:
         object.__setattr__(self, "match", listed(self.match))
         if both := [name for name in self.match if name in self.by]:
             raise InterpError(f"A curve cannot be both split by {both[0]!r} and matched on it.")
+        if taken := [name for name in (*self.by, *self.match) if name in RESULT_COLUMNS]:
+            raise InterpError(f"A curve has a column {taken[0]!r} of its own. Rename yours.")
+        if not (self.transform is None or callable(self.transform)):
+            raise InterpError(f"`transform` is a function of a column, not {self.transform!r:.60}.")
 
 
 def listed(given: Any) -> list[Any]:
@@ -71,11 +78,10 @@ def listed(given: Any) -> list[Any]:
 
 def check_known(name: object, known: Iterable[Any], kind: str) -> None:
     if name not in (known := list(dict.fromkeys(known))):
-        names = [str(one) for one in known]
-        shown = ", ".join(names[:_LISTED])
-        raise NothingToShow(
-            f"There is no {kind} {name!r}.{nearest(str(name), names)} Choose from: {shown}."
-        )
+        words = [one for one in known if isinstance(one, str)]
+        hint = measured_by(name) or nearest(str(name), words)
+        shown = ", ".join(map(str, known[:_LISTED])) or "none"
+        raise NothingToShow(f"There is no {kind} {name!r}.{hint} Choose from: {shown}.")
 
 
 def curve_rows(tables: Tables, spec: CurveSpec) -> tuple[pd.DataFrame, list[str]]:
@@ -109,6 +115,12 @@ def curve_rows(tables: Tables, spec: CurveSpec) -> tuple[pd.DataFrame, list[str]
     if rows.empty:
         raise NothingToShow(
             f"No row of {spec.measure} has a value in all of the columns asked for."
+        )
+    is_numeric = is_numeric_dtype(rows["estimate"].infer_objects())
+    if spec.strict and (not is_numeric or np.isinf(floats(rows["estimate"])).any()):
+        raise InterpError(
+            f"Not all values of {spec.measure} are finite numbers, so they have no mean. Give a "
+            "`transform` that makes them so."
         )
 
     splits = [name for name in spec.by if name != "layer"]
@@ -183,9 +195,8 @@ def estimate_curve(rows: pd.DataFrame, splits: Sequence[str], spec: CurveSpec) -
     keys = [*splits, "layer"]
     if lists := [name for name in (*splits, *spec.match) if is_list_like(rows[name].iloc[0])]:
         raise InterpError(f"The column {lists[0]!r} holds lists, so it cannot split a curve.")
-    unit = SHARE if infer_dtype(rows["estimate"]) == "boolean" else spec.unit
     counted = _matched(rows, keys, spec) if spec.match else rows
-    numbers = mean_interval(counted, "estimate", keys, "source_id", unit)
+    numbers = mean_interval(counted, "estimate", keys, "source_id", _unit(rows["estimate"], spec))
     numbers = with_cases(numbers, rows.loc[counted.index], keys, "estimate")
     for name in reversed(splits):
         if isinstance(order := spec.filters.get(name), list | tuple) and None not in order:
@@ -193,6 +204,14 @@ def estimate_curve(rows: pd.DataFrame, splits: Sequence[str], spec: CurveSpec) -
         else:
             numbers = numbers.sort_values(name, kind="stable")
     return numbers[["layer", *splits, *INTERVAL, CASES]].reset_index(drop=True)
+
+
+def _unit(values: pd.Series, spec: CurveSpec) -> Unit:
+    """A measure that keeps to one side of 0, as a log-probability does, has its interval there."""
+    if infer_dtype(values) == "boolean":
+        return SHARE
+    low, high = 0 if values.min() >= 0 else -np.inf, 0 if values.max() <= 0 else np.inf
+    return Unit("number", low, high) if spec.unit == NUMBER else spec.unit
 
 
 def _rank_in(order: Sequence[Any]) -> Callable[[pd.Series], pd.Series]:
@@ -227,39 +246,46 @@ def curve(tables: Tables, spec: CurveSpec) -> Plotted:
     return plotted_curve(curve_numbers(tables, spec).drop(columns=CASES), spec)
 
 
-def plotted_curve(numbers: pd.DataFrame, spec: CurveSpec, note: str = "") -> Plotted:
+def plotted_curve(
+    numbers: pd.DataFrame, spec: CurveSpec, note: str = "", axis: Axis | None = None
+) -> Plotted:
     named = {name: value for name, value in spec.filters.items() if name != "layer"}
     chosen = [f"{name} {value}" for name, value in named.items() if not callable(value)]
     chosen += [f"matched by {name}" for name in spec.match] + [note] * bool(note)
     title = f"{spec.measure} by layer" + f" ({', '.join(chosen)})" * bool(chosen)
     column = str(spec.measure).partition(".")[2]
-    axis = Axis(f"Mean {label(column)}" + " (transformed)" * bool(spec.transform))
-    return Plotted(numbers, title, partial(draw_curve, y=axis))
+    axis = axis or Axis(f"Mean {label(column)}" + " (transformed)" * bool(spec.transform))
+    return Plotted(numbers, title, partial(draw_curve, y=axis, by=spec.by))
 
 
 def overlaid(runs: Runs, curves: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """Several runs' curves, with each layer's relative `depth` if the models' depths differ."""
     numbers = stack(curves, "run").drop(columns=CASES, errors="ignore")
     layers = {name: runs[name].model.get("layers") for name, rows in curves.items() if len(rows)}
-    if len(set(layers.values()) - {None}) > 1:
+    if len(set(layers.values()) - {None}) > 1 and "depth" not in numbers:
         depth = (numbers["layer"] + 1) / numbers["run"].map(layers)
         numbers["depth"] = depth.astype(float).round(4)
     return numbers
 
 
 def draw_curve(
-    numbers: pd.DataFrame, y: Axis | Mapping[str, Axis], controls: tuple[str, ...] = ("decoy",)
+    numbers: pd.DataFrame,
+    y: Axis | Mapping[str, Axis],
+    controls: tuple[str, ...] = ("decoy",),
+    by: Sequence[str] = (),
 ) -> go.Figure:
     """A line for each value of the first column that splits, and a panel for those of the rest."""
-    splits = [name for name in numbers if name not in ("layer", "depth", *INTERVAL, CASES)]
+    x, x_title = "layer", LAYERS if numbers["layer"].min() < 0 else "Layer"
+    # A user's file can have a `depth` too.
+    if "depth" in numbers and "depth" not in by:
+        x, x_title = "depth", DEPTH
+    splits = [name for name in numbers if name not in ("layer", x, *RESULT_COLUMNS)]
     names = pd.DataFrame({name: _in_words(numbers[name]) for name in splits})
     shown = numbers.assign(
         _line=names[splits[0]] if splits else "all",
         _panel=names[splits[1:]].agg(", ".join, axis=1) if splits[1:] else "",
     )
-    x_title = LAYERS if numbers["layer"].min() < 0 else "Layer"
-    x = ("depth", DEPTH) if "depth" in numbers else ("layer", x_title)
-    return lines(shown, *x, y, "_line", "_panel" if splits[1:] else None, controls)
+    return lines(shown, x, x_title, y, "_line", "_panel" if splits[1:] else None, controls)
 
 
 def _in_words(values: pd.Series) -> pd.Series:

@@ -16,7 +16,7 @@ from interp.analyses.framework.curves import check_known, listed
 from interp.charts.plotted import Plotted
 from interp.charts.theme import Axis, dots
 from interp.errors import InterpError, notify
-from interp.stats.intervals import MIN_PROBLEMS, floats
+from interp.stats.intervals import MIN_PROBLEMS, floats, parse_numbers
 
 _LATEX = {mark: "\\" + mark for mark in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -93,7 +93,13 @@ def _complete_rows(steps: pd.DataFrame, outcome: str, terms: Sequence[str]) -> p
             raise InterpError(f"No step has a value of {name}. Run the analysis that measures it.")
         if is_list_like(steps[name].dropna().iloc[0]):
             raise InterpError(f"The column {name!r} holds lists, which a regression cannot take.")
+        if is_numeric_dtype(steps[name]) and np.isinf(floats(steps[name])).any():
+            raise InterpError(f"The column {name!r} has infinite values.")
     rows = steps.dropna(subset=[outcome, *terms])
+    # A step's values, such as `expected`, are stored as text even where they are numbers.
+    for name in (name for name in (outcome, *terms) if not is_numeric_dtype(rows[name])):
+        if np.isfinite(numbers := parse_numbers(rows[name])).all():
+            rows = rows.assign(**{name: numbers})
     if not is_numeric_dtype(rows[outcome]):
         raise InterpError(f"The outcome must be a number, or true or false. {outcome} is text.")
     if rows[outcome].nunique() < 2:
@@ -108,8 +114,6 @@ def _design(terms: pd.DataFrame) -> pd.DataFrame:
     """An intercept, the numbers, and for a text an indicator of each value but the first."""
     texts = [name for name in terms if not is_numeric_dtype(terms[name])]
     design = pd.get_dummies(terms, prefix_sep=" = ", columns=texts, drop_first=True).astype(float)
-    if len(infinite := design.columns[~np.isfinite(design).all()]):
-        raise InterpError(f"The column {infinite[0]!r} has infinite values.")
     design.insert(0, "(intercept)", 1.0)
     return design
 
