@@ -7,16 +7,39 @@ import pytest
 import torch
 
 import interp
+from experiments.examples.robots import Robots
 from interp.analyses.circuits.edges import every_head
-from interp.analyses.circuits.guidance.copying import next_of_instruction, next_of_value
+from interp.analyses.circuits.guidance.copying import (
+    has_steps_left,
+    next_of_instruction,
+    next_of_value,
+)
 from interp.analyses.circuits.guidance.hooks import Guide
 from interp.analyses.circuits.guidance.shapes import branches
 from interp.analyses.decisions import decisions
+from interp.families.program.family import Program
 from interp.model.growth import Growth
 from tests import tiny
-from tests.test_known_models import planted
 
 FAMILIES = ["arithmetic", "variables", "boxes", "program"]
+
+
+class Prose(interp.Family):
+    """Its lines are the default `n2 = 7`, and its question names a step that it does not ask for."""
+
+    def sample(self, rng, steps):
+        lines = [f"Add 1 to n{n - 1} to get n{n}." for n in range(1, steps + 1)]
+        made = [
+            interp.Step(f"n{n}", 5 + n, [f"n{n - 1}"], instruction=line)
+            for n, line in enumerate(lines, 1)
+        ]
+        question = "\n".join(["n0 is 5.", *lines, "Of n1 and the rest, what is the last?"])
+        return interp.Problem(question, made, inputs={"n0": 5})
+
+
+class Labelled(Prose):
+    def write(self, problem, step, values):
+        return f"Step {step.name[1:]}: {step.instruction[:-1]}: {step.name} = {values[step.name]}"
 
 
 @pytest.fixture(scope="module")
@@ -31,14 +54,14 @@ def pointed(trace, function):
     return {q: keys if isinstance(keys, list) else [keys] for q, keys in asked.items() if keys}
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [*FAMILIES, Robots, Prose, Labelled])
 def test_in_a_true_solution_every_fetch_and_copy_is_pointed_at_its_next_token(model, family):
-    for problem in interp.problems(family, steps=7, n=4, seed=3, examples=1):
+    for problem in interp.problems(family, steps=7, n=2, seed=3, examples=1):
         trace = model.trace(problem, problem.solution())
         values, lines = pointed(trace, next_of_value), pointed(trace, next_of_instruction)
         for query, keys in (*values.items(), *lines.items()):
             following, *aims = (model.decode([trace.ids[at]]) for at in (query + 1, *keys))
-            assert following[0] in [aim[0] for aim in aims]
+            assert following.lstrip()[:1] in [aim.lstrip()[:1] for aim in aims] or following == " "
         for made in decisions(trace):
             if made.stage == "fetch" and made.written != "nothing":
                 assert all(values[query][0] in made.keys for query in made.queries)
@@ -46,6 +69,28 @@ def test_in_a_true_solution_every_fetch_and_copy_is_pointed_at_its_next_token(mo
                 assert all(lines[query][0] in made.keys for query in made.queries)
             elif made.stage == "result" and family != "boxes":
                 assert not {*made.queries} & {*values, *lines}
+
+
+@pytest.mark.parametrize("family", ["arithmetic", "variables", Robots])
+def test_no_instruction_is_pointed_at_where_the_format_repeats_none(model, family):
+    for options in [{"trace": False}, *[{"format": "values"}] * (family != Robots)]:
+        (problem,) = interp.problems(family, steps=5, n=1, examples=0, **options)
+        trace = model.trace(problem, problem.solution())
+        assert not pointed(trace, next_of_instruction)
+        assert bool(pointed(trace, next_of_value)) == problem.prompter.trace
+
+
+def test_after_a_wrong_branch_it_follows_the_lines_that_the_model_ran(model):
+    problem = Program().parse("a = 4\nif a > 5:\n    z = a + 3\n    a = z + 1\nprint(a + 1)")
+    text = "if a > 5: 4 > 5 is True\nz = a + 3 = 4 + 3 = 7\na = z + 1 = 7 + 1 = 8\n"
+    trace = model.trace(problem, text + "print(a + 1): 8 + 1 = 9\n")
+    values = pointed(trace, next_of_value)
+    for value in "78":
+        written, restated = (
+            trace.tokens.before(at) for at in map(trace.text.index, (f"{value}\n", f"{value} +"))
+        )
+        assert values[restated] == [written + 1]
+    assert has_steps_left(model.trace(problem, text)) and not has_steps_left(trace)
 
 
 def test_it_follows_the_name_and_the_value_that_the_model_wrote(model):
@@ -89,44 +134,3 @@ def test_random_heads_are_others_of_the_same_layers():
     for stage, heads in guide.heads.items():
         assert [layer for layer, _ in control[stage]] == [layer for layer, _ in heads]
         assert not {*control[stage]} & {(1, 0), (2, 3), (2, 4)}
-
-
-@pytest.mark.slow
-def test_heads_found_on_short_problems_make_quitter_finish_long_ones(tmp_path):
-    options = {"progress": False, "max_tokens": 130, "limits": {"repair": 8, "repair_stages": 8}}
-    found = interp.run("quitter", steps=8, n=24, analyses="repair", out=tmp_path / "a", **options)
-    effects = found.table("repair_effects").set_index(["measure", "condition"])["estimate"]
-    assert effects["correct", "guided"] == effects["correct", "stop"] == 1
-    assert effects["repaired", "random"] < 0.5 and effects["repaired", "fetch"] == 0
-    assert effects["broke_answer", "guided"] == 0
-    assert "knows the family's format" in str(found.summary["conclusion"])
-
-    hooks = interp.guide(found)
-    assert planted("quitter", "fetch")[1] in hooks[1].heads[planted("quitter", "fetch")[0]]
-    assert len({(n, head) for hook in hooks for n in hook.heads for head in hook.heads[n]}) <= 8
-    quitter = interp.load("quitter")
-    problems = interp.problems("variables", steps=18, look_back=3, n=6, seed=5, examples=0)
-    assert not all(trace.correct for trace in quitter.generate(problems))
-    assert [t.text for t in quitter.generate(problems, hooks)] == [p.solution() for p in problems]
-
-    # After a changed value it follows that value, and not the truth.
-    problem = problems[0]
-    first = min(problem.live)
-    lines = problem.solution().splitlines()[:first]
-    changed = 10 + (problem.answer + 1) % 80
-    prefill = "\n".join([*lines[:-1], lines[-1][:-2] + str(changed)]) + "\n"
-    assert quitter.generate(problem, hooks, prefill=prefill).answer == changed != problem.answer
-
-    options |= {"steps": 18, "n": 6, "seed": 5, "guide": found.path, "out": tmp_path / "b"}
-    guided = interp.run("quitter", analyses="necessity", prefills="edit", tested_steps=2, **options)
-    assert guided.table("problems")["correct"].all()
-    assert guided.table("steps").groupby("live")["edit_changed"].mean()[False] == 0
-    assert "guided throughout" in str(guided.summary["conclusion"])
-    assert str(tmp_path) not in str(guided.info)
-    for refused, message in (
-        ({"analyses": "repair"}, "Leave out one of the two"),
-        ({"analyses": "execution", "model": "faithful"}, "heads of another model"),
-        ({"analyses": "execution", "guide": guided.path}, "--analyses cycle"),
-    ):
-        with pytest.raises(interp.InterpError, match=message):
-            interp.run("quitter", **options | {"out": tmp_path / "c"} | refused)

@@ -3,12 +3,16 @@
 Nothing here reads a step's true value, or what a step truly reads.
 """
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 from interp.analyses.circuits.guidance.shapes import (
     branches,
+    copying,
     fetch_slots,
+    first_name,
+    holders,
     pieces,
     variable,
     vocabulary_of,
@@ -30,8 +34,11 @@ class _Question(NamedTuple):
     instructions: dict[int, Span]
     lines: list[Span]
     inputs: dict[str, Span]
-    #: The name that the question asks for, after its instructions.
+    holders: dict[str, str | None]
+    #: The name whose value the question asks for, after its instructions.
     asked: str | None
+    #: Whether values choose the lines. Then the problem's steps must not be looked at.
+    branches: bool
 
 
 def last_step(trace: Trace) -> int:
@@ -41,12 +48,23 @@ def last_step(trace: Trace) -> int:
     return max(finished[-1:] + list(reading.unread), default=0)
 
 
+def has_steps_left(trace: Trace) -> bool:
+    """Where values choose the lines, steps are left until the last one with a name is written."""
+    question = _question(trace.problem, trace.prompt)
+    if not question.branches:
+        return last_step(trace) < len(trace.problem.steps)
+    lines = (_text(trace, span).strip() for span in reversed(question.lines))
+    last = next((line for line in lines if first_name(question.vocabulary, line)), "")
+    return last not in trace.text
+
+
 def next_of_instruction(trace: Trace) -> list[int] | None:
-    """The prompt's token that goes on from the open line, until the instruction is copied."""
-    if not (family := trace.problem.family) or _ANSWER in trace.text:
+    """The prompt's token that goes on from the open line, as far as the format copies it."""
+    problem = trace.problem
+    if not (family := problem.family) or not problem.prompter.trace or _ANSWER in trace.text:
         return None
-    question, begun = _question(trace.problem, trace.prompt), _open_line(trace)
-    if branches(family):
+    question, begun = _question(problem, trace.prompt), _open_line(trace)
+    if question.branches:
         # The model chooses the line. Any that begins as it has begun may be the one.
         lines = [span for span in question.lines if begun and _text(trace, span).startswith(begun)]
         return [_holding(trace, a + len(begun)) for a, b in lines if a + len(begun) < b] or None
@@ -55,13 +73,27 @@ def next_of_instruction(trace: Trace) -> list[int] | None:
     # Where two steps share an instruction, the second does not repeat it.
     if due is None or due == question.instructions.get(done):
         return None
-    rest = rest_of_line(_text(trace, due), begun)
-    return [_holding(trace, due[1] - len(rest))] if rest else None
+    copied = _text(trace, due)
+    if not family.can("write"):
+        # A line like `b = 7` repeats only the step's name.
+        name = variable(problem.steps[done].name)
+        named = [piece for piece in pieces(question.vocabulary, copied) if piece.name == name]
+        start, end = (named[0].start, named[0].end) if named else (0, 0)
+    elif way := copying(family, problem.prompter):
+        start, end = 0, len(copied.removesuffix(way.dropped))
+        lead = pieces(question.vocabulary, begun)[: len(way.lead)] if way.lead else []
+        if tuple(piece.kind for piece in lead) != way.lead:
+            return None
+        begun = begun[lead[-1].end :].lstrip() if lead else begun
+    else:
+        return None
+    rest = rest_of_line(copied[start:end], begun)
+    return [_holding(trace, due[0] + end - len(rest))] if rest else None
 
 
 def next_of_value(trace: Trace) -> int | None:
     """The next token of the value that the open line restates, for the name that the line has."""
-    if not (family := trace.problem.family):
+    if not (family := trace.problem.family) or not trace.problem.prompter.trace:
         return None
     question, line = _question(trace.problem, trace.prompt), _open_line(trace)
     if line.startswith(_ANSWER):
@@ -83,20 +115,37 @@ def _next_of(trace: Trace, name: str | None, gap: str, typed: str) -> int | None
 
 def _latest_value(trace: Trace, name: str) -> Span | None:
     """Where the model last gave this name a value, or else where the prompt does."""
-    question, steps = _question(trace.problem, trace.prompt), trace.problem.steps
+    question = _question(trace.problem, trace.prompt)
+    written = _values_by_line if question.branches else _values_by_step
+    spans = (span for holder, span in written(trace, question) if holder == name)
+    return next(spans, question.inputs.get(name))
+
+
+def _values_by_step(trace: Trace, question: _Question) -> Iterator[tuple[str | None, Span]]:
+    """Each written value and its holder, the latest first."""
+    steps = trace.problem.steps
     # Steps that share an instruction, as a swap's do, all read what stood before it.
     shared = question.instructions.get(last_step(trace) + 1)
-    is_loop = trace.problem.family and branches(trace.problem.family)
     for step in reversed(trace.reading.steps):
-        if shared and not is_loop and question.instructions.get(step.number) == shared:
+        if shared and question.instructions.get(step.number) == shared:
             continue
         if step.number <= len(steps):
-            target: str | None = variable(steps[step.number - 1].name)
+            holder = question.holders[steps[step.number - 1].name]
         else:
-            target = _first_name(question.vocabulary, trace.text[step.start : step.end])
-        if target == name and step.value_start is not None and step.value_end is not None:
-            return step.value_start, step.value_end
-    return question.inputs.get(name)
+            holder = first_name(question.vocabulary, trace.text[step.start : step.end])
+        if step.value_start is not None and step.value_end is not None:
+            yield holder, (step.value_start, step.value_end)
+
+
+def _values_by_line(trace: Trace, question: _Question) -> Iterator[tuple[str | None, Span]]:
+    """A finished line gives its last value to its first name, whether or not it should have run."""
+    end = trace.text.rfind("\n")
+    while end > 0:
+        start = trace.text.rfind("\n", 0, end) + 1
+        line = trace.text[start:end]
+        for value in [p for p in pieces(question.vocabulary, line) if p.kind == "value"][-1:]:
+            yield first_name(question.vocabulary, line), (start + value.start, start + value.end)
+        end = start - 1
 
 
 @lru_cache(maxsize=1024)
@@ -106,6 +155,11 @@ def _question(problem: Problem, prompt: str) -> _Question:
     end = start + len(asking) if asking in prompt else len(prompt)
     instructions = problem.instruction_spans(prompt)
     given = input_spans(problem.naming, prompt, (start, end), instructions.values())
+    assert problem.family
+    held, has_branches = holders(problem), branches(problem.family)
+    asked = first_name(vocabulary, prompt[max(instructions.values(), default=(end, end))[1] : end])
+    # "What is a + b?" names a, but does not ask for it.
+    asks_for_it = asked == held.get(problem.returns or "") and not problem.family.can("answer")
     lines = []
     for line in prompt[start:end].split("\n"):
         lines.append((start + len(line) - len(line.lstrip()), start + len(line)))
@@ -124,12 +178,10 @@ def _question(problem: Problem, prompt: str) -> _Question:
             # "Box B is empty" gives a value, but in no words that could be copied.
             if prompt[slice(*value)].casefold() == str(problem.inputs[name]).casefold()
         },
-        _first_name(vocabulary, prompt[max(instructions.values(), default=(end, end))[1] : end]),
+        held,
+        asked if asks_for_it and not has_branches else None,
+        has_branches,
     )
-
-
-def _first_name(vocabulary: Vocabulary, text: str) -> str | None:
-    return next((piece.name for piece in pieces(vocabulary, text) if piece.name), None)
 
 
 def _open_line(trace: Trace) -> str:

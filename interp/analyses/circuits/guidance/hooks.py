@@ -8,7 +8,12 @@ from functools import partial
 from interp.analyses.circuits.cycle.ranking import READING_STAGES, cycle_heads
 from interp.analyses.circuits.cycle.stops import stop_choice, stop_sources
 from interp.analyses.circuits.edges import Head
-from interp.analyses.circuits.guidance.copying import last_step, next_of_instruction, next_of_value
+from interp.analyses.circuits.guidance.copying import (
+    has_steps_left,
+    last_step,
+    next_of_instruction,
+    next_of_value,
+)
 from interp.analyses.circuits.guidance.shapes import branches
 from interp.analyses.circuits.heads import LEAST_EFFECT, head_names, other_heads
 from interp.errors import InterpError
@@ -23,7 +28,6 @@ BIASES = (5.0, 2.5, 10.0)
 _MOST_SHARE, _MOST_IF_SMALL, _MOST_STOP_HEADS = 0.05, 8, 4
 # A head with less of its stage's effect does some other job, which pointing could disturb.
 _LEAST_SHARE = 0.005
-_BY_STEP = ("next_line", "later_line", "done_line")
 
 
 @dataclass(frozen=True)
@@ -95,9 +99,13 @@ def tuned_guide(tables: Tables) -> Guide | None:
 
 def _cause_of_stop(source: str, trace: Trace) -> list[int] | None:
     """At the start of a line, while the prompt has an instruction left."""
-    family, done = trace.problem.family, last_step(trace)
+    family = trace.problem.family
     if not family or trace.text.rpartition("\n")[2].strip() or not trace.problem.prompter.trace:
         return None
-    if done >= len(trace.problem.steps) or (source in _BY_STEP and branches(family)):
+    # Where values choose the lines, only the executor can tell the question's parts apart.
+    if not has_steps_left(trace) or (branches(family) and not source.startswith("example")):
         return None
-    return stop_sources(trace, done)[source]
+    # A head that loses the next line would find its like in a worked example.
+    hidden = (source, "example_line", "example_step") if source == "next_line" else (source,)
+    sources = stop_sources(trace, last_step(trace))
+    return [position for kind in hidden for position in sources[kind]]
