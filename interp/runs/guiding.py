@@ -33,8 +33,8 @@ def stored_guide(run: Any) -> Guide:
         raise InterpError(f"Guidance comes from a Run or a run's folder, not {run!r:.60}.")
     check_whole(folder := RunFolder(Path(path)))
     if (chosen := tuned_guide(folder.tables)) is None:
+        why = "Its table cycle_heads says why." if "cycle_heads" in folder.tables else ""
         raise InterpError(
-            f"{path} has no heads to guide. It takes a run with --analyses cycle, in which some "
-            "head has an effect on a stage."
+            f"{path} has no heads to guide. {why or 'It takes a run with --analyses cycle.'}"
         )
     return replace(chosen, weights=folder.tables.model["identity"])

@@ -2,13 +2,16 @@
 
 import random
 from dataclasses import replace
+from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 import torch
 
 import interp
 from experiments.examples.robots import Robots
 from interp.analyses.circuits.edges import every_head
+from interp.analyses.circuits.guidance import hooks
 from interp.analyses.circuits.guidance.copying import (
     has_steps_left,
     next_of_instruction,
@@ -134,3 +137,12 @@ def test_random_heads_are_others_of_the_same_layers():
     for stage, heads in guide.heads.items():
         assert [layer for layer, _ in control[stage]] == [layer for layer, _ in heads]
         assert not {*control[stage]} & {(1, 0), (2, 3), (2, 4)}
+
+
+def test_heads_with_almost_no_effect_are_guided_too(monkeypatch):
+    """Only `repair` can say whether that gains anything."""
+    heads = every_head(range(4), 4)
+    ranked = pd.DataFrame(heads, columns=["layer", "head"])
+    ranked = ranked.assign(stage="fetch", rank=range(1, 17), effect=1e-4, share=1 / 16)
+    monkeypatch.setattr(hooks, "cycle_heads", SimpleNamespace(table=lambda tables: ranked))
+    assert hooks.guide_from({"stage_effects": ranked}).heads == {"fetch": heads[:8]}

@@ -15,7 +15,7 @@ from interp.analyses.circuits.guidance.copying import (
     next_of_value,
 )
 from interp.analyses.circuits.guidance.shapes import branches
-from interp.analyses.circuits.heads import LEAST_EFFECT, head_names, other_heads
+from interp.analyses.circuits.heads import head_names, other_heads
 from interp.errors import InterpError
 from interp.model.hooks import Hook
 from interp.model.interventions import hide, point
@@ -71,7 +71,7 @@ class Guide:
 
 def guide_from(tables: Tables) -> Guide | None:
     """The stop heads, and then the other stages' best heads in turn, up to 5% of the model's."""
-    if "stage_effects" not in tables:
+    if "stage_effects" not in tables and "stop_choices" not in tables:
         return None
     ranked = cycle_heads.table(tables).dropna(subset="rank")
     most = max(_MOST_IF_SMALL, int(_MOST_SHARE * len(ranked.drop_duplicates(["layer", "head"]))))
@@ -79,8 +79,7 @@ def guide_from(tables: Tables) -> Guide | None:
     heads = {"stop": stop.heads[:_MOST_STOP_HEADS]} if stop else {}
     used = set(heads.get("stop", ()))
     ranked = ranked[ranked["stage"].isin(["instruction", "fetch"])]
-    works = ranked["effect"].clip(lower=0).groupby(ranked["stage"]).transform("sum") >= LEAST_EFFECT
-    for row in ranked[works & (ranked["share"] >= _LEAST_SHARE)].sort_values("rank").itertuples():
+    for row in ranked[ranked["share"] >= _LEAST_SHARE].sort_values("rank").itertuples():
         if (head := (int(row.layer), int(row.head))) in used or len(used) < most:
             used.add(head)
             heads.setdefault(row.stage, []).append(head)
