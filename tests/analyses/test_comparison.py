@@ -27,7 +27,8 @@ def test_runs_that_agree_differ_by_zero_within_a_narrow_interval():
     assert table.index.tolist() == ["accuracy", "under"]
     estimate, low, high, n = table.loc["accuracy", ["estimate", "low", "high", "n"]]
     assert (estimate, n) == (0, 30)
-    assert -0.1 < low < 0 < high < 0.1
+    # With no pair that disagrees, each end is Wilson's for 0 of 30.
+    assert (-low, high) == pytest.approx((0.1135, 0.1135), abs=1e-4)
 
 
 def test_runs_that_share_no_problem_have_no_differences():
