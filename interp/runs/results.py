@@ -16,7 +16,7 @@ from rich.console import Console
 from interp.analyses.framework.columns import step_columns
 from interp.analyses.framework.compared_curves import ComparedCurves, compare_curves
 from interp.analyses.framework.comparison import paired_differences, run_measures
-from interp.analyses.framework.curves import CurveSpec, curve, listed
+from interp.analyses.framework.curves import CurveSpec, check_known, curve, listed
 from interp.analyses.framework.regression import Regression, regress
 from interp.analyses.summary import analyze
 from interp.charts.frames import stack
@@ -244,9 +244,11 @@ class Comparison(_Drawable):
         **filters: Any,
     ) -> ComparedCurves:
         """Each run's `curve` on the common text, with their `difference()` and `parts_at`."""
-        by = [name for name in listed(by) if name != "run"]
+        by, runs = [name for name in listed(by) if name != "run"], self.same_text._source
+        for name in (names := listed(filters.pop("run", None)) or list(runs)):
+            check_known(name, runs, "run")
         spec = CurveSpec(measure, by, match, filters, transform, strict=True)
-        return compare_curves(self.same_text._source, spec)
+        return compare_curves({name: runs[name] for name in names}, spec)
 
     def measures(self) -> pd.DataFrame:
         """Each run's main measures, overall and by length, with intervals."""

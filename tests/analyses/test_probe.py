@@ -133,6 +133,16 @@ def test_a_problems_label_is_shuffled_with_the_whole_problem():
     assert not np.array_equal(control.truth, probe.truth)
 
 
+def test_a_tie_on_dev_goes_to_the_probe_with_the_smaller_error():
+    rows, rng = _rows(80), np.random.default_rng(0)
+    labels, noise = rows["source_id"] % 4 > 1, rng.uniform(size=(80, 1))
+    probe, signal = Probe(rows, labels, seed=0), labels.to_numpy(float)[:, None]
+    noisy, clean = (
+        next(fit_probes([probe], signal + size * noise, rows.index)) for size in (0.6, 0.1)
+    )
+    assert noisy.merit[0] == clean.merit[0] == 1 and clean.merit > noisy.merit
+
+
 def test_memory_does_not_hold_the_activations(tmp_path):
     def peak(count):
         vectors, rng, rows = (

@@ -20,7 +20,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:These columns
 def sweep(folder, **options):
     sized = {"data": folder / "rows.csv", "analyses": "lens", "n": 3, "max_tokens": 40}
     models = {"model": ["faithful", folder / "noisy"], "out": folder / "sweep", "progress": False}
-    with without_page():
+    with without_page(), patch.object(interp.Comparison, "report"):
         return interp.sweep(**OPTIONS | sized | models | options)
 
 
@@ -46,7 +46,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def comparison(folder):
     """Made small and then grown."""
-    with patch.object(runner, "write_results"), patch.object(interp.Comparison, "report"):
+    with patch.object(runner, "write_results"):
         sweep(folder)
     return sweep(folder, n=6)
 
@@ -62,7 +62,10 @@ def test_a_noisy_copy_parts_exactly_where_its_noise_is(comparison):
     difference = curves.difference().data.set_index("layer")
     assert (difference["estimate"].drop(last) == 0).all() and difference["high"][last] < 0
     assert f"part at {last}" in curves.figure().to_json()
+    turned = comparison.curve("lens.logprob", target="written", run=["noisy", "faithful"])
+    assert turned.parts_at == {"faithful": last}
     assert comparison.table("lens").groupby("run").size().nunique() == 1
+    assert comparison.figure_data("compare_layers").equals(curves.difference().data)
     assert set(comparison.figure_data("compare_formation")["run"]) == {"faithful", "noisy"}
     assert "noisy against faithful" in comparison._repr_html_()
 
