@@ -41,7 +41,6 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "5 steps, generation": Case(5, 8, "generation"),
     "15 steps": Case(15, 8, "generation"),
     "45 steps": Case(45, 4, "generation"),
     "necessity": Case(5, 3, "necessity"),
@@ -86,7 +85,7 @@ def run_command(name: str, options: argparse.Namespace) -> list[object]:
         return [*command, study, *(["--n", options.n] if options.n else [])]
     case = CASES[name]
     command += ["--suite", "bounded", "--look-back", "1,3", "--example-steps", "6,4"]
-    command += ["--steps", case.steps, "--n", (options.n or case.n) * options.scale]
+    command += ["--steps", case.steps, "--n", options.n or case.n]
     return [*command, "--analyses", ANALYSES[case.work]]
 
 
@@ -159,31 +158,6 @@ def save_gguf(model: str, path: Path) -> Path:
     return write_gguf(path, weights, transformers.AutoTokenizer.from_pretrained(model))
 
 
-def save_random_8b(folder: Path) -> Path:
-    """Random weights in the shape of Llama 3 8B. It writes no trace, so drafts do not help."""
-    # The tests' tokenizer needs no network. Its vocabulary is small, and so is the output head.
-    from tests.tiny import tiny_tokenizer
-
-    tokenizer = tiny_tokenizer()
-    config = transformers.LlamaConfig(
-        vocab_size=len(tokenizer),
-        hidden_size=4096,
-        intermediate_size=14336,
-        num_hidden_layers=32,
-        num_attention_heads=32,
-        num_key_value_heads=8,
-        max_position_embeddings=8192,
-        eos_token_id=tokenizer.eos_token_id,
-    )
-    with torch.device("cuda"):
-        transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(
-            folder
-        )
-    tokenizer.save_pretrained(folder)
-    torch.cuda.empty_cache()
-    return folder
-
-
 def absolute(path: str) -> Path:
     return Path(path).resolve()
 
@@ -198,7 +172,6 @@ def main() -> None:
     parser.add_argument("--baseline", type=absolute, help="A checkout of an earlier release.")
     parser.add_argument("--script", action="store_true", help="Time it too: minutes per problem.")
     parser.add_argument("--n", type=int, help="Problems per look-back. Default: the case's own.")
-    parser.add_argument("--scale", type=int, default=1, help="Multiplies the number of problems.")
     sides = ["interp", "baseline"]
     parser.add_argument("--kill", nargs="+", choices=sides, default=[], help="Time the work lost.")
     parser.add_argument("--llama-server", help="llama.cpp's server, to time that too.")
@@ -206,19 +179,13 @@ def main() -> None:
     parser.add_argument("--gguf", help="The model as GGUF. A SmolLM2 model needs none.")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--max-tokens", type=int, help="Default: each case's own.")
-    parser.add_argument("--random-8b", action="store_true", help="On CUDA, in place of --model.")
     parser.add_argument("--out", default="benchmark.csv")
     options = parser.parse_args()
-    if options.random_8b and not torch.cuda.is_available():
-        parser.error("--random-8b needs a CUDA device")
-
     if Path(options.model).exists():
         options.model = absolute(options.model)
 
     rows = []
     with TemporaryDirectory() as scratch:
-        if options.random_8b:
-            options.model, options.dtype = save_random_8b(Path(scratch) / "8b"), "bfloat16"
         if options.llama_server and not options.gguf:
             options.gguf = save_gguf(options.model, Path(scratch) / "model.gguf")
         for number, case in enumerate(options.case or names):

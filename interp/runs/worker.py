@@ -66,6 +66,7 @@ class Worker:
         self._since = time.perf_counter()
         facts = self.folder.info["model"], self.settings.seed, str(self.settings.guide)
         self._log = TokenLog(self.folder.texts_file(shard.name), facts)
+        finished, before = 0.0, self.engine.tokens_done
         # A follow-up on the same problems finds their texts in the cache.
         if shard.stage == FIRST_PASS or not self._cached >= {job.id for job in shard.jobs}:
             self.engine.begin(self._shared_start(shard.jobs))
@@ -78,9 +79,9 @@ class Worker:
                     self._log.clear()
                     # Large tables take long to write, and are then written less often.
                     patience = PATIENCE * max(1.0, time.perf_counter() - self._since)
-                finished = self._progress[0] + self._progress[1]
-                self._progress = finished, asked.tokens * len(due), self.engine.tokens_done
+                self._progress = finished, (expected := asked.tokens * len(due)), before
                 self._measure(asked, due, contents, traces)
+                finished, before = finished + expected, self.engine.tokens_done
         except Exception:
             if not contents.is_empty:
                 self._store(contents)
