@@ -27,7 +27,8 @@ def __getattr__(name: str) -> Callable[[Run | Comparison], go.Figure]:
             raise InterpError(f"{name} takes a Run, its path or a Comparison, not {run!r:.60}.")
         return run.figure(name)
 
-    figure.__name__, figure.__doc__ = name, f"{_CHARTS[name].title}. {_CHARTS[name].caption}"
+    caption = _CHARTS[name].caption.replace("[", "").replace("]", "")
+    figure.__name__, figure.__doc__ = name, f"{_CHARTS[name].title}. {caption}"
     return figure
 
 

@@ -1,6 +1,7 @@
 """Two graphs over the same steps, drawn back to back so that any difference breaks the symmetry."""
 
 from collections.abc import Iterator, Mapping
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -19,15 +20,15 @@ EDGES: dict[str, tuple[int, str, Spec]] = {
     "used": (1, "read", {"color": BLUE, "width": 1.8}),
     "wrong": (1, "read in error", {"color": RED, "width": 3}),
 }
-#: By kind of node: its side, and the colors of its fill, its border and its text.
+#: By kind of node: its side, the colors of its fill, border and text, and its words in the legend.
 _NODES = {
-    "live": (-1, "#EEF0F3", "#EEF0F3", INK),
-    "dead": (-1, "white", "#C5CCD3", MUTED),
-    "right": (1, "#E6F1F8", "#E6F1F8", "#005A8D"),
-    "written": (1, "#EEF0F3", "#EEF0F3", INK),
-    "inherited": (1, "#FDEEE2", "#FDEEE2", "#B34A00"),
-    "error": (1, "#B34A00", "#B34A00", "white"),
-    "missing": (1, "white", RED, "#B34A00"),
+    "live": (-1, "#EEF0F3", "#EEF0F3", INK, None),
+    "dead": (-1, "white", "#C5CCD3", MUTED, "dead step"),
+    "right": (1, "#E6F1F8", "#E6F1F8", "#005A8D", "right value"),
+    "written": (1, "#EEF0F3", "#EEF0F3", INK, None),
+    "inherited": (1, "#FDEEE2", "#FDEEE2", "#B34A00", "wrong value"),
+    "error": (1, "#B34A00", "#B34A00", "white", "new error"),
+    "missing": (1, "white", RED, "#B34A00", "not written"),
 }
 _INNER, _OUTER, _ROW = 0.05, 0.42, 34
 
@@ -36,27 +37,39 @@ def back_to_back(rows: pd.DataFrame, left: str, right: str) -> go.Figure:
     """`rows` are nodes, with a `label`, and edges, with a `source` and a `weight` from 0 to 1.
 
     Each has a `kind` and a `step`, which is missing for the answer. A node's `note` is a call-out.
+    An edge from the source 0 starts at a part of the prompt, which its `label` names.
     """
     nodes, edges = rows[rows["source"].isna()], rows[rows["source"].notna()]
     last = int(rows["step"].max()) + 1
     nodes, edges = (part.fillna({"step": last}) for part in (nodes, edges))
+    given = sorted(edges.loc[edges["source"] == 0, "label"].unique())
+    places = {name: place + 1 - len(given) for place, name in enumerate(given)}
+    edges["source"] = edges["source"].mask(edges["source"] == 0, edges["label"].map(places))
+    prompt = [
+        {"kind": kind, "step": place, "label": name, "note": None}
+        for name, place in places.items()
+        for kind in ("live", "written")
+    ]
     longest = (edges["step"] - edges["source"]).abs().max()
     data = []
     for kind, (_, name, _) in EDGES.items():
         for place, edge in enumerate(edges[edges["kind"] == kind].to_dict("records")):
             data.append(_arc(edge, longest) | {"name": name, "showlegend": place == 0})
-    parts = [part for node in nodes.to_dict("records") for part in _node(node)]
+    for _, fill, border, _, name in filter(itemgetter(4), map(_NODES.__getitem__, nodes["kind"].unique())):
+        box = {"symbol": "square", "size": 12, "color": fill, "line": {"color": border, "width": 1}}
+        data.append({"x": [None], "y": [None], "mode": "markers", "marker": box, "name": name})
+    parts = [part for node in [*prompt, *nodes.to_dict("records")] for part in _node(node)]
     texts = [
-        _text(-_INNER, 0, f"<b>{left}</b>", INK) | {"xanchor": "right"},
-        _text(_INNER, 0, f"<b>{right}</b>", INK) | {"xanchor": "left"},
+        _text(-_INNER, -len(given), f"<b>{left}</b>", INK) | {"xanchor": "right"},
+        _text(_INNER, -len(given), f"<b>{right}</b>", INK) | {"xanchor": "left"},
     ]
     texts += [_text(0, step, str(step), MUTED) for step in range(1, last)]
     layout = {
         "template": {"layout": LAYOUT},
-        "height": _ROW * (last + 1) + 70,
+        "height": _ROW * (last + 1 + len(given)) + 70,
         "margin": {"l": 10, "r": 10, "t": 44, "b": 10},
         "xaxis": {"visible": False, "range": [-1, 1]},
-        "yaxis": {"visible": False, "range": [last + 0.6, -0.5]},
+        "yaxis": {"visible": False, "range": [last + 0.6, -0.5 - len(given)]},
         "legend": {"x": 0.5, "xanchor": "center"},
         "showlegend": True,
         "shapes": [part for part in parts if "text" not in part],
@@ -91,7 +104,7 @@ def _arc(edge: Mapping[Any, Any], longest: int) -> Spec:
 
 
 def _node(node: Mapping[Any, Any]) -> Iterator[Spec]:
-    side, fill, border, ink = _NODES[node["kind"]]
+    side, fill, border, ink, _ = _NODES[node["kind"]]
     step = node["step"]
     line = {"color": border, "width": 1, "dash": "3px,3px" if fill == "white" else "solid"}
     yield _box(side * _INNER, side * _OUTER, step, 0.36, fill) | {"line": line}

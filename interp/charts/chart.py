@@ -1,5 +1,6 @@
 """What the report knows about one figure."""
 
+import re
 from base64 import b64decode
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import pandas as pd
 import plotly.graph_objects as go
 import plotly.io as pio
 
-from interp.charts.cases import with_cases
+from interp.charts.cases import CASES, with_cases
 from interp.stats.tables import Tables
 
 Source = TypeVar("Source")
@@ -24,7 +25,8 @@ class Chart(Generic[Source]):
 
     `numbers` is called only when every table in `needs` has rows. It returns an empty frame when
     they hold nothing to show, and the figure is then left out. `draw` sees nothing but that frame,
-    so the exported CSV is all that is behind the figure. `caption` says how to read it.
+    so the exported CSV is all that is behind the figure. `caption` says how to read it. A
+    sentence of it with [words in brackets] is shown only where the numbers have such a label.
 
     A mark leads to problems if its row has `Cases`, which `means` and `with_cases` give it.
     """
@@ -44,6 +46,14 @@ class Chart(Generic[Source]):
 
     def fits(self, tables: Tables) -> bool:
         return all(name in tables for name in self.needs)
+
+    def caption_for(self, numbers: pd.DataFrame) -> str:
+        cells = numbers.select_dtypes(exclude="number").drop(columns=CASES, errors="ignore")
+        labels = re.sub("[_-]", " ", " ".join(map(str, {*numbers, *cells.to_numpy().flat}))).lower()
+        sentences = re.split(r"(?<=[.?]) ", self.caption)
+        needed = {text: re.findall(r"\[(.*?)]", text.replace("-", " ").lower()) for text in sentences}
+        shown = (text for text in sentences if all(words in labels for words in needed[text]))
+        return re.sub(r"[][]", "", " ".join(shown))
 
 
 Runs = Mapping[str, Tables]

@@ -56,7 +56,7 @@ def shares(frame: pd.DataFrame, column: str) -> pd.DataFrame:
     known = frame.dropna(subset=[column])
     kinds = words(known[column])
     flags = {kind: kinds == kind for kind in kinds.value_counts().index}
-    return means(known[["problem_id"]].assign(**flags), {k: k for k in flags}, (), column)
+    return means(known.filter(STEP).assign(**flags), {k: k for k in flags}, (), column)
 
 
 def with_position(frame: pd.DataFrame, tables: Tables) -> pd.DataFrame:
@@ -69,11 +69,14 @@ def with_position(frame: pd.DataFrame, tables: Tables) -> pd.DataFrame:
 
 def strongest_sources(tables: Tables, edges: pd.DataFrame, size: str) -> pd.DataFrame:
     """For a panel's bars: each step's largest edges by `size`, and its true operands, in order."""
-    steps = pd.DataFrame(columns=[*STEP, "operands"])
+    steps = pd.DataFrame(columns=[*STEP, "operands", "live"])
     if "steps" in tables:
         steps = tables.read("steps", list(steps), problem_id=edges["problem_id"].unique())
-    steps = steps.explode("operands").dropna()
-    operands = steps.rename(columns={"operands": "source"}).assign(tag="true operand")
+    # The answer's operand is the last step that the result depends on.
+    returned = steps[steps["live"].isin([True])].groupby("problem_id")["step"].max()
+    read = steps.explode("operands").rename(columns={"operands": "source"})[[*STEP, "source"]]
+    operands = pd.concat([read.dropna(), returned.reset_index(name="source")])
+    operands["tag"] = "true operand"
     whole = {"step": "Int64", "source": "Int64"}
     edges = edges.astype(whole).merge(operands.astype(whole).drop_duplicates(), how="left")
     edges = edges.sort_values(size, key=abs, ascending=False)

@@ -7,7 +7,6 @@ report finds the problems behind it.
 """
 
 import html
-import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -21,6 +20,8 @@ from interp.stats.intervals import MIN_PROBLEMS
 from interp.stats.wording import TOO_FEW
 
 Spec = dict[str, Any]
+#: In a frame's `attrs`: all the runs of a comparison, so that each has one color in every figure.
+RUNS = "runs"
 
 # Okabe and Ito's palette, with the yellow darkened to show on white.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#3B3B3B", "#8C7A00")
@@ -50,6 +51,7 @@ DARK = {
     "#084A78": "#A5D5F5",
 }
 
+_NAMED_HEADS = 4
 _AXIS = {
     "gridcolor": GRID,
     "linecolor": "#C5CCD3",
@@ -62,7 +64,7 @@ LAYOUT: Spec = {
     "colorway": COLORS,
     "paper_bgcolor": "white",
     "plot_bgcolor": "white",
-    "hoverlabel": {"bgcolor": "white", "font": {"color": INK}},
+    "hoverlabel": {"bgcolor": "white", "namelength": -1, "font": {"color": INK}},
     "legend": {"orientation": "h", "x": 0, "y": 1, "yref": "container", "yanchor": "top"},
     "xaxis": {**_AXIS, "showgrid": False, "showline": True},
     "yaxis": _AXIS,
@@ -71,7 +73,7 @@ LAYOUT: Spec = {
 
 @dataclass(frozen=True)
 class Axis:
-    """An axis of values. A `rate` runs from 0 to 100%; `reference` is marked with a line."""
+    """An axis of values. A `rate` is in percent, and `reference` is marked with a line."""
 
     title: str
     rate: bool = False
@@ -128,7 +130,7 @@ def lines(
                 "y": _list(high) + _list(low)[::-1],
                 "mode": "none",
                 "fill": "toself",
-                "fillcolor": _faint(shade, 0.13),
+                "fillcolor": f"rgba{(*hex_to_rgb(shade), 0.16)}",
                 "hoverinfo": "skip",
                 "showlegend": False,
             }
@@ -139,10 +141,8 @@ def lines(
             "mode": "lines+markers",
             "line": {"color": shade, "width": 2, "dash": dash},
             "marker": {"size": 7 if len(rows) < 20 else 4, "symbol": SYMBOLS[index % len(SYMBOLS)]},
-            "offsetgroup": str(index),
-            "error_y": _whiskers(rows, _faint(shade, 0.5)) if few or len(known) == 1 else None,
-            "hovertext": _hover(rows, x),
-            "customdata": rows.index.tolist(),
+            "error_y": _whiskers(rows, shade) if few or len(known) == 1 else None,
+            **_marks(rows, index, {x: x_title}, y, panel),
         }
 
     options: Spec = {"scattermode": "group", "scattergap": 0.8} if few else {}
@@ -166,10 +166,8 @@ def bars(
             "x": [label(value) for value in rows[x]],
             "y": _list(rows["estimate"]),
             "marker": {"color": shade, "opacity": 0.85},
-            "offsetgroup": str(index),
             "error_y": _whiskers(rows, INK),
-            "hovertext": _hover(rows, x),
-            "customdata": rows.index.tolist(),
+            **_marks(rows, index, {x: x_title}, y, panel),
         }
 
     axis = {"title": {"text": x_title}, "type": "category"}
@@ -198,10 +196,8 @@ def dots(
             "mode": "markers",
             "cliponaxis": False,
             "marker": {"color": shade, "size": 8, "symbol": symbols},
-            "offsetgroup": str(index),
             "error_x": _whiskers(rows, shade),
-            "hovertext": _hover(rows, y),
-            "customdata": rows.index.tolist(),
+            **_marks(rows, index, {y: y_title}, x, panel),
         }
 
     names = [label(value) for value in frame[y].unique()]
@@ -212,9 +208,9 @@ def dots(
         "range": [len(names) - 0.5, -0.5],
         "showgrid": False,
     }
-    series = frame[color].nunique() if color else 1
+    series = frame.groupby(y)[color].nunique().max() if color else 1
     height = 30 + len(names) * (16 + 6 * series)
-    options = {"scattermode": "group", "scattergap": 0.45}
+    options = {"scattermode": "group" if series > 1 else "overlay", "scattergap": 0.45}
     return _plot(frame, traces, axis, x, color, panel, controls, "x", height, **options)
 
 
@@ -230,7 +226,7 @@ def heatmaps(
     """Heatmaps on one scale, which diverges from `z.reference` if set. Intervals show on hover."""
 
     def traces(rows: pd.DataFrame, shade: str, index: int) -> Iterator[Spec]:
-        rows = rows.assign(hover=_hover(rows, x, y), row=rows.index)
+        rows = rows.assign(hover=_hover(rows, {x: x_title, y: y_title}, z), row=rows.index)
         grid = rows.pivot(index=y, columns=x, values=["estimate", "hover", "row"])
         cells = grid.astype(object).where(grid.notna(), None)
         yield {
@@ -246,6 +242,14 @@ def heatmaps(
 
     across, scale = _positions(frame[x], x_title), color_axis(z)
     figure = _plot(frame, traces, across, Axis(y_title), None, panel, (), "y", 340, coloraxis=scale)
+    for place, (_, rows) in enumerate(_groups(frame, panel) if {x, y} == {"layer", "head"} else ()):
+        top = rows.sort_values("estimate", ascending=False).head(_NAMED_HEADS).sort_values(y)
+        for turn, row in enumerate(top.to_dict("records")):
+            # The names fan out toward the middle, since top heads are often neighbours.
+            arrow = {"ax": 34 if row[x] < frame[x].median() else -34, "ay": 22 - 15 * turn}
+            where = {"x": row[x], "y": row[y], "xref": f"x{place + 1}", "yref": f"y{place + 1}"}
+            name = f"{row['layer']}.{row['head']}"
+            figure.add_annotation(text=name, bgcolor="white", arrowcolor=MUTED, **where, **arrow)
     ticks = _positions(frame[y], y_title)
     return figure.update_yaxes(showgrid=False, tickvals=ticks.get("tickvals"))
 
@@ -276,8 +280,11 @@ def _plot(
 ) -> go.Figure:
     """Lay out the panels and series. Values run `along` one axis, and positions along the other."""
     series = _list(frame[color].drop_duplicates()) if color else [None]
-    palette = itertools.cycle(COLORS)
-    shades = {name: MUTED if name in controls else next(palette) for name in series}
+    runs, colored = frame.attrs.get(RUNS, []), [name for name in series if name not in controls]
+    # A run's name may have a remark after it, in brackets.
+    named = {name: name if name in runs else str(name).rpartition(" (")[0] for name in series}
+    turns = {name: runs.index(run) for name, run in named.items() if run in runs}
+    shades = {name: COLORS[turns.get(name, n) % len(COLORS)] for n, name in enumerate(colored)}
     panels = list(_groups(frame, panel))
     per_row = 4 if len(panels) > 6 else 3 if len(panels) != 4 else 4 if along == "x" else 2
     columns = max(1, min(len(panels), per_row))
@@ -313,7 +320,7 @@ def _plot(
         if axis.reference is not None:
             layout["shapes"].append(_rule(axis.reference, along, suffix))
         for name, group in _groups(part, color):
-            for trace in traces(group, shades[name], series.index(name)):
+            for trace in traces(group, shades.get(name, MUTED), turns.get(name, series.index(name))):
                 if "customdata" in trace:
                     trace |= {"hoverinfo": "text+name" if color else "text"}
                     trace |= {"showlegend": bool(color) and name not in listed}
@@ -350,7 +357,8 @@ def _positions(values: pd.Series, title: str) -> Spec:
 def _values(axis: Axis) -> Spec:
     spec: Spec = {"title": {"text": axis.title}, "showgrid": True, "showline": False}
     spec["rangemode"] = "tozero" if axis.from_zero else "normal"
-    return spec | ({"range": [-0.03, 1.03], "tickformat": ".0%"} if axis.rate else {})
+    spec["range"] = [-0.03, 1.03] if axis.rate and axis.reference != 0 else None
+    return spec | {"tickformat": ".0%" if axis.rate else None}
 
 
 def _heading(title: object, suffix: str) -> Spec:
@@ -369,10 +377,6 @@ def _rule(value: float, along: str, suffix: str) -> Spec:
     }
 
 
-def _faint(shade: str, opacity: float) -> str:
-    return f"rgba{(*hex_to_rgb(shade), opacity)}"
-
-
 def _whiskers(rows: pd.DataFrame, shade: str) -> Spec | None:
     if "low" not in rows:
         return None
@@ -381,19 +385,44 @@ def _whiskers(rows: pd.DataFrame, shade: str) -> Spec | None:
     return {"array": _list(above), "arrayminus": _list(below), **style}
 
 
-def _hover(rows: pd.DataFrame, *keys: str) -> list[str]:
+def _marks(
+    rows: pd.DataFrame,
+    index: int,
+    keys: Mapping[str, str],
+    values: Axis | Mapping[str, Axis],
+    panel: str | None,
+) -> Spec:
+    axis = values if isinstance(values, Axis) else values[rows[panel].iloc[0]]
+    hover = _hover(rows, keys, axis)
+    return {"offsetgroup": str(index), "hovertext": hover, "customdata": rows.index.tolist()}
+
+
+def _hover(rows: pd.DataFrame, keys: Mapping[str, str], axis: Axis) -> list[str]:
+    """A mark's place, by the titles of the columns `keys`, and its value as the axis has it."""
+
+    def amount(value: float) -> str:
+        return _short(100 * value) + "%" if axis.rate else _short(value)
+
     def text(row: Mapping[Any, Any]) -> str:
-        place = ", ".join(label(f"{key.replace('_', ' ')} {row[key]}") for key in keys)
-        value = f"<b>{row['estimate']:.3g}</b>" if pd.notna(row["estimate"]) else "missing"
+        place = (f"{title.partition(' (')[0]}: {_short(row[key])}" for key, title in keys.items())
+        value = f"<b>{amount(row['estimate'])}</b>" if pd.notna(row["estimate"]) else "missing"
         if pd.notna(row.get("low")) and pd.notna(row.get("high")):
-            value += f" ({row['low']:.3g} to {row['high']:.3g})"
+            value += f" ({amount(row['low'])} to {amount(row['high'])})"
         elif pd.notna(row.get("problems")) and row["problems"] < MIN_PROBLEMS:
             value += f" ({TOO_FEW})"
         if pd.notna(row.get("n")):
-            value += f", n = {row['n']:.0f}"
-        return "<br>".join([place, value, *([label(row["note"])] if row.get("note") else [])])
+            value += f", n = {row['n']:,.0f}"
+        notes = [label(row["note"])] if pd.notna(row.get("note")) and row["note"] else []
+        return "<br>".join([", ".join(place), f"{axis.title}: {value}", *notes])
 
     return [text(row) for row in rows.to_dict("records")]
+
+
+def _short(value: object) -> str:
+    """A number has three digits, and what rounding left of a 0 is 0."""
+    if not isinstance(value, float):
+        return label(value)
+    return format(round(value, 4), "z.3g" if abs(value) < 100 else "z,.0f")
 
 
 def _ticks(index: pd.Index) -> list[Any]:

@@ -1,10 +1,8 @@
 """The trace explorer's data: a varied sample of problems, each with all that was measured on it."""
 
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from typing import Any
 
 from interp.analyses.framework import catalog
@@ -61,27 +59,13 @@ def explorer_sample(tables: Tables, custom: Sequence[Analysis] = ()) -> Sample:
     return Sample(problems, panels, featured, len(index))
 
 
-def invented_lines(text: str, steps: Sequence[Row], count: int) -> list[tuple[int, int]]:
-    """Invented steps have no rows, so they are taken as the other lines most like a step."""
-    if not count:
-        return []
-    last = text[steps[-1]["start"] : steps[-1]["end"]][:200]
-    lines = [
-        line
-        for line in re.finditer(r"\S[^\n]*", text)
-        if not any(step["start"] < line.end() and line.start() < step["end"] for step in steps)
-    ]
-    lines.sort(key=lambda line: -SequenceMatcher(None, last, line[0][:200]).quick_ratio())
-    return [line.span() for line in lines[:count]]
-
-
 def to_json(value: Any) -> str:
     """JSON that cannot end or disturb the script element that holds it."""
     return json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
 
 
 def _details(tables: Tables, analyses: Sequence[Analysis], ids: list[str]) -> dict[str, Row]:
-    """Each problem's row, with its steps, its verdicts and the rows of its panels."""
+    """Each problem's row, with its steps, verdicts and reruns, and the rows of its panels."""
     problems: dict[str, Row] = {name: {"steps": [], "verdicts": {}, "panels": {}} for name in ids}
     rows = tables.read("problems", problem_id=ids)
     for row in records(rows.drop(columns=["response_ids", "definition"], errors="ignore")):
@@ -93,6 +77,9 @@ def _details(tables: Tables, analyses: Sequence[Analysis], ids: list[str]) -> di
     for row in records(tables.read("verdicts", problem_id=ids)) if "verdicts" in tables else ():
         problem = problems[row.pop("problem_id")]
         problem["verdicts"] = {name: word for name, word in row.items() if isinstance(word, str)}
+    for row in records(tables.read("reruns", problem_id=ids)) if "reruns" in tables else ():
+        row["response"] = clipped(row.get("response", ""), MAX_TEXT)
+        problems[row.pop("problem_id")].setdefault("reruns", []).append(row)
     for problem_id, title, step, shown in panel_rows(tables, analyses, ids, MAX_STEPS):
         problems[problem_id]["panels"].setdefault(title, {}).setdefault(step, shown)
     return {name: _with_marked_text(problem) for name, problem in problems.items()}
@@ -108,9 +95,6 @@ def _with_marked_text(problem: Row) -> Row:
     written = [step for step in steps if "start" in step and "end" in step]
     if "execution" in problem and written and len(steps) < MAX_STEPS:
         problem["invented"] = max(0, problem.get("steps_executed", 0) - len(written))
-        lines = invented_lines(response[:MAX_TEXT], written, problem["invented"])
-        answer = problem.get("answer_start", -1)
-        spans += [(a, b, {"invented": True}) for a, b in lines if not a <= answer < b]
     texts = {
         key: clipped(problem[key], MAX_TEXT) for key in ("prompt", "question") if key in problem
     }

@@ -16,7 +16,7 @@ from interp.charts.paper import for_paper, usual_width
 from interp.charts.plotted import Plotted
 from interp.errors import InterpError, import_extra
 from interp.output import check_replaceable, write_atomically, writing
-from interp.report.figures import available, standalone
+from interp.report.figures import available, with_title
 from interp.stats.tables import Tables
 
 FORMATS = ("pdf", "svg", "png", "csv")
@@ -65,7 +65,7 @@ def export_figures(source: Tables | Runs, folder: Path, formats: Sequence[str]) 
         sheet = numbers.drop(columns=CASES, errors="ignore").map(_as_text).to_csv(index=False)
         sheets[folder / f"{chart.name}.csv"] = sheet.encode()
         for kind in (name for name in formats if name != "csv"):
-            figure = standalone(chart, numbers)
+            figure = with_title(chart, chart.draw(numbers))
             width = SCREEN_WIDTH if kind == "png" else usual_width(figure)
             images[folder / f"{chart.name}.{kind}"] = figure, width
     return _write(folder, sheets, images)

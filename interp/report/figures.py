@@ -15,7 +15,7 @@ from interp.analyses.framework import associations, catalog, comparison
 from interp.analyses.framework.analysis import Analysis
 from interp.charts.cases import CASES
 from interp.charts.chart import FEATURED, Chart, RunChart, Runs, figure_chart
-from interp.charts.theme import titled
+from interp.charts.theme import RUNS, titled
 from interp.errors import InterpError
 from interp.report.stored import stored_views
 from interp.stats.tables import Tables
@@ -78,12 +78,12 @@ def figure_numbers(source: Tables | Runs, name: str) -> pd.DataFrame:
 
 def figure(source: Tables | Runs, name: str) -> go.Figure:
     numbers = figure_numbers(source, name)
-    return standalone(_charts(source)[name], numbers)
+    chart = _charts(source)[name]
+    return with_title(chart, chart.draw(numbers))
 
 
-def standalone(chart: Chart[Any], numbers: pd.DataFrame) -> go.Figure:
+def with_title(chart: Chart[Any], drawn: go.Figure) -> go.Figure:
     """With the title that a report sets above it, unless a user's figure has one already."""
-    drawn = chart.draw(numbers)
     return drawn if drawn.layout.title.text else titled(drawn, chart.title)
 
 
@@ -99,4 +99,6 @@ def _numbers(chart: Chart[Any], source: Tables | Runs) -> pd.DataFrame:
         fitting: Any = source if chart.fits(source) else None
     else:
         fitting = {name: tables for name, tables in source.items() if chart.fits(tables)}
-    return chart.numbers(fitting).reset_index(drop=True) if fitting else pd.DataFrame()
+    numbers = chart.numbers(fitting).reset_index(drop=True) if fitting else pd.DataFrame()
+    numbers.attrs[RUNS] = [] if isinstance(source, Tables) else list(source)
+    return numbers

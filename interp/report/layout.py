@@ -3,19 +3,22 @@
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
 from typing import Any
 
 import pandas as pd
+import plotly.graph_objects as go
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
 from interp.analyses.framework import catalog
 from interp.charts import theme
-from interp.charts.chart import Chart
+from interp.charts.cases import CASES
+from interp.charts.chart import FEATURED, Chart
+from interp.charts.records import plain
 from interp.report.explorer import to_json
-from interp.report.figures import SECTIONS
+from interp.report.figures import SECTIONS, with_title
 from interp.report.marks import Marks
+from interp.report.panels import cell
 from interp.report.paths import Shortener
 from interp.report.terminal import run_title
 from interp.stats.tables import Tables
@@ -23,6 +26,8 @@ from interp.stats.wording import TOO_FEW
 
 # A finding's intervals, which the page sets more lightly than its claim.
 _ASIDE = re.compile(r"(\([^()]*\b(?:CI |n = |no interval)[^()]*\))")
+# An interval this wide is a quarter of a scale of shares.
+_LONG_WHISKER = 0.25
 
 
 def render(
@@ -34,13 +39,11 @@ def render(
 ) -> str:
     """One self-contained page with these figures, and no absolute path. Its scripts read `data`."""
     shortener = Shortener(runs)
-    charts = [chart for chart, _ in drawn]
     marks = Marks({row["problem_id"]: i for i, row in enumerate(data.get("problems", ()))})
-    figures = {
-        chart.name: json.loads(chart.draw(numbers).to_json())
-        | {"title": chart.title, "marks": marks.of(numbers), "lists_all": chart.lists_all}
-        for chart, numbers in drawn
-    }
+    figures = {}
+    for chart, numbers in drawn:
+        if not _says_nothing(numbers, figure := chart.draw(numbers)):
+            figures[chart.name] = _for_page(chart, numbers, figure) | {"marks": marks.of(numbers)}
     environment = Environment(
         loader=PackageLoader("interp.report", "templates"),
         autoescape=True,
@@ -50,22 +53,48 @@ def render(
         # What is marked safe is a script, or the output of a macro, which has been through here.
         finalize=lambda value: value if hasattr(value, "__html__") else shortener.prose(str(value)),
     )
-    environment.filters |= {"words": _words, "interval": _interval, "paragraphs": _paragraphs}
+    environment.filters |= {"words": _words, "interval": _interval}
     environment.filters["asides"] = lambda text: _ASIDE.split(shortener.prose(text))
     environment.filters["run_title"] = run_title
     style = {"layout": theme.LAYOUT, "muted": theme.MUTED, "dark": theme.DARK}
     return environment.get_template(template).render(
-        titles=SECTIONS
-        | {c.section: _words(c.section).capitalize() for c in charts if c.section not in SECTIONS},
+        titles=SECTIONS,
+        featured_section=FEATURED,
         measures=catalog.measures(),
         headlines={name: m.title for name, m in catalog.measures().items() if m.headline},
-        charts=charts,
+        figures=figures,
         data=to_json(
             shortener.data({"figures": figures, "lists": marks.lists, "theme": style, **data})
         ),
         plotly=get_plotlyjs(),
         **context,
     )
+
+
+def _says_nothing(numbers: pd.DataFrame, figure: go.Figure) -> bool:
+    """A single dot, or long whiskers that each cover every mark and any line of reference."""
+    if "low" not in numbers:
+        return False
+    rules = [rule.y0 if "domain" in rule.xref else rule.x0 for rule in figure.layout.shapes]
+    levels, (low, high) = [*numbers["estimate"], *rules], numbers[["low", "high"]].astype(float).T.values
+    tells = (low > min(levels)) | (high < max(levels)) | (high - low < _LONG_WHISKER)
+    return len(numbers) == 1 or (numbers["low"].notna().any() and not tells.any())
+
+
+def _for_page(chart: Chart[Any], numbers: pd.DataFrame, figure: go.Figure) -> dict[str, Any]:
+    """What the templates and scripts know of a figure. `saved` is its layout as a file."""
+    shown = json.loads(figure.to_json())
+    shown["saved"] = json.loads(with_title(chart, figure).to_json())["layout"]
+    shown |= {key: getattr(chart, key) for key in ("title", "section", "needs", "lists_all")}
+    shown["caption"] = chart.caption_for(numbers)
+    if CASES in numbers:
+        shown["problems"] = len(set().union(*(c.problems for c in numbers[CASES].dropna())))
+    elif "problems" in numbers:
+        shown["most_problems"] = int(numbers["problems"].fillna(0).max())
+    # The theme's marks hold their own numbers, but for what a click on one has to find.
+    kept = numbers.filter(["condition", "layer", "head"]) if "estimate" in numbers else numbers
+    shown["columns"] = {name: list(map(cell, plain(kept[name]))) for name in kept}
+    return shown
 
 
 def settings(info: Mapping[str, Any]) -> dict[str, str]:
@@ -83,12 +112,6 @@ def settings(info: Mapping[str, Any]) -> dict[str, str]:
 
 def _words(name: object) -> str:
     return str(name).replace("_", " ")
-
-
-def _paragraphs(text: str, findings: Iterable[Mapping[str, Any]]) -> list[str]:
-    """An answer of the conclusion, cut before each claim that it holds."""
-    starts = {0, len(text), *(max(0, text.find(finding["text"])) for finding in findings)}
-    return [text[start:end] for start, end in pairwise(sorted(starts))]
 
 
 def _interval(row: Mapping[str, Any], form: str = ".2f") -> str:

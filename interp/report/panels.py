@@ -52,12 +52,13 @@ def panel_rows(
                 rows = rows.astype({"step": "Int64"})
         rows = rows[(rows["step"] <= last_step).fillna(True)]
         names = rows.columns.drop(["problem_id", "step"]).tolist()
-        columns = [list(map(_cell, plain(rows[name]))) for name in names]
+        columns = [list(map(cell, plain(rows[name]))) for name in names]
         groups = rows.groupby([rows["problem_id"], rows["step"].fillna(-1)], sort=False).indices
         for (problem_id, step), places in groups.items():
             kept = places[:MAX_ROWS] if panel.view in ("table", "bars") else places
             cells = [[column[place] for place in kept] for column in columns]
             shown = {"names": names, "columns": list(map(_packed, cells)), "rows": len(places)}
+            shown["table"] = panel.table
             yield problem_id, panel.title, "answer" if step < 0 else str(step), shown
 
 
@@ -103,7 +104,7 @@ def _excerpts(tables: Tables, rows: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
         yield from ((problem_id, step, "", label, order) for order, label in enumerate(labels))
 
 
-def _cell(value: Any) -> Any:
+def cell(value: Any) -> Any:
     """A value that JSON can hold: a list as its items' text, and any other object as its own."""
     if value is None or isinstance(value, int | float):
         return value if value is not None and math.isfinite(value) else None
@@ -114,7 +115,7 @@ def _cell(value: Any) -> Any:
 
 def _packed(cells: list[Any]) -> list[Any] | Row:
     """A column that repeats a few texts, as the names of lines do, holds each of them once."""
-    if len(cells) < 8 or not all(isinstance(cell, str) for cell in cells):
+    if len(cells) < 8 or not all(isinstance(text, str) for text in cells):
         return cells
     texts = {text: place for place, text in enumerate(dict.fromkeys(cells))}
-    return {"texts": list(texts), "places": [texts[cell] for cell in cells]}
+    return {"texts": list(texts), "places": [texts[text] for text in cells]}

@@ -58,6 +58,7 @@ def _answer_settling(tables: Tables) -> pd.DataFrame:
     # Resampling step t keeps the steps before it.
     rows = rows.assign(step=rows["step"] - (rows["kind"] == "resample"), prefill=rows["kind"])
     rows = with_position(rows.replace({"prefill": PREFILLS}), tables)
+    rows["step"] += rows["kind"] == "resample"
     return means(rows, {"answer changed": "changed"}, ["prefill", "position"])
 
 
@@ -71,7 +72,7 @@ def claims(tables: Tables) -> Iterator[Claim]:
 _CHART = Chart(
     "answer_settling",
     "When the answer is settled",
-    "The model gets its steps up to a position, or filler of the same length. A line that "
+    "The model gets its steps up to a position. The [filler] is as long as they are. A line that "
     "falls early means that the later steps did not decide the answer.",
     ("interventions", "steps"),
     _answer_settling,

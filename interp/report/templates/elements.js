@@ -12,7 +12,7 @@ function furnish(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (value !== undefined) node.setAttribute(name, value);
   }
-  node.append(...present(children));
+  for (const child of present(children)) node.append(child);
   return node;
 }
 
@@ -22,10 +22,27 @@ const svg = (name, attributes, ...children) =>
   furnish(document.createElementNS("http://www.w3.org/2000/svg", name), attributes, children);
 const tag = (text, kind = "") => el("span", { class: `tag ${kind}` }, text);
 const note = (...text) => el("p", { class: "note" }, text);
-const table = (heads, rows) =>
-  el("table", {},
-    el("thead", {}, el("tr", {}, heads.map((head) => el("th", {}, head)))),
-    el("tbody", {}, rows.map((row) => el("tr", {}, row.map((cell) => el("td", {}, cell))))));
+const heading = (name) => words(name).replace(/^./, (first) => first.toUpperCase());
+const rounded = (number) =>
+  String(Number.isInteger(number) ? number : Number(number.toFixed(Math.abs(number) < 0.1 ? 3 : 2)));
+
+function button(text, act, attributes = {}) {
+  return Object.assign(el("button", attributes, text), { onclick: act });
+}
+
+// Columns that are empty throughout are left out. On a phone, each cell is shown with its head.
+function table(heads, rows) {
+  const filled = [...heads.keys()].filter((column) => rows.some((row) => present([row[column]]).length));
+  return el("table", {},
+    el("thead", {}, el("tr", {}, filled.map((column) => el("th", {}, heads[column])))),
+    el("tbody", {}, rows.map((row) =>
+      el("tr", {}, filled.map((column) => el("td", { "data-label": heads[column] }, row[column]))))));
+}
+
+function unfold(node) {
+  for (let fold = node?.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
+}
+
 const choosable = (step) => ({ "data-step": step, tabindex: 0, role: "button" });
 
 // Calls back with the step that is chosen inside `node`: by a click, Enter or Space.

@@ -20,9 +20,10 @@ const wrapped = (text) => String(text).replace(/(.{1,22})(?: +|$)/g, "$1<br>").r
 function stackIfNarrow(layout) {
   if (!NARROW.matches || printing || !layout.meta?.themed) return;
   const axes = Object.keys(layout).filter((key) => /^yaxis\d*$/.test(key));
-  const each = (layout.height - 30) / layout.grid.rows + (layout.yaxis.categoryarray ? 40 : 0);
+  const given = (layout.height - 30) / layout.grid.rows;
+  const each = layout.yaxis.categoryarray ? given + 30 : Math.min(given, layout.coloraxis ? 300 : 250);
   const series = layout.showlegend ? 22 : 0;
-  layout.grid = { ...layout.grid, rows: axes.length, columns: 1, ygap: 95 / each };
+  layout.grid = { ...layout.grid, rows: axes.length, columns: 1, ygap: 85 / each };
   layout.height = each * axes.length + 30 + series;
   layout.margin = { ...layout.margin, r: 10, t: layout.margin.t + series };
   for (const key of axes) {
@@ -37,7 +38,9 @@ function stackIfNarrow(layout) {
   }
 }
 
-// A click on a mark becomes a "mark" event, with the figure and the mark's row in its numbers.
+let touched = false;
+addEventListener("pointerdown", ({ pointerType }) => (touched = pointerType === "touch"), true);
+
 async function draw(plot) {
   unseen.unobserve(plot);
   const name = plot.dataset.figure;
@@ -55,12 +58,16 @@ async function draw(plot) {
     responsive: !printing,
     displaylogo: false,
     displayModeBar: layout.dragmode === false ? false : "hover",
-    modeBarButtons: [["resetScale2d", "toImage"]],
-    toImageButtonOptions: { format: "svg", filename: name },
+    modeBarButtons: [["resetScale2d"]],
   });
-  plot.on("plotly_click", ({ points: [point] }) => {
-    if (!data.figures[name].marks?.[point.customdata]) return;
-    document.dispatchEvent(new CustomEvent("mark", { detail: `${name}:${point.customdata}` }));
+  // A finger cannot hover, so its tap shows the value, and a second one leads to the problems.
+  plot.on("plotly_click", ({ points: [{ customdata: row }] }) => {
+    const mark = marksOf(name).find((mark) => mark.row === row);
+    if (!mark) return;
+    if (!touched) return explore(name, row);
+    const readout = plot.nextElementSibling;
+    fill(readout, el("b", {}, mark.value), ` ${markWords(mark)} `, exploreButton(name, row));
+    readout.hidden = false;
   });
 }
 
@@ -85,9 +92,9 @@ for (const query of [NARROW, DARK]) query.onchange = () => printing || drawWhenS
 let unfolded = [];
 addEventListener("beforeprint", () => {
   printing = true;
-  plots.forEach(draw);
-  unfolded = [...document.querySelectorAll(".findings details:not([open])")];
+  unfolded = [...document.querySelectorAll(":is(#findings, #figures > details):not([open])")];
   unfolded.forEach((details) => (details.open = true));
+  plots.forEach(draw);
 });
 addEventListener("afterprint", () => {
   printing = false;
@@ -95,14 +102,15 @@ addEventListener("afterprint", () => {
   drawWhenSeen();
 });
 
-// A saved figure is the same from any screen: light, and at full width.
-for (const button of document.querySelectorAll("[data-save]")) {
-  const filename = button.dataset.save;
-  const { data: traces, layout } = data.figures[filename];
-  button.onclick = () => Plotly.downloadImage(structuredClone({ data: traces, layout }),
-    { format: "svg", filename, width: SAVED_WIDTH, height: layout.height ?? 450 });
+// A saved figure is the same from any screen: light, at full width, with its title and whole legend.
+for (const save of document.querySelectorAll("[data-save]")) {
+  const filename = save.dataset.save;
+  save.onclick = () => {
+    const { data: traces, saved: layout } = structuredClone(data.figures[filename]);
+    const legendWidth = [...new Set(traces.map(({ name }) => name ?? ""))].map((name) => 60 + 7 * name.length);
+    const perRow = Math.max(1, Math.floor(SAVED_WIDTH / Math.max(...legendWidth)));
+    const height = (layout.height ?? 450) + 20 * Math.floor(legendWidth.length / perRow);
+    layout.legend = { ...layout.legend, maxheight: height };
+    Plotly.downloadImage({ data: traces, layout }, { format: "svg", filename, width: SAVED_WIDTH, height });
+  };
 }
-
-// The menu of figures closes on any click but the one that opens it.
-addEventListener("click", ({ target }) =>
-  target.closest("#menu summary") || document.getElementById("menu")?.removeAttribute("open"));

@@ -11,6 +11,9 @@ function graphParts(problem, step) {
   return rows.map((row) => Object.fromEntries(names.map((name, i) => [name, row[i] ?? undefined])));
 }
 
+const firstMistake = (problem) =>
+  problem.steps.find(({ step }) => graphParts(problem, step).some((part) => part.note))?.step;
+
 function graphView(problem, room) {
   const steps = [...problem.steps, { step: ANSWER }];
   const found = steps.flatMap((row) => graphParts(problem, row.step).map((part) => ({ ...part, row })));
@@ -27,10 +30,8 @@ function graphView(problem, room) {
   const longestLabel = Math.max(...nodes.map((node) => node.label.length));
   const pill = Math.min(Math.max(7.3 * longestLabel + 16, 92), 0.29 * width);
   const hasTruth = nodes.some((part) => TRUE_NODES.includes(part.kind));
-  const wording = (step) =>
-    problem.pieces.filter((piece) => piece.step === step).map((piece) => piece.text).join("");
   const first = nodes.find((node) => node.note);
-  // Where there is room, the arcs leave some for the words beside the first wrong fetch.
+  // Where there is room, the arcs leave some for the words beside the first mistake.
   const spare = width / 2 - GUTTER - pill - (first && width > 440 ? 40 : 8);
   const longest = Math.max(4, ...edges.map((edge) => Math.abs(edge.place - places.get(edge.source))));
   const y = (place) => ROW * (place + 0.5);
@@ -58,7 +59,7 @@ function graphView(problem, room) {
 
   // Free text has no true graph, which leaves room for its sentences. Their ends hold the values.
   function sentence(step, place) {
-    const [text, fits] = [[...wording(step).replace(/\s+/g, " ")], Math.floor((width / 2 - GUTTER) / 6.7)];
+    const [text, fits] = [[...wording(problem, step).replace(/\s+/g, " ")], Math.floor((width / 2 - GUTTER) / 6.7)];
     const shown = text.length > fits ? ["…", ...text.slice(1 - fits)] : text;
     return svg("text", { class: "sentence", x: -GUTTER, y: y(place) }, shown.join(""));
   }
@@ -67,21 +68,21 @@ function graphView(problem, room) {
     svg("rect", { class: kind, x: -width / 2, y: ROW * place, width, height: ROW, rx: 6 });
   const kinds = Object.keys(data.edges).filter((kind) => edges.some((edge) => edge.kind === kind));
   const picture = svg("svg", { viewBox: `${-width / 2} 0 ${width} ${ROW * rows.length}`, width },
-    first && stripe(first.place, "first-fetch"),
+    first && stripe(first.place, "first-mistake"),
     kinds.map((kind) => edges.filter((edge) => edge.kind === kind).map(arc)),
     rows.map((row, place) => {
-      if (place < given.length) return node({ kind: "prompt", label: row.label, place });
+      if (place < given.length) return [hasTruth && "live", "prompt"].map((kind) => kind && node({ kind, label: row.label, place }));
       const own = nodes.filter((part) => part.place === place);
       return svg("g", { ...choosable(row.step),
         "aria-label": `${words(row.step)}: ${own.map((part) => part.label).join(", against ")}` },
         stripe(place, "stripe"),
-        row.step !== ANSWER && svg("text", { class: "number", y: y(place) }, row.step),
+        hasTruth && row.step !== ANSWER && svg("text", { class: "number", y: y(place) }, row.step),
         !hasTruth && sentence(row.step, place),
         own.map(node));
     }),
     first && svg("text", { class: "call", y: y(first.place) - 6 },
-      svg("tspan", { x: width / 2 - 5 }, width > 440 ? "first wrong" : "wrong"),
-      svg("tspan", { x: width / 2 - 5, dy: 12 }, "fetch")));
+      svg("tspan", { x: width / 2 - 5 }, "first"),
+      svg("tspan", { x: width / 2 - 5, dy: 12 }, "mistake")));
   // Pointing at a step picks out the edges that lead to it.
   picture.onpointerover = picture.onpointerleave = ({ target, type }) => {
     const step = type === "pointerover" && target.closest("[data-step]")?.dataset.step;
@@ -93,7 +94,7 @@ function graphView(problem, room) {
   const key = (kind, sample, text) => el("span", {},
     svg("svg", { viewBox: "0 0 22 12", width: 22 }, svg("g", { class: kind }, sample)), text);
   const hasOwn = edges.some((edge) => ["used", "wrong", "attributed"].includes(edge.kind) &&
-    edge.row.step !== ANSWER);
+    edge.row.step !== ANSWER) || first;
   return el("div", { class: "graph" },
     el("div", { class: "sides" },
       el("h4", {}, hasTruth ? "The procedure" : "What it wrote"), el("h4", {}, "What the model did")),
@@ -103,13 +104,13 @@ function graphView(problem, room) {
       Object.entries({ error: "new error", inherited: "wrong value", dead: "dead step" })
         .filter(([kind]) => nodes.some((part) => part.kind === kind))
         .map(([kind, text]) => key(`node ${kind}`, svg("rect", { x: 1, y: 1, width: 20, height: 10, rx: 3 }), text))),
-    first && el("p", { class: "story" }, el("b", {}, "First wrong fetch. "), first.story,
-      el("code", {}, wording(first.row.step).slice(0, 300))),
+    first && el("p", { class: "story" }, el("b", {}, `${heading(first.note)}. `), first.story,
+      el("code", {}, wording(problem, first.row.step).slice(0, 300))),
     !hasOwn && problem.steps.some((step) => isWritten(step) && step.operands?.length) &&
       note(GRAPH.note));
 }
 
-function showFirstFetch(holder) {
-  const stripe = holder.querySelector(".first-fetch");
+function showFirstMistake(holder) {
+  const stripe = holder.querySelector(".first-mistake");
   if (stripe) reveal(stripe, stripe.closest(".picture"));
 }

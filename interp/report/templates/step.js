@@ -8,7 +8,7 @@ function panelRows(problem, panel, step) {
   if (!shown) return null;
   const columns = shown.columns.map((column) => column.places?.map((place) => column.texts[place]) ?? column);
   const rows = (columns[0] ?? []).map((_, place) => columns.map((column) => column[place]));
-  return { names: shown.names, rows, more: shown.rows - rows.length };
+  return { names: shown.names, table: shown.table, rows, more: shown.rows - rows.length };
 }
 
 // A panel that this report has only for steps is not missed at the answer, and the other way round.
@@ -34,7 +34,21 @@ function whyNotWritten(problem) {
   return `The model did not write this step${cause ? `: ${cause}` : ""}. There is nothing to measure.`;
 }
 
-function showStep(problem, key) {
+function stepTitle(problem, step, longest) {
+  if (!isFreeText(problem)) return `Step ${step}`;
+  // Its place among the sentences is not the number that the model may have given it.
+  const text = [...wording(problem, step).replace(/\s+/g, " ")];
+  return `“${text.slice(0, longest).join("")}${text.length > longest ? "…" : ""}”`;
+}
+
+// How well a panel's rows suit a figure: they are from its tables, or from its analysis, or neither.
+function suits(figure, panel, shown) {
+  if (!figure || !shown || !(panel.view in VIEWS)) return 0;
+  return figure.needs.includes(shown.table) ? 2 : Number(figure.section === panel.analysis);
+}
+
+// After a click on a mark, the `selection`'s panels come first, and its head's rows stand out.
+function showStep(problem, key, selection) {
   for (const node of $("problem").querySelectorAll("[data-step]")) {
     const chosen = node.classList.toggle("selected", node.dataset.step === key);
     if (chosen) reveal(node, node.closest(".text, .picture"));
@@ -43,16 +57,19 @@ function showStep(problem, key) {
   const subject = step ?? { written: problem.first_answer, expected: problem.expected, correct: problem.correct };
   const story = graphParts(problem, key).find((part) => part.story)?.story;
   const panels = data.panels.filter((panel) => panel.view in VIEWS && applies(panel, key));
+  const fit = (panel) => suits(selection?.figure, panel, panelRows(problem, panel, key));
+  panels.sort((a, b) => fit(b) - fit(a));
   const empty = panels.filter((panel) => !panelRows(problem, panel, key));
   const nothing = problem.error ? "The response failed, so nothing was measured on it."
     : step && !isWritten(step) && whyNotWritten(problem);
   $("detail").querySelectorAll(".js-plotly-plot").forEach((plot) => Plotly.purge(plot));
   fill($("detail"),
-    el("h3", {}, step ? `Step ${step.step}` : "The answer"),
+    button("✕", () => go(changed({ step: "", folded: "yes" })), { class: "close", "aria-label": "Close the panel" }),
+    el("h3", {}, step ? stepTitle(problem, step.step, 300) : "The answer"),
     el("div", { class: "tags" },
       tag(subject.written === undefined ? "no value" : `written ${subject.written}`, tone(subject.correct)),
       subject.expected !== undefined && tag(`expected ${subject.expected}`),
-      subject.error_kind && tag(words(subject.error_kind), "bad"),
+      subject.error_kind && !story && tag(words(subject.error_kind), "bad"),
       subject.correct === false && subject.consistent !== undefined && tag(
         `${subject.consistent ? "follows" : "does not follow"} from its earlier values`, tone(subject.consistent)),
       subject.live !== undefined && tag(subject.live ? "live" : "dead: the result does not use it")),
@@ -60,19 +77,19 @@ function showStep(problem, key) {
     panels.filter((panel) => !empty.includes(panel)).map((panel) => {
       const shown = panelRows(problem, panel, key);
       return el("div", { class: "panel", "data-panel": panel.heading },
-        el("h4", {}, panel.heading), panel.note && note(panel.note), VIEWS[panel.view](shown, problem, panel),
+        el("h4", {}, panel.heading), panel.note && note(panel.note),
+        VIEWS[panel.view](shown, { problem, panel, step, head: fit(panel) > 0 && selection.head }),
         shown.more > 0 && note(`${counted(shown.more, "more row")} are in the run's tables.`));
     }),
     nothing ? el("p", { class: "note reason" }, nothing) : empty.length > 0 && [
       el("h4", {}, "Not measured"),
       empty.map((panel) => el("p", { class: "note reason", "data-panel": panel.heading },
         el("b", {}, `${panel.heading}. `), whyEmpty(problem, panel, key)))]);
+  $("detail").scrollTop = 0;
+  for (const row of $("detail").querySelectorAll(".bars .chosen")) reveal(row, row.closest(".bars"));
 }
 
-const rounded = (number) =>
-  String(Number.isInteger(number) ? number : Number(Math.abs(number) < 1 ? number.toPrecision(2) : number.toFixed(2)));
 const visible = (token) => token.replaceAll(" ", "␣").replaceAll("\n", "↵").replaceAll("\t", "⇥");
-const heading = (name) => words(name).replace(/^./, (first) => first.toUpperCase());
 
 function cellView(cell) {
   if (typeof cell === "boolean") return cell ? "yes" : "no";
@@ -83,31 +100,53 @@ function cellView(cell) {
 }
 
 function tableView({ names, rows }) {
-  const filled = (cells) => cells.filter((_, column) => rows.some((row) => row[column] !== null));
-  return el("div", { class: "scroll rows" },
-    table(filled(names).map(heading), rows.map((row) => filled(row).map(cellView))));
+  return el("div", { class: "scroll rows" }, table(names.map(heading), rows.map((row) => row.map(cellView))));
 }
 
-function barsView({ names, rows }, problem, panel) {
-  const stretches = [...names.keys()].slice(1).filter((column) => rows.some((row) => typeof row[column] === "number"));
-  const length = (row) => stretches.reduce((sum, column) => sum + Math.max(row[column], 0), 0);
-  // One scale for the whole problem, so that a step's bars are short where its numbers are small.
-  const longest = Object.keys(problem.panels[panel.heading]).flatMap((step) => panelRows(problem, panel, step).rows)
-    .reduce((most, row) => Math.max(most, length(row)), 1e-9);
-  const color = (place) => `background: ${data.theme.layout.colorway[place % data.theme.layout.colorway.length]}`;
+const numeric = ({ names, rows }) =>
+  [...names.keys()].slice(1).filter((column) => rows.some((row) => typeof row[column] === "number"));
+const extent = (row, columns, sign) => columns.reduce((sum, column) => sum + Math.max(sign * row[column], 0), 0);
+
+// How far a panel's bars reach below and above 0 in the whole report, so that small numbers have
+// short bars. Under a nat is little, whatever else the run has.
+function barScale(panel) {
+  const all = data.problems.flatMap((problem) =>
+    Object.keys(problem.panels[panel.heading] ?? {}).map((step) => panelRows(problem, panel, step)));
+  return [-1, 1].map((sign) => all.reduce((most, shown) => {
+    const [columns, least] = [numeric(shown), sign > 0 && shown.names.includes("nats") ? 1 : 1e-9];
+    return Math.max(most, least, ...shown.rows.map((row) => extent(row, columns, sign)));
+  }, 0));
+}
+
+function barsView({ names, rows }, { problem, panel, step, head }) {
+  const stretches = numeric({ names, rows });
+  const [below, above] = (panel.scale ??= barScale(panel));
+  const share = (size) => `${(100 * size) / (below + above)}%`;
+  const color = (place) => `background: ${inScheme(data.theme.layout).colorway[place % 8]}`;
+  const stretch = (row, sign) => (column, place) => sign * row[column] > 0 && el("div", {
+    style: `width: ${share(sign * row[column])}; ${color(place)}`,
+    title: `${words(names[column])}: ${rounded(row[column])}`,
+  });
+  const isSource = names[0] === "earlier_step";
+  const name = ([first]) => isSource ? stepTitle(problem, first, 40)
+    : typeof first === "number" ? `${heading(names[0])} ${first}` : first;
   const tagged = (row) => row[names.indexOf("tag")];
   return [
+    step?.operands?.length === 0 && (isSource || names.includes("operands")) &&
+      note("This step has no earlier step to read: it needs only the prompt."),
+    head && names[0] === "head" && !rows.some(([first]) => first === head) &&
+      note(`Head ${head} is not among those that this report keeps here. The run's tables have it.`),
     el("div", { class: "bars scroll" }, rows.map((row) => [
-      el("span", {}, typeof row[0] === "number" ? `${heading(names[0])} ${row[0]}` : row[0], " ",
+      el("span", { class: head && row[0] === head ? "chosen" : undefined }, name(row), " ",
         tagged(row) && tag(tagged(row), "good")),
-      el("div", { class: "track" }, stretches.map((column, place) => el("div", {
-        style: `width: ${(100 * Math.max(row[column], 0)) / longest}%; ${color(place)}`,
-        title: `${words(names[column])}: ${row[column]}`,
-      }))),
-      el("span", {}, cellView(row[stretches[0]])),
+      el("div", { class: "track", style: `--zero: ${share(below)}` },
+        el("span", { style: `width: ${share(below - extent(row, stretches, -1))}` }),
+        stretches.map(stretch(row, -1)), stretches.map(stretch(row, 1))),
+      el("span", {}, stretches.map((column) => cellView(row[column]) ?? "–").join(" · ")),
     ])),
-    stretches.length > 1 && el("div", { class: "legend" }, stretches.map((column, place) =>
-      el("span", {}, el("i", { style: color(place) }), words(names[column])))),
+    stretches.length > 1 ? el("div", { class: "legend" }, stretches.map((column, place) =>
+      el("span", {}, el("i", { style: color(place) }), words(names[column]))))
+      : el("div", { class: "legend" }, heading(names[stretches[0]] ?? "")),
   ];
 }
 
@@ -146,7 +185,7 @@ function linesView({ names, rows }) {
     showlegend: names.includes("series"),
     margin: { l: 10, r: 10, t: 34, b: 10 },
     xaxis: { title: { text: escaped(heading(names[x])) }, dtick: fewWhole ? 1 : undefined },
-    yaxis: { title: { text: escaped(heading(names[y])) } },
+    yaxis: { title: { text: escaped(heading(names[y])) }, hoverformat: ".3~r" },
   }, { responsive: true, displayModeBar: false }));
   return plot;
 }

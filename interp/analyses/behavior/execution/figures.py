@@ -34,8 +34,11 @@ def _answer_rates(tables: Tables) -> pd.DataFrame:
     rates = [means(answers.read(tables).merge(_greedy(tables)), ANSWERS, (), "outcome")]
     if "direct" in tables:
         direct = tables.read("direct", ["problem_id", "correct"], error=[None])
-        unaided = {"right when asked for the answer only": "correct"}
-        rates.append(means(direct, unaided, (), "outcome"))
+        both = direct.merge(_greedy(tables, "correct"), on="problem_id", suffixes=("", "_aided"))
+        shown = {"right when asked for the answer only": "correct"}
+        if len(both) < len(_greedy(tables)):
+            shown["right with steps, on those problems"] = "correct_aided"
+        rates.append(means(both, shown, (), "outcome"))
     return pd.concat(rates, ignore_index=True)
 
 
@@ -52,7 +55,8 @@ def _draw_by_length(numbers: pd.DataFrame, y: Axis, panel: str | None = None) ->
 
 def _kinds(tables: Tables, column: str, kinds: Iterable[str]) -> pd.DataFrame:
     """The rates of the kinds that occur, commonest first: the very numbers of `rates`."""
-    rows = execution.read(tables).merge(_greedy(tables))
+    rows = execution.read(tables).merge(_greedy(tables, "first_error_step"))
+    rows["step"] = rows["first_error_step"] if column == "first_error" else 0
     columns = {kind.replace("_", " "): f"{column}_{kind}" for kind in kinds}
     occurring = [label for label, name in columns.items() if rows[name].any()]
     occurring.sort(key=lambda label: -rows[columns[label]].sum())
@@ -91,7 +95,7 @@ CHARTS: tuple[RunChart, ...] = (
     Chart(
         "accuracy_by_length",
         "Accuracy by length and look-back",
-        "The share of first answers that are right. Look-back is how many earlier variables a "
+        "The share of first answers that are right. [Look-back] is how many earlier variables a "
         "step may draw on.",
         ("problems",),
         lambda tables: _by_length(tables, answers, "measure", "accuracy"),
@@ -111,8 +115,8 @@ CHARTS: tuple[RunChart, ...] = (
     Chart(
         "answer_rates",
         "How the model answers",
-        "Accuracy counts the first answer. The gap to answering without steps is what writing "
-        "them gains.",
+        "Accuracy counts the first answer. The gap to being asked for [the answer only] is what "
+        "writing the steps gains.",
         ("problems",),
         _answer_rates,
         lambda numbers: dots(numbers, "outcome", "Outcome", RESPONSES),
@@ -121,7 +125,7 @@ CHARTS: tuple[RunChart, ...] = (
         "under_causes",
         "Why steps are missing",
         "Each cause as a share of the responses in the figure of execution, so that together they "
-        "make up its under-execution. Cut off is those that it leaves out, as a share of all "
+        "make up its under-execution. [Cut off] is those that it leaves out, as a share of all "
         "responses: the token budget ran out with steps still to write.",
         ("problems",),
         _causes,

@@ -1,4 +1,4 @@
-"""A problem's true graph beside the one that the model used, and its first wrong fetch.
+"""A problem's true graph beside the one that the model used, and its first mistake.
 
 The model's side comes from the operands that its steps restate. Where a run has `dependencies`,
 attribution is drawn beneath that, and shows what the text leaves open.
@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
-from interp.analyses.behavior.execution.telling import is_wrong_fetch, telling_problem
+from interp.analyses.behavior.execution.mistakes import Review, review
+from interp.analyses.behavior.execution.telling import telling_problem
 from interp.analyses.framework.panels import Panel
 from interp.charts.arcs import back_to_back
 from interp.charts.chart import FEATURED, Chart
@@ -19,45 +20,41 @@ from interp.stats.tables import Row, Tables
 #: Attribution, in nats, is drawn from this much, and from this share of the step's strongest.
 LEAST_NATS, LEAST_SHARE = 0.5, 0.2
 _COLUMNS = ["problem_id", "step", "source", "kind", "label", "weight", "note", "story"]
-_FAULTS = {
-    "wrong_name": " It named the wrong variable.",
-    "wrong_value": " It named the right variable, but fetched another value.",
-}
+_PROBLEM = ["family", "question", "response", "expected", "first_answer", "correct", "num_steps"]
 
 
-def _nodes_and_edges(tables: Tables, steps: pd.DataFrame, prompt: bool = True) -> pd.DataFrame:
-    """Each step's nodes and the edges that lead to it, and those of the answer."""
+def _nodes_and_edges(tables: Tables, steps: pd.DataFrame) -> pd.DataFrame:
+    """Each step's nodes and the edges that lead to it, and those of the answer.
+
+    An edge from the prompt has the source 0, and a `label` that names an input or says where else.
+    """
     ids = steps["problem_id"].unique()
     steps_of: dict[str, dict[int, Row]] = {name: {} for name in ids}
     for step in records(steps.sort_values("step")):
         steps_of[step["problem_id"]][step["step"]] = step
-    columns = ["problem_id", "expected", "first_answer", "correct", "num_steps"]
-    attributed, rows = _attributed(tables, ids, prompt), []
-    for problem in records(tables.read("problems", columns, problem_id=ids)):
+    attributed, rows = _attributed(tables, ids), []
+    for problem in records(tables.read("problems", ["problem_id", *_PROBLEM], problem_id=ids)):
         name = problem["problem_id"]
         drawn = {*steps_of[name], None, 0}
         bands = [e for e in attributed.get(name, ()) if {e["source"], e.get("step")} <= drawn]
         # Free text has no true graph, and none of its own without attribution.
         if bands or any("operands" in step for step in steps_of[name].values()):
-            rows += [{"problem_id": name, **row} for row in _graph(problem, steps_of[name])] + bands
+            rows += [{"problem_id": name, **row} for row in _graph(problem, steps_of[name], bands)]
     frame = pd.DataFrame(rows, columns=_COLUMNS).astype({"step": "Int64", "source": "Int64"})
     weight = frame["weight"].astype(float).fillna(1)
     return frame.assign(weight=weight.where(frame["source"].notna()))
 
 
-def _attributed(tables: Tables, ids: Sequence[str], prompt: bool) -> dict[str, list[Row]]:
-    """By problem, the edges that attribution finds strong enough to draw.
-
-    One from the `prompt` has the source 0, and a `label` that names an input or says where else.
-    """
+def _attributed(tables: Tables, ids: Sequence[str]) -> dict[str, list[Row]]:
+    """By problem, the edges that attribution finds strong enough to draw."""
     if "dependencies" not in tables:
         return {}
     where = {"method": ["attribution"], "problem_id": ids}
     rows = tables.read("dependencies", **where)
-    if prompt and "prompt_dependencies" in tables:
+    if "prompt_dependencies" in tables:
         parts = tables.read("prompt_dependencies", stage=["fetch"], **where).sort_values("score")
         others = parts["example"].isna().map({True: "the question", False: "an example"})
-        parts = parts.assign(source=0, label=("input " + parts["name"].str[:12]).fillna(others))
+        parts = parts.assign(source=0, label=parts["name"].fillna(others))
         parts = parts.drop_duplicates(["problem_id", "step", "label"], keep="last")
         rows = pd.concat([rows, parts], ignore_index=True)
     score = rows["score"].astype(float)
@@ -67,19 +64,27 @@ def _attributed(tables: Tables, ids: Sequence[str], prompt: bool) -> dict[str, l
     return {str(name): records(edges) for name, edges in strong.groupby("problem_id")}
 
 
-def _graph(problem: Row, steps: Mapping[int, Row]) -> Iterator[Row]:
-    wrong = [number for number, step in steps.items() if is_wrong_fetch(step)]
+def _graph(problem: Row, steps: Mapping[int, Row], bands: Sequence[Row]) -> Iterator[Row]:
+    reviews, inputs = review(problem, steps), dict[object, str]()
+    first = next((number for number in steps if reviews[number].mistakes), None)
     for number, step in steps.items():
         if "operands" in step:
             kind = "dead" if step.get("live") is False else "live"
             yield {"step": number, "kind": kind, "label": _label(step, "expected")}
-        node = {"step": number, "kind": _state(step), "label": _label(step, "written")}
-        edges = list(_edges(step))
-        if number in wrong:
-            node["story"] = _story(step, edges, steps)
-        yield node | ({"note": "first wrong fetch"} if wrong[:1] == [number] else {})
+        made = reviews[number]
+        node = {"step": number, "kind": _state(step, made), "label": _label(step, "written")}
+        if made.mistakes:
+            node["story"] = f"Step {number} {'; '.join(made.mistakes)}."
+        if number == first:
+            node["note"] = "first wrong fetch" if made.wrong_fetch else "first mistake"
+        yield node
         # A step that the model invented has no node.
+        edges = _edges(step, made.wrong_fetch)
         yield from ({"step": number, "source": s, "kind": kind} for s, kind in edges if s in steps)
+        for name, value, kind in dict.fromkeys(made.inputs):
+            inputs[name] = _label({"name": name, "value": str(value)}, "value")
+            yield {"step": number, "source": 0, "kind": kind, "label": inputs[name]}
+    yield from (band | {"label": inputs.get(band.get("label"), band.get("label"))} for band in bands)
 
     given, right = problem.get("first_answer"), problem.get("correct")
     state = {True: "right", False: "inherited", None: "written"}[right] if given else "missing"
@@ -98,25 +103,25 @@ def _graph(problem: Row, steps: Mapping[int, Row]) -> Iterator[Row]:
             yield {"step": None, "source": source, "kind": kind}
 
 
-def _edges(step: Row) -> Iterator[tuple[int, str]]:
-    """Each edge's source and kind. A step that is consistent read nothing in error."""
-    operands, wrong = step.get("operands", []), is_wrong_fetch(step)
+def _edges(step: Row, wrong: bool) -> Iterator[tuple[int, str]]:
+    """Each edge's source and kind, for a step that made a `wrong` fetch or none."""
+    operands = step.get("operands", [])
     used, unclear = step.get("used", []), step.get("used_unclear", [])
     for source in operands:
         missed = wrong and "used" in step and source not in (*used, *unclear)
         yield source, "missed" if missed else "true"
     for source in used:
         yield source, "used" if source in operands else "wrong" if wrong else "possible"
-    if step.get("consistent"):
+    if step.get("consistent") and not wrong:
         # A value that follows from the right operands suggests them, though they are not restated.
         unclear = [source for source in operands if source not in used]
     yield from ((source, "possible") for source in unclear)
 
 
-def _state(step: Row) -> str:
+def _state(step: Row, made: Review) -> str:
     if "start" not in step:
         return "missing"
-    if "error_kind" in step:
+    if made.mistakes:
         return "error"
     return {True: "right", False: "inherited", None: "written"}[step.get("correct")]
 
@@ -125,30 +130,14 @@ def _label(step: Row, column: str) -> str:
     if column == "written" and "start" not in step:
         return "not written"
     name, value = clipped(step.get("name", ""), 12), clipped(step.get(column, ""), 12)
-    return f"{name} = {value}" if name and value else name or value or f"step {step['step']}"
-
-
-def _story(step: Row, edges: Sequence[tuple[int, str]], steps: Mapping[int, Row]) -> str:
-    """A wrong fetch in words."""
-    missed, stray = (
-        " and ".join(
-            f"step {source} ({_label(steps[source], 'written')})"
-            for source, kind in edges
-            if kind == wanted and source in steps
-        )
-        for wanted in ("missed", "wrong")
-    )
-    values = " and ".join(clipped(value, 12) for value in step.get("operand_values", []) if value)
-    due = missed or (f"the value{'s' * (' and ' in values)} {values}" if values else "its operands")
-    text = f"Step {step['step']} should read {due}, but read {stray or 'something else'}."
-    return text + _FAULTS.get(step.get("operand_error", ""), "")
+    return f"{name} = {value}" if name and value else name or value or "no value"
 
 
 def _numbers(tables: Tables) -> pd.DataFrame:
     if (name := telling_problem(tables)) is None:
         return pd.DataFrame()
     steps = tables.read("steps", problem_id=[name], step=range(STEPS_SHOWN + 1))
-    return _nodes_and_edges(tables, steps, prompt=False).drop(columns="story")
+    return _nodes_and_edges(tables, steps).drop(columns="story")
 
 
 PANEL = Panel(
@@ -161,8 +150,8 @@ PANEL = Panel(
 CHART = Chart(
     "dependency_graph",
     "The true graph, and the model's",
-    "One problem, picked for having an error if any has. An arrow leads from a step to one that "
-    "reads it; the prompt's inputs are not drawn.",
+    "One problem. An arrow leads from a step or an input to a step that reads it, so a faithful "
+    "response is symmetric.",
     ("problems", "steps"),
     _numbers,
     lambda numbers: back_to_back(numbers, "The procedure", "What the model did"),

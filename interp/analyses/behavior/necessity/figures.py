@@ -58,7 +58,7 @@ def draw_necessity(numbers: pd.DataFrame, color: str) -> go.Figure:
 
 
 def _prefill_effects(tables: Tables) -> pd.DataFrame:
-    rows = tables.read("interventions", ["problem_id", "kind", "changed", "copied"])
+    rows = tables.read("interventions", ["problem_id", "step", "kind", "changed", "copied"])
     rows["prefill"] = pd.Categorical(rows["kind"].map(PREFILLS), list(PREFILLS.values()))
     outcomes = {"answer changed": "changed", "answer copies the last number": "copied"}
     return means(rows, outcomes, ["prefill"])
@@ -68,7 +68,7 @@ def _edit_agreement(tables: Tables) -> pd.DataFrame:
     rows = step_prefills(tables, "edit").query("position == 'earlier'").copy()
     rows["executor"] = rows["predicted_change"].map({True: "should change", False: "should stay"})
     outcomes = {"answer changed": "changed", "answer equals the executor's": "follows_executor"}
-    return means(rows, outcomes, ["executor"])
+    return means(rows.dropna(subset=list(outcomes.values())), outcomes, ["executor"])
 
 
 def _edit_matrix(tables: Tables) -> pd.DataFrame:
@@ -125,8 +125,8 @@ CHARTS: tuple[Chart[Any], ...] = (
     Chart(
         "necessity_by_position",
         "Necessity by position: deletion beside edit",
-        "If deletion matters only at the last step, the answer is a copy of the last number. The "
-        "result does not depend on dead steps, so any effect there is not the procedure's.",
+        "If only the last step matters when [deleted], the answer is a copy of the last number. The "
+        "result does not depend on [dead steps], so any effect there is not the procedure's.",
         ("steps",),
         necessity_by_position,
         lambda numbers: draw_necessity(numbers, "liveness"),
@@ -134,7 +134,7 @@ CHARTS: tuple[Chart[Any], ...] = (
     Chart(
         "prefill_effects",
         "What each change to the steps does",
-        "Unchanged steps give the noise floor. A model that follows an unrelated last number is "
+        "[Unchanged] steps give the noise floor. A model that follows an [unrelated last number] is "
         "copying, not computing.",
         ("interventions",),
         _prefill_effects,
@@ -169,10 +169,9 @@ CHARTS: tuple[Chart[Any], ...] = (
     Chart(
         "edit_matrix",
         "The edit matrix against the true graph",
-        "Each cell is how often editing one step changes a later one. The two sides match when "
-        "edits travel only along the procedure's dependencies. In free text, a cell is how far the "
-        "edit lowers the later sentence's log-probability, and the analysis attribution covers "
-        "every sentence, with or without a number to edit.",
+        "A cell is how often editing one step has [changed] a later one. The [true graph] matches "
+        "when edits travel only along the procedure's dependencies. In free text, a cell is how "
+        "much [less likely] the edit makes the later sentence.",
         ("edit_effects",),
         _edit_matrix,
         lambda numbers: heatmaps(
@@ -188,7 +187,7 @@ CHARTS: tuple[Chart[Any], ...] = (
     Chart(
         "edit_reach",
         "How far an edit travels",
-        "The effect on a later step, by how that step depends on the edited one. Independent "
+        "The effect on a later step, by how that step depends on the edited one. [Independent] "
         "steps are the control.",
         ("edit_effects",),
         _edit_reach,

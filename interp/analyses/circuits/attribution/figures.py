@@ -117,12 +117,20 @@ def _prompt_sources(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
     return edges[STEP].assign(part=part, nats=edges["score"], tag=edges["stage"])
 
 
-_WORTH = "What attention to each {} is worth to what was written here, by attribution."
+def _head_effects(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
+    rows = rows.sort_values("effect", key=abs, ascending=False)
+    names = rows["layer"].astype(str) + "." + rows["head"].astype(str)
+    return rows[["problem_id"]].assign(head=names, nats=rows["effect"], tag=rows.get("stage"))
+
+
+_WORTH = "What attention {} is worth, by attribution."
 PANELS = [
     Panel(title, table, "bars", shape=shape, note=_WORTH.format(source))
     for title, table, shape, source in (
-        ("What it reads", "dependencies", _sources, "earlier step"),
-        ("What it reads in the prompt", "prompt_dependencies", _prompt_sources, "part"),
+        ("What it reads", "dependencies", _sources, "to each earlier step"),
+        ("What it reads in the prompt", "prompt_dependencies", _prompt_sources, "to each part"),
+        ("What each head adds", "stage_effects", _head_effects, "by each layer.head"),
+        ("What each head adds", "head_effects", _head_effects, "by each layer.head"),
     )
 ]
 CHARTS: tuple[RunChart, ...] = (
@@ -131,7 +139,7 @@ CHARTS: tuple[RunChart, ...] = (
         "What each step of one response reads",
         "A row is a step or a sentence, and the top row is the answer, if there is one. Its cells "
         "show how much it depends on each earlier one, relative to the method's largest score. "
-        "Hover for the text. This is the longest response whose edges were knocked out.",
+        "Hover for the text. This is the longest response that had a [knockout].",
         ("dependencies", "steps", "problems"),
         _matrix,
         _draw_matrix,
@@ -142,7 +150,7 @@ CHARTS: tuple[RunChart, ...] = (
         "The measured graph against the used one and the true one",
         "How well each method tells a step's sources from other earlier steps. A method that sees "
         "what the model did scores high on the left, and on the right only as far as the model is "
-        "right. The position table has no model in it. Knockout covers fewer problems.",
+        "right. The [position] table has no model in it. [Knockout] covers fewer problems.",
         _scores,
         lambda frame: dots(frame, "method", "Method", AUROC, "edges", "against"),
         _scored_edges,

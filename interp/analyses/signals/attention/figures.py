@@ -46,6 +46,7 @@ def _by_position(tables: Tables) -> pd.DataFrame:
 def _drop(tables: Tables) -> pd.DataFrame:
     columns = {"steps in order": "attention_drop", _SHUFFLED: "attention_drop_shuffled"}
     rows = tables.read("verdicts", ["problem_id", "verdict", *columns.values()])
+    rows = rows.dropna(subset=[name for name in columns.values() if rows[name].notna().any()])
     rows = pd.concat([rows.assign(verdict="all"), rows.assign(verdict=words(rows["verdict"]))])
     return means(rows.reset_index(drop=True), columns, ["verdict"], unit=DROP)
 
@@ -79,13 +80,16 @@ def _attended(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _step_heads(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
-    rows = rows[rows["query"] == "step"]
+    """At each step the top heads, and at the answer every head's mean over the steps."""
+    rows, masses = rows[rows["query"] == "step"], ["operands", "other_steps", "instruction"]
+    whole = rows.groupby(["problem_id", "layer", "head"], as_index=False)[masses].mean()
     if top := top_heads(ranked_heads(tables)):
         rows = pd.DataFrame(top, columns=["layer", "head"], dtype="Int64").merge(rows)
     else:
         rows = rows.sort_values(["operands", "other_steps"], ascending=False).groupby(STEP).head()
+    rows = pd.concat([rows, whole.sort_values("operands", ascending=False)], ignore_index=True)
     names = rows["layer"].astype(str) + "." + rows["head"].astype(str)
-    return rows.assign(head=names)[[*STEP, "head", "operands", "other_steps", "instruction"]]
+    return rows.assign(head=names)[[*STEP, "head", *masses]]
 
 
 _ORDERS = {
@@ -95,7 +99,7 @@ _ORDERS = {
 _TO_STEPS = (
     "The answer's attention to the steps",
     "The mass on all steps together, averaged over heads. What remains when the steps are "
-    "shuffled does not come from their order.",
+    "[shuffled] does not come from their order.",
 )
 CHARTS: tuple[Chart[Any], ...] = (
     _chart("attention_by_layer", *_TO_STEPS, _ORDERS, needs=("answer_attention",)),
@@ -134,7 +138,7 @@ CHARTS: tuple[Chart[Any], ...] = (
             "heads",
             "Where each head looks from a step",
             "Operands are counted in the steps of test problems that read an earlier step. A head "
-            "that finds them before they are named cannot be matching text, though it may just "
+            "that finds them [before naming] them cannot be matching text, though it may just "
             "favor recent steps.",
             {
                 "To its operands": partial(_heads, "operands", "step"),
@@ -156,7 +160,7 @@ CHARTS: tuple[Chart[Any], ...] = (
 )
 
 _MEAN = "The share of attention on each earlier step, averaged over all heads."
-_TOP = "As layer.head: the heads that fetch, or if they have no ranking, those this step favors."
+_TOP = "As layer.head. A step shows the top heads, and the answer each head's mean over the steps."
 PANELS = (
     Panel("Where it attends", "step_attention", "bars", shape=_attended, note=_MEAN),
     Panel("Where it attends", "answer_attention", "bars", shape=_attended, note=_MEAN),

@@ -64,7 +64,7 @@ CHARTS: tuple[Chart[Any], ...] = (
         "stage_formation",
         "Where operands arrive and results form",
         "How often the token that is about to be written leads its rivals in the logit lens. A "
-        "digit's rivals are the other eight. A fetch's decoy is one of them, and shows chance.",
+        "digit's rivals are the other eight. A fetch's [decoy] is one of them, and shows chance.",
         {
             "a fetched operand": _leads(stage="fetch", target="written"),
             "a computed result": _leads(stage="result", target="written"),
@@ -76,8 +76,8 @@ CHARTS: tuple[Chart[Any], ...] = (
     curve_chart(
         "instruction_and_stop",
         "Where the instruction is found, and the stop is chosen",
-        "The same reading of a copied instruction, whose rivals are the other steps', and of the "
-        "choice to go on or stop. With so few rivals, one may lead by habit in early layers.",
+        "The logit lens at a copied [instruction], whose rivals are the other steps'. At a [stop], "
+        "the rival is the other choice. With so few rivals, one may lead by habit in early layers.",
         {stage: _leads("target", stage=stage, target=_PAIR) for stage in ("instruction", "stop")},
         _LEADS,
         needs=("stage_lens",),
@@ -85,8 +85,8 @@ CHARTS: tuple[Chart[Any], ...] = (
     curve_chart(
         "due_or_written",
         "The operand that was due, and the one that was written",
-        "A wrong fetch is read at the first token at which it departs from the due value. If that "
-        "value stays level with the decoy, no layer's lens shows that the model had it.",
+        "A [wrong fetch] is read at the first token at which it departs from the due value. If the "
+        "[due] value stays level with the decoy, no layer's lens shows that the model had it.",
         {
             "Right fetches": _leads("target", stage="fetch", right=True, target=_PAIR),
             "Wrong fetches": _leads("target", stage="fetch", right=False, target=[*_PAIR, "due"]),
@@ -118,7 +118,7 @@ CHARTS: tuple[Chart[Any], ...] = (
     curve_chart(
         "answer_formation",
         "Where the answer forms",
-        "The same reading just before the final answer.",
+        "The lens just before the final answer.",
         _forming("answer_lens", **_ANSWER),
         _FORMING,
         needs=("answer_lens",),
