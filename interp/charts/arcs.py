@@ -55,7 +55,9 @@ def back_to_back(rows: pd.DataFrame, left: str, right: str) -> go.Figure:
     for kind, (_, name, _) in EDGES.items():
         for place, edge in enumerate(edges[edges["kind"] == kind].to_dict("records")):
             data.append(_arc(edge, longest) | {"name": name, "showlegend": place == 0})
-    for _, fill, border, _, name in filter(itemgetter(4), map(_NODES.__getitem__, nodes["kind"].unique())):
+    for _, fill, border, _, name in filter(
+        itemgetter(4), map(_NODES.__getitem__, nodes["kind"].unique())
+    ):
         box = {"symbol": "square", "size": 12, "color": fill, "line": {"color": border, "width": 1}}
         data.append({"x": [None], "y": [None], "mode": "markers", "marker": box, "name": name})
     parts = [part for node in [*prompt, *nodes.to_dict("records")] for part in _node(node)]

@@ -51,7 +51,9 @@ class Chart(Generic[Source]):
         cells = numbers.select_dtypes(exclude="number").drop(columns=CASES, errors="ignore")
         labels = re.sub("[_-]", " ", " ".join(map(str, {*numbers, *cells.to_numpy().flat}))).lower()
         sentences = re.split(r"(?<=[.?]) ", self.caption)
-        needed = {text: re.findall(r"\[(.*?)]", text.replace("-", " ").lower()) for text in sentences}
+        needed = {
+            text: re.findall(r"\[(.*?)]", text.replace("-", " ").lower()) for text in sentences
+        }
         shown = (text for text in sentences if all(words in labels for words in needed[text]))
         return re.sub(r"[][]", "", " ".join(shown))
 

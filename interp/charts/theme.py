@@ -320,7 +320,9 @@ def _plot(
         if axis.reference is not None:
             layout["shapes"].append(_rule(axis.reference, along, suffix))
         for name, group in _groups(part, color):
-            for trace in traces(group, shades.get(name, MUTED), turns.get(name, series.index(name))):
+            for trace in traces(
+                group, shades.get(name, MUTED), turns.get(name, series.index(name))
+            ):
                 if "customdata" in trace:
                     trace |= {"hoverinfo": "text+name" if color else "text"}
                     trace |= {"showlegend": bool(color) and name not in listed}

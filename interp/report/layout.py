@@ -76,7 +76,10 @@ def _says_nothing(numbers: pd.DataFrame, figure: go.Figure) -> bool:
     if "low" not in numbers:
         return False
     rules = [rule.y0 if "domain" in rule.xref else rule.x0 for rule in figure.layout.shapes]
-    levels, (low, high) = [*numbers["estimate"], *rules], numbers[["low", "high"]].astype(float).T.values
+    levels, (low, high) = (
+        [*numbers["estimate"], *rules],
+        numbers[["low", "high"]].astype(float).T.values,
+    )
     tells = (low > min(levels)) | (high < max(levels)) | (high - low < _LONG_WHISKER)
     return len(numbers) == 1 or (numbers["low"].notna().any() and not tells.any())
 

@@ -1,6 +1,6 @@
 """For each figure: one mark, and the problems behind it by a plain query."""
 
-from tests.report.runs import attributed, cycled, mechanism, standard
+from tests.report.runs import attributed, mechanism, repaired, standard
 
 
 def rows(name, query="step == step", run=standard):
@@ -227,22 +227,26 @@ _ATTRIBUTED = {
 _CYCLED = {
     "stop_hazard": (
         {"prompt": "as asked", "step": 1},
-        lambda: rows("stop_choices", "prompt == 'as_asked' and step == 1 and stopped", cycled),
+        lambda: rows("stop_choices", "prompt == 'as_asked' and step == 1 and stopped", repaired),
     ),
     "stop_causes": (
         {"prompt": "as asked", "source": "next line"},
-        _tested(cycled, "stop_choices", "stopped"),
+        _tested(repaired, "stop_choices", "stopped"),
     ),
-    "first_errors": ({}, lambda: rows("problems", "execution == 'under'", cycled)),
+    "repair": (
+        {"measure": "right answer", "condition": "guided"},
+        lambda: rows("reruns", "correct", repaired),
+    ),
+    "error_stages": ({}, lambda: rows("problems", "execution == 'under'", repaired)),
     "cycle_heads": (
         {"stage": "instruction", "layer": 2, "head": 1},
-        lambda: rows("stage_effects", "split == 'dev'", cycled),
+        lambda: rows("stage_effects", "split == 'dev'", repaired),
     ),
     "instruction_curve": (
         {"test": "These heads barred", "head_set": "top heads", "heads": "0"},
-        _tested(cycled, "barred_instructions", "fetched"),
+        _tested(repaired, "barred_instructions", "fetched"),
     ),
 }
-_BY_RUN = {standard: _STANDARD, mechanism: _MECHANISM, attributed: _ATTRIBUTED, cycled: _CYCLED}
+_BY_RUN = {standard: _STANDARD, mechanism: _MECHANISM, attributed: _ATTRIBUTED, repaired: _CYCLED}
 #: Each figure's mark, with the run that it is tried on.
 MARKS = {name: (run, *mark) for run, marks in _BY_RUN.items() for name, mark in marks.items()}

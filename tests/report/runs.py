@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from interp.analyses.circuits.cycle import stops
+from interp.analyses.circuits.guidance.measure import ERRORS
 from interp.analyses.signals.lens.summary import formation_table
 from interp.analyses.summary import analyze, derive
 from interp.report.page import render_report
@@ -27,16 +28,23 @@ Final Step: Return S6"""
 START = "Step 1: S3 = S1 + S2 = 4 + 7 = 11\nStep 2: S4 = S3 + S2 = 11 + 7 = 18\n"
 RIGHT = START + "Step 3: S5 = S3 + S2 = 11 + 7 = 18\nStep 4: S6 = S5 + S4 = 18 + 18 = 36\n"
 SLIP = START + "Step 3: S5 = S3 + S2 = 18 + 7 = 25\nStep 4: S6 = S5 + S4 = 25 + 18 = 43\n"
+#: More responses to it. The first fetches two wrong operands, whose sum is right by chance.
+ODD = {
+    "chance": RIGHT.replace("11 + 7 = 18", "12 + 6 = 18", 1).replace("18 + 18 = 36", "18 + 4 = 22"),
+    "both": RIGHT.replace("11 + 7 = 18", "4 + 7 = 12", 1),
+    "copied": RIGHT.replace("S3 + S2 = 11 + 7 = 18", "S1 + S2 = 4 + 7 = 11", 1),
+    "skipped": RIGHT.replace("Step 2: S4 = S3 + S2 = 11 + 7 = 18\n", ""),
+}
 
 
-def scored(folder):
+def scored(folder, **more):
     """Responses to one procedure: right, with a wrong fetch at step 3, too short and too long."""
     responses = {
         "right": f"{RIGHT}<answer>36</answer>",
         "slip": f"{SLIP}<answer>43</answer>",
         "under": f"{START}<answer>18</answer>",
         "over": f"Well.\n{RIGHT}Step 5: S7 = S6 + S2 = 36 + 7 = 43\nDone!\n<answer>43</answer>",
-    }
+    } | more
     rows = (
         {"id": name, "algorithm": PROCEDURE, "x": 4, "y": 7, "response": text}
         for name, text in responses.items()
@@ -103,6 +111,19 @@ def cycled():
     with TemporaryDirectory() as out, without_page():
         run = small_run(out, analyses="cycle", **options)
         return Tables({name: run.table(name) for name in run.tables}, run.info)
+
+
+@cache
+def repaired():
+    """The same run with reruns of ten problems, of which guidance gets the first seven right."""
+    ids = cycled().read("problems")["problem_id"][:10]
+    parts = [
+        pd.DataFrame({"problem_id": ids, "condition": name, "correct": ids.index < right})
+        for name, right in {"unguided": 0, "guided": 7}.items()
+    ]
+    runs = pd.concat(parts, ignore_index=True).assign(**dict.fromkeys(["under", *ERRORS], False))
+    reruns = parts[1].assign(response="<i>guided</i> " + ids)
+    return cycled().including({"repair_runs": runs, "reruns": reruns})
 
 
 def summarize(tables):

@@ -8,6 +8,7 @@ import pytest
 from interp.analyses.signals.attention import summary as attention
 from interp.charts import sampling
 from interp.charts.chart import FEATURED
+from interp.charts.theme import COLORS, Axis, lines
 from interp.errors import InterpError
 from interp.report.figures import (
     COMPARISONS,
@@ -19,7 +20,7 @@ from interp.report.figures import (
 )
 from interp.stats.tables import Tables
 from tests.analyses.planted import PLANTED, derived, planted
-from tests.report.runs import finished, simulated, standard
+from tests.report.runs import finished, free_form, simulated, standard
 from tests.stats.simulated import simulated_run, simulated_tables
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("standard")]
@@ -162,6 +163,29 @@ def test_runs_are_compared_on_relative_depth_and_in_pairs():
     assert estimates("compare_paired", "measure", source=runs)["Under-execution"] == -1
     curve = estimates("compare_training", "measure", "length", "training_step", source=runs)
     assert curve["Under-execution", "all lengths"].to_dict() == {0: 1, 50: 0}
+
+
+def test_a_run_keeps_its_color_where_another_is_missing():
+    runs = {"served": free_form(), "hooked": simulated(6, layers=3)}
+    for chart, numbers in available(runs):
+        traces = [trace for trace in chart.draw(numbers).data if trace.name == "hooked"]
+        shades = {trace.line.color or trace.marker.color for trace in traces if trace.hovertext}
+        assert shades == {COLORS[1]}, chart.name
+
+
+def test_hover_texts_have_the_axes_names_and_units_and_no_noise():
+    numbers = pd.DataFrame({"x": [1 / 3], "estimate": [0.75], "low": [-1e-17], "high": [1], "n": 8})
+    (trace,) = lines(numbers, "x", "Depth (0 is the embedding)", Axis("Accuracy", rate=True)).data
+    assert trace.hovertext == ("Depth: 0.333<br>Accuracy: <b>75%</b> (0% to 100%), n = 8",)
+
+
+def test_a_caption_speaks_only_of_what_is_drawn():
+    chart = FIGURES["answer_rates"]
+    direct = standard().read("problems", ["problem_id", "correct", "error"])[:10]
+    with_direct = chart.numbers(standard().including({"direct": direct}))
+    assert "being asked for the answer only" in chart.caption_for(with_direct)
+    assert with_direct["n"].tolist()[-2:] == [10, 10]
+    assert chart.caption_for(with_direct[:-2]) == "Accuracy counts the first answer."
 
 
 def test_a_figure_that_cannot_be_drawn_says_why():

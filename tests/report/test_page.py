@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from interp.charts.theme import Axis, dots, lines
 from interp.report import explorer
 from interp.report.comparison import render_comparison
 from interp.report.explorer import explorer_sample, mark
 from interp.report.figures import available, figure_names
+from interp.report.layout import _says_nothing
 from interp.stats.tables import Tables
 from tests.report.runs import finished, free_form, report, simulated, standard, summarize, without
 from tests.stats.simulated import simulated_run
@@ -25,13 +27,29 @@ def data(html):
     return json.loads(re.search(r'id="data">(.*?)</script>', html)[1])
 
 
-def test_the_report_opens_with_the_findings_and_gives_reasons_for_what_is_missing():
+def test_the_report_opens_with_its_claims_and_says_what_was_left_out():
     tables = simulated(12, under_rate=0, failed=1, layers=3)
     text = re.sub(r"<[^>]*>", "", report(tables).partition('id="data"')[0])
     first = summarize(tables)["findings"][0]["text"]
     assert text.index(first) < text.index("Accuracy by length")
     assert "1 × The server answered 500." in text
-    assert re.search(r"under-executes\s+the outcome does not vary", text)
+
+
+@pytest.mark.parametrize(
+    ("marks", "reference", "left_out"),
+    [
+        ([(0.5, 0.45, 0.55)], None, True),
+        ([(0, 0, 0.43), (0.2, 0, 0.6)], None, True),
+        ([(0, 0, 0.01), (0, 0, 0.01)], None, False),
+        ([(0.1, 0, 0.4), (0.9, 0.6, 1)], None, False),
+        ([(0.8, 0.6, 1), (0.8, 0.6, 1)], 0.5, False),
+    ],
+)
+def test_a_single_dot_or_nothing_but_whiskers_is_left_out(marks, reference, left_out):
+    numbers = pd.DataFrame(marks, columns=["estimate", "low", "high"]).reset_index()
+    for draw in (dots, lines):
+        figure = draw(numbers, "index", "", Axis("", reference=reference))
+        assert _says_nothing(numbers, figure) == left_out
 
 
 def test_the_breakdown_comes_with_and_without_non_finite_results():
@@ -42,10 +60,7 @@ def test_the_breakdown_comes_with_and_without_non_finite_results():
         correct=[False, False, True, False],
     )
     table = report(finished({"problems": problems}, info)).partition("By operation")[2]
-    heads, accuracy = (
-        re.findall(r"<t[hd]\b[^>]*>([^<]*)", row)[1:] for row in table.split("</tr>")[:2]
-    )
-    cells = dict(zip(heads, accuracy, strict=True))
+    cells = dict(re.findall(r"<dt>(.*?)</dt><dd>([^<]*)", table.partition("</dl>")[0]))
     assert (cells["divide"], cells["divide, finite only"]) == ("50%", "100%")
 
 

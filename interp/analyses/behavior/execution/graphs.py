@@ -84,7 +84,9 @@ def _graph(problem: Row, steps: Mapping[int, Row], bands: Sequence[Row]) -> Iter
         for name, value, kind in dict.fromkeys(made.inputs):
             inputs[name] = _label({"name": name, "value": str(value)}, "value")
             yield {"step": number, "source": 0, "kind": kind, "label": inputs[name]}
-    yield from (band | {"label": inputs.get(band.get("label"), band.get("label"))} for band in bands)
+    yield from (
+        band | {"label": inputs.get(band.get("label"), band.get("label"))} for band in bands
+    )
 
     given, right = problem.get("first_answer"), problem.get("correct")
     state = {True: "right", False: "inherited", None: "written"}[right] if given else "missing"

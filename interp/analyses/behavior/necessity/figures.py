@@ -125,8 +125,8 @@ CHARTS: tuple[Chart[Any], ...] = (
     Chart(
         "necessity_by_position",
         "Necessity by position: deletion beside edit",
-        "If only the last step matters when [deleted], the answer is a copy of the last number. The "
-        "result does not depend on [dead steps], so any effect there is not the procedure's.",
+        "If only the last step matters when [deleted], the answer is a copy of the last number. "
+        "The result does not depend on [dead steps], so any effect there is not the procedure's.",
         ("steps",),
         necessity_by_position,
         lambda numbers: draw_necessity(numbers, "liveness"),
@@ -134,8 +134,8 @@ CHARTS: tuple[Chart[Any], ...] = (
     Chart(
         "prefill_effects",
         "What each change to the steps does",
-        "[Unchanged] steps give the noise floor. A model that follows an [unrelated last number] is "
-        "copying, not computing.",
+        "[Unchanged] steps give the noise floor. A model that follows an [unrelated last number] "
+        "is copying, not computing.",
         ("interventions",),
         _prefill_effects,
         lambda numbers: dots(
