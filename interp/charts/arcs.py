@@ -1,7 +1,6 @@
 """Two graphs over the same steps, drawn back to back so that any difference breaks the symmetry."""
 
 from collections.abc import Iterator, Mapping
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -55,11 +54,10 @@ def back_to_back(rows: pd.DataFrame, left: str, right: str) -> go.Figure:
     for kind, (_, name, _) in EDGES.items():
         for place, edge in enumerate(edges[edges["kind"] == kind].to_dict("records")):
             data.append(_arc(edge, longest) | {"name": name, "showlegend": place == 0})
-    for _, fill, border, _, name in filter(
-        itemgetter(4), map(_NODES.__getitem__, nodes["kind"].unique())
-    ):
+    for kind in nodes["kind"].unique():
+        _, fill, border, _, name = _NODES[kind]
         box = {"symbol": "square", "size": 12, "color": fill, "line": {"color": border, "width": 1}}
-        data.append({"x": [None], "y": [None], "mode": "markers", "marker": box, "name": name})
+        data += [{"x": [None], "mode": "markers", "marker": box, "name": name}] * bool(name)
     parts = [part for node in [*prompt, *nodes.to_dict("records")] for part in _node(node)]
     texts = [
         _text(-_INNER, -len(given), f"<b>{left}</b>", INK) | {"xanchor": "right"},

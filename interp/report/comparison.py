@@ -23,16 +23,13 @@ def comparison_conclusion(runs: Runs, summaries: Mapping[str, Mapping[str, Any]]
 
 def render_comparison(runs: Runs, summaries: Mapping[str, Mapping[str, Any]]) -> str:
     """Runs side by side, in the given order. Differences are taken from the first."""
-    each = [settings(tables.info) for tables in runs.values()]
-    names = dict.fromkeys(name for values in each for name in values)
-    rows = {name: [values.get(name) for values in each] for name in names}
     return render(
         "comparison.html",
         runs.values(),
-        list(available(runs)),
+        available(runs),
         {},
         conclusion=comparison_conclusion(runs, summaries),
         summaries={name: summaries[name] for name in runs},
-        models={name: tables.info.get("model") or {} for name, tables in runs.items()},
-        differences={name: values for name, values in rows.items() if len(set(values)) > 1},
+        models={name: tables.model for name, tables in runs.items()},
+        settings=[settings(tables.info) for tables in runs.values()],
     )

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -22,7 +23,6 @@ from interp.report.panels import cell
 from interp.report.paths import Shortener
 from interp.report.terminal import run_title
 from interp.stats.tables import Tables
-from interp.stats.wording import TOO_FEW
 
 # A finding's intervals, which the page sets more lightly than its claim.
 _ASIDE = re.compile(r"(\([^()]*\b(?:CI |n = |no interval)[^()]*\))")
@@ -33,7 +33,7 @@ _LONG_WHISKER = 0.25
 def render(
     template: str,
     runs: Iterable[Tables],
-    drawn: Sequence[tuple[Chart[Any], pd.DataFrame]],
+    drawn: Iterable[tuple[Chart[Any], pd.DataFrame]],
     data: Mapping[str, Any],
     **context: Any,
 ) -> str:
@@ -53,19 +53,16 @@ def render(
         # What is marked safe is a script, or the output of a macro, which has been through here.
         finalize=lambda value: value if hasattr(value, "__html__") else shortener.prose(str(value)),
     )
-    environment.filters |= {"words": _words, "interval": _interval}
     environment.filters["asides"] = lambda text: _ASIDE.split(shortener.prose(text))
     environment.filters["run_title"] = run_title
-    style = {"layout": theme.LAYOUT, "muted": theme.MUTED, "dark": theme.DARK}
+    style = {"layout": theme.LAYOUT, "dark": theme.DARK}
+    data = {"figures": figures, "lists": list(marks.lists), "theme": style, **data}
     return environment.get_template(template).render(
         titles=SECTIONS,
         featured_section=FEATURED,
-        measures=catalog.measures(),
         headlines={name: m.title for name, m in catalog.measures().items() if m.headline},
         figures=figures,
-        data=to_json(
-            shortener.data({"figures": figures, "lists": marks.lists, "theme": style, **data})
-        ),
+        data=to_json(shortener.data(data)),
         plotly=get_plotlyjs(),
         **context,
     )
@@ -76,12 +73,9 @@ def _says_nothing(numbers: pd.DataFrame, figure: go.Figure) -> bool:
     if "low" not in numbers:
         return False
     rules = [rule.y0 if "domain" in rule.xref else rule.x0 for rule in figure.layout.shapes]
-    levels, (low, high) = (
-        [*numbers["estimate"], *rules],
-        numbers[["low", "high"]].astype(float).T.values,
-    )
+    levels, low, high = [*numbers["estimate"], *rules], numbers["low"], numbers["high"]
     tells = (low > min(levels)) | (high < max(levels)) | (high - low < _LONG_WHISKER)
-    return len(numbers) == 1 or (numbers["low"].notna().any() and not tells.any())
+    return len(numbers) == 1 or (low.notna().any() and not tells.any())
 
 
 def _for_page(chart: Chart[Any], numbers: pd.DataFrame, figure: go.Figure) -> dict[str, Any]:
@@ -103,21 +97,6 @@ def _for_page(chart: Chart[Any], numbers: pd.DataFrame, figure: go.Figure) -> di
 def settings(info: Mapping[str, Any]) -> dict[str, str]:
     """`run.json` as flat names and text."""
     flat = pd.json_normalize(dict(info)).to_dict("records")
-    return {
-        str(name): value
-        if isinstance(value, str)
-        else json.dumps(value, default=str, ensure_ascii=False)
-        for row in flat
-        for name, value in row.items()
-        if value is not None
-    }
-
-
-def _words(name: object) -> str:
-    return str(name).replace("_", " ")
-
-
-def _interval(row: Mapping[str, Any], form: str = ".2f") -> str:
-    if pd.isna(row["low"]) or pd.isna(row["high"]):
-        return TOO_FEW
-    return f"{row['low']:{form}} to {row['high']:{form}}"
+    as_json = partial(json.dumps, default=str, ensure_ascii=False)
+    known = ((name, value) for row in flat for name, value in row.items() if value is not None)
+    return {str(name): value if isinstance(value, str) else as_json(value) for name, value in known}

@@ -14,11 +14,7 @@ class Marks:
 
     def __init__(self, shown: Mapping[str, int]):
         self._shown = shown
-        self._lists: dict[tuple[int, ...], int] = {}
-
-    @property
-    def lists(self) -> list[tuple[int, ...]]:
-        return list(self._lists)
+        self.lists: dict[tuple[int, ...], int] = {}
 
     def of(self, numbers: pd.DataFrame) -> list[Any] | None:
         """By row: the problems that it counts and, of a share, those that it holds for."""
@@ -37,9 +33,5 @@ class Marks:
         first = dict(zip(problems[::-1].tolist(), steps[::-1].tolist(), strict=True))
         shown = sorted((self._shown[name], first[name]) for name in first.keys() & self._shown)
         places, opened = tuple(place for place, _ in shown), tuple(step for _, step in shown)
-        if len(set(opened)) == 1:
-            opened = opened[:1]
-        return [
-            len(first),
-            *(self._lists.setdefault(x, len(self._lists)) for x in (places, opened)),
-        ]
+        both = places, opened[:1] if len(set(opened)) == 1 else opened
+        return [len(first), *(self.lists.setdefault(one, len(self.lists)) for one in both)]
