@@ -66,16 +66,6 @@ def claims(tables: Tables) -> Iterator[Claim]:
             )
 
 
-def not_estimable(tables: Tables) -> list[dict[Any, Any]]:
-    """The signals that have no estimate for an outcome, grouped by the reason."""
-    if "associations" not in tables:
-        return []
-    rows = tables.read("associations", ["outcome", "reason", "signal"]).dropna()
-    rows = rows.replace({"outcome": _labels(BEHAVIORS)})
-    signals = rows.groupby(["outcome", "reason"], sort=False)["signal"].unique().map(list)
-    return signals.reset_index().to_dict("records")
-
-
 def _numbers(tables: Tables, behavior: Behavior) -> pd.DataFrame:
     signals = [s for a in catalog.analyses() for s in a.signals if behavior.name in s.against]
     rows = tables.read("associations", outcome=behavior.labels)

@@ -231,13 +231,15 @@ def _by_layer(runs: Runs) -> pd.DataFrame:
     spec = CurveSpec("lens.logprob", filters={"target": "written", "lens": "logit"})
     with suppress(InterpError):
         if all("lens" in tables for tables in read.values()):
-            return compare_curves(read, spec).difference().data
+            numbers = compare_curves(read, spec).difference().data
+            return numbers.assign(reference=f"Minus {next(iter(runs))}")
     return pd.DataFrame()
 
 
 def _draw_differences(numbers: pd.DataFrame) -> go.Figure:
-    axes = dict.fromkeys(_axes(), Axis("Difference", reference=0))
-    return dots(numbers, "run", "Run", axes, panel="measure")
+    axes = {title: Axis("Difference", axis.rate, reference=0) for title, axis in _axes().items()}
+    numbers = numbers.assign(pair=numbers["run"] + " minus " + numbers["reference"])
+    return dots(numbers, "pair", "Runs", axes, "run", "measure")
 
 
 COMPARISONS: tuple[Chart[Runs], ...] = (
@@ -247,7 +249,7 @@ COMPARISONS: tuple[Chart[Runs], ...] = (
         "Each run on its own problems. Where the problems differ, so may the measures.",
         ("problems",),
         _overall,
-        lambda numbers: dots(numbers, "run", "Run", _axes(), panel="measure"),
+        lambda numbers: dots(numbers, "run", "Run", _axes(), "run", "measure"),
         compares=True,
         section="measures",
     ),

@@ -9,7 +9,7 @@ from interp.analyses.behavior.execution.claims import provoked_note
 from interp.analyses.circuits.cycle.ranking import stage_heads
 from interp.analyses.circuits.cycle.stops import stop_choice
 from interp.analyses.circuits.edges import Head
-from interp.analyses.circuits.heads import top_heads
+from interp.analyses.circuits.heads import head_names, top_heads
 from interp.analyses.circuits.nodes import Node, prompt_nodes
 from interp.analyses.decisions import Decision, decisions
 from interp.analyses.framework.claims import Claim
@@ -211,11 +211,16 @@ def _marks(tables: Tables, rows: pd.DataFrame) -> pd.DataFrame:
     rows["step"] = rows["step"] + rows["stage"].isin(["stop"])
     rows["step"] = rows["step"].where(rows["step"] <= rows["num_steps"])
     rows = rows.drop_duplicates(STEP)
-    percent = (100 * rows["cause_attention"]).round().astype("Int64").astype("string")
+    heads = {stage: head_names(top, ", ") for stage, top in _top_heads(tables).items()}
+    looking = "heads " + rows["stage"].map(heads).astype("string") + " look most at "
+    due, most = (
+        (100 * rows[column]).map(" ({:.0f}%)".format, na_action="ignore").astype("string")
+        for column in ("attention", "cause_attention")
+    )
     marks = {
         "": "went wrong " + rows["stage"].map(PLACES).astype("string") + "; due: " + rows["due"],
-        "keys_": "what it should read",
-        "cause_": "the top heads look most at " + rows["cause"] + " (" + percent + "%)",
+        "keys_": "what it should read" + due.fillna(""),
+        "cause_": looking + rows["cause"] + most,
     }
     return pd.concat(
         rows[STEP].assign(start=rows[f"{kind}start"], end=rows[f"{kind}end"], mark=mark)
