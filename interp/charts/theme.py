@@ -165,7 +165,7 @@ def bars(
             "type": "bar",
             "x": [label(value) for value in rows[x]],
             "y": _list(rows["estimate"]),
-            "marker": {"color": shade, "opacity": 0.85},
+            "marker": {"color": shade, "opacity": 0.85, "line": {"color": shade, "width": 1.5}},
             "error_y": _whiskers(rows, INK),
             **_marks(rows, index, {x: x_title}, y, panel),
         }

@@ -36,7 +36,7 @@ def _chart(analysis: Analysis, name: str) -> Chart[Any]:
 #: Titles, in the report's order.
 SECTIONS = {FEATURED: ""} | {
     name: name.replace("_", " ").capitalize()
-    for name in (*registry.NAMES, associations.SECTION, *comparison.SECTIONS)
+    for name in (*comparison.SECTIONS, *registry.NAMES, associations.SECTION)
 }
 _CHARTS = [
     *comparison.COMPARISONS,

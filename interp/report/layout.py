@@ -60,7 +60,7 @@ def render(
     return environment.get_template(template).render(
         titles=SECTIONS,
         featured_section=FEATURED,
-        headlines={name: m.title for name, m in catalog.measures().items() if m.headline},
+        headlines={name: m for name, m in catalog.measures().items() if m.headline},
         figures=figures,
         data=to_json(shortener.data(data)),
         plotly=get_plotlyjs(),

@@ -68,7 +68,7 @@ _STANDARD = {
     "edit_agreement": (
         {"measure": "answer changed", "executor": "should stay"},
         lambda: rows(
-            "interventions", "kind == 'edit' and position < 0 and ~predicted_change and changed"
+            "interventions", "kind == 'edit' and ~predicted_change and changed"
         ),
     ),
     "edit_matrix": (

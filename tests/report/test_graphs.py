@@ -78,7 +78,7 @@ def test_every_mistake_is_named_and_the_first_is_marked(tmp_path):
     }
     both = "read S1 (4) in place of S3 (11); got 12 from 4 and 7, which is a wrong result."
     assert stories(tables, "both")[2] == (both, first)
-    copied = "took the operands of step 1's line; read S1 (4) in place of S3 (11)."
+    copied = "took the operands of step 1's line; named and read S1 (4) in place of S3 (11)."
     assert stories(tables, "copied")[2] == (copied, first)
     assert stories(tables, "skipped") == {2: ("was skipped.", "first mistake")}
     assert stories(tables, "right") == {}

@@ -202,8 +202,12 @@ if (data.problems.length) {
 
   const featured = data.problems.find((problem) => problem.problem_id === data.featured);
   if ($("featured-graph") && featured) {
-    fill($("featured-graph"), graphView(featured, $("featured-graph").clientWidth));
-    showFirstMistake($("featured-graph"));
+    const drawFeatured = () => {
+      fill($("featured-graph"), graphView(featured, $("featured-graph").clientWidth));
+      showFirstMistake($("featured-graph"));
+    };
+    drawFeatured();
+    NARROW.addEventListener("change", drawFeatured);
     onChoice($("featured-graph"), (step) => {
       go({ problem: featured.problem_id, step });
       scrollToSection();

@@ -50,6 +50,8 @@ def _by_length(tables: Tables, observed: Observations, column: str, *names: str)
 
 def _draw_by_length(numbers: pd.DataFrame, y: Axis, panel: str | None = None) -> go.Figure:
     color = "look_back" if "look_back" in numbers else None
+    if panel and numbers[panel].is_unique:
+        return dots(numbers, panel, panel.capitalize(), y)
     return lines(numbers, "num_steps", LENGTH, y, color, panel)
 
 

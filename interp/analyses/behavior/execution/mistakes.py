@@ -83,7 +83,8 @@ def _review(
         made.mistakes.append(f"took the operands of step {nearest}'s line")
     kinds = [(name, "used") for name in restated]
     # An operand that has the right name and the wrong value stands for that name.
-    for operand in sorted(strays, key=lambda operand: operand.name not in missed)[: len(missed)]:
+    missed.sort(key=lambda name: name in names)
+    for operand in strays[: len(missed)]:
         missed.remove(due := operand.name if operand.name in missed else missed[0])
         holders = [name for name in values if _is_fetch_of(name, operand, values)] or [
             name for name, held in values.items() if _is_same(operand.value, held)
@@ -114,7 +115,8 @@ def _misread(operand: Operand, holders: list[str], due: str, values: Mapping[str
     source = " or ".join(holders[-3:]) or "a value that nothing before it holds"
     if shown is None:
         return f"named {operand.name} in place of {due} ({wanted})"
-    named = f"named {operand.name} and " * (operand.name not in (None, due, *holders))
+    named = "named and " if operand.name in holders else f"named {operand.name} and "
+    named *= operand.name not in (None, due)
     return f"{named}read {source} ({read}) in place of {due} ({wanted})"
 
 

@@ -65,10 +65,13 @@ def _prefill_effects(tables: Tables) -> pd.DataFrame:
 
 
 def _edit_agreement(tables: Tables) -> pd.DataFrame:
-    rows = step_prefills(tables, "edit").query("position == 'earlier'").copy()
+    rows = step_prefills(tables, "edit").dropna(subset=["changed", "predicted_change"])
+    rows = rows[(rows["position"] == "earlier") | ~rows["predicted_change"]].copy()
+    # Both bars count the same edits, and one that leaves no answer has not the executor's.
+    rows["follows_executor"] = rows["follows_executor"].fillna(False)
     rows["executor"] = rows["predicted_change"].map({True: "should change", False: "should stay"})
     outcomes = {"answer changed": "changed", "answer equals the executor's": "follows_executor"}
-    return means(rows.dropna(subset=list(outcomes.values())), outcomes, ["executor"])
+    return means(rows, outcomes, ["executor"])
 
 
 def _edit_matrix(tables: Tables) -> pd.DataFrame:

@@ -161,8 +161,8 @@ _CHARTS = (
         "stop_hazard",
         "stop_hazard",
         "Where it leaves steps out",
-        "The share that stop or skip a line after so many true steps. A short example, or none, "
-        "is given on purpose to provoke stops.",
+        "The share that stop or skip a line after so many true steps. A [short example] is given "
+        "on purpose to provoke stops. Having [no example] provokes them too.",
         _hazard,
         lambda frame: bars(
             frame, "step", "True steps given", Axis("Share that stop", rate=True), "kind", "prompt"

@@ -12,7 +12,7 @@ from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
 from interp.charts.chart import Chart
 from interp.charts.frames import means
-from interp.charts.theme import Axis, bars
+from interp.charts.theme import Axis, dots
 from interp.stats.intervals import NATS, SHARE, Estimate, mean_interval
 from interp.stats.responses import require
 from interp.stats.result import (
@@ -153,14 +153,14 @@ def _numbers(tables: Tables) -> pd.DataFrame:
 
 def _draw(frame: pd.DataFrame) -> go.Figure:
     axis = Axis("Test responses", rate=True)
-    return bars(frame, "measure", "Outcome", axis, "condition", controls=("unguided", "random"))
+    return dots(frame, "measure", "Outcome", axis, "condition", controls=("unguided", "random"))
 
 
 _CHART = Chart(
     "repair",
     "What guiding the heads gains",
-    "The same problems with no guidance, with random heads guided, with an early answer forbidden, "
-    f"and with one stage's heads or all of them guided. {FORMAT_NOTE}",
+    "The same problems under each condition. [Random] heads of the same layers are the control. "
+    f"[Forbid] rules out an early answer. {FORMAT_NOTE}",
     ("repair_runs",),
     _numbers,
     _draw,
