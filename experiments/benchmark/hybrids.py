@@ -1,6 +1,6 @@
 """A necessity study on tiny random models of Qwen3.5's and gpt-oss's shapes, beside `generate`.
 
-python -m experiments.benchmark.hybrids [--width 128] [--steps 5] [--n 4] [--repeats 3]
+python -m experiments.benchmark.hybrids [--width 256] [--steps 5] [--n 4] [--repeats 3] [--model NAME]
 
 A random model writes no steps, so the study is of the worked solutions. `interp` does all of it.
 transformers only continues the same prefills, in batches of 16 of similar length, and for no more
@@ -85,14 +85,15 @@ def batched(plain: Any, traces: list[interp.Trace]) -> tuple[float, int, int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in {"width": 128, "steps": 5, "n": 4, "repeats": 3}.items():
+    for name, default in {"width": 256, "steps": 5, "n": 4, "repeats": 3}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--model", nargs="+", choices=shapes(1), default=list(shapes(1)))
     options = parser.parse_args()
     torch.set_num_threads(1)
     problems = interp.problems("arithmetic", steps=options.steps, n=options.n)
     print("model,seconds,generate_seconds,gain,tokens,generate_tokens,same_texts,texts")
-    for family, shape in shapes(options.width).items():
-        plain = tiny.tiny_model(family, **shape)
+    for family in options.model:
+        plain = tiny.tiny_model(family, **shapes(options.width)[family])
         # transformers has only eager attention for sinks on a CPU.
         plain.set_attn_implementation("eager" if family == "gpt_oss" else "sdpa")
         ours, theirs = [], []

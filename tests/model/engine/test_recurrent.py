@@ -12,6 +12,7 @@ from interp.model.base import Prompt, Request
 from interp.model.engine import recurrent
 from interp.model.taps import Tapped
 from tests import tiny
+from tests.model.engine.test_in_place import kernel  # noqa: F401
 
 pytestmark = pytest.mark.slow
 
@@ -86,6 +87,26 @@ def test_any_branch_is_right_in_small_passes_and_with_room_for_few_states(pair, 
             assert_close(engine.anatomy.logits(states), expected, **CLOSE)
         assert len(model.recurrence.states) <= 6
     model.reset(in_place=False)
+
+
+def test_attention_in_place_gives_the_same_text(pair, kernel):  # noqa: F811
+    plain, engine = pair
+    engine._model.reset(in_place=True)
+    (completion,) = engine.generate([Request(Prompt((), LINE), max_tokens=4)])
+    engine._model.reset(in_place=False)
+    assert completion.ids == tiny.greedy(plain, engine.tokenizer.ids(LINE), 4)
+    assert kernel.calls >= 4
+
+
+def test_an_overflow_spoils_only_what_follows_it_in_its_own_row(pair):
+    model = Model(pair[1])
+    trace, where = model.trace(LINE, LINE), at(positions=[-4, -1])
+    sound = Hook("blocks.0.hook_resid_pre", lambda x: x, at(positions=range(-5, 0)))
+    broken = Hook("blocks.0.hook_resid_pre", lambda x: x * torch.inf, at(positions=-2))
+    spoiled, beside = model.logits([trace] * 2, where, [[sound, broken], [sound]])
+    assert_close(beside, model.logits(trace, where), **CLOSE)
+    assert_close(spoiled[0], beside[0], **CLOSE)
+    assert spoiled[1].isnan().all()
 
 
 def test_hooks_reads_and_gradients_equal_the_plain_paths(pair):
