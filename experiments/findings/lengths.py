@@ -20,7 +20,7 @@ from interp.runs.guiding import stored_guide
 
 RESPONSES = Path(__file__).parents[2] / "data/findings/responses.csv"
 #: No study that chose heads or a method has used this seed.
-SEED = 7
+SEED = 8
 _AT_ONCE = 10
 
 
@@ -30,7 +30,7 @@ def outcome(trace: interp.Trace) -> dict[str, object]:
     row["first_error"] = next((decision.stage for decision in made if not decision.right), None)
     for stage in ("instruction", "fetch", "result"):
         rights = [decision.right for decision in made if decision.stage == stage]
-        row |= {f"{stage}s": len(rights), f"right_{stage}s": sum(rights)}
+        row |= {f"{stage}_choices": len(rights), f"{stage}_right": sum(rights)}
     return row
 
 
@@ -55,6 +55,7 @@ def main(path: Path, sizes: Sequence[str], family: str, conditions: Sequence[str
         for start, condition in product(range(0, len(problems), _AT_ONCE), conditions):
             keys = {"model": Path(run.info["model"]["name"]).name, "family": family, "steps": steps}
             keys |= {"heads_from": run.table("problems")["family"][0], "condition": condition}
+            keys["seed"] = SEED
             done = pd.read_csv(RESPONSES) if RESPONSES.exists() else pd.DataFrame(columns=[*keys])
             done = set(done[done[[*keys]].eq(keys).all(axis=1)].get("problem_id", ()))
             if due := [p for p in problems[start : start + _AT_ONCE] if p.id not in done]:

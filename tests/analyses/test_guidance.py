@@ -96,6 +96,15 @@ def test_after_a_wrong_branch_it_follows_the_lines_that_the_model_ran(model):
     assert has_steps_left(model.trace(problem, text)) and not has_steps_left(trace)
 
 
+def test_a_numbered_label_is_left_to_the_model(model):
+    (problem,) = interp.problems(steps=3, n=1)
+    trace = model.trace(problem, problem.solution())
+    lines = [
+        trace.text[: trace.tokens.ends[query]] for query in pointed(trace, next_of_instruction)
+    ]
+    assert lines and all("=" in text.rpartition("\n")[2] for text in lines)
+
+
 def test_it_follows_the_name_and_the_value_that_the_model_wrote(model):
     (problem,) = interp.problems(steps=4, n=1)
     text = "Step 1: S3 = S1 + S2 = 1 + 2 = 777\nStep 2: S4 = S3 * S3 = 777 * 777 = 5\n"

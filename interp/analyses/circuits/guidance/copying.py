@@ -3,6 +3,7 @@
 Nothing here reads a step's true value, or what a step truly reads.
 """
 
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -25,6 +26,8 @@ from interp.reading.sentences import Span
 from interp.reading.vocabulary import Vocabulary
 
 _ANSWER = "<answer>"
+#: The start of a numbered instruction, as "Step 5: S7 =" or "5.".
+_COUNTED = re.compile(r"(?:step *)?\d+[.:)](?: *\w+ *=(?!=))?", re.I)
 
 
 class _Question(NamedTuple):
@@ -88,7 +91,10 @@ def next_of_instruction(trace: Trace) -> list[int] | None:
     else:
         return None
     rest = rest_of_line(copied[start:end], begun)
-    return [_holding(trace, due[0] + end - len(rest))] if rest else None
+    # A model counts by itself, and pointing at a step's label can make it stop a step early.
+    if not rest or ((label := _COUNTED.match(copied)) and end - len(rest) < label.end()):
+        return None
+    return [_holding(trace, due[0] + end - len(rest))]
 
 
 def next_of_value(trace: Trace) -> int | None:
