@@ -112,16 +112,13 @@ def run(
     """Run a study and write its report. The same command goes on after an interruption."""
     loaded = load_study(study, _given(options))
     with _lasting_objects():
-        from interp.runs.estimate import Forecast
-        from interp.runs.launch import check_study, default_folder, run_models
-        from interp.runs.models import model_name
+        from interp.runs.launch import check_study, default_folder, forecasts, run_models
         from interp.runs.results import Comparison, Run
         from interp.runs.runner import run_plan
 
         checked = check_study(loaded)
     if dry_run:
-        for plan, checkpoint in checked:
-            typer.echo(f"Model: {model_name(plan.study.model)}\n{Forecast(plan, checkpoint)}")
+        typer.echo("\n".join(forecasts(checked)))
         return
     out = out or default_folder(checked)
     if len(checked) == 1:

@@ -1,7 +1,8 @@
 """Several runs' curves together: their paired difference, and the layer at which they part."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -14,6 +15,7 @@ from interp.analyses.framework.curves import (
     estimate_curve,
     overlaid,
     plotted_curve,
+    value_axis,
 )
 from interp.charts.chart import Runs
 from interp.charts.plotted import Plotted
@@ -88,11 +90,21 @@ def compare_curves(runs: Runs, spec: CurveSpec) -> ComparedCurves:
             parts_at[name] = int(apart.min()) if len(apart) else None
     is_one_text = all(len(texts[first].merge(one)) == len(one) for one in texts.values())
     note = "on one text" if is_one_text else "each on its own responses"
-    shown, difference = plotted_curve(numbers, spec, note), None
+    shown, difference = plotted_curve(numbers, spec, value_axis(rows[first], spec), note), None
     if differences:
         axis = Axis(f"Difference from {label(first)}", reference=0)
-        difference = plotted_curve(overlaid(runs, differences), spec, f"minus {first}", axis)
+        difference = plotted_curve(overlaid(runs, differences), spec, axis, f"minus {first}")
+        difference = replace(difference, draw=partial(_draw_with_first, difference.draw, first))
     return ComparedCurves(shown.data, shown.title, shown.draw, parts_at, difference)
+
+
+def _draw_with_first(
+    draw: Callable[[pd.DataFrame], go.Figure], first: str, differences: pd.DataFrame
+) -> go.Figure:
+    """The first run lies at 0, so that every run keeps the color of its curve."""
+    zeros = differences[differences["run"] == differences["run"].iloc[0]]
+    zeros = zeros.assign(run=first, estimate=0.0, low=float("nan"), high=float("nan"))
+    return draw(pd.concat([zeros, differences], ignore_index=True))
 
 
 def _paired(

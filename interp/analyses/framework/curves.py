@@ -185,13 +185,8 @@ def _kinds(rows: pd.DataFrame, texts: Sequence[str], splits: Sequence[str]) -> l
     return kinds
 
 
-def curve_numbers(tables: Tables, spec: CurveSpec) -> pd.DataFrame:
-    """The mean at each layer in each group, with an interval by problem and its `Cases`."""
-    rows, splits = curve_rows(tables, spec)
-    return estimate_curve(rows, splits, spec)
-
-
 def estimate_curve(rows: pd.DataFrame, splits: Sequence[str], spec: CurveSpec) -> pd.DataFrame:
+    """The mean at each layer in each group, with an interval by problem and its `Cases`."""
     keys = [*splits, "layer"]
     if lists := [name for name in (*splits, *spec.match) if is_list_like(rows[name].iloc[0])]:
         raise InterpError(f"The column {lists[0]!r} holds lists, so it cannot split a curve.")
@@ -243,18 +238,22 @@ def _matched(rows: pd.DataFrame, keys: Sequence[str], spec: CurveSpec) -> pd.Dat
 
 
 def curve(tables: Tables, spec: CurveSpec) -> Plotted:
-    return plotted_curve(curve_numbers(tables, spec).drop(columns=CASES), spec)
+    rows, splits = curve_rows(tables, spec)
+    numbers = estimate_curve(rows, splits, spec).drop(columns=CASES)
+    return plotted_curve(numbers, spec, value_axis(rows, spec))
 
 
-def plotted_curve(
-    numbers: pd.DataFrame, spec: CurveSpec, note: str = "", axis: Axis | None = None
-) -> Plotted:
+def value_axis(rows: pd.DataFrame, spec: CurveSpec) -> Axis:
+    name = label(str(spec.measure).partition(".")[2]) + " (transformed)" * bool(spec.transform)
+    is_share = _unit(rows["estimate"], spec) == SHARE
+    return Axis(f"Share where {name} is true" if is_share else f"Mean {name}", rate=is_share)
+
+
+def plotted_curve(numbers: pd.DataFrame, spec: CurveSpec, axis: Axis, note: str = "") -> Plotted:
     named = {name: value for name, value in spec.filters.items() if name != "layer"}
     chosen = [f"{name} {value}" for name, value in named.items() if not callable(value)]
     chosen += [f"matched by {name}" for name in spec.match] + [note] * bool(note)
     title = f"{spec.measure} by layer" + f" ({', '.join(chosen)})" * bool(chosen)
-    column = str(spec.measure).partition(".")[2]
-    axis = axis or Axis(f"Mean {label(column)}" + " (transformed)" * bool(spec.transform))
     return Plotted(numbers, title, partial(draw_curve, y=axis, by=spec.by))
 
 
@@ -326,7 +325,7 @@ def curve_chart(
         for heading, spec in specs.items():
             with suppress(NothingToShow, NotEstimable):
                 sampled = replace(spec, filters={**sample_filter(tables), **spec.filters})
-                parts[heading] = curve_numbers(tables, sampled)
+                parts[heading] = estimate_curve(*curve_rows(tables, sampled), sampled)
         numbers = stack(parts, "measure")
         if numbers.empty:
             return numbers

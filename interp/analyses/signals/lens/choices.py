@@ -71,4 +71,13 @@ def _decoys(
         # A wrong value may be read after its first digit, so its decoys differ in all of them.
         like = decision.step, decision.written, rng, decision.right is False
         texts = [trace.problem.other_value(*like) for _ in range(_DRAWS)]
+        # Small first digits are the commonest, and early layers favor them by habit. So the first
+        # text, which is the decoy, starts as another of the response's values does.
+        starts = [_start(other.written) for other in made if other.stage == decision.stage]
+        start = rng.choice([one for one in starts if one != _start(decision.written)] or [""])
+        texts.sort(key=lambda text: _start(text) != start)
     return [text for text in dict.fromkeys(texts) if text and text != decision.written]
+
+
+def _start(value: str | None) -> str:
+    return (value or "").lstrip("-")[:1]
