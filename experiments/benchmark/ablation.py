@@ -15,6 +15,7 @@ from contextlib import nullcontext
 from unittest.mock import patch
 
 import interp
+from interp.families.drafts import imitation
 from interp.model.engine import attention, tails
 from interp.model.engine.acceptance import AcceptanceRates
 
@@ -34,6 +35,8 @@ WITHOUT = {
     "acceptance (drafts of 4)": lambda: patch.object(
         AcceptanceRates, "worthwhile", lambda self, row, draft, overhead: min(len(draft), 4)
     ),
+    # Drafts keep to the procedure, even where the model has left it for a pattern of its own.
+    "habits": lambda: patch.object(imitation, "best_habits", lambda *_: {}),
     # The kernel of tails.py stays, but every key is gathered into a tile.
     "tails in place": lambda: patch.object(tails, "_SHORTEST", 10**9),
     # All of tails.py is left out, so attention goes through the tiles' fused kernel.
