@@ -3,6 +3,9 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 PYTEST := $(BIN)/pytest --numprocesses logical --maxprocesses 8
 LOWEST ?= build/lowest
+# For gpu-check: the PYTHON that was asked for, else that of .venv, else python3.
+EXISTING := $(if $(filter file,$(origin PYTHON)),$(firstword $(wildcard $(BIN)/python) $(PYTHON)),$(PYTHON))
+DEVICE ?= cuda
 
 .PHONY: gpu-check run test test-lowest check lint ruff
 
@@ -20,13 +23,15 @@ test-lowest: $(LOWEST)/installed
 check: ruff
 	$(PYTEST) -m "not slow"
 
-# Needs a CUDA card with 40 GB, and no network once the packages are installed.
-gpu-check: .venv/installed-dev
-	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no CUDA device.')"
-	HF_HUB_OFFLINE=1 $(BIN)/pytest -m cuda
-	mkdir -p runs
-	HF_HUB_OFFLINE=1 $(BIN)/python experiments/benchmark/benchmark.py --random-8b --repeats 1 \
-		--case "5 steps, generation" --scale 8 --max-tokens 64 --out runs/gpu-check.csv
+# Needs a CUDA card with 40 GB. It installs nothing, and its time limits add up to under ten minutes.
+# The timings are taken even if a test fails. DEVICE=cpu rehearses it on pretend cards and a tiny model.
+gpu-check: export HF_HUB_OFFLINE = 1
+gpu-check:
+	timeout 50 $(EXISTING) -c "import sys, pytest, torch; \
+		'$(DEVICE)' == 'cpu' or torch.cuda.is_available() or sys.exit('torch sees no CUDA device.')"
+	timeout 270 $(EXISTING) -m pytest -o addopts=--import-mode=importlib -W ignore::pytest.PytestUnknownMarkWarning \
+		-v tests/model/engine/test_cuda.py $(if $(filter cpu,$(DEVICE)),--pretend-cards); tests=$$?; \
+	timeout 270 $(EXISTING) -m experiments.gpu_check --device $(DEVICE) && exit $$tests
 
 lint: ruff
 	$(BIN)/mypy

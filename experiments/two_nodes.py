@@ -23,8 +23,10 @@ import pandas as pd
 # These addresses are reserved for examples, so no machine has them.
 HEAD, OTHER = "192.0.2.1", "192.0.2.2"
 NAMESPACES = {address: f"interp-{os.getpid()}-{address[-1]}" for address in (HEAD, OTHER)}
-STUDY = """--model faithful --family variables --steps 4 --n 24 --examples 0 --batch-size 2
-    --device cpu --dtype float32 --analyses necessity,lens,attention,attribution""".split()
+STUDY = (
+    "--model faithful --family variables --steps 4 --n 16 --examples 0 --batch-size 2 "
+    "--device cpu --dtype float32 --analyses necessity,lens,attention,attribution"
+)
 ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Without this, a process that has no address yet finds its own by a route to the internet.
@@ -121,13 +123,13 @@ def main() -> None:
         spread, alone = Path(scratch, "spread"), Path(scratch, "alone")
         for address in NAMESPACES:
             finish(python_on(address, __file__, address, scratch))
-        run = "-m", "interp", "run", *STUDY, "--out"
+        run = "-m", "interp", "run", *STUDY.split(), "--out"
         study = python_on(HEAD, *run, spread, "--workers", 2, "--ray-address", f"{HEAD}:6379")
 
         def parts() -> int:
             return len(list(spread.glob("parts/*.json")))
 
-        wait_until(lambda: parts() >= 4 and is_working(OTHER), study)
+        wait_until(lambda: parts() >= 2 and is_working(OTHER), study)
         kill_node(OTHER)
         before = parts()
         print(f"Killed a node at work, with {before} parts stored.", flush=True)

@@ -25,6 +25,10 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}.{item.path.stem}"))
 
 
+def pytest_addoption(parser):
+    parser.addoption("--pretend-cards", action="store_true", help="Rehearse the tests for CUDA.")
+
+
 def pytest_collection_finish():
     # The libraries' millions of objects are here to stay, so no collection need visit them.
     gc.freeze()
@@ -32,7 +36,7 @@ def pytest_collection_finish():
 
 def pytest_runtest_setup(item):
     shapes.calls.clear()
-    if item.get_closest_marker("cuda"):
+    if item.get_closest_marker("cuda") and not item.config.getoption("--pretend-cards"):
         import torch
 
         if not torch.cuda.is_available():

@@ -85,7 +85,8 @@ def ray_executor(plan: Plan, folder: RunFolder) -> Iterator[Executor]:
         raise error.cause if isinstance(error.cause, InterpError | OSError) else error from None
     except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError) as error:
         raise InterpError(
-            "A worker died while loading, or kept dying. Finished parts are stored; run again to go on."
+            "A worker died while loading, or kept dying. Finished parts are stored; run again to "
+            "go on."
         ) from error
     except ConnectionError as error:
         raise InterpError(

@@ -1,4 +1,4 @@
-"""Every analysis, from the study to the report, on a tiny model."""
+"""Every analysis, from the study to the report, on a tiny model over two pretend cards."""
 
 import json
 
@@ -9,6 +9,7 @@ import interp
 from interp.analyses.framework.selection import builtin_works, select
 from interp.analyses.registry import NAMES as ANALYSES
 from tests import tiny
+from tests.cards import pretend_cards
 from tests.runs.small import RELEASED
 from tests.scripted import SCHEMAS
 
@@ -34,7 +35,9 @@ HEADLINES += ["warning_auroc", "guided_accuracy"]
 def run(tmp_path_factory):
     """A study file of the first release, with every analysis that there is today."""
     out = tmp_path_factory.mktemp("procedures")
-    return interp.run(RELEASED / "procedures.toml", out=out, progress=False, analyses=ANALYSES)
+    options = {"progress": False, "analyses": ANALYSES, "device": "auto"}
+    with pretend_cards():
+        return interp.run(RELEASED / "procedures.toml", out=out, **options)
 
 
 def test_no_two_pieces_of_work_share_a_name():
@@ -47,12 +50,15 @@ def test_an_analysis_brings_what_it_needs():
 
 def test_every_table_is_written_and_opens_in_plain_pandas(run):
     # Heads are ranked apart only in a run without attribution, and arithmetic has every stage.
-    for name in SCHEMAS.keys() - {"dev_head_effects", "absent_stages"}:
+    # To forecast stops takes more of them than this study has.
+    for name in SCHEMAS.keys() - {"dev_head_effects", "absent_stages", "stop_forecasts"}:
         assert len(pd.read_parquet(run.path / f"{name}.parquet")), name
     for name, columns in CONTRACT.items():
         assert set(columns.split()) <= set(pd.read_parquet(run.path / f"{name}.parquet"))
     info = json.loads((run.path / "run.json").read_text())
-    assert (info["format_version"], info["dtype"], info["device"]) == (3, "float32", "cpu")
+    assert (info["format_version"], info["dtype"], info["device"]) == (3, "float32", "cuda")
+    # A mix of cards in a check on loading would give no error, but a slower path or a lost site.
+    assert (info["model"]["path"], info["model"]["lost_sites"]) == ("packed", {})
 
 
 def test_findings_has_every_headline(run):
@@ -103,6 +109,7 @@ def test_every_figure_is_a_public_function(run, monkeypatch):
 
 
 @pytest.mark.parametrize("family", ["llama", tiny.HYBRID])
+@pretend_cards()
 def test_a_model_that_writes_no_step_gives_reasons_and_no_crash(family, tmp_path):
     run = interp.run(
         model=tiny.tiny_model(family),

@@ -1,4 +1,4 @@
-"""Shares and shards, with no cluster. `test_resume.py` and `experiments/two_nodes.py` run real ones."""
+"""Shares and shards, with no cluster. `test_resume.py` runs a real one."""
 
 from types import SimpleNamespace
 
@@ -29,7 +29,7 @@ class Death(Exception):
 
 
 def replica(placed=True, dies=False):
-    """A call gives a function in place of Ray's reference, which ends once its replica is placed."""
+    """A function stands in for Ray's reference. It `ends` only if its replica is placed."""
 
     def method(fails):
         def remote(*_):

@@ -1,3 +1,7 @@
+"""What `make gpu-check` tests on a card. With --pretend-cards it is rehearsed on a CPU."""
+
+from contextlib import nullcontext
+
 import pytest
 import torch
 from torch.testing import assert_close
@@ -8,12 +12,25 @@ from interp.families.arithmetic.suites import bounded_problems
 from interp.families.prompts import Prompter
 from interp.model.base import Request
 from interp.model.checkpoint import Checkpoint
+from interp.model.engine import replay
 from interp.model.engine.hooked import HookedEngine
-from interp.model.engine.replay import _Card, capture
 from tests import tiny
+from tests.cards import pretend_cards
+from tests.model.engine.test_cards import assert_idle_hooks_change_nothing
+from tests.model.engine.test_in_place import kernel  # noqa: F401
+from tests.model.engine.test_replay import record
 from tests.runs.given import write_given
 
 pytestmark = pytest.mark.cuda
+
+
+@pytest.fixture(autouse=True)
+def pretend(request, monkeypatch):
+    if asked := request.config.getoption("--pretend-cards"):
+        monkeypatch.setattr(replay, "_Card", lambda _: None)
+        monkeypatch.setattr(replay, "capture", record)
+    with pretend_cards(spread=False) if asked else nullcontext():
+        yield asked
 
 
 def assert_same_results(gpu, cpu):
@@ -24,8 +41,9 @@ def assert_same_results(gpu, cpu):
     site = f"blocks.{cpu.anatomy.attention_layers[0]}.attn.hook_attn_scores"
     hooks = [interp.Hook(site, torch.neg, end)]
     keys = interp.at(positions=[range(20), range(20, len(trace.ids))])
+    streams = [f"blocks.{layer}.hook_resid_post" for layer in range(cpu.anatomy.layers)]
     there, here = (
-        (tiny.residuals(model, trace, end, hooks), model.attention(trace, end, keys, hooks))
+        (model.read(trace, streams, end, hooks), model.attention(trace, end, keys, hooks))
         for model in map(interp.Model, (gpu, cpu))
     )
     assert_close(there, here, atol=1e-3, rtol=1e-3, check_device=False)
@@ -44,17 +62,24 @@ def test_a_model_spread_over_the_cards(tiny_folder):
     assert_same_results(spread, tiny.tiny_engine())
 
 
-def test_every_analysis_runs_in_half_precision(tiny_folder, tmp_path):
-    data = write_given(tmp_path / "given.jsonl")
+def test_every_analysis_runs_in_half_precision(tiny_folder, tmp_path, unreported):
+    data = write_given(tmp_path / "given.jsonl", n=2)
     options = {"data": data, "given_responses": True, "max_tokens": 8, "analyses": list(ANALYSES)}
-    run = interp.run(model=tiny_folder, out=tmp_path / "run", **options)
-    assert run.info["device"] == "cuda"
-    assert getattr(torch, run.info["dtype"]).itemsize == 2
+    options |= {"device": "cuda", "dtype": "bfloat16", "examples": 0, "resamples": 2}
+    run = interp.run(model=tiny_folder, out=tmp_path / "run", limits={"jacobian_fit": 1}, **options)
+    assert (run.info["device"], run.info["dtype"]) == ("cuda", "bfloat16")
     assert run.table("lens")["logprob"].notna().all()
 
 
+@pytest.mark.parametrize("packed", [True, False])
+def test_a_hook_that_changes_nothing_changes_nothing(packed):
+    assert_idle_hooks_change_nothing(device="cuda", packed=packed)
+
+
 @pytest.mark.filterwarnings("error:Passes go on without CUDA graphs")
-def test_attention_in_place_equals_the_tiles_in_half_precision():
+def test_attention_in_place_equals_the_tiles_in_half_precision(pretend, request):
+    if pretend:
+        request.getfixturevalue("kernel")
     model = tiny.tiny_model(hidden_size=512, head_dim=128, initializer_range=0.05)
     engine = tiny.tiny_engine(model, device="cuda", dtype="float16")
     assert engine.describe()["attention_reason"] is None
@@ -71,12 +96,14 @@ def test_attention_in_place_equals_the_tiles_in_half_precision():
     assert_close(*logits, atol=0.03, rtol=0.03)
 
 
-def test_a_graph_follows_its_input_and_work_that_waits_for_the_card_is_refused():
+def test_a_graph_follows_its_input_and_work_that_waits_for_the_card_is_refused(pretend):
+    if pretend:
+        pytest.skip("only a card records a graph")
     device = torch.device("cuda", torch.cuda.device_count() - 1)
-    card, states = _Card(device), torch.ones(1, 2, device=device)
+    card, states = replay._Card(device), torch.ones(1, 2, device=device)
     with pytest.raises(RuntimeError, match="synchroniz"):
-        capture(lambda: states.sum().item(), card)
-    replay, (doubled, _) = capture(lambda: (2 * states, states[:, 0].isnan()), card)
+        replay.capture(lambda: states.sum().item(), card)
+    again, (doubled, _) = replay.capture(lambda: (2 * states, states[:, 0].isnan()), card)
     states.fill_(3)
-    replay()
+    again()
     assert doubled.tolist() == [[6, 6]]
