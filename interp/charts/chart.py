@@ -49,7 +49,8 @@ class Chart(Generic[Source]):
 
     def caption_for(self, numbers: pd.DataFrame) -> str:
         cells = numbers.select_dtypes(exclude="number").drop(columns=CASES, errors="ignore")
-        labels = re.sub("[_-]", " ", " ".join(map(str, {*numbers, *cells.to_numpy().flat}))).lower()
+        labels = " ".join({*map(str, [*numbers, *cells.to_numpy().flat])})
+        labels = re.sub("[_-]", " ", labels.lower())
         sentences = re.split(r"(?<=[.?]) ", self.caption)
         needed = {
             text: re.findall(r"\[(.*?)]", text.replace("-", " ").lower()) for text in sentences

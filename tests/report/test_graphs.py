@@ -88,7 +88,7 @@ def test_every_mistake_is_named_and_the_first_is_marked(tmp_path):
 
     # A user's family cannot be read again, and the tables still tell which step was read.
     unknown = tables.including({"problems": tables.read("problems").assign(family="mine")})
-    assert stories(unknown, "slip") == {3: ("read S4 (18) in place of S3 (11).", first)}
+    assert stories(unknown, "slip") == {3: ("read step 2 (18) in place of step 1 (11).", first)}
 
 
 def test_the_opening_example_has_an_error_that_its_answer_depends_on(tmp_path):

@@ -49,13 +49,13 @@ def review(row: Row, steps: Mapping[int, Row]) -> dict[int, Review]:
                 step = steps.get(written.number, {})
                 if written.value is not None and step.get("start") == written.start:
                     reviews[written.number] = _review(problem, written, step, values, row)
-                    values[step["name"]] = written.value
+                    values[problem.steps[written.number - 1].name] = written.value
     for number, step in steps.items():
         made = reviews.setdefault(number, Review(False))
         if not made.mistakes and (kind := step.get("error_kind", "unread")) != "unread":
             due, used = ({*step.get(key, ())} & {*steps} for key in ("operands", "used"))
             read, missed = (
-                " and ".join(f"{steps[n]['name']} ({steps[n].get('written')})" for n in sources)
+                " and ".join(f"step {n} ({steps[n].get('written')})" for n in sorted(sources))
                 for sources in (used - due, due - used)
             )
             made.wrong_fetch = bool(kind == "wrong_operand" or (read and missed))
