@@ -1,6 +1,6 @@
 """A necessity study on tiny random models of Qwen3.5's and gpt-oss's shapes, beside `generate`.
 
-python -m experiments.benchmark.hybrids [--width 256] [--steps 5] [--n 4] [--repeats 3] [--model NAME]
+python -m experiments.benchmark.hybrids [--width 256] [--steps 5] [--n 4] [--model NAME]
 
 A random model writes no steps, so the study is of the worked solutions. `interp` does all of it.
 transformers only continues the same prefills, in batches of 16 of similar length, and for no more

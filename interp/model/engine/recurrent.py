@@ -103,7 +103,8 @@ class Recurrence:
         for segment in segments:
             for slot in segment.slots[segment.start :].tolist():
                 states.pop(slot, None)
-        alike, depths, ends, outgrown = defaultdict(list), {}, {}, set()
+        alike, ends, outgrown = defaultdict(list), {}, set()
+        depths: dict[int, int] = {}
         first_rows = np.cumsum([0, *map(len, segments)])
         for index in np.argsort([segment.positions[0] for segment in segments], kind="stable"):
             slots, positions = segments[index].slots, segments[index].positions
@@ -162,7 +163,9 @@ class Recurrence:
             output, state = self._scan(mixer, inputs, list(map(torch.stack, by_kind)))
             mixed[rows] = output.to(mixed)
             # A view would keep the states of the whole batch alive.
-            copies = zip(*(torch.unbind_copy(part.detach()) for part in state), strict=True)
+            copies = zip(
+                *(torch.ops.aten.unbind_copy(part.detach()) for part in state), strict=True
+            )
             for scan, tensors in zip(scans, copies, strict=True):
                 scan.after[mixer] = tensors
         for unkept in dropped:
