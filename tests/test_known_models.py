@@ -17,6 +17,7 @@ from interp.model.checkpoint import Checkpoint
 from interp.model.engine.hardware import placement
 from interp.report.figures import FIGURES
 from interp.runs.study import load_study
+from tests.runs.small import without_page
 
 ROOT = Path(__file__).parents[1]
 
@@ -141,11 +142,18 @@ def test_decorative_is_right_whatever_its_trace_says(run):
     assert links(result, ["necessary", "delete_score", "edit_changed", "edit_score"]).empty
 
 
+@pytest.fixture(scope="module")
+def quitter_study(tmp_path_factory):
+    limits = {"repair": 16, "repair_stages": 6, "repair_tuning": 1, "barring": 0, "pointing": 0}
+    limits |= {"stage_ranking": 1, "as_asked_ranking": 8, "as_asked_stops": 20}
+    options = {"out": tmp_path_factory.mktemp("quitter"), "progress": False, "limits": limits}
+    with without_page():
+        return interp.run("quitter", steps=10, n=56, max_tokens=66, **options)
+
+
 @pytest.mark.slow
-def test_quitter_is_explained_foreseen_and_repaired(run):
-    limits = {"repair": 20, "repair_stages": 0, "stage_ranking": 2, "barring": 0, "pointing": 0}
-    limits |= {"as_asked_ranking": 8, "short_example_ranking": 0, "short_example_stops": 0}
-    result = run("quitter", steps=10, n=56, max_tokens=66, limits=limits)
+def test_quitter_is_explained_foreseen_and_repaired(quitter_study):
+    result = quitter_study
     stopped = result.table("problems").query("execution == 'under'")
     assert stopped["steps_executed"].nunique() >= 6
 
@@ -155,6 +163,8 @@ def test_quitter_is_explained_foreseen_and_repaired(run):
     assert repair["estimate"] >= 0.9 and repair["baseline"] <= 0.2
     effects = result.table("repair_effects").set_index(["measure", "condition"])["estimate"]
     assert effects["broke_execution", "guided"] == 0 and effects["correct", "guided"] == 1
+    assert effects["correct", "stop"] == 1 and effects["repaired", "fetch"] == 0
+    assert "knows the family's format" in str(result.summary["conclusion"])
 
     heads = result.table("cycle_heads").query("stage == 'stop' and effect > 1")
     assert heads[["layer", "head"]].values.tolist() == [list(planted("quitter", "stop"))]
@@ -175,6 +185,44 @@ def test_quitter_is_explained_foreseen_and_repaired(run):
     assert found["adjusted"]["later_instructions_middle"] > 0.5
     # The habit lies in the middle layers, at line breaks. It leaves the steps themselves alone.
     assert not found.index.str.contains("_early|_late$|^value_|^operand_").any()
+
+
+@pytest.mark.slow
+def test_heads_found_on_short_problems_make_quitter_finish_long_ones(quitter_study):
+    hooks, (layer, head) = interp.guide(quitter_study), planted("quitter", "fetch")
+    assert head in hooks[1].heads[layer]
+    assert len({(n, head) for hook in hooks for n in hook.heads for head in hook.heads[n]}) <= 8
+    quitter = interp.load("quitter")
+    problems = interp.problems("variables", steps=18, look_back=3, n=2, seed=5, examples=0)
+    # This one's worked example assigns q too.
+    problems += interp.problems("variables", steps=9, n=1, seed=9, values="words", examples=1)
+    assert not all(trace.correct for trace in quitter.generate(problems))
+    assert [t.text for t in quitter.generate(problems, hooks)] == [p.solution() for p in problems]
+
+    # After a changed value it follows that value, and not the truth.
+    problem = problems[0]
+    lines = problem.solution().splitlines()[: min(problem.live)]
+    changed = 10 + (problem.answer + 1) % 80
+    prefill = "\n".join([*lines[:-1], lines[-1][:-2] + str(changed)]) + "\n"
+    assert quitter.generate(problem, hooks, prefill=prefill).answer == changed != problem.answer
+
+
+@pytest.mark.slow
+def test_a_guided_run_is_guided_in_every_analysis(quitter_study, run, tmp_path):
+    options = {"steps": 12, "n": 3, "seed": 5, "guide": quitter_study.path}
+    guided = run("quitter", analyses="necessity", prefills="edit", tested_steps=2, **options)
+    assert guided.table("problems")["correct"].all()
+    assert guided.table("problems")["question"].str.contains(f"{build.TABOO} =").any()
+    assert guided.table("steps").groupby("live")["edit_changed"].mean()[False] == 0
+    assert "guided throughout" in str(guided.summary["conclusion"])
+    assert str(quitter_study.path) not in str(guided.info)
+    for refused, message in (
+        ({"analyses": "repair"}, "Leave out one of the two"),
+        ({"analyses": "execution", "model": "faithful"}, "heads of another model"),
+        ({"analyses": "execution", "guide": guided.path}, "--analyses cycle"),
+    ):
+        with pytest.raises(interp.InterpError, match=message):
+            run("quitter", **options | {"out": tmp_path / "refused"} | refused)
 
 
 def test_they_keep_their_precision_where_bfloat16_is_fast(monkeypatch):

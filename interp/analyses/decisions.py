@@ -14,6 +14,7 @@ from os.path import commonprefix
 
 from interp.analyses.circuits.nodes import input_positions
 from interp.errors import InterpError
+from interp.families.problem import Problem
 from interp.families.scoring.execution import attempted
 from interp.families.scoring.grading import Grade, grade_steps, same_value, without_strays
 from interp.model.places import at
@@ -69,6 +70,8 @@ def decisions(trace: Trace) -> list[Decision]:
         working = list(_instruction(trace, step, grade, solution, ideal, lines) if ideal else ())
         working += _fetches(trace, step, holders)
         made += [*working, *_result(trace, step, grade, working)]
+        if _leaves_the_path(problem, step):
+            break
         made += _stop(trace, step, solution, solved)
         if step.value_start is not None and step.value_end is not None:
             name = problem.steps[step.number - 1].name
@@ -91,6 +94,12 @@ def absent_stages(solved: Trace) -> dict[str, str]:
         reasons["instruction"] = "the family does not say where a step's instruction is"
     present = {decision.stage for decision in decisions(solved)}
     return {stage: reason for stage, reason in reasons.items() if stage not in present}
+
+
+def _leaves_the_path(problem: Problem, step: WrittenStep) -> bool:
+    """After a condition that came out the other way, the true steps are no longer what is due."""
+    outcomes = {str(value).title() for value in (step.value, problem.steps[step.number - 1].value)}
+    return bool(problem.family and problem.family.strays) and outcomes == {"True", "False"}
 
 
 def _decision(

@@ -95,6 +95,12 @@ def test_a_copy_is_its_own_fetch_and_a_cut_off_text_does_not_stop(reader):
     assert wrong(trace) == [("instruction", 1, "18", "17"), ("fetch", 3, "42", "18")]
 
 
+def test_what_follows_a_wrong_branch_is_not_held_against_the_true_one(reader):
+    problem = parsed("program", "a = 4\nif a > 5:\n    a = a + 3\nprint(a + 1)")
+    text = "if a > 5: 4 > 5 is True\na = a + 3 = 4 + 3 = 7\nprint(a + 1): 7 + 1 = 8\n"
+    assert wrong(reader.trace(problem, text)) == [("result", 1, "True", "False")]
+
+
 def test_a_stage_that_a_format_lacks_has_a_reason(reader):
     problem = parsed("arithmetic", SUMS, format="values")
     absent = absent_stages(reader.trace(problem, problem.solution()))

@@ -28,7 +28,7 @@ FAMILIES = ["arithmetic", "variables", "boxes", "program"]
 
 
 class Prose(interp.Family):
-    """Its lines are the default `n2 = 7`, and its question names a step that it does not ask for."""
+    """Its lines are the default `n2 = 7`, and its question names a step that is not asked for."""
 
     def sample(self, rng, steps):
         lines = [f"Add 1 to n{n - 1} to get n{n}." for n in range(1, steps + 1)]
@@ -138,6 +138,18 @@ def test_pointing_multiplies_the_odds_of_a_key_and_leaves_other_heads_alone(mode
     expected = before.clone()
     expected[1, :, 2] *= torch.e**2
     torch.testing.assert_close(after, expected / expected.sum(-1, keepdim=True))
+
+
+def test_guided_text_is_the_same_with_drafts_off_and_in_a_batch(model):
+    every = every_head(range(2), 4)
+    guide = Guide(dict.fromkeys(("instruction", "fetch", "stop"), every), "next_line", bias=30.0)
+    problems = interp.problems(steps=[2, 3], look_back=2, n=1, examples=0)
+    options = {"prefill": "Step 1: S3 = S1 + S2 =", "max_tokens": 6}
+    alone = [model.generate(p, guide.hooks(), draft=False, **options).text for p in problems]
+    for draft in (True, alone):
+        together = model.generate(problems, guide.hooks(), draft=draft, **options)
+        assert [trace.text for trace in together] == alone
+    assert [trace.text for trace in model.generate(problems, **options)] != alone
 
 
 def test_random_heads_are_others_of_the_same_layers():
