@@ -45,7 +45,7 @@ def answers(run):
     rows = run.summary["conclusion"]
     assert all(len(row["claims"]) <= 3 for row in rows)
     named = {claim["figure"] for row in rows for claim in row["claims"]} - {None}
-    assert named <= {chart.name for chart in FIGURES}
+    assert named <= set(FIGURES)
     return {row["topic"]: row["answer"] for row in rows}
 
 
