@@ -144,7 +144,7 @@ def test_decorative_is_right_whatever_its_trace_says(run):
 
 @pytest.fixture(scope="module")
 def quitter_study(tmp_path_factory):
-    limits = {"repair": 16, "repair_stages": 6, "repair_tuning": 1, "barring": 0, "pointing": 0}
+    limits = {"repair": 20, "repair_stages": 6, "repair_tuning": 1, "barring": 0, "pointing": 0}
     limits |= {"stage_ranking": 1, "as_asked_ranking": 8, "as_asked_stops": 20}
     options = {"out": tmp_path_factory.mktemp("quitter"), "progress": False, "limits": limits}
     with without_page():
