@@ -22,6 +22,10 @@ BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 OUT = Path("runs/lora")
 CHECKPOINTS, BATCH = (0, 16, 40, 80), 2
 TEMPLATE = "Run this procedure step by step.\n\n{algorithm}\n\nx = {x}, y = {y}"
+# Of `cycle`, only the rankings under the study's own prompt are read.
+UNUSED_WORK = ["stage_attention", "barring", "pointing", "as_asked_stops"]
+UNUSED_WORK += ["short_example_ranking", "short_example_stops"]
+UNUSED_WORK += ["no_example_ranking", "no_example_stops"]
 
 
 def conversations() -> list[tuple[str, str]]:
@@ -85,6 +89,7 @@ comparison = interp.sweep(
     batch_size=18,
     max_tokens=280,
     analyses=["lens", "attention", "cycle"],
+    limits=dict.fromkeys(UNUSED_WORK, 0),
     compare_on="solution",
 )
 measures = comparison.measures().round(3)

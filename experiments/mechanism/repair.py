@@ -1,4 +1,4 @@
-"""Can an early stop be prevented, and at what cost?"""
+"""What does guiding the stages' heads mend, and what does it break?"""
 
 from shared_run import publish
 
