@@ -44,8 +44,8 @@ def claims(tables: Tables) -> Iterator[Claim]:
         # The first method is the headline: `support`, in a run that has it.
         row = tables, "dependency_scores", {"truth": truth, "subset": "all"}
         statement = f"attribution finds {what} better than position does"
-        fields = AGAINST_POSITION | {"figure": "used_graph"}
-        yield from claim_at(*row, f"{truth}_graph_auroc", statement, **fields)
+        name = f"{truth}_graph_auroc"
+        yield from claim_at(*row, name, statement, figure="used_graph", **AGAINST_POSITION)
 
 
 def _necessity(tables: Tables) -> Iterator[Claim]:

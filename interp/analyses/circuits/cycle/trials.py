@@ -173,7 +173,7 @@ def _barred(tables: Tables, stage: str) -> Iterator[Claim]:
     if floor and floor.estimate > 0.1:
         note += f"With every head barred, {floor.estimate:.0%} stay right. "
     row = tables, f"{stage}_curve", {"test": "removed", "head_set": "top", "chosen": True}
-    fields = {"unit": SHARE, "cases": choices, "against": "random heads", "least": -0.05}
+    fields: Row = {"unit": SHARE, "cases": choices, "against": "random heads", "least": -0.05}
     for claim in claim_at(*row, name, statement, figure=f"{stage}_curve", **fields):
         noted = replace(claim, note=note + missed_head(heads, len(top)))
         yield noted if claim.estimate else untested(reason=claim.reason)
