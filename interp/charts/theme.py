@@ -243,8 +243,9 @@ def heatmaps(
     across, scale = _positions(frame[x], x_title), color_axis(z)
     figure = _plot(frame, traces, across, Axis(y_title), None, panel, (), "y", 340, coloraxis=scale)
     for place, (_, rows) in enumerate(_groups(frame, panel) if {x, y} == {"layer", "head"} else ()):
-        top = rows.sort_values("estimate", ascending=False).head(_NAMED_HEADS).sort_values(y)
-        for turn, row in enumerate(top.to_dict("records")):
+        excess = (rows["estimate"] - rows["estimate"].median()).astype(float)
+        top = rows.loc[excess[excess > excess.max() / 4].nlargest(_NAMED_HEADS).index]
+        for turn, row in enumerate(top.sort_values(y).to_dict("records")):
             # The names fan out toward the middle, since top heads are often neighbours.
             arrow = {"ax": 34 if row[x] < frame[x].median() else -34, "ay": 22 - 15 * turn}
             where = {"x": row[x], "y": row[y], "xref": f"x{place + 1}", "yref": f"y{place + 1}"}

@@ -86,8 +86,8 @@ def _for_page(chart: Chart[Any], numbers: pd.DataFrame, figure: go.Figure) -> di
     shown["caption"] = chart.caption_for(numbers)
     if CASES in numbers:
         shown["problems"] = len(set().union(*(c.problems for c in numbers[CASES].dropna())))
-    elif "problems" in numbers:
-        shown["most_problems"] = int(numbers["problems"].fillna(0).max())
+    elif "n" in numbers:
+        shown["largest_n"] = int(numbers["n"].fillna(0).max())
     # The theme's marks hold their own numbers, but for what a click on one has to find.
     kept = numbers.filter(["condition", "layer", "head"]) if "estimate" in numbers else numbers
     shown["columns"] = {name: list(map(cell, plain(kept[name]))) for name in kept}

@@ -487,7 +487,7 @@ def test_free_text_is_quoted_and_stands_beside_its_measured_graph(visit):
 
 def test_checkpoints_that_clearly_differ_are_compared(visit):
     runs = {
-        name: simulated(12, layers=3, under_rate=1 - step, model={"training_step": step})
+        name: simulated(6, layers=3, under_rate=1 - step, model={"training_step": step})
         for step, name in enumerate(["base", MARKUP])
     }
     summaries = {name: summarize(run) for name, run in runs.items()}

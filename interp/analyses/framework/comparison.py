@@ -16,7 +16,7 @@ from interp.analyses.framework.conclusion import conclusion_row
 from interp.analyses.framework.curves import CurveSpec, draw_curve
 from interp.charts.chart import Chart, Runs
 from interp.charts.frames import stack
-from interp.charts.theme import Axis, dots, lines
+from interp.charts.theme import Axis, dots, label, lines
 from interp.errors import InterpError
 from interp.stats.intervals import (
     FRACTION,
@@ -237,9 +237,10 @@ def _by_layer(runs: Runs) -> pd.DataFrame:
 
 
 def _draw_differences(numbers: pd.DataFrame) -> go.Figure:
-    axes = {title: Axis("Difference", axis.rate, reference=0) for title, axis in _axes().items()}
-    numbers = numbers.assign(pair=numbers["run"] + " minus " + numbers["reference"])
-    return dots(numbers, "pair", "Runs", axes, "run", "measure")
+    title, kinds = f"Minus {label(numbers['reference'][0])}", {True: "Shares", False: "Others"}
+    axes = {kind: Axis(title, rate, reference=0) for rate, kind in kinds.items()}
+    panels = numbers["measure"].map({name: kinds[axis.rate] for name, axis in _axes().items()})
+    return dots(numbers.assign(kind=panels), "measure", "Measure", axes, "run", "kind")
 
 
 COMPARISONS: tuple[Chart[Runs], ...] = (
