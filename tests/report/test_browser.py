@@ -184,7 +184,10 @@ def check_marks(visit, run):
     page, left_out = visit(page_of(run)), set()
     for name, (its_run, where, behind) in MARKS.items():
         if its_run is run and page.locator(f"[data-figure={name}]").count():
-            assert sorted(listed(open_mark(visit, name))) == sorted(behind()) != [], name
+            # A share of 0% lists none, and leads on to those that it counts.
+            if not listed(open_mark(visit, name)):
+                page.click("#other-part")
+            assert sorted(listed(page)) == sorted(behind()) != [], name
             if "step" in where:
                 assert page.inner_text("#detail h3") == f"Step {where['step']}", name
         elif its_run is run:
@@ -192,7 +195,7 @@ def check_marks(visit, run):
             numbers = FIGURES[name].numbers(run()).reset_index(drop=True)
             cases = numbers["cases"][row_of(name, where, run)]
             hits = cases.problems if cases.hits is None else cases.problems[cases.hits]
-            assert set(hits) == behind(), name
+            assert (set(hits) or set(cases.problems)) == behind(), name
     assert len(left_out) < 6, left_out
 
 
