@@ -277,11 +277,15 @@ def is_list(name: str) -> bool:
 def load_study(path: Path | str | None = None, options: Mapping[str, Any] | None = None) -> Study:
     """The study of a TOML file, with `options` taking precedence."""
     settings = _read_toml(find_study(path)) if path else {}
+    stored_limits = settings.get("limits")
     settings |= options or {}
     if settings.get("server"):
         settings.setdefault("analyses", DEFAULT_IF_SERVED)
     try:
-        return _with_arithmetic_settings(Study(**settings)).resolved()
+        study = Study(**settings)
+        # A limit that is given changes that one, and leaves the file's others as they are.
+        limits = Study(limits=stored_limits or {}).limits | study.limits
+        return _with_arithmetic_settings(study.model_copy(update={"limits": limits})).resolved()
     except pydantic.ValidationError as failure:
         error = failure.errors()[0]
         name = str(error["loc"][0]) if error["loc"] else ""

@@ -351,3 +351,8 @@ def test_a_given_response_that_overflows_gets_an_error_and_no_signals(tmp_path, 
     errors = run.table("problems")["error"]
     assert errors.isna().tolist() == [True, False] and "another dtype" in errors[1]
     assert set(run.table("answer_attention")["problem_id"]) == {"sound"}
+
+
+def test_a_given_limit_leaves_the_other_limits_of_a_study_file(tmp_path):
+    (file := tmp_path / "study.toml").write_text("[limits]\nlens = 2\nrepair = 3\n")
+    assert load_study(file, {"limits": ["repair=9"]}).limits == {"lens": 2, "repair": 9}
