@@ -55,9 +55,9 @@ def back_to_back(rows: pd.DataFrame, left: str, right: str) -> go.Figure:
         for place, edge in enumerate(edges[edges["kind"] == kind].to_dict("records")):
             data.append(_arc(edge, longest) | {"name": name, "showlegend": place == 0})
     for kind in nodes["kind"].unique():
-        _, fill, border, _, name = _NODES[kind]
+        _, fill, border, _, words = _NODES[kind]
         box = {"symbol": "square", "size": 12, "color": fill, "line": {"color": border, "width": 1}}
-        data += [{"x": [None], "mode": "markers", "marker": box, "name": name}] * bool(name)
+        data += [{"x": [None], "mode": "markers", "marker": box, "name": words}] * bool(words)
     parts = [part for node in [*prompt, *nodes.to_dict("records")] for part in _node(node)]
     texts = [
         _text(-_INNER, -len(given), f"<b>{left}</b>", INK) | {"xanchor": "right"},
