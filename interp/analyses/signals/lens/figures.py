@@ -177,7 +177,7 @@ def _lines(
     columns = [*STEP, "layer", logprob, "target", text, "lens"]
     rows = tables.read(table, columns, problem_id=rows["problem_id"].unique(), **where)
     rows = rows[rows[logprob].notna() & (rows["layer"] >= 0)].sort_values("layer", kind="stable")
-    labels = rows[columns[-3:]].itertuples(index=False)
+    labels = rows[columns[-3:]].astype("string").fillna("").itertuples(index=False)
     series = [f"{target} {shown[:12]!r} ({lens})" for target, shown, lens in labels]
     names = {"layer": "Layer", logprob: "Log-probability"}
     return rows[columns[:4]].rename(columns=names).assign(series=series)
