@@ -36,7 +36,7 @@ def check_class(name: str, config: Any, trusted: bool, find_file: Callable[[str]
     transformers' class stands in for the code of that architecture's publisher alone. Anyone else's
     copy of that code may have been changed.
     """
-    stock = {entry.lower() for entry in dir(transformers)}
+    stock = {entry.lower() for entry in transformers.__all__}
     if code := getattr(config, "auto_map", {}).get("AutoModelForCausalLM"):
         if trusted:
             return

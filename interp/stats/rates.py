@@ -74,10 +74,13 @@ class Rates:
     """Estimates by measure, breakdown and level."""
 
     def __init__(self, tables: Tables):
-        rows = tables.read("rates").itertuples() if "rates" in tables else ()
-        self._estimates = {
-            (row.measure, row.by, row.level, row.subset): Estimate.of(row) for row in rows
-        }
+        self._estimates: dict[tuple[str, ...], Estimate] = {}
+        if "rates" in tables:
+            rows = tables.read("rates", [*_KEYS, *ESTIMATE])
+            keys = rows[_KEYS].to_numpy().tolist()
+            numbers = floats(rows[list(ESTIMATE)].fillna({"problems": 0})).tolist()
+            for key, (estimate, low, high, n, problems) in zip(keys, numbers, strict=True):
+                self._estimates[tuple(key)] = Estimate(estimate, low, high, int(n), int(problems))
 
     def get(
         self, measure: str, by: str = "all", level: str = "all", subset: str = "all"
@@ -103,10 +106,12 @@ def rate_table(
     `groups` has more columns to break the measures down by, indexed by `problem_id`.
     """
     by = [*SETTINGS, *DETAILS, *groups]
-    rates = {}
+    rates, problems = {}, {}
+    for failed_too in (False, True):
+        counted = responses(tables, *SETTINGS, "finite", failed_too=failed_too)
+        problems[failed_too] = counted.drop(columns="cut_off").join(groups)
     for observed in observations:
-        problems = responses(tables, *SETTINGS, "finite", failed_too=observed.counts_failed)
-        for row in _rates(tables, observed, problems.drop(columns="cut_off").join(groups), by):
+        for row in _rates(tables, observed, problems[observed.counts_failed], by):
             rates[tuple(row[key] for key in _KEYS)] = row
     for (name, *breakdown), row in rates.items():
         least, most = (rates.get((f"{name}_at_{end}", *breakdown)) for end in ("least", "most"))
@@ -130,14 +135,17 @@ def _rates(
         unit = measure.unit
         if unit == LAYER:
             unit = replace(unit, high=(tables.model.get("layers") or np.inf) - 1)
+        # Settings that the study does not vary all group the rows alike.
+        by_grouping: dict[bytes, dict[str, np.ndarray]] = {}
         for column, subset, levels, groups in breakdowns:
-            means = group_intervals(values, groups, clusters, unit)
-            if unit == STEP_NUMBER:
-                longest = rows["num_steps"].groupby(groups).max()[means["group"]]
-                means["high"] = np.minimum(means["high"], floats(longest))
-            for index, group in enumerate(means.pop("group")):
+            if (means := by_grouping.get(grouping := groups.tobytes())) is None:
+                means = by_grouping[grouping] = group_intervals(values, groups, clusters, unit)
+                if unit == STEP_NUMBER:
+                    longest = rows["num_steps"].groupby(groups).max()[means["group"]]
+                    means["high"] = np.minimum(means["high"], floats(longest))
+            for index, group in enumerate(means["group"]):
                 keys = dict(zip(_KEYS, (name, column, levels[group], subset), strict=True))
-                yield keys | {key: numbers[index] for key, numbers in means.items()}
+                yield keys | {key: means[key][index] for key in ESTIMATE}
 
 
 def _breakdowns(
