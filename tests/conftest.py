@@ -13,13 +13,17 @@ from tests import shapes  # noqa: E402
 
 shapes.install()
 
+QUICK_FOLDERS = ("datasets", "families", "reading", "stats")
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """A file goes whole to one worker, so that its fixtures are built once.
 
-    Files that share a costly fixture name the same `xdist_group`.
+    Files that share a costly fixture name the same `xdist_group`. Quick files go last, so that
+    the workers end together.
     """
+    items.sort(key=lambda item: item.path.parent.name in QUICK_FOLDERS)
     for item in items:
         if not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}.{item.path.stem}"))
@@ -29,8 +33,10 @@ def pytest_addoption(parser):
     parser.addoption("--pretend-cards", action="store_true", help="Rehearse the tests for CUDA.")
 
 
-def pytest_collection_finish():
-    # The libraries' millions of objects are here to stay, so no collection need visit them.
+@pytest.fixture(autouse=True, scope="module")
+def frozen_imports():
+    """Every run ends with a collection, which need not visit the libraries imported so far."""
+    gc.collect()
     gc.freeze()
 
 
