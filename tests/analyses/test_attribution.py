@@ -16,6 +16,7 @@ from interp.model.known import find_model
 from interp.report.figures import FIGURES
 from interp.stats.tables import Tables
 from tests import tiny
+from tests.runs.small import without_page
 
 QUICK = {"steps": [8], "prefills": ["edit"], "analyses": ["necessity", "attribution"]}
 LIMITS = {"edge_knockout": 2, "barring": 5, "pointing": 5, "logit_attribution": 5}
@@ -38,7 +39,8 @@ def model():
 @pytest.fixture(scope="module")
 def faithful(tmp_path_factory):
     out = tmp_path_factory.mktemp("faithful")
-    interp.run("faithful", out=out, n=16, limits=LIMITS, progress=False, **QUICK)
+    with without_page():
+        interp.run("faithful", out=out, n=16, limits=LIMITS, progress=False, **QUICK)
     return lambda name: pd.read_parquet(out / f"{name}.parquet")
 
 
@@ -88,7 +90,7 @@ class TestFaithful:
 
 
 @pytest.mark.slow
-def test_no_necessity_is_found_in_decorative(tmp_path):
+def test_no_necessity_is_found_in_decorative(tmp_path, unreported):
     limits = dict.fromkeys(LIMITS, 0)
     interp.run("decorative", out=tmp_path, n=10, limits=limits, progress=False, **QUICK)
     finding = pd.read_parquet(tmp_path / "findings.parquet").set_index("measure").reason

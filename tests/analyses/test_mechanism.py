@@ -45,7 +45,9 @@ def test_a_probe_reads_its_target_in_the_planted_layer_only(role, target, metric
         only(derived(0)["probe_scores"], **where, probe="trained", chosen=True),
     ]
     # Every layer knows the position, which says something of errors and of the steps left.
-    ceiling = {"wrong": 0.8, "steps_remaining": 0.5}.get(target, 0.35)
+    ceiling = 0.8 if target == "wrong" else 0.35
+    if target == "steps_remaining":
+        ceiling = only(scores, **where, probe="position").estimate
     assert max(row.estimate for row in controls) < ceiling
 
 
@@ -109,9 +111,16 @@ def test_entropy_detects_errors_when_it_is_made_to():
         return rows.assign(value_entropy=1 - rows.pop("correct").astype(float))
 
     where = {"role": "value", "target": "wrong", "probe": "entropy"}
-    scores = computed("probes", planted(changed={"confidence": telling}))
+    changed = {"confidence": telling, "activations": lambda rows: rows[rows["layer"] == -1]}
+    scores = computed("probes", planted(changed=changed))
     assert only(scores, **where, metric="auroc").estimate == 1
-    assert has(only(derived()["probe_scores"], **where, metric="auroc"), 0.5)
+
+    # On noise it scores what the noise itself does, in the direction that it learned on dev.
+    tested = planted().read("problems", ["problem_id"], split=["test"])
+    rows = wrong.merge(tested).merge(planted().read("confidence")).dropna()
+    noise = roc_auc_score(rows["correct"].astype(bool), rows["value_entropy"])
+    found = only(derived()["probe_scores"], **where, metric="auroc").estimate
+    assert abs(found - 0.5) == pytest.approx(abs(noise - 0.5)) and abs(noise - 0.5) < 0.1
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,8 @@ def test_the_gain_over_answering_directly_is_paired():
     frames["direct"].loc[0, "error"] = "timed out"
     gain = rates_of(frames, "direct").get("gain")
     assert (gain.estimate, gain.n) == (0, 19)
-    assert -0.15 < gain.low < 0 < gain.high < 0.15
+    # With no pair that differs, Tango's interval reaches z² / (n + z²) to each side.
+    assert (-gain.low, gain.high) == pytest.approx((1.96**2 / (19 + 1.96**2),) * 2, abs=1e-4)
 
 
 def test_a_step_is_important_if_resampling_matters_before_it_and_not_after():

@@ -1,6 +1,7 @@
 """Every analysis that was asked for shows its result or says why not, and loses none of it."""
 
 import re
+from functools import cache
 
 import pandas as pd
 import pytest
@@ -54,17 +55,18 @@ def test_a_tested_step_is_resampled_from_before_it_and_from_after_it(tmp_path, u
     assert (importance["estimate"], importance["n"]) == (pytest.approx(falls.mean()), falls.count())
 
 
+@cache
+def findings_on_responses_alone(*analyses):
+    frames, info = simulated_run(4, layers=1, heads=1)
+    study = {"study": {"analyses": ["execution", *analyses]}}
+    return analyze(Tables({"problems": frames["problems"]}, info | study))[1]["findings"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES[1:])
 def test_an_analysis_that_measured_nothing_says_so(name):
-    frames, info = simulated_run(4, layers=2)
-
-    def findings(*analyses):
-        study = {"study": {"analyses": ["execution", *analyses]}}
-        return analyze(Tables({"problems": frames["problems"]}, info | study))[1]["findings"]
-
-    without = findings()
-    added = [finding for finding in findings(name) if finding not in without]
+    without = findings_on_responses_alone()
+    added = [finding for finding in findings_on_responses_alone(name) if finding not in without]
     assert added and {finding["section"] for finding in added} == {name}
     assert all(re.search("no result: |could not be tested", f["text"]) for f in added)
 

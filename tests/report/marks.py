@@ -67,9 +67,7 @@ _STANDARD = {
     ),
     "edit_agreement": (
         {"measure": "answer changed", "executor": "should stay"},
-        lambda: rows(
-            "interventions", "kind == 'edit' and ~predicted_change and changed"
-        ),
+        lambda: rows("interventions", "kind == 'edit' and ~predicted_change and changed"),
     ),
     "edit_matrix": (
         {"measure": "True graph: it depends", "step": 4, "later_step": 5},

@@ -127,5 +127,5 @@ def test_a_model_that_writes_no_step_gives_reasons_and_no_crash(family, tmp_path
     assert findings.query("topic == 'inside'")["estimate"].isna().all()
     headlines = findings.set_index("measure").loc[HEADLINES, "estimate"]
     # Guided answers can be graded, and found wrong, though they have no steps.
-    assert not headlines.pop("guided_accuracy") > 0 and headlines.isna().all()
+    assert headlines.pop("guided_accuracy") == 0 and headlines.isna().all()
     assert run.table("steps")["necessary"].isna().all()

@@ -121,7 +121,9 @@ def _check_custom(analysis: Analysis, earlier: dict[str, Analysis]) -> None:
         if twice := [name for name in names if names.count(name) > 1]:
             raise InterpError(f"Two pieces of the work of {analysis.name} use the name {twice[0]}.")
     if any(panel.view == "graph" for panel in analysis.panels):
-        raise InterpError("The explorer draws only its own graph. Use a table, bars, lines or text.")
+        raise InterpError(
+            "The explorer draws only its own graph. Use a table, bars, lines or text."
+        )
     if unknown := [name for name in analysis.needs if name not in (*registry.NAMES, *earlier)]:
         raise InterpError(
             f"The analysis {analysis.name} needs {unknown[0]!r}, which is neither built in nor "

@@ -140,7 +140,7 @@ def test_a_text_too_long_for_the_plain_path_costs_only_its_own_rows(monkeypatch)
         tables = list(ATTRIBUTION.measure(model, [long, short], Settings()))
     assert cut.effect[:, :, -1].isnan().all()
     assert_close(whole.effect, expected)
-    assert [name for name, _ in tables] == ["dependencies", "head_effects"]
+    assert [name for name, _ in tables] == ["prompt_dependencies", "dependencies", "head_effects"]
     for _, rows in tables:
         assert set(pd.DataFrame(rows)["problem_id"]) == {short.problem.id}
 

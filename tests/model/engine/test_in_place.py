@@ -178,6 +178,7 @@ def decoding_pass(layers, length, rows=256):
     anatomy = SimpleNamespace(
         model=model,
         device=model.device,
+        dtype=model.dtype,
         config=config,
         heads=32,
         attention_layers=range(layers),
