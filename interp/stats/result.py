@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from interp.stats.intervals import (
@@ -13,7 +14,7 @@ from interp.stats.intervals import (
     Unit,
     detectable,
     floats,
-    mean_interval,
+    group_intervals,
 )
 from interp.stats.tables import Columns, Row, Tables, typed
 
@@ -93,8 +94,9 @@ def difference(cases: pd.Series, control: pd.Series, name: str) -> Row:
 
 
 def _mean(values: pd.Series, unit: Unit) -> Row:
-    rows = values.rename("value").reset_index()
-    return dict(mean_interval(rows, "value", cluster="source_id", unit=unit).astype(object).iloc[0])
+    problems = pd.factorize(values.index.get_level_values("source_id"))[0]
+    mean = group_intervals(floats(values), np.zeros_like(problems), problems, unit)
+    return {name: mean[name][0].item() for name in ESTIMATE}
 
 
 def estimated(table: pd.DataFrame, **where: object) -> pd.DataFrame:

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import interp
+from interp.analyses.circuits.cycle import stops
 from interp.analyses.framework.selection import builtin_works, select
 from interp.analyses.registry import NAMES as ANALYSES
 from tests import tiny
@@ -35,7 +36,11 @@ HEADLINES += ["warning_auroc", "guided_accuracy"]
 def run(tmp_path_factory):
     """A study file of the first release, with every analysis that there is today."""
     out = tmp_path_factory.mktemp("procedures")
-    options = {"progress": False, "analyses": ANALYSES, "device": "auto"}
+    # What these find is tested on the known models. Here each has only to run.
+    once = [work.name for work in stops.WORKS if not work.name.startswith("as_asked")]
+    once += ["barring", "pointing", "edge_knockout", "knockout", "patching", "logit_attribution"]
+    limits = dict.fromkeys(once, 1) | {"stage_ranking": 2, "repair": 2, "repair_stages": 1}
+    options = {"progress": False, "analyses": ANALYSES, "device": "auto", "limits": limits}
     with pretend_cards():
         return interp.run(RELEASED / "procedures.toml", out=out, **options)
 

@@ -230,9 +230,13 @@ def _dev_calls(tables: Tables) -> pd.DataFrame:
     """Each `dev` solution's closest call, with the rival's `chance` against the due token."""
     if "stop_choices" not in tables:
         return pd.DataFrame(columns=["prompt", "chance"])
-    rows = in_split(with_response(tables.read("stop_choices"), tables), "dev")
-    calls = closest_calls(rows, -np.inf).drop_duplicates(["problem_id", "prompt"])
-    return calls.assign(chance=expit(floats(calls["log_odds"])))
+
+    def compute() -> pd.DataFrame:
+        rows = in_split(with_response(tables.read("stop_choices"), tables), "dev")
+        calls = closest_calls(rows, -np.inf).drop_duplicates(["problem_id", "prompt"])
+        return calls.assign(chance=expit(floats(calls["log_odds"])))
+
+    return tables.remembered("dev_calls", ["problems", "stop_choices"], compute)
 
 
 def main_prompt(tables: Tables) -> str | None:
