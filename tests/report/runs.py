@@ -143,6 +143,7 @@ def without(frames, **columns):
     return frames | blanked
 
 
+@cache
 def free_form():
     """A served model on questions: no procedure, no graph, no graded score and no signal."""
     frames, _ = simulated_run(4)

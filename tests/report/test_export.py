@@ -21,10 +21,10 @@ def one_figure():
 
 def test_csv_holds_each_figures_numbers_and_needs_no_kaleido(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "kaleido", None)
-    paths = export_figures(standard(), tmp_path / "new", ["csv"])
-    assert [path.stem for path in paths] == figure_names(standard())
+    paths = export_figures(tables := free_form(), tmp_path / "new", ["csv"])
+    assert [path.stem for path in paths] == figure_names(tables)
     stored = pd.read_csv(tmp_path / "new" / "necessity_by_position.csv")
-    numbers = figure_numbers(standard(), "necessity_by_position")
+    numbers = figure_numbers(tables, "necessity_by_position")
     pd.testing.assert_frame_equal(stored, numbers, check_dtype=False)
 
 

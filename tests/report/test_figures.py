@@ -15,7 +15,6 @@ from interp.report.figures import (
     FIGURES,
     available,
     figure,
-    figure_names,
     figure_numbers,
 )
 from interp.stats.tables import Tables
@@ -91,7 +90,8 @@ def test_the_answer_is_known_only_after_the_last_step():
 
 
 def test_lenses_are_compared_only_when_there_are_two():
-    assert "lens_comparison" not in figure_names(standard())
+    with pytest.raises(InterpError, match="nothing to show"):
+        figure_numbers(standard(), "lens_comparison")
     frames, info = simulated_run(4, formation_layer=4)
     earlier = simulated_run(4, formation_layer=2)[0]["lens"].assign(lens="tuned")
     earlier = earlier[earlier["problem_id"] != earlier["problem_id"].iloc[0]]

@@ -28,7 +28,8 @@ def data(html):
 
 
 def test_the_report_opens_with_its_claims_and_says_what_was_left_out():
-    tables = simulated(12, under_rate=0, failed=1, layers=3)
+    frames, info = simulated_run(12, under_rate=0, failed=1, layers=1, heads=1)
+    tables = finished({"problems": frames["problems"]}, info)
     text = re.sub(r"<[^>]*>", "", report(tables).partition('id="data"')[0])
     first = summarize(tables)["findings"][0]["text"]
     assert text.index(first) < text.index("Accuracy by length")

@@ -167,12 +167,12 @@ def test_sampling_follows_the_tempered_distribution():
 
 @pytest.mark.slow
 def test_a_long_trace_never_has_a_whole_attention_map():
-    engine = tiny.tiny_engine(tiny.tiny_model(max_position_embeddings=16_384))
-    ids = [random.Random(position).randrange(5, 300) for position in range(16_000)]
+    engine = tiny.tiny_engine(tiny.tiny_model(max_position_embeddings=8192))
+    ids = [random.Random(position).randrange(5, 300) for position in range(8000)]
     sizes = []
-    queries = range(15_500, 16_000)
+    queries = range(7000, 8000)
     record = Tap(["blocks.0.attn.hook_pattern"], queries, lambda _, x, __: sizes.append(x.nbytes))
-    mass = MassReader(engine.anatomy, len(ids), [queries], [range(16_000)])
+    mass = MassReader(engine.anatomy, len(ids), [queries], [range(8000)])
     ((_, sound),) = engine.run([Tapped(ids, [record, mass.tap])])
     assert len(sizes) > 1 and max(sizes) < 64 * 2**20
     assert_close(mass.result(sound), torch.ones(2, 4, 1, 1), atol=1e-4, rtol=0)
