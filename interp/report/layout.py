@@ -54,7 +54,7 @@ def render(
         finalize=lambda value: value if hasattr(value, "__html__") else shortener.prose(str(value)),
     )
     environment.filters["asides"] = lambda text: _ASIDE.split(shortener.prose(text))
-    environment.filters["run_title"] = run_title
+    environment.filters["run_title"] = lambda summary: shortener.prose(run_title(summary))
     style = {"layout": theme.LAYOUT, "dark": theme.DARK}
     data = {"figures": figures, "lists": list(marks.lists), "theme": style, **data}
     return environment.get_template(template).render(

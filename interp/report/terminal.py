@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Mapping, Sequence
-from pathlib import PurePath
+from pathlib import PureWindowsPath
 from typing import Any
 
 from rich.console import Console
@@ -14,7 +14,8 @@ from rich.text import Text
 def run_title(summary: Mapping[str, Any]) -> str:
     """The model's name. A folder's full path is in `run.json`."""
     name = summary["model"] or "Scored responses"
-    return PurePath(name).name if PurePath(name).is_absolute() else name
+    # The run may have been made on another system, and this kind of path reads both.
+    return path.name if (path := PureWindowsPath(name)).root else name
 
 
 def print_summary(summary: Mapping[str, Any], console: Console) -> None:

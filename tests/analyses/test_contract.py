@@ -50,7 +50,8 @@ def test_a_second_pass_uses_a_choice_made_on_dev_and_rates_join_the_others(tmp_p
         interp.rate("odd_steps", "parity.odd", "Its number is odd.", "steps"),
         interp.rate("length", "sizes.tokens", "In all.", "traces", interp.Unit("tokens", 0)),
     ]
-    run = small_run(tmp_path, n=8, analyses=[two_passes(rates=rates)])
+    with without_page():
+        run = small_run(tmp_path, n=8, analyses=[two_passes(rates=rates)])
     rows = run.table("problems").merge(run.table("sizes")).merge(run.table("margins"), how="left")
     dev, test = (rows[rows["split"] == split] for split in ("dev", "test"))
     assert dev["spare"].isna().all() and len(test)

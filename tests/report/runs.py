@@ -3,6 +3,7 @@
 import json
 from functools import cache
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import pandas as pd
 
@@ -126,8 +127,13 @@ def repaired():
     return cycled().including({"repair_runs": runs, "reruns": reruns})
 
 
+@cache
 def summarize(tables):
-    return analyze(tables)[1]
+    """A run that has its derived tables does not get them a second time."""
+    if "rates" not in tables:
+        return analyze(tables)[1]
+    with patch("interp.analyses.summary.derive", return_value={}):
+        return analyze(tables)[1]
 
 
 def report(tables):

@@ -4,13 +4,14 @@ Loading a page is most of their time, so they share one tab, and the tests of a 
 """
 
 from functools import cache
+from unittest.mock import patch
 
 import pandas as pd
 import pytest
 
 import interp
 from interp.report.comparison import render_comparison
-from interp.report.figures import FIGURES, figure_numbers
+from interp.report.figures import FIGURES, available
 from interp.report.page import render_report
 from interp.stats.tables import Tables
 from tests.report.marks import MARKS, rows
@@ -27,7 +28,7 @@ from tests.report.runs import (
     standard,
     summarize,
 )
-from tests.runs.small import small_run
+from tests.runs.small import small_run, without_page
 from tests.stats.simulated import simulated_run
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("standard")]
@@ -73,8 +74,15 @@ def no_faults(visit):
 
 
 @cache
+def figures_of(run):
+    """By name, each figure and its numbers, which the page and the tests of its marks share."""
+    return {chart.name: (chart, numbers) for chart, numbers in available(run())}
+
+
+@cache
 def page_of(run):
-    return report(run())
+    with patch("interp.report.page.available", return_value=figures_of(run).values()):
+        return report(run())
 
 
 @pytest.fixture(scope="module")
@@ -144,7 +152,7 @@ PLACE = """(plot, row) => {
 
 
 def row_of(name, where, run=standard):
-    numbers = figure_numbers(run(), name)
+    _, numbers = figures_of(run)[name]
     (row,) = numbers.index[(numbers[list(where)] == pd.Series(where)).all(axis=1)]
     return int(row)
 
@@ -192,7 +200,7 @@ def check_marks(visit, run):
                 assert page.inner_text("#detail h3") == f"Step {where['step']}", name
         elif its_run is run:
             left_out.add(name)
-            numbers = FIGURES[name].numbers(run()).reset_index(drop=True)
+            _, numbers = figures_of(run)[name]
             cases = numbers["cases"][row_of(name, where, run)]
             hits = cases.problems if cases.hits is None else cases.problems[cases.hits]
             assert (set(hits) or set(cases.problems)) == behind(), name
@@ -521,9 +529,9 @@ def test_a_users_panels_need_no_code_and_their_text_stays_text(visit, tmp_path):
         interp.Panel(f"{view} {MARKUP}", "marked", view, shape=shape, note=MARKUP)
         for view, shape in (("table", tagged), ("bars", tagged), ("lines", series))
     ]
-    small_run(
-        tmp_path, analyses=[interp.Analysis("marked", marked, panels=panels)], limits={"marked": 1}
-    )
+    with without_page():
+        analysis = interp.Analysis("marked", marked, panels=panels)
+        small_run(tmp_path, analyses=[analysis], limits={"marked": 1})
     page = visit(interp.Run(tmp_path).report().read_text(encoding="utf-8"), "explorer?step=2")
     table, bars, lines = (panel(page, shown.title) for shown in panels)
     assert table.locator("th").first.text_content() == table.locator(".note").inner_text() == MARKUP

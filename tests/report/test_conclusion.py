@@ -10,7 +10,7 @@ import interp
 from interp.analyses.framework.comparison import conclude_comparison
 from interp.analyses.summary import analyze
 from interp.stats.tables import Tables
-from tests.stats.simulated import derived_tables, simulated_run
+from tests.stats.simulated import simulated_run
 
 pytestmark = pytest.mark.slow
 
@@ -24,7 +24,7 @@ def concluded(tables, **options):
 def behaving(count=12, problems=(), **knobs):
     """A run with no internal signals, and with some columns of `problems` replaced."""
     frames, _ = simulated_run(count, layers=1, heads=1, **knobs)
-    return derived_tables({"problems": frames["problems"].assign(**dict(problems))}, {})
+    return Tables({"problems": frames["problems"].assign(**dict(problems))}, {})
 
 
 def test_it_answers_each_question_in_order_with_the_tables_numbers():
@@ -64,7 +64,7 @@ def test_use_is_judged_by_the_edits_that_should_matter(changes, answer):
     edits = frames["interventions"].query("kind == 'edit'").assign(changed=changes)
     edits["follows_executor"] = edits["changed"] == edits["predicted_change"]
     kept = {"problems": frames["problems"], "steps": frames["steps"], "interventions": edits}
-    assert concluded(derived_tables(kept, info))["use"]["answer"] == answer
+    assert concluded(Tables(kept, info))["use"]["answer"] == answer
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ def test_a_weak_test_of_use_overrules_its_result(mode, noisy, answer, said):
     prefills.loc[prefills["kind"] == "identity", "changed"] = noisy
     info["model"]["prefill_mode"] = mode
     kept = {name: frames[name] for name in ("problems", "steps", "interventions")}
-    use = concluded(derived_tables(kept, info))["use"]
+    use = concluded(Tables(kept, info))["use"]
     assert use["answer"] == answer and said in use["text"]
 
 
@@ -120,7 +120,7 @@ def test_a_model_that_only_imitates_the_format_is_not_sent_for_more_tokens():
     frames, info = simulated_run(12, layers=1, heads=1, under_rate=0)
     problems = frames["problems"].assign(finish_reason="length", answered=False, correct=False)
     steps = frames["steps"].assign(correct=False, consistent=False)
-    found = concluded(derived_tables({"problems": problems, "steps": steps}, info))
+    found = concluded(Tables({"problems": problems, "steps": steps}, info))
     assert "most had written every step" in found["caution"]["text"]
     assert (found["task"]["answer"], found["execution"]["answer"]) == ("No", "Only in form")
 
@@ -130,7 +130,7 @@ def test_free_text_has_no_execution_to_judge():
     assert concluded(behaving(problems=no_truth))["execution"]["answer"] == "Not known"
 
 
-def test_a_run_of_the_first_release_is_concluded_and_says_when_it_is_underived_tables(tmp_path):
+def test_a_run_of_the_first_release_is_concluded_and_says_when_it_is_unfinished(tmp_path):
     folder = shutil.copytree(FIRST_RELEASE, tmp_path / "run")
     run = interp.Run(folder)
     page = run.report().read_text(encoding="utf-8")
@@ -164,7 +164,7 @@ def test_a_comparison_opens_with_its_result():
         for name, right in {"base": False, "tuned": True, "same": False}.items()
     }
     other = simulated_run(6, layers=1, heads=1)[0]["problems"].assign(question="Another?")
-    runs["other"] = derived_tables({"problems": other}, {})
+    runs["other"] = Tables({"problems": other}, {})
     tuned, same, unpaired = conclude_comparison(runs)
     assert tuned["answer"] == "Higher in accuracy" and "difference +100 points" in tuned["text"]
     assert same["answer"] == "No clear difference" and "could have been missed" in same["text"]

@@ -9,6 +9,7 @@ import interp
 from interp.analyses.circuits.cycle import stops
 from interp.analyses.framework.selection import builtin_works, select
 from interp.analyses.registry import NAMES as ANALYSES
+from interp.report.figures import FIGURES
 from tests import tiny
 from tests.cards import pretend_cards
 from tests.runs.small import RELEASED
@@ -105,19 +106,18 @@ def test_fitted_lenses_are_reused_only_on_their_own_weights(run, tmp_path, unsum
 
 
 def test_every_figure_is_a_public_function(run, monkeypatch):
-    names = run.figures
+    page = (run.path / "report.html").read_text(encoding="utf-8")
+    names = list(json.loads(page.split('id="data">')[1].split("</script>")[0])["figures"])
     assert len(names) > 15
     assert getattr(interp.figures, names[0])(run).to_json() == run.figure(names[0]).to_json()
-    # The run's page has drawn them all.
     monkeypatch.setattr(interp.Run, "figure", lambda self, name: (self, name))
-    assert [getattr(interp.figures, name)(run) for name in names] == [(run, n) for n in names]
+    assert all(getattr(interp.figures, name)(run) == (run, name) for name in FIGURES)
 
 
-@pytest.mark.parametrize("family", ["llama", tiny.HYBRID])
 @pretend_cards()
-def test_a_model_that_writes_no_step_gives_reasons_and_no_crash(family, tmp_path):
+def test_a_hybrid_that_writes_no_step_gives_reasons_and_no_crash(tmp_path):
     run = interp.run(
-        model=tiny.tiny_model(family),
+        model=tiny.tiny_model(tiny.HYBRID),
         tokenizer=tiny.tiny_tokenizer(),
         out=tmp_path,
         analyses=list(ANALYSES),

@@ -19,6 +19,10 @@ _BULKY = ("prompt", "response", "response_ids", "algorithm", "definition")
 
 def problem_columns(tables: Tables) -> pd.DataFrame:
     """A row for each response that has no error, with the columns of the user's file."""
+    return tables.remembered("columns", ["problems", FILE_COLUMNS], lambda: _of_problems(tables))
+
+
+def _of_problems(tables: Tables) -> pd.DataFrame:
     names = [name for name in next(tables.batches("problems")) if name not in _BULKY]
     rows = tables.read("problems", list(dict.fromkeys([*names, "source_id", "error"])))
     rows = rows.assign(source_id=problem_of(rows))[rows["error"].isna()]
