@@ -58,7 +58,8 @@ def scratch(tmp_path, monkeypatch, tiny_folder):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda p: p.name)
 @pytest.mark.slow
-def test_commands(page, scratch, cli, unreported):
+def test_commands(page, scratch, cli, unreported, monkeypatch):
+    monkeypatch.setattr("interp.runs.results.render_report", lambda *_: "")
     for command in commands(page):
         # Images have their own test, and take a while.
         status, _, errors = cli(*("csv" if word == "png,pdf,svg" else word for word in command))

@@ -1,12 +1,13 @@
 """Small runs of a model that writes right traces at once, and comparing two runs' tables."""
 
+from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
 import pandas as pd
 
 import interp
-from interp.runs import reporting
+from interp.runs import reporting, results
 
 RELEASED = Path(__file__).parent / "released"
 OPTIONS = {"model": "faithful", "family": "variables", "dtype": "float32", "examples": 0}
@@ -17,8 +18,14 @@ def small_run(out, **options):
     return interp.run(out=out, **OPTIONS | sized | options)
 
 
+@contextmanager
 def without_page():
-    return patch.object(reporting, "render_report", return_value="")
+    """Runs and sweeps leave an empty page."""
+    with (
+        patch.object(reporting, "render_report", return_value=""),
+        patch.object(results, "render_comparison", return_value=""),
+    ):
+        yield
 
 
 def assert_same_tables(actual, expected):

@@ -209,7 +209,8 @@ def test_a_damaged_run_is_named_and_a_stray_file_is_passed_over(cli, request):
 
 
 @pytest.mark.slow
-def test_a_training_folder_is_swept_in_the_order_of_its_steps(cli, tmp_path, unreported):
+def test_a_training_folder_is_swept_in_the_order_of_its_steps(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("interp.runs.reporting.render_report", lambda *_: "")
     for seed, step in enumerate((100, 20)):
         tiny.save_tiny(tmp_path / "training" / f"checkpoint-{step}", tiny.tiny_model(seed=seed))
     assert (

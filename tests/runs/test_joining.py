@@ -17,7 +17,7 @@ def seeds(tmp_path_factory):
         return [small_run(tmp_path_factory.mktemp("seed"), seed=seed, n=3).path for seed in (0, 1)]
 
 
-def test_pooled_seeds_keep_their_problems_apart(seeds, tmp_path, cli):
+def test_pooled_seeds_keep_their_problems_apart(seeds, tmp_path, cli, unreported):
     before = [snapshot(path) for path in seeds]
     status, printed, _ = cli("report", "--pool", *seeds, "--out", tmp_path / "pooled")
     assert status == 0 and "6 problems" in printed

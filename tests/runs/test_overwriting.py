@@ -4,8 +4,8 @@ import json
 import os
 import shutil
 import signal
-from itertools import islice
 from pathlib import Path
+from unittest.mock import patch
 
 import filelock
 import pandas as pd
@@ -88,31 +88,36 @@ def test_a_run_keeps_a_users_file_among_its_own(name, tmp_path, unreported):
     assert pd.read_parquet(tmp_path / name)["mine"].tolist() == [1]
 
 
+@pytest.fixture(scope="module")
+def one_figure():
+    """A run that exports only `answer_rates`."""
+    run = interp.Run(OLD_SCORES)
+    kept = [pair for pair in export.available(run._source) if pair[0].name == "answer_rates"]
+    with patch.object(export, "available", return_value=kept):
+        yield run
+
+
 @pytest.mark.parametrize("suffix", [".csv", ".png", ".svg", ".pdf"])
 @pytest.mark.parametrize("exported_before", [[], ["csv"], ["png", "svg", "pdf"]])
-def test_figures_replace_no_other_file(suffix, exported_before, tmp_path, monkeypatch):
+def test_figures_replace_no_other_file(suffix, exported_before, one_figure, tmp_path, monkeypatch):
     monkeypatch.setattr(export, "_rendered", lambda images: dict.fromkeys(images, b"drawn"))
-    run = interp.Run(OLD_SCORES)
     if exported_before:
-        run.export_figures(tmp_path, exported_before)
+        one_figure.export_figures(tmp_path, exported_before)
     with (tmp_path / f"answer_rates{suffix}").open("a") as file:
         file.write("my,own\n")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     with pytest.raises(interp.InterpError, match=f"answer_rates{suffix} exists"):
-        run.export_figures(tmp_path, ["png", "svg", "pdf"])
+        one_figure.export_figures(tmp_path, ["png", "svg", "pdf"])
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
-def test_figures_replace_their_own_also_without_a_ledger(tmp_path, chromium, monkeypatch):
+def test_figures_replace_their_own_also_without_a_ledger(one_figure, tmp_path, chromium, monkeypatch):
     """Earlier releases kept no ledger."""
-    every = export.available
-    monkeypatch.setattr(export, "available", lambda source: islice(every(source), 1))
-    run = interp.Run(OLD_SCORES)
-    _, *images = run.export_figures(tmp_path, ["png", "svg", "pdf"])
+    _, *images = one_figure.export_figures(tmp_path, ["png", "svg", "pdf"])
     (tmp_path / ".interp-figures").unlink()
     monkeypatch.setattr(export, "_rendered", lambda images: dict.fromkeys(images, b"again"))
     for _ in range(2):
-        run.export_figures(tmp_path, ["png", "svg", "pdf"])
+        one_figure.export_figures(tmp_path, ["png", "svg", "pdf"])
     assert [path.read_bytes() for path in images] == [b"again"] * 3
 
 
