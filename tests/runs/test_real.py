@@ -16,6 +16,8 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 @torch.no_grad()
 def test_a_real_run_equals_plain_transformers(tmp_path):
     options = {"steps": 3, "look_back": 1, "n": 2, "example_steps": 3, "max_tokens": 100}
+    # Both responses are held against transformers, and what is measured on the first.
+    options["limits"] = {"prefills": 1, "lens": 1, "attention": 1, "boundaries": 1, "ranking": 0}
     run = interp.run(
         model=MODEL, out=tmp_path, device="cpu", dtype="float32", tested_steps=2, **options
     )

@@ -46,7 +46,7 @@ def test_a_report_changes_nothing_that_is_stored(name, tmp_path):
         assert row["text"] in page
     assert "ccuracy" in page
     assert snapshot(old).items() >= before.items()
-    assert run.figures
+    assert run.figure("answer_rates").data
 
 
 def test_a_column_that_was_added_later_is_missing_in_every_row():
