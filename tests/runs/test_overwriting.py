@@ -111,7 +111,9 @@ def test_figures_replace_no_other_file(suffix, exported_before, one_figure, tmp_
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
-def test_figures_replace_their_own_also_without_a_ledger(one_figure, tmp_path, chromium, monkeypatch):
+def test_figures_replace_their_own_also_without_a_ledger(
+    one_figure, tmp_path, chromium, monkeypatch
+):
     """Earlier releases kept no ledger."""
     _, *images = one_figure.export_figures(tmp_path, ["png", "svg", "pdf"])
     (tmp_path / ".interp-figures").unlink()
