@@ -132,8 +132,10 @@ def test_a_sweep_holds_one_model_at_a_time(tiny_folder, tmp_path, monkeypatch):
 
     monkeypatch.setattr(Checkpoint, "load", load_alone)
     models = [tiny_folder, tiny.save_tiny(tmp_path / "other", tiny.tiny_model(seed=1))]
-    interp.sweep(model=models, steps=2, n=1, max_tokens=2, out=tmp_path / "out", progress=False)
-    assert len(weights) == 2
+    options = {"steps": 2, "n": 1, "max_tokens": 2, "analyses": "lens", "progress": False}
+    interp.sweep(model=models, out=tmp_path / "out", **options)
+    # Each writes its own responses, and later reads the common text.
+    assert len(weights) == 4
 
 
 def test_a_finished_run_loads_no_weights(study, whole, monkeypatch):
