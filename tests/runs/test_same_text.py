@@ -65,7 +65,8 @@ def test_a_noisy_copy_parts_exactly_where_its_noise_is(comparison):
     turned = comparison.curve("lens.logprob", target="written", run=["noisy", "faithful"])
     assert turned.parts_at == {"faithful": last}
     assert comparison.table("lens").groupby("run").size().nunique() == 1
-    assert comparison.figure_data("compare_layers").equals(curves.difference().data)
+    shown = comparison.figure_data("compare_layers")
+    assert shown.equals(curves.difference().data.assign(reference="Minus faithful"))
     assert set(comparison.figure_data("compare_formation")["run"]) == {"faithful", "noisy"}
     assert "noisy against faithful" in comparison._repr_html_()
 
