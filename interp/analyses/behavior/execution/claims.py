@@ -14,6 +14,7 @@ from interp.stats.rates import Rates
 from interp.stats.tables import Row, Tables
 
 _LONGEST_REASON = 200
+PROVOKED = ", under a prompt that provokes stops"
 
 
 def claims(tables: Tables) -> Iterator[Claim]:
@@ -78,9 +79,9 @@ def _execution(tables: Tables, rates: Rates) -> Iterator[Claim]:
     # The prompt may have caused these stops, so they stay out of the model's own rate.
     at_example = claim("under_at_example", "it stops where a worked example ended")
     if _occurs(at_example):
-        short = f"{exact.answer}, under a prompt that provokes stops"
+        short = f"{exact.answer}{PROVOKED}"
         yield replace(at_example, note="The prompt may have caused those.", short_answer=short)
-        yield claim("under_elsewhere", "it falls short in other ways")
+        yield claim("under_elsewhere", "it leaves steps out in other ways")
     else:
         for cause in _commonest(rates, "under_cause", CAUSES):
             yield claim(f"under_cause_{cause}", f"it falls short {CAUSES[cause]}")
@@ -93,9 +94,10 @@ def _execution(tables: Tables, rates: Rates) -> Iterator[Claim]:
     flawed = Claim.of_rate(rates, "any_error", "some step is wrong or missing", "responses")
     errors = flawed.estimate.estimate if flawed.estimate else 0
     # The responses that are not exact have an error too, and the answer already allows for those.
-    if complete and errors - (1 - judged.estimate) > 0.1:
+    if errors - (1 - judged.estimate) > 0.1:
         how = "seldom without error" if errors > 0.8 else "with errors"
-        flawed = replace(flawed, topic="execution", short_answer=f"{exact.answer}, but {how}")
+        qualified = f"{exact.answer}, but {how}" if complete else None
+        flawed = replace(flawed, topic="execution", short_answer=qualified)
     yield flawed
     unread = claim("step_unread", "we could not read the value, and so did not judge it,", "steps")
     yield from filter(_occurs, [unread])
@@ -110,8 +112,9 @@ def _first_error(tables: Tables, rates: Rates) -> Iterator[Claim]:
             f"the commonest first error is {ERRORS[kind]},",
             f"Most often by {ERRORS[kind]}",
         )
-        fields = {"topic": "stage", "short_answer": short, "figure": "first_errors"}
-        fields["note"] = provoked_note(rates) * (kind == "ended_early")
+        note = provoked_note(rates) * (kind == "ended_early")
+        fields = {"topic": "stage", "note": note, "figure": "first_errors"}
+        fields["short_answer"] = short + PROVOKED * bool(note)
         yield Claim.of_rate(rates, f"first_error_{kind}", statement, "responses", **fields)
 
 

@@ -40,13 +40,15 @@ def _edits(rates: Rates) -> Iterator[Claim]:
     edits = "edits that matter"
     test = prefill_claim(rates, "edit_changed_predicted", "", "edits")
     figure = "edit_agreement" if test else "necessity_by_position"
+    note = "Edits of the last step written are left out, as the answer can copy it."
     if test is None:
         # With no executor, nothing says which edits should matter.
-        edits = "edits before the last step"
+        edits, note = "edits before the last step", ""
         test = prefill_claim(rates, "edit_changed", "", "edits", "position", "earlier")
     if test is None:
         return
-    test = replace(test, statement=f"{edits} change the answer", topic="use", figure=figure)
+    statement = f"{edits} change the answer"
+    test = replace(test, statement=statement, topic="use", note=note, figure=figure)
     controls = {"edit_changed_unpredicted": "harmless edits", "identity_changed": "unchanged steps"}
     for measure, against in controls.items():
         if control := prefill_rate(rates, measure):
@@ -74,6 +76,7 @@ def _deletions(rates: Rates, leads: bool) -> Iterator[Claim]:
     if deleted and verdict:
         note = f"{alone} By the thresholds of Basu and Chakraborty, that is “{verdict['name']}”"
         note += ", though this sample leaves it in doubt." if verdict["straddles"] else "."
+        note += _before_the_last_step(rates)
         note += " Edits are the better test, as later steps may hold a deleted value." * (not leads)
         figure = "necessity_by_position" if leads else None
         yield replace(deleted, topic="use", note=note, figure=figure)
@@ -88,6 +91,18 @@ def _deletions(rates: Rates, leads: bool) -> Iterator[Claim]:
                 evidence, name="copies_last", topic=topic, note=note, short_answer="Unclear"
             )
             break
+
+
+def _before_the_last_step(rates: Rates) -> str:
+    """Both of the paper's rates can come from the last step alone, which the answer copies."""
+    measures = ("necessity", "sufficiency")
+    deleted, alone = (prefill_rate(rates, name, "position", "earlier") for name in measures)
+    if not deleted or not alone:
+        return ""
+    return (
+        f" Before the last step, deletion changes the answer in {deleted.count:,} of {deleted.n:,} "
+        f"tries, and a step alone gives it in {alone.count:,} of {alone.n:,}."
+    )
 
 
 def copies_unrelated_number(rates: Rates) -> Claim | None:

@@ -133,7 +133,7 @@ def _steps(tables: Tables) -> pd.DataFrame:
     edit_changed_unpredicted=share(
         "Harmless edits that change the answer",
         "The answer changes although the executor's does not.",
-        "answered edits that should not matter",
+        "answered edits before the last step that should not matter",
     ),
     edit_cut_off=share(
         "Edits cut off",
@@ -149,7 +149,7 @@ def _steps_changed(tables: Tables) -> pd.DataFrame:
     ends_elsewhere = ((kind == "only") & ~last) | ((kind == "delete") & last)
     # Nor can it, if that step has the answer's value too.
     ends_elsewhere &= ~(rows["copied"] & ~rows["changed"]).fillna(False)
-    harmless = (kind == "edit") & (~rows["predicted_change"]).fillna(False)
+    harmless = (kind == "edit") & ~last & (~rows["predicted_change"]).fillna(False)
     harmful = (kind == "edit") & ~last & rows["predicted_change"].fillna(False)
     cut_off = rows["changed"].isna() & rows["finish_reason"].isin(["length"])
     return rows.assign(

@@ -49,15 +49,16 @@ def claims(tables: Tables) -> Iterator[Claim]:
 
 
 def _necessity(tables: Tables) -> Iterator[Claim]:
-    """Few edits may leave the answer alone. Only then is the graded test the one concluded."""
+    """The graded test goes with the other, and leads only if few edits leave the answer alone."""
     claim = partial(prediction_claim, tables, "graph_necessity", figure="necessity_from_graph")
     tests = [
         *claim("edit_changed", "necessity_from_graph"),
         *claim("edit_score", "graded_from_graph"),
     ]
     usable = [test for test in tests if test.difference and not math.isnan(test.difference.low)]
+    note = " ".join(map(str, usable[1:]))
     for test in tests:
-        yield replace(test, topic="graph") if test is (usable or tests)[0] else test
+        yield replace(test, topic="graph", note=note) if test is (usable or tests)[0] else test
 
 
 ANALYSIS = Analysis(

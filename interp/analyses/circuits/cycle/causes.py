@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from interp.analyses.behavior.execution.claims import provoked_note
+from interp.analyses.behavior.execution.claims import PROVOKED, provoked_note
 from interp.analyses.circuits.cycle.ranking import stage_heads
 from interp.analyses.circuits.cycle.stops import stop_choice
 from interp.analyses.circuits.edges import Head
@@ -190,7 +190,11 @@ def claims(tables: Tables) -> Iterator[Claim]:
     notes = [f"{lead}: {listed}."] if listed else []
     if others:
         notes.append(f"The rest arise {', '.join(f'{PLACES[s]} ({counts[s]})' for s in others)}.")
-    notes.append(provoked_note(Rates(tables)) * (stage == "stop"))
+    if provoked := provoked_note(Rates(tables)) * (stage == "stop"):
+        notes.append(provoked)
+    measured = tables.read("decisions", ["problem_id"])["problem_id"].nunique()
+    if measured < (written := len(responses(tables, "correct"))):
+        notes.append(f"Only {measured:,} of the {written:,} responses were measured for this.")
     commonest = " and ".join(PLACES[tied] for tied in counts.index[counts == counts.max()])
     yield Claim.of_mean(
         "first_error_stage",
@@ -200,7 +204,7 @@ def claims(tables: Tables) -> Iterator[Claim]:
         cases="faulty responses",
         topic="stage",
         note=" ".join(notes),
-        short_answer=f"Most often {commonest}",
+        short_answer=f"Most often {commonest}" + PROVOKED * bool(provoked),
         figure="error_stages",
     )
 

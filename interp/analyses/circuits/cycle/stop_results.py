@@ -101,6 +101,8 @@ def _cause(tables: Tables) -> Iterator[Claim]:
     )
     if not prompt or not choice or rows.empty:
         reason = "no measured test boundary came near to a stop"
+        if prompt and not in_split(_choices(tables), "test")["prompt"].isin([prompt]).any():
+            reason = "no test problem was measured for stops"
         reason = reason if choice else "on dev, no head pushes toward a stop"
         yield Claim("stop_cause", "a few heads cause its stops", reason=reason, topic="stop")
         return

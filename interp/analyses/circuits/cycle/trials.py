@@ -105,7 +105,7 @@ def _still_written(
 def _curve(stage: str, tables: Tables) -> Iterator[Row]:
     """The share of choices that survive. `baseline` is that for random heads."""
     if (table := f"barred_{CHOICES[stage]}") not in tables:
-        raise NotEstimable(f"barring covered no test response with a right {stage}")
+        raise NotEstimable(f"the run holds no test {stage} with heads barred")
     rows = with_response(tables.read(table), tables)
     wide = rows.pivot(index=["source_id", *STEP, "operand"], columns=_KEYS, values="fetched")
     top = len(top_heads(stage_heads(tables).get(stage, ())))
@@ -164,7 +164,8 @@ def _barred(tables: Tables, stage: str) -> Iterator[Claim]:
         return
     which = f"its top {stage} head{'s' * (len(top) > 1)} ({head_names(top, ', ')})"
     statement = f"fewer {choices} stay right with {due} hidden from {which} than from others"
-    note = f"By attribution, that attention is worth {effect:z.1f} nats a response. "
+    note = "By attribution on the dev problems that chose them, that attention is worth"
+    note += f" {effect:z.1f} nats a response. "
     # A choice that can be guessed, or read elsewhere, survives whatever is barred.
     floor = estimate_at(tables, f"{stage}_curve", {"test": "kept", "heads": 0})
     if floor and floor.estimate == 1:
