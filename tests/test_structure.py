@@ -105,8 +105,9 @@ def test_general_code_imports_no_single_analysis(folder):
 def test_runs_the_report_and_its_scripts_name_no_analysis_and_no_table_of_one():
     every_run = {name for schema in RESPONSES.tables.values() for name in schema.names}
     tables = {table for work in builtin_works() for table in work.tables}
-    # These are also a column that every run has, or a view of the explorer.
-    names = {*NAMES, *tables} - {*RESPONSES.tables, *every_run, "graph"}
+    # These are also a column that every run has, or a view of the explorer. The table `reruns`
+    # is the framework's, and several analyses write it.
+    names = {*NAMES, *tables} - {*RESPONSES.tables, *every_run, "graph", "reruns"}
     strings = {
         (module, node.value)
         for module, tree in syntax_trees().items()
