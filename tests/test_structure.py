@@ -106,7 +106,7 @@ def test_runs_the_report_and_its_scripts_name_no_analysis_and_no_table_of_one():
     every_run = {name for schema in RESPONSES.tables.values() for name in schema.names}
     tables = {table for work in builtin_works() for table in work.tables}
     # These are also a column that every run has, or a view of the explorer. The table `reruns`
-    # is the framework's, and several analyses write it.
+    # is declared by the framework, and not by an analysis.
     names = {*NAMES, *tables} - {*RESPONSES.tables, *every_run, "graph", "reruns"}
     strings = {
         (module, node.value)
