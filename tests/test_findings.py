@@ -1,12 +1,11 @@
-"""The findings' figures can be drawn from data/ alone, and their own tables count rightly."""
+"""The findings' figures can be drawn from data/ alone, and the page has their counts."""
 
 import re
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
-from experiments.findings import derived, draw, run
+from experiments.findings import draw, run
 
 ROOT = Path(__file__).parents[1]
 
@@ -29,33 +28,7 @@ def test_the_stored_tables_are_those_that_the_studies_write():
     assert stored == {(study, name) for study, own in run.TABLES.items() for name in own.split()}
 
 
-def test_a_wrong_answer_is_blamed_on_the_first_fault_that_it_rests_on():
-    problems = pd.DataFrame(
-        [
-            ("lucky", True, True),
-            ("slip", False, True),
-            ("misread", False, True),
-            ("long", False, False),
-            ("misnamed", False, True),
-        ],
-        columns=["problem_id", "correct", "answered"],
-    )
-    steps = pd.DataFrame(
-        [
-            ("lucky", 1, True, "wrong_operand", None),
-            ("slip", 3, True, "ended_early", None),
-            ("slip", 1, False, "wrong_operand", None),
-            ("slip", 2, True, "arithmetic", None),
-            ("misread", 1, False, "skipped", None),
-            ("long", 1, True, None, None),
-            ("misnamed", 1, True, "wrong_operand", "wrong_name"),
-        ],
-        columns=["problem_id", "step", "live", "error_kind", "operand_error"],
-    )
-    assert derived.outcomes(problems, steps).to_dict() == {
-        "lucky": "right",
-        "slip": "wrong computation",
-        "misread": "answered another value",
-        "long": "no answer",
-        "misnamed": "wrong instruction",
-    }
+def test_the_page_gives_the_count_of_every_cell_of_the_responses():
+    page = (ROOT / "docs/findings.md").read_text(encoding="utf-8")
+    for cell in draw.accuracy().itertuples():
+        assert f"{cell.right} of {cell.n}" in page, cell

@@ -13,22 +13,22 @@ from pathlib import Path
 import pandas as pd
 
 import interp
-from experiments.findings import derived
 
 ROOT = Path(__file__).parents[2]
-_GRAPH = "rates dependency_scores fetch_heads"
-_MODELS = f"{_GRAPH} fetch_curve graph_necessity warning_scores losses step_errors"
-_MECHANISM = f"{_GRAPH} fetch_curve graph_necessity graph_agreement pointing_effects value_origins"
+_CYCLE = "findings cycle_heads repair_effects"
+_STOPS = "stop_hazard stop_causes stop_tests"
 TABLES = {
-    "models_arithmetic": f"{_MODELS} dependency_graph",
-    "models_variables": _MODELS,
-    "lengths": "rates losses step_errors",
-    "thinking": "rates",
-    "balanced": f"{_MECHANISM} findings",
-    "variables": f"{_MECHANISM} findings probe_scores",
-    "stops": "rates warning_scores stop_hazard probe_scores",
-    "olmo": f"{_GRAPH} graph_necessity",
+    "cycle": f"{_CYCLE} {_STOPS} first_errors warning_scores dependency_scores stage_formation",
+    "cycle_variables": f"{_CYCLE} {_STOPS} first_errors dependency_scores",
+    "provoked": _CYCLE,
+    "heads_large": "cycle_heads",
+    "heads_olmo": "cycle_heads",
+    **dict.fromkeys(
+        ("models_arithmetic", "models_variables", "balanced", "variables", "olmo"),
+        "graph_necessity",
+    ),
 }
+_BEST_HEADS = 40
 
 
 def model_runs(study: str, folder: Path) -> dict[str, interp.Run]:
@@ -43,10 +43,8 @@ def model_runs(study: str, folder: Path) -> dict[str, interp.Run]:
 
 
 def table(run: interp.Run, name: str) -> pd.DataFrame:
-    if name in derived.TABLES:
-        return derived.TABLES[name](run)
-    if name == "rates":
-        return run.table(name).query("by in ('all', 'num_steps', 'look_back')")
+    if name == "cycle_heads":
+        return run.table(name).query("rank <= @_BEST_HEADS")
     return run.table(name) if name in run.tables else run.figure_data(name)
 
 
