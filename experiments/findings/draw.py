@@ -84,7 +84,9 @@ def _add_looks(figure: go.Figure, looks: pd.DataFrame, column: int) -> None:
             **panel,
         )
     figure.update_xaxes(title="Value looked at", **panel)
-    figure.update_yaxes(title="Step" * (column == 2), title_standoff=2, autorange="reversed", **panel)
+    figure.update_yaxes(
+        title="Step" * (column == 2), title_standoff=2, autorange="reversed", **panel
+    )
 
 
 def stage_formation() -> go.Figure:

@@ -20,7 +20,9 @@ def looks(model: interp.Model, trace: interp.Trace, heads: list, hooks: list) ->
     """The heads' mean attention to each value, from the position before each fetch."""
     names = [step.name for step in trace.problem.steps]
     values = {name: list(positions) for name, positions in input_positions(trace).items()}
-    values |= {names[s.number - 1]: trace.positions(interp.at(s.number, "value")) for s in trace.steps}
+    values |= {
+        names[s.number - 1]: trace.positions(interp.at(s.number, "value")) for s in trace.steps
+    }
     fetches = [made for made in decisions(trace) if made.stage == "fetch"]
     queries = interp.at(positions=[made.queries[:1] for made in fetches])
     mass = model.attention(trace, queries, interp.at(positions=list(values.values())), hooks)

@@ -193,7 +193,9 @@ class Study(
     retries: NonNegativeInt = _option("Server", 5, "Further tries after a failed request.")
 
     batch_size: PositiveInt | None = _option(
-        "Scale", None, "Problems per stored part. Default: about 40 seconds' work."
+        "Scale",
+        None,
+        "Problems per stored part. Default: what the cache holds, up to 64 (CUDA: 128).",
     )
     workers: NonNegativeInt = _option("Scale", 0, "Model replicas on Ray. 0 is this process alone.")
     ray_address: str | None = _option("Scale", None, "A Ray cluster to join. Default: a local one.")
