@@ -90,7 +90,7 @@ def _add_looks(figure: go.Figure, looks: pd.DataFrame, column: int) -> None:
 
 
 def stage_formation() -> go.Figure:
-    rows = pd.read_csv(DATA / "cycle/stage_formation.csv")
+    rows = pd.read_csv(DATA / "default/stage_formation.csv")
     y = Axis("The next digit leads the other eight", rate=True)
     return lines(rows, "layer", "Layer", y, "measure", controls=("decoy",))
 
