@@ -22,15 +22,28 @@ MODELS = {
     "SmolLM2-1.7B-Instruct": "SmolLM2 1.7B",
     "OLMo-2-0425-1B-Instruct": "OLMo-2 1B",
 }
+#: The length of the problems in the studies that also guide.
+STUDIES = {"default": 5, "cycle": 10}
 
 
 def accuracy() -> pd.DataFrame:
-    """The right answers in each cell of responses.csv, with Wilson's interval."""
+    """The right answers in each cell of responses.csv and those studies, with Wilson's interval."""
     cells = ["model", "family", "heads_from", "steps", "condition"]
     responses = pd.read_csv(DATA / "responses.csv")
     rows = responses.groupby(cells)["correct"].agg(right="sum", n="size").reset_index()
+    rows = pd.concat([rows, *map(_in_study, STUDIES)]).sort_values(cells, ignore_index=True)
     low, high = proportion_confint(rows["right"], rows["n"], method="wilson")
     return rows.assign(estimate=rows["right"] / rows["n"], low=low, high=high)
+
+
+def _in_study(study: str) -> pd.DataFrame:
+    """The same for a study's `test` problems, whose heads were found on its `dev` ones."""
+    effects = pd.read_csv(DATA / study / "repair_effects.csv")
+    row = effects.query("measure == 'correct' and condition == 'guided'").iloc[0]
+    rights = {"guided": row["estimate"] * row["n"], "unguided": row["original"] * row["n"]}
+    cell = {"model": row["model"], "family": "arithmetic", "heads_from": "arithmetic"}
+    cell |= {"steps": STUDIES[study], "n": int(row["n"])}
+    return pd.DataFrame(cell | {"condition": c, "right": round(r)} for c, r in rights.items())
 
 
 def guidance() -> go.Figure:

@@ -19,7 +19,7 @@ _CYCLE = "findings cycle_heads repair_effects"
 _STOPS = "stop_hazard stop_causes stop_tests"
 TABLES = {
     "cycle": f"{_CYCLE} {_STOPS} first_errors warning_scores dependency_scores",
-    "default": "findings stage_formation",
+    "default": "findings repair_effects stage_formation",
     "cycle_variables": f"{_CYCLE} {_STOPS} first_errors dependency_scores",
     "provoked": _CYCLE,
     "heads_large": "cycle_heads",
