@@ -84,7 +84,7 @@ def _larger_run(tables: Tables, unsettled: Sequence[str]) -> Iterator[str]:
         return
     # Wilson's interval is widest at a half.
     now, then = (98 / (problems + 3.84) ** 0.5 for problems in (count, 4 * count))
-    yield f"With {count:,} problems, accuracy is known to about ±{now:.0f} points,"
+    yield f"With {count:,} problems, accuracy is known to ±{now:.0f} points at worst,"
     yield f"and with {4 * count:,} it would be to ±{then:.0f}."
     if unsettled:
         yield "A higher --n, with each --limit raised alike, could settle"

@@ -29,7 +29,10 @@ from interp.stats.result import (
 )
 from interp.stats.tables import Row, Tables
 
-FORMAT_NOTE = "Guidance knows the family's format, and no true value."
+FORMAT_NOTE = (
+    "Guidance knows the family's format, and no true value. It shows the heads which line and "
+    "values to read, so its gain is not the model's own ability."
+)
 _CONDITIONS = ("unguided", "random", "forbid", *READING_STAGES, "guided")
 _OUTCOMES = ("under", "exact", "over", "correct", "cut_off", *ERRORS)
 _CHANGES = ("repaired", "mended_answer", "broke_execution", "broke_answer")
