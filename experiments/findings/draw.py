@@ -92,7 +92,7 @@ def _add_looks(figure: go.Figure, looks: pd.DataFrame, column: int) -> None:
             y=due["fetch"],
             mode="markers",
             name=f"the value that is due, {'fetched' if right else 'missed'}",
-            marker={"symbol": "circle-open" if right else "x", "color": COLORS[1], "size": 8},
+            marker={"symbol": "circle-open" if right else "x", "color": COLORS[3], "size": 8},
             showlegend=column == 2,
             **panel,
         )
