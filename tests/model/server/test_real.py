@@ -35,7 +35,8 @@ def serving(command, folder):
     ):
         try:
             deadline = time.monotonic() + 600
-            while not _ready(port):
+            # Until the server has the port, another test's mock can take it and answer.
+            while f":{port}" not in log.read_text() or not _ready(port):
                 assert server.poll() is None and time.monotonic() < deadline, log.read_text()
                 time.sleep(0.2)
             yield f"http://127.0.0.1:{port}/v1"
