@@ -105,6 +105,17 @@ def test_a_numbered_label_is_left_to_the_model(model):
     assert lines and all("=" in text.rpartition("\n")[2] for text in lines)
 
 
+def test_an_instruction_that_was_copied_without_a_value_is_not_pointed_at_again(model):
+    (problem,) = interp.problems("variables", steps=6, n=1)
+    lines = problem.solution().splitlines()
+    copy = next(number for number, line in enumerate(lines) if line.count("=") == 2)
+    before = "".join(f"{line}\n" for line in lines[:copy])
+    bare = lines[copy].rpartition(" =")[0]
+    assert next_of_instruction(model.trace(problem, before))
+    assert not next_of_instruction(model.trace(problem, f"{before}{bare}\n\n"))
+    assert next_of_instruction(model.trace(problem, f"{before}{bare}\n{lines[copy]}\n"))
+
+
 def test_it_follows_the_name_and_the_value_that_the_model_wrote(model):
     (problem,) = interp.problems(steps=4, n=1)
     text = "Step 1: S3 = S1 + S2 = 1 + 2 = 777\nStep 2: S4 = S3 * S3 = 777 * 777 = 5\n"

@@ -77,6 +77,10 @@ def next_of_instruction(trace: Trace) -> list[int] | None:
     if due is None or due == question.instructions.get(done):
         return None
     copied = _text(trace, due)
+    # A line with the instruction and no value is no step, but to point again would repeat it.
+    since = max((step.end for step in trace.reading.steps), default=0)
+    if copied in map(str.strip, trace.text[since:].split("\n")[:-1]):
+        return None
     if not family.can("write"):
         # A line like `b = 7` repeats only the step's name.
         name = variable(problem.steps[done].name)
