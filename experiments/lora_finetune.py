@@ -5,10 +5,7 @@ Trains a LoRA adapter on 2 to 4 steps, and probes its checkpoints at 3, 6 and 9.
 the problems per length.
 """
 
-import json
 import random
-import re
-import subprocess
 import sys
 from pathlib import Path
 
@@ -22,51 +19,38 @@ BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 OUT = Path("runs/lora")
 CHECKPOINTS, BATCH = (0, 16, 40, 80), 2
 TEMPLATE = "Run this procedure step by step.\n\n{algorithm}\n\nx = {x}, y = {y}"
+PROMPTS = {"suite": "bounded", "look_back": 3, "examples": 0, "template": OUT / "template.txt"}
 # Of `cycle`, only the rankings under the study's own prompt are read.
 UNUSED_WORK = ["stage_attention", "barring", "pointing", "as_asked_stops"]
 UNUSED_WORK += ["short_example_ranking", "short_example_stops"]
 UNUSED_WORK += ["no_example_ranking", "no_example_stops"]
 
 
-def conversations() -> list[tuple[str, str]]:
-    """Prompts with worked solutions, from a seed that the probing does not use."""
-    options = f"--steps 2,3,4 --look-back 3 --n 60 --seed 100 --out {OUT / 'suite'}".split()
-    options += ["--suite", "bounded"]
-    subprocess.run([sys.executable, "-m", "interp", "generate", *options], check=True)
-    (file,) = (OUT / "suite").rglob("*.jsonl")
-    pairs = []
-    for row in map(json.loads, file.read_text().splitlines()):
-        value = dict(enumerate(row["intermediate_values"], 1))
-        steps = re.findall(r"(Step \d+: S(\d+) = S(\d+) (.) S(\d+))", row["algorithm"])
-        lines = [
-            f"{step} = {value[int(left)]} {symbol} {value[int(right)]} = {value[int(name)]}"
-            for step, name, left, symbol, right in steps
-        ]
-        solution = "\n".join([*lines, f"<answer>{row['expected_output']}</answer>"])
-        pairs.append((TEMPLATE.format(**row), solution))
-    random.Random(0).shuffle(pairs)
-    return pairs
+def solved() -> list[tuple[list[int], list[int]]]:
+    """The tokens of prompts and of their solutions, from a seed that the probing does not use."""
+    model, problems = interp.load(BASE), interp.problems(steps=[2, 3, 4], n=60, seed=100, **PROMPTS)
+    random.Random(0).shuffle(problems)
+    return [
+        (model.trace(problem, "").ids, [*model.encode(problem.solution()), model.end_id])
+        for problem in problems
+    ]
 
 
 def train() -> None:
     torch.manual_seed(0)
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    tokenizer = transformers.AutoTokenizer.from_pretrained(BASE)
     base = transformers.AutoModelForCausalLM.from_pretrained(BASE, dtype=torch.bfloat16)
     config = peft.LoraConfig(
         r=8, lora_alpha=16, target_modules=["q_proj", "k_proj", "v_proj", "o_proj"]
     )
     model = peft.get_peft_model(base, config).to(device)
     optimizer = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], lr=1e-3)
-    pairs = iter(conversations())
+    pairs = iter(solved())
     for step in range(CHECKPOINTS[-1] + 1):
         if step in CHECKPOINTS:
             model.save_pretrained(OUT / "training" / f"checkpoint-{step}")
         for _ in range(BATCH):
-            prompt, solution = next(pairs)
-            messages = [{"role": "user", "content": prompt}]
-            asked = tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
-            target = tokenizer.encode(solution + tokenizer.eos_token)
+            asked, target = next(pairs)
             ids = torch.tensor([asked + target[:-1]], device=device)
             logits = model(ids, logits_to_keep=len(target)).logits[0].float()
             (torch.nn.functional.cross_entropy(logits, ids.new_tensor(target)) / BATCH).backward()
@@ -74,17 +58,15 @@ def train() -> None:
         optimizer.zero_grad()
 
 
+OUT.mkdir(parents=True, exist_ok=True)
+(OUT / "template.txt").write_text(TEMPLATE)
 if not (OUT / "training" / f"checkpoint-{CHECKPOINTS[-1]}").exists():
     train()
-(OUT / "template.txt").write_text(TEMPLATE)
 comparison = interp.sweep(
     out=OUT / "probed",
     model=OUT / "training",
-    template=OUT / "template.txt",
-    examples=0,
-    suite="bounded",
+    **PROMPTS,
     steps=[3, 6, 9],
-    look_back=3,
     n=int(sys.argv[1]) if sys.argv[1:] else 12,
     batch_size=18,
     max_tokens=280,
