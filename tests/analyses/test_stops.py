@@ -9,6 +9,7 @@ import interp
 from interp.analyses.circuits.cycle import causes, stops
 from interp.analyses.decisions import decisions
 from interp.analyses.framework.work import Settings
+from interp.families.boxes.family import Boxes
 from interp.stats.tables import Tables
 from tests import tiny
 from tests.scripted import collect
@@ -66,6 +67,20 @@ def test_each_way_to_leave_steps_out_is_told_from_going_on():
     assert rows["log_odds"].tolist() == [-5, 5, 5, 0, 5, 5]
     kinds = rows[rows["stopped"]][["skips", "example_length", "one_left"]]
     assert kinds.astype(int).values.tolist() == [[1, 0, 0], [0, 1, 0], [0, 0, 0], [0, 0, 1]]
+
+
+def test_to_leave_half_of_a_swap_unsaid_is_no_stop(model):
+    question = (
+        "Box A holds the key. Box B holds the pen.\n1. Swap box A and box B.\n"
+        "2. Replace the contents of box A with the hat.\nWhat is in box A?"
+    )
+    problem = Boxes().parse(question)
+    solved = model.trace(problem, problem.solution())
+    last = solved.ids[solved.positions(interp.at(2, "boundary"))[0] + 1]
+    # Wherever it is, it goes on with the last step.
+    logits = torch.eye(max(*solved.ids, *model.end_ids) + 1)[[last] * 3]
+    scripted = SimpleNamespace(logits=lambda *_: logits, end_ids=model.end_ids)
+    assert stops._choices(scripted, solved, "as_asked")["stopped"].tolist() == [True, False, False]
 
 
 @pytest.mark.parametrize("family", ["arithmetic", "variables", "boxes", "program"])

@@ -22,6 +22,7 @@ from interp.analyses.framework.work import Cost, FollowUp, Output, Settings, Siz
 from interp.errors import InterpError
 from interp.families.problem import Problem
 from interp.families.prompts import Prompter
+from interp.families.scoring.execution import execution
 from interp.model.interventions import focus, hide
 from interp.model.model import Model
 from interp.model.places import at
@@ -104,6 +105,15 @@ def _solved(model: Model, problem: Problem, prompt: str, settings: Settings) -> 
     return solved if len(solved.steps) == len(problem.steps) and model.fits(solved) else None
 
 
+def _is_implied(solved: Trace, index: int) -> bool:
+    """Whether a step counts as executed without its own line, as the second half of a swap does."""
+    steps, written = solved.problem.steps, solved.steps[index]
+    if not index or steps[index].instruction != steps[index - 1].instruction:
+        return False
+    without = solved.text[: written.start] + solved.text[written.end :]
+    return execution(solved.problem.read(without), len(steps)) == "exact"
+
+
 def _choices(model: Model, solved: Trace, prompt: str) -> pd.DataFrame:
     """At each boundary with steps left: the `due` token, and its likeliest `rival` that skips any.
 
@@ -118,7 +128,8 @@ def _choices(model: Model, solved: Trace, prompt: str) -> pd.DataFrame:
     read = examples[0] + 2 if prompt == "short_example" else count
     rows = []
     for step, logits in enumerate(model.logits(solved, at(positions=positions[:read])).cpu()):
-        rivals = sorted({*endings, *openings} - {*openings[: step + 1]})
+        harmless = [*openings, answer][: step + 1 + _is_implied(solved, step)]
+        rivals = sorted({*endings, *openings} - {*harmless})
         due, rival = openings[step], rivals[logits[rivals].argmax()]
         rows.append(
             {"step": step, "position": positions[step], "due": due, "rival": rival}
