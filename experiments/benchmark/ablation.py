@@ -41,10 +41,6 @@ WITHOUT = {
     "tails in place": lambda: patch.object(tails, "_SHORTEST", 10**9),
     # All of tails.py is left out, so attention goes through the tiles' fused kernel.
     "tails": lambda: patch.object(attention.Pass, "tails", never),
-    # Tiles take two matrix products and a softmax, as they do under a hook.
-    "tails and fused kernel": lambda: patch.multiple(
-        attention, Tails=never, _has_fused_kernel=never
-    ),
 }
 
 

@@ -2,8 +2,8 @@
 
 A sequence that is being written keeps its own tokens in neighbouring slots: its tail. No other
 sequence needs them, so gathering them into a tile would only copy them and mask them for the
-others. What precedes the tails is mostly shared, and goes through tiles. The two results are
-joined by their softmax denominators.
+others. The start that all sequences share needs no mask, and what lies between goes through tiles.
+The three results are joined by their softmax denominators.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from interp.model.engine.hardware import Budget
-from interp.model.engine.pool import Segment
+from interp.model.engine.pool import Segment, Slots
 from interp.model.engine.tiles import group_tiles
 
 # A shorter tail does not repay a call of its own.
@@ -32,10 +32,13 @@ class Tails:
         self, segments: Sequence[Segment], budget: Budget, capacity: int, group: int, like: Tensor
     ):
         self._group = group
-        cuts = list(map(_tail_start, segments))
+        # The first slot stays in a tile, where a query with no key at all would give NaN.
+        shared = _shared_slots(segments)
+        self._shared, count = torch.from_numpy(shared), len(shared)
+        cuts = [max(_tail_start(segment), 1 + count) for segment in segments]
         heads = [
-            Segment(segment.slots[:cut], cut, segment.positions)
-            for segment, cut in zip(segments, cuts, strict=True)
+            Segment(np.delete(s.slots[:cut], slice(1, 1 + count)), cut - count, s.positions - count)
+            for s, cut in zip(segments, cuts, strict=True)
         ]
         #: For each tile: how many queries it has, its keys' slots, and its mask if it needs one.
         self._tiles: list[tuple[int, Tensor, Tensor | None]] = []
@@ -69,6 +72,11 @@ class Tails:
             for piece, (_, slots, mask) in zip(pieces, self._tiles, strict=True)
         ]
         mixed, totals = (torch.cat(outputs, dim=2) for outputs in zip(*by_tile, strict=True))
+        others = []
+        if len(self._shared):
+            others.append(
+                kernel(queries, *cache.index_select(2, self._shared).split(1), scale=scale)
+            )
         if self._blocks:
             tails, tail_totals = torch.zeros_like(mixed), torch.full_like(totals, -torch.inf)
             for rows, slots in self._blocks:
@@ -76,13 +84,15 @@ class Tails:
                 tails[:, :, rows], tail_totals[:, :, rows] = kernel(
                     queries[:, :, rows], *cache[:, :, slots].split(1), attn_mask=mask, scale=scale
                 )
-            share = (tail_totals - totals).sigmoid_()[..., None]
-            mixed = mixed.to(share).lerp_(tails.to(share), share).to(query)
-            totals = totals if sinks is None else totals.logaddexp(tail_totals)
+            others.append((tails, tail_totals))
+        for other, other_totals in others:
+            share = (other_totals - totals).sigmoid_()[..., None]
+            mixed = mixed.to(share).lerp_(other.to(share), share)
+            totals = totals.logaddexp(other_totals)
         if sinks is not None:
             by_query = repeat(sinks, "(kv g) -> kv (pos g)", g=self._group, pos=query.shape[2])
-            mixed = (mixed * (totals - by_query).sigmoid_()[..., None]).to(query)
-        return rearrange(mixed, "1 kv (pos g) d -> 1 pos (kv g) d", g=self._group)
+            mixed = mixed * (totals - by_query).sigmoid_()[..., None]
+        return rearrange(mixed.to(query), "1 kv (pos g) d -> 1 pos (kv g) d", g=self._group)
 
     def _causal_mask(self, like: Tensor) -> Float[Tensor, "query key"]:
         """One mask, whose lower right corner serves every block."""
@@ -92,10 +102,18 @@ class Tails:
         return mask.repeat_interleave(self._group, dim=0)
 
 
+def _shared_slots(segments: Sequence[Segment]) -> Slots:
+    """The slots after the first that every query sees, if they repay a call."""
+    end = min(int(segment.positions[0]) for segment in segments)
+    slots = segments[0].slots[:end]
+    # Slots form a tree, so sequences that have parted never meet again.
+    shared = slots[1 : min((segment.slots[:end] == slots).sum() for segment in segments)]
+    return shared[: len(shared) * (len(shared) >= _SHORTEST)]
+
+
 def _tail_start(segment: Segment) -> int:
     """The position from which a sequence is read in place. With no tail, that is its length."""
     slots = segment.slots
-    # The first slot stays in a tile, where a query with no key at all would give NaN.
     first = int(np.flatnonzero(np.diff(slots) != 1).max(initial=0)) + 1
     usable = first <= segment.start and not len(segment.again) and len(slots) - first >= _SHORTEST
     return first if usable else len(slots)

@@ -20,9 +20,10 @@ from tests.model.engine.test_fast_paths import requests_for, written
 def test_any_mix_of_sequences_gets_plain_attention(seed, dtype):
     rng, pool, segments = random.Random(seed), Pool(8000), []
     torch.manual_seed(seed)
-    pool.place([0] * 70)
+    lead = [9] * 60 * (seed % 2)
+    pool.place(lead + [0] * 70)
     for row in range(1, 7):
-        ids = [0] * rng.choice([0, 30, 70]) + [row] * rng.choice([1, 20, 90])
+        ids = lead + [0] * rng.choice([0, 30, 70]) + [row] * rng.choice([1, 20, 90])
         if row == 1 or rng.random() < 0.7:
             pool.place(ids, room=300 if row == 1 else rng.choice([0, 300]))
         segments.append((ids, row))
@@ -32,7 +33,7 @@ def test_any_mix_of_sequences_gets_plain_attention(seed, dtype):
     query = torch.randn(1, 6, sum(map(len, segments)), 8).to(dtype)
 
     layout = tails.Tails(segments, Budget(0, 0, 2**20, 20, 8), pool.capacity, 3, query)
-    assert len(layout._blocks) >= 2
+    assert len(layout._blocks) >= 2 and len(layout._shared) >= len(lead) - 1
     expected = []
     for own, queries in zip(segments, query.split(list(map(len, segments)), 2), strict=True):
         keys, values = cache[:, :, own.slots].float().repeat_interleave(3, 1)
