@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 # From the page's model of 32 layers, which does arithmetic, to `quitter`, which has four.
 SMALLER = {
     r"HuggingFaceTB/[\w-]+": Path(find_model("quitter")).as_posix(),
-    r"study = dict\(\n.*\n\)": "study = dict(steps=10, n=8, examples=0, tested_steps=2, prefills=['edit'])",
+    r"steps=7, n=28.*tested_steps=3": "steps=10, n=8, examples=0, tested_steps=2",
     r"\bsteps=(?=\d)": "family='variables', steps=",
     r"layer=24, head=10": "layer=2, head=0",
     r"range\(2\d, 32\)": "range(2, 4)",

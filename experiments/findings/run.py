@@ -22,6 +22,7 @@ TABLES = {
     "default": "findings repair_effects stage_formation",
     "cycle_variables": f"{_CYCLE} {_STOPS} first_errors dependency_scores",
     "provoked": _CYCLE,
+    **dict.fromkeys(("cycle_boxes", "cycle_program"), f"{_CYCLE} first_errors"),
     "heads_large": "cycle_heads",
     "heads_olmo": "cycle_heads",
     **dict.fromkeys(
