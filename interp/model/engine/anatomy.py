@@ -33,15 +33,17 @@ class Anatomy:
         if model.base_model is model and hasattr(model, "model"):
             model.base_model_prefix = "model"
         renumber_blocks(model)
-        use_onednn(model)
         self.model = model
         self.config = model.config.get_text_config()
         slides = find_windows(model)
         # The bridge's tree is copied now, while the plain one has no hooks and its own attention.
         self._bridge_tree, self._tokenizer = share_weights(model), tokenizer
-        if owns_weights:
+        use_onednn(model)
+        known = known_outline(model)
+        # Any other outline starts the bridge, which ends packing.
+        if owns_weights and known:
             allow_packing(model, self._bridge_tree)
-        self.outline = outline = known_outline(model) or bridged_outline(model, self.bridge)
+        self.outline = outline = known or bridged_outline(model, self.bridge)
         self.layers, self.attention_layers = len(outline.blocks), outline.attention_layers
         self.heads, self.d_model = outline.heads, outline.d_model
         self._sliding = set(compress(self.attention_layers, slides))

@@ -53,6 +53,8 @@ def is_fast(dtype: torch.dtype, device: torch.device) -> bool:
 
 
 def _cpu_has_bfloat16() -> bool:
+    if not (torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()):
+        return False
     if hasattr(torch.cpu, "get_capabilities"):
         return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     # An older torch has only this private name for it.

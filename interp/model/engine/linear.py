@@ -1,5 +1,6 @@
 """Linear layers on a CPU, through oneDNN and with their weights in its layout."""
 
+import threading
 from collections import Counter
 from typing import Any
 
@@ -14,6 +15,8 @@ from interp.model.engine.heap import trim_heap
 _ONEDNN_WEIGHTS = 1 << 16
 # Packing and unpacking cost about as much as this many products gain.
 _PATIENCE = 12
+# `unembed` may be called from several threads, and none may see a weight change its layout.
+_LAYOUT = threading.RLock()
 
 
 class _OneDnnLinear(nn.Linear):
@@ -30,27 +33,30 @@ class _OneDnnLinear(nn.Linear):
 
     @property
     def weight(self) -> Any:  # type: ignore[override]
-        if self._packed is not None:
-            self._hold(self._packed.to_dense(), None)
-        vars(self)["_products"] = 0
+        with _LAYOUT:
+            if self._packed is not None:
+                # In this order, so that Ctrl-C never finds the weight in neither place.
+                self._hold(self._packed.to_dense())
+                self._packed = None
+            vars(self)["_products"] = 0
         return self._parameters["weight"]
 
-    def _hold(self, plain: Tensor, packed: Tensor | None) -> None:
-        self._packed = packed
+    def _hold(self, plain: Tensor) -> None:
         for parameter in self.holders:
             parameter.data = plain
         trim_heap()
 
     def forward(self, input: Float[Tensor, "... d_in"]) -> Float[Tensor, "... d_out"]:
-        if torch.is_grad_enabled():
-            return super().forward(input)
-        plain: Any = self._parameters["weight"]
-        vars(self)["_products"] = self._products + 1
-        if self.holders and self._products == _PATIENCE:
-            gone = plain.new_full((), torch.nan).expand_as(plain)
-            self._hold(gone, torch.ops.mkldnn._reorder_linear_weight(plain, 64))
-        weight = plain if self._packed is None else self._packed
-        return torch.ops.mkldnn._linear_pointwise(input, weight, self.bias, "none", [], "")
+        with _LAYOUT:
+            if torch.is_grad_enabled():
+                return super().forward(input)
+            plain: Any = self._parameters["weight"]
+            vars(self)["_products"] = self._products + 1
+            if self.holders and self._products == _PATIENCE:
+                self._packed = torch.ops.mkldnn._reorder_linear_weight(plain, 64)
+                self._hold(plain.new_full((), torch.nan).expand_as(plain))
+            weight = plain if self._packed is None else self._packed
+            return torch.ops.mkldnn._linear_pointwise(input, weight, self.bias, "none", [], "")
 
 
 def use_onednn(model: nn.Module) -> None:

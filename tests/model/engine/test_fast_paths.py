@@ -248,6 +248,31 @@ def test_packed_weights_replace_the_plain_ones_and_change_no_result(tmp_path):
     tokens = torch.tensor([[5, 6, 7]])
     assert_close(ours.bridge(tokens), given(tokens).logits)
     assert not packed(ours)
+    assert ours.bridge.to(torch.float64)(tokens).isfinite().all()
+
+
+@pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="needs oneDNN on x86")
+@pytest.mark.parametrize("unpacking", [False, True])
+@pytest.mark.parametrize("stored", [False, True])
+def test_ctrl_c_while_a_weight_changes_its_layout_loses_nothing(monkeypatch, unpacking, stored):
+    layer, twin = (torch.nn.Linear(256, 256).requires_grad_(False) for _ in range(2))
+    weight, hold = layer.weight.clone(), linear._OneDnnLinear._hold
+    linear.use_onednn(layer)
+    linear.allow_packing(layer, twin)
+
+    def interrupted(self, plain):
+        due = bool(plain.isnan().any()) != unpacking
+        if stored or not due:
+            hold(self, plain)
+        if due:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, torch.no_grad(), pytest.raises(KeyboardInterrupt):
+        patch.setattr(linear._OneDnnLinear, "_hold", interrupted)
+        for _ in range(linear._PATIENCE):
+            layer(weight)
+        layer.weight.sum()
+    assert torch.equal(layer.weight, weight) and torch.equal(twin.weight, weight)
 
 
 @pytest.mark.skipif(not heap._GLIBC, reason="needs glibc")
