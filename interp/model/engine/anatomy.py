@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from interp.errors import InterpError
 from interp.model.checkpoint import share_weights
-from interp.model.engine.linear import allow_packing, end_packing, use_onednn
+from interp.model.engine.linear import use_onednn
 from interp.model.engine.numbering import renumber_blocks
 from interp.model.engine.outline import bridged_outline, known_outline
 from interp.model.engine.windows import find_windows
@@ -26,7 +26,7 @@ _READOUT_AREA = {"cpu": 7_000_000, "cuda": 2**26}
 
 
 class Anatomy:
-    def __init__(self, model: Any, tokenizer: Any, owns_weights: bool):
+    def __init__(self, model: Any, tokenizer: Any):
         if any(parameter.is_meta for parameter in model.parameters()):
             raise InterpError("Some of the model's weights are offloaded, and cannot be hooked.")
         # Llama 4 gives its base model a name that none of its modules has.
@@ -36,14 +36,10 @@ class Anatomy:
         self.model = model
         self.config = model.config.get_text_config()
         slides = find_windows(model)
-        # The bridge's tree is copied now, while the plain one has no hooks and its own attention.
+        # The bridge's tree is copied now, with no hooks and its own attention and linear layers.
         self._bridge_tree, self._tokenizer = share_weights(model), tokenizer
         use_onednn(model)
-        known = known_outline(model)
-        # Any other outline starts the bridge, which ends packing.
-        if owns_weights and known:
-            allow_packing(model, self._bridge_tree)
-        self.outline = outline = known or bridged_outline(model, self.bridge)
+        self.outline = outline = known_outline(model) or bridged_outline(model, self.bridge)
         self.layers, self.attention_layers = len(outline.blocks), outline.attention_layers
         self.heads, self.d_model = outline.heads, outline.d_model
         self._sliding = set(compress(self.attention_layers, slides))
@@ -51,7 +47,6 @@ class Anatomy:
         self.dtype: torch.dtype = model.dtype
         self._head = model.get_output_embeddings()
         self.vocabulary: int = self._head.weight.shape[0]
-        self._head_device: torch.device = self._head.weight.device
         area = _READOUT_AREA.get(self.device.type, 2**24)
         self.rows_per_readout = max(1, area // self.vocabulary)
 
@@ -59,7 +54,6 @@ class Anatomy:
     def bridge(self) -> Any:
         from interp.model.engine.bridge import boot_bridge
 
-        end_packing(self.model)
         # The bridge adjusts the tokenizer that it is given.
         with torch.no_grad():
             return boot_bridge(self._bridge_tree, copy.deepcopy(self._tokenizer))
@@ -75,9 +69,8 @@ class Anatomy:
     def normalize(self, residual: Float[Tensor, "*pos d_model"]) -> Float[Tensor, "*pos d_model"]:
         """The model's final norm, each position by its own statistics."""
         norm = self.outline.final_norm
-        device = next((weight.device for weight in norm.parameters()), self._head_device)
-        return norm(residual.to(device, self.dtype))
+        return norm(residual.to(next(norm.parameters(), self._head.weight).device, self.dtype))
 
     def logits(self, normalized: Float[Tensor, "*pos d_model"]) -> Float[Tensor, "*pos d_vocab"]:
-        raw = self._head(normalized.to(self._head_device))
+        raw = self._head(normalized.to(self._head.weight.device))
         return self.outline.finish_logits(raw).float()

@@ -43,7 +43,7 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
-def is_fast(dtype: torch.dtype, device: torch.device) -> bool:
+def _is_fast(dtype: torch.dtype, device: torch.device) -> bool:
     """Whether the hardware has this precision built in."""
     if device.type == "cuda":
         return dtype != torch.bfloat16 or torch.cuda.is_bf16_supported(including_emulation=False)
@@ -53,8 +53,6 @@ def is_fast(dtype: torch.dtype, device: torch.device) -> bool:
 
 
 def _cpu_has_bfloat16() -> bool:
-    if not (torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()):
-        return False
     if hasattr(torch.cpu, "get_capabilities"):
         return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     # An older torch has only this private name for it.
@@ -77,14 +75,14 @@ def placement(
 def _lossless(checkpoint: "Checkpoint", device: torch.device, spread: str | None) -> torch.dtype:
     """The saved precision, or float32, which holds any other exactly. Half if memory is short."""
     saved = checkpoint.saved_dtype
-    if saved != torch.float32 and is_fast(saved, device) and not checkpoint.needs_float32:
+    if saved != torch.float32 and _is_fast(saved, device) and not checkpoint.needs_float32:
         return saved
     size = 4 * parameter_count(checkpoint.config, checkpoint.trust_remote_code)
     if size <= _WEIGHTS_SHARE * _total_memory(device, spread):
         return torch.float32
     if saved != torch.float32:
         return saved
-    old_card = device.type == "cuda" and not is_fast(torch.bfloat16, device)
+    old_card = device.type == "cuda" and not _is_fast(torch.bfloat16, device)
     half = "float16" if old_card else "bfloat16"
     warnings.warn(
         f"{checkpoint.name} was saved in float32, but {size / 1e9:.1f} GB of weights leave this "

@@ -90,7 +90,7 @@ class HookedEngine(Engine):
             )
         ids = self.tokenizer.ids(_CHECK_TEXT)
         self.check_tokens([ids])
-        self.anatomy = anatomy = Anatomy(model, self.tokenizer.hf, not checkpoint.in_memory)
+        self.anatomy = anatomy = Anatomy(model, self.tokenizer.hf)
         devices = {parameter.device for parameter in model.parameters()}
         self.budget = measure_budget(devices, token_bytes(anatomy.config, precision), anatomy.heads)
         if anatomy.device.type == "cpu":

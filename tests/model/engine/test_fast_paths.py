@@ -9,11 +9,11 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from interp import Hook, Model, at, load
+from interp import Model, at
 from interp.families.arithmetic.suites import bounded_problems
 from interp.families.prompts import Prompter
 from interp.model.base import Request
-from interp.model.engine import heap, hooked, linear
+from interp.model.engine import heap, hooked
 from interp.model.engine.decoding import choose
 from interp.model.engine.hardware import Budget
 from interp.model.engine.packed import PackedModel
@@ -218,61 +218,8 @@ def test_wide_layers_go_through_onednn_and_give_the_same_text():
     request = requests_for(engine)[0]
     ids = engine.tokenizer.ids(request.prompt.text)
     assert written(engine, [request]) == [tiny.greedy(model, ids, 12)]
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="needs oneDNN on x86")
-def test_packed_weights_replace_the_plain_ones_and_change_no_result(tmp_path):
-    given = tiny.tiny_model(intermediate_size=2048, vocab_size=2048, mlp_bias=True)
-    given.save_pretrained(tmp_path)
-    ours, plain = (load(source, tokenizer=tiny.tiny_tokenizer()) for source in (tmp_path, given))
-
-    def packed(model):
-        for length in range(linear._PATIENCE):
-            model._engine.forget()
-            model.logits(model.trace("a", " b" * length), at(positions=-1))
-        return bool(next(model._engine.anatomy.block(0).mlp.parameters()).isnan().all())
-
-    def results(model):
-        trace, vector = model.trace("one two", " three"), torch.zeros(model.d_model)
-        steer = Hook("blocks.0.hook_resid_pre", lambda x: x + vector, at(part="response"))
-        vector.requires_grad_()
-        (score,) = model.score(trace, at(part="response"), hooks=[steer], grad=True)
-        # The weights are packed again between the two passes of a gradient.
-        assert packed(model) == (model is ours)
-        score.backward()
-        return vector.grad, model.logits(trace, at(part="response"))
-
-    assert packed(ours) and not packed(plain)
-    assert_close(results(ours), results(plain))
-    tokens = torch.tensor([[5, 6, 7]])
-    assert_close(ours.bridge(tokens), given(tokens).logits)
-    assert not packed(ours)
-    assert ours.bridge.to(torch.float64)(tokens).isfinite().all()
-
-
-@pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="needs oneDNN on x86")
-@pytest.mark.parametrize("unpacking", [False, True])
-@pytest.mark.parametrize("stored", [False, True])
-def test_ctrl_c_while_a_weight_changes_its_layout_loses_nothing(monkeypatch, unpacking, stored):
-    layer, twin = (torch.nn.Linear(256, 256).requires_grad_(False) for _ in range(2))
-    weight, hold = layer.weight.clone(), linear._OneDnnLinear._hold
-    linear.use_onednn(layer)
-    linear.allow_packing(layer, twin)
-
-    def interrupted(self, plain):
-        due = bool(plain.isnan().any()) != unpacking
-        if stored or not due:
-            hold(self, plain)
-        if due:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, torch.no_grad(), pytest.raises(KeyboardInterrupt):
-        patch.setattr(linear._OneDnnLinear, "_hold", interrupted)
-        for _ in range(linear._PATIENCE):
-            layer(weight)
-        layer.weight.sum()
-    assert torch.equal(layer.weight, weight) and torch.equal(twin.weight, weight)
+    with torch.no_grad():
+        assert engine.anatomy.bridge.to(torch.float64)(torch.tensor([ids])).isfinite().all()
 
 
 @pytest.mark.skipif(not heap._GLIBC, reason="needs glibc")
