@@ -38,11 +38,13 @@ class Case(NamedTuple):
     #: Problems at each of the two look-backs.
     n: int
     work: str
+    #: Needed where responses are cut off, since 0.2.0 leaves them so and later versions go on.
+    max_tokens: int | None = None
 
 
 CASES = {
     "15 steps": Case(15, 8, "generation"),
-    "45 steps": Case(45, 4, "generation"),
+    "45 steps": Case(45, 4, "generation", 1800),
     "necessity": Case(5, 3, "necessity"),
     "signals": Case(5, 3, "signals"),
 }
@@ -78,13 +80,14 @@ def timed(checkout: Path, *command: object, kill_after: float | None = None) -> 
 def run_command(name: str, options: argparse.Namespace) -> list[object]:
     """Every option that decides the problems and prompts is given, as defaults may have changed."""
     command = ["-m", "interp", "run", "--model", options.model, "--dtype", options.dtype]
-    command += ["--device", options.device]
-    command += ["--max-tokens", options.max_tokens] if options.max_tokens else []
+    command += ["--device", options.device, "--example-steps", "6,4"]
+    if max_tokens := options.max_tokens or (name in CASES and CASES[name].max_tokens):
+        command += ["--max-tokens", max_tokens]
     if name == DEFAULT_STUDY:
         study = (options.baseline or ROOT) / "experiments" / "studies" / "default.toml"
         return [*command, study, *(["--n", options.n] if options.n else [])]
     case = CASES[name]
-    command += ["--suite", "bounded", "--look-back", "1,3", "--example-steps", "6,4"]
+    command += ["--suite", "bounded", "--look-back", "1,3"]
     command += ["--steps", case.steps, "--n", options.n or case.n]
     return [*command, "--analyses", ANALYSES[case.work]]
 
