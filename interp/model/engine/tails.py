@@ -108,7 +108,7 @@ def _shared_slots(segments: Sequence[Segment]) -> Slots:
     slots = segments[0].slots[:end]
     # Slots form a tree, so sequences that have parted never meet again.
     shared = slots[1 : min((segment.slots[:end] == slots).sum() for segment in segments)]
-    return shared[: len(shared) * (len(shared) >= _SHORTEST)]
+    return shared if len(shared) >= _SHORTEST else shared[:0]
 
 
 def _tail_start(segment: Segment) -> int:
