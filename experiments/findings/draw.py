@@ -13,7 +13,8 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 from statsmodels.stats.proportion import proportion_confint
 
-from interp.charts.theme import COLORS, SEQUENTIAL, Axis, lines
+from interp.charts.plots import lines
+from interp.charts.theme import COLORS, SEQUENTIAL, Axis
 
 ROOT = Path(__file__).parents[2]
 DATA = ROOT / "data/findings"

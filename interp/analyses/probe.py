@@ -15,8 +15,9 @@ from interp.analyses.framework.responses import STEPS, read_response
 from interp.analyses.framework.work import Settings
 from interp.analyses.signals.layout import batches, residuals
 from interp.charts.frames import LAYERS, as_estimate, stack
+from interp.charts.plots import lines
 from interp.charts.plotted import Plotted
-from interp.charts.theme import AUROC, Axis, lines
+from interp.charts.theme import AUROC, Axis
 from interp.errors import InterpError, nearest
 from interp.model.model import Model
 from interp.model.places import Place, at

@@ -15,7 +15,8 @@ from interp.analyses.framework import associations, catalog, comparison
 from interp.analyses.framework.analysis import Analysis
 from interp.charts.cases import CASES
 from interp.charts.chart import FEATURED, Chart, RunChart, Runs, figure_chart
-from interp.charts.theme import RUNS, titled
+from interp.charts.plots import RUNS
+from interp.charts.theme import titled
 from interp.errors import InterpError
 from interp.report.stored import stored_views
 from interp.stats.tables import Tables

@@ -8,7 +8,8 @@ import pytest
 from interp.analyses.signals.attention import summary as attention
 from interp.charts import sampling
 from interp.charts.chart import FEATURED
-from interp.charts.theme import COLORS, Axis, lines
+from interp.charts.plots import lines
+from interp.charts.theme import COLORS, Axis
 from interp.errors import InterpError
 from interp.report.figures import (
     COMPARISONS,

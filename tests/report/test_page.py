@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from interp.charts.theme import Axis, dots, lines
+from interp.charts.plots import dots, lines
+from interp.charts.theme import Axis
 from interp.report import explorer
 from interp.report.comparison import render_comparison
 from interp.report.explorer import explorer_sample, mark

@@ -18,7 +18,7 @@ from interp.analyses.framework.claims import Claim
 from interp.analyses.framework.work import Cost, Output, Settings, Size, Work
 from interp.charts.chart import Chart
 from interp.charts.frames import POSITION, means, with_position
-from interp.charts.theme import lines
+from interp.charts.plots import lines
 from interp.model.model import Model
 from interp.model.places import at
 from interp.model.trace import Trace

@@ -17,7 +17,7 @@ from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
 from interp.charts.chart import Chart
 from interp.charts.frames import POSITION, means, with_position
-from interp.charts.theme import lines
+from interp.charts.plots import lines
 from interp.stats.intervals import SHARE
 from interp.stats.rates import Measure, Rates
 from interp.stats.responses import STEP

@@ -23,8 +23,9 @@ from interp.analyses.framework.work import Cost, Output, Settings, Work
 from interp.analyses.signals.layout import queries, span
 from interp.charts.chart import result_chart
 from interp.charts.frames import stack, words
+from interp.charts.plots import dots, lines
 from interp.charts.sampling import read_sampled
-from interp.charts.theme import AUROC, dots, lines
+from interp.charts.theme import AUROC
 from interp.model.model import Model
 from interp.model.trace import Trace
 from interp.stats.holdout import in_split, require_problems

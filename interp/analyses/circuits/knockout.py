@@ -16,7 +16,8 @@ from interp.analyses.framework.work import Cost, FollowUp, Output, Settings, Wor
 from interp.analyses.signals.layout import instructions, operand_steps, queries, span
 from interp.charts.chart import result_chart
 from interp.charts.frames import labelled, words
-from interp.charts.theme import Axis, dots
+from interp.charts.plots import dots
+from interp.charts.theme import Axis
 from interp.model.model import Model
 from interp.model.trace import Trace
 from interp.reading.response import WrittenStep

@@ -19,7 +19,8 @@ from interp.analyses.framework.work import Cost, Output, Settings, Work
 from interp.analyses.signals.layout import residual_site, residuals, spaced_layers, span
 from interp.charts.chart import result_chart
 from interp.charts.frames import LAYERS, labelled, words
-from interp.charts.theme import Axis, lines
+from interp.charts.plots import lines
+from interp.charts.theme import Axis
 from interp.families.counterfactuals import counterfactual
 from interp.families.problem import Problem
 from interp.model.hooks import Hook

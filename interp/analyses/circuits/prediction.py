@@ -14,7 +14,8 @@ from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
 from interp.charts.chart import RunChart, result_chart
 from interp.charts.frames import stack
-from interp.charts.theme import AUROC, Axis, dots
+from interp.charts.plots import dots
+from interp.charts.theme import AUROC, Axis
 from interp.stats import intervals
 from interp.stats.holdout import in_split, require_problems
 from interp.stats.intervals import CORRELATION, NotEstimable, floats, parse_numbers, same_values

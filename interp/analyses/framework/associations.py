@@ -15,7 +15,8 @@ from interp.analyses.framework.outcomes import BEHAVIORS
 from interp.charts.cases import CASES, with_cases
 from interp.charts.chart import Chart, RunChart
 from interp.charts.frames import stack, words
-from interp.charts.theme import Axis, dots
+from interp.charts.plots import dots
+from interp.charts.theme import Axis
 from interp.stats.associations import Behavior, association_cases, association_table
 from interp.stats.intervals import CORRELATION, SHARE, Estimate
 from interp.stats.tables import Tables

@@ -16,7 +16,8 @@ from interp.analyses.framework.conclusion import conclusion_row
 from interp.analyses.framework.curves import CurveSpec, draw_curve
 from interp.charts.chart import Chart, Runs
 from interp.charts.frames import stack
-from interp.charts.theme import Axis, dots, label, lines
+from interp.charts.plots import dots, lines
+from interp.charts.theme import Axis, label
 from interp.errors import InterpError
 from interp.stats.intervals import (
     FRACTION,

@@ -15,9 +15,10 @@ from interp.analyses.framework.columns import measured_by, problem_columns, step
 from interp.charts.cases import CASES, with_cases
 from interp.charts.chart import Chart, Runs
 from interp.charts.frames import DEPTH, LAYERS, stack
+from interp.charts.plots import lines
 from interp.charts.plotted import Plotted
 from interp.charts.sampling import sample_filter
-from interp.charts.theme import Axis, label, lines
+from interp.charts.theme import Axis, label
 from interp.errors import InterpError, nearest
 from interp.stats.intervals import (
     INTERVAL,

@@ -13,8 +13,9 @@ from jaxtyping import Float
 from pandas.api.types import infer_dtype, is_list_like, is_numeric_dtype
 
 from interp.analyses.framework.curves import check_known, listed
+from interp.charts.plots import dots
 from interp.charts.plotted import Plotted
-from interp.charts.theme import Axis, dots
+from interp.charts.theme import Axis
 from interp.errors import InterpError, notify
 from interp.stats.intervals import MIN_PROBLEMS, floats, parse_numbers
 

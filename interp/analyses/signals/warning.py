@@ -18,8 +18,8 @@ from interp.analyses.probe import probe
 from interp.analyses.signals.layout import spaced_layers
 from interp.charts.chart import result_chart
 from interp.charts.frames import labelled
+from interp.charts.plots import dots
 from interp.charts.theme import AUROC as AUROC_AXIS
-from interp.charts.theme import dots
 from interp.model.model import Model
 from interp.model.places import at
 from interp.model.trace import Trace

@@ -8,7 +8,8 @@ import plotly.graph_objects as go
 from interp.analyses.behavior.execution.rates import CAUSES, ERRORS, answers, execution
 from interp.charts.chart import Chart, RunChart
 from interp.charts.frames import STEPS_SHOWN, means
-from interp.charts.theme import Axis, dots, lines
+from interp.charts.plots import dots, lines
+from interp.charts.theme import Axis
 from interp.stats.rates import Observations
 from interp.stats.responses import responses
 from interp.stats.tables import Tables

@@ -10,8 +10,9 @@ from interp.analyses.behavior.necessity.rates import step_prefills, steps_were_q
 from interp.analyses.framework.panels import Panel
 from interp.charts.chart import Chart
 from interp.charts.frames import POSITION, STEPS_SHOWN, means, shares, stack, with_position
+from interp.charts.plots import bars, dots, heatmaps, lines
 from interp.charts.sampling import read_sampled
-from interp.charts.theme import Axis, bars, dots, heatmaps, lines
+from interp.charts.theme import Axis
 from interp.stats.tables import Tables
 
 CHANGED = Axis("Answer changed", rate=True)

@@ -22,7 +22,8 @@ from interp.analyses.framework.panels import Panel
 from interp.charts.cases import with_cases
 from interp.charts.chart import Chart, RunChart, result_chart
 from interp.charts.frames import STEPS_SHOWN, stack, strongest_sources, words
-from interp.charts.theme import AUROC, Axis, dots, heatmaps
+from interp.charts.plots import dots, heatmaps
+from interp.charts.theme import AUROC, Axis
 from interp.stats.holdout import in_split
 from interp.stats.intervals import NotEstimable
 from interp.stats.responses import STEP, with_response

@@ -6,7 +6,8 @@ from interp.analyses.circuits.cycle.trials import CHOICES, pointed_groups
 from interp.charts.cases import with_cases
 from interp.charts.chart import Chart, RunChart, result_chart
 from interp.charts.frames import labelled, shares, words
-from interp.charts.theme import Axis, dots, heatmaps, lines
+from interp.charts.plots import dots, heatmaps, lines
+from interp.charts.theme import Axis
 from interp.stats.responses import STEP
 from interp.stats.tables import Tables
 

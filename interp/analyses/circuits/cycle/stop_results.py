@@ -11,7 +11,8 @@ from interp.analyses.circuits.heads import head_names
 from interp.analyses.framework.claims import Claim
 from interp.charts.chart import result_chart
 from interp.charts.frames import STEPS_SHOWN, labelled, words
-from interp.charts.theme import Axis, bars, dots
+from interp.charts.plots import bars, dots
+from interp.charts.theme import Axis
 from interp.stats.associations import Signal
 from interp.stats.holdout import in_split
 from interp.stats.intervals import NATS, mean_interval

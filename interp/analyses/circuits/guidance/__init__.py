@@ -12,7 +12,8 @@ from interp.analyses.framework.analysis import Analysis
 from interp.analyses.framework.claims import Claim
 from interp.charts.chart import Chart
 from interp.charts.frames import means
-from interp.charts.theme import Axis, dots
+from interp.charts.plots import dots
+from interp.charts.theme import Axis
 from interp.stats.intervals import NATS, SHARE, Estimate, mean_interval
 from interp.stats.responses import require
 from interp.stats.result import (

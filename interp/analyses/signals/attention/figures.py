@@ -12,8 +12,9 @@ from interp.analyses.framework.panels import Panel
 from interp.analyses.signals.attention.summary import DROP, MASS, by_head, reading_steps
 from interp.charts.chart import Chart
 from interp.charts.frames import POSITION, means, strongest_sources, with_position, words
+from interp.charts.plots import bars, heatmaps
 from interp.charts.sampling import read_sampled
-from interp.charts.theme import Axis, bars, heatmaps
+from interp.charts.theme import Axis
 from interp.stats.layers import by_layer
 from interp.stats.responses import STEP, with_response
 from interp.stats.tables import Tables

@@ -12,8 +12,9 @@ from interp.analyses.framework.panels import Panel
 from interp.analyses.signals.lens.summary import answer_chances
 from interp.charts.chart import Chart
 from interp.charts.frames import POSITION, STEPS_SHOWN, means, with_position
+from interp.charts.plots import heatmaps, lines
 from interp.charts.sampling import read_sampled
-from interp.charts.theme import Axis, heatmaps, lines
+from interp.charts.theme import Axis
 from interp.stats.intervals import LOGPROB, PROBABILITY
 from interp.stats.responses import STEP
 from interp.stats.tables import Tables
