@@ -37,8 +37,10 @@ WITHOUT = {
     ),
     # Drafts keep to the procedure, even where the model has left it for a pattern of its own.
     "habits": lambda: patch.object(imitation, "best_habits", lambda *_: {}),
-    # The kernel of tails.py stays, but every key is gathered into a tile.
-    "tails in place": lambda: patch.object(tails, "_SHORTEST", 10**9),
+    # The kernel of tails.py stays, but each sequence's own keys are gathered into a tile.
+    "tails in place": lambda: patch.object(tails, "_tail_start", lambda found: len(found.slots)),
+    # The start that all sequences share goes through the tiles, with a mask.
+    "shared start": lambda: patch.object(tails, "_shared_slots", lambda found: found[0].slots[:0]),
     # All of tails.py is left out, so attention goes through the tiles' fused kernel.
     "tails": lambda: patch.object(attention.Pass, "tails", never),
 }

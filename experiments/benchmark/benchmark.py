@@ -10,6 +10,7 @@ import argparse
 import json
 import os
 import resource
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -80,7 +81,9 @@ def timed(checkout: Path, *command: object, kill_after: float | None = None) -> 
 def run_command(name: str, options: argparse.Namespace) -> list[object]:
     """Every option that decides the problems and prompts is given, as defaults may have changed."""
     command = ["-m", "interp", "run", "--model", options.model, "--dtype", options.dtype]
-    command += ["--device", options.device, "--example-steps", "6,4"]
+    command += ["--device", options.device]
+    if name in CASES or options.baseline:
+        command += ["--example-steps", "6,4"]
     if max_tokens := options.max_tokens or (name in CASES and CASES[name].max_tokens):
         command += ["--max-tokens", max_tokens]
     if name == DEFAULT_STUDY:
@@ -112,7 +115,8 @@ def measure(name: str, options: argparse.Namespace, scratch: Path) -> dict[str, 
             seconds, row["script_same"] = time_script(ours, CASES[name].work, options)
             figures["script_s"].append(seconds)
         for slots in options.slots if options.llama_server else ():
-            served = time_llama_cpp(interp.Run(ours), options.llama_server, options.gguf, slots)
+            server = options.llama_server, options.gguf, slots, options.llama_options
+            served = time_llama_cpp(interp.Run(ours), *server)
             figures[f"llama_cpp_{slots}_slots_s"].append(served.seconds)
             row["llama_cpp_same"] = f"{served.same}/{served.texts}"
 
@@ -179,6 +183,7 @@ def main() -> None:
     parser.add_argument("--kill", nargs="+", choices=sides, default=[], help="Time the work lost.")
     parser.add_argument("--llama-server", help="llama.cpp's server, to time that too.")
     parser.add_argument("--slots", type=int, nargs="+", default=[4, 8, 16], help="The best counts.")
+    parser.add_argument("--llama-options", type=shlex.split, default=[], help="Its further flags.")
     parser.add_argument("--gguf", help="The model as GGUF. A SmolLM2 model needs none.")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--max-tokens", type=int, help="Default: each case's own.")
