@@ -18,6 +18,7 @@ from torch import Tensor
 from interp.errors import InterpError, InterpWarning
 from interp.model.context import split_at_switch
 from interp.model.engine.differentiable import DifferentiablePass
+from interp.model.engine.heap import trim_heap
 from interp.model.engine.hooked import HookedEngine
 from interp.model.engine.packed import Entry, PackedModel
 from interp.model.engine.plain import PlainModel
@@ -86,7 +87,8 @@ def _attribute(
         with torch.no_grad():
             model.compute([entry])
         sound = model.sound(entry)
-        area = 4 * engine.budget.area // anatomy.layers
+        # Every layer keeps its pattern. With few layers, the copies that one makes weigh more.
+        area = 4 * engine.budget.area // max(anatomy.layers, 8)
         most = min(engine.budget.tokens, anatomy.rows_per_readout, area // len(entry.ids))
         # The graph of a piece's recurrent layers takes the memory of several states.
         most = min(most, model.recurrence.rows // 4)
@@ -101,7 +103,8 @@ def _attribute(
         )
     queries = [group if group and group[-1] < sound else [] for group in queries]
 
-    for pieces in _passes(anatomy.config, queries, most):
+    def add_pass(pieces: list[tuple[int, Sequence[int]]]) -> None:
+        """Its patterns and their slopes are freed on return, before the next pass makes its own."""
         positions = [position for _, piece in pieces for position in piece]
         with torch.enable_grad():
             if isinstance(model, PackedModel):
@@ -118,6 +121,11 @@ def _attribute(
             # A sink is in no group, and takes its share of a hidden group's mass as keys do.
             columns = torch.nn.functional.pad(seen, (0, 0, 0, pattern.shape[-1] - len(seen)))
             sums[:, layer].index_add_(2, owners, _by_key_group(pattern, slope, columns))
+
+    for pieces in _passes(anatomy.config, queries, most):
+        add_pass(pieces)
+        if sums.is_cpu:
+            trim_heap()
     sizes = sums.new_tensor(list(map(len, queries)))
     sums[:, :, :, sizes == 0] = torch.nan
     return Attribution(sums[0], sums[1] / sizes[:, None])

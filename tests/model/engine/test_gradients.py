@@ -1,6 +1,7 @@
 """`Model.attribute` against autograd on plain transformers, and against finite differences."""
 
 import copy
+import weakref
 from dataclasses import replace
 
 import pandas as pd
@@ -119,6 +120,22 @@ def test_small_passes_change_nothing_and_only_the_targets_are_computed(llama, mo
     assert_close(apart.effect, whole.effect, atol=1e-4, rtol=1e-4)
     assert not whole.effect.requires_grad
     assert model.generate(trace, max_tokens=3).text == text
+
+
+def test_a_pass_is_freed_before_the_next_begins(llama, monkeypatch):
+    model, trace = llama
+    earlier, over_cache = [], gradients._over_cache
+
+    def alone(*given):
+        assert not any(pattern() is not None for pattern in earlier)
+        forward = over_cache(*given)
+        earlier.append(weakref.ref(forward.patterns[0]))
+        return forward
+
+    monkeypatch.setattr(gradients, "_over_cache", alone)
+    monkeypatch.setattr(model._engine.budget, "tokens", 1)
+    model.attribute(trace, VALUES, VALUES)
+    assert len(earlier) == 3
 
 
 def test_a_missing_step_is_nan_and_a_later_key_has_no_effect(llama):
