@@ -26,7 +26,10 @@ def write_solutions(folder: Path, steps: int, n: int) -> tuple[int, float, float
     model = interp.load(str(folder), dtype="float32")
     problems = interp.problems("arithmetic", steps=steps, n=n)
     worked = [model.trace(problem, problem.solution()) for problem in problems]
-    by_prompt = {tuple(t.ids[: -len(t.response_ids)]): list(t.ids) for t in worked}
+    # A draft may run past the solution's end.
+    end = [min(model._engine.tokenizer.end_ids)] * drafting._MAX_DRAFT
+    by_prompt = {trace.prompt: [*trace.ids, *end] for trace in worked}
+    budget = max(len(trace.ids) - trace.tokens.before(0) for trace in worked)
     forward, next_tokens, inside = PackedModel._forward, drafting._next_tokens, []
 
     def timed(work: Any, *given: Any) -> None:
@@ -37,7 +40,7 @@ def write_solutions(folder: Path, steps: int, n: int) -> tuple[int, float, float
     def solved(packed: PackedModel, batch: Any) -> list[list[int]]:
         timed(next_tokens, packed, batch)
         return [
-            [*by_prompt[tuple(row.ids[: row.start])], 0][len(row.ids) : len(entry.ids) + 1]
+            by_prompt[row.request.prompt.text][len(row.ids) : len(entry.ids) + 1]
             for row, entry in batch
         ]
 
@@ -46,7 +49,7 @@ def write_solutions(folder: Path, steps: int, n: int) -> tuple[int, float, float
         patch.object(drafting, "_next_tokens", solved),
     ):
         started = time.perf_counter()
-        traces = model.generate(problems, max_tokens=max(len(t.response_ids) for t in worked))
+        traces = model.generate(problems, max_tokens=budget)
         seconds = time.perf_counter() - started
     if [trace.text for trace in traces] != [trace.text for trace in worked]:
         raise SystemExit("The responses are not the worked solutions.")
