@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 import pandas as pd
 import psutil
@@ -45,19 +45,18 @@ def write_traces(path: Path, steps: int, count: int) -> Path:
     return path
 
 
-def measure(model: str | Path, steps: int, count: int, scratch: Path) -> dict[str, float]:
-    """Megabytes. `cache` is that of the tokens of one part."""
-    out, data = scratch / f"run-{steps}", write_traces(scratch / "given.jsonl", steps, count)
+def measure(model: str | Path, steps: int, count: int, ranked: bool, scratch: Path) -> dict:
+    """Megabytes. `cache` is that of the tokens of one part, and `ranked` whether heads are."""
+    out, data = mkdtemp(dir=scratch), write_traces(scratch / "given.jsonl", steps, count)
     options = ["--given-responses", "--analyses=lens,attention", "--device=cpu", "--dtype=bfloat16"]
+    options += [] if ranked else ["--limit=ranking=0"]
     command = ["-m", "interp", "run", "--model", model, "--data", data, "--out", out, *options]
-    samples = []
+    peak = 0
     with psutil.Popen([sys.executable, *command], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
-            samples.append((len(list(out.glob("parts/*.json"))), process.memory_info().rss / 1e6))
+            peak = max(peak, process.memory_info().rss)
             time.sleep(0.05)
     run = interp.Run(out)
-    parts = run.info["parts"]
-    peaks = pd.DataFrame(samples).groupby(0)[1].max()
 
     config = transformers.AutoConfig.from_pretrained(model)
     with torch.device("meta"):
@@ -68,12 +67,11 @@ def measure(model: str | Path, steps: int, count: int, scratch: Path) -> dict[st
     return {
         "steps": steps,
         "problems": count,
+        "heads_ranked": ranked,
         "tokens": len(tokenizer.encode(problem["prompt"] + problem["response"])),
         "weights": 2 * weights / 1e6,
-        "cache": 2 * 2 * keys * run.summary["usage"]["computed_tokens"] / parts / 1e6,
-        "peak_first_tenth": peaks[peaks.index <= parts // 10].max() if parts >= 10 else None,
-        "peak_measuring": peaks[peaks.index < parts].max() if parts >= 10 else None,
-        "peak": peaks.max(),
+        "cache": 2 * 2 * keys * run.summary["usage"]["computed_tokens"] / run.info["parts"] / 1e6,
+        "peak": peak / 1e6,
     }
 
 
@@ -82,7 +80,8 @@ if __name__ == "__main__":
     libraries = float(subprocess.check_output([sys.executable, "-c", report]))
     with TemporaryDirectory() as folder:
         tiny = save_tiny(Path(folder) / "tiny")
-        cases = [(MODEL, 95, 1), (tiny, 335, 1), (tiny, 3, 500)]
+        cases = [(MODEL, 95, 1, False), (MODEL, 95, 1, True), (tiny, 335, 1, True)]
+        cases += [(tiny, 3, 50, True), (tiny, 3, 500, True)]
         table = pd.DataFrame(measure(*case, Path(folder)) for case in cases)
     table = table.astype(float).assign(libraries=libraries).round().astype("Int64")
     print(table.to_string(index=False))
