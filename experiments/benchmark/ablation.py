@@ -4,7 +4,7 @@ python experiments/benchmark/ablation.py [--repeats 3] [--without tails ...]
 
 The variants take turns in one process, each from an empty cache, and must write the same texts.
 Passes and tokens do not depend on the machine's load, but seconds do. The defaults take about two
-minutes on two cores. Tails gain with length: try `--steps 25 --max-tokens 500 --without tails`.
+minutes on two cores. Tails gain with length: try `--steps 40 --max-tokens 700 --without tails`.
 `host.py` measures attention in place and replayed passes, which are for a card.
 """
 

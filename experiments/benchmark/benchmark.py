@@ -79,7 +79,7 @@ def timed(checkout: Path, *command: object, kill_after: float | None = None) -> 
 
 
 def run_command(name: str, options: argparse.Namespace) -> list[object]:
-    """Every option that decides the problems and prompts is given, as defaults may have changed."""
+    """Both sides get every option that decides their problems and prompts, as defaults change."""
     command = ["-m", "interp", "run", "--model", options.model, "--dtype", options.dtype]
     command += ["--device", options.device]
     if name in CASES or options.baseline:

@@ -3,7 +3,7 @@
 python experiments/benchmark/lengths.py [--steps 60 200] [--n 2]
 
 No small model follows 200 steps. So a tiny random one computes every token, and its choices are
-replaced by those of the worked solution. Outside its passes, time should grow as the tokens do.
+replaced by those of the worked solution. The time outside its passes is given apart.
 """
 
 import argparse
